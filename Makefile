@@ -1,0 +1,42 @@
+# Python 3.11 comes first: its wheels also install where glibc is older than 2.39.
+PYTHON ?= $(shell for p in python3.11 python3 python3.13 python3.12; do $$p -c '' 2>/dev/null && echo $$p && break; done)
+BIN := .venv/bin
+UV := uv==0.13.15
+PINS := --no-deps -r requirements.txt -r requirements-dev.txt
+
+.PHONY: run test test-slow lint setup lock
+
+run: setup
+	$(BIN)/tfmill run $(ARGS)
+
+test: setup
+	$(BIN)/pytest -n 2 --dist loadfile
+
+test-slow: setup
+	$(BIN)/pytest -n 2 -m slow
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+setup: .venv/installed
+
+# uv is faster; pip is the fallback because it alone reads a pip.conf that names a mirror.
+# Without compiled bytecode, importing TFX takes three times as long.
+.venv/installed: requirements.txt requirements-dev.txt pyproject.toml
+	$(PYTHON) tfmill/platform_check.py
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet $(UV)
+	$(BIN)/uv pip install --quiet --no-config --python $(BIN)/python --compile-bytecode $(PINS) \
+		|| $(BIN)/pip install --quiet $(PINS)
+	$(BIN)/pip install --quiet --no-deps --no-build-isolation --editable .
+	touch $@
+
+# Pins the stack again after a change to pyproject.toml.
+EXPORT := $(BIN)/uv export --quiet --no-hashes --no-emit-project --no-header --no-annotate
+lock:
+	$(EXPORT) --no-dev --output-file requirements.txt
+	$(EXPORT) --only-dev --output-file requirements-dev.txt
+	sed -i -E "s/ (;|and) sys_platform == 'linux'//" requirements.txt requirements-dev.txt
+	rm uv.lock

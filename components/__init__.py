@@ -1,0 +1,22 @@
+"""tfmill's TFX components. The names in `__all__` are public; the modules below this one are not."""
+
+import importlib
+from typing import Any
+
+_MODULES = {
+    "ExampleGen": "example_gen",
+    "StatisticsGen": "statistics_gen",
+    "ExampleValidator": "example_validator",
+    "Transform": "transform",
+    "Trainer": "trainer",
+    "Evaluator": "evaluator",
+    "Pusher": "pusher",
+}
+__all__ = list(_MODULES)
+
+
+def __getattr__(name: str) -> Any:
+    # Loaded on first use: importing TFX takes ten seconds, and much of this package needs none of it.
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}.component"), name)

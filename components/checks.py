@@ -1,0 +1,80 @@
+"""Checks for single settings. Each returns the value to use, or raises ValueError with what it expected."""
+
+import math
+import re
+from collections.abc import Callable
+from typing import Any
+
+from tfmill.components import limits
+
+Check = Callable[[Any], Any]
+
+
+def text(value: Any) -> str:
+    if isinstance(value, bool) or not isinstance(value, str | int) or not str(value).strip():
+        raise ValueError("text")
+    return str(value)
+
+
+def flag(value: Any) -> bool:
+    if not isinstance(value, bool):
+        raise ValueError("true or false")
+    return value
+
+
+def whole(low: int, high: int = 2**31 - 1) -> Check:
+    def check(value: Any) -> int:
+        if isinstance(value, bool) or not isinstance(value, int) or not low <= value <= high:
+            raise ValueError(f"a whole number from {low} to {high:,}")
+        return value
+
+    return check
+
+
+def number(low: float = -math.inf, high: float = math.inf) -> Check:
+    def check(value: Any) -> float:
+        is_number = isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value)
+        if not is_number or not low <= value <= high:
+            span = f" from {low:g}" * math.isfinite(low) + f" to {high:g}" * math.isfinite(high)
+            raise ValueError(f"a number{span}")
+        return float(value)
+
+    return check
+
+
+def one_of(*options: Any) -> Check:
+    def check(value: Any) -> Any:
+        for option in options:
+            if str(value).strip().lower() == str(option):
+                return option
+        raise ValueError("one of " + ", ".join(map(str, options)))
+
+    return check
+
+
+def pattern(expression: str, expected: str) -> Check:
+    def check(value: Any) -> str:
+        if not isinstance(value, str) or not re.fullmatch(expression, value):
+            raise ValueError(expected)
+        return value
+
+    return check
+
+
+def image_size(value: Any) -> tuple[int, int]:
+    sides = value if isinstance(value, list | tuple) else [value, value]
+    try:
+        height, width = map(whole(1, limits.IMAGE_SIZE), sides)
+    except ValueError:
+        raise ValueError(f"one side, or [height, width], from 1 to {limits.IMAGE_SIZE} pixels") from None
+    return height, width
+
+
+def shape(value: Any) -> tuple[int, ...]:
+    try:
+        sizes = tuple(map(whole(1), value))
+    except (TypeError, ValueError):
+        sizes = ()
+    if len(sizes) not in (2, 3):
+        raise ValueError("[height, width] or [height, width, channels]")
+    return sizes

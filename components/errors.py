@@ -1,0 +1,28 @@
+"""Errors meant for users: the message names the cause and the fix, and needs no traceback."""
+
+import difflib
+from collections.abc import Iterable, Sequence
+
+
+class TfmillError(Exception):
+    """Something went wrong that the user can mend."""
+
+    exit_status = 1
+
+
+class InputError(TfmillError):
+    """The data or the settings are at fault."""
+
+    exit_status = 2
+
+
+def nearest(word: str, known: Iterable[str]) -> str:
+    """A sentence that offers the closest known word, with a leading space; empty if none is close."""
+    matches = difflib.get_close_matches(word.lower(), list(known), n=1)
+    return f" Did you mean {matches[0]}?" if matches else ""
+
+
+def some(names: Sequence[str], limit: int = 5) -> str:
+    """The first few names, and how many follow."""
+    rest = f" and {len(names) - limit:,} more" if len(names) > limit else ""
+    return ", ".join(names[:limit]) + rest

@@ -1,0 +1,98 @@
+"""The one layer for file access. Everything else uses pathlib's methods on what `path` returns."""
+
+import contextlib
+import json
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, cast
+
+from tfmill.components.errors import InputError
+
+
+def path(location: str | os.PathLike[str]) -> Path:
+    """A local path made absolute, or an object with the same methods for a URL such as gs://bucket/x."""
+    text = str(location)
+    if not is_remote(text):
+        return Path(os.path.abspath(os.path.expanduser(text)))
+    from upath import UPath
+
+    try:
+        remote = UPath(text)
+        _ = remote.fs
+    except (ImportError, ValueError) as error:
+        raise InputError(f"Cannot open {text}: {error}") from error
+    return cast(Path, remote)
+
+
+def is_remote(location: str | Path) -> bool:
+    return "://" in str(location)
+
+
+def cache_folder() -> Path:
+    """Where downloads are kept between runs."""
+    default = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "tfmill"
+    return path(os.environ.get("TFMILL_CACHE") or default)
+
+
+def read_json(file: Path) -> Any:
+    return json.loads(file.read_bytes())
+
+
+def read_versioned(file: Path, newest: int) -> dict[str, Any]:
+    """Reads one of our own JSON files, which all carry a format number."""
+    try:
+        content: dict[str, Any] = read_json(file)
+        found = int(content["format"])
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{file} is missing or damaged ({error}).") from error
+    if found > newest:
+        raise InputError(f"{file} has format {found}, and this tfmill reads up to {newest}. Upgrade tfmill.")
+    return content
+
+
+def write_json(file: Path, content: Any) -> None:
+    """Writes the whole file or none of it."""
+    file.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(file) as partial:
+        partial.write_text(json.dumps(content, indent=1), encoding="utf-8")
+
+
+@contextlib.contextmanager
+def replacing(file: Path) -> Iterator[Path]:
+    """Yields a path to write to, which takes the place of `file` if the block succeeds."""
+    if is_remote(file):  # an object appears whole or not at all
+        yield file
+        return
+    partial = file.with_name(f".{file.name}.{uuid.uuid4().hex[:8]}")
+    try:
+        yield partial
+        partial.replace(file)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def below(folder: Path) -> dict[str, Path]:
+    """Every file under `folder`, by relative name."""
+    start = len(str(folder).rstrip("/")) + 1
+    return {str(file)[start:]: file for file in sorted(folder.rglob("*"), key=str) if file.is_file()}
+
+
+def copy(source: Path, target: Path) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with source.open("rb") as reader, target.open("wb") as writer:
+        shutil.copyfileobj(reader, writer)
+
+
+def remove(target: Path) -> None:
+    """Removes a file or a whole folder, if it is there."""
+    if not target.exists():
+        return
+    if is_remote(target):
+        cast(Any, target).fs.rm(str(target), recursive=True)
+    elif target.is_dir() and not target.is_symlink():
+        shutil.rmtree(target)
+    else:
+        target.unlink()

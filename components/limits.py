@@ -1,0 +1,8 @@
+"""Sizes past which tfmill refuses instead of running out of time, memory or disk. See docs/data.md."""
+
+PIXELS_PER_PICTURE = 250_000_000  # the largest phone sensors have 200 million
+IMAGE_SIZE = 2048  # the longest side of a stored picture
+CLASSES = 25_000  # ImageNet-21k has 21,841
+ARCHIVE_MEMBERS = 20_000_000
+ARCHIVE_EXPANSION = 200  # times the archive's own size ...
+ARCHIVE_FREE_BYTES = 2**30  # ... once it has unpacked to more than this

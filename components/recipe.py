@@ -1,0 +1,128 @@
+"""Every setting, with its check and its meaning. `None` leaves the choice to tfmill, which looks at the data."""
+
+import dataclasses
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from tfmill.components import checks
+from tfmill.components.errors import InputError, nearest
+
+FORMAT = 1
+
+
+def _key(default: Any, check: checks.Check, meaning: str) -> Any:
+    return field(default=default, metadata={"check": check, "meaning": meaning})
+
+
+def _table(check: checks.Check, meaning: str) -> Any:
+    """A key whose own keys the user names, such as gate.min.accuracy."""
+    return field(default_factory=dict, metadata={"check": check, "meaning": meaning, "table": True})
+
+
+@dataclass(frozen=True)
+class Data:
+    path: str = _key("", checks.text, "A folder, file, archive or URL; relative to the recipe.")
+    checksum: str | None = _key(
+        None,
+        checks.pattern("sha256:[0-9a-fA-F]{64}|md5:[0-9a-fA-F]{32}", "sha256:HEX or md5:HEX"),
+        "What a download must hash to.",
+    )
+    format: str | None = _key(None, checks.text, "The layout, where more than one fits.")
+    image_size: tuple[int, int] | None = _key(None, checks.image_size, "Stored size: a side, or [height, width].")
+    channels: int | None = _key(None, checks.one_of(1, 3), "1 for grey, 3 for colour.")
+    fit: str | None = _key(
+        None, checks.one_of("stretch", "crop", "pad"), "How other shapes fit that size: stretch, crop or pad."
+    )
+    eval_share: float = _key(0.2, checks.number(0.001, 0.9), "Share held out when the data has no splits.")
+    max_skipped: float = _key(0.01, checks.number(0, 1), "Share of unreadable items allowed.")
+    label: str | None = _key(None, checks.text, "Which label: fine or coarse (CIFAR-100), or a column's name.")
+    shape: tuple[int, ...] | None = _key(None, checks.shape, "Shape of raw pictures in TFRecords.")
+    dtype: str | None = _key(
+        None, checks.one_of("uint8", "uint16", "float32", "float64"), "Type of raw pictures in TFRecords."
+    )
+
+
+@dataclass(frozen=True)
+class Train:
+    preset: str = _key("standard", checks.one_of("quick", "standard", "best"), "quick, standard or best.")
+    model: str | None = _key(None, checks.text, "The model to train.")
+    epochs: int | None = _key(None, checks.whole(1, 100_000), "Passes over the training split.")
+    batch_size: int | None = _key(None, checks.whole(2, 2**20), "Examples per step, over all devices.")
+    flip: bool | None = _key(None, checks.flag, "Whether a mirrored picture means the same.")
+    seed: int = _key(0, checks.whole(0), "The same seed, data and machine give the same model.")
+    precision: str = _key(
+        "auto", checks.one_of("auto", "float32", "bfloat16", "float16"), "auto, float32, bfloat16 or float16."
+    )
+    strategy: str = _key("auto", checks.one_of("auto", "one", "mirrored"), "auto, one or mirrored.")
+
+
+@dataclass(frozen=True)
+class Gate:
+    min: Mapping[str, float] = _table(checks.number(), "Lower bounds, by metric.")
+    max: Mapping[str, float] = _table(checks.number(), "Upper bounds, by metric.")
+    baseline: str = _key("serving", checks.one_of("serving", "none"), "none skips the comparison, and resets it.")
+    tolerance: float | None = _key(None, checks.number(0), "How much worse than the serving model is allowed.")
+
+
+_SECTIONS: dict[str, type[Any]] = {"data": Data, "train": Train, "gate": Gate}
+KEYS = {f"{name}.{key.name}": key for name, kind in _SECTIONS.items() for key in dataclasses.fields(kind)}
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """What to train on, how, and in which work folder. Get one from `tfmill.load_recipe`."""
+
+    name: str
+    workdir: str
+    data: Data
+    train: Train
+    gate: Gate
+
+    @classmethod
+    def build(cls, name: str, workdir: str, settings: Mapping[str, Any]) -> "Recipe":
+        """Checks settings, given as nested tables or dotted keys."""
+        values: dict[str, dict[str, Any]] = {section: {} for section in _SECTIONS}
+        for dotted, value in flatten(settings):
+            section, key, *entry = _known(dotted).split(".", 2)
+            try:
+                checked = KEYS[f"{section}.{key}"].metadata["check"](value)
+            except ValueError as error:
+                raise InputError(f"{dotted} must be {error}, not {value!r}.") from None
+            if entry:
+                values[section].setdefault(key, {})[entry[0]] = checked
+            else:
+                values[section][key] = checked
+        return cls(name, workdir, **{section: kind(**values[section]) for section, kind in _SECTIONS.items()})
+
+    def settings(self) -> dict[str, Any]:
+        """The settings that have a value, by dotted key."""
+        return dict(flatten({section: dataclasses.asdict(getattr(self, section)) for section in _SECTIONS}))
+
+    def to_json(self) -> str:
+        return json.dumps({"name": self.name, "workdir": self.workdir, "settings": self.settings()})
+
+    @classmethod
+    def from_json(cls, text: str) -> "Recipe":
+        return cls.build(**json.loads(text))
+
+
+def flatten(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in settings.items():
+        if isinstance(value, Mapping):
+            yield from flatten(value, f"{prefix}{key}.")
+        elif value is not None:
+            yield f"{prefix}{key}", value
+
+
+def _known(dotted: str) -> str:
+    parts = dotted.split(".")
+    key = KEYS.get(".".join(parts[:2]))
+    if key and key.metadata.get("table") and len(parts) == 2:
+        raise InputError(f"{dotted} needs a name after it, as in {dotted}.accuracy.")
+    if key and (len(parts) == 2 or key.metadata.get("table")):
+        return dotted
+    same_ending = [known for known in KEYS if known.split(".")[1] == parts[-1]]
+    hint = nearest(same_ending[0] if same_ending else ".".join(parts[:2]), KEYS)
+    raise InputError(f"Unknown setting {dotted}.{hint or ' The settings are: ' + ', '.join(KEYS) + '.'}")

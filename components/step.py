@@ -1,0 +1,87 @@
+"""What all our TFX components share: the recipe as their parameter, reusable outputs, and a record of the run."""
+
+import abc
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, ClassVar
+
+from tfx import types
+from tfx.dsl.components.base import base_component, base_executor, executor_spec
+from tfx.types.component_spec import ChannelParameter, ExecutionParameter
+
+from tfmill.components import events, files, reuse
+from tfmill.components.errors import InputError
+from tfmill.components.recipe import Recipe
+from tfmill.components.workdir import Workdir
+
+Artifacts = dict[str, list[types.Artifact]]
+
+
+class Executor(base_executor.BaseExecutor):
+    """Runs one step. Its artifacts point into the step's reusable folder, not at TFX's folder per attempt."""
+
+    STEP: ClassVar[str]
+    recipe: Recipe
+    workdir: Workdir
+
+    @abc.abstractmethod
+    def produce(self, **inputs: reuse.Output) -> reuse.Output:
+        """Does the step's work, or finds it done. Inputs come under the names of their channels."""
+
+    def describe(self, output: reuse.Output, **artifacts: types.Artifact) -> None:
+        """Sets the properties that stock TFX components look for."""
+
+    def folder(self, *depends_on: Any) -> Path:
+        return self.workdir.steps / self.STEP / reuse.key(self.STEP, *depends_on)
+
+    def Do(self, input_dict: Artifacts, output_dict: Artifacts, exec_properties: dict[str, Any]) -> None:
+        started = time.monotonic()
+        self.recipe = Recipe.from_json(exec_properties["recipe"])
+        self.workdir = Workdir.at(self.recipe.workdir)
+        self.workdir.create()
+        output = self.produce(**{name: _opened(artifacts[0]) for name, artifacts in input_dict.items()})
+        for (artifact,) in output_dict.values():
+            if not files.is_remote(artifact.uri):
+                files.remove(files.path(artifact.uri))
+            artifact.uri = str(output.folder)
+            artifact.set_string_custom_property("tfmill_key", output.key)
+        self.describe(output, **{name: artifacts[0] for name, artifacts in output_dict.items()})
+        record = {
+            "seconds": round(time.monotonic() - started, 2),
+            "cached": output.cached,
+            "folder": str(output.folder),
+            "info": output.info,
+        }
+        files.write_json(self.workdir.run(self._context.pipeline_run_id) / f"{self.STEP}.json", record)
+        events.listener().finished(self.STEP, record)
+
+
+def _opened(artifact: types.Artifact) -> reuse.Output:
+    output = reuse.find(files.path(artifact.uri))
+    if output is None:
+        raise InputError(f"{artifact.uri} is not the whole output of a tfmill component.")
+    return output
+
+
+def spec(inputs: Mapping[str, type], outputs: Mapping[str, type]) -> Any:
+    """The ComponentSpec of a step with these typed channels."""
+
+    class Spec(types.ComponentSpec):
+        PARAMETERS: ClassVar = {"recipe": ExecutionParameter(type=str)}
+        INPUTS: ClassVar = {name: ChannelParameter(type=kind) for name, kind in inputs.items()}
+        OUTPUTS: ClassVar = {name: ChannelParameter(type=kind) for name, kind in outputs.items()}
+
+    return Spec
+
+
+def runs(executor: type[Executor]) -> Any:
+    return executor_spec.ExecutorClassSpec(executor)
+
+
+class Component(base_component.BaseComponent):
+    """Takes the recipe, and its input channels by name."""
+
+    def __init__(self, recipe: Recipe, **inputs: types.BaseChannel) -> None:
+        outputs = {name: types.Channel(type=slot.type) for name, slot in self.SPEC_CLASS.OUTPUTS.items()}
+        super().__init__(spec=self.SPEC_CLASS(recipe=recipe.to_json(), **inputs, **outputs))
