@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from tfmill.components import limits
+from tfmill.components import limits, user_code
 
 Check = Callable[[Any], Any]
 
@@ -14,6 +14,26 @@ def text(value: Any) -> str:
     if isinstance(value, bool) or not isinstance(value, str | int) or not str(value).strip():
         raise ValueError("text")
     return str(value)
+
+
+def texts(value: Any) -> tuple[str, ...]:
+    """A list, or one text with commas, which is easier to type after --set."""
+    if value is False or value in ("none", ""):
+        return ()
+    try:
+        return tuple(text(one).strip() for one in (value.split(",") if isinstance(value, str) else value))
+    except (TypeError, ValueError):
+        raise ValueError("a list of names") from None
+
+
+def or_function(check: Check) -> Check:
+    def either(value: Any) -> Any:
+        try:
+            return value if user_code.is_reference(value) else check(value)
+        except ValueError as error:
+            raise ValueError(f"{error}, or file.py:function") from None
+
+    return either
 
 
 def flag(value: Any) -> bool:

@@ -16,6 +16,10 @@ class InputError(TfmillError):
     exit_status = 2
 
 
+class Unreadable(Exception):
+    """One item cannot be used. The message is the reason; the run skips the item and counts it."""
+
+
 def nearest(word: str, known: Iterable[str]) -> str:
     """A sentence that offers the closest known word, with a leading space; empty if none is close."""
     matches = difflib.get_close_matches(word.lower(), list(known), n=1)

@@ -12,10 +12,10 @@ class Listener:
     def loading(self, log: Path) -> None:
         """The stack is about to be imported, and its noise belongs in `log`."""
 
-    def say(self, text: str) -> None:
+    def say(self, message: str) -> None:
         pass
 
-    def warn(self, text: str) -> None:
+    def warn(self, message: str) -> None:
         pass
 
     def row(self, cells: Mapping[str, str]) -> None:

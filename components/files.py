@@ -4,10 +4,11 @@ import contextlib
 import json
 import os
 import shutil
+import threading
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, BinaryIO, cast
 
 from tfmill.components.errors import InputError
 
@@ -96,3 +97,32 @@ def remove(target: Path) -> None:
         shutil.rmtree(target)
     else:
         target.unlink()
+
+
+def reading(location: str) -> BinaryIO:
+    """Opens a file by name, without the cost of a Path where it is local."""
+    return path(location).open("rb") if is_remote(location) else open(location, "rb")
+
+
+class Slices(contextlib.AbstractContextManager["Slices"]):
+    """Reads parts of a few large files, in any order and from any thread."""
+
+    _MOST_OPEN = 256
+
+    def __init__(self) -> None:
+        self._open: dict[str, BinaryIO] = {}
+        self._lock = threading.Lock()
+
+    def read(self, file: str, offset: int, length: int) -> bytes:
+        with self._lock:
+            if file not in self._open:
+                if len(self._open) == self._MOST_OPEN:
+                    self._open.popitem()[1].close()
+                self._open[file] = reading(file)
+            handle = self._open[file]
+            handle.seek(offset)
+            return handle.read(length)
+
+    def __exit__(self, *error: object) -> None:
+        while self._open:
+            self._open.popitem()[1].close()

@@ -2,11 +2,11 @@
 
 import dataclasses
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from tfmill.components import checks
+from tfmill.components import checks, tasks, user_code
 from tfmill.components.errors import InputError, nearest
 
 FORMAT = 1
@@ -38,6 +38,7 @@ class Data:
     eval_share: float = _key(0.2, checks.number(0.001, 0.9), "Share held out when the data has no splits.")
     max_skipped: float = _key(0.01, checks.number(0, 1), "Share of unreadable items allowed.")
     label: str | None = _key(None, checks.text, "Which label: fine or coarse (CIFAR-100), or a column's name.")
+    group_by: str | None = _key(None, checks.text, "What must stay on one side of the split.")
     shape: tuple[int, ...] | None = _key(None, checks.shape, "Shape of raw pictures in TFRecords.")
     dtype: str | None = _key(
         None, checks.one_of("uint8", "uint16", "float32", "float64"), "Type of raw pictures in TFRecords."
@@ -49,21 +50,59 @@ class Train:
     preset: str = _key("standard", checks.one_of("quick", "standard", "best"), "quick, standard or best.")
     model: str | None = _key(None, checks.text, "The model to train.")
     epochs: int | None = _key(None, checks.whole(1, 100_000), "Passes over the training split.")
-    batch_size: int | None = _key(None, checks.whole(2, 2**20), "Examples per step, over all devices.")
+    batch_size: int | str | None = _key(
+        None, checks.or_function(checks.whole(2, 2**20)), "Examples per step, over all devices."
+    )
+    optimizer: str | None = _key(None, checks.text, "A Keras optimizer's name, such as adamw.")
+    learning_rate: float | str | None = _key(None, checks.or_function(checks.number(1e-12)), "The peak rate.")
+    schedule: str | None = _key(
+        None, checks.or_function(checks.one_of("constant", "linear", "cosine")), "constant, linear or cosine."
+    )
+    loss: str | None = _key(None, checks.text, "The loss, by name.")
+    augment: tuple[str, ...] | None = _key(None, checks.texts, "Augmentations, such as flip and shift.")
+    callbacks: tuple[str, ...] = _key((), checks.texts, "Keras callbacks, such as early_stopping.")
+    patience: int = _key(3, checks.whole(1), "Epochs without gain that early_stopping waits for.")
+    balance: str = _key(
+        "auto", checks.one_of("auto", "sampling", "weights", "none"), "auto, sampling, weights or none."
+    )
     flip: bool | None = _key(None, checks.flag, "Whether a mirrored picture means the same.")
     seed: int = _key(0, checks.whole(0), "The same seed, data and machine give the same model.")
     precision: str = _key(
         "auto", checks.one_of("auto", "float32", "bfloat16", "float16"), "auto, float32, bfloat16 or float16."
     )
     strategy: str = _key("auto", checks.one_of("auto", "one", "mirrored"), "auto, one or mirrored.")
+    eager: bool = _key(False, checks.flag, "Run step by step in Python, for debugging.")
+
+    def fingerprint(self) -> dict[str, Any]:
+        """The settings, with each of the user's files replaced by a hash of its content."""
+
+        def one(value: Any) -> Any:
+            if isinstance(value, tuple):
+                return [one(entry) for entry in value]
+            return user_code.fingerprint(value) if user_code.is_reference(value) else value
+
+        return {key: one(value) for key, value in dataclasses.asdict(self).items()}
 
 
 @dataclass(frozen=True)
 class Gate:
+    metric: str | None = _key(None, checks.text, "What the comparison with the serving model goes by.")
     min: Mapping[str, float] = _table(checks.number(), "Lower bounds, by metric.")
     max: Mapping[str, float] = _table(checks.number(), "Upper bounds, by metric.")
     baseline: str = _key("serving", checks.one_of("serving", "none"), "none skips the comparison, and resets it.")
     tolerance: float | None = _key(None, checks.number(0), "How much worse than the serving model is allowed.")
+
+    def check_names(self, known: Sequence[str]) -> None:
+        """A known name that ends in a dot stands for all that begin with it."""
+        prefixes = tuple(name for name in known if name.endswith("."))
+        overall = [name for name in known if "." not in name]
+        if self.metric and self.metric not in overall:
+            raise InputError(f"gate.metric must be one of {', '.join(overall)}, not {self.metric!r}.")
+        for side, bounds in (("min", self.min), ("max", self.max)):
+            for name in bounds:
+                if name.endswith(".") or (name not in known and not name.startswith(prefixes)):
+                    hint = nearest(name, known) or f" The metrics are: {', '.join(overall)}."
+                    raise InputError(f"Unknown metric in gate.{side}.{name}.{hint.replace('.?', '.CLASS?')}")
 
 
 _SECTIONS: dict[str, type[Any]] = {"data": Data, "train": Train, "gate": Gate}
@@ -94,7 +133,9 @@ class Recipe:
                 values[section].setdefault(key, {})[entry[0]] = checked
             else:
                 values[section][key] = checked
-        return cls(name, workdir, **{section: kind(**values[section]) for section, kind in _SECTIONS.items()})
+        recipe = cls(name, workdir, **{section: kind(**values[section]) for section, kind in _SECTIONS.items()})
+        recipe.gate.check_names([metric for metrics in tasks.METRICS.values() for metric in metrics])
+        return recipe
 
     def settings(self) -> dict[str, Any]:
         """The settings that have a value, by dotted key."""

@@ -78,8 +78,7 @@ def obtain(folder: Path, build: Callable[[Path], dict[str, Any]], resumable: boo
     `build` starts from an empty folder, unless it is `resumable` and an earlier attempt was cut short.
     """
     if output := find(folder):
-        marker = files.read_json(folder / _MARKER)
-        files.write_json(folder / _MARKER, {**marker, "used": time.time()})
+        touch(folder)
         return output
     if not resumable or (folder / _MARKER).exists():
         files.remove(folder)
@@ -88,6 +87,11 @@ def obtain(folder: Path, build: Callable[[Path], dict[str, Any]], resumable: boo
     sizes = {name: file.stat().st_size for name, file in files.below(folder).items()}
     files.write_json(folder / _MARKER, {"format": FORMAT, "used": time.time(), "info": info, "files": sizes})
     return Output(folder, info, cached=False)
+
+
+def touch(folder: Path) -> None:
+    """Notes that an output was used, which keeps it from being cleared."""
+    files.write_json(folder / _MARKER, {**files.read_json(folder / _MARKER), "used": time.time()})
 
 
 def last_used(folder: Path) -> float:

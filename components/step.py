@@ -1,8 +1,7 @@
 """What all our TFX components share: the recipe as their parameter, reusable outputs, and a record of the run."""
 
-import abc
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -24,16 +23,19 @@ class Executor(base_executor.BaseExecutor):
     STEP: ClassVar[str]
     recipe: Recipe
     workdir: Workdir
-
-    @abc.abstractmethod
-    def produce(self, **inputs: reuse.Output) -> reuse.Output:
-        """Does the step's work, or finds it done. Inputs come under the names of their channels."""
+    # Does the step's work, or finds it done. Takes each input's `reuse.Output` under the name of its channel.
+    produce: Callable[..., reuse.Output]
 
     def describe(self, output: reuse.Output, **artifacts: types.Artifact) -> None:
         """Sets the properties that stock TFX components look for."""
 
     def folder(self, *depends_on: Any) -> Path:
         return self.workdir.steps / self.STEP / reuse.key(self.STEP, *depends_on)
+
+    def earlier(self, fits: Callable[[dict[str, Any]], bool]) -> Path | None:
+        """The folder of a finished output of this step whose info fits."""
+        outputs = reuse.finished(self.workdir.steps / self.STEP)
+        return next((output.folder for output in outputs if fits(output.info)), None)
 
     def Do(self, input_dict: Artifacts, output_dict: Artifacts, exec_properties: dict[str, Any]) -> None:
         started = time.monotonic()

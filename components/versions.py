@@ -31,6 +31,14 @@ class Version:
     def number(self) -> int:
         return int(self.folder.name)
 
+    def holds(self, model_key: str) -> bool:
+        return bool(self.card["key"] == model_key)
+
+    def rivals(self) -> list["Version"]:
+        """What a new model is compared with: this version, then the better one before it, if there was one."""
+        champion = self.folder.parent / str(self.card.get("champion"))
+        return [self, Version.open(champion)] if (champion / GRAPH).exists() else [self]
+
 
 def _numbered(serving: Path) -> list[Path]:
     folders = [folder for folder in serving.glob("*") if folder.name.isascii() and folder.name.isdigit()]

@@ -28,8 +28,7 @@ class Workdir:
             return
         if taken:
             raise InputError(
-                f"{self.root} is not a tfmill work folder, and its {taken[0]}/ is in the way. "
-                "Choose another --workdir."
+                f"{self.root} is not a tfmill work folder, and its {taken[0]}/ is in the way. Choose another --workdir."
             )
         try:
             files.write_json(marker, {"format": FORMAT})

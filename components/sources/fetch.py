@@ -1,0 +1,61 @@
+"""From `data.path` to files that a source can read: a folder, a file, an archive, a URL or the built-in digits."""
+
+from collections.abc import Collection
+from pathlib import Path
+
+from tfmill.components import files
+from tfmill.components.errors import InputError
+from tfmill.components.recipe import Data
+from tfmill.components.sources import archives, download
+from tfmill.components.sources.tree import Tree
+
+DIGITS = "builtin:digits"
+
+
+def fingerprint(data: Data, ignore: Collection[str] = ()) -> str:
+    """Changes whenever the data does. Nothing is downloaded or unpacked for it."""
+    if data.path == DIGITS:
+        return DIGITS
+    if download.is_url(data.path):
+        return _checksum(data)
+    return Tree.at(_existing(data.path), data.path, ignore).fingerprint()
+
+
+def tree(data: Data, scratch: Path, ignore: Collection[str] = ()) -> Tree:
+    if data.path == DIGITS:
+        location = _write_digits(scratch / "digits")
+    elif download.is_url(data.path):
+        location = download.cached(data.path, _checksum(data))
+    else:
+        location = _existing(data.path)
+    if archives.is_archive(location):
+        archives.unpack(location, scratch / "unpacked")
+        location = scratch / "unpacked"
+    return Tree.at(location, data.path, ignore).unwrapped()
+
+
+def _checksum(data: Data) -> str:
+    if not data.checksum:
+        raise InputError(f"A download needs data.checksum, such as sha256:HEX, to know {data.path} by.")
+    return data.checksum.lower()
+
+
+def _existing(path: str) -> Path:
+    location = files.path(path)
+    if not location.exists():
+        raise InputError(f"No such file or folder: {path}")
+    return location
+
+
+def _write_digits(folder: Path) -> Path:
+    """scikit-learn's copy of the UCI handwritten digits (Alpaydin and Kaynak), as a folder of PNG files."""
+    from sklearn.datasets import load_digits
+
+    from tfmill.components import pictures
+
+    digits = load_digits()
+    for number, (image, label) in enumerate(zip(digits.images, digits.target, strict=True)):
+        (folder / str(label)).mkdir(parents=True, exist_ok=True)
+        pixels = pictures.from_unit_floats(image[..., None] / 16)
+        (folder / str(label) / f"{number}.png").write_bytes(pictures.encode_png(pixels))
+    return folder

@@ -1,0 +1,46 @@
+"""TFRecord framing. TensorFlow's own reader and writer hide the offsets that random access needs."""
+
+import struct
+from collections.abc import Iterator
+from typing import IO
+
+import google_crc32c
+
+HEADER = 12  # the length, and its checksum
+FOOTER = 4  # the payload's checksum
+
+
+class Damaged(Exception):
+    pass
+
+
+def _checksum(data: bytes) -> bytes:
+    crc = int(google_crc32c.value(data))
+    return struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)
+
+
+def frame(payload: bytes) -> bytes:
+    length = struct.pack("<Q", len(payload))
+    return b"".join((length, _checksum(length), payload, _checksum(payload)))
+
+
+def starts(head: bytes) -> bool:
+    """Whether these bytes begin a record."""
+    return len(head) >= HEADER and _checksum(head[:8]) == head[8:HEADER]
+
+
+def records(stream: IO[bytes]) -> Iterator[tuple[int, bytes]]:
+    """Each payload with its offset."""
+    offset = number = 0
+    while header := stream.read(HEADER):
+        if not starts(header):
+            raise Damaged(f"record {number} has a damaged header")
+        (length,) = struct.unpack("<Q", header[:8])
+        payload, footer = stream.read(length), stream.read(FOOTER)
+        if len(footer) < FOOTER:
+            raise Damaged(f"record {number} is cut short: expected {length:,} bytes and a checksum")
+        if footer != _checksum(payload):
+            raise Damaged(f"record {number} does not match its checksum")
+        yield offset + HEADER, payload
+        offset += HEADER + length + FOOTER
+        number += 1
