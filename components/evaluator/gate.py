@@ -1,0 +1,74 @@
+"""The gate's checks: the recipe's bounds, and the comparison with a model that was pushed before."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tfmill.components import tasks, versions
+from tfmill.components.evaluator import scoring
+from tfmill.components.recipe import Gate
+from tfmill.components.records import Examples
+from tfmill.components.served import Served
+from tfmill.components.tasks.scorer import Check, Columns, Scorer, rows
+
+_RESAMPLES = 100
+
+
+def bounds(gate: Gate, figures: Mapping[str, float]) -> Iterator[Check]:
+    for side, limits, sign, miss in (("min", gate.min, 1, "is below"), ("max", gate.max, -1, "is above")):
+        for name, limit in limits.items():
+            key = f"gate.{side}.{name}"
+            if name not in figures:
+                yield Check(key, False, f"{name} has no examples to be scored on, so {key} cannot be met")
+                continue
+            passed = sign * (figures[name] - limit) >= -1e-12
+            shown = f"{figures[name]:.4f}" if passed or round(figures[name], 4) != limit else repr(figures[name])
+            yield Check(key, passed, f"{name} {shown} {'meets' if passed else miss} {key} = {limit:g}")
+
+
+@dataclass(frozen=True)
+class Candidate:
+    model: Served
+    scorer: Scorer[Any]
+    examples: Examples
+    columns: Columns
+    trained_on: NDArray[Any]
+
+    def compare(self, rival: versions.Version, name: str, tolerance: float | None) -> dict[str, Any]:
+        """On the classes that both know and the examples that neither trained on."""
+        _, layout = tasks.restore(rival.card)
+        fair, metric = self.scorer.against(layout), self.scorer.metrics()[name]
+        with (rival.folder / versions.TRAINED_ON).open("rb") as stream:
+            seen = np.concatenate([self.trained_on, np.load(stream)])
+        usable = fair.comparable(self.examples) & ~np.isin(self.examples.column("digest"), seen)
+        result = {"version": rival.number, "metric": name, "examples": int(usable.sum())}
+        if not usable.any():
+            text = (
+                f"it cannot be compared with version {rival.number}: no held-out example is new to both. "
+                "Add some, or set gate.baseline=none"
+            )
+            return result | {"passed": False, "text": text, "gain": 0.0}
+        shared = self.examples.where(usable)
+        if fair is self.scorer:
+            ours = rows(self.columns, usable)
+        else:
+            ours = scoring.score(self.model, self.scorer.layout, fair, shared)
+        with Served(rival.folder) as model:
+            theirs = scoring.score(model, layout, fair, shared, f"Scoring version {rival.number}")
+        random = np.random.default_rng(0)
+        draws = (random.integers(0, len(shared), len(shared)) for _ in range(_RESAMPLES))
+        noise = float(np.std([metric.measure(rows(ours, d)) - metric.measure(rows(theirs, d)) for d in draws]))
+        value, baseline = metric.measure(ours), metric.measure(theirs)
+        gain = (value - baseline) * (1 if metric.higher_is_better else -1)
+        allowed = max(metric.tolerance, 2 * noise) if tolerance is None else tolerance
+        passed = gain >= -allowed - 1e-12
+        text = (
+            f"{name} {value:.4f} is {'no worse' if passed else 'worse'} than version {rival.number}'s "
+            f"{baseline:.4f} on {len(shared):,} shared examples (tolerance {allowed:.4f})"
+        )
+        interval = [value - baseline - 1.96 * noise, value - baseline + 1.96 * noise]
+        figures = {"value": value, "baseline": baseline, "gain": gain, "interval": interval}
+        return result | figures | {"passed": passed, "text": text}

@@ -1,0 +1,188 @@
+"""From raw files to records. Only lists of names pass through Beam; each worker streams its shard to disk."""
+
+import dataclasses
+import json
+import math
+import os
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any
+
+import apache_beam as beam
+import numpy as np
+import pyarrow as pa
+import xxhash
+
+from tfmill.components import beam_runner, events, files, records, reuse, tasks
+from tfmill.components.errors import InputError, TfmillError, Unreadable
+from tfmill.components.example_gen import groups, shards
+from tfmill.components.recipe import Data
+from tfmill.components.sources import detect, fetch, splits
+from tfmill.components.sources.base import Sample, Scan
+from tfmill.components.tasks.layout import Layout
+
+_SAMPLES, _SAMPLE_BYTES = 200, 2**27
+_SHARD_BYTES, _SHARD_ITEMS, _MOST_SHARDS = 2**25, 10_000, 128
+_HEAVY = 2**15  # values per item from which decoding, which frees the GIL, outweighs Python's share
+
+
+@dataclasses.dataclass(frozen=True)
+class Conversion:
+    data: Data
+    ignore: Collection[str] = ()  # our own folders, should they lie inside the data
+    split_prefix: str = ""
+    serving: Mapping[str, Any] | None = None  # the serving model's task and layout
+    may_start_over: bool = False
+
+    def run(self, folder: Path) -> dict[str, Any]:
+        """Fills `folder`, and returns the content of its dataset.json."""
+        scratch = folder / ".scratch"
+        try:
+            before = fetch.fingerprint(self.data, self.ignore)
+            description = self._convert(folder, scratch)
+        finally:
+            files.remove(scratch)
+        if fetch.fingerprint(self.data, self.ignore) != before:
+            raise TfmillError(f"{self.data.path} changed while it was being read. Run again once it is at rest.")
+        return description
+
+    def survey(self, scratch: Path) -> tuple[str, Scan, list[Sample], Layout]:
+        """The source's name, what it found, a few of the items, and the layout chosen from them."""
+        source, scan = detect.scan(fetch.tree(self.data, scratch, self.ignore), self.data, scratch)
+        groups.assign(scan, self.data.group_by)
+        scan.items.sort(key=lambda item: xxhash.xxh3_64_intdigest(item.source.encode()))  # mixes the classes
+        samples = _samples(scan, self.data)
+        return source, scan, samples, self._layout(scan, samples)
+
+    def _convert(self, folder: Path, scratch: Path) -> dict[str, Any]:
+        source, scan, samples, layout = self.survey(scratch)
+        found = len(scan.items) + len(scan.skipped)
+        heavy = np.median([sample.values.size for sample in samples]) >= _HEAVY
+        writer = shards.ShardWriter(
+            *(str(folder), str(scratch), self.split_prefix, scan.reader, layout, self.data.eval_share),
+            threads=min(len(os.sched_getaffinity(0)), 8) if heavy else 1,
+        )
+        count = _write_shards(writer, scan, samples)
+        index, names = _merged_index(writer, count)
+        skipped = scan.skipped + [
+            tuple(entry) for shard in range(count) for entry in files.read_json(writer.part(shard, "skipped"))
+        ]
+        if index.num_rows + len(skipped) != found:
+            raise TfmillError(
+                f"Beam lost records: {found:,} items were found, {index.num_rows:,} written "
+                f"and {len(skipped):,} skipped."
+            )
+        records.write_table(folder / records.INDEX, index)
+        sizes = {entry["values"]: entry["counts"] for entry in index["split"].value_counts().to_pylist()}
+        description = {
+            "format": records.FORMAT,
+            "task": scan.task,
+            "classes": layout.names(),
+            "layout": layout.stored(),
+            "description": layout.describe(),
+            "source": source,
+            "examples": {split: sizes[split] for split in splits.ORDER if split in sizes},
+            "skipped": [{"path": path, "reason": reason} for path, reason in sorted(skipped)],
+            "shards": names,
+        }
+        converted = records.Records(description, records.Examples([], index))
+        description["notes"] = scan.notes + layout.losses(converted) + groups.straddling(converted)
+        description["content"] = {name: _content_key(converted.split(name).table, layout) for name in sizes}
+        description["key"] = reuse.digest(description, _hash_of(index, index.column_names))
+        files.write_json(folder / records.DESCRIPTION, description)
+        return description
+
+    def _layout(self, scan: Scan, samples: list[Sample]) -> Layout:
+        kind, remembered = tasks.get(scan.task).layout, None
+        if self.serving:
+            remembered = tasks.restore(self.serving)[1]
+            if not isinstance(remembered, kind) or not kind.continues(remembered, scan):
+                if not self.may_start_over:
+                    raise InputError(
+                        f"This work folder serves a model of other data: {remembered.describe()}. Choose another "
+                        "--workdir, or replace that model with --set gate.baseline=none."
+                    )
+                remembered = None
+        return kind.plan(scan, samples, self.data, remembered)
+
+
+def _samples(scan: Scan, data: Data) -> list[Sample]:
+    samples, failures, size = [], list(scan.skipped), 0
+    with files.Slices() as slices:
+        for item in scan.items:
+            try:
+                samples.append(scan.reader(item, slices))
+                size += samples[-1].values.nbytes
+            except Unreadable as reason:
+                failures.append((item.source, str(reason)))
+            if len(samples) == _SAMPLES or (size > _SAMPLE_BYTES and len(samples) >= 5):
+                break
+    if not samples:
+        listed = "".join(f"\n  {path}: {reason}" for path, reason in sorted(failures)[:20])
+        raise InputError(f"{data.path} has no readable examples.{listed}")
+    return samples
+
+
+def _write_shards(writer: shards.ShardWriter, scan: Scan, samples: list[Sample]) -> int:
+    shape = getattr(writer.layout, "shape", None)
+    record_bytes = math.prod(shape) if shape else np.mean([sample.values.nbytes for sample in samples])
+    wanted = max(len(scan.items) * record_bytes / _SHARD_BYTES, len(scan.items) / _SHARD_ITEMS, 2)
+    total = len(scan.items)
+    count = min(math.ceil(wanted), _MOST_SHARDS, math.ceil(total / 200))
+    writer.part(0, "items").parent.mkdir(parents=True, exist_ok=True)
+    for shard in range(count):
+        part = scan.items[shard * total // count : (shard + 1) * total // count]
+        writer.part(shard, "items").write_text(json.dumps(part))
+    scan.items.clear()
+    samples.clear()
+    with events.listener().progress("Converting", total) as advance:
+        shards.watchers.append(advance)
+        try:
+            with beam_runner.pipeline() as pipeline:
+                _ = pipeline | beam.Create(range(count)) | "WriteShard" >> beam.Map(writer.write)
+        finally:
+            shards.watchers.remove(advance)
+    return count
+
+
+def _merged_index(writer: shards.ShardWriter, count: int) -> tuple[pa.Table, list[str]]:
+    """Sorted by content, so that training does not depend on what the files are called."""
+    tables, names = [], []
+    for shard in range(count):
+        if not writer.part(shard, "skipped").exists():
+            raise TfmillError(f"Beam lost records: it reported success, and shard {shard} was never written.")
+        if (table := records.read_table(writer.part(shard, "index"))).num_rows:
+            present, which = np.unique(table["split"].to_numpy(), return_inverse=True)
+            tables.append(table.append_column("shard", pa.array(which + len(names))))
+            names += [writer.name(split, shard) for split in present]
+    if not tables:
+        problems = "; ".join(": ".join(entry) for entry in files.read_json(writer.part(0, "skipped"))[:5])
+        raise InputError(f"None of the examples can be used. {problems}")
+    order = [(name, "ascending") for name in ("digest", "check", "split", "source")]
+    return pa.concat_tables(tables).sort_by(order), names
+
+
+def _content_key(index: pa.Table, layout: Layout) -> str:
+    """Names all that training and scoring see: not the files' names or formats."""
+    return reuse.digest(layout.stored(), _hash_of(index, ["digest", "check", "fold"]))
+
+
+def _hash_of(index: pa.Table, columns: list[str]) -> str:
+    total = xxhash.xxh3_128()
+    for batch in index.select(columns).combine_chunks().to_batches(2**14):
+        for column in batch.columns:
+            is_text = pa.types.is_string(column.type)
+            total.update("\0".join(column.to_pylist()).encode() if is_text else column.to_numpy().tobytes())
+    return total.hexdigest()
+
+
+def check_skipped(description: Mapping[str, Any], allowed: float) -> None:
+    skipped = description["skipped"]
+    found = len(skipped) + sum(description["examples"].values())
+    if len(skipped) > allowed * found + 1e-9:
+        listed = "".join(f"\n  {entry['path']}: {entry['reason']}" for entry in skipped[:100])
+        raise InputError(
+            f"{len(skipped):,} of {found:,} items cannot be read, more than data.max_skipped ({allowed:g}) allows. "
+            f"Mend or remove them, or --set data.max_skipped={math.ceil(len(skipped) / found * 100) / 100:g}"
+            f"{listed}" + (f"\n  and {len(skipped) - 100:,} more" if len(skipped) > 100 else "")
+        )

@@ -1,0 +1,78 @@
+"""ExampleValidator: stops the run if nothing can be trained. The stock component only logs what it finds."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import tfx  # noqa: F401  # TFDV 1.16 imports a module that only `import tfx` provides
+from tensorflow_data_validation.api import validation_api
+from tensorflow_metadata.proto.v0 import statistics_pb2
+from tfx import types
+from tfx.types import standard_artifacts
+
+from tfmill.components import records, reuse, step, tasks
+from tfmill.components.errors import InputError
+from tfmill.components.statistics_gen.component import FILE
+
+_SKEW = 0.2  # how far a value's share may differ between splits without a warning
+
+
+class Executor(step.Executor):
+    STEP = "ExampleValidator"
+
+    def produce(self, examples: reuse.Output, statistics: reuse.Output) -> reuse.Output:
+        task, layout = tasks.restore(examples.info)
+        scorer = task.scorer(layout)
+        self.recipe.gate.check_names([*scorer.metrics(), *scorer.detail_names()])
+
+        def build(folder: Path) -> dict[str, Any]:
+            data = records.Records.open(examples.folder)
+            for split in ("train", "eval"):
+                if split not in data.splits:
+                    raise InputError(
+                        f"The data has no {split} examples (it has {data.description['examples']}). Add more "
+                        "examples, or train and val splits of your own, or change data.eval_share."
+                    )
+            notes = layout.review(data) + _anomalies(statistics, layout.SKEW_FEATURE, folder)
+            return {"splits": data.splits[1:], "notes": notes}
+
+        return reuse.obtain(self.folder(examples.key, statistics.key), build)
+
+    def describe(self, output: reuse.Output, **artifacts: types.Artifact) -> None:
+        artifacts["anomalies"].split_names = json.dumps(output.info["splits"])
+
+
+def _anomalies(statistics: reuse.Output, skew_feature: str | None, folder: Path) -> list[str]:
+    """Holds the other splits against a schema of the training split."""
+    train, *others = (
+        statistics_pb2.DatasetFeatureStatisticsList.FromString((statistics.folder / FILE.format(s)).read_bytes())
+        for s in statistics.info["splits"]
+    )
+    schema = validation_api.infer_schema(train, max_string_domain_size=0)
+    for feature in schema.feature:
+        feature.ClearField("bool_domain")  # inferred from the values 0 and 1, though a third class may follow
+        if feature.name == skew_feature:
+            feature.skew_comparator.infinity_norm.threshold = _SKEW
+    (folder / "schema.pbtxt").write_text(str(schema), encoding="utf-8")
+    notes = []
+    for split, found in zip(statistics.info["splits"][1:], others, strict=True):
+        anomalies = validation_api.validate_statistics(train, schema, serving_statistics=found)
+        (folder / f"Split-{split}").mkdir(exist_ok=True)
+        (folder / f"Split-{split}" / "SchemaDiff.pb").write_bytes(anomalies.SerializeToString())
+        notes += [
+            f"The shares of {'.'.join(skew.path.step)} differ between train and {split}, by up to {measured.value:.0%}."
+            for skew in anomalies.drift_skew_info
+            for measured in skew.skew_measurements
+            if measured.value > _SKEW and found.datasets[0].num_examples >= 100
+        ]
+    return notes
+
+
+class ExampleValidator(step.Component):
+    """Inputs: `examples`, `statistics`. Output: `anomalies`."""
+
+    SPEC_CLASS = step.spec(
+        {"examples": standard_artifacts.Examples, "statistics": standard_artifacts.ExampleStatistics},
+        {"anomalies": standard_artifacts.ExampleAnomalies},
+    )
+    EXECUTOR_SPEC = step.runs(Executor)

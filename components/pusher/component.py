@@ -1,0 +1,56 @@
+"""Pusher: publishes a blessed model as the next version, unless that model is being served already."""
+
+from typing import Any
+
+from tfx import types
+from tfx.types import standard_artifacts
+
+from tfmill.components import files, reuse, step, summary, versions
+from tfmill.components.trainer import export, train
+
+
+class Executor(step.Executor):
+    STEP = "Pusher"
+
+    def produce(self, examples: reuse.Output, model: reuse.Output, blessing: reuse.Output) -> reuse.Output:
+        serving = versions.latest(self.workdir.serving)
+        if not blessing.info["blessed"]:
+            return reuse.Output(blessing.folder, {"status": "refused", "model": None}, blessing.cached)
+        if serving and serving.holds(model.key):
+            return reuse.Output(serving.folder, {"status": "unchanged", "model": str(serving.folder)})
+        content = files.below(model.folder / export.FOLDER) | {versions.TRAINED_ON: model.folder / train.TRAINED_ON}
+        version = versions.publish(self.workdir, content, self._card(examples.info, model, blessing.info))
+        return reuse.Output(version.folder, {"status": "pushed", "model": str(version.folder)}, cached=False)
+
+    def _card(self, data: dict[str, Any], model: reuse.Output, evaluation: dict[str, Any]) -> dict[str, Any]:
+        return {
+            "key": model.key,
+            "pushed": summary.now(),
+            **{key: data[key] for key in ("task", "classes", "layout")},
+            "data": {key: data[key] for key in ("fingerprint", "examples")},
+            "recipe": self.recipe.settings(),
+            **{key: model.info[key] for key in ("model", "parameters", "tuned")},
+            **{key: evaluation[key] for key in ("metric", "metrics", "details", "signatures", "champion")},
+            "libraries": reuse.libraries(),
+        }
+
+    def describe(self, output: reuse.Output, **artifacts: types.Artifact) -> None:
+        pushed = artifacts["pushed_model"]
+        pushed.set_int_custom_property("pushed", int(output.info["status"] == "pushed"))
+        if output.info["model"]:
+            pushed.set_string_custom_property("pushed_destination", output.info["model"])
+            pushed.set_string_custom_property("pushed_version", output.folder.name)
+
+
+class Pusher(step.Component):
+    """Inputs: `examples`, `model`, `blessing`. Output: `pushed_model`."""
+
+    SPEC_CLASS = step.spec(
+        {
+            "examples": standard_artifacts.Examples,
+            "model": standard_artifacts.Model,
+            "blessing": standard_artifacts.ModelBlessing,
+        },
+        {"pushed_model": standard_artifacts.PushedModel},
+    )
+    EXECUTOR_SPEC = step.runs(Executor)

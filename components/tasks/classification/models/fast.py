@@ -1,0 +1,106 @@
+"""The default classifier: the method of Keller Jordan's CIFAR-10 speed records, adapted to any picture size."""
+
+import math
+from typing import Any, NamedTuple
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from tfmill.components.tasks.classification.layout import Classes
+from tfmill.components.tasks.classification.preprocessing import parse
+from tfmill.components.tasks.layers import BatchNorm, momentum_for
+from tfmill.components.tasks.learner import Context, Design, Stage
+from tfmill.components.tasks.muon import Muon
+from tfmill.components.tasks.preprocessing import normalize
+
+
+class Preset(NamedTuple):
+    widths: tuple[int, ...]
+    epochs: int
+    batch_size: int
+    fewest_steps: int  # small data gets more epochs until it has these
+    scales: tuple[tuple[float, float], ...] = ()  # until this share of the steps, pictures shrink to that scale
+
+
+PRESETS = {
+    "quick": Preset((32, 64, 128), 2, 250, 150),
+    "standard": Preset((64, 128, 128), 8, 500, 300),
+    "best": Preset((64, 256, 256), 14, 500, 600),
+}
+_BIAS_RATE, _HEAD_RATE = 0.053, 0.67  # for a loss summed over the batch
+_LARGEST_GRID = 80  # the first layer strides until a side has at most this many positions
+_WHITENED = 16  # directions kept of a patch; each gives two channels
+_SMALLEST_SHRUNK = 16
+
+
+def design(context: Context[Classes]) -> Design:
+    preset, layout = PRESETS[context.settings.preset], context.layout
+    stride = math.ceil(max(layout.shape[:2]) / _LARGEST_GRID)
+    grid = max(layout.shape[:2]) // stride
+    widths = (32,) * (grid > 48) + preset.widths
+    batch_size = context.batch_size(preset.batch_size // (4 if grid > 48 else 1))
+    rate = 0.12 * (batch_size / 250) ** 0.4
+
+    def stage(progress: float) -> Stage:
+        scale = next((scale for until, scale in preset.scales if progress < until), 1.0)
+        return Stage(scale if scale * min(layout.shape[:2]) / stride >= _SMALLEST_SHRUNK else 1.0)
+
+    return Design(
+        title=f"fast, widths {'-'.join(map(str, widths))}",
+        build=lambda: _network(layout, widths, stride, momentum_for(batch_size)),
+        epochs=context.epochs(preset.epochs, batch_size, preset.fewest_steps),
+        batch_size=batch_size,
+        optimizer=lambda: Muon(rate, _BIAS_RATE * batch_size / rate, _HEAD_RATE * batch_size / rate),
+        learning_rate=rate,
+        schedule="linear",
+        loss="smoothed_crossentropy",
+        augment=("flip", "shift"),
+        initialize=lambda network: _whiten(network.get_layer("whiten"), context),
+        stage=stage,
+    )
+
+
+def _network(layout: Classes, widths: tuple[int, ...], stride: int, momentum: float) -> keras.Model:
+    *sides, channels = layout.shape
+    patch = [min(stride + 1, side) for side in sides]
+    sides = [(side - size) // stride + 1 for side, size in zip(sides, patch, strict=True)]
+    filters = 2 * min(_WHITENED, math.prod(patch) * channels)
+    x = inputs = keras.Input((None, None, channels))
+    x = keras.layers.Conv2D(filters, patch, stride, use_bias=False, trainable=False, name="whiten")(x)
+    x = keras.layers.ReLU()(x)
+    for width in widths:
+        pool = [2 if side >= 6 else 1 for side in sides]
+        sides = [side // size for side, size in zip(sides, pool, strict=True)]
+        for pooled in (max(pool) > 1, False):
+            x = keras.layers.Conv2D(width, 3, padding="same", use_bias=False, kernel_initializer=_near_identity)(x)
+            x = keras.layers.MaxPooling2D(pool)(x) if pooled else x
+            x = keras.layers.ReLU()(BatchNorm(momentum)(x))
+    x = keras.layers.GlobalMaxPooling2D(name="features")(x)
+    head = keras.layers.Dense(
+        len(layout.classes),
+        use_bias=False,
+        kernel_initializer=keras.initializers.RandomNormal(0, 1),
+        dtype="float32",
+    )
+    return keras.Model(inputs, head(x) / widths[-1], name="fast")
+
+
+def _near_identity(shape: tuple[int, ...], dtype: Any = None) -> tf.Tensor:
+    """The first filters pass their input through, so that a fresh network is shallow in effect."""
+    bound = 1 / math.sqrt(math.prod(shape[:3]))
+    kernel = np.random.uniform(-bound, bound, shape)  # seeded by keras.utils.set_random_seed
+    through = np.arange(min(shape[2:]))
+    kernel[..., through] = 0
+    kernel[1, 1, through, through] = 1
+    return tf.constant(kernel, dtype)
+
+
+def _whiten(layer: keras.layers.Conv2D, context: Context[Classes]) -> None:
+    *patch, filters = layer.kernel.shape
+    images = normalize(parse(context.train.sample(2000, 2**23).read(), context.layout), context.constants)
+    windows = tf.image.extract_patches(images, [1, *patch[:2], 1], [1, *layer.strides, 1], [1] * 4, "VALID")
+    patches = windows.numpy().reshape(-1, math.prod(patch))
+    values, vectors = np.linalg.eigh((patches.T @ patches).astype(np.float64) / len(patches))
+    strongest = (vectors / np.sqrt(values.clip(0) + 5e-4))[:, ::-1][:, : filters // 2]
+    layer.kernel.assign(np.concatenate([strongest, -strongest], 1).reshape(layer.kernel.shape).astype(np.float32))

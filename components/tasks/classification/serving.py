@@ -1,0 +1,77 @@
+"""A classifier's signatures."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfmill.components import picture_ops, pictures
+from tfmill.components.served import Outputs
+from tfmill.components.tasks.classification.layout import Classes
+from tfmill.components.tasks.classification.preprocessing import parse
+from tfmill.components.tasks.preprocessing import Constants, Tensors, normalize
+from tfmill.components.tasks.serving import Model, Network, Serving, Signature, strings
+
+
+class Signatures(Serving[Classes]):
+    def signatures(self, network: Network, constants: Constants, tuned: Mapping[str, Any]) -> dict[str, Signature]:
+        layout = self.layout
+
+        def fit(pixels: tf.Tensor) -> tf.Tensor:
+            return picture_ops.fit(pixels, layout.shape, layout.fit)
+
+        def answer(pixels: tf.Tensor) -> Tensors:
+            chances = probabilities(network, normalize(pixels, constants), tuned)
+            label = tf.gather(tf.constant(layout.classes), decide(chances, tuned.get("threshold")))
+            return {"label": label, "probabilities": chances}
+
+        def from_files(image_bytes: tf.Tensor) -> Tensors:
+            fitted = tf.map_fn(
+                lambda data: fit(picture_ops.decode(data)[None])[0],
+                image_bytes,
+                fn_output_signature=tf.TensorSpec(layout.shape, tf.uint8),
+            )
+            return answer(fitted)
+
+        def from_pixels(pixels: tf.Tensor) -> Tensors:
+            return answer(fit(pixels))
+
+        def from_records(examples: tf.Tensor) -> Tensors:
+            return answer(tf.ensure_shape(picture_ops.from_records(examples, fit), [None, *layout.shape]))
+
+        return {
+            "serving_default": Signature(from_files, strings("image_bytes")),
+            "tensor": Signature(from_pixels, [tf.TensorSpec([None] * 4, tf.uint8, "pixels")]),
+            "examples": Signature(from_records, strings("examples")),
+        }
+
+    def requests(self, record: bytes) -> dict[str, dict[str, Any]]:
+        pixels = parse([record], self.layout).numpy()
+        return {
+            "serving_default": {"image_bytes": [pictures.encode_png(pixels[0])]},
+            "tensor": {"pixels": pixels},
+            "examples": {"examples": [record]},
+        }
+
+    def agree(self, one: Outputs, other: Outputs) -> bool:
+        return bool(np.allclose(one["probabilities"], other["probabilities"], atol=1e-4))
+
+    def predict(self, model: Model, file: str, out: Path | None) -> dict[str, Any]:
+        pixels = picture_ops.fit_array(pictures.read(file).pixels, self.layout.shape, self.layout.fit)
+        outputs = model("tensor", {"pixels": pixels[None]})
+        label = outputs["label"][0].decode()
+        return {"label": label, "probability": float(outputs["probabilities"][0, self.layout.ids[label]])}
+
+
+def probabilities(network: Network, images: tf.Tensor, tuned: Mapping[str, Any]) -> tf.Tensor:
+    logits = tf.cast(network(images), tf.float32)
+    if tuned.get("mirror"):
+        logits = (logits + tf.cast(network(images[:, :, ::-1]), tf.float32)) / 2
+    return tf.nn.softmax(logits)
+
+
+def decide(chances: tf.Tensor, threshold: float | None) -> tf.Tensor:
+    """The class id. With a threshold, the second of two classes wins from that probability on."""
+    return tf.argmax(chances, -1) if threshold is None else tf.cast(chances[:, 1] >= threshold, tf.int64)

@@ -1,0 +1,4 @@
+from tfmill.components.tasks.base import Task
+from tfmill.components.tasks.classification import layout, learner, preprocessing, scorer, serving
+
+TASK = Task(layout.Classes, preprocessing.Pictures, learner.Classifier, serving.Signatures, scorer.Scores)

@@ -1,0 +1,40 @@
+"""Layers that the built-in models share."""
+
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+
+class BatchNorm(keras.layers.Layer):
+    """Batch normalization without a scale. Keras 3.15 builds its own from small operations, which on a CPU
+    slows the whole step by a fifth; this one uses TensorFlow's fused kernel."""
+
+    def __init__(self, momentum: float, **options: Any) -> None:
+        super().__init__(**options)
+        self.momentum = momentum
+
+    def build(self, shape: tuple[int, ...]) -> None:
+        def weight(name: str, initializer: str, trainable: bool) -> keras.Variable:
+            return self.add_weight((shape[-1],), initializer, trainable=trainable, autocast=False, name=name)
+
+        self.beta = weight("beta", "zeros", True)
+        self.mean = weight("moving_mean", "zeros", False)
+        self.variance = weight("moving_variance", "ones", False)
+
+    def call(self, x: tf.Tensor, training: bool = False) -> tf.Tensor:
+        if not training:  # a product and a sum, which TensorFlow and TFLite fold into the convolution
+            scale = tf.math.rsqrt(self.variance + 1e-5)
+            return x * tf.cast(scale, x.dtype) + tf.cast(self.beta - self.mean * scale, x.dtype)
+        y, mean, variance = tf.compat.v1.nn.fused_batch_norm(x, tf.ones(self.beta.shape), self.beta, epsilon=1e-5)
+        for moving, batch in ((self.mean, mean), (self.variance, variance)):
+            moving.assign(self.momentum * moving + (1 - self.momentum) * batch)
+        return y
+
+    def compute_output_shape(self, shape: tuple[int, ...]) -> tuple[int, ...]:
+        return shape
+
+
+def momentum_for(batch_size: int) -> float:
+    """Averages over about 500 examples or more."""
+    return max(0.6, 1 - batch_size / 500)

@@ -1,0 +1,48 @@
+"""The fast recipe's optimizer: Muon for convolution kernels (Keras's skips them), Nesterov SGD for the rest."""
+
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+_MUON_MOMENTUM = 0.6
+_SGD_MOMENTUM = 0.85
+_NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
+
+
+class Muon(keras.optimizers.Optimizer):
+    """`learning_rate` is the kernels' rate. Biases and matrices get it times their own factor."""
+
+    def __init__(self, learning_rate: float, bias_factor: float, matrix_factor: float, **options: Any) -> None:
+        super().__init__(learning_rate=learning_rate, **options)
+        self._factors = {1: bias_factor, 2: matrix_factor}
+
+    def build(self, variables: list[keras.Variable]) -> None:
+        super().build(variables)
+        self._velocities = self.add_optimizer_variables(variables, "velocity")
+
+    def update_step(self, gradient: tf.Tensor, variable: tf.Variable, learning_rate: tf.Tensor) -> None:
+        rank = len(variable.shape)
+        momentum = _SGD_MOMENTUM if rank in self._factors else _MUON_MOMENTUM
+        stored = self._velocities[self._get_variable_index(variable)]
+        velocity = momentum * stored + gradient
+        self.assign(stored, velocity)
+        direction = gradient + momentum * velocity
+        if rank in self._factors:
+            self.assign_sub(variable, learning_rate * self._factors[rank] * direction)
+            return
+        filters = variable.shape[-1]
+        rescaled = variable * (filters**0.5 / tf.norm(variable))
+        update = _orthogonalized(tf.reshape(direction, [-1, filters]))
+        self.assign(variable, rescaled - learning_rate * tf.reshape(update, variable.shape))
+
+
+def _orthogonalized(matrix: tf.Tensor) -> tf.Tensor:
+    if matrix.shape[0] < matrix.shape[1]:
+        return tf.transpose(_orthogonalized(tf.transpose(matrix)))
+    a, b, c = _NEWTON_SCHULZ
+    matrix /= tf.norm(matrix) + 1e-12
+    for _ in range(3):
+        gram = tf.matmul(matrix, matrix, transpose_a=True)
+        matrix = a * matrix + matrix @ (b * gram + c * gram @ gram)
+    return matrix

@@ -1,0 +1,36 @@
+"""All that training needs, as plain values, so that it can also run in a fresh process."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from tfmill.components.recipe import Recipe, Train
+from tfmill.components.records import Examples, Records
+from tfmill.components.tasks.base import Task
+from tfmill.components.tasks.layout import Layout
+
+_HELD_OUT_FROM = 0.85  # the folds above this; the eval split takes the lowest
+
+
+@dataclass(frozen=True)
+class Job:
+    recipe: str  # as JSON
+    examples: str
+    constants: Mapping[str, Any]
+    folder: str
+
+    @property
+    def settings(self) -> Train:
+        return Recipe.from_json(self.recipe).train
+
+
+def divide(records: Records, task: Task, layout: Layout, settings: Train) -> tuple[Examples, Examples | None]:
+    """The examples to train on, and those that may select a model, if anything does. The gate sees neither."""
+    train = records.split("train")
+    if records.gate_split == "test":
+        rest, validation = train, records.split("eval")
+    else:
+        folds = train.column("fold")
+        rest, validation = train.where(folds < _HELD_OUT_FROM), train.where(folds >= _HELD_OUT_FROM)
+    wanted = settings.callbacks or task.learner.tunes(layout, validation)
+    return (rest, validation) if wanted and len(rest) and len(validation) else (train, None)

@@ -1,0 +1,82 @@
+"""Transform: tf.Transform over the training split. It writes the graph and its constants, and no float images."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import apache_beam as beam
+import numpy as np
+import tensorflow as tf
+import tensorflow_transform as tft
+import tensorflow_transform.beam as tft_beam
+from tensorflow_transform.tf_metadata import dataset_metadata, schema_utils
+from tfx.types import standard_artifacts
+from tfx_bsl.coders import example_coder
+from tfx_bsl.public import tfxio
+
+from tfmill.components import beam_runner, events, files, records, reuse, step, tasks, tfrecord
+from tfmill.components.tasks.preprocessing import CONSTANT, Preprocessing
+
+_BATCH_BYTES = 2**20
+
+
+class Executor(step.Executor):
+    STEP = "Transform"
+
+    def produce(self, examples: reuse.Output, anomalies: reuse.Output) -> reuse.Output:
+        def build(folder: Path) -> dict[str, Any]:
+            task, layout = tasks.restore(examples.info)
+            preprocessing, data = task.preprocessing(layout), records.Records.open(examples.folder)
+            with events.listener().progress("Analyzing", None):
+                _analyze(preprocessing, data.shards("train"), folder)
+                return {"constants": _constants(folder, data.split("train").read([0]))}
+
+        return reuse.obtain(self.folder(examples.info["content"]["train"]), build)
+
+
+def _analyze(preprocessing: Preprocessing[Any], shards: list[str], folder: Path) -> None:
+    schema = schema_utils.schema_from_feature_spec(preprocessing.spec())
+    adapter = tfxio.TFExampleBeamRecord("inmemory", telemetry_descriptors=["tfmill"], schema=schema)
+    with beam_runner.pipeline() as pipeline, tft_beam.Context(temp_dir=str(folder / ".scratch")):
+        batches = pipeline | beam.Create(shards) | beam.FlatMap(_batches, schema.SerializeToString())
+        dataset = (batches, adapter.TensorAdapterConfig())
+        graph = dataset | tft_beam.AnalyzeDataset(preprocessing.preprocessing_fn)
+        _ = graph | tft_beam.WriteTransformFn(str(folder))
+        _ = dataset_metadata.DatasetMetadata(schema) | "WriteRawSchema" >> tft_beam.WriteMetadata(
+            str(folder / tft.TFTransformOutput.RAW_METADATA_DIR), pipeline
+        )
+    files.remove(folder / ".scratch")
+
+
+def _batches(shard: str, schema: bytes) -> Iterator[Any]:
+    """Batched by bytes, as records range from a hundred bytes to many megabytes."""
+    decoder, batch, size = example_coder.ExamplesToRecordBatchDecoder(schema), [], 0
+    with files.reading(shard) as stream:
+        for _, payload in tfrecord.records(stream):
+            batch.append(payload)
+            size += len(payload)
+            if size >= _BATCH_BYTES:
+                yield decoder.DecodeBatch(batch)
+                batch, size = [], 0
+    if batch:
+        yield decoder.DecodeBatch(batch)
+
+
+def _constants(folder: Path, serialized: list[bytes]) -> dict[str, Any]:
+    output = tft.TFTransformOutput(str(folder))
+    transformed = output.transform_features_layer()(tf.io.parse_example(serialized, output.raw_feature_spec()))
+    return {
+        name.removeprefix(CONSTANT): np.asarray(value[0]).tolist()
+        for name, value in transformed.items()
+        if name.startswith(CONSTANT)
+    }
+
+
+class Transform(step.Component):
+    """Inputs: `examples`, `anomalies`. Output: `transform_graph`."""
+
+    SPEC_CLASS = step.spec(
+        {"examples": standard_artifacts.Examples, "anomalies": standard_artifacts.ExampleAnomalies},
+        {"transform_graph": standard_artifacts.TransformGraph},
+    )
+    EXECUTOR_SPEC = step.runs(Executor)
