@@ -1,0 +1,1 @@
+"""From a recipe to a DAG, and the runners that execute it."""

@@ -1,0 +1,77 @@
+"""A run on this machine: the lock, the short cut when nothing has changed, the summary and the clearing up."""
+
+import contextlib
+import dataclasses
+import itertools
+from collections.abc import Callable
+
+from tfmill.components import events, files, reuse, summary, versions
+from tfmill.components.recipe import Recipe
+from tfmill.components.sources import fetch
+from tfmill.components.summary import Summary
+from tfmill.components.workdir import Workdir
+from tfmill.pipelines import lock, retention
+
+
+def run(
+    recipe: Recipe, push: bool = True, name: str | None = None, launch: Callable[[str], None] | None = None
+) -> Summary:
+    """`launch` runs the DAG under a run id, for a caller that has compiled it already."""
+    workdir = Workdir.at(recipe.workdir)
+    _key(recipe, push)  # refuses missing data or code before a work folder is made
+    workdir.create()
+    with lock.holding(workdir.root):
+        run_id, key = summary.new_id(), _key(recipe, push)
+        if repeated := _repeat(workdir, key):
+            return summary.save(workdir, repeated | {"run": run_id, "name": name, "finished": summary.now()})
+
+        def finish(error: str | None) -> Summary:
+            result = summary.build(recipe, workdir.run(run_id), error)
+            is_current = not error and key == _key(recipe, push)  # the data may have changed meanwhile
+            extras = {"name": name, "key": key if is_current else None, "serving": _serving(workdir)}
+            retention.clear(workdir, [step["folder"] for step in result["steps"].values()])
+            return summary.save(workdir, result | extras)
+
+        events.listener().loading(workdir.logs / f"{run_id}.log")
+        try:
+            launch(run_id) if launch else _launch(recipe, push, run_id)
+        except BaseException as error:
+            with contextlib.suppress(OSError):  # the disk may be full
+                finish(str(error) or type(error).__name__)
+            raise
+        return finish(None)
+
+
+def _launch(recipe: Recipe, push: bool, run_id: str) -> None:
+    with events.listener().progress("Loading TFX", None):
+        from tfmill.pipelines import dag, local_runner
+
+        pipeline = dag.local_pipeline(recipe, push)
+    local_runner.Numbered(run_id).run(pipeline)
+
+
+def _key(recipe: Recipe, push: bool) -> str:
+    data = fetch.fingerprint(recipe.data, [recipe.workdir])
+    settings = dataclasses.asdict(recipe) | {"name": None, "train": recipe.train.fingerprint()}
+    return reuse.key(data, settings, push)
+
+
+def _serving(workdir: Workdir) -> list[object] | None:
+    version = versions.latest(workdir.serving)
+    return [version.number, version.card["key"]] if version else None
+
+
+def _repeat(workdir: Workdir, key: str) -> Summary | None:
+    """An earlier run's outcome, if all that it depended on and all that it made are as they were."""
+    recent = itertools.islice(summary.newest_first(workdir), 20)
+    earlier = next((run for run in recent if run.get("key") == key), None)
+    if not earlier or earlier["serving"] != _serving(workdir):
+        return None
+    folders = [files.path(step["folder"]) for name, step in earlier["steps"].items() if name != "Pusher"]
+    if not all(map(reuse.find, folders)):
+        return None
+    for folder in folders:
+        reuse.touch(folder)
+    steps = {name: step | {"seconds": 0.0, "cached": True} for name, step in earlier["steps"].items()}
+    steps["Trainer"]["resumed_from_step"] = 0
+    return earlier | {"status": earlier["status"].replace("pushed", "unchanged"), "steps": steps}

@@ -1,0 +1,18 @@
+"""TFX's LocalDagRunner, under a run id of ours."""
+
+from typing import Any
+
+from tfx.dsl.compiler import constants
+from tfx.orchestration.local import local_dag_runner
+from tfx.orchestration.portable import runtime_parameter_utils
+
+
+class Numbered(local_dag_runner.LocalDagRunner):
+    def __init__(self, run_id: str) -> None:
+        super().__init__()
+        self._run_id = run_id
+
+    def run_with_ir(self, pipeline: Any, run_options: Any = None) -> None:
+        parameters = {constants.PIPELINE_RUN_ID_PARAMETER_NAME: self._run_id}
+        runtime_parameter_utils.substitute_runtime_parameter(pipeline, parameters)
+        super().run_with_ir(pipeline, run_options)

@@ -1,0 +1,42 @@
+"""The pipeline for TFX's own command line. TFMILL_RECIPE names a recipe or data, and TFMILL_WORKDIR the work folder.
+
+tfx pipeline create --engine=local --pipeline_path="$PWD/pipelines/tfx_local.py"
+tfx run create --engine=local --pipeline_name=digits
+"""
+
+import os
+import sys
+from typing import Any
+
+from tfx.orchestration.local import local_dag_runner
+
+from tfmill.components.errors import TfmillError
+from tfmill.components.recipe import Recipe
+from tfmill.pipelines import dag, local, local_runner, recipe_files
+
+
+class Runner(local_dag_runner.LocalDagRunner):
+    """`tfx pipeline create` replaces `run`, so the lock and the summary belong below it."""
+
+    def __init__(self, recipe: Recipe) -> None:
+        super().__init__()
+        self._recipe = recipe
+
+    def run_with_ir(self, pipeline: Any, run_options: Any = None) -> None:
+        result = local.run(self._recipe, launch=lambda run_id: local_runner.Numbered(run_id).run_with_ir(pipeline))
+        print(result["status"], result["model"] or "", *(check["text"] for check in result["checks"]), sep="\n")
+        if result["status"] == "refused":
+            sys.exit(3)
+
+
+def main() -> None:
+    try:
+        recipe = recipe_files.load(os.environ.get("TFMILL_RECIPE"), os.environ.get("TFMILL_WORKDIR"), {})
+        Runner(recipe).run(dag.local_pipeline(recipe))
+    except TfmillError as error:
+        print(error, file=sys.stderr)
+        sys.exit(error.exit_status)
+
+
+if __name__ == "__main__":
+    main()

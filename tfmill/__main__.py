@@ -1,0 +1,3 @@
+from tfmill.cli import entry
+
+entry()

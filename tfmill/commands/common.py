@@ -1,0 +1,36 @@
+"""What several commands share."""
+
+import argparse
+import os
+import shlex
+from typing import Any, NamedTuple
+
+
+class Outcome(NamedTuple):
+    value: Any  # what --json prints
+    text: str
+    status: int = 0
+
+
+def add_settings(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="override a recipe's key")
+
+
+def add_workdir(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--workdir", metavar="DIR", help="the work folder (default: tfmill-work/NAME)")
+
+
+def settings(arguments: argparse.Namespace) -> dict[str, Any]:
+    from tfmill.pipelines import recipe_files
+
+    return recipe_files.parse_overrides(arguments.set)
+
+
+def typed(path: str) -> str:
+    """A path as it would be typed into a shell here."""
+    near = os.path.relpath(path) if os.path.isabs(path) else path
+    return shlex.quote(path if near.startswith(("..", "-")) else near)
+
+
+def figures(metrics: dict[str, float]) -> str:
+    return ", ".join(f"{name} {value:.4f}" for name, value in metrics.items())

@@ -1,0 +1,53 @@
+import argparse
+from typing import Any
+
+from tfmill import api
+from tfmill.commands import common
+from tfmill.commands.common import Outcome, typed
+from tfmill.console import Console
+
+HELP = "convert, train, gate and push"
+_VERDICTS = {
+    "pushed": "Pushed    {model}",
+    "unchanged": "Unchanged {model} is this very model, so there is no new version.",
+    "passed": "Passed    the gate, and was not pushed, as asked.",
+    "refused": "Refused   by the gate. Nothing was pushed.",
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "target", nargs="?", metavar="TARGET", help="data, RECIPE.toml or a recipe's name (default: digits)"
+    )
+    common.add_workdir(parser)
+    common.add_settings(parser)
+    parser.add_argument("--no-push", action="store_true", help="train and score, and leave what is served alone")
+    parser.add_argument("--name", help="what to call this run")
+
+
+def main(arguments: argparse.Namespace, console: Console) -> Outcome:
+    summary = api.run(
+        arguments.target,
+        workdir=arguments.workdir,
+        settings=common.settings(arguments),
+        push=not arguments.no_push,
+        name=arguments.name,
+    )
+    if not console.has_shown_data:
+        console.skipped(summary["skipped"])
+    return Outcome(summary, _verdict(summary), 3 if summary["status"] == "refused" else 0)
+
+
+def _verdict(summary: dict[str, Any]) -> str:
+    lines = [
+        f"Score     {common.figures(summary['metrics'])}",
+        *(f"{'Gate ok' if check['passed'] else 'GATE FAIL':<10}{check['text']}" for check in summary["checks"]),
+        _VERDICTS[summary["status"]].format(model=summary["model"]),
+    ]
+    if summary["report"]:
+        lines.append(f"Report    {summary['report']}")
+    if summary["model"]:
+        lines.append(f"Next      tfmill predict {typed(summary['model'])} FILE...")
+    elif summary["status"] == "refused":
+        lines.append("Next      check the labels, add data, or train longer with --set train.preset=best")
+    return "\n".join(lines)

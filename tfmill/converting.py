@@ -1,0 +1,66 @@
+"""`tfmill convert`: ExampleGen's work alone, into a folder of the user's choice."""
+
+import contextlib
+import os
+from pathlib import Path
+from typing import Any
+
+from tfmill.components import events, files, records
+from tfmill.components.errors import InputError
+from tfmill.components.recipe import Data
+from tfmill.components.sources import fetch
+from tfmill.pipelines import lock
+
+_STAGING = ".converting"
+
+
+def convert(data: Data, out: str | os.PathLike[str]) -> dict[str, Any]:
+    """Earlier records in `out` stay until the new ones are whole."""
+    folder = files.path(out)
+    fetch.fingerprint(data, [str(folder)])
+    if f"{data.path}/".startswith(f"{folder}/"):
+        raise InputError(f"{out} holds the data itself. Choose another --out.")
+    is_new = not folder.exists()
+    _claim(folder)
+    try:
+        with lock.holding(folder):
+            description = _convert(data, folder)
+    except BaseException:
+        if is_new:
+            files.remove(folder)
+        raise
+    events.listener().finished("ExampleGen", {"info": description})
+    keys = ("task", "classes", "examples", "skipped")
+    return {**{key: description[key] for key in keys}, "warnings": description["notes"], "out": str(folder)}
+
+
+def _claim(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except (FileExistsError, NotADirectoryError, PermissionError) as error:
+        raise InputError(f"Cannot write to {folder}: {error.strerror}.") from error
+    is_ours = any((folder / name).exists() for name in (records.INDEX, _STAGING))
+    if not is_ours and any(not entry.name.startswith(".") for entry in folder.iterdir()):
+        raise InputError(f"{folder} holds other files than tfmill's records. Choose an empty or new --out.")
+
+
+def _convert(data: Data, folder: Path) -> dict[str, Any]:
+    from tfmill.components.example_gen import convert as example_gen
+
+    staging = folder / _STAGING
+    files.remove(staging)
+    staging.mkdir()
+    try:
+        description = example_gen.Conversion(data, [str(folder)]).run(staging)
+        example_gen.check_skipped(description, data.max_skipped)
+        files.remove(folder / records.DESCRIPTION)  # so that half-replaced records do not open
+        for old in list(folder.glob("*/part-*.tfrecord")):
+            old.unlink()
+            with contextlib.suppress(OSError):
+                old.parent.rmdir()
+        for name in [records.INDEX, *description["shards"], records.DESCRIPTION]:
+            (folder / name).parent.mkdir(exist_ok=True)
+            (staging / name).rename(folder / name)
+    finally:
+        files.remove(staging)
+    return description

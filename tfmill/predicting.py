@@ -1,0 +1,53 @@
+"""`tfmill predict`: a pushed model's answers for files."""
+
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from tfmill.components import events, files, tasks, versions
+from tfmill.components.errors import InputError, Unreadable
+from tfmill.components.sources.tree import Tree
+
+Location = str | os.PathLike[str]
+
+
+def predict(model: Location, inputs: Iterable[Location], out: Location | None) -> list[dict[str, Any]]:
+    version = versions.locate(model)
+    found = [entry for location in inputs for entry in _expanded(str(location))]
+    from tfmill.components.served import Served
+
+    task, layout = tasks.restore(version.card)
+    serving, answers = task.serving(layout), []
+    with Served(version.folder) as served, events.listener().progress("Predicting", len(found)) as advance:
+        for (path, _), target in zip(found, _targets(found, out), strict=True):
+            try:
+                answers.append({"path": path, **serving.predict(served, str(files.path(path)), target)})
+            except Unreadable as reason:
+                answers.append({"path": path, "error": str(reason)})
+            advance(1)
+    return answers
+
+
+def _expanded(location: str) -> Iterator[tuple[str, str]]:
+    """Each file's path, and its name for an answer that is a file."""
+    path = files.path(location)
+    if not path.exists():
+        raise InputError(f"No such file: {location}")
+    if path.is_dir():
+        yield from ((os.path.join(location, name), name) for name in Tree.at(path, location).names)
+    else:
+        yield location, path.name
+
+
+def _targets(found: list[tuple[str, str]], out: Location | None) -> list[Path | None]:
+    if out is None:
+        return [None] * len(found)
+    inputs = {os.path.realpath(path) for path, _ in found}
+    targets: dict[Path, str] = {}
+    for path, name in found:
+        target = (files.path(out) / name).with_suffix(".png")
+        if target in targets or os.path.realpath(target) in inputs:
+            raise InputError(f"The answer for {path} would overwrite {targets.get(target, 'an input')}: {target}")
+        targets[target] = path
+    return list(targets)

@@ -1,0 +1,53 @@
+"""Turns a wrong or half-installed stack into one message with the fix."""
+
+import contextlib
+import importlib.metadata
+import shlex
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from tfmill import platform_check
+from tfmill.components.errors import TfmillError
+
+PINS = Path(__file__).parent / "requirements.txt"
+# These work only in each other's company. Of the rest it is enough that they import.
+_SERIES = {
+    "tensorflow": ("2.21",),
+    "tfx": ("1.21",),
+    "tensorflow-transform": ("1.21",),
+    "tfx-bsl": ("1.21",),
+    "tf-keras": ("2.21",),
+    "apache-beam": ("2.73",),
+    "keras": ("3",),
+    "protobuf": ("6",),
+    "ml-metadata": ("1.17", "1.21"),
+    "tensorflow-data-validation": ("1.16", "1.21"),
+}
+
+
+@contextlib.contextmanager
+def checked() -> Iterator[None]:
+    if problems := [problem for name in _SERIES if (problem := _problem(name))]:
+        raise _broken("; ".join(problems))
+    try:
+        yield
+    except ImportError as error:
+        raise _broken(str(error)) from error
+
+
+def _problem(name: str) -> str:
+    try:
+        found = importlib.metadata.version(name)
+    except importlib.metadata.PackageNotFoundError:
+        return f"{name} is missing"
+    fits = any(f"{found}.".startswith(f"{series}.") for series in _SERIES[name])
+    return "" if fits else f"{name} is {found}, not {_SERIES[name][-1]}"
+
+
+def _broken(what: str) -> TfmillError:
+    fix = shlex.join([sys.executable, "-m", "pip", "install", "--no-deps", "-r", str(PINS)])
+    advice = platform_check.problem_here() or (
+        f"Install the pinned versions:\n  {fix}\nIf that changes nothing, add --force-reinstall."
+    )
+    return TfmillError(f"tfmill's libraries are not installed as it needs them: {what}.\n{advice}")
