@@ -75,7 +75,10 @@ def decode(data: tf.Tensor) -> tf.Tensor:
         return _upright(tf.io.decode_jpeg(data, 3, dct_method="INTEGER_ACCURATE"), _orientation(data))
 
     def png() -> tf.Tensor:
-        return tf.cast(tf.bitwise.right_shift(tf.io.decode_png(data, 4, dtype=tf.uint16), 8), tf.uint8)
+        def deep() -> tf.Tensor:
+            return tf.cast(tf.bitwise.right_shift(tf.io.decode_png(data, 4, dtype=tf.uint16), 8), tf.uint8)
+
+        return tf.cond(has(b"\x10", 24), deep, lambda: tf.io.decode_png(data, 4))
 
     def bmp() -> tf.Tensor:
         # TensorFlow would return a palette's indices as grey, and 32-bit padding as alpha.

@@ -89,7 +89,7 @@ def encode_png(pixels: Pixels) -> bytes:
 def on_white(pixels: NDArray[Any]) -> Pixels:
     """Removes the last channel, alpha, by laying the picture on white."""
     colour, alpha = pixels[..., :-1].astype(np.uint16), pixels[..., -1:].astype(np.uint16)
-    return ((colour * alpha + 255 * (255 - alpha) + 127) // 255).astype(np.uint8)
+    return np.asarray((colour * alpha + 255 * (255 - alpha) + 127) // 255, np.uint8)
 
 
 def from_unit_floats(values: NDArray[Any]) -> Pixels:

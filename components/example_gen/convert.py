@@ -147,7 +147,8 @@ def _write_shards(writer: shards.ShardWriter, scan: Scan, samples: list[Sample])
 
 def _merged_index(writer: shards.ShardWriter, count: int) -> tuple[pa.Table, list[str]]:
     """Sorted by content, so that training does not depend on what the files are called."""
-    tables, names = [], []
+    tables = []
+    names: list[str] = []
     for shard in range(count):
         if not writer.part(shard, "skipped").exists():
             raise TfmillError(f"Beam lost records: it reported success, and shard {shard} was never written.")

@@ -42,5 +42,5 @@ class Rows:
         if values.dtype == np.uint8 and self.white == 255:
             return values
         if self.white == 65535 and values.dtype.kind in "iu":
-            return (values >> 8).astype(np.uint8)
+            return np.asarray(values >> 8, np.uint8)
         return pictures.from_unit_floats(values.astype(np.float32) / self.white)

@@ -7,7 +7,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tfmill.components import text
 from tfmill.components.errors import InputError, nearest, some
@@ -189,7 +189,8 @@ def _is_comment(row: Row, finder: Finder, table: str) -> bool:
 def _rows(content: str, delimiter: str, strict_for: str | None) -> Iterator[Row]:
     """Rows with any content. Broken quoting is an error if `strict_for` names the table, and else the end."""
     # Tab- and bar-separated manifests are written without quoting, unless a spreadsheet saved them.
-    for quoting in (csv.QUOTE_MINIMAL, csv.QUOTE_NONE)[: 1 + (delimiter in "\t|")]:
+    quotings: list[Any] = [csv.QUOTE_MINIMAL, csv.QUOTE_NONE]
+    for quoting in quotings[: 1 + (delimiter in "\t|")]:
         stream = io.StringIO(
             re.sub(r'(?<=") +(?=[,;\t|]|$)', "", content, flags=re.MULTILINE) if strict_for else content
         )

@@ -35,7 +35,8 @@ class TFRecords:
     def scan(self, tree: Tree, data: Data, scratch: Path) -> Scan:
         shards = _shards(tree)
         split_of = splits.settle(map(tables.role_of, shards))
-        items, probes, ids = [], [], {}
+        items, ids = [], {}
+        probes: list[example_proto.Features] = []
         for number, name in enumerate(shards):
             file = _uncompressed(tree.path(name), scratch / f"records-{number}")
             location, split = str(file), split_of[tables.role_of(name)]

@@ -80,4 +80,5 @@ class Stepper:
 
         # Autograph is for users' own functions, which may branch on a tensor; ours need none, and it is slow.
         has_user_code = ".py:" in str(self._learner.context.settings)
-        return step if self._eager else tf.function(step, autograph=has_user_code, reduce_retracing=True)  # type: ignore[no-any-return]
+        graph: Callable[[Any], tf.Tensor] = tf.function(step, autograph=has_user_code, reduce_retracing=True)
+        return step if self._eager else graph

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from typing import Any
 
 import keras
 import tensorflow as tf
@@ -35,6 +36,7 @@ BUILT_IN: dict[str, Loss] = {
 def named(name: str) -> Loss:
     if name in BUILT_IN:
         return BUILT_IN[name]
+    function: Any
     try:
         function = user_code.callable_or_factory(name) if user_code.is_reference(name) else keras.losses.get(name)
     except ValueError:

@@ -1,5 +1,6 @@
 """A classifier's metrics."""
 
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -99,7 +100,7 @@ def pr_auc(columns: Columns) -> float:
     return float(np.mean([average_precision_score(labels == at, columns["probabilities"][:, at]) for at in present]))
 
 
-BY_DECISION = {
+BY_DECISION: dict[str, Callable[[Columns], float]] = {
     "accuracy": lambda columns: float(np.mean(columns["label"] == columns["predicted"])),
     "balanced_accuracy": lambda columns: float(_per_class(columns)[1].mean()),
     "macro_f1": lambda columns: float(_per_class(columns)[3].mean()),

@@ -1,0 +1,62 @@
+import json
+from typing import NamedTuple
+
+import hypothesis
+import pytest
+
+import tfmill
+from tests import making
+from tfmill import cli as command_line
+
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
+hypothesis.settings.load_profile("seeded")
+
+
+def pytest_collection_finish(session):
+    import tensorflow as tf
+
+    # For the mirrored strategy. It cannot be set once TensorFlow has run anything.
+    cpu = tf.config.list_physical_devices("CPU")[0]
+    tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
+
+
+@pytest.fixture(autouse=True)
+def _own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("TFMILL_CACHE", str(tmp_path / ".cache"))
+
+
+class Result(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+
+@pytest.fixture
+def cli(capfd):
+    """Runs the command line in this process, which saves importing TFX each time."""
+
+    def call(*arguments):
+        capfd.readouterr()
+        status = command_line.main([str(argument) for argument in arguments])
+        return Result(status, *capfd.readouterr())
+
+    return call
+
+
+class Pushed(NamedTuple):
+    data: object
+    workdir: object
+    summary: dict
+
+
+@pytest.fixture(scope="session")
+def pushed(tmp_path_factory):
+    """One finished run. Tests that would change it work on a copy."""
+    home = tmp_path_factory.mktemp("pushed")
+    data = making.class_folders(home / "shapes")
+    return Pushed(data, home / "work", tfmill.run(data, workdir=home / "work", settings=making.FAST))

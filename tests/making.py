@@ -1,0 +1,148 @@
+"""Small data for tests, and plain ways to read results back."""
+
+import contextlib
+import http.server
+import io
+import json
+import threading
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+import tfmill
+
+FAST = {"train.preset": "quick", "train.epochs": 3}
+FAST_FLAGS = ("--set", "train.preset=quick", "--set", "train.epochs=3")
+CLASSES = ("bars", "dots", "stripes")
+
+
+def shape(kind, random, size=(12, 12), noise=40):
+    """A noisy colour picture of a pattern that a model learns in a few steps."""
+    rows, columns = np.indices(size) * 12 // np.array(size)[:, None, None]
+    pattern = {
+        "bars": columns % 4 < 2,
+        "stripes": rows % 4 < 2,
+        "dots": (rows % 4 < 2) ^ (columns % 4 < 2),
+        "ring": np.abs(np.hypot(rows - 5.5, columns - 5.5) - 4) < 1.2,
+    }[kind]
+    return (60 + 130 * pattern[..., None] + random.normal(0, noise, (*size, 3))).clip(0, 255).astype(np.uint8)
+
+
+def encoded(pixels, format="PNG", **options):
+    stream = io.BytesIO()
+    image = pixels if isinstance(pixels, Image.Image) else Image.fromarray(np.squeeze(pixels))
+    image.save(stream, format, **options)
+    return stream.getvalue()
+
+
+def put(file, content):
+    file = Path(file)
+    file.parent.mkdir(parents=True, exist_ok=True)
+    if isinstance(content, str):
+        content = content.encode()
+    file.write_bytes(content if isinstance(content, bytes) else encoded(content))
+    return file
+
+
+def class_folders(root, classes=CLASSES, counts=(("train", 40), ("test", 12)), seed=0, **options):
+    random = np.random.default_rng(seed)
+    for split, count in counts:
+        for name in classes:
+            for number in range(count):
+                put(Path(root, split, name, f"{name}-{split}{seed}-{number}.png"), shape(name, random, **options))
+    return Path(root)
+
+
+def noise(seed, size=(6, 6, 3)):
+    return np.random.default_rng(seed).integers(0, 256, size, np.uint8)
+
+
+def cifar_record(pixels, *labels):
+    return bytes(labels) + pixels.transpose(2, 0, 1).tobytes()
+
+
+def cifar(root, train=90, test=30):
+    random = np.random.default_rng(0)
+    for name, count in (("data_batch_1.bin", train), ("test_batch.bin", test)):
+        records = (cifar_record(shape(CLASSES[at % 3], random, (32, 32)), at % 3) for at in range(count))
+        put(Path(root, name), b"".join(records))
+    put(Path(root, "batches.meta.txt"), "\n".join(CLASSES) + "\n\n")
+    return Path(root)
+
+
+def records(folder):
+    """Every record by split, parsed by plain TensorFlow, in the order of the files."""
+    import tensorflow as tf
+
+    found = {}
+    for shard in sorted(Path(folder).glob("*/*.tfrecord")):
+        for raw in tf.data.TFRecordDataset(str(shard)).as_numpy_iterator():
+            features = tf.train.Example.FromString(raw).features.feature
+            record = {name: (f.bytes_list.value or f.int64_list.value)[0] for name, f in features.items()}
+            record |= {name: record[name].decode() for name in ("source", "class_name") if name in record}
+            if "image" in record:
+                sides = [record[side] for side in ("height", "width", "channels")]
+                record["pixels"] = np.frombuffer(record["image"], np.uint8).reshape(sides)
+            found.setdefault(shard.parent.name, []).append(record)
+    return found
+
+
+def converted(data, out="out", **settings):
+    """The summary and the records of a conversion. Settings are keys of [data]."""
+    summary = tfmill.convert(data, out, settings={"data": settings})
+    return summary, records(out)
+
+
+def by_source(found):
+    return {record["source"]: record for split in found.values() for record in split}
+
+
+def contents(found):
+    """What the records hold, whatever their names."""
+    return {split: sorted((r["image"], r["label"]) for r in records) for split, records in found.items()}
+
+
+def weights(model):
+    import tensorflow as tf
+
+    return np.concatenate([np.ravel(weight) for weight in tf.saved_model.load(str(model)).network_weights])
+
+
+def card(version):
+    return json.loads(Path(version, "assets.extra/model_card.json").read_text())
+
+
+def cached(summary):
+    return {name for name, step in summary["steps"].items() if step["cached"]}
+
+
+def snapshot(folder):
+    return {str(file.relative_to(folder)): file.read_bytes() for file in Path(folder).rglob("*") if file.is_file()}
+
+
+@contextlib.contextmanager
+def serving(answer):
+    """A server on loopback. `answer(method, path, body)` returns a status and bytes. Yields its address."""
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def handle_any(self):
+            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            status, content = answer(self.command, self.path, body)
+            self.send_response(status)
+            self.send_header("Content-Type", "application/json")
+            self.send_header("Content-Length", str(len(content)))
+            self.end_headers()
+            self.wfile.write(content)
+
+        do_GET = do_POST = do_PATCH = do_DELETE = do_HEAD = handle_any
+
+        def log_message(self, *arguments):
+            pass
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()

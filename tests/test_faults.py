@@ -1,0 +1,90 @@
+import resource
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.making import FAST_FLAGS, class_folders, put
+from tests.processes import finish, start, wait_for
+from tfmill.components.served import Served
+
+pytestmark = pytest.mark.slow
+RUN = ("run", "data", "--workdir", "work", "--set", "train.preset=quick", "--set", "train.epochs=30")
+
+
+def served_versions():
+    """Fails if any is partial."""
+    folders = sorted(Path("work/serving").glob("*"))
+    for folder in folders:
+        with Served(folder) as model:
+            assert len(model.describe()) == 3
+    return [folder.name for folder in folders]
+
+
+def test_killed_in_step_after_step_the_same_command_carries_on():
+    class_folders("data")
+    moments = [
+        ("steps/ExampleGen/*/Split-train", signal.SIGKILL),
+        ("steps/Transform/*/.scratch", signal.SIGKILL),
+        ("steps/Trainer/*/checkpoints/latest.json", signal.SIGINT),
+        ("steps/Trainer/*/Format-Serving", signal.SIGKILL),
+    ]
+    for pattern, number in moments:
+        process = start(*RUN)
+        wait_for(lambda pattern=pattern: any(Path("work").glob(pattern)), process)
+        process.send_signal(number)
+        _, err = process.communicate()
+        assert process.returncode == (1 if number == signal.SIGINT else -number), err
+        assert "Traceback" not in err
+        assert served_versions() == []
+    summary, _ = finish(start(*RUN))
+    assert (summary["status"], served_versions()) == ("pushed", ["1"])
+    assert summary["steps"]["Trainer"]["resumed_from_step"] > 0
+
+
+def test_killed_in_the_middle_of_the_push_no_partial_version_is_served():
+    class_folders("data")
+    script = """
+import os, signal, sys
+from tfmill import cli
+def die_on_the_graph(event, arguments):
+    if event == "open" and str(arguments[0]).endswith(".pushing/saved_model.pb"):
+        os.kill(os.getpid(), signal.SIGKILL)
+sys.addaudithook(die_on_the_graph)
+cli.main(sys.argv[1:])
+"""
+    assert subprocess.run([sys.executable, "-c", script, *RUN], capture_output=True).returncode == -signal.SIGKILL
+    assert served_versions() == []
+    summary, _ = finish(start(*RUN))
+    assert (summary["steps"]["Trainer"]["cached"], served_versions()) == (True, ["1"])
+
+
+def test_when_writes_fail_the_message_says_so_and_the_run_carries_on_later():
+    class_folders("data")
+
+    def limit():  # a real write error, which needs no privileges to arrange
+        resource.setrlimit(resource.RLIMIT_FSIZE, (2**20, 2**20))
+
+    _, err = finish(start(*RUN, preexec_fn=limit), status=1)
+    assert "The disk is full" in err
+    assert served_versions() == []
+    assert finish(start(*RUN))[0]["status"] == "pushed"
+
+
+def test_a_second_run_says_who_holds_the_folder_and_waits():
+    class_folders("data")
+    first = start("run", "data", "--workdir", "work", *FAST_FLAGS)
+    wait_for(Path("work/logs").exists, first)
+    second, err = finish(start("run", "data", "--workdir", "work", *FAST_FLAGS))
+    assert f"held by process {first.pid}" in err
+    assert (finish(first)[0]["status"], second["status"], served_versions()) == ("pushed", "unchanged", ["1"])
+
+
+def test_data_that_changes_while_it_is_read_is_not_cached_as_either_state():
+    class_folders("data", counts=[("train", 1500), ("test", 10)])
+    process = start("convert", "data", "--out", "out")
+    wait_for(Path("out/.converting/train").exists, process)
+    put("data/train/bars/late.png", b"")
+    assert "changed while it was being read" in finish(process, status=1)[1]

@@ -1,0 +1,109 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.making import class_folders, put
+from tfmill import InputError, load_recipe, platform_check
+from tfmill.components.recipe import KEYS, Recipe
+from tfmill.pipelines.recipe_files import READY_MADE, parse_overrides
+
+RECIPE = 'format = 1\n[data]\npath = "fotos é"\nimage_size = [8, 6]\n[gate]\nmin.accuracy = 0.5\n'
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+def test_a_recipe_reads_the_same_however_it_was_saved(encoding, newline, tmp_path):
+    recipe = load_recipe(put("sub/r.toml", RECIPE.replace("\n", newline).encode(encoding)))
+    assert recipe.data.path == str(tmp_path / "sub/fotos é")
+    assert (recipe.data.image_size, recipe.gate.min) == ((8, 6), {"accuracy": 0.5})
+    assert Recipe.from_json(recipe.to_json()) == recipe
+
+
+def test_set_overrides_the_recipe_and_reads_toml_or_text():
+    settings = parse_overrides(["train.preset=quick", "data.image_size=4", "train.flip=false", "gate.min.accuracy=1"])
+    recipe = load_recipe(put("r.toml", RECIPE), settings=settings)
+    assert (recipe.train.preset, recipe.train.flip) == ("quick", False)
+    assert (recipe.data.image_size, recipe.gate.min) == ((4, 4), {"accuracy": 1})
+
+
+@pytest.mark.parametrize(
+    ("assignment", "message"),
+    [
+        ("train.epoch=3", "Did you mean train.epochs"),
+        ("epochs=3", "Did you mean train.epochs"),
+        ("train.epochs=0", "whole number from 1"),
+        ("train.epochs=true", "whole number"),
+        ("train.preset=fast", "one of quick, standard, best"),
+        ("gate.min.acuracy=0.9", "Did you mean accuracy"),
+        ("gate.min=0.9", "needs a name"),
+        ("data.max_skipped=nan", "a number from 0 to 1"),
+        ("data.image_size=99999", "from 1 to 2048"),
+        ("train.epochs", "KEY=VALUE"),
+    ],
+)
+def test_a_bad_setting_is_named(assignment, message):
+    with pytest.raises(InputError, match=message):
+        load_recipe(settings=parse_overrides([assignment]))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [("[data\n", "not valid TOML.*line 1"), ("format = 9\n", "Upgrade tfmill"), ("", "no data.path")],
+)
+def test_a_bad_recipe_is_named(content, message):
+    with pytest.raises(InputError, match=message):
+        load_recipe(put("r.toml", content))
+
+
+@pytest.mark.parametrize("name", READY_MADE)
+def test_ready_made_recipes_load(name):
+    assert load_recipe(name).name == name
+
+
+def test_init_writes_a_recipe_that_fits_and_overwrites_nothing(cli, tmp_path):
+    class_folders('my "shapes"', size=(10, 14))
+    assert cli("init", 'my "shapes"', "--out", "r.toml", "--set", "gate.min.recall.dots=0.5").status == 0
+    recipe = load_recipe("r.toml")
+    assert (recipe.data.path, recipe.data.image_size) == (str(tmp_path / 'my "shapes"'), (10, 14))
+    assert recipe.gate.min == {"recall.dots": 0.5}
+    assert cli("init", 'my "shapes"', "--out", "r.toml").status == 2
+    assert load_recipe("r.toml") == recipe
+
+
+def test_every_key_is_in_the_manual():
+    manual = (Path(__file__).parents[1] / "docs/recipes.md").read_text()
+    assert [key for key in KEYS if f"`{key}" not in manual] == []
+
+
+def test_help_and_a_bad_recipe_load_nothing_heavy():
+    script = (
+        "import sys; from tfmill import cli; assert cli.main(['run', '--set', 'train.epoch=1']) == 2;"
+        "print(sorted({'tensorflow', 'tfx', 'apache_beam', 'numpy', 'PIL'} & set(sys.modules)))"
+    )
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "[]\n"
+
+
+def test_a_wrong_stack_gets_one_message_with_the_fix(cli, monkeypatch):
+    import importlib.metadata
+
+    real = importlib.metadata.version
+    monkeypatch.setattr(importlib.metadata, "version", lambda name: "2.22.0" if name == "tensorflow" else real(name))
+    result = cli("run")
+    assert result.status == 1
+    assert "tensorflow is 2.22.0, not 2.21" in result.err
+    assert "pip install --no-deps -r" in result.err
+
+
+@pytest.mark.parametrize(
+    ("machine", "advice"),
+    [
+        (("Linux", "x86_64", (3, 12), "2.36"), "Use Python 3.11"),
+        (("Linux", "x86_64", (3, 10), "2.39"), "needs Python 3.11"),
+        (("Darwin", "arm64", (3, 11), ""), "Linux container"),
+    ],
+)
+def test_an_unsupported_platform_is_told_what_to_do(machine, advice):
+    assert advice in platform_check.problem(*machine)
+    assert not platform_check.problem("Linux", "x86_64", (3, 13), "2.41")
