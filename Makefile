@@ -36,7 +36,7 @@ setup: .venv/installed
 # Pins the stack again after a change to pyproject.toml.
 EXPORT := $(BIN)/uv export --quiet --no-hashes --no-emit-project --no-header --no-annotate
 lock:
-	$(EXPORT) --no-dev --output-file requirements.txt
+	$(EXPORT) --no-dev --group bare --output-file requirements.txt
 	$(EXPORT) --only-dev --output-file requirements-dev.txt
 	sed -i -E "s/ (;|and) sys_platform == 'linux'//" requirements.txt requirements-dev.txt
 	rm uv.lock
