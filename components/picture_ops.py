@@ -132,18 +132,18 @@ def _upright(pixels: tf.Tensor, orientation: tf.Tensor) -> tf.Tensor:
     return tf.reverse(turned, tf.boolean_mask([0, 1], tf.stack([upside_down, mirrored])))
 
 
-def from_records(serialized: tf.Tensor, finish: Callable[[tf.Tensor], tf.Tensor], name: str = "image") -> tf.Tensor:
-    """Parses records and passes their pictures through `finish`, which maps a batch to one size."""
+def from_records(serialized: tf.Tensor, finish: Callable[[tf.Tensor], tf.Tensor], dtype: tf.DType) -> tf.Tensor:
+    """Parses records and passes their pictures through `finish`, whose results must all have one shape."""
     sides = ("height", "width", "channels")
-    spec = {name: tf.io.FixedLenFeature([], tf.string)} | dict.fromkeys(sides, tf.io.FixedLenFeature([], tf.int64))
+    spec = {"image": tf.io.FixedLenFeature([], tf.string)} | dict.fromkeys(sides, tf.io.FixedLenFeature([], tf.int64))
     parsed = tf.io.parse_example(serialized, spec)
-    shapes = tf.stack([parsed[side] for side in sides], 1)
+    images, shapes = parsed["image"], tf.stack([parsed[side] for side in sides], 1)
 
     def batch(raw: tf.Tensor, shape: tf.Tensor) -> tf.Tensor:
         count = tf.size(raw, tf.int64)
         return finish(tf.reshape(tf.io.decode_raw(raw, tf.uint8), [count, shape[0], shape[1], shape[2]]))
 
     def one_by_one() -> tf.Tensor:
-        return tf.map_fn(lambda x: batch(x[0][None], x[1])[0], (parsed[name], shapes), fn_output_signature=tf.uint8)
+        return tf.map_fn(lambda x: batch(x[0][None], x[1])[0], (images, shapes), fn_output_signature=dtype)
 
-    return tf.cond(tf.reduce_all(shapes == shapes[:1]), lambda: batch(parsed[name], shapes[0]), one_by_one)
+    return tf.cond(tf.reduce_all(shapes == shapes[:1]), lambda: batch(images, shapes[0]), one_by_one)

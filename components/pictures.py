@@ -2,6 +2,8 @@
 
 import functools
 import io
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +22,11 @@ SUFFIXES = frozenset(
 )
 # Pictures too, so they are counted as skipped and not passed over in silence.
 UNSUPPORTED = frozenset("cr2 cr3 nef arw dng orf raf rw2 dcm svg psd exr hdr jxl".split())
+_WRITTEN: dict[str, dict[str, Any]] = {
+    "JPEG": {"quality": 100, "subsampling": 0},
+    "WEBP": {"lossless": True},
+    **{name: {} for name in ("PNG", "BMP", "TIFF", "PPM", "TGA")},
+}
 _MAGIC = (b"\x89PNG", b"\xff\xd8\xff", b"GIF8", b"II*\0", b"MM\0*")
 _MAGIC_AT_8 = (b"WEBP", b"heic", b"heix", b"mif1", b"avif")
 
@@ -47,7 +54,7 @@ def looks_like_one(file: str) -> bool:
     return head.startswith(_MAGIC) or head[8:12] in _MAGIC_AT_8 or (head[:2] == b"BM" and not any(head[6:10]))
 
 
-def read(file: str) -> Picture:
+def read(file: str, keep_alpha: bool = False) -> Picture:
     if suffix(file) in UNSUPPORTED:
         raise Unreadable(f".{suffix(file)} pictures are not supported; export them as PNG or JPEG")
     try:
@@ -55,10 +62,10 @@ def read(file: str) -> Picture:
             data = stream.read()
     except OSError as error:
         raise Unreadable(error.strerror or str(error)) from error
-    return decode(data)
+    return decode(data, keep_alpha)
 
 
-def decode(data: bytes) -> Picture:
+def decode(data: bytes, keep_alpha: bool = False) -> Picture:
     if not data:
         raise Unreadable("the file is empty")
     try:
@@ -70,7 +77,7 @@ def decode(data: bytes) -> Picture:
             deep = _is_deep(image, data)
             image.load()
             _turn_upright(image)
-            pixels = _eight_bits(image)
+            pixels = _eight_bits(image, keep_alpha)
             return Picture(pixels if pixels.ndim == 3 else pixels[..., None], image.format or "", deep)
     except UnidentifiedImageError:
         raise Unreadable("not a picture in a known format") from None
@@ -82,8 +89,35 @@ def decode(data: bytes) -> Picture:
 
 def encode_png(pixels: Pixels) -> bytes:
     stream = io.BytesIO()
-    Image.fromarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels).save(stream, "PNG")
+    _image(pixels).save(stream, "PNG")
     return stream.getvalue()
+
+
+def save(pixels: Pixels, format: str, file: Path) -> Path:
+    """In `format` at its best quality. What we cannot write faithfully becomes a PNG, with .png added to its name."""
+    format = "JPEG" if format == "MPO" else format
+    if format not in _WRITTEN:
+        format, file = "PNG", file.with_name(f"{file.name}.png")
+    file.parent.mkdir(parents=True, exist_ok=True)
+    with files.replacing(file) as partial, partial.open("wb") as stream:
+        _image(pixels).save(stream, format, **_WRITTEN[format])
+    return file
+
+
+def with_channels(pixels: Pixels, channels: int) -> Pixels:
+    if pixels.shape[-1] == channels:
+        return pixels
+    return np.repeat(pixels, 3, -1) if channels == 3 else np.asarray(_image(pixels).convert("L"))[..., None]
+
+
+def resized(pixels: Pixels, size: Sequence[int], method: Image.Resampling) -> Pixels:
+    if pixels.shape[:2] == tuple(size):
+        return pixels
+    return np.asarray(_image(pixels).resize((size[1], size[0]), method)).reshape(*size, -1)
+
+
+def _image(pixels: Pixels) -> Image.Image:
+    return Image.fromarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels)
 
 
 def on_white(pixels: NDArray[Any]) -> Pixels:
@@ -134,7 +168,7 @@ def _turn_upright(image: Image.Image) -> None:
         ImageOps.exif_transpose(image, in_place=True)
 
 
-def _eight_bits(image: Image.Image) -> Pixels:
+def _eight_bits(image: Image.Image, keep_alpha: bool) -> Pixels:
     if image.mode == "F":
         return from_unit_floats(np.asarray(image))
     if image.mode == "I" and image.format != "PPM":
@@ -144,5 +178,6 @@ def _eight_bits(image: Image.Image) -> Pixels:
         return np.where(values == image.info.get("transparency", -1), 255, values >> 8).astype(np.uint8)
     mode = "L" if image.mode in ("1", "L", "LA", "La") else "RGB"
     if image.has_transparency_data:
-        return on_white(np.asarray(image.convert(f"{mode}A")))
+        with_alpha = np.asarray(image.convert(f"{mode}A"))
+        return with_alpha if keep_alpha else on_white(with_alpha)
     return np.asarray(image if image.mode == mode else image.convert(mode))

@@ -4,14 +4,18 @@ from pathlib import Path
 
 from tfmill.components.errors import InputError, nearest, some
 from tfmill.components.recipe import Data
-from tfmill.components.sources import archives, cifar, folders, labelled, tfrecords
+from tfmill.components.sources import archives, arrays, cifar, degraded, folders, labelled, pairs, speech, tfrecords
 from tfmill.components.sources.base import Scan, Source
 from tfmill.components.sources.tree import Tree
 
 # The first that claims a tree reads it, so the more particular layouts come first.
 SOURCES: dict[str, Source] = {
+    "clean": degraded.Degraded(),
     "cifar": cifar.Cifar(),
+    "arrays": arrays.Arrays(),
+    "speech": speech.Speech(),
     "tfrecords": tfrecords.TFRecords(),
+    "pairs": pairs.Pairs(),
     "csv": labelled.LabelTable(),
     "folders": folders.ClassFolders(),
 }
@@ -24,7 +28,8 @@ def scan(tree: Tree, data: Data, scratch: Path) -> tuple[str, Scan]:
         raise InputError(f"data.format must be one of {', '.join(SOURCES)}, not {data.format!r}.{hint}")
     if not tree.names:
         raise InputError(f"{tree.shown} holds no data files.")
-    tried = {data.format: SOURCES[data.format]} if data.format else SOURCES
+    chosen = data.format or ("clean" if data.noise or data.downscale else None)
+    tried = {chosen: SOURCES[chosen]} if chosen else SOURCES
     for name, source in tried.items():
         if source.claims(tree, data):
             return name, source.scan(tree, data, scratch)

@@ -15,7 +15,7 @@ DIGITS = "builtin:digits"
 def fingerprint(data: Data, ignore: Collection[str] = ()) -> str:
     """Changes whenever the data does. Nothing is downloaded or unpacked for it."""
     if data.path == DIGITS:
-        return DIGITS
+        return "digits"
     if download.is_url(data.path):
         return _checksum(data)
     return Tree.at(_existing(data.path), data.path, ignore).fingerprint()

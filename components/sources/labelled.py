@@ -22,20 +22,13 @@ class LabelTable:
     def claims(self, tree: Tree, data: Data) -> bool:
         if not any(name.lower().endswith(TABLES) for name in tree.names):
             return False
-        return any(table.width > 1 for table in tables.find(tree, tables.Finder(_pictures(tree))))
+        return bool(tables.find(tree, tables.Finder(_pictures(tree))))
 
     def scan(self, tree: Tree, data: Data, scratch: Path) -> Scan:
         names = _pictures(tree)
         finder = tables.Finder(names)
-        found = [table for table in tables.find(tree, finder) if table.width > 1]
-        named = [table for table in found if table.column([data.label] if data.label else _LABEL_COLUMNS) is not None]
-        entries = [
-            entry
-            for table in named or found
-            if (column := table.value_column(data.label, _LABEL_COLUMNS)) is not None
-            for entry in table.entries(finder, column)
-        ]
-        entries = list(tables.merged(entry._replace(value=_label(entry.value)) for entry in entries))
+        rows = tables.entries(tables.find(tree, finder), finder, data.label, _LABEL_COLUMNS, data.group_by)
+        entries = list(tables.merged(entry._replace(value=_label(entry.value)) for entry in rows))
         scan = Scan("classification", [], read_picture)
         usable = [entry for entry in entries if entry.name and entry.value]
         if not (data.format or data.label or tree.focus):

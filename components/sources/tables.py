@@ -5,7 +5,7 @@ import io
 import itertools
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -86,6 +86,8 @@ class Table:
 
     def value_column(self, chosen: str | None, usual: Sequence[str]) -> int | None:
         """The column of labels: the one chosen, the one with a usual name, or the only one left."""
+        if chosen and not self.header and chosen.isdecimal() and 1 <= int(chosen) <= self.width:
+            return int(chosen) - 1
         if chosen:
             if (found := self.column([chosen])) is None:
                 hint = nearest(chosen, self.header) or f" Its columns are: {', '.join(self.header) or 'unnamed'}."
@@ -96,7 +98,9 @@ class Table:
         taken = (self.file_column, self.column(_SPLIT_COLUMNS))
         left = [at for at in range(self.width) if at not in taken and (not self.header or self.header[at])]
         if len(left) > 1:
-            listed = ", ".join(self.header[at] for at in left) if self.header else "it has no header row"
+            listed = (
+                ", ".join(self.header[at] for at in left) if self.header else "it has no header row, so count from 1"
+            )
             raise InputError(f"Which column of {self.name} is the {usual[0]} ({listed})? Name it in data.label.")
         return left[0] if left else None
 
@@ -130,15 +134,26 @@ def role_of(name: str) -> str:
     return next(filter(None, map(splits.role, name.split("/"))), "")
 
 
-def find(tree: Tree, finder: Finder) -> list[Table]:
+def find(tree: Tree, finder: Finder, eligible: Callable[[str], bool] = bool) -> list[Table]:
     """The tables near the top of the tree that name the finder's files."""
     if finder.empty:
         return []
-    names = [name for name in tree.names if name.lower().endswith(TABLES) and name.count("/") <= 1]
+    names = [name for name in tree.names if name.lower().endswith(TABLES) and name.count("/") <= 1 and eligible(name)]
     if len(plain := [name for name in names if name.lower().endswith(".txt")]) > 10:  # one beside each file
         names = sorted(set(names) - set(plain))
+    names = sorted({*names, *(name for name in tree.names if name.endswith(".trans.txt"))})  # LibriSpeech's
     names = [tree.focus] if tree.focus else [name for name in names if "submission" not in name.lower()]
-    return [table for name in names if (table := _read(tree, name, finder))]
+    return [table for name in names if (table := _read(tree, name, finder)) and table.width > 1]
+
+
+def entries(
+    found: list[Table], finder: Finder, chosen: str | None, usual: Sequence[str], group_by: str | None
+) -> Iterator[Entry]:
+    """Of the tables that have a column of labels by name, or failing that of all."""
+    named = [table for table in found if table.column([chosen] if chosen else usual) is not None]
+    for table in named or found:
+        if (column := table.value_column(chosen, usual)) is not None:
+            yield from table.entries(finder, column, group_by)
 
 
 def merged(entries: Iterable[Entry]) -> Iterator[Entry]:
@@ -170,6 +185,8 @@ def _read(tree: Tree, name: str, finder: Finder) -> Table | None:
         return None
     _, delimiter, column = best
     rows = list(_rows(content, delimiter, name))
+    if delimiter == " " and column == 0:  # a name, and then a label that may have spaces of its own
+        rows = [Row(row.line, [row.cells[0], " ".join(row.cells[1:])][: len(row.cells)]) for row in rows]
     first = next(at for at, row in enumerate(rows) if finder.find(_cell(row, column), name))
     above = rows[:first]
     titled = [at for at, row in enumerate(above) if _key(_cell(row, column)) in _FILE_COLUMNS and row.cells[1:]]
@@ -190,7 +207,7 @@ def _rows(content: str, delimiter: str, strict_for: str | None) -> Iterator[Row]
     """Rows with any content. Broken quoting is an error if `strict_for` names the table, and else the end."""
     # Tab- and bar-separated manifests are written without quoting, unless a spreadsheet saved them.
     quotings: list[Any] = [csv.QUOTE_MINIMAL, csv.QUOTE_NONE]
-    for quoting in quotings[: 1 + (delimiter in "\t|")]:
+    for quoting in quotings[: 1 + (delimiter in "\t| ")]:
         stream = io.StringIO(
             re.sub(r'(?<=") +(?=[,;\t|]|$)', "", content, flags=re.MULTILINE) if strict_for else content
         )

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 import apache_beam as beam
-import numpy as np
 import tensorflow as tf
 import tensorflow_transform as tft
 import tensorflow_transform.beam as tft_beam
@@ -65,11 +64,8 @@ def _batches(shard: str, schema: bytes) -> Iterator[Any]:
 def _constants(folder: Path, serialized: list[bytes]) -> dict[str, Any]:
     output = tft.TFTransformOutput(str(folder))
     transformed = output.transform_features_layer()(tf.io.parse_example(serialized, output.raw_feature_spec()))
-    return {
-        name.removeprefix(CONSTANT): np.asarray(value[0]).tolist()
-        for name, value in transformed.items()
-        if name.startswith(CONSTANT)
-    }
+    constants = {name.removeprefix(CONSTANT): transformed[name][0] for name in transformed if name.startswith(CONSTANT)}
+    return {name: c.numpy().decode() if c.dtype == tf.string else c.numpy().tolist() for name, c in constants.items()}
 
 
 class Transform(step.Component):

@@ -1,0 +1,93 @@
+"""Decoding, resampling and log-mel spectrograms with TensorFlow operations."""
+
+import numpy as np
+import tensorflow as tf
+
+BANDS = 40
+_ZERO_CROSSINGS, _KAISER_BETA = 10, 5.0  # those of scipy.signal.resample_poly, which ingest uses
+_FLOOR = 1e-6
+
+
+def window(rate: int) -> int:
+    return rate * 25 // 1000
+
+
+def hop(rate: int) -> int:
+    return rate // 100
+
+
+def frames(samples: tf.Tensor, rate: int) -> tf.Tensor:
+    """How many whole windows fit. Also takes plain numbers."""
+    return (samples - window(rate)) // hop(rate) + 1
+
+
+def log_mel(waveforms: tf.Tensor, rate: int) -> tf.Tensor:
+    """From ... x samples to ... x frames x bands. A frame sees only its own window, so padding changes nothing."""
+    size = 1 << (window(rate) - 1).bit_length()
+    spectrum = tf.signal.stft(waveforms, window(rate), hop(rate), size)
+    power = tf.math.real(spectrum) ** 2 + tf.math.imag(spectrum) ** 2
+    return tf.math.log(power @ tf.signal.linear_to_mel_weight_matrix(BANDS, size // 2 + 1, rate, 20, rate / 2) + _FLOOR)
+
+
+def from_pcm(raw: tf.Tensor) -> tf.Tensor:
+    return tf.cast(tf.io.decode_raw(raw, tf.int16), tf.float32) / 32768
+
+
+def decode_wav(data: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """A WAV file's mono waveform and rate. TensorFlow's own decoder takes 16-bit PCM alone."""
+
+    def number(position: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
+        raw = tf.io.decode_raw(tf.strings.substr(data, position, dtype.size), dtype, fixed_length=dtype.size)
+        return tf.cast(raw[0], tf.int32)
+
+    def body(name: bytes) -> tf.Tensor:  # a missing chunk ends in substr's error
+        def skip(at: tf.Tensor) -> tuple[tf.Tensor]:
+            return (at + 8 + (tf.maximum(number(at + 4, tf.int32), 0) + 1) // 2 * 2,)
+
+        return tf.while_loop(lambda at: tf.strings.substr(data, at, 4) != name, skip, (12,))[0] + 8
+
+    def require(condition: tf.Tensor) -> tf.Operation:
+        return tf.debugging.Assert(condition, ["Send a PCM or float WAV file, or use the tensor signature."])
+
+    with tf.control_dependencies([require(tf.strings.substr(data, 0, 4) == "RIFF")]):
+        data = tf.identity(data)
+    header, start = body(b"fmt "), body(b"data")
+    kind, channels, width = (number(header + at, tf.uint16) for at in (0, 2, 14))
+    kind = tf.cond(kind == 0xFFFE, lambda: number(header + 24, tf.uint16), lambda: kind)  # WAVE_FORMAT_EXTENSIBLE
+    width, stated, rest = width // 8, number(start - 4, tf.int32), tf.strings.length(data) - start
+    size = tf.where((stated > 0) & (stated < rest), stated, rest)
+    with tf.control_dependencies([require((kind == 1) | (kind == 3))]):
+        raw = tf.strings.substr(data, start, size - size % (width * channels))
+
+    def integers() -> tf.Tensor:
+        digits = tf.reshape(tf.cast(tf.io.decode_raw(raw, tf.uint8), tf.float64), [-1, width])
+        value = tf.reduce_sum(digits * 256 ** tf.cast(tf.range(-width, 0), tf.float64), 1) * 2
+        return tf.cast(tf.where(width == 1, value - 1, tf.where(value >= 1, value - 2, value)), tf.float32)
+
+    def floats() -> tf.Tensor:
+        wide = lambda: tf.cast(tf.io.decode_raw(raw, tf.float64), tf.float32)  # noqa: E731
+        return tf.cond(width == 8, wide, lambda: tf.io.decode_raw(raw, tf.float32))
+
+    samples = tf.reshape(tf.cond(kind == 3, floats, integers), [-1, channels])
+    return tf.reduce_mean(samples, 1), number(header + 4, tf.int32)
+
+
+def resample(waveform: tf.Tensor, rate: tf.Tensor, wanted: int) -> tf.Tensor:
+    def interpolated() -> tf.Tensor:
+        step = tf.cast(rate, tf.float64) / wanted
+        cutoff = tf.cast(tf.minimum(1 / step, 1), tf.float32)
+        reach = tf.cast(tf.math.ceil(_ZERO_CROSSINGS / cutoff), tf.int32)
+        times = tf.range(tf.math.ceil(tf.cast(tf.size(waveform), tf.float64) / step), dtype=tf.float64) * step
+        whole, part = tf.cast(times, tf.int32), tf.cast(times % 1, tf.float32)
+        padded = tf.pad(waveform, [[reach, reach + 1]])
+
+        def add_tap(total: tf.Tensor, tap: tf.Tensor) -> tf.Tensor:  # tap by tap, to keep memory at one waveform
+            x = (tf.cast(tap, tf.float32) - part) * cutoff
+            inside = 1 - (x / _ZERO_CROSSINGS) ** 2
+            kaiser = tf.math.bessel_i0(_KAISER_BETA * tf.sqrt(tf.maximum(inside, 0))) / float(np.i0(_KAISER_BETA))
+            sinc = tf.where(tf.abs(x) < 1e-6, 1.0, tf.math.divide_no_nan(tf.sin(np.pi * x), np.pi * x))
+            return total + tf.gather(padded, whole + tap + reach) * tf.where(inside > 0, sinc * kaiser * cutoff, 0)
+
+        return tf.foldl(add_tap, tf.range(-reach, reach + 1), tf.zeros_like(part), parallel_iterations=2)
+
+    return tf.cond(rate == wanted, lambda: waveform, interpolated)

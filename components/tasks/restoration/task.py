@@ -1,0 +1,4 @@
+from tfmill.components.tasks.base import Task
+from tfmill.components.tasks.restoration import layout, learner, preprocessing, scorer, serving
+
+TASK = Task(layout.Pairs, preprocessing.Pictures, learner.Restorer, serving.Signatures, scorer.Scores)
