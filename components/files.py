@@ -1,9 +1,12 @@
 """The one layer for file access. Everything else uses pathlib's methods on what `path` returns."""
 
+import atexit
 import contextlib
+import hashlib
 import json
 import os
 import shutil
+import tempfile
 import threading
 import uuid
 from collections.abc import Iterator
@@ -79,6 +82,23 @@ def below(folder: Path) -> dict[str, Path]:
     """Every file under `folder`, by relative name."""
     start = len(str(folder).rstrip("/")) + 1
     return {str(file)[start:]: file for file in sorted(folder.rglob("*"), key=str) if file.is_file()}
+
+
+def digest(folder: Path) -> str:
+    if not folder.is_dir():
+        raise InputError(f"No such folder: {folder}")
+    total = hashlib.sha256()
+    for name, file in below(folder).items():
+        with file.open("rb") as stream:
+            total.update(os.fsencode(name) + hashlib.file_digest(stream, "sha256").digest())
+    return total.hexdigest()
+
+
+def local_scratch() -> Path:
+    """A folder on this machine that lasts until the process ends."""
+    folder = tempfile.mkdtemp(prefix="tfmill-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return Path(folder)
 
 
 def copy(source: Path, target: Path) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from tfmill.components import checks, tasks, user_code
+from tfmill.components import checks, files, tasks, user_code
 from tfmill.components.errors import InputError, nearest
 
 FORMAT = 1
@@ -39,7 +39,10 @@ class Data:
     max_skipped: float = _key(0.01, checks.number(0, 1), "Share of unreadable items allowed.")
     label: str | None = _key(None, checks.text, "Which label: fine or coarse (CIFAR-100), or a column's name.")
     group_by: str | None = _key(None, checks.text, "What must stay on one side of the split.")
-    shape: tuple[int, ...] | None = _key(None, checks.shape, "Shape of raw pictures in TFRecords.")
+    noise: float | None = _key(None, checks.number(0.1, 255), "Make inputs by adding noise of this deviation.")
+    downscale: int | None = _key(None, checks.whole(2, 8), "Make inputs by shrinking pictures this many times.")
+    sample_rate: int | None = _key(None, checks.whole(4000, 48_000), "The rate at which speech is stored.")
+    shape: tuple[int, ...] | None = _key(None, checks.shape, "Shape of raw pictures in TFRecords or arrays.")
     dtype: str | None = _key(
         None, checks.one_of("uint8", "uint16", "float32", "float64"), "Type of raw pictures in TFRecords."
     )
@@ -79,6 +82,8 @@ class Train:
         def one(value: Any) -> Any:
             if isinstance(value, tuple):
                 return [one(entry) for entry in value]
+            if isinstance(value, str) and value.startswith("/") and not user_code.is_reference(value):
+                return files.digest(files.path(value))  # a pretrained model's folder
             return user_code.fingerprint(value) if user_code.is_reference(value) else value
 
         return {key: one(value) for key, value in dataclasses.asdict(self).items()}

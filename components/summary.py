@@ -48,6 +48,7 @@ def build(recipe: Recipe, run: Path, error: str | None = None) -> Summary:
         "examples": data.get("examples", {}),
         "skipped": data.get("skipped", []),
         "warnings": [note for step in STEPS[:4] for note in records.get(step, {}).get("info", {}).get("notes", [])],
+        "trained": {key: trained[key] for key in ("model", "precision", "strategy", "notes", "tuned") if trained},
         "metric": scored.get("metric"),
         "metrics": scored.get("metrics", {}),
         "details": scored.get("details", {}),

@@ -34,6 +34,13 @@ class Version:
     def holds(self, model_key: str) -> bool:
         return bool(self.card["key"] == model_key)
 
+    def trained_on(self) -> Any:
+        """The content hashes of the examples that shaped the model."""
+        import numpy as np
+
+        with (self.folder / TRAINED_ON).open("rb") as stream:
+            return np.load(stream)
+
     def rivals(self) -> list["Version"]:
         """What a new model is compared with: this version, then the better one before it, if there was one."""
         champion = self.folder.parent / str(self.card.get("champion"))

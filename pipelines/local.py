@@ -23,7 +23,10 @@ def run(
     with lock.holding(workdir.root):
         run_id, key = summary.new_id(), _key(recipe, push)
         if repeated := _repeat(workdir, key):
-            return summary.save(workdir, repeated | {"run": run_id, "name": name, "finished": summary.now()})
+            return summary.save(
+                workdir,
+                repeated | {"run": run_id, "name": name, "finished": summary.now(), "settings": recipe.settings()},
+            )
 
         def finish(error: str | None) -> Summary:
             result = summary.build(recipe, workdir.run(run_id), error)
@@ -53,6 +56,7 @@ def _launch(recipe: Recipe, push: bool, run_id: str) -> None:
 def _key(recipe: Recipe, push: bool) -> str:
     data = fetch.fingerprint(recipe.data, [recipe.workdir])
     settings = dataclasses.asdict(recipe) | {"name": None, "train": recipe.train.fingerprint()}
+    del settings["data"]["path"]
     return reuse.key(data, settings, push)
 
 

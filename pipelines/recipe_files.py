@@ -25,7 +25,7 @@ def load(target: Location | None, workdir: Location | None, overrides: Mapping[s
     home = settings.pop("workdir", None)
     recipe = Recipe.build(name, str(files.path(workdir or home or f"{WORK}/{_slug(name)}")), settings)
     if not recipe.data.path:
-        raise InputError(f'{target} has no data.path. Add it under [data], as in path = "photos".')
+        raise InputError(f'{target} has no data.path. Add path = "photos" under [data], or --set data.path=photos.')
     return recipe
 
 

@@ -59,7 +59,7 @@ def test_a_bad_recipe_is_named(content, message):
 
 @pytest.mark.parametrize("name", READY_MADE)
 def test_ready_made_recipes_load(name):
-    assert load_recipe(name).name == name
+    assert load_recipe(name, settings={"data.path": "mine"}).name == name
 
 
 def test_init_writes_a_recipe_that_fits_and_overwrites_nothing(cli, tmp_path):

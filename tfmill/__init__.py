@@ -1,8 +1,20 @@
 """From raw files to a checked, pushed SavedModel. The names in `__all__` are public; see docs/python.md."""
 
-from tfmill.api import convert, dataset, load_recipe, predict, run
+from tfmill.api import convert, dataset, dense_to_sparse, evaluate, load_recipe, padded_batches, predict, run, runs
 from tfmill.components.errors import InputError, TfmillError
 from tfmill.components.version import VERSION
 
 __version__ = VERSION
-__all__ = ["InputError", "TfmillError", "convert", "dataset", "load_recipe", "predict", "run"]
+__all__ = [
+    "InputError",
+    "TfmillError",
+    "convert",
+    "dataset",
+    "dense_to_sparse",
+    "evaluate",
+    "load_recipe",
+    "padded_batches",
+    "predict",
+    "run",
+    "runs",
+]

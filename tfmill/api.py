@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 Location = str | os.PathLike[str]
 Settings = Mapping[str, Any]
+Arrays = Mapping[str, Any] | tuple[Any, ...]
 
 
 def load_recipe(
@@ -25,7 +26,7 @@ def load_recipe(
 
 
 def run(
-    target: Location | None = None,
+    target: Location | Arrays | None = None,
     *,
     workdir: Location | None = None,
     settings: Settings | None = None,
@@ -33,21 +34,21 @@ def run(
     name: str | None = None,
 ) -> dict[str, Any]:
     """Runs the whole pipeline, and returns the summary that `tfmill run --json` prints."""
-    from tfmill import stack
+    from tfmill import in_memory, stack
 
-    recipe = load_recipe(target, workdir=workdir, settings=settings)
-    with stack.checked():
+    with stack.checked(), in_memory.as_files(target) as location:
+        recipe = load_recipe(location, workdir=workdir, settings=settings)
         from tfmill.pipelines import local
 
         return local.run(recipe, push, name)
 
 
-def convert(data: Location, out: Location, *, settings: Settings | None = None) -> dict[str, Any]:
+def convert(data: Location | Arrays, out: Location, *, settings: Settings | None = None) -> dict[str, Any]:
     """Writes `out`/<split>/*.tfrecord, and returns the classes, the counts and what was skipped."""
-    from tfmill import stack
+    from tfmill import in_memory, stack
 
-    recipe = load_recipe(data, settings=settings)
-    with stack.checked():
+    with stack.checked(), in_memory.as_files(data) as location:
+        recipe = load_recipe(location, settings=settings)
         from tfmill import converting
 
         return converting.convert(recipe.data, out)
@@ -75,3 +76,42 @@ def predict(model: Location, files: Iterable[Location], *, out: Location | None 
         from tfmill import predicting
 
         return predicting.predict(model, [files] if isinstance(files, str | os.PathLike) else files, out)
+
+
+def evaluate(
+    model: Location, data: Location | Arrays, *, split: str | None = None, settings: Settings | None = None
+) -> dict[str, Any]:
+    """Scores a pushed model on the data's held-out split, or on all of it if it has no splits."""
+    from tfmill import in_memory, stack
+
+    with stack.checked(), in_memory.as_files(data) as location:
+        recipe = load_recipe(location, settings=settings)
+        from tfmill import evaluating
+
+        return evaluating.evaluate(model, recipe.data, split)
+
+
+def runs(workdir: Location | None = None) -> list[dict[str, Any]]:
+    """The summaries of a work folder's runs, oldest first."""
+    from tfmill import history
+
+    return history.runs(workdir)
+
+
+def dense_to_sparse(labels: tf.Tensor, end_token: int) -> tf.SparseTensor:
+    """Each row of padded labels, up to its first `end_token`."""
+    from tfmill.components.tasks.transcription import batching
+
+    return batching.dense_to_sparse(labels, end_token)
+
+
+def padded_batches(
+    dataset: tf.data.Dataset, batch_size: int, *, end_token: int = -1, boundaries: Sequence[int] | None = None
+) -> tf.data.Dataset:
+    """From (features, labels) of any lengths to batches of (padded features, their lengths, sparse labels).
+
+    A batch holds features of like length: between two of the `boundaries`, which by default grow by 30% each.
+    """
+    from tfmill.components.tasks.transcription import batching
+
+    return batching.padded_batches(dataset, batch_size, end_token, boundaries)

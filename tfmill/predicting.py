@@ -46,7 +46,7 @@ def _targets(found: list[tuple[str, str]], out: Location | None) -> list[Path | 
     inputs = {os.path.realpath(path) for path, _ in found}
     targets: dict[Path, str] = {}
     for path, name in found:
-        target = (files.path(out) / name).with_suffix(".png")
+        target = files.path(out) / name
         if target in targets or os.path.realpath(target) in inputs:
             raise InputError(f"The answer for {path} would overwrite {targets.get(target, 'an input')}: {target}")
         targets[target] = path

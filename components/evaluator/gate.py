@@ -41,8 +41,7 @@ class Candidate:
         """On the classes that both know and the examples that neither trained on."""
         _, layout = tasks.restore(rival.card)
         fair, metric = self.scorer.against(layout), self.scorer.metrics()[name]
-        with (rival.folder / versions.TRAINED_ON).open("rb") as stream:
-            seen = np.concatenate([self.trained_on, np.load(stream)])
+        seen = np.concatenate([self.trained_on, rival.trained_on()])
         usable = fair.comparable(self.examples) & ~np.isin(self.examples.column("digest"), seen)
         result = {"version": rival.number, "metric": name, "examples": int(usable.sum())}
         if not usable.any():

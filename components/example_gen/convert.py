@@ -26,6 +26,10 @@ _SHARD_BYTES, _SHARD_ITEMS, _MOST_SHARDS = 2**25, 10_000, 128
 _HEAVY = 2**15  # values per item from which decoding, which frees the GIL, outweighs Python's share
 
 
+class OtherData(InputError):
+    """The data has nothing in common with the serving model's."""
+
+
 @dataclasses.dataclass(frozen=True)
 class Conversion:
     data: Data
@@ -56,7 +60,7 @@ class Conversion:
 
     def _convert(self, folder: Path, scratch: Path) -> dict[str, Any]:
         source, scan, samples, layout = self.survey(scratch)
-        found = len(scan.items) + len(scan.skipped)
+        found, has_own_splits = len(scan.items) + len(scan.skipped), bool(scan.items[0].split)
         heavy = np.median([sample.values.size for sample in samples]) >= _HEAVY
         writer = shards.ShardWriter(
             *(str(folder), str(scratch), self.split_prefix, scan.reader, layout, self.data.eval_share),
@@ -81,6 +85,7 @@ class Conversion:
             "layout": layout.stored(),
             "description": layout.describe(),
             "source": source,
+            "own_splits": has_own_splits,
             "examples": {split: sizes[split] for split in splits.ORDER if split in sizes},
             "skipped": [{"path": path, "reason": reason} for path, reason in sorted(skipped)],
             "shards": names,
@@ -96,9 +101,9 @@ class Conversion:
         kind, remembered = tasks.get(scan.task).layout, None
         if self.serving:
             remembered = tasks.restore(self.serving)[1]
-            if not isinstance(remembered, kind) or not kind.continues(remembered, scan):
+            if not isinstance(remembered, kind) or not kind.continues(remembered, scan, samples):
                 if not self.may_start_over:
-                    raise InputError(
+                    raise OtherData(
                         f"This work folder serves a model of other data: {remembered.describe()}. Choose another "
                         "--workdir, or replace that model with --set gate.baseline=none."
                     )

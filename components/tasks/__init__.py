@@ -11,6 +11,8 @@ if TYPE_CHECKING:
 # Each task's metrics are listed here, so that a recipe can be checked without loading TensorFlow.
 METRICS = {
     "classification": ("accuracy", "balanced_accuracy", "macro_f1", "pr_auc", "recall.", "precision.", "f1."),
+    "restoration": ("psnr", "ssim", "input_psnr", "input_ssim"),
+    "transcription": ("cer", "wer"),
 }
 
 

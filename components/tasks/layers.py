@@ -35,6 +35,19 @@ class BatchNorm(keras.layers.Layer):
         return shape
 
 
+class Headed(keras.Model):
+    """A body that gives a vector of features, and a linear head. Another run can take the body alone."""
+
+    def __init__(self, body: keras.Layer, head: keras.Layer, width: int, factor: float = 1.0) -> None:
+        super().__init__(autocast=False)
+        self.body, self.head, self._factor = body, head, factor
+        head.build((None, width))
+        self.built = True
+
+    def call(self, inputs: tf.Tensor, training: bool = False) -> tf.Tensor:
+        return self.head(self.body(inputs, training=training)) * self._factor
+
+
 def momentum_for(batch_size: int) -> float:
     """Averages over about 500 examples or more."""
     return max(0.6, 1 - batch_size / 500)

@@ -10,6 +10,12 @@ from tfmill.components.recipe import Data
 from tfmill.components.records import Records
 from tfmill.components.sources.base import Item, Sample, Scan
 
+_LOSSES = {  # light features that flag a loss
+    "lost_depth": "pictures have more than 8 bits per channel, and are stored with 8.",
+    "lost_colour": "colour pictures are stored as grey; data.channels=3 keeps colour.",
+    "lost_peaks": "clips exceed full scale, and are clipped to it.",
+}
+
 
 class Encoded(NamedTuple):
     features: dict[str, bytes | str | int]  # the record, apart from its source
@@ -37,13 +43,15 @@ class Layout(abc.ABC):
         """Warnings about the converted data. Raises InputError if nothing can be trained on it."""
 
     @classmethod
-    def continues(cls, remembered: Self, scan: Scan) -> bool:
+    def continues(cls, remembered: Self, scan: Scan, samples: list[Sample]) -> bool:
         """Whether the data is the serving model's, grown or changed, and not something else altogether."""
         return True
 
     def losses(self, records: Records) -> list[str]:
         """Warnings about what the conversion dropped."""
-        return []
+        table = records.everything.table
+        counts = {name: int(records.everything.column(name).sum()) for name in _LOSSES if name in table.column_names}
+        return [f"{count:,} {_LOSSES[name]}" for name, count in counts.items() if count]
 
     def settings(self) -> dict[str, Any]:
         """The recipe's keys that would fix this layout."""

@@ -24,7 +24,6 @@ class Stage(NamedTuple):
     """A phase of training. Each has its own graph."""
 
     scale: float = 1.0  # of the pictures' sides
-    frozen: bool = False  # whether only the last layer learns
 
 
 @dataclass(frozen=True)
@@ -44,6 +43,8 @@ class Design:
     stage: Callable[[float], Stage] = lambda progress: Stage()
     mixed_precision: bool = True
     pretrained: bool = False
+    size: tuple[int, int] | None = None  # the only picture size that it takes
+    costly: bool = False  # whether a second, mirrored view would make serving too slow
 
 
 @dataclass(frozen=True)
@@ -58,14 +59,17 @@ class Context(Generic[L]):
     def by_preset(self, quick: Any, standard: Any, best: Any) -> Any:
         return {"quick": quick, "standard": standard, "best": best}[self.settings.preset]
 
-    def batch_size(self, usual: int, fewest_steps: int = 8) -> int:
-        """The recipe's, or else the usual one, made smaller if an epoch would have too few steps."""
+    def asked_batch_size(self) -> int | None:
         chosen = self.settings.batch_size
         if isinstance(chosen, str):
             chosen = user_code.call(chosen, examples=len(self.train))
             if not isinstance(chosen, int) or chosen < 2:
                 raise InputError(f"{self.settings.batch_size} must return a whole number from 2, not {chosen!r}.")
-        return chosen or min(usual, max(16, len(self.train) // fewest_steps // 8 * 8))
+        return chosen
+
+    def batch_size(self, usual: int) -> int:
+        """The recipe's, or else the usual one, made smaller if an epoch would have fewer than eight steps."""
+        return self.asked_batch_size() or min(usual, max(16, len(self.train) // 64 * 8))
 
     def epochs(self, usual: int, batch_size: int, fewest_steps: int) -> int:
         """The usual number, or more if small data would get too few steps from it."""

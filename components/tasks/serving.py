@@ -39,4 +39,4 @@ class Serving(Part[L]):
 
     @abc.abstractmethod
     def predict(self, model: Model, file: str, out: Path | None) -> dict[str, Any]:
-        """Reads the file as ingest does. `out` is where an answer that is a file goes, less its suffix."""
+        """Reads the file as ingest does. `out` is where an answer that is a file goes."""

@@ -58,7 +58,7 @@ class Stepper:
 
     def _make(self, stage: Stage) -> Callable[[Any], tf.Tensor]:
         network, optimizer = self._network, self._optimizer
-        variables = network.layers[-1].trainable_variables if stage.frozen else network.trainable_variables
+        variables = network.trainable_variables
 
         def gradients(batch: Tensors) -> tuple[tf.Tensor, list[tf.Tensor | None]]:
             with tf.GradientTape() as tape:

@@ -41,7 +41,11 @@ def train(job: Job) -> dict[str, Any]:
     with strategy.scope(), hardware.precision(precision):
         network = design.build()
     info = {"model": design.title, "precision": precision, "strategy": strategy_name, "notes": learner.notes}
-    watched = records.split("eval").sample(1024, 2**22) if validation is None else validation
+    watched = (
+        records.split("eval").sample(min(1024, max(128, len(examples) // 5)), 2**24)
+        if validation is None
+        else validation
+    )
     info |= _fit(job, strategy, learner, network, precision, watched)
     if not all(np.isfinite(weight).all() for weight in network.get_weights()):
         raise Diverged("The weights became NaN or infinite, so nothing was pushed. Try a lower train.learning_rate.")

@@ -5,6 +5,8 @@ import os
 import shlex
 from typing import Any, NamedTuple
 
+from tfmill.components import text
+
 
 class Outcome(NamedTuple):
     value: Any  # what --json prints
@@ -34,3 +36,9 @@ def typed(path: str) -> str:
 
 def figures(metrics: dict[str, float]) -> str:
     return ", ".join(f"{name} {value:.4f}" for name, value in metrics.items())
+
+
+def table(rows: list[list[Any]]) -> str:
+    cells = [[text.printable(str(cell)).replace("\n", "\\n") for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)

@@ -44,7 +44,7 @@ class Classes(Layout):
         return cls(tuple(classes), (*(data.image_size or size), data.channels or channels), fit)
 
     @classmethod
-    def continues(cls, remembered: Self, scan: Scan) -> bool:
+    def continues(cls, remembered: Self, scan: Scan, samples: list[Sample]) -> bool:
         return not {name.casefold() for name in remembered.classes}.isdisjoint(
             item.label.casefold() for item in scan.items
         )
@@ -91,13 +91,6 @@ class Classes(Layout):
     def is_imbalanced(self, train: Examples) -> bool:
         counts = self.counts(train)
         return bool(counts.max() >= _IMBALANCE * counts[counts > 0].min())
-
-    def losses(self, records: Records) -> list[str]:
-        deep, coloured = (int(records.everything.column(name).sum()) for name in ("lost_depth", "lost_colour"))
-        return [
-            *[f"{deep:,} pictures have more than 8 bits per channel, and are stored with 8."] * (deep > 0),
-            *[f"{coloured:,} colour pictures are stored as grey; data.channels=3 keeps colour."] * (coloured > 0),
-        ]
 
     def review(self, records: Records) -> list[str]:
         train, scored = self.counts(records.split("train")), self.counts(records.split(records.gate_split))

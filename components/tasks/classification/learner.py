@@ -17,6 +17,8 @@ from tfmill.components.tasks.classification.scorer import BY_DECISION, Scores
 from tfmill.components.tasks.learner import Context, Design, Learner, Stage
 from tfmill.components.tasks.preprocessing import Tensors, normalize
 
+_FEW_PER_CLASS = 500
+
 
 class Classifier(Learner[Classes]):
     def __init__(self, context: Context[Classes]) -> None:
@@ -29,11 +31,21 @@ class Classifier(Learner[Classes]):
             self._balance = "sampling" if context.layout.is_imbalanced(context.train) else "none"
         if self._balance != "none":
             self.notes.append(f"The classes are balanced by {self._balance}.")
+        is_small = len(self._labels) < _FEW_PER_CLASS * np.count_nonzero(counts) and max(context.layout.shape) >= 12
+        if is_small and not self.design.pretrained:
+            self.notes.append(
+                "With so little data a pretrained model is usually much better: "
+                "--set train.model=hf://timm/resnet18.a1_in1k"
+            )
+        if not self.design.epochs:
+            self.notes.append("This model takes no training steps, so epochs, optimizer and the like do not apply.")
         self._flips = self._decides_to_flip()
 
     def choose(self) -> Design:
         name = self.context.settings.model or ""
-        return models.custom.design(self.context) if user_code.is_reference(name) else self.pick(models.MODELS, "fast")
+        if user_code.is_reference(name):
+            return models.custom.design(self.context)
+        return models.pretrained.design(self.context) if "/" in name else self.pick(models.MODELS, "fast")
 
     def setup(self) -> None:
         names = ["flip"] * self._flips + [name for name in self.design.augment if name != "flip"]
@@ -92,7 +104,7 @@ class Classifier(Learner[Classes]):
 
     def tune(self, network: keras.Model, validation: Examples | None, metric: str | None) -> dict[str, Any]:
         layout = self.context.layout
-        tuned: dict[str, Any] = {"mirror": self._flips}
+        tuned: dict[str, Any] = {"mirror": self._flips and not self.design.costly}
         if validation is not None and self.tunes(layout, validation):
             chances = self._predictor(network, tuned)(validation)[:, 1]
             metric = metric or Scores(layout).default_metric(self.context.train)

@@ -39,7 +39,7 @@ class Signatures(Serving[Classes]):
             return answer(fit(pixels))
 
         def from_records(examples: tf.Tensor) -> Tensors:
-            return answer(tf.ensure_shape(picture_ops.from_records(examples, fit), [None, *layout.shape]))
+            return answer(tf.ensure_shape(picture_ops.from_records(examples, fit, tf.uint8), [None, *layout.shape]))
 
         return {
             "serving_default": Signature(from_files, strings("image_bytes")),

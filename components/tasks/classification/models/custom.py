@@ -18,6 +18,7 @@ def design(context: Context[Classes]) -> Design:
         epochs=context.epochs(context.by_preset(2, 10, 30), batch_size, context.by_preset(150, 300, 600)),
         batch_size=batch_size,
         mixed_precision=False,
+        costly=True,
     )
 
 

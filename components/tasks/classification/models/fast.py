@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from tfmill.components.tasks.classification.layout import Classes
 from tfmill.components.tasks.classification.preprocessing import parse
-from tfmill.components.tasks.layers import BatchNorm, momentum_for
+from tfmill.components.tasks.layers import BatchNorm, Headed, momentum_for
 from tfmill.components.tasks.learner import Context, Design, Stage
 from tfmill.components.tasks.muon import Muon
 from tfmill.components.tasks.preprocessing import normalize
@@ -56,7 +56,7 @@ def design(context: Context[Classes]) -> Design:
         schedule="linear",
         loss="smoothed_crossentropy",
         augment=("flip", "shift"),
-        initialize=lambda network: _whiten(network.get_layer("whiten"), context),
+        initialize=lambda network: _whiten(network.body.get_layer("whiten"), context),
         stage=stage,
     )
 
@@ -76,14 +76,11 @@ def _network(layout: Classes, widths: tuple[int, ...], stride: int, momentum: fl
             x = keras.layers.Conv2D(width, 3, padding="same", use_bias=False, kernel_initializer=_near_identity)(x)
             x = keras.layers.MaxPooling2D(pool)(x) if pooled else x
             x = keras.layers.ReLU()(BatchNorm(momentum)(x))
-    x = keras.layers.GlobalMaxPooling2D(name="features")(x)
+    body = keras.Model(inputs, keras.layers.GlobalMaxPooling2D()(x))
     head = keras.layers.Dense(
-        len(layout.classes),
-        use_bias=False,
-        kernel_initializer=keras.initializers.RandomNormal(0, 1),
-        dtype="float32",
+        len(layout.classes), use_bias=False, kernel_initializer=keras.initializers.RandomNormal(0, 1), dtype="float32"
     )
-    return keras.Model(inputs, head(x) / widths[-1], name="fast")
+    return Headed(body, head, widths[-1], 1 / widths[-1])
 
 
 def _near_identity(shape: tuple[int, ...], dtype: Any = None) -> tf.Tensor:

@@ -1,0 +1,52 @@
+"""`tfmill evaluate`: a pushed model's scores on any data."""
+
+import os
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tfmill.components import tasks, versions
+from tfmill.components.errors import InputError, some
+from tfmill.components.recipe import Data
+from tfmill.components.sources import fetch, splits
+
+
+def evaluate(model: str | os.PathLike[str], data: Data, split: str | None) -> dict[str, Any]:
+    version = versions.locate(model)
+    fetch.fingerprint(data)
+    from tfmill.components.evaluator import scoring
+    from tfmill.components.example_gen import convert
+    from tfmill.components.records import Records
+    from tfmill.components.served import Served
+
+    task, own_layout = tasks.restore(version.card)
+    with tempfile.TemporaryDirectory(prefix="tfmill-") as folder, Served(version.folder) as served:
+        try:
+            description = convert.Conversion(data, serving=version.card).run(Path(folder))
+        except convert.OtherData as error:
+            raise InputError(f"{data.path} is not what {model} was made for: {own_layout.describe()}.") from error
+        convert.check_skipped(description, data.max_skipped)
+        records, layout = Records.open(Path(folder)), tasks.restore(description)[1]
+        name = split or (records.gate_split if description["own_splits"] else "all")
+        name = {"test": records.gate_split}.get(splits.role(name), splits.role(name) or name)
+        if name not in ("all", *records.splits):
+            raise InputError(f"{data.path} has no split {split!r}. Choose from: all, {', '.join(records.splits)}.")
+        examples, scorer = records.everything if name == "all" else records.split(name), task.scorer(layout)
+        columns = scoring.score(served, own_layout, scorer, examples)
+    warnings = description["notes"]
+    if seen := np.isin(examples.column("digest"), version.trained_on()).sum():
+        warnings.append(f"The model was trained on {seen:,} of these {len(examples):,} examples, which flatters it.")
+    if unknown := (layout.names() or [])[len(own_layout.names() or []) :]:
+        warnings.append(f"The model does not know {some(unknown)}; those examples count as mistakes.")
+    return {
+        "model": str(version.folder),
+        "task": description["task"],
+        "split": name,
+        "examples": len(examples),
+        "metrics": scoring.measure(scorer, columns),
+        "details": scorer.details(columns),
+        "skipped": description["skipped"],
+        "warnings": warnings,
+    }
