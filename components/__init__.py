@@ -10,6 +10,7 @@ _MODULES = {
     "Transform": "transform",
     "Trainer": "trainer",
     "Evaluator": "evaluator",
+    "Exporter": "exporter",
     "Pusher": "pusher",
 }
 __all__ = list(_MODULES)

@@ -72,6 +72,29 @@ def one_of(*options: Any) -> Check:
     return check
 
 
+def some_of(*options: str) -> Check:
+    def check(value: Any) -> tuple[str, ...]:
+        try:
+            return tuple(dict.fromkeys(map(one_of(*options), texts(value))))
+        except ValueError:
+            raise ValueError("a list of " + ", ".join(options)) from None
+
+    return check
+
+
+def beam_runner(value: Any) -> Any:
+    name = str(value).lower().removesuffix("runner")
+    if name == "dask":
+        raise ValueError("another runner, since Beam's DaskRunner reports success and loses records")
+    return one_of("local", "flink", "spark", "dataflow", "portable")("local" if name == "direct" else name)
+
+
+def beam_option(value: Any) -> Any:
+    if not all(isinstance(one, str | int | float) for one in (value if isinstance(value, list) else [value])):
+        raise ValueError("text, a number, true or false, or a list of those")
+    return value
+
+
 def pattern(expression: str, expected: str) -> Check:
     def check(value: Any) -> str:
         if not isinstance(value, str) or not re.fullmatch(expression, value):

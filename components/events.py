@@ -1,9 +1,10 @@
 """How a step tells whoever is watching what it does. Nobody watches unless a listener is installed."""
 
 import contextlib
+import json
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 
 class Listener:
@@ -44,3 +45,46 @@ def listening(new: Listener) -> Iterator[None]:
         yield
     finally:
         _listeners.remove(new)
+
+
+class Forwarder(Listener):
+    """Passes what it hears to another process, which calls `relay`."""
+
+    def __init__(self, pipe: IO[str]) -> None:
+        self._pipe = pipe
+
+    def send(self, message: Mapping[str, Any]) -> None:
+        self._pipe.write(json.dumps(message) + "\n")
+
+    def say(self, message: str) -> None:
+        self.send({"say": message})
+
+    def warn(self, message: str) -> None:
+        self.send({"warn": message})
+
+    def row(self, cells: Mapping[str, str]) -> None:
+        self.send({"row": cells})
+
+    @contextlib.contextmanager
+    def progress(self, label: str, total: int | None, done: int = 0) -> Iterator[Callable[[int], object]]:
+        self.send({"progress": [label, total, done]})
+        try:
+            yield lambda amount: self.send({"advance": amount})
+        finally:
+            self.send({"end": None})
+
+
+def relay(lines: Iterator[str], advance: Callable[[int], object] = lambda amount: None) -> dict[str, Any]:
+    """Tells the listener what a `Forwarder` heard. Returns the first message that is meant for the caller."""
+    for line in lines:
+        message: dict[str, Any] = json.loads(line)
+        kind, content = next(iter(message.items()))
+        if kind == "progress":
+            with listener().progress(*content) as inner:
+                if "end" not in (last := relay(lines, inner)):
+                    return last
+        elif kind in ("say", "warn", "row", "advance"):
+            (advance if kind == "advance" else getattr(listener(), kind))(content)
+        else:
+            return message
+    return {}

@@ -101,6 +101,31 @@ def local_scratch() -> Path:
     return Path(folder)
 
 
+def local(target: Path) -> Path:
+    """The file or folder itself, or a copy on this machine, for libraries that cannot read a URL."""
+    if not is_remote(target):
+        return target
+    home = local_scratch() / target.name
+    for name, file in (below(target) if target.is_dir() else {"": target}).items():
+        copy(file, home / name)
+    return home
+
+
+@contextlib.contextmanager
+def filling(folder: Path, keep: bool = False) -> Iterator[Path]:
+    """Yields a folder on this machine whose files end up in `folder`. Unless `keep`, that starts empty."""
+    if not keep:
+        remove(folder)
+    if not is_remote(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        yield folder
+        return
+    with tempfile.TemporaryDirectory(prefix="tfmill-") as home:
+        yield Path(home)
+        for name, file in below(Path(home)).items():
+            copy(file, folder / name)
+
+
 def copy(source: Path, target: Path) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
     with source.open("rb") as reader, target.open("wb") as writer:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from tfmill.components import checks, files, tasks, user_code
+from tfmill.components import checks, exports, files, tasks, user_code
 from tfmill.components.errors import InputError, nearest
 
 FORMAT = 1
@@ -73,7 +73,15 @@ class Train:
     precision: str = _key(
         "auto", checks.one_of("auto", "float32", "bfloat16", "float16"), "auto, float32, bfloat16 or float16."
     )
-    strategy: str = _key("auto", checks.one_of("auto", "one", "mirrored"), "auto, one or mirrored.")
+    strategy: str = _key(
+        "auto",
+        checks.one_of("auto", "one", "mirrored", "multi_worker", "tpu"),
+        "auto, one, mirrored, multi_worker or tpu.",
+    )
+    devices: int | None = _key(None, checks.whole(1, 64), "GPUs to use; without any, parts to split the CPU into.")
+    workers: int = _key(1, checks.whole(1, 256), "Worker processes to start, where TF_CONFIG names none.")
+    xla: bool | None = _key(None, checks.flag, "Compile the step with XLA; on by default for GPUs.")
+    warm_start: bool = _key(False, checks.flag, "Start from the serving model's weights.")
     eager: bool = _key(False, checks.flag, "Run step by step in Python, for debugging.")
 
     def fingerprint(self) -> dict[str, Any]:
@@ -110,7 +118,34 @@ class Gate:
                     raise InputError(f"Unknown metric in gate.{side}.{name}.{hint.replace('.?', '.CLASS?')}")
 
 
-_SECTIONS: dict[str, type[Any]] = {"data": Data, "train": Train, "gate": Gate}
+@dataclass(frozen=True)
+class Export:
+    formats: tuple[str, ...] = _key((), checks.some_of(*exports.FORMATS), "Any of tflite, tflite-int8 and tfjs.")
+
+
+@dataclass(frozen=True)
+class Beam:
+    runner: str = _key("local", checks.beam_runner, "local, flink, spark, dataflow or portable.")
+    options: Mapping[str, Any] = _table(checks.beam_option, "Passed to Beam, such as options.job_endpoint.")
+
+    def check(self, workdir: str) -> None:
+        if "runner" in self.options:
+            raise InputError("Choose Beam's runner with beam.runner, not in beam.options.")
+        needed = {
+            "portable": ["job_endpoint"],
+            "dataflow": ["project", "region", "temp_location", "sdk_container_image"],
+        }
+        if missing := [f"beam.options.{key}" for key in needed.get(self.runner, []) if key not in self.options]:
+            raise InputError(f"beam.runner={self.runner} needs {', '.join(missing)}.")
+        if self.runner == "dataflow" and not all(
+            str(p).startswith("gs://") for p in (workdir, self.options["temp_location"])
+        ):
+            raise InputError(
+                "Dataflow's workers reach only buckets: the work folder and temp_location must be gs:// paths."
+            )
+
+
+_SECTIONS: dict[str, type[Any]] = {"data": Data, "train": Train, "gate": Gate, "export": Export, "beam": Beam}
 KEYS = {f"{name}.{key.name}": key for name, kind in _SECTIONS.items() for key in dataclasses.fields(kind)}
 
 
@@ -123,6 +158,8 @@ class Recipe:
     data: Data
     train: Train
     gate: Gate
+    export: Export
+    beam: Beam
 
     @classmethod
     def build(cls, name: str, workdir: str, settings: Mapping[str, Any]) -> "Recipe":
@@ -140,6 +177,7 @@ class Recipe:
                 values[section][key] = checked
         recipe = cls(name, workdir, **{section: kind(**values[section]) for section, kind in _SECTIONS.items()})
         recipe.gate.check_names([metric for metrics in tasks.METRICS.values() for metric in metrics])
+        recipe.beam.check(workdir)
         return recipe
 
     def settings(self) -> dict[str, Any]:
@@ -166,7 +204,9 @@ def _known(dotted: str) -> str:
     parts = dotted.split(".")
     key = KEYS.get(".".join(parts[:2]))
     if key and key.metadata.get("table") and len(parts) == 2:
-        raise InputError(f"{dotted} needs a name after it, as in {dotted}.accuracy.")
+        raise InputError(
+            f"{dotted} needs a name after it, as in {dotted}.{'parallelism' if parts[0] == 'beam' else 'accuracy'}."
+        )
     if key and (len(parts) == 2 or key.metadata.get("table")):
         return dotted
     same_ending = [known for known in KEYS if known.split(".")[1] == parts[-1]]

@@ -50,6 +50,13 @@ class Examples:
     def where(self, mask: NDArray[np.bool_]) -> "Examples":
         return self.take(np.flatnonzero(mask))
 
+    def local(self) -> "Examples":
+        """With shards in a bucket copied here first: reading them record by record would take a request each."""
+        used = set(np.unique(self.column("shard")).tolist())
+        return Examples(
+            [str(files.local(files.path(s))) if at in used else s for at, s in enumerate(self.shards)], self.table
+        )
+
     def sample(self, most: int, most_bytes: int = 2**28) -> "Examples":
         """Evenly spaced examples. The order is by content hash, so they are as good as random."""
         count = min(len(self), most, max(1, most_bytes // int(self.column("length").mean()))) if len(self) else 0

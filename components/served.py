@@ -8,6 +8,8 @@ from typing import Any
 import tensorflow as tf
 from numpy.typing import NDArray
 
+from tfmill.components import files
+
 Outputs = dict[str, NDArray[Any]]
 
 
@@ -15,7 +17,9 @@ class Served(contextlib.AbstractContextManager["Served"]):
     def __init__(self, folder: Path) -> None:
         self._session = tf.compat.v1.Session(graph=tf.Graph())
         with self._session.graph.as_default():
-            self._signatures = tf.compat.v1.saved_model.load(self._session, ["serve"], str(folder)).signature_def
+            self._signatures = tf.compat.v1.saved_model.load(
+                self._session, ["serve"], str(files.local(folder))
+            ).signature_def
 
     def __call__(self, signature: str, inputs: Mapping[str, Any]) -> Outputs:
         spec = self._signatures[signature]
@@ -23,20 +27,24 @@ class Served(contextlib.AbstractContextManager["Served"]):
         return dict(self._session.run(fetches, {spec.inputs[name].name: value for name, value in inputs.items()}))
 
     def describe(self) -> dict[str, Any]:
-        def tensors(side: Mapping[str, Any]) -> dict[str, Any]:
-            return {
-                name: {
-                    "dtype": tf.as_dtype(info.dtype).name,
-                    "shape": [dim.size for dim in info.tensor_shape.dim],
-                }
-                for name, info in sorted(side.items())
-            }
-
-        return {
-            name: {"inputs": tensors(spec.inputs), "outputs": tensors(spec.outputs)}
-            for name, spec in sorted(self._signatures.items())
-            if not name.startswith("__")
-        }
+        return describe(self._signatures)
 
     def __exit__(self, *error: object) -> None:
         self._session.close()
+
+
+def describe(signatures: Mapping[str, Any]) -> dict[str, Any]:
+    def tensors(side: Mapping[str, Any]) -> dict[str, Any]:
+        return {
+            name: {
+                "dtype": tf.as_dtype(info.dtype).name if info.dtype else "composite",
+                "shape": [dim.size for dim in info.tensor_shape.dim],
+            }
+            for name, info in sorted(side.items())
+        }
+
+    return {
+        name: {"inputs": tensors(spec.inputs), "outputs": tensors(spec.outputs)}
+        for name, spec in sorted(signatures.items())
+        if not name.startswith("__")
+    }

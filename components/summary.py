@@ -11,7 +11,7 @@ from tfmill.components.workdir import Workdir
 
 FORMAT = 1
 FILE = "summary.json"
-STEPS = ("ExampleGen", "StatisticsGen", "ExampleValidator", "Transform", "Trainer", "Evaluator", "Pusher")
+STEPS = ("ExampleGen", "StatisticsGen", "ExampleValidator", "Transform", "Trainer", "Evaluator", "Exporter", "Pusher")
 Summary = dict[str, Any]
 
 
@@ -35,7 +35,11 @@ def build(recipe: Recipe, run: Path, error: str | None = None) -> Summary:
     steps = {step: {key: record[key] for key in ("seconds", "cached", "folder")} for step, record in records.items()}
     if trained:
         steps["Trainer"]["resumed_from_step"] = 0 if steps["Trainer"]["cached"] else trained["resumed_from_step"]
-    status = "failed" if error else pushed.get("status") or ("passed" if scored["blessed"] else "refused")
+    formats = records.get("Exporter", {}).get("info", {}).get("formats", {})
+    checks = scored.get("checks", []) + [one["check"] for one in formats.values()]
+    verdict = "passed" if all(check["passed"] for check in checks) else "refused"
+    status = "failed" if error else pushed.get("status", verdict)
+    scored = scored | pushed  # after a rollback, the scores are those of what is being served
     return {
         "format": FORMAT,
         "run": run.name,
@@ -52,7 +56,9 @@ def build(recipe: Recipe, run: Path, error: str | None = None) -> Summary:
         "metric": scored.get("metric"),
         "metrics": scored.get("metrics", {}),
         "details": scored.get("details", {}),
-        "checks": scored.get("checks", []),
+        "checks": checks,
+        "exports": {name: {key: one[key] for key in one if key != "check"} for name, one in formats.items()},
+        "rolled_back": pushed.get("rolled_back", False),
         "model": pushed.get("model"),
         "candidate": f"{steps['Trainer']['folder']}/Format-Serving" if trained else None,
         "report": None,

@@ -34,6 +34,10 @@ class Version:
     def holds(self, model_key: str) -> bool:
         return bool(self.card["key"] == model_key)
 
+    def settles(self, model_key: str) -> bool:
+        """Whether that model needs no push: it is this one, or was rolled back from."""
+        return self.holds(model_key) or model_key in self.card.get("rolled_back_from", [])
+
     def trained_on(self) -> Any:
         """The content hashes of the examples that shaped the model."""
         import numpy as np
@@ -50,6 +54,10 @@ class Version:
 def _numbered(serving: Path) -> list[Path]:
     folders = [folder for folder in serving.glob("*") if folder.name.isascii() and folder.name.isdigit()]
     return sorted(folders, key=lambda folder: int(folder.name))
+
+
+def every(serving: Path) -> list[Version]:
+    return [Version.open(folder) for folder in _numbered(serving) if (folder / GRAPH).exists()]
 
 
 def latest(serving: Path) -> Version | None:

@@ -55,5 +55,10 @@ class Workdir:
     def tfx(self) -> Path:
         return self.root / "tfx"
 
+    @property
+    def meeting(self) -> Path:
+        """Where training's workers find their job."""
+        return self.root / ".workers"
+
     def run(self, run_id: str) -> Path:
         return self.runs / "".join(c if c.isalnum() else "-" for c in run_id)

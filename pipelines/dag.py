@@ -19,9 +19,11 @@ def nodes(recipe: Recipe, push: bool = True) -> list[base_node.BaseNode]:
     trainer = components.Trainer(recipe, examples=examples, transform_graph=transform.outputs["transform_graph"])
     model = trainer.outputs["model"]
     evaluator = components.Evaluator(recipe, examples=examples, model=model)
-    steps = [example_gen, statistics_gen, validator, transform, trainer, evaluator]
+    judged = {"examples": examples, "model": model, "blessing": evaluator.outputs["blessing"]}
+    exporter = components.Exporter(recipe, **judged)
+    steps = [example_gen, statistics_gen, validator, transform, trainer, evaluator, exporter]
     if push:
-        steps.append(components.Pusher(recipe, examples=examples, model=model, blessing=evaluator.outputs["blessing"]))
+        steps.append(components.Pusher(recipe, **judged, exports=exporter.outputs["exports"]))
     return steps
 
 

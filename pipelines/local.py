@@ -9,6 +9,8 @@ from tfmill.components import events, files, reuse, summary, versions
 from tfmill.components.recipe import Recipe
 from tfmill.components.sources import fetch
 from tfmill.components.summary import Summary
+from tfmill.components.trainer import cluster
+from tfmill.components.trainer import launch as launch_training
 from tfmill.components.workdir import Workdir
 from tfmill.pipelines import lock, retention
 
@@ -19,6 +21,12 @@ def run(
     """`launch` runs the DAG under a run id, for a caller that has compiled it already."""
     workdir = Workdir.at(recipe.workdir)
     _key(recipe, push)  # refuses missing data or code before a work folder is made
+    if (
+        cluster.choose(recipe.train) == "multi_worker"
+        and (member := cluster.Cluster.from_environment())
+        and member.rank
+    ):
+        return _follow(workdir, _key(recipe, push), member.rank)
     workdir.create()
     with lock.holding(workdir.root):
         run_id, key = summary.new_id(), _key(recipe, push)
@@ -45,6 +53,17 @@ def run(
         return finish(None)
 
 
+def _follow(workdir: Workdir, key: str, rank: int) -> Summary:
+    """A worker other than the chief runs no pipeline, and only lends a hand in training."""
+
+    def newest() -> str | None:
+        return next((run["run"] for run in summary.newest_first(workdir)), None)
+
+    before = newest()
+    trained = not _repeat(workdir, key) and launch_training.follow(workdir.meeting, lambda: newest() != before)
+    return {"status": "helped" if trained else "unchanged", "worker": rank}
+
+
 def _launch(recipe: Recipe, push: bool, run_id: str) -> None:
     with events.listener().progress("Loading TFX", None):
         from tfmill.pipelines import dag, local_runner
@@ -57,7 +76,7 @@ def _key(recipe: Recipe, push: bool) -> str:
     data = fetch.fingerprint(recipe.data, [recipe.workdir])
     settings = dataclasses.asdict(recipe) | {"name": None, "train": recipe.train.fingerprint()}
     del settings["data"]["path"]
-    return reuse.key(data, settings, push)
+    return reuse.key(data, settings, push, getattr(cluster.Cluster.from_environment(), "size", 1))
 
 
 def _serving(workdir: Workdir) -> list[object] | None:

@@ -1,6 +1,20 @@
 """From raw files to a checked, pushed SavedModel. The names in `__all__` are public; see docs/python.md."""
 
-from tfmill.api import convert, dataset, dense_to_sparse, evaluate, load_recipe, padded_batches, predict, run, runs
+from tfmill.api import (
+    convert,
+    dataset,
+    dense_to_sparse,
+    diff,
+    evaluate,
+    inspect,
+    load_recipe,
+    padded_batches,
+    predict,
+    read_tensor,
+    rollback,
+    run,
+    runs,
+)
 from tfmill.components.errors import InputError, TfmillError
 from tfmill.components.version import VERSION
 
@@ -11,10 +25,14 @@ __all__ = [
     "convert",
     "dataset",
     "dense_to_sparse",
+    "diff",
     "evaluate",
+    "inspect",
     "load_recipe",
     "padded_batches",
     "predict",
+    "read_tensor",
+    "rollback",
     "run",
     "runs",
 ]

@@ -6,8 +6,11 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from tfmill.components.errors import InputError
+
 if TYPE_CHECKING:
     import tensorflow as tf
+    from numpy.typing import NDArray
 
     from tfmill.components.recipe import Recipe
 
@@ -48,10 +51,10 @@ def convert(data: Location | Arrays, out: Location, *, settings: Settings | None
     from tfmill import in_memory, stack
 
     with stack.checked(), in_memory.as_files(data) as location:
-        recipe = load_recipe(location, settings=settings)
+        recipe = load_recipe(location, workdir=out, settings=settings)
         from tfmill import converting
 
-        return converting.convert(recipe.data, out)
+        return converting.convert(recipe, out)
 
 
 def dataset(
@@ -96,6 +99,54 @@ def runs(workdir: Location | None = None) -> list[dict[str, Any]]:
     from tfmill import history
 
     return history.runs(workdir)
+
+
+def rollback(workdir: Location | None = None, *, version: int | None = None) -> dict[str, Any]:
+    """Publishes an earlier version again as the next number; by default the one before the current."""
+    from tfmill import rolling_back
+
+    return rolling_back.rollback(workdir, version)
+
+
+def inspect(
+    path: Location,
+    *,
+    pattern: str | None = None,
+    stats: bool = False,
+    pictures: Location | None = None,
+    count: int = 16,
+    settings: Settings | None = None,
+) -> dict[str, Any]:
+    """Lists the tensors of a checkpoint or model, or describes TFRecords and writes `count` of their `pictures`."""
+    from tfmill.components import files
+    from tfmill.components.recipe import Recipe
+    from tfmill.inspection import examples, stores, tensors
+
+    if not (tree := examples.found_at(files.path(path))):
+        if pictures:
+            raise InputError(f"{path} holds no TFRecords, so it has no pictures to write.")
+        return tensors.listing(stores.open_store(files.path(path)), pattern, stats)
+    result = examples.describe(tree)
+    if pictures and count > 0:
+        data = Recipe.build("", "", settings or {}).data
+        result["pictures"] = examples.write_pictures(tree, files.path(pictures), count, data)
+    return result
+
+
+def read_tensor(path: Location, name: str) -> NDArray[Any]:
+    """All values of one tensor of a checkpoint or model."""
+    from tfmill.components import files
+    from tfmill.inspection import stores, tensors
+
+    return tensors.read(stores.open_store(files.path(path)), name)
+
+
+def diff(first: Location, second: Location, *, pattern: str | None = None) -> dict[str, Any]:
+    """Which tensors differ between two checkpoints or models, and by how much."""
+    from tfmill.components import files
+    from tfmill.inspection import stores, tensors
+
+    return tensors.difference(stores.open_store(files.path(first)), stores.open_store(files.path(second)), pattern)
 
 
 def dense_to_sparse(labels: tf.Tensor, end_token: int) -> tf.SparseTensor:

@@ -7,16 +7,16 @@ from typing import Any
 
 from tfmill.components import events, files, records
 from tfmill.components.errors import InputError
-from tfmill.components.recipe import Data
+from tfmill.components.recipe import Beam, Data, Recipe
 from tfmill.components.sources import fetch
 from tfmill.pipelines import lock
 
 _STAGING = ".converting"
 
 
-def convert(data: Data, out: str | os.PathLike[str]) -> dict[str, Any]:
+def convert(recipe: Recipe, out: str | os.PathLike[str]) -> dict[str, Any]:
     """Earlier records in `out` stay until the new ones are whole."""
-    folder = files.path(out)
+    data, folder = recipe.data, files.path(out)
     fetch.fingerprint(data, [str(folder)])
     if f"{data.path}/".startswith(f"{folder}/"):
         raise InputError(f"{out} holds the data itself. Choose another --out.")
@@ -24,7 +24,7 @@ def convert(data: Data, out: str | os.PathLike[str]) -> dict[str, Any]:
     _claim(folder)
     try:
         with lock.holding(folder):
-            description = _convert(data, folder)
+            description = _convert(data, recipe.beam, folder)
     except BaseException:
         if is_new:
             files.remove(folder)
@@ -44,14 +44,14 @@ def _claim(folder: Path) -> None:
         raise InputError(f"{folder} holds other files than tfmill's records. Choose an empty or new --out.")
 
 
-def _convert(data: Data, folder: Path) -> dict[str, Any]:
+def _convert(data: Data, beam: Beam, folder: Path) -> dict[str, Any]:
     from tfmill.components.example_gen import convert as example_gen
 
     staging = folder / _STAGING
     files.remove(staging)
     staging.mkdir()
     try:
-        description = example_gen.Conversion(data, [str(folder)]).run(staging)
+        description = example_gen.Conversion(data, [str(folder)], beam=beam).run(staging)
         example_gen.check_skipped(description, data.max_skipped)
         files.remove(folder / records.DESCRIPTION)  # so that half-replaced records do not open
         for old in list(folder.glob("*/part-*.tfrecord")):

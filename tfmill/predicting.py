@@ -1,7 +1,8 @@
 """`tfmill predict`: a pushed model's answers for files."""
 
+import contextlib
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,13 +14,10 @@ Location = str | os.PathLike[str]
 
 
 def predict(model: Location, inputs: Iterable[Location], out: Location | None) -> list[dict[str, Any]]:
-    version = versions.locate(model)
-    found = [entry for location in inputs for entry in _expanded(str(location))]
-    from tfmill.components.served import Served
-
-    task, layout = tasks.restore(version.card)
-    serving, answers = task.serving(layout), []
-    with Served(version.folder) as served, events.listener().progress("Predicting", len(found)) as advance:
+    found, answers = [entry for location in inputs for entry in _expanded(str(location))], []
+    with _opened(model) as (about, served), events.listener().progress("Predicting", len(found)) as advance:
+        task, layout = tasks.restore(about)
+        serving = task.serving(layout)
         for (path, _), target in zip(found, _targets(found, out), strict=True):
             try:
                 answers.append({"path": path, **serving.predict(served, str(files.path(path)), target)})
@@ -27,6 +25,31 @@ def predict(model: Location, inputs: Iterable[Location], out: Location | None) -
                 answers.append({"path": path, "error": str(reason)})
             advance(1)
     return answers
+
+
+@contextlib.contextmanager
+def _opened(model: Location) -> Iterator[tuple[Mapping[str, Any], Callable[[str, Mapping[str, Any]], Any]]]:
+    """What the model says about itself, and a function that runs its signatures."""
+    if not files.path(model).is_file():
+        version = versions.locate(model)
+        from tfmill.components.served import Served
+
+        with Served(version.folder) as served:
+            yield version.card, served
+        return
+    from tfmill.components.exports import tflite
+
+    runner = tflite.Runner(files.path(model))
+    task, layout = tasks.restore(about := runner.about())
+    serving: Any = task.serving(layout)
+
+    def run(signature: str, inputs: Mapping[str, Any]) -> Any:
+        shape = serving.portable_shape(about["tuned"])
+        if any(side not in (None, given) for side, given in zip(shape, inputs["pixels"].shape, strict=True)):
+            raise Unreadable(f"this model takes only pictures of {shape[2]}x{shape[1]}")
+        return serving.from_portable(runner(inputs["pixels"]))
+
+    yield about, run
 
 
 def _expanded(location: str) -> Iterator[tuple[str, str]]:

@@ -24,7 +24,7 @@ class Executor(step.Executor):
         content = examples.info["content"]
         inputs = reuse.key(model.key, content.get("test", content["eval"]), dataclasses.asdict(self.recipe.gate))
         serving = versions.latest(self.workdir.serving)
-        is_served = serving is not None and serving.holds(model.key)
+        is_served = serving is not None and serving.settles(model.key)
         rivals = serving.rivals() if serving and not is_served and self.recipe.gate.baseline == "serving" else []
         folder = self.earlier(lambda info: is_served and info["inputs"] == inputs and info["blessed"])
         return reuse.obtain(
@@ -37,7 +37,7 @@ class Executor(step.Executor):
     ) -> dict[str, Any]:
         task, layout = tasks.restore(examples.info)
         data, scorer, settings = records.Records.open(examples.folder), task.scorer(layout), self.recipe.gate
-        held_out = data.split(data.gate_split)
+        held_out = data.split(data.gate_split).local()
         metric = settings.metric or scorer.default_metric(data.split("train"))
         with (
             Served(model.folder / export.FOLDER) as served,

@@ -20,7 +20,9 @@ class Executor(step.Executor):
         data, ignore = self.recipe.data, [str(self.workdir.root)]
         version = versions.latest(self.workdir.serving)
         serving = {key: version.card[key] for key in ("task", "layout")} if version else None
-        conversion = convert.Conversion(data, ignore, "Split-", serving, self.recipe.gate.baseline == "none")
+        conversion = convert.Conversion(
+            data, ignore, "Split-", serving, self.recipe.gate.baseline == "none", self.recipe.beam
+        )
         fingerprint = fetch.fingerprint(data, ignore)
         settings = dataclasses.replace(data, path="", checksum=None, max_skipped=0)
         inputs = reuse.key(fingerprint, dataclasses.asdict(settings))

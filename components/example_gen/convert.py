@@ -16,7 +16,7 @@ import xxhash
 from tfmill.components import beam_runner, events, files, records, reuse, tasks
 from tfmill.components.errors import InputError, TfmillError, Unreadable
 from tfmill.components.example_gen import groups, shards
-from tfmill.components.recipe import Data
+from tfmill.components.recipe import Beam, Data
 from tfmill.components.sources import detect, fetch, splits
 from tfmill.components.sources.base import Sample, Scan
 from tfmill.components.tasks.layout import Layout
@@ -37,6 +37,7 @@ class Conversion:
     split_prefix: str = ""
     serving: Mapping[str, Any] | None = None  # the serving model's task and layout
     may_start_over: bool = False
+    beam: Beam = dataclasses.field(default_factory=Beam)
 
     def run(self, folder: Path) -> dict[str, Any]:
         """Fills `folder`, and returns the content of its dataset.json."""
@@ -66,7 +67,7 @@ class Conversion:
             *(str(folder), str(scratch), self.split_prefix, scan.reader, layout, self.data.eval_share),
             threads=min(len(os.sched_getaffinity(0)), 8) if heavy else 1,
         )
-        count = _write_shards(writer, scan, samples)
+        count = _write_shards(writer, scan, samples, self.beam)
         index, names = _merged_index(writer, count)
         skipped = scan.skipped + [
             tuple(entry) for shard in range(count) for entry in files.read_json(writer.part(shard, "skipped"))
@@ -128,7 +129,7 @@ def _samples(scan: Scan, data: Data) -> list[Sample]:
     return samples
 
 
-def _write_shards(writer: shards.ShardWriter, scan: Scan, samples: list[Sample]) -> int:
+def _write_shards(writer: shards.ShardWriter, scan: Scan, samples: list[Sample], settings: Beam) -> int:
     shape = getattr(writer.layout, "shape", None)
     record_bytes = math.prod(shape) if shape else np.mean([sample.values.nbytes for sample in samples])
     wanted = max(len(scan.items) * record_bytes / _SHARD_BYTES, len(scan.items) / _SHARD_ITEMS, 2)
@@ -143,8 +144,8 @@ def _write_shards(writer: shards.ShardWriter, scan: Scan, samples: list[Sample])
     with events.listener().progress("Converting", total) as advance:
         shards.watchers.append(advance)
         try:
-            with beam_runner.pipeline() as pipeline:
-                _ = pipeline | beam.Create(range(count)) | "WriteShard" >> beam.Map(writer.write)
+            with beam_runner.pipeline(settings) as pipeline:
+                _ = pipeline | beam_runner.spread(range(count)) | "WriteShard" >> beam.Map(writer.write)
         finally:
             shards.watchers.remove(advance)
     return count

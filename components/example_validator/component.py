@@ -10,9 +10,10 @@ from tensorflow_metadata.proto.v0 import statistics_pb2
 from tfx import types
 from tfx.types import standard_artifacts
 
-from tfmill.components import records, reuse, step, tasks
+from tfmill.components import exports, records, reuse, step, tasks
 from tfmill.components.errors import InputError
 from tfmill.components.statistics_gen.component import FILE
+from tfmill.components.tasks.serving import Convertible
 
 _SKEW = 0.2  # how far a value's share may differ between splits without a warning
 
@@ -24,6 +25,12 @@ class Executor(step.Executor):
         task, layout = tasks.restore(examples.info)
         scorer = task.scorer(layout)
         self.recipe.gate.check_names([*scorer.metrics(), *scorer.detail_names()])
+
+        for name in self.recipe.export.formats:
+            if not issubclass(task.serving, Convertible) or self.recipe.train.model == "forest":
+                what = "A forest" if issubclass(task.serving, Convertible) else f"A model for {examples.info['task']}"
+                raise InputError(f"{what} cannot be converted to {name}. Take it out of export.formats.")
+            exports.get(name).prepare()
 
         def build(folder: Path) -> dict[str, Any]:
             data = records.Records.open(examples.folder)

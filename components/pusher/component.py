@@ -12,14 +12,23 @@ from tfmill.components.trainer import export, train
 class Executor(step.Executor):
     STEP = "Pusher"
 
-    def produce(self, examples: reuse.Output, model: reuse.Output, blessing: reuse.Output) -> reuse.Output:
-        serving = versions.latest(self.workdir.serving)
-        if not blessing.info["blessed"]:
+    def produce(
+        self, examples: reuse.Output, model: reuse.Output, blessing: reuse.Output, exports: reuse.Output
+    ) -> reuse.Output:
+        serving, formats = versions.latest(self.workdir.serving), exports.info["formats"]
+        if not blessing.info["blessed"] or not all(one["check"]["passed"] for one in formats.values()):
             return reuse.Output(blessing.folder, {"status": "refused", "model": None}, blessing.cached)
-        if serving and serving.holds(model.key):
-            return reuse.Output(serving.folder, {"status": "unchanged", "model": str(serving.folder)})
+        if serving and serving.settles(model.key):
+            info = {"status": "unchanged", "model": str(serving.folder)}
+            if not serving.holds(model.key):
+                scores = {key: serving.card[key] for key in ("metric", "metrics", "details")}
+                return reuse.Output(serving.folder, info | scores | {"rolled_back": True})
+            if set(serving.card["exports"]) == set(formats):
+                return reuse.Output(serving.folder, info)
         content = files.below(model.folder / export.FOLDER) | {versions.TRAINED_ON: model.folder / train.TRAINED_ON}
-        version = versions.publish(self.workdir, content, self._card(examples.info, model, blessing.info))
+        content |= {f"assets.extra/{name}": file for name, file in files.below(exports.folder / "assets.extra").items()}
+        card = self._card(examples.info, model, blessing.info) | {"exports": formats}
+        version = versions.publish(self.workdir, content, card)
         return reuse.Output(version.folder, {"status": "pushed", "model": str(version.folder)}, cached=False)
 
     def _card(self, data: dict[str, Any], model: reuse.Output, evaluation: dict[str, Any]) -> dict[str, Any]:
@@ -43,13 +52,14 @@ class Executor(step.Executor):
 
 
 class Pusher(step.Component):
-    """Inputs: `examples`, `model`, `blessing`. Output: `pushed_model`."""
+    """Inputs: `examples`, `model`, `blessing`, `exports`. Output: `pushed_model`."""
 
     SPEC_CLASS = step.spec(
         {
             "examples": standard_artifacts.Examples,
             "model": standard_artifacts.Model,
             "blessing": standard_artifacts.ModelBlessing,
+            "exports": standard_artifacts.InfraBlessing,
         },
         {"pushed_model": standard_artifacts.PushedModel},
     )

@@ -30,26 +30,26 @@ class TFRecords:
     LOOKS_LIKE: ClassVar = "TFRecord files whose records have image and label"
 
     def claims(self, tree: Tree, data: Data) -> bool:
-        return bool(_shards(tree))
+        return bool(shards(tree))
 
     def scan(self, tree: Tree, data: Data, scratch: Path) -> Scan:
-        shards = _shards(tree)
-        split_of = splits.settle(map(tables.role_of, shards))
+        names = shards(tree)
+        split_of = splits.settle(map(tables.role_of, names))
         items, ids = [], {}
         probes: list[example_proto.Features] = []
-        for number, name in enumerate(shards):
-            file = _uncompressed(tree.path(name), scratch / f"records-{number}")
+        for number, name in enumerate(names):
+            file = uncompressed(tree.path(name), scratch / f"records-{number}")
             location, split = str(file), split_of[tables.role_of(name)]
-            for row, (offset, length, features) in enumerate(_examples(file, tree.file(name))):
+            for row, (offset, length, features) in enumerate(examples(file, tree.file(name))):
                 source = f"{text.clean(name)}#{row}"
-                label = _label(features, data.label, source)
+                label = label_of(features, data.label, source)
                 if isinstance(label_id := _first(features, ("label",)), int):
                     ids[label] = label_id
                 items.append(Item(source, split, label, location, offset, length))
                 if len(probes) < _PROBED:
                     probes.append(features)
         classes = sorted(ids, key=ids.__getitem__) if len(set(ids.values())) == len(ids) else []
-        scan = Scan("classification", items, _reader(probes, data, tree.shown), classes)
+        scan = Scan("classification", items, reader(probes, data, tree.shown), classes)
         if loose := sum(pictures.suffix(name) in pictures.SUFFIXES for name in tree.names):
             scan.notes.append(f"Read the TFRecords and left out {loose:,} picture files; data.format chooses.")
         return scan
@@ -94,15 +94,15 @@ class _Reader:
         return raw, Rows(shape, dtype, first, {"uint8": 255, "uint16": 65535}.get(dtype, self.white))
 
 
-def _reader(probes: list[example_proto.Features], data: Data, shown: str) -> _Reader:
+def reader(probes: list[example_proto.Features], data: Data, shown: str) -> _Reader:
     if probes and not any(key in features for features in probes for key in _IMAGE):
         raise InputError(f"The records in {shown} have no image. Their features are: {', '.join(probes[0])}.")
     if 2 * sum(map(_is_encoded, probes)) >= len(probes):
         return _Reader(raw=False)
-    reader, brightest, problems = _Reader(True, data.shape, data.dtype), 0.0, []
+    raw_reader, brightest, problems = _Reader(True, data.shape, data.dtype), 0.0, []
     for features in probes:
         try:
-            raw, rows = reader.layout(features)
+            raw, rows = raw_reader.layout(features)
             if len(raw) != rows.size:
                 raise Unreadable(
                     f"it has {len(raw):,} bytes, and {list(rows.shape)} of {rows.dtype} takes {rows.size:,}"
@@ -123,7 +123,7 @@ def _is_encoded(features: example_proto.Features) -> bool:
         return False
 
 
-def _shards(tree: Tree) -> list[str]:
+def shards(tree: Tree) -> list[str]:
     named = [name for name in tree.names if _NAME.search(name)]
     if named or len(tree.names) > 1000:
         return named
@@ -139,7 +139,7 @@ def _head(file: str) -> bytes:
         return b""
 
 
-def _uncompressed(file: Path, copy: Path) -> Path:
+def uncompressed(file: Path, copy: Path) -> Path:
     with file.open("rb") as stream:
         head = stream.read(tfrecord.HEADER)
         if tfrecord.starts(head) or not head.startswith(b"\x1f\x8b"):
@@ -149,7 +149,7 @@ def _uncompressed(file: Path, copy: Path) -> Path:
     return copy
 
 
-def _examples(file: Path, shown: str) -> Iterator[tuple[int, int, example_proto.Features]]:
+def examples(file: Path, shown: str) -> Iterator[tuple[int, int, example_proto.Features]]:
     try:
         with file.open("rb") as stream:
             for offset, payload in tfrecord.records(stream):
@@ -162,7 +162,7 @@ def _first(features: example_proto.Features, keys: tuple[str, ...]) -> Any:
     return next((features[key][0] for key in keys if features.get(key)), None)
 
 
-def _label(features: example_proto.Features, chosen: str | None, source: str) -> str:
+def label_of(features: example_proto.Features, chosen: str | None, source: str) -> str:
     values = next((features[key] for key in ([chosen] if chosen else _LABEL) if features.get(key)), [])
     if len(values) > 1 and sorted(values) == [0] * (len(values) - 1) + [1]:
         return str(values.index(1))

@@ -55,6 +55,7 @@ class Context(Generic[L]):
     settings: Train
     train: Examples
     constants: Constants
+    static: bool = False  # whether XLA compiles the step, which then takes few shapes and nothing sparse
 
     def by_preset(self, quick: Any, standard: Any, best: Any) -> Any:
         return {"quick": quick, "standard": standard, "best": best}[self.settings.preset]

@@ -3,20 +3,24 @@
 import abc
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
+import keras
+import numpy as np
 import tensorflow as tf
+from numpy.typing import NDArray
 
+from tfmill.components import example_proto
 from tfmill.components.served import Outputs
 from tfmill.components.tasks.layout import L, Part
-from tfmill.components.tasks.preprocessing import Constants, Tensors
+from tfmill.components.tasks.preprocessing import Constants
 
 Network = Callable[[Any], tf.Tensor]
 Model = Callable[[str, Mapping[str, Any]], Outputs]  # runs a signature
 
 
 class Signature(NamedTuple):
-    function: Callable[..., Tensors]
+    function: Callable[..., Any]
     inputs: list[tf.TensorSpec]
 
 
@@ -40,3 +44,33 @@ class Serving(Part[L]):
     @abc.abstractmethod
     def predict(self, model: Model, file: str, out: Path | None) -> dict[str, Any]:
         """Reads the file as ingest does. `out` is where an answer that is a file goes."""
+
+    def backbone(self, network: keras.Model, constants: Constants) -> Signature | None:
+        """What calling the loaded model does, as TF Hub has it: from float pictures in 0..1 to features."""
+        return None
+
+
+class Convertible(Serving[L]):
+    """A task whose model is also one function of numbers, which TFLite and TF.js can run."""
+
+    OUTPUT: ClassVar[str]
+    QUANTIZATION_LOSS: ClassVar[Mapping[str, float]]  # what int8 may cost, by metric
+
+    @abc.abstractmethod
+    def portable_shape(self, tuned: Mapping[str, Any]) -> tuple[int | None, ...]: ...
+
+    @abc.abstractmethod
+    def portable(self, network: Network, constants: Constants, tuned: Mapping[str, Any]) -> Signature:
+        """From float pixels in 0..255 to one float tensor."""
+
+    @abc.abstractmethod
+    def from_portable(self, output: NDArray[Any]) -> Outputs:
+        """All that the signatures would have answered."""
+
+    @abc.abstractmethod
+    def same_answers(self, one: Outputs, other: Outputs) -> list[bool]: ...
+
+    def pixels(self, record: bytes) -> NDArray[Any]:
+        features = example_proto.parse(record)
+        shape = [features[side][0] for side in ("height", "width", "channels")]
+        return np.frombuffer(features["image"][0], np.uint8).reshape(1, *shape)

@@ -22,11 +22,10 @@ class Checkpoints:
     def save(self, step: int, state: Mapping[str, Any]) -> None:
         """latest.json changes last, so a kill at any moment leaves a whole checkpoint."""
         name = f"step-{step}"
-        self.folder.mkdir(parents=True, exist_ok=True)
         tensors = [tf.convert_to_tensor(variable.value) for variable in self.variables.values()]
-        with tf.device("/CPU:0"):
+        with tf.device("/CPU:0"), files.filling(self.folder, keep=True) as local:
             tf.raw_ops.SaveV2(
-                prefix=str(self.folder / name),
+                prefix=str(local / name),
                 tensor_names=list(self.variables),
                 shape_and_slices=[""] * len(tensors),
                 tensors=tensors,
@@ -41,7 +40,7 @@ class Checkpoints:
         """Loads the latest checkpoint and returns its state. A damaged one counts as none."""
         try:
             state: dict[str, Any] = files.read_json(self.folder / _LATEST)
-            reader = tf.train.load_checkpoint(str(self.folder / f"step-{state['step']}"))
+            reader = tf.train.load_checkpoint(str(files.local(self.folder) / f"step-{state['step']}"))
             values = [reader.get_tensor(name) for name in self.variables]
         except (OSError, ValueError, KeyError, RuntimeError, IndexError, tf.errors.OpError):
             return None

@@ -5,8 +5,8 @@ from typing import Any
 
 from tfx.types import standard_artifacts
 
-from tfmill.components import records, reuse, step, tasks
-from tfmill.components.trainer import job, train
+from tfmill.components import records, reuse, step, tasks, versions
+from tfmill.components.trainer import cluster, job, launch, train
 
 
 class Executor(step.Executor):
@@ -20,12 +20,21 @@ class Executor(step.Executor):
         if selection and validation and task.learner.tunes(layout, validation):
             selection["metric"] = self.recipe.gate.metric
 
-        def build(folder: Path) -> dict[str, Any]:
-            constants = transform_graph.info["constants"]
-            return train.train(job.Job(self.recipe.to_json(), str(examples.folder), constants, str(folder)))
+        strategy = cluster.choose(settings)
+        replicas = [strategy, getattr(cluster.Cluster.from_environment(), "size", 1)]
+        inputs = reuse.key(content["train"], transform_graph.key, settings.fingerprint(), selection, replicas)
+        parent = versions.latest(self.workdir.serving) if settings.warm_start else None
 
-        folder = self.folder(content["train"], transform_graph.key, settings.fingerprint(), selection)
-        return reuse.obtain(folder, build, resumable=True)
+        def build(folder: Path) -> dict[str, Any]:
+            constants, start = transform_graph.info["constants"], str(parent.folder) if parent else None
+            work = job.Job(self.recipe.to_json(), str(examples.folder), constants, str(folder), start)
+            needs_fresh_process = strategy in ("multi_worker", "tpu") or settings.devices
+            info = launch.lead(work, self.workdir.meeting) if needs_fresh_process else train.train(work)
+            return info | {"inputs": inputs}
+
+        # A model must not be started from itself again and again while nothing changes.
+        folder = self.earlier(lambda info: info["inputs"] == inputs) if parent else None
+        return reuse.obtain(folder or self.folder(inputs, parent and parent.card["key"]), build, resumable=True)
 
 
 class Trainer(step.Component):

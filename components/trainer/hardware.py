@@ -1,28 +1,67 @@
-"""Chooses the distribution strategy and the precision."""
+"""Makes the distribution strategy, and chooses the precision."""
 
 import contextlib
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import keras
 import tensorflow as tf
 
+from tfmill.components.errors import InputError
+from tfmill.components.recipe import Train
+from tfmill.components.trainer import cluster
 
-def strategy(name: str) -> tuple[tf.distribute.Strategy, str]:
-    """The strategy, and what to call it."""
-    gpus = tf.config.list_logical_devices("GPU")
-    devices = [device.name for device in gpus or tf.config.list_logical_devices("CPU")]
+
+class Hardware(NamedTuple):
+    strategy: tf.distribute.Strategy
+    title: str
+    kind: str  # CPU, GPU or TPU
+    is_chief: bool = True
+
+
+def set_up(settings: Train) -> Hardware:
+    """For several workers, a TPU or a number of devices, this must be the process's first use of TensorFlow."""
+    name, gpus = cluster.choose(settings), tf.config.list_physical_devices("GPU")
     kind = "GPU" if gpus else "CPU"
-    if name == "mirrored" or (name == "auto" and len(gpus) > 1):
-        return tf.distribute.MirroredStrategy(devices), f"mirrored, on {len(devices)} {kind} devices"
-    return tf.distribute.OneDeviceStrategy(devices[0]), f"one {kind}"
+    if name == "tpu":
+        return _tpu()
+    if gpus:
+        tf.config.experimental.enable_op_determinism()
+        if settings.devices and settings.devices > len(gpus):
+            raise InputError(f"train.devices={settings.devices}, and this machine has {len(gpus)} GPUs.")
+    elif settings.devices:
+        halves = [tf.config.LogicalDeviceConfiguration()] * settings.devices
+        tf.config.set_logical_device_configuration(tf.config.list_physical_devices("CPU")[0], halves)
+    if name == "multi_worker":
+        found = cluster.Cluster.from_environment()
+        assert found is not None
+        return Hardware(
+            tf.distribute.MultiWorkerMirroredStrategy(), f"multi_worker, {found.size} workers", kind, not found.rank
+        )
+    devices = [device.name for device in tf.config.list_logical_devices(kind)][: settings.devices]
+    if name == "mirrored" or (name == "auto" and len(devices) > 1 and (gpus or settings.devices)):
+        return Hardware(tf.distribute.MirroredStrategy(devices), f"mirrored, {kind} devices: {len(devices)}", kind)
+    return Hardware(tf.distribute.OneDeviceStrategy(devices[0]), f"one {kind}", kind)
 
 
-def fastest_precision() -> str:
-    if gpus := tf.config.list_physical_devices("GPU"):
-        oldest = min(tf.config.experimental.get_device_details(gpu).get("compute_capability", (0, 0)) for gpu in gpus)
-        return "bfloat16" if oldest >= (8, 0) else "float16" if oldest >= (7, 0) else "float32"
-    return cpu_precision(Path("/proc/cpuinfo").read_text())
+def _tpu() -> Hardware:
+    try:
+        resolver = tf.distribute.cluster_resolver.TPUClusterResolver(cluster.tpu_address())
+        tf.config.experimental_connect_to_cluster(resolver)
+        tf.tpu.experimental.initialize_tpu_system(resolver)
+    except (ValueError, RuntimeError, ImportError, tf.errors.OpError) as error:
+        raise InputError(f"Cannot use the TPU {cluster.tpu_address()}: {error}") from error
+    strategy = tf.distribute.TPUStrategy(resolver)
+    return Hardware(strategy, f"tpu, {strategy.num_replicas_in_sync} cores", "TPU")
+
+
+def fastest_precision(kind: str) -> str:
+    if kind == "CPU":
+        return cpu_precision(Path("/proc/cpuinfo").read_text())
+    details = map(tf.config.experimental.get_device_details, tf.config.list_physical_devices("GPU"))
+    oldest = min((one.get("compute_capability", (0, 0)) for one in details), default=(8, 0))
+    return "bfloat16" if oldest >= (8, 0) else "float16" if oldest >= (7, 0) else "float32"
 
 
 def cpu_precision(cpuinfo: str) -> str:

@@ -1,13 +1,17 @@
 """All that training needs, as plain values, so that it can also run in a fresh process."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tfmill.components.recipe import Recipe, Train
-from tfmill.components.records import Examples, Records
-from tfmill.components.tasks.base import Task
-from tfmill.components.tasks.layout import Layout
+
+if TYPE_CHECKING:  # a worker that waits for its job loads no TensorFlow
+    from tfmill.components.records import Examples, Records
+    from tfmill.components.tasks.base import Task
+    from tfmill.components.tasks.layout import Layout
 
 _HELD_OUT_FROM = 0.85  # the folds above this; the eval split takes the lowest
 
@@ -18,6 +22,7 @@ class Job:
     examples: str
     constants: Mapping[str, Any]
     folder: str
+    warm_start: str | None = None  # a version's folder
 
     @property
     def settings(self) -> Train:

@@ -3,17 +3,20 @@
 import contextlib
 import functools
 import math
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
+import xxhash
 
-from tfmill.components import events, files, tasks
+from tfmill.components import events, files, tasks, versions
 from tfmill.components.recipe import Recipe
 from tfmill.components.records import Examples, Records
 from tfmill.components.tasks.learner import Context, Learner
-from tfmill.components.trainer import checkpoints, export, hardware, options
+from tfmill.components.trainer import checkpoints, export, hardware, options, warm_start
 from tfmill.components.trainer.job import Job, divide
 from tfmill.components.trainer.loop import Diverged, Loop
 from tfmill.components.trainer.stepper import Stepper
@@ -21,90 +24,110 @@ from tfmill.components.trainer.stepper import Stepper
 TRAINED_ON = "trained_on.npy"
 
 
-def train(job: Job) -> dict[str, Any]:
-    settings, folder = job.settings, files.path(job.folder)
-    strategy, strategy_name = hardware.strategy(settings.strategy)
-    if tf.config.list_physical_devices("GPU"):
-        tf.config.experimental.enable_op_determinism()
+def train(job: Job, agree: Callable[[str], None] = lambda digest: None) -> dict[str, Any]:
+    """`agree` is given a hash of the final weights, to hold against the other workers'."""
+    recipe, folder, say = Recipe.from_json(job.recipe), files.path(job.folder), events.listener().say
+    settings, machine = recipe.train, hardware.set_up(recipe.train)
     records = Records.open(files.path(job.examples))
     task, layout = tasks.restore(records.description)
     examples, validation = divide(records, task, layout, settings)
-    learner = task.learner(Context(layout, settings, examples, job.constants))
-    design = learner.design
-    precision = settings.precision
+    compiled = machine.kind == "TPU" or (machine.kind == "GPU" if settings.xla is None else settings.xla)
+    learner = task.learner(Context(layout, settings, examples.local(), job.constants, compiled))
+    design, precision, serving = learner.design, settings.precision, task.serving(layout)
     if precision == "auto":
-        precision = hardware.fastest_precision() if design.mixed_precision else "float32"
-    events.listener().say(f"Model     {design.title}; {precision}; strategy: {strategy_name}")
+        precision = hardware.fastest_precision(machine.kind) if design.mixed_precision else "float32"
+    say(f"Model     {design.title}; {precision}; strategy: {machine.title}")
     for note in learner.notes:
-        events.listener().say(f"          {note}")
+        say(f"          {note}")
+    if recipe.export.formats and "/" in (settings.model or "") and machine.is_chief:  # ours are known to convert
+        untrained = design.build()
+        export.rehearse(
+            untrained, serving, job.constants, records, learner.tune(untrained, None, None), recipe.export.formats
+        )
+
     keras.utils.set_random_seed(settings.seed)
-    with strategy.scope(), hardware.precision(precision):
+    with machine.strategy.scope(), hardware.precision(precision):
         network = design.build()
-    info = {"model": design.title, "precision": precision, "strategy": strategy_name, "notes": learner.notes}
-    watched = (
-        records.split("eval").sample(min(1024, max(128, len(examples) // 5)), 2**24)
-        if validation is None
-        else validation
-    )
-    info |= _fit(job, strategy, learner, network, precision, watched)
-    if not all(np.isfinite(weight).all() for weight in network.get_weights()):
+    watched = validation or records.split("eval").sample(min(1024, max(128, len(examples) // 5)), 2**24)
+    info = {"model": design.title, "precision": precision, "strategy": machine.title, "notes": learner.notes}
+    info |= _Fit(job, machine, learner, network, precision, watched).run()
+    weights = network.get_weights()
+    if not all(np.isfinite(weight).all() for weight in weights):
         raise Diverged("The weights became NaN or infinite, so nothing was pushed. Try a lower train.learning_rate.")
+    agree(xxhash.xxh3_128_hexdigest(b"".join(weight.tobytes() for weight in weights)))
+    if not machine.is_chief:
+        return info
 
     with events.listener().progress("Exporting", None), hardware.precision("float32"):
         twin = design.build()  # free of the strategy and of mixed precision, so that it serves anywhere
-        twin.set_weights(network.get_weights())
-        tuned = learner.tune(twin, validation, Recipe.from_json(job.recipe).gate.metric)
-        signatures = task.serving(layout).signatures(functools.partial(twin, training=False), job.constants, tuned)
-        files.remove(folder / export.FOLDER)
-        export.save(twin, signatures, folder / export.FOLDER)
-    seen = [examples] if validation is None else [examples, validation]
+        twin.set_weights(weights)
+        tuned = learner.tune(twin, validation, recipe.gate.metric)
+        with files.filling(folder / export.FOLDER) as local:
+            export.save(twin, serving, job.constants, tuned, local)
+    seen = [part.column("digest") for part in (examples, validation) if part]
+    if job.warm_start:
+        seen.append(versions.Version.open(files.path(job.warm_start)).trained_on())
     with (folder / TRAINED_ON).open("wb") as stream:
-        np.save(stream, np.unique(np.concatenate([part.column("digest") for part in seen])))
-    return info | {"tuned": tuned, "parameters": sum(math.prod(weight.shape) for weight in twin.weights)}
+        np.save(stream, np.unique(np.concatenate(seen)))
+    return info | {"tuned": tuned, "parameters": sum(weight.size for weight in weights)}
 
 
-def _fit(
-    job: Job,
-    strategy: tf.distribute.Strategy,
-    learner: Learner[Any],
-    network: keras.Model,
-    precision: str,
-    watched: Examples,
-) -> dict[str, Any]:
-    settings, design, folder = job.settings, learner.design, files.path(job.folder)
-    if not design.epochs:
-        return {"history": [], "resumed_from_step": 0}
-    replicas = strategy.num_replicas_in_sync
-    batch_size = math.ceil(design.batch_size / replicas) * replicas
-    if batch_size != design.batch_size:
-        events.listener().say(f"          The batch grows to {batch_size}, to divide among {replicas} replicas.")
-    per_epoch = learner.steps_per_epoch(batch_size)
-    with strategy.scope():
-        learner.setup()
-        optimizer = options.optimizer(settings, design, design.epochs * per_epoch)
-        rates = options.rates(settings, design, optimizer, design.epochs * per_epoch)
-        if precision == "float16":
-            optimizer = keras.optimizers.LossScaleOptimizer(optimizer)
-        optimizer.build(network.trainable_variables)
-    network.optimizer = optimizer
-    callbacks = options.callbacks(settings, job.folder)
-    with contextlib.closing(tf.summary.create_file_writer(str(folder / "logs"))) as summaries:
-        loop = Loop(
+@dataclass
+class _Fit:
+    job: Job
+    machine: hardware.Hardware
+    learner: Learner[Any]
+    network: keras.Model
+    precision: str
+    watched: Examples
+
+    def run(self) -> dict[str, Any]:
+        design, say = self.learner.design, events.listener().say
+        if not design.epochs:
+            return {"history": [], "resumed_from_step": 0}
+        replicas = self.machine.strategy.num_replicas_in_sync
+        batch_size = math.ceil(design.batch_size / replicas) * replicas
+        if batch_size != design.batch_size:
+            say(f"          The batch grows to {batch_size}, to divide among {replicas} replicas.")
+        with contextlib.ExitStack() as stack:
+            summaries = tf.summary.create_noop_writer()
+            if self.machine.is_chief:
+                logs = stack.enter_context(files.filling(files.path(self.job.folder) / "logs", keep=True))
+                summaries = stack.enter_context(contextlib.closing(tf.summary.create_file_writer(str(logs))))
+            loop = self._loop(batch_size, summaries)
+            if loop.resume():
+                say(f"          Resuming from step {loop.step:,}.")
+            else:
+                design.initialize(self.network)
+                if self.job.warm_start:
+                    warm_start.apply(self.network, files.local(files.path(self.job.warm_start)))
+            resumed_from = loop.step
+            loop.run()
+        return {"history": loop.history, "resumed_from_step": resumed_from, "batch_size": batch_size}
+
+    def _loop(self, batch_size: int, summaries: tf.summary.SummaryWriter) -> Loop:
+        settings, learner, network, strategy = self.job.settings, self.learner, self.network, self.machine.strategy
+        epochs, per_epoch = learner.design.epochs, learner.steps_per_epoch(batch_size)
+        with strategy.scope():
+            learner.setup()
+            optimizer = options.optimizer(settings, learner.design, epochs * per_epoch)
+            rates = options.rates(settings, learner.design, optimizer, epochs * per_epoch)
+            if self.precision == "float16":
+                optimizer = keras.optimizers.LossScaleOptimizer(optimizer)
+            optimizer.build(network.trainable_variables)
+        network.optimizer = optimizer
+        callbacks = options.callbacks(settings, self.job.folder)
+        return Loop(
             learner,
             network,
-            Stepper(strategy, learner, network, optimizer),
+            Stepper(strategy, learner, network, optimizer, learner.context.static and self.machine.kind != "TPU"),
             batch_size,
             rates,
-            functools.partial(learner.validator(network), watched),
-            keras.callbacks.CallbackList(callbacks, model=network, epochs=design.epochs, steps=per_epoch, verbose=0),
-            checkpoints.Checkpoints(folder / "checkpoints", checkpoints.by_name(network, optimizer)),
-            True,
+            functools.partial(learner.validator(network), self.watched),
+            keras.callbacks.CallbackList(callbacks, model=network, epochs=epochs, steps=per_epoch, verbose=0),
+            checkpoints.Checkpoints(
+                files.path(self.job.folder) / "checkpoints", checkpoints.by_name(network, optimizer)
+            ),
+            self.machine.is_chief,
             summaries,
         )
-        if loop.resume():
-            events.listener().say(f"          Resuming from step {loop.step:,}.")
-        else:
-            design.initialize(network)
-        resumed_from = loop.step
-        loop.run()
-    return {"history": loop.history, "resumed_from_step": resumed_from, "batch_size": batch_size}

@@ -1,5 +1,6 @@
 """Transform: tf.Transform over the training split. It writes the graph and its constants, and no float images."""
 
+import contextlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from tfx_bsl.coders import example_coder
 from tfx_bsl.public import tfxio
 
 from tfmill.components import beam_runner, events, files, records, reuse, step, tasks, tfrecord
+from tfmill.components.recipe import Beam
 from tfmill.components.tasks.preprocessing import CONSTANT, Preprocessing
 
 _BATCH_BYTES = 2**20
@@ -27,22 +29,26 @@ class Executor(step.Executor):
             task, layout = tasks.restore(examples.info)
             preprocessing, data = task.preprocessing(layout), records.Records.open(examples.folder)
             with events.listener().progress("Analyzing", None):
-                _analyze(preprocessing, data.shards("train"), folder)
+                _analyze(preprocessing, data.shards("train"), folder, self.recipe.beam)
                 return {"constants": _constants(folder, data.split("train").read([0]))}
 
         return reuse.obtain(self.folder(examples.info["content"]["train"]), build)
 
 
-def _analyze(preprocessing: Preprocessing[Any], shards: list[str], folder: Path) -> None:
+def _analyze(preprocessing: Preprocessing[Any], shards: list[str], folder: Path, settings: Beam) -> None:
     schema = schema_utils.schema_from_feature_spec(preprocessing.spec())
     adapter = tfxio.TFExampleBeamRecord("inmemory", telemetry_descriptors=["tfmill"], schema=schema)
-    with beam_runner.pipeline() as pipeline, tft_beam.Context(temp_dir=str(folder / ".scratch")):
-        batches = pipeline | beam.Create(shards) | beam.FlatMap(_batches, schema.SerializeToString())
+    with (
+        files.filling(folder) if settings.runner == "local" else contextlib.nullcontext(folder) as home,
+        beam_runner.pipeline(settings) as pipeline,
+        tft_beam.Context(temp_dir=str(home / ".scratch")),
+    ):
+        batches = pipeline | beam_runner.spread(shards) | beam.FlatMap(_batches, schema.SerializeToString())
         dataset = (batches, adapter.TensorAdapterConfig())
         graph = dataset | tft_beam.AnalyzeDataset(preprocessing.preprocessing_fn)
-        _ = graph | tft_beam.WriteTransformFn(str(folder))
+        _ = graph | tft_beam.WriteTransformFn(str(home))
         _ = dataset_metadata.DatasetMetadata(schema) | "WriteRawSchema" >> tft_beam.WriteMetadata(
-            str(folder / tft.TFTransformOutput.RAW_METADATA_DIR), pipeline
+            str(home / tft.TFTransformOutput.RAW_METADATA_DIR), pipeline
         )
     files.remove(folder / ".scratch")
 
@@ -62,7 +68,7 @@ def _batches(shard: str, schema: bytes) -> Iterator[Any]:
 
 
 def _constants(folder: Path, serialized: list[bytes]) -> dict[str, Any]:
-    output = tft.TFTransformOutput(str(folder))
+    output = tft.TFTransformOutput(str(files.local(folder)))
     transformed = output.transform_features_layer()(tf.io.parse_example(serialized, output.raw_feature_spec()))
     constants = {name.removeprefix(CONSTANT): transformed[name][0] for name in transformed if name.startswith(CONSTANT)}
     return {name: c.numpy().decode() if c.dtype == tf.string else c.numpy().tolist() for name, c in constants.items()}

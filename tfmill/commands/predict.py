@@ -9,7 +9,7 @@ HELP = "ask a pushed model about files"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", help="a version, a serving folder or a work folder")
+    parser.add_argument("model", metavar="MODEL", help="a version, a serving folder, a work folder or a .tflite file")
     parser.add_argument("files", nargs="+", metavar="FILE", help="files, or folders of them")
     parser.add_argument("--out", metavar="DIR", help="where restored pictures go")
 

@@ -33,6 +33,8 @@ def main(arguments: argparse.Namespace, console: Console) -> Outcome:
         push=not arguments.no_push,
         name=arguments.name,
     )
+    if "worker" in summary:
+        return Outcome(summary, f"Worker {summary['worker']} is done. The chief gives the verdict.")
     if not console.has_shown_data:
         console.skipped(summary["skipped"])
     return Outcome(summary, _verdict(summary), 3 if summary["status"] == "refused" else 0)
@@ -44,6 +46,8 @@ def _verdict(summary: dict[str, Any]) -> str:
         *(f"{'Gate ok' if check['passed'] else 'GATE FAIL':<10}{check['text']}" for check in summary["checks"]),
         _VERDICTS[summary["status"]].format(model=summary["model"]),
     ]
+    if summary["rolled_back"]:
+        lines[1:] = [f"Unchanged {summary['model']} stays: this run's model is one that was rolled back."]
     if summary["report"]:
         lines.append(f"Report    {summary['report']}")
     if summary["model"]:

@@ -1,21 +1,27 @@
 """A classifier's signatures."""
 
+import math
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
+import keras
 import numpy as np
 import tensorflow as tf
+from numpy.typing import NDArray
 
 from tfmill.components import picture_ops, pictures
 from tfmill.components.served import Outputs
 from tfmill.components.tasks.classification.layout import Classes
 from tfmill.components.tasks.classification.preprocessing import parse
 from tfmill.components.tasks.preprocessing import Constants, Tensors, normalize
-from tfmill.components.tasks.serving import Model, Network, Serving, Signature, strings
+from tfmill.components.tasks.serving import Convertible, Model, Network, Signature, strings
 
 
-class Signatures(Serving[Classes]):
+class Signatures(Convertible[Classes]):
+    OUTPUT: ClassVar = "probabilities"
+    QUANTIZATION_LOSS: ClassVar = dict.fromkeys(("accuracy", "balanced_accuracy", "macro_f1", "pr_auc"), 0.01)
+
     def signatures(self, network: Network, constants: Constants, tuned: Mapping[str, Any]) -> dict[str, Signature]:
         layout = self.layout
 
@@ -24,7 +30,7 @@ class Signatures(Serving[Classes]):
 
         def answer(pixels: tf.Tensor) -> Tensors:
             chances = probabilities(network, normalize(pixels, constants), tuned)
-            label = tf.gather(tf.constant(layout.classes), decide(chances, tuned.get("threshold")))
+            label = tf.gather(tf.constant(layout.classes), tf.argmax(chances, -1))
             return {"label": label, "probabilities": chances}
 
         def from_files(image_bytes: tf.Tensor) -> Tensors:
@@ -64,14 +70,36 @@ class Signatures(Serving[Classes]):
         label = outputs["label"][0].decode()
         return {"label": label, "probability": float(outputs["probabilities"][0, self.layout.ids[label]])}
 
+    def backbone(self, network: keras.Model, constants: Constants) -> Signature:
+        body = getattr(network, "body", network)
+
+        def features(images: tf.Tensor) -> tf.Tensor:
+            return body(normalize(images * 255, constants), training=False)
+
+        return Signature(features, [tf.TensorSpec(self.portable_shape({}), tf.float32, "images")])
+
+    def portable_shape(self, tuned: Mapping[str, Any]) -> tuple[int | None, ...]:
+        return (None, *self.layout.shape)
+
+    def portable(self, network: Network, constants: Constants, tuned: Mapping[str, Any]) -> Signature:
+        def chances(pixels: tf.Tensor) -> tf.Tensor:
+            return probabilities(network, normalize(pixels, constants), tuned)
+
+        return Signature(chances, [tf.TensorSpec(self.portable_shape(tuned), tf.float32, "pixels")])
+
+    def from_portable(self, output: NDArray[Any]) -> Outputs:
+        labels = [self.layout.classes[at].encode() for at in output.argmax(1)]
+        return {"probabilities": output, "label": np.array(labels, object)}
+
+    def same_answers(self, one: Outputs, other: Outputs) -> list[bool]:
+        is_tie = np.abs(one["probabilities"] - other["probabilities"]).max(1) < 1e-4
+        return list((one["label"] == other["label"]) | is_tie)
+
 
 def probabilities(network: Network, images: tf.Tensor, tuned: Mapping[str, Any]) -> tf.Tensor:
     logits = tf.cast(network(images), tf.float32)
     if tuned.get("mirror"):
-        logits = (logits + tf.cast(network(images[:, :, ::-1]), tf.float32)) / 2
+        logits = (logits + tf.cast(network(tf.reverse(images, [2])), tf.float32)) / 2
+    if threshold := tuned.get("threshold"):  # moved to one half, so that in every format the larger one wins
+        logits -= [0.0, math.log(threshold / (1 - threshold))]
     return tf.nn.softmax(logits)
-
-
-def decide(chances: tf.Tensor, threshold: float | None) -> tf.Tensor:
-    """The class id. With a threshold, the second of two classes wins from that probability on."""
-    return tf.argmax(chances, -1) if threshold is None else tf.cast(chances[:, 1] >= threshold, tf.int64)

@@ -23,4 +23,4 @@ def tune(chances: NDArray[Any], labels: NDArray[Any], metric: str) -> float:
         rows = np.concatenate([random.choice(members := np.flatnonzero(labels == at), len(members)) for at in (0, 1)])
         scores = [measure({"label": labels[rows], "predicted": (chances[rows] >= t).astype(int)}) for t in candidates]
         best.append(candidates[np.argmax(scores)])
-    return round(float(np.median(best)), 6)
+    return float(np.clip(np.median(best), 1e-6, 1 - 1e-6))

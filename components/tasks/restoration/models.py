@@ -158,7 +158,7 @@ class Refiner(keras.Model):
         def convolution(filters: int, **options: Any) -> keras.Layer:
             return keras.layers.Conv2D(filters, 3, padding="same", **options)
 
-        self.first = convolution(preset.width)
+        self.first = keras.layers.Conv2D(preset.width, 3 * self._fold, self._fold, "same")
         self.opening = [convolution(preset.width, activation="relu") for _ in range(preset.blocks)]
         self.closing = [convolution(preset.width) for _ in range(preset.blocks)]
         self.last = convolution(layout.target_channels * (self._fold * layout.scale) ** 2, kernel_initializer="zeros")
@@ -166,10 +166,8 @@ class Refiner(keras.Model):
 
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
         height, width = tf.shape(inputs)[1], tf.shape(inputs)[2]
-        x = inputs
-        if self._fold > 1:
-            x = tf.nn.space_to_depth(tf.pad(x, [[0, 0], [0, height % 2], [0, width % 2], [0, 0]], "SYMMETRIC"), 2)
-        x = self.first(tf.ensure_shape(x, [None, None, None, self._channels[0] * self._fold**2]))
+        is_odd = [[0, 0], [0, height % 2], [0, width % 2], [0, 0]]
+        x = self.first(tf.pad(inputs, is_odd, "SYMMETRIC") if self._fold > 1 else inputs)
         for opening, closing in zip(self.opening, self.closing, strict=True):
             x += closing(opening(x))
         correction = tf.nn.depth_to_space(tf.cast(self.last(x), tf.float32), self._fold * self._scale)

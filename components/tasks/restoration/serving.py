@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import tensorflow as tf
+from numpy.typing import NDArray
 from PIL import Image
 
 from tfmill.components import picture_ops, pictures
@@ -14,7 +15,7 @@ from tfmill.components.served import Outputs
 from tfmill.components.tasks.preprocessing import Constants, Tensors, normalize
 from tfmill.components.tasks.restoration.layout import Pairs
 from tfmill.components.tasks.restoration.preprocessing import to_pixels
-from tfmill.components.tasks.serving import Model, Network, Serving, Signature, strings
+from tfmill.components.tasks.serving import Convertible, Model, Network, Signature, strings
 
 TILE = 640
 MARGIN = 48  # more than the built-in models can see, so that tiles leave no seams
@@ -22,7 +23,10 @@ _ONE_SIZE = "this model sees the whole picture, and takes only the size that it 
 Restore = Callable[[tf.Tensor], tf.Tensor]
 
 
-class Signatures(Serving[Pairs]):
+class Signatures(Convertible[Pairs]):
+    OUTPUT: ClassVar = "restored"
+    QUANTIZATION_LOSS: ClassVar = {"psnr": 0.5, "ssim": 0.02, "input_psnr": 0.0, "input_ssim": 0.0}
+
     def signatures(self, network: Network, constants: Constants, tuned: Mapping[str, Any]) -> dict[str, Signature]:
         restore = tf.function(
             restorer(network, self.layout, constants, tuned.get("size")),
@@ -86,6 +90,24 @@ class Signatures(Serving[Pairs]):
         if alpha.size:
             restored = np.dstack([restored, pictures.resized(alpha, restored.shape[:2], Image.Resampling.BICUBIC)])
         return {"output": str(pictures.save(restored, picture.format, out))}
+
+    def portable_shape(self, tuned: Mapping[str, Any]) -> tuple[int | None, ...]:
+        return (None, *(tuned.get("size") or (None, None)), self.layout.channels)
+
+    def portable(self, network: Network, constants: Constants, tuned: Mapping[str, Any]) -> Signature:
+        def restore(pixels: tf.Tensor) -> tf.Tensor:
+            values = network(normalize(pixels, constants)) * constants["deviation"] + constants["mean"]
+            return tf.clip_by_value(values, 0, 255)
+
+        return Signature(restore, [tf.TensorSpec(self.portable_shape(tuned), tf.float32, "pixels")])
+
+    def from_portable(self, output: NDArray[Any]) -> Outputs:
+        pixels = np.rint(output).clip(0, 255).astype(np.uint8)
+        return {"pixels": pixels, "image_bytes": np.array([pictures.encode_png(one) for one in pixels], object)}
+
+    def same_answers(self, one: Outputs, other: Outputs) -> list[bool]:
+        pairs = zip(one["image_bytes"], other["image_bytes"], strict=True)
+        return [self.agree(*({"image_bytes": np.array([file], object)} for file in pair)) for pair in pairs]
 
 
 def restorer(network: Network, layout: Pairs, constants: Constants, size: list[int] | None) -> Restore:

@@ -48,7 +48,13 @@ class Transcriber(Learner[Clips]):
         return random.permutation(rows[np.argsort(lengths)].reshape(steps, batch_size))
 
     def prepare(self, rows: NDArray[Any], noise: NDArray[Any], epoch: int) -> dict[str, Any]:
-        return self.padded(self.context.train.read(rows)) | {"noise": noise}
+        batch = self.padded(self.context.train.read(rows)) | {"noise": noise}
+        if self.context.static:  # powers of two, so that there are few shapes to compile
+            frames = 1 << max(5, (batch["spectrograms"].shape[1] - 1).bit_length())
+            for name, length, filler in (("spectrograms", frames, 0), ("labels", frames // 2, END)):
+                widths = [(0, length - side if axis == 1 else 0) for axis, side in enumerate(batch[name].shape)]
+                batch[name] = np.pad(batch[name], widths, constant_values=filler)
+        return batch
 
     def padded(self, records: list[bytes]) -> dict[str, Any]:
         waveforms, transcripts = zip(*map(self.context.layout.decode, records), strict=True)
@@ -64,7 +70,7 @@ class Transcriber(Learner[Clips]):
             values = _masked(values, batch["frames"], batch["noise"])
         for augmentation in self._augmentations:
             values = augmentation(values)
-        return ctc(network((values, batch["frames"]), training=True), batch)
+        return ctc(network((values, batch["frames"]), training=True), batch, self.context.static)
 
     def validator(self, network: keras.Model) -> Callable[[Examples], dict[str, float]]:
         @tf.function(reduce_retracing=True, autograph=False)
@@ -82,12 +88,14 @@ class Transcriber(Learner[Clips]):
         return validate
 
 
-def ctc(logits: tf.Tensor, batch: Tensors) -> tf.Tensor:
+def ctc(logits: tf.Tensor, batch: Tensors, dense: bool = False) -> tf.Tensor:
     """Each clip's loss per letter."""
     labels, logits = batch["labels"], tf.cast(logits, tf.float32)
     letters = tf.reduce_sum(tf.cast(labels != END, tf.int32), 1)
-    sparse = batching.dense_to_sparse(labels, END)
-    each = tf.nn.ctc_loss(sparse, logits, None, output_frames(batch["frames"]), False, blank_index=-1)
+    given = tf.maximum(labels, 0) if dense else batching.dense_to_sparse(labels, END)
+    each = tf.nn.ctc_loss(
+        given, logits, letters, output_frames(batch["frames"]), False, blank_index=logits.shape[-1] - 1
+    )
     return each / tf.cast(tf.maximum(letters, 1), tf.float32)
 
 

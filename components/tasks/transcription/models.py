@@ -38,7 +38,7 @@ def custom(context: Context[Clips]) -> Design:
                 f"The model of {reference} turns 41 frames into {outputs.shape[1:]}, and (21, {symbols}) logits were "
                 "expected: stride once by 2, with padding='same'."
             )
-        return _WithoutLengths(model)
+        return WithoutLengths(model)
 
     return _design(context, reference, build)
 
@@ -79,7 +79,7 @@ class Listener(keras.Model):
         return self.last(self.last_norm(x))
 
 
-class _WithoutLengths(keras.Model):
+class WithoutLengths(keras.Model):
     def __init__(self, inner: keras.Model) -> None:
         super().__init__()
         self.inner = inner

@@ -26,7 +26,7 @@ def load(name: str) -> Backbone:
     if not name.startswith("/") or (Path(name) / "config.json").exists():
         return _from_hub(name)
     folder = Path(name) if (Path(name) / versions.GRAPH).exists() else versions.locate(name).folder
-    layer = _Saved(folder)
+    layer = Saved(folder)
     _, *size, channels = layer.input_shape_
     return Backbone(layer, tuple(size) if all(size) else _USUAL_SIZE, channels or 3, 1 / 255, 0.0)  # TF Hub's rule
 
@@ -49,7 +49,7 @@ def _from_hub(name: str) -> Backbone:
     return Backbone(layer, tuple(size) if all(size) else _USUAL_SIZE, 3, scale, offset)
 
 
-class _Saved(keras.Layer):
+class Saved(keras.Layer):
     """A SavedModel that maps float pictures to features: by being callable, as on TF Hub, or by a signature."""
 
     def __init__(self, folder: Path) -> None:

@@ -21,7 +21,7 @@ def design(context: Context[Classes]) -> Design:
     name, layout, batch_size = str(context.settings.model), context.layout, context.batch_size(32)
 
     def build() -> keras.Model:
-        body = _Body(backbones.load(name), context.constants)
+        body = Body(backbones.load(name), context.constants)
         width = body(tf.zeros((1, *layout.shape))).shape[-1]
         return Headed(body, keras.layers.Dense(len(layout.classes), dtype="float32"), width)
 
@@ -39,7 +39,7 @@ def design(context: Context[Classes]) -> Design:
     )
 
 
-class _Body(keras.Layer):
+class Body(keras.Layer):
     """Undoes our normalization, and gives the backbone the size, channels and scaling that it was trained with."""
 
     def __init__(self, backbone: backbones.Backbone, constants: Constants) -> None:

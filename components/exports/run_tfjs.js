@@ -1,0 +1,29 @@
+// Runs FOLDER/model.json on the uint8 files in-0, in-1, ... whose shapes come on stdin.
+// Writes float32 files out-0, out-1, ... and prints their shapes.
+const fs = require("fs");
+const path = require("path");
+const tf = require("@tensorflow/tfjs");
+require("@tensorflow/tfjs-backend-wasm");
+
+async function main(folder) {
+  const read = (name) => fs.readFileSync(path.join(folder, name));
+  await tf.setBackend("wasm");
+  const json = JSON.parse(read("model.json"));
+  const weights = Buffer.concat(json.weightsManifest.flatMap((group) => group.paths).map(read));
+  const specs = json.weightsManifest.flatMap((group) => group.weights);
+  const artifacts = tf.io.getModelArtifactsForJSONSync(json, specs, new Uint8Array(weights).buffer);
+  const model = await tf.loadGraphModel(tf.io.fromMemory(artifacts));
+  const shapes = JSON.parse(fs.readFileSync(0)).map((shape, at) =>
+    tf.tidy(() => {
+      const output = model.execute(tf.tensor(Float32Array.from(read(`in-${at}`)), shape));
+      fs.writeFileSync(path.join(folder, `out-${at}`), output.dataSync());
+      return output.shape;
+    }),
+  );
+  console.log(JSON.stringify(shapes));
+}
+
+main(process.argv[2]).catch((error) => {
+  console.error(error.message);
+  process.exit(1);
+});
