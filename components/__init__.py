@@ -6,12 +6,14 @@ from typing import Any
 _MODULES = {
     "ExampleGen": "example_gen",
     "StatisticsGen": "statistics_gen",
+    "DataHealth": "health",
     "ExampleValidator": "example_validator",
     "Transform": "transform",
     "Trainer": "trainer",
     "Evaluator": "evaluator",
     "Exporter": "exporter",
     "Pusher": "pusher",
+    "Report": "report",
 }
 __all__ = list(_MODULES)
 

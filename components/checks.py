@@ -1,5 +1,6 @@
 """Checks for single settings. Each returns the value to use, or raises ValueError with what it expected."""
 
+import datetime
 import math
 import re
 from collections.abc import Callable
@@ -11,7 +12,7 @@ Check = Callable[[Any], Any]
 
 
 def text(value: Any) -> str:
-    if isinstance(value, bool) or not isinstance(value, str | int) or not str(value).strip():
+    if isinstance(value, bool) or not isinstance(value, str | int | datetime.date) or not str(value).strip():
         raise ValueError("text")
     return str(value)
 

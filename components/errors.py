@@ -16,6 +16,12 @@ class InputError(TfmillError):
     exit_status = 2
 
 
+class Refused(TfmillError):
+    """The gate refused the model, where that is to fail a cluster's job."""
+
+    exit_status = 3
+
+
 class Unreadable(Exception):
     """One item cannot be used. The message is the reason; the run skips the item and counts it."""
 

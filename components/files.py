@@ -18,13 +18,15 @@ from tfmill.components.errors import InputError
 
 def path(location: str | os.PathLike[str]) -> Path:
     """A local path made absolute, or an object with the same methods for a URL such as gs://bucket/x."""
-    text = str(location)
+    text = str(location).removeprefix("file://")
     if not is_remote(text):
         return Path(os.path.abspath(os.path.expanduser(text)))
     from upath import UPath
 
     try:
-        remote = UPath(text)
+        remote = UPath(
+            text, **({} if text.startswith("memory:") else {"use_listings_cache": False})
+        )  # others write there too
         _ = remote.fs
     except (ImportError, ValueError) as error:
         raise InputError(f"Cannot open {text}: {error}") from error
@@ -130,6 +132,18 @@ def copy(source: Path, target: Path) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
     with source.open("rb") as reader, target.open("wb") as writer:
         shutil.copyfileobj(reader, writer)
+
+
+def link(source: Path, target: Path) -> None:
+    """A copy that takes no space, where the file system can make one."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    if is_remote(source):
+        cast(Any, source).fs.copy(str(source), str(target))
+        return
+    try:
+        os.link(source, target)
+    except OSError:
+        copy(source, target)
 
 
 def remove(target: Path) -> None:

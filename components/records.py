@@ -107,5 +107,13 @@ class Records:
         table = self.everything.table
         return Examples(self.everything.shards, table.filter(pc.equal(table["split"], name)))
 
+    def spans(self) -> dict[str, NDArray[np.bool_]]:
+        """Which rows each span holds. Empty if the data is not in spans."""
+        return spans_in(self.everything, [span["name"] for span in self.description.get("spans", [])])
+
     def shards(self, split: str) -> list[str]:
         return [self.everything.shards[at] for at in np.unique(self.split(split).column("shard"))]
+
+
+def spans_in(examples: Examples, names: list[str]) -> dict[str, NDArray[np.bool_]]:
+    return {name: np.asarray(pc.starts_with(examples.table["source"], f"{name}/")) for name in names}

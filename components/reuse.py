@@ -98,4 +98,4 @@ def last_used(folder: Path) -> float:
     try:
         return float(files.read_json(folder / _MARKER)["used"])
     except (OSError, ValueError, KeyError):
-        return folder.stat().st_mtime
+        return time.time() if files.is_remote(folder) else folder.stat().st_mtime

@@ -1,5 +1,7 @@
 """What all our TFX components share: the recipe as their parameter, reusable outputs, and a record of the run."""
 
+import contextlib
+import os
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -9,11 +11,13 @@ from tfx import types
 from tfx.dsl.components.base import base_component, base_executor, executor_spec
 from tfx.types.component_spec import ChannelParameter, ExecutionParameter
 
-from tfmill.components import events, files, reuse
-from tfmill.components.errors import InputError
+from tfmill.components import events, files, reuse, shipping, summary
+from tfmill.components.errors import InputError, Refused
 from tfmill.components.recipe import Recipe
+from tfmill.components.report import closing
 from tfmill.components.workdir import Workdir
 
+RUN = "tfmill_run"
 Artifacts = dict[str, list[types.Artifact]]
 
 
@@ -23,6 +27,8 @@ class Executor(base_executor.BaseExecutor):
     STEP: ClassVar[str]
     recipe: Recipe
     workdir: Workdir
+    run_id: str
+    is_managed: bool
     # Does the step's work, or finds it done. Takes each input's `reuse.Output` under the name of its channel.
     produce: Callable[..., reuse.Output]
 
@@ -38,16 +44,31 @@ class Executor(base_executor.BaseExecutor):
         return next((output.folder for output in outputs if fits(output.info)), None)
 
     def Do(self, input_dict: Artifacts, output_dict: Artifacts, exec_properties: dict[str, Any]) -> None:
-        started = time.monotonic()
-        self.recipe = Recipe.from_json(exec_properties["recipe"])
+        self.recipe = shipping.unpack(exec_properties["recipe"])
         self.workdir = Workdir.at(self.recipe.workdir)
         self.workdir.create()
+        # Managed runners give a step no run id, so the first step makes one and its artifacts carry it on.
+        given = getattr(self._context, "pipeline_run_id", None)
+        carried = (artifacts[0].get_string_custom_property(RUN) for artifacts in input_dict.values())
+        self.is_managed, self.run_id = not given, given or next(carried, None) or summary.new_id()
+        try:
+            self._do(input_dict, output_dict)
+        except Refused:
+            raise
+        except Exception as error:
+            with contextlib.suppress(OSError):  # the disk may be full
+                closing.close(self.recipe, self.run_id, str(error) or type(error).__name__)
+            raise
+
+    def _do(self, input_dict: Artifacts, output_dict: Artifacts) -> None:
+        started = time.monotonic()
         output = self.produce(**{name: _opened(artifacts[0]) for name, artifacts in input_dict.items()})
         for (artifact,) in output_dict.values():
-            if not files.is_remote(artifact.uri):
-                files.remove(files.path(artifact.uri))
+            with contextlib.suppress(OSError):
+                os.rmdir(artifact.uri)  # the empty one that TFX made
             artifact.uri = str(output.folder)
             artifact.set_string_custom_property("tfmill_key", output.key)
+            artifact.set_string_custom_property(RUN, self.run_id)
         self.describe(output, **{name: artifacts[0] for name, artifacts in output_dict.items()})
         record = {
             "seconds": round(time.monotonic() - started, 2),
@@ -55,7 +76,7 @@ class Executor(base_executor.BaseExecutor):
             "folder": str(output.folder),
             "info": output.info,
         }
-        files.write_json(self.workdir.run(self._context.pipeline_run_id) / f"{self.STEP}.json", record)
+        files.write_json(self.workdir.run(self.run_id) / f"{self.STEP}.json", record)
         events.listener().finished(self.STEP, record)
 
 
@@ -84,6 +105,7 @@ def runs(executor: type[Executor]) -> Any:
 class Component(base_component.BaseComponent):
     """Takes the recipe, and its input channels by name."""
 
-    def __init__(self, recipe: Recipe, **inputs: types.BaseChannel) -> None:
+    def __init__(self, recipe: Recipe | str, **inputs: types.BaseChannel) -> None:
         outputs = {name: types.Channel(type=slot.type) for name, slot in self.SPEC_CLASS.OUTPUTS.items()}
-        super().__init__(spec=self.SPEC_CLASS(recipe=recipe.to_json(), **inputs, **outputs))
+        text = recipe if isinstance(recipe, str) else recipe.to_json()  # a packed recipe is text already
+        super().__init__(spec=self.SPEC_CLASS(recipe=text, **inputs, **outputs))

@@ -11,7 +11,18 @@ from tfmill.components.workdir import Workdir
 
 FORMAT = 1
 FILE = "summary.json"
-STEPS = ("ExampleGen", "StatisticsGen", "ExampleValidator", "Transform", "Trainer", "Evaluator", "Exporter", "Pusher")
+STEPS = (
+    "ExampleGen",
+    "StatisticsGen",
+    "DataHealth",
+    "ExampleValidator",
+    "Transform",
+    "Trainer",
+    "Evaluator",
+    "Exporter",
+    "Pusher",
+    "Report",
+)
 Summary = dict[str, Any]
 
 
@@ -51,7 +62,7 @@ def build(recipe: Recipe, run: Path, error: str | None = None) -> Summary:
         "classes": data.get("classes"),
         "examples": data.get("examples", {}),
         "skipped": data.get("skipped", []),
-        "warnings": [note for step in STEPS[:4] for note in records.get(step, {}).get("info", {}).get("notes", [])],
+        "warnings": [note for step in STEPS[:5] for note in records.get(step, {}).get("info", {}).get("notes", [])],
         "trained": {key: trained[key] for key in ("model", "precision", "strategy", "notes", "tuned") if trained},
         "metric": scored.get("metric"),
         "metrics": scored.get("metrics", {}),
@@ -61,10 +72,14 @@ def build(recipe: Recipe, run: Path, error: str | None = None) -> Summary:
         "rolled_back": pushed.get("rolled_back", False),
         "model": pushed.get("model"),
         "candidate": f"{steps['Trainer']['folder']}/Format-Serving" if trained else None,
-        "report": None,
+        "report": str(run / "report.html") if (run / "report.html").exists() else None,
+        "spans": [
+            {key: span[key] or (key == "cached" and steps["ExampleGen"]["cached"]) for key in ("name", "cached")}
+            for span in data.get("spans", [])
+        ],
         "workdir": recipe.workdir,
         "fingerprint": data.get("fingerprint"),
-        "settings": recipe.settings(),
+        "settings": recipe.shown_settings(),
         "steps": steps,
     }
 

@@ -13,6 +13,7 @@ from tfmill.components.workdir import Workdir
 FORMAT = 1
 CARD = "assets.extra/model_card.json"
 TRAINED_ON = "assets.extra/trained_on.npy"
+SCORED_ON = "assets.extra/scored_on.npy"
 GRAPH = "saved_model.pb"
 
 
@@ -40,9 +41,15 @@ class Version:
 
     def trained_on(self) -> Any:
         """The content hashes of the examples that shaped the model."""
+        return self._hashes(TRAINED_ON)
+
+    def scored_on(self) -> Any:
+        return self._hashes(SCORED_ON)
+
+    def _hashes(self, name: str) -> Any:
         import numpy as np
 
-        with (self.folder / TRAINED_ON).open("rb") as stream:
+        with (self.folder / name).open("rb") as stream:
             return np.load(stream)
 
     def rivals(self) -> list["Version"]:

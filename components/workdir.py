@@ -8,7 +8,7 @@ from tfmill.components.errors import InputError
 
 FORMAT = 1
 MARKER = "tfmill-workdir.json"
-_PARTS = ("serving", "steps", "runs", "logs", "tfx")
+_PARTS = ("serving", "steps", "spans", "runs", "logs", "tfx")
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,10 @@ class Workdir:
     @property
     def steps(self) -> Path:
         return self.root / "steps"
+
+    @property
+    def spans(self) -> Path:
+        return self.root / "spans"
 
     @property
     def runs(self) -> Path:

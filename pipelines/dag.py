@@ -1,29 +1,30 @@
 """The one DAG that every runner executes. It has no resolver nodes or custom drivers, which clusters reject."""
 
 import re
+from typing import Any
 
 from tfx.dsl.components.base import base_node
 from tfx.orchestration import metadata, pipeline
 
 from tfmill import components
+from tfmill.components import files, shipping, summary
 from tfmill.components.recipe import Recipe
 from tfmill.components.workdir import Workdir
 
 
-def nodes(recipe: Recipe, push: bool = True) -> list[base_node.BaseNode]:
-    example_gen = components.ExampleGen(recipe)
-    examples = example_gen.outputs["examples"]
-    statistics_gen = components.StatisticsGen(recipe, examples=examples)
-    validator = components.ExampleValidator(recipe, examples=examples, statistics=statistics_gen.outputs["statistics"])
-    transform = components.Transform(recipe, examples=examples, anomalies=validator.outputs["anomalies"])
-    trainer = components.Trainer(recipe, examples=examples, transform_graph=transform.outputs["transform_graph"])
-    model = trainer.outputs["model"]
-    evaluator = components.Evaluator(recipe, examples=examples, model=model)
-    judged = {"examples": examples, "model": model, "blessing": evaluator.outputs["blessing"]}
-    exporter = components.Exporter(recipe, **judged)
-    steps = [example_gen, statistics_gen, validator, transform, trainer, evaluator, exporter]
-    if push:
-        steps.append(components.Pusher(recipe, **judged, exports=exporter.outputs["exports"]))
+def nodes(recipe: Recipe, push: bool = True, shipped: bool = False) -> list[base_node.BaseNode]:
+    """In the order that they run. If `shipped`, they carry the user's files with them."""
+    text = shipping.pack(recipe) if shipped else recipe.to_json()
+    steps: list[base_node.BaseNode] = []
+    channels: dict[str, Any] = {}
+    for name in summary.STEPS:
+        if name != "Pusher" or push:
+            kind = getattr(components, name)
+            node = kind(text, **{key: channels[key] for key in kind.SPEC_CLASS.INPUTS})
+            if steps:  # one after another on a cluster too, so that a failure is the last thing recorded
+                node.add_upstream_node(steps[-1])
+            steps.append(node)
+            channels |= node.outputs
     return steps
 
 
@@ -33,6 +34,8 @@ def name_of(recipe: Recipe) -> str:
 
 def local_pipeline(recipe: Recipe, push: bool = True) -> pipeline.Pipeline:
     home = Workdir.at(recipe.workdir).tfx
+    if files.is_remote(home):  # SQLite needs a real file, so the lineage of such a run is not kept
+        home = files.local_scratch()
     return pipeline.Pipeline(
         pipeline_name=name_of(recipe),
         pipeline_root=str(home / "attempts"),

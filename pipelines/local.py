@@ -12,43 +12,46 @@ from tfmill.components.summary import Summary
 from tfmill.components.trainer import cluster
 from tfmill.components.trainer import launch as launch_training
 from tfmill.components.workdir import Workdir
-from tfmill.pipelines import lock, retention
+from tfmill.pipelines import lock
 
 
 def run(
-    recipe: Recipe, push: bool = True, name: str | None = None, launch: Callable[[str], None] | None = None
+    recipe: Recipe,
+    push: bool = True,
+    name: str | None = None,
+    wait: bool = True,
+    launch: Callable[[str], None] | None = None,
 ) -> Summary:
     """`launch` runs the DAG under a run id, for a caller that has compiled it already."""
-    workdir = Workdir.at(recipe.workdir)
-    _key(recipe, push)  # refuses missing data or code before a work folder is made
-    if (
-        cluster.choose(recipe.train) == "multi_worker"
-        and (member := cluster.Cluster.from_environment())
-        and member.rank
-    ):
-        return _follow(workdir, _key(recipe, push), member.rank)
+    workdir, strategy = Workdir.at(recipe.workdir), cluster.choose(recipe.train)
+    recipe.beam.check(recipe.workdir)
+    key = _key(recipe, push)  # refuses missing data or code before a work folder is made
+    if strategy == "multi_worker" and (member := cluster.Cluster.from_environment()) and member.rank:
+        return _follow(workdir, key, member.rank)
     workdir.create()
-    with lock.holding(workdir.root):
-        run_id, key = summary.new_id(), _key(recipe, push)
+    with lock.holding(workdir.root, wait) as waited:
+        run_id, key = summary.new_id(), _key(recipe, push) if waited else key
+        for span in getattr(fetch.spans_of(recipe.data), "waiting", ()):
+            events.listener().warn(f"{span} is empty or still being copied, and is left for a later run.")
         if repeated := _repeat(workdir, key):
-            return summary.save(
-                workdir,
-                repeated | {"run": run_id, "name": name, "finished": summary.now(), "settings": recipe.settings()},
-            )
+            fresh = {"run": run_id, "name": name, "finished": summary.now(), "settings": recipe.shown_settings()}
+            return summary.save(workdir, repeated | fresh)
 
         def finish(error: str | None) -> Summary:
             result = summary.build(recipe, workdir.run(run_id), error)
             is_current = not error and key == _key(recipe, push)  # the data may have changed meanwhile
-            extras = {"name": name, "key": key if is_current else None, "serving": _serving(workdir)}
-            retention.clear(workdir, [step["folder"] for step in result["steps"].values()])
-            return summary.save(workdir, result | extras)
+            files.remove(workdir.tfx / "attempts")
+            return summary.save(
+                workdir, result | {"name": name, "key": key if is_current else None, "serving": _serving(workdir)}
+            )
 
         events.listener().loading(workdir.logs / f"{run_id}.log")
         try:
             launch(run_id) if launch else _launch(recipe, push, run_id)
         except BaseException as error:
             with contextlib.suppress(OSError):  # the disk may be full
-                finish(str(error) or type(error).__name__)
+                if report := finish(str(error) or type(error).__name__)["report"]:
+                    events.listener().say(f"Report    {report}")
             raise
         return finish(None)
 
@@ -90,11 +93,17 @@ def _repeat(workdir: Workdir, key: str) -> Summary | None:
     earlier = next((run for run in recent if run.get("key") == key), None)
     if not earlier or earlier["serving"] != _serving(workdir):
         return None
-    folders = [files.path(step["folder"]) for name, step in earlier["steps"].items() if name != "Pusher"]
-    if not all(map(reuse.find, folders)):
+    folders = [
+        files.path(step["folder"]) for name, step in earlier["steps"].items() if name not in ("Pusher", "Report")
+    ]
+    if not all(map(reuse.find, folders)) or not files.path(earlier["report"] or "/").exists():
         return None
     for folder in folders:
         reuse.touch(folder)
     steps = {name: step | {"seconds": 0.0, "cached": True} for name, step in earlier["steps"].items()}
     steps["Trainer"]["resumed_from_step"] = 0
-    return earlier | {"status": earlier["status"].replace("pushed", "unchanged"), "steps": steps}
+    return earlier | {
+        "spans": [span | {"cached": True} for span in earlier["spans"]],
+        "status": earlier["status"].replace("pushed", "unchanged"),
+        "steps": steps,
+    }

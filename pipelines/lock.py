@@ -10,26 +10,32 @@ from pathlib import Path
 import filelock
 
 from tfmill.components import events, files
+from tfmill.components.errors import TfmillError
 
 
 @contextlib.contextmanager
-def holding(folder: Path) -> Iterator[None]:
+def holding(folder: Path, wait: bool = True) -> Iterator[bool]:
+    """Yields whether it had to wait."""
     if files.is_remote(folder):  # on a cluster, the scheduler keeps runs apart
-        yield
+        yield False
         return
     lock, holder = filelock.FileLock(folder / ".lock"), folder / ".lock-holder"
+    waited = False
     try:
         lock.acquire(timeout=0)
     except filelock.Timeout:
         who = "another process"
         with contextlib.suppress(OSError):
             who = holder.read_text() or who
+        if not wait:
+            raise TfmillError(f"{folder} is held by {who}, so this run was not started.") from None
+        waited = True
         events.listener().say(f"Waiting for {folder}, which is held by {who}.")
         lock.acquire()
     try:
         now = datetime.datetime.now().isoformat(" ", "seconds")
         holder.write_text(f"process {os.getpid()} on {socket.gethostname()} since {now}")
-        yield
+        yield waited
     finally:
         holder.unlink(missing_ok=True)
         lock.release()

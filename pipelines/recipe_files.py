@@ -1,5 +1,7 @@
 """From what the user typed to a checked recipe: a data path, a TOML file or a ready-made recipe's name."""
 
+import datetime
+import json
 import os
 import re
 import tomllib
@@ -23,7 +25,7 @@ def load(target: Location | None, workdir: Location | None, overrides: Mapping[s
     settings |= _resolved(dict(flatten(overrides)), Path.cwd())
     name = str(settings.pop("name", name))
     home = settings.pop("workdir", None)
-    recipe = Recipe.build(name, str(files.path(workdir or home or f"{WORK}/{_slug(name)}")), settings)
+    recipe = Recipe.build(name, _located(str(workdir or home or f"{WORK}/{_slug(name)}"), Path.cwd()), settings)
     if not recipe.data.path:
         raise InputError(f'{target} has no data.path. Add path = "photos" under [data], or --set data.path=photos.')
     return recipe
@@ -37,11 +39,21 @@ def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
         if not (key and equals):
             raise InputError(f"--set takes KEY=VALUE, as in train.epochs=5, not {assignment!r}.")
         try:
-            settings[key.replace('"', "")] = tomllib.loads(f"value = {value}")["value"]
+            parsed = tomllib.loads(f"value = {value}")["value"]
+            settings[key.replace('"', "")] = value if isinstance(parsed, datetime.date) else parsed
         except tomllib.TOMLDecodeError:
             bare_list = re.fullmatch(r"\[(.*)\]", value) and key.startswith(("train.", "export."))
             settings[key.replace('"', "")] = value[1:-1] if bare_list else value  # the shell took its quotes
     return settings
+
+
+def as_toml(recipe: Recipe) -> str:
+    settings = {"format": FORMAT, "name": recipe.name, **recipe.settings()}
+    return "".join(f"{toml_value(key)} = {toml_value(value)}\n" for key, value in settings.items())
+
+
+def toml_value(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
 
 
 def _target(target: str) -> tuple[str, dict[str, Any]]:

@@ -6,7 +6,8 @@ import pytest
 
 from tests.making import class_folders, put
 from tfmill import InputError, load_recipe, platform_check
-from tfmill.components.recipe import KEYS, Recipe
+from tfmill.components import shipping
+from tfmill.components.recipe import KEYS
 from tfmill.pipelines.recipe_files import READY_MADE, parse_overrides
 
 RECIPE = 'format = 1\n[data]\npath = "fotos é"\nimage_size = [8, 6]\n[gate]\nmin.accuracy = 0.5\n'
@@ -18,7 +19,7 @@ def test_a_recipe_reads_the_same_however_it_was_saved(encoding, newline, tmp_pat
     recipe = load_recipe(put("sub/r.toml", RECIPE.replace("\n", newline).encode(encoding)))
     assert recipe.data.path == str(tmp_path / "sub/fotos é")
     assert (recipe.data.image_size, recipe.gate.min) == ((8, 6), {"accuracy": 0.5})
-    assert Recipe.from_json(recipe.to_json()) == recipe
+    assert shipping.unpack(recipe.to_json()) == recipe
 
 
 def test_set_overrides_the_recipe_and_reads_toml_or_text():

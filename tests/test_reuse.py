@@ -8,11 +8,10 @@ import pytest
 import tfmill
 from tests import making
 from tests.making import FAST, cached, put
-from tfmill.components import reuse
-from tfmill.components.recipe import Data
+from tfmill.components import retention, reuse
+from tfmill.components.settings import Data
 from tfmill.components.sources import fetch
 from tfmill.components.workdir import Workdir
-from tfmill.pipelines import retention
 
 UNTIL_TRAINER = {"ExampleGen", "StatisticsGen", "ExampleValidator", "Transform"}
 

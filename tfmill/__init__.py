@@ -1,6 +1,7 @@
 """From raw files to a checked, pushed SavedModel. The names in `__all__` are public; see docs/python.md."""
 
 from tfmill.api import (
+    check,
     convert,
     dataset,
     dense_to_sparse,
@@ -22,6 +23,7 @@ __version__ = VERSION
 __all__ = [
     "InputError",
     "TfmillError",
+    "check",
     "convert",
     "dataset",
     "dense_to_sparse",

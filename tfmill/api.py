@@ -35,6 +35,7 @@ def run(
     settings: Settings | None = None,
     push: bool = True,
     name: str | None = None,
+    wait: bool = True,
 ) -> dict[str, Any]:
     """Runs the whole pipeline, and returns the summary that `tfmill run --json` prints."""
     from tfmill import in_memory, stack
@@ -43,7 +44,7 @@ def run(
         recipe = load_recipe(location, workdir=workdir, settings=settings)
         from tfmill.pipelines import local
 
-        return local.run(recipe, push, name)
+        return local.run(recipe, push, name, wait)
 
 
 def convert(data: Location | Arrays, out: Location, *, settings: Settings | None = None) -> dict[str, Any]:
@@ -55,6 +56,17 @@ def convert(data: Location | Arrays, out: Location, *, settings: Settings | None
         from tfmill import converting
 
         return converting.convert(recipe, out)
+
+
+def check(data: Location | Arrays, *, settings: Settings | None = None) -> dict[str, Any]:
+    """The data's health: counts, sizes, blank examples, copies, conflicts and leaks."""
+    from tfmill import in_memory, stack
+
+    with stack.checked(), in_memory.as_files(data) as location:
+        recipe = load_recipe(location, settings=settings)
+        from tfmill import checking
+
+        return checking.check(recipe)
 
 
 def dataset(

@@ -10,14 +10,27 @@ import sys
 import traceback
 from collections.abc import Sequence
 
-from tfmill.commands import convert, evaluate, init, inspect, predict, rollback, run, runs
+from tfmill.commands import (
+    check,
+    compile,
+    convert,
+    evaluate,
+    init,
+    inspect,
+    predict,
+    rollback,
+    run,
+    runs,
+    schedule,
+    submit,
+)
 from tfmill.commands.common import Outcome
 from tfmill.components import events
 from tfmill.components.errors import TfmillError
 from tfmill.components.version import VERSION
 from tfmill.console import Console
 
-COMMANDS = (run, init, convert, predict, evaluate, inspect, runs, rollback)
+COMMANDS = (run, init, check, convert, predict, evaluate, inspect, runs, rollback, compile, submit, schedule)
 _FULL = ("No space left on device", "disk is full", "Disk quota exceeded", "File too large", "disk I/O error")
 
 

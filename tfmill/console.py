@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import IO, Any
 
-from tfmill.components import events, text
+from tfmill.components import events, files, text
 
 
 class Console(events.Listener, contextlib.AbstractContextManager["Console"]):
@@ -41,7 +41,7 @@ class Console(events.Listener, contextlib.AbstractContextManager["Console"]):
         self._noise.close()
 
     def loading(self, log: Path) -> None:
-        if self._verbose:
+        if self._verbose or files.is_remote(log):
             return
         log.parent.mkdir(parents=True, exist_ok=True)
         with log.open("ab") as stream:

@@ -7,7 +7,8 @@ from typing import Any
 
 from tfmill.components import events, files, records
 from tfmill.components.errors import InputError
-from tfmill.components.recipe import Beam, Data, Recipe
+from tfmill.components.recipe import Recipe
+from tfmill.components.settings import Beam, Data
 from tfmill.components.sources import fetch
 from tfmill.pipelines import lock
 
@@ -17,6 +18,7 @@ _STAGING = ".converting"
 def convert(recipe: Recipe, out: str | os.PathLike[str]) -> dict[str, Any]:
     """Earlier records in `out` stay until the new ones are whole."""
     data, folder = recipe.data, files.path(out)
+    recipe.beam.check(str(folder))
     fetch.fingerprint(data, [str(folder)])
     if f"{data.path}/".startswith(f"{folder}/"):
         raise InputError(f"{out} holds the data itself. Choose another --out.")
@@ -46,12 +48,13 @@ def _claim(folder: Path) -> None:
 
 def _convert(data: Data, beam: Beam, folder: Path) -> dict[str, Any]:
     from tfmill.components.example_gen import convert as example_gen
+    from tfmill.components.example_gen import whole
 
     staging = folder / _STAGING
     files.remove(staging)
     staging.mkdir()
     try:
-        description = example_gen.Conversion(data, [str(folder)], beam=beam).run(staging)
+        description = whole.run(example_gen.Conversion(data, [str(folder)], beam=beam), staging)
         example_gen.check_skipped(description, data.max_skipped)
         files.remove(folder / records.DESCRIPTION)  # so that half-replaced records do not open
         for old in list(folder.glob("*/part-*.tfrecord")):

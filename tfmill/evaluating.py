@@ -9,7 +9,7 @@ import numpy as np
 
 from tfmill.components import tasks, versions
 from tfmill.components.errors import InputError, some
-from tfmill.components.recipe import Data
+from tfmill.components.settings import Data
 from tfmill.components.sources import fetch, splits
 
 
@@ -17,14 +17,14 @@ def evaluate(model: str | os.PathLike[str], data: Data, split: str | None) -> di
     version = versions.locate(model)
     fetch.fingerprint(data)
     from tfmill.components.evaluator import scoring
-    from tfmill.components.example_gen import convert
+    from tfmill.components.example_gen import convert, whole
     from tfmill.components.records import Records
     from tfmill.components.served import Served
 
     task, own_layout = tasks.restore(version.card)
     with tempfile.TemporaryDirectory(prefix="tfmill-") as folder, Served(version.folder) as served:
         try:
-            description = convert.Conversion(data, serving=version.card).run(Path(folder))
+            description = whole.run(convert.Conversion(data, serving=version.card), Path(folder))
         except convert.OtherData as error:
             raise InputError(f"{data.path} is not what {model} was made for: {own_layout.describe()}.") from error
         convert.check_skipped(description, data.max_skipped)

@@ -1,6 +1,6 @@
 """`tfmill init`: a commented recipe that fits the data."""
 
-import json
+import dataclasses
 import os
 import tempfile
 from pathlib import Path
@@ -10,6 +10,7 @@ from tfmill.components import files, tasks, text
 from tfmill.components.errors import InputError
 from tfmill.components.recipe import FORMAT, KEYS, Recipe
 from tfmill.components.sources import fetch
+from tfmill.pipelines.recipe_files import toml_value
 
 
 def write(recipe: Recipe, given: set[str], out: str | None, force: bool) -> dict[str, Any]:
@@ -23,7 +24,9 @@ def write(recipe: Recipe, given: set[str], out: str | None, force: bool) -> dict
     from tfmill.components.example_gen.convert import Conversion
 
     with tempfile.TemporaryDirectory() as scratch:
-        source, scan, _, layout = Conversion(recipe.data).survey(Path(scratch))
+        in_spans = fetch.spans_of(recipe.data)
+        data = dataclasses.replace(recipe.data, path=str(in_spans.taken[0])) if in_spans else recipe.data
+        source, scan, _, layout = Conversion(data).survey(Path(scratch))
     defaults = Recipe.build("", "", {}).settings()
     chosen = {key: value for key, value in recipe.settings().items() if key in given or value != defaults.get(key)}
     chosen = layout.settings() | chosen
@@ -48,15 +51,11 @@ def _sections(chosen: dict[str, Any], defaults: dict[str, Any], metric: str) -> 
         if name != section:
             lines += ["", f"[{(section := name)}]"]
         entries = [
-            f"{key}{'.' + _toml(full[len(dotted) + 1 :]) if full != dotted else ''} = {_toml(value)}"
+            f"{key}{'.' + toml_value(full[len(dotted) + 1 :]) if full != dotted else ''} = {toml_value(value)}"
             for full, value in chosen.items()
             if f"{full}.".startswith(f"{dotted}.")
         ]
         shown = f"{key}.{metric}" if field.metadata.get("table") else key
-        for entry in entries or [f"# {shown} = {_toml(defaults[dotted]) if dotted in defaults else ''}"]:
+        for entry in entries or [f"# {shown} = {toml_value(defaults[dotted]) if dotted in defaults else ''}"]:
             lines.append(f"{entry:<32}  # {field.metadata['meaning']}")
     return lines
-
-
-def _toml(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")

@@ -15,6 +15,7 @@ from tfmill.components.tasks.scorer import Check
 from tfmill.components.trainer import export, train
 
 SCORES = "scores.npz"
+SCORED_ON = "scored_on.npy"
 
 
 class Executor(step.Executor):
@@ -53,9 +54,12 @@ class Executor(step.Executor):
             scorer.beats_trivial(columns),
             *gate.bounds(settings, metrics | details),
             *(Check("baseline", one["passed"], one["text"]) for one in comparisons),
+            *(candidate.check_new_data(rivals[0], metric, list(data.spans())) if rivals else ()),
         ]
         blessed = all(check.passed for check in checks)
         (folder / ("BLESSED" if blessed else "NOT_BLESSED")).write_bytes(b"")  # as the stock Evaluator marks it
+        with (folder / SCORED_ON).open("wb") as stream:
+            np.save(stream, np.unique(held_out.column("digest")))
         with (folder / SCORES).open("wb") as stream:
             np.savez(stream, allow_pickle=False, **columns)
         return {

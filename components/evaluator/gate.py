@@ -9,12 +9,13 @@ from numpy.typing import NDArray
 
 from tfmill.components import tasks, versions
 from tfmill.components.evaluator import scoring
-from tfmill.components.recipe import Gate
-from tfmill.components.records import Examples
+from tfmill.components.records import Examples, spans_in
 from tfmill.components.served import Served
+from tfmill.components.settings import Gate
 from tfmill.components.tasks.scorer import Check, Columns, Scorer, rows
 
 _RESAMPLES = 100
+_FEWEST_NEW = 5
 
 
 def bounds(gate: Gate, figures: Mapping[str, float]) -> Iterator[Check]:
@@ -36,6 +37,24 @@ class Candidate:
     examples: Examples
     columns: Columns
     trained_on: NDArray[Any]
+
+    def check_new_data(self, serving: versions.Version, name: str, spans: list[str]) -> Iterator[Check]:
+        """Shuffled labels can leave the overall score nearly intact. They show where the data is new: there the
+        model does no better than the trivial answer, and far worse than on any like-sized part of the old data."""
+        is_old, metric = np.isin(self.examples.column("digest"), serving.scored_on()), self.scorer.metrics()[name]
+        sign, random, old = 1 if metric.higher_is_better else -1, np.random.default_rng(0), np.flatnonzero(is_old)
+        for title, mask in (spans_in(self.examples, spans) or {"the data": ~is_old}).items():
+            new = np.flatnonzero(mask & ~is_old)
+            if len(new) < _FEWEST_NEW or not len(old) or self.scorer.beats_trivial(rows(self.columns, new)).passed:
+                continue
+            usual = [metric.measure(rows(self.columns, random.choice(old, len(new)))) for _ in range(_RESAMPLES)]
+            value = metric.measure(rows(self.columns, new))
+            if sign * value < min(sign * one for one in usual) - 10 * metric.tolerance:
+                text = (
+                    f"on the {len(new):,} new held-out examples of {title}, {name} is {value:.4f}: no better than the "
+                    f"trivial answer, against {np.mean(usual):.4f} on the older ones. Are their labels right?"
+                )
+                yield Check("new_data", False, text)
 
     def compare(self, rival: versions.Version, name: str, tolerance: float | None) -> dict[str, Any]:
         """On the classes that both know and the examples that neither trained on."""

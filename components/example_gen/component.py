@@ -1,6 +1,5 @@
 """ExampleGen: detects the layout of raw files, and converts them to sharded TFRecords on Beam."""
 
-import dataclasses
 import json
 from pathlib import Path
 from typing import Any
@@ -9,7 +8,8 @@ from tfx import types
 from tfx.types import standard_artifacts
 
 from tfmill.components import reuse, step, versions
-from tfmill.components.example_gen import convert
+from tfmill.components.errors import TfmillError
+from tfmill.components.example_gen import convert, whole
 from tfmill.components.sources import fetch
 
 
@@ -24,11 +24,13 @@ class Executor(step.Executor):
             data, ignore, "Split-", serving, self.recipe.gate.baseline == "none", self.recipe.beam
         )
         fingerprint = fetch.fingerprint(data, ignore)
-        settings = dataclasses.replace(data, path="", checksum=None, max_skipped=0)
-        inputs = reuse.key(fingerprint, dataclasses.asdict(settings))
+        inputs = reuse.key(fingerprint, data.shaping())
 
         def build(folder: Path) -> dict[str, Any]:
-            return conversion.run(folder) | {"inputs": inputs, "fingerprint": fingerprint}
+            description = whole.run(conversion, folder, self.workdir.spans)
+            if fetch.fingerprint(data, ignore) != fingerprint:
+                raise TfmillError(f"{data.path} changed while it was being read. Run again once it is at rest.")
+            return description | {"inputs": inputs, "fingerprint": fingerprint}
 
         # Records made before the serving model existed are still right if it took its layout from them.
         folder = self.earlier(

@@ -13,11 +13,11 @@ import numpy as np
 import pyarrow as pa
 import xxhash
 
-from tfmill.components import beam_runner, events, files, records, reuse, tasks
+from tfmill.components import beam_runner, events, files, records, tasks
 from tfmill.components.errors import InputError, TfmillError, Unreadable
-from tfmill.components.example_gen import groups, shards
-from tfmill.components.recipe import Beam, Data
-from tfmill.components.sources import detect, fetch, splits
+from tfmill.components.example_gen import describing, groups, shards
+from tfmill.components.settings import Beam, Data
+from tfmill.components.sources import detect, fetch
 from tfmill.components.sources.base import Sample, Scan
 from tfmill.components.tasks.layout import Layout
 
@@ -38,6 +38,7 @@ class Conversion:
     serving: Mapping[str, Any] | None = None  # the serving model's task and layout
     may_start_over: bool = False
     beam: Beam = dataclasses.field(default_factory=Beam)
+    span: str = ""  # its name, if the data is one span of several
 
     def run(self, folder: Path) -> dict[str, Any]:
         """Fills `folder`, and returns the content of its dataset.json."""
@@ -53,7 +54,11 @@ class Conversion:
 
     def survey(self, scratch: Path) -> tuple[str, Scan, list[Sample], Layout]:
         """The source's name, what it found, a few of the items, and the layout chosen from them."""
-        source, scan = detect.scan(fetch.tree(self.data, scratch, self.ignore), self.data, scratch)
+        tree = fetch.tree(self.data, scratch, self.ignore, unwrap=not self.span)  # a span may hold a single class
+        source, scan = detect.scan(tree, self.data, scratch)
+        if self.span:
+            scan.items = [item._replace(source=f"{self.span}/{item.source}") for item in scan.items]
+            scan.skipped = [(f"{self.span}/{source}", reason) for source, reason in scan.skipped]
         groups.assign(scan, self.data.group_by)
         scan.items.sort(key=lambda item: xxhash.xxh3_64_intdigest(item.source.encode()))  # mixes the classes
         samples = _samples(scan, self.data)
@@ -77,32 +82,21 @@ class Conversion:
                 f"Beam lost records: {found:,} items were found, {index.num_rows:,} written "
                 f"and {len(skipped):,} skipped."
             )
-        records.write_table(folder / records.INDEX, index)
-        sizes = {entry["values"]: entry["counts"] for entry in index["split"].value_counts().to_pylist()}
-        description = {
-            "format": records.FORMAT,
+        about = {
             "task": scan.task,
-            "classes": layout.names(),
-            "layout": layout.stored(),
-            "description": layout.describe(),
             "source": source,
             "own_splits": has_own_splits,
-            "examples": {split: sizes[split] for split in splits.ORDER if split in sizes},
             "skipped": [{"path": path, "reason": reason} for path, reason in sorted(skipped)],
             "shards": names,
+            "notes": scan.notes,
         }
-        converted = records.Records(description, records.Examples([], index))
-        description["notes"] = scan.notes + layout.losses(converted) + groups.straddling(converted)
-        description["content"] = {name: _content_key(converted.split(name).table, layout) for name in sizes}
-        description["key"] = reuse.digest(description, _hash_of(index, index.column_names))
-        files.write_json(folder / records.DESCRIPTION, description)
-        return description
+        return describing.write(folder, index, layout, about)
 
     def _layout(self, scan: Scan, samples: list[Sample]) -> Layout:
         kind, remembered = tasks.get(scan.task).layout, None
         if self.serving:
             remembered = tasks.restore(self.serving)[1]
-            if not isinstance(remembered, kind) or not kind.continues(remembered, scan, samples):
+            if not isinstance(remembered, kind) or not (self.span or kind.continues(remembered, scan, samples)):
                 if not self.may_start_over:
                     raise OtherData(
                         f"This work folder serves a model of other data: {remembered.describe()}. Choose another "
@@ -152,7 +146,6 @@ def _write_shards(writer: shards.ShardWriter, scan: Scan, samples: list[Sample],
 
 
 def _merged_index(writer: shards.ShardWriter, count: int) -> tuple[pa.Table, list[str]]:
-    """Sorted by content, so that training does not depend on what the files are called."""
     tables = []
     names: list[str] = []
     for shard in range(count):
@@ -165,22 +158,7 @@ def _merged_index(writer: shards.ShardWriter, count: int) -> tuple[pa.Table, lis
     if not tables:
         problems = "; ".join(": ".join(entry) for entry in files.read_json(writer.part(0, "skipped"))[:5])
         raise InputError(f"None of the examples can be used. {problems}")
-    order = [(name, "ascending") for name in ("digest", "check", "split", "source")]
-    return pa.concat_tables(tables).sort_by(order), names
-
-
-def _content_key(index: pa.Table, layout: Layout) -> str:
-    """Names all that training and scoring see: not the files' names or formats."""
-    return reuse.digest(layout.stored(), _hash_of(index, ["digest", "check", "fold"]))
-
-
-def _hash_of(index: pa.Table, columns: list[str]) -> str:
-    total = xxhash.xxh3_128()
-    for batch in index.select(columns).combine_chunks().to_batches(2**14):
-        for column in batch.columns:
-            is_text = pa.types.is_string(column.type)
-            total.update("\0".join(column.to_pylist()).encode() if is_text else column.to_numpy().tobytes())
-    return total.hexdigest()
+    return pa.concat_tables(tables), names
 
 
 def check_skipped(description: Mapping[str, Any], allowed: float) -> None:

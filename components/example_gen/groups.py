@@ -2,8 +2,6 @@
 
 import re
 
-import numpy as np
-
 from tfmill.components.errors import InputError, some
 from tfmill.components.records import Records
 from tfmill.components.sources.base import Scan
@@ -31,12 +29,8 @@ def assign(scan: Scan, group_by: str | None) -> None:
 
 
 def straddling(records: Records) -> list[str]:
-    """Warns of groups on both sides, which the user's own splits, or a copy in two groups, can bring about."""
+    """Warns of groups on both sides, which the user's own splits can bring about."""
     train, held_out = records.split("train"), records.split(records.gate_split)
     ours, theirs = (set(side.table["group"].unique().to_pylist()) for side in (train, held_out))
     both = sorted(ours & theirs - {""})
-    copies = int(np.isin(held_out.column("digest"), train.column("digest")).sum())
-    return [
-        *[f"{len(both):,} groups are in both train and {records.gate_split}: {some(both)}."] * bool(both),
-        *[f"{copies:,} {records.gate_split} examples are copies of training examples."] * bool(copies),
-    ]
+    return [f"{len(both):,} groups are in both train and {records.gate_split}: {some(both)}."] if both else []

@@ -12,6 +12,7 @@ from tfx.types import standard_artifacts
 
 from tfmill.components import exports, records, reuse, step, tasks
 from tfmill.components.errors import InputError
+from tfmill.components.health import examine
 from tfmill.components.statistics_gen.component import FILE
 from tfmill.components.tasks.serving import Convertible
 
@@ -21,7 +22,8 @@ _SKEW = 0.2  # how far a value's share may differ between splits without a warni
 class Executor(step.Executor):
     STEP = "ExampleValidator"
 
-    def produce(self, examples: reuse.Output, statistics: reuse.Output) -> reuse.Output:
+    def produce(self, examples: reuse.Output, statistics: reuse.Output, health: reuse.Output) -> reuse.Output:
+        examine.enforce(health.info["findings"], self.recipe.health)
         task, layout = tasks.restore(examples.info)
         scorer = task.scorer(layout)
         self.recipe.gate.check_names([*scorer.metrics(), *scorer.detail_names()])
@@ -76,10 +78,14 @@ def _anomalies(statistics: reuse.Output, skew_feature: str | None, folder: Path)
 
 
 class ExampleValidator(step.Component):
-    """Inputs: `examples`, `statistics`. Output: `anomalies`."""
+    """Inputs: `examples`, `statistics`, `health`. Output: `anomalies`."""
 
     SPEC_CLASS = step.spec(
-        {"examples": standard_artifacts.Examples, "statistics": standard_artifacts.ExampleStatistics},
+        {
+            "examples": standard_artifacts.Examples,
+            "statistics": standard_artifacts.ExampleStatistics,
+            "health": standard_artifacts.ExampleAnomalies,
+        },
         {"anomalies": standard_artifacts.ExampleAnomalies},
     )
     EXECUTOR_SPEC = step.runs(Executor)

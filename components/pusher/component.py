@@ -5,14 +5,23 @@ from typing import Any
 from tfx import types
 from tfx.types import standard_artifacts
 
-from tfmill.components import files, reuse, step, summary, versions
+from tfmill.components import files, reuse, step, summary, versions, vertex_api
+from tfmill.components.evaluator.component import SCORED_ON
 from tfmill.components.trainer import export, train
 
 
 class Executor(step.Executor):
     STEP = "Pusher"
 
-    def produce(
+    def produce(self, **inputs: reuse.Output) -> reuse.Output:
+        output = self._push(**inputs)
+        # Marked apart from the push, so that a later run makes up for an upload that failed.
+        mark = self.workdir.root / "registered" / f"{output.folder.name}.json"
+        if self.recipe.cloud.model_registry and output.info["model"] and not mark.exists():
+            files.write_json(mark, {"format": 1, "model": vertex_api.register(self.recipe.cloud, output.folder)})
+        return output
+
+    def _push(
         self, examples: reuse.Output, model: reuse.Output, blessing: reuse.Output, exports: reuse.Output
     ) -> reuse.Output:
         serving, formats = versions.latest(self.workdir.serving), exports.info["formats"]
@@ -27,6 +36,7 @@ class Executor(step.Executor):
                 return reuse.Output(serving.folder, info)
         content = files.below(model.folder / export.FOLDER) | {versions.TRAINED_ON: model.folder / train.TRAINED_ON}
         content |= {f"assets.extra/{name}": file for name, file in files.below(exports.folder / "assets.extra").items()}
+        content[versions.SCORED_ON] = blessing.folder / SCORED_ON
         card = self._card(examples.info, model, blessing.info) | {"exports": formats}
         version = versions.publish(self.workdir, content, card)
         return reuse.Output(version.folder, {"status": "pushed", "model": str(version.folder)}, cached=False)
@@ -37,7 +47,7 @@ class Executor(step.Executor):
             "pushed": summary.now(),
             **{key: data[key] for key in ("task", "classes", "layout")},
             "data": {key: data[key] for key in ("fingerprint", "examples")},
-            "recipe": self.recipe.settings(),
+            "recipe": self.recipe.shown_settings(),
             **{key: model.info[key] for key in ("model", "parameters", "tuned")},
             **{key: evaluation[key] for key in ("metric", "metrics", "details", "signatures", "champion")},
             "libraries": reuse.libraries(),

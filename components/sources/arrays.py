@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from tfmill.components import text
 from tfmill.components.errors import InputError, some
-from tfmill.components.recipe import Data
+from tfmill.components.settings import Data
 from tfmill.components.sources import array_files, splits
 from tfmill.components.sources.base import Item, Scan
 from tfmill.components.sources.rows import Rows

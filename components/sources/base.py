@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol
 from numpy.typing import NDArray
 
 from tfmill.components import files, pictures
-from tfmill.components.recipe import Data
+from tfmill.components.settings import Data
 from tfmill.components.sources.tree import Tree
 
 

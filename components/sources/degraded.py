@@ -10,7 +10,7 @@ from PIL import Image
 
 from tfmill.components import files, pictures, text
 from tfmill.components.errors import Unreadable
-from tfmill.components.recipe import Data
+from tfmill.components.settings import Data
 from tfmill.components.sources import splits, tables
 from tfmill.components.sources.base import Item, Sample, Scan
 from tfmill.components.sources.tree import Tree

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from tfmill.components.errors import InputError, nearest, some
-from tfmill.components.recipe import Data
+from tfmill.components.settings import Data
 from tfmill.components.sources import archives, arrays, cifar, degraded, folders, labelled, pairs, speech, tfrecords
 from tfmill.components.sources.base import Scan, Source
 from tfmill.components.sources.tree import Tree

@@ -3,10 +3,10 @@
 from collections.abc import Collection
 from pathlib import Path
 
-from tfmill.components import files
+from tfmill.components import files, reuse
 from tfmill.components.errors import InputError
-from tfmill.components.recipe import Data
-from tfmill.components.sources import archives, download
+from tfmill.components.settings import Data
+from tfmill.components.sources import archives, download, spans
 from tfmill.components.sources.tree import Tree
 
 DIGITS = "builtin:digits"
@@ -18,10 +18,16 @@ def fingerprint(data: Data, ignore: Collection[str] = ()) -> str:
         return "digits"
     if download.is_url(data.path):
         return _checksum(data)
+    if found := spans_of(data):
+        return reuse.digest([(span.name, Tree.at(span, str(span)).fingerprint()) for span in found.taken])
     return Tree.at(_existing(data.path), data.path, ignore).fingerprint()
 
 
-def tree(data: Data, scratch: Path, ignore: Collection[str] = ()) -> Tree:
+def spans_of(data: Data) -> spans.Spans | None:
+    return None if data.path == DIGITS or download.is_url(data.path) else spans.select(data)
+
+
+def tree(data: Data, scratch: Path, ignore: Collection[str] = (), unwrap: bool = True) -> Tree:
     if data.path == DIGITS:
         location = _write_digits(scratch / "digits")
     elif download.is_url(data.path):
@@ -31,7 +37,8 @@ def tree(data: Data, scratch: Path, ignore: Collection[str] = ()) -> Tree:
     if archives.is_archive(location):
         archives.unpack(location, scratch / "unpacked")
         location = scratch / "unpacked"
-    return Tree.at(location, data.path, ignore).unwrapped()
+    found = Tree.at(location, data.path, ignore)
+    return found.unwrapped() if unwrap else found
 
 
 def _checksum(data: Data) -> str:

@@ -7,7 +7,7 @@ from typing import ClassVar
 
 from tfmill.components import pictures, text
 from tfmill.components.errors import InputError, some
-from tfmill.components.recipe import Data
+from tfmill.components.settings import Data
 from tfmill.components.sources import splits
 from tfmill.components.sources.base import Item, Scan, read_picture
 from tfmill.components.sources.tree import Tree

@@ -5,7 +5,7 @@ from typing import ClassVar
 
 from tfmill.components import audio, files, text
 from tfmill.components.errors import InputError, some
-from tfmill.components.recipe import Data
+from tfmill.components.settings import Data
 from tfmill.components.sources import splits, tables
 from tfmill.components.sources.base import Item, Sample, Scan
 from tfmill.components.sources.tree import Tree

@@ -13,7 +13,7 @@ import numpy as np
 
 from tfmill.components import example_proto, files, pictures, text, tfrecord
 from tfmill.components.errors import InputError, Unreadable
-from tfmill.components.recipe import Data
+from tfmill.components.settings import Data
 from tfmill.components.sources import archives, splits, tables
 from tfmill.components.sources.base import Item, Sample, Scan
 from tfmill.components.sources.rows import Rows

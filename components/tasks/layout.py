@@ -6,8 +6,8 @@ import json
 from collections.abc import Mapping
 from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
-from tfmill.components.recipe import Data
 from tfmill.components.records import Records
+from tfmill.components.settings import Data
 from tfmill.components.sources.base import Item, Sample, Scan
 
 _LOSSES = {  # light features that flag a loss
@@ -46,6 +46,10 @@ class Layout(abc.ABC):
     def continues(cls, remembered: Self, scan: Scan, samples: list[Sample]) -> bool:
         """Whether the data is the serving model's, grown or changed, and not something else altogether."""
         return True
+
+    def joined(self, other: Self) -> Self | None:
+        """The layout under which the records of both are right, if there is one."""
+        return self if self == other else None
 
     def losses(self, records: Records) -> list[str]:
         """Warnings about what the conversion dropped."""

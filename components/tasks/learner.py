@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 
 from tfmill.components import user_code
 from tfmill.components.errors import InputError, nearest
-from tfmill.components.recipe import Train
 from tfmill.components.records import Examples
+from tfmill.components.settings import Train
 from tfmill.components.tasks.layout import L
 from tfmill.components.tasks.preprocessing import Constants, Tensors
 

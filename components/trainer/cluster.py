@@ -6,7 +6,7 @@ import os
 from dataclasses import dataclass
 
 from tfmill.components.errors import InputError
-from tfmill.components.recipe import Train
+from tfmill.components.settings import Train
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,12 @@
 """Trainer: Keras under a distribution strategy. Checkpoints lie under its key, so a new attempt finds them."""
 
+import dataclasses
 from pathlib import Path
 from typing import Any
 
 from tfx.types import standard_artifacts
 
-from tfmill.components import records, reuse, step, tasks, versions
+from tfmill.components import records, reuse, shipping, step, tasks, versions
 from tfmill.components.trainer import cluster, job, launch, train
 
 
@@ -28,8 +29,14 @@ class Executor(step.Executor):
         def build(folder: Path) -> dict[str, Any]:
             constants, start = transform_graph.info["constants"], str(parent.folder) if parent else None
             work = job.Job(self.recipe.to_json(), str(examples.folder), constants, str(folder), start)
-            needs_fresh_process = strategy in ("multi_worker", "tpu") or settings.devices
-            info = launch.lead(work, self.workdir.meeting) if needs_fresh_process else train.train(work)
+            if self.is_managed and self.recipe.cloud.runner == "vertex" and settings.workers > 1:
+                info = launch.lead_on_vertex(
+                    dataclasses.replace(work, packed_recipe=shipping.pack(self.recipe)), self.workdir.meeting
+                )
+            elif strategy in ("multi_worker", "tpu") or settings.devices:
+                info = launch.lead(work, self.workdir.meeting)
+            else:
+                info = train.train(work)
             return info | {"inputs": inputs}
 
         # A model must not be started from itself again and again while nothing changes.

@@ -9,7 +9,7 @@ import keras
 import tensorflow as tf
 
 from tfmill.components.errors import InputError
-from tfmill.components.recipe import Train
+from tfmill.components.settings import Train
 from tfmill.components.trainer import cluster
 
 

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from tfmill.components.recipe import Recipe, Train
+from tfmill.components import shipping
+from tfmill.components.recipe import Recipe
+from tfmill.components.settings import Train
 
 if TYPE_CHECKING:  # a worker that waits for its job loads no TensorFlow
     from tfmill.components.records import Examples, Records
@@ -18,15 +21,19 @@ _HELD_OUT_FROM = 0.85  # the folds above this; the eval split takes the lowest
 
 @dataclass(frozen=True)
 class Job:
-    recipe: str  # as JSON
+    packed_recipe: str
     examples: str
     constants: Mapping[str, Any]
     folder: str
     warm_start: str | None = None  # a version's folder
 
+    @functools.cached_property
+    def recipe(self) -> Recipe:
+        return shipping.unpack(self.packed_recipe)
+
     @property
     def settings(self) -> Train:
-        return Recipe.from_json(self.recipe).train
+        return self.recipe.train
 
 
 def divide(records: Records, task: Task, layout: Layout, settings: Train) -> tuple[Examples, Examples | None]:

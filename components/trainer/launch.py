@@ -16,13 +16,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from tfmill.components import events, files
+from tfmill.components import events, files, vertex_api
 from tfmill.components.errors import InputError, TfmillError
 from tfmill.components.trainer.cluster import Cluster
 from tfmill.components.trainer.job import Job
 
 SILENCE = 30  # seconds without a heartbeat, after which a worker counts as dead
 JOINING = 600  # seconds that a worker may take to start
+LAST_WORD = "chief.json"
 _JOB = "job.json"
 
 
@@ -37,6 +38,19 @@ def lead(job: Job, meeting: Path) -> dict[str, Any]:
         return _run(attempt, configs)
     finally:
         files.remove(meeting)
+
+
+def lead_on_vertex(job: Job, meeting: Path) -> dict[str, Any]:
+    """Has Vertex AI start the workers, and waits for them."""
+    attempt = meeting / uuid.uuid4().hex
+    files.write_json(attempt / _JOB, dataclasses.asdict(job))
+    try:
+        vertex_api.run_workers(
+            job.recipe.cloud, job.settings.workers, ["python", "-m", f"{__package__}.worker", str(attempt)]
+        )
+        return _outcome(files.read_json(attempt / LAST_WORD), 0)
+    finally:
+        files.remove(attempt)
 
 
 def follow(meeting: Path, is_over: Callable[[], bool]) -> bool:
@@ -86,9 +100,13 @@ def _run(attempt: Path, configs: list[str | None]) -> dict[str, Any]:
         for process in processes:
             process.kill()
             process.wait()
+    return _outcome(last, processes[0].returncode)
+
+
+def _outcome(last: dict[str, Any], status: int) -> dict[str, Any]:
     if "result" in last:
         return dict(last["result"])
-    message = last.get("error") or f"The training process died (status {processes[0].returncode})."
+    message = last.get("error") or f"The training process died (status {status})."
     if last.get("status") == InputError.exit_status:
         raise InputError(message)
     raise TfmillError(f"{message}\nNothing was pushed. The same command carries on from the last checkpoint.")

@@ -8,7 +8,7 @@ import keras
 
 from tfmill.components import user_code
 from tfmill.components.errors import InputError, nearest
-from tfmill.components.recipe import Train
+from tfmill.components.settings import Train
 from tfmill.components.tasks.learner import Design
 
 _WARM_UP = 0.05

@@ -13,7 +13,6 @@ import tensorflow as tf
 import xxhash
 
 from tfmill.components import events, files, tasks, versions
-from tfmill.components.recipe import Recipe
 from tfmill.components.records import Examples, Records
 from tfmill.components.tasks.learner import Context, Learner
 from tfmill.components.trainer import checkpoints, export, hardware, options, warm_start
@@ -26,7 +25,7 @@ TRAINED_ON = "trained_on.npy"
 
 def train(job: Job, agree: Callable[[str], None] = lambda digest: None) -> dict[str, Any]:
     """`agree` is given a hash of the final weights, to hold against the other workers'."""
-    recipe, folder, say = Recipe.from_json(job.recipe), files.path(job.folder), events.listener().say
+    recipe, folder, say = job.recipe, files.path(job.folder), events.listener().say
     settings, machine = recipe.train, hardware.set_up(recipe.train)
     records = Records.open(files.path(job.examples))
     task, layout = tasks.restore(records.description)

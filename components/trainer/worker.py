@@ -78,6 +78,9 @@ class Worker:
         os._exit(1)
 
     def _end(self, last: dict[str, Any]) -> NoReturn:
+        if not self._cluster.rank:
+            with contextlib.suppress(OSError):
+                files.write_json(self._attempt / launch.LAST_WORD, last)
         self._reporter.send(last)
         os._exit(0)  # TensorFlow's own shutdown waits for the other workers
 

@@ -15,7 +15,7 @@ from tfx_bsl.coders import example_coder
 from tfx_bsl.public import tfxio
 
 from tfmill.components import beam_runner, events, files, records, reuse, step, tasks, tfrecord
-from tfmill.components.recipe import Beam
+from tfmill.components.settings import Beam
 from tfmill.components.tasks.preprocessing import CONSTANT, Preprocessing
 
 _BATCH_BYTES = 2**20

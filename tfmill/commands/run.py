@@ -22,6 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     common.add_workdir(parser)
     common.add_settings(parser)
     parser.add_argument("--no-push", action="store_true", help="train and score, and leave what is served alone")
+    parser.add_argument("--no-wait", action="store_true", help="fail at once if another run holds the work folder")
     parser.add_argument("--name", help="what to call this run")
 
 
@@ -32,6 +33,7 @@ def main(arguments: argparse.Namespace, console: Console) -> Outcome:
         settings=common.settings(arguments),
         push=not arguments.no_push,
         name=arguments.name,
+        wait=not arguments.no_wait,
     )
     if "worker" in summary:
         return Outcome(summary, f"Worker {summary['worker']} is done. The chief gives the verdict.")

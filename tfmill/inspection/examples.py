@@ -8,7 +8,7 @@ from typing import Any
 
 from tfmill.components import example_proto, files, pictures, text
 from tfmill.components.errors import InputError, Unreadable
-from tfmill.components.recipe import Data
+from tfmill.components.settings import Data
 from tfmill.components.sources import tfrecords
 from tfmill.components.sources.base import Item
 from tfmill.components.sources.tree import Tree

@@ -2,7 +2,7 @@
 
 import functools
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from tfmill.components import limits, picture_ops, pictures, text
 from tfmill.components.errors import InputError, nearest, some
-from tfmill.components.recipe import Data
 from tfmill.components.records import Examples, Records
+from tfmill.components.settings import Data
 from tfmill.components.sources.base import Item, Sample, Scan
 from tfmill.components.tasks.layout import Encoded, Layout
 
@@ -48,6 +48,10 @@ class Classes(Layout):
         return not {name.casefold() for name in remembered.classes}.isdisjoint(
             item.label.casefold() for item in scan.items
         )
+
+    def joined(self, other: Self) -> Self | None:
+        shorter, longer = sorted((self, other), key=lambda layout: len(layout.classes))
+        return longer if replace(longer, classes=longer.classes[: len(shorter.classes)]) == shorter else None
 
     @functools.cached_property
     def ids(self) -> dict[str, int]:
@@ -105,12 +109,6 @@ class Classes(Layout):
             notes.append(f"No training examples of {some(untrained)}: the model cannot learn them.")
         if few := self._where((train > 0) & (scored < _FEWEST_TO_SCORE)):
             notes.append(f"Too few {records.gate_split} examples (under {_FEWEST_TO_SCORE}) to score {some(few)}.")
-        if self.is_imbalanced(records.split("train")):
-            most, fewest = int(train.argmax()), int(np.where(train > 0, train, train.max() + 1).argmin())
-            notes.append(
-                f"The classes are imbalanced: {self.classes[most]} has {train[most]:,} training examples, "
-                f"and {self.classes[fewest]} {train[fewest]:,}."
-            )
         return notes
 
     def _where(self, mask: NDArray[np.bool_]) -> list[str]:

@@ -9,8 +9,8 @@ import numpy as np
 from tfmill.components import example_proto, pictures
 from tfmill.components.errors import InputError, Unreadable
 from tfmill.components.pictures import Pixels
-from tfmill.components.recipe import Data
 from tfmill.components.records import Records
+from tfmill.components.settings import Data
 from tfmill.components.sources.base import Item, Sample, Scan
 from tfmill.components.tasks.layout import Encoded, Layout
 

@@ -9,8 +9,8 @@ import numpy as np
 from tfmill.components import audio, audio_ops, example_proto
 from tfmill.components.audio import Waveform
 from tfmill.components.errors import Unreadable, some
-from tfmill.components.recipe import Data
 from tfmill.components.records import Records
+from tfmill.components.settings import Data
 from tfmill.components.sources.base import Item, Sample, Scan
 from tfmill.components.tasks.layout import Encoded, Layout
 

@@ -1,0 +1,17 @@
+"""Converts data whether or not it comes in spans."""
+
+from pathlib import Path
+from typing import Any
+
+from tfmill.components import files
+from tfmill.components.example_gen import convert, spanning
+from tfmill.components.sources import fetch
+
+
+def run(conversion: convert.Conversion, folder: Path, span_cache: Path | None = None) -> dict[str, Any]:
+    if not (found := fetch.spans_of(conversion.data)):
+        return conversion.run(folder)
+    try:
+        return spanning.run(conversion, found, span_cache or folder / ".spans", folder)
+    finally:
+        files.remove(folder / ".spans")

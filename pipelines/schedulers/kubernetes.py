@@ -1,0 +1,70 @@
+"""A Kubernetes CronJob that runs the whole pipeline in one pod."""
+
+import base64
+import json
+import shutil
+import subprocess
+from typing import Any
+
+from tfmill.components import shipping
+from tfmill.components.errors import InputError, TfmillError
+from tfmill.components.recipe import Recipe
+from tfmill.pipelines import managed
+from tfmill.pipelines.schedulers import When
+
+
+def manifest(recipe: Recipe, when: When) -> dict[str, Any]:
+    recipe = managed.prepared(recipe, ("kubernetes",))
+    cloud = recipe.cloud
+    limits = {"memory": f"{cloud.memory_gb:g}G"} | (
+        {cloud.accelerator: str(cloud.accelerator_count)} if cloud.accelerator else {}
+    )
+    packed = base64.b64encode(shipping.pack(recipe).encode()).decode()  # Kubernetes expands $(NAME) in arguments
+    container = {
+        "name": "tfmill",
+        "image": cloud.image,
+        "command": ["python", "-m", "tfmill.pipelines.tick", packed],
+        "resources": {"requests": {"cpu": f"{cloud.cpu:g}"}, "limits": limits},
+    }
+    pod: dict[str, Any] = {
+        "restartPolicy": "Never",
+        "securityContext": {"runAsNonRoot": True},
+        "containers": [container],
+    }
+    if cloud.service_account:
+        pod["serviceAccountName"] = cloud.service_account
+    if cloud.volume:
+        pod["volumes"] = [{"name": "work", "persistentVolumeClaim": {"claimName": cloud.volume}}]
+        pod["containers"] = [container | {"volumeMounts": [{"name": "work", "mountPath": "/work"}]}]
+    return {
+        "apiVersion": "batch/v1",
+        "kind": "CronJob",
+        "metadata": {"name": f"tfmill-{recipe.name}"} | ({"namespace": cloud.namespace} if cloud.namespace else {}),
+        "spec": {
+            "schedule": when.cron,
+            "timeZone": when.zone or "Etc/UTC",
+            "concurrencyPolicy": "Forbid",
+            "jobTemplate": {"spec": {"backoffLimit": 0, "template": {"spec": pod}}},
+        },
+    }
+
+
+def apply(recipe: Recipe, when: When | None) -> bool:
+    managed.check_name(recipe.name)
+    content = json.dumps(manifest(recipe, when)) if when else ""
+    if not shutil.which("kubectl"):
+        raise InputError(
+            "This needs kubectl on the PATH. Or write the manifest with --out FILE, and apply it yourself."
+        )
+
+    def kubectl(*arguments: str) -> str:
+        namespace = [f"--namespace={recipe.cloud.namespace}"] * bool(recipe.cloud.namespace)
+        result = subprocess.run(["kubectl", *namespace, *arguments], input=content, capture_output=True, text=True)
+        if result.returncode:
+            raise TfmillError(f"kubectl {arguments[0]} failed: {result.stderr.strip()}")
+        return result.stdout
+
+    target = ("cronjob", f"tfmill-{recipe.name}", "--ignore-not-found", "--output=name")
+    existed = bool(kubectl("get", *target).strip())
+    kubectl(*(("apply", "--filename=-") if when else ("delete", *target)))
+    return existed

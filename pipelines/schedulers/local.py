@@ -1,0 +1,64 @@
+"""A line in the user's crontab. The work folder keeps the settings that it runs with."""
+
+import datetime
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import zoneinfo
+
+from tfmill.components import files, reuse
+from tfmill.components.errors import InputError, TfmillError
+from tfmill.components.recipe import Recipe
+from tfmill.components.workdir import Workdir
+from tfmill.pipelines import recipe_files
+from tfmill.pipelines.schedulers import When
+
+
+def apply(recipe: Recipe, when: When | None) -> bool:
+    if not shutil.which("crontab"):
+        raise InputError("This machine has no crontab command. Install cron, or choose another --runner.")
+    mark = f"# tfmill {reuse.digest(recipe.workdir)[:12]}"
+    listed = _crontab("-l")
+    if listed.returncode and "no crontab" not in listed.stderr.lower():  # never overwrite what could not be read
+        raise TfmillError(f"crontab -l failed: {listed.stderr.strip()}")
+    kept, found = re.subn(rf"(?ms)^{mark} begin\n.*?^{mark} end\n", "", listed.stdout.rstrip("\n") + "\n")
+    entry = f"{mark} begin\n{_lines(recipe, when, kept)}\n{mark} end\n" if when else ""
+    if (when or found) and (written := _crontab("-", kept.lstrip("\n") + entry)).returncode:
+        raise TfmillError(f"crontab refused the schedule: {written.stderr.strip()}")
+    return bool(found)
+
+
+def _lines(recipe: Recipe, when: When, others: str) -> str:
+    workdir = Workdir.at(recipe.workdir)
+    if files.is_remote(workdir.root) or re.search(r"[\n\\]", recipe.workdir):
+        raise InputError(
+            "A crontab line needs a work folder on this machine, with no line break or backslash in its path."
+        )
+    needs_zone = when.zone is not None and not _is_the_systems(when.zone)
+    if needs_zone and "cronie" not in _crontab("-V").stdout:
+        raise InputError(
+            f"This machine's cron goes by the system's time zone, which is not {when.zone}. "
+            "Give the time in that zone, and leave --time-zone out."
+        )
+    workdir.create()
+    workdir.logs.mkdir(exist_ok=True)
+    (file := workdir.root / "scheduled.toml").write_text(recipe_files.as_toml(recipe), encoding="utf-8")
+    command = shlex.join(
+        [sys.executable, "-P", "-m", "tfmill", "run", str(file), "--workdir", recipe.workdir, "--no-wait"]
+    )
+    line = f"{when.cron} {command} > {shlex.quote(str(workdir.logs / 'last-tick.txt'))} 2>&1".replace("%", "\\%")
+    before = ['CRON_TZ=""', *re.findall(r"(?m)^CRON_TZ=.*$", others)][-1]
+    return f"CRON_TZ={when.zone}\n{line}\n{before}" if needs_zone else line
+
+
+def _is_the_systems(zone: str) -> bool:
+    months = (datetime.datetime.now(datetime.UTC) + datetime.timedelta(days) for days in range(0, 365, 7))
+    return all(day.astimezone(zoneinfo.ZoneInfo(zone)).utcoffset() == day.astimezone().utcoffset() for day in months)
+
+
+def _crontab(argument: str, content: str = "") -> subprocess.CompletedProcess[str]:
+    return subprocess.run(
+        ["crontab", argument], input=content, capture_output=True, text=True, errors="surrogateescape"
+    )

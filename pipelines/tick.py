@@ -1,0 +1,19 @@
+"""One run in a Kubernetes CronJob's pod. The argument is a packed recipe in base64."""
+
+import base64
+import json
+import sys
+
+from tfmill.components import shipping
+from tfmill.components.errors import Refused, TfmillError
+from tfmill.pipelines import local
+
+if __name__ == "__main__":
+    try:
+        recipe = shipping.unpack(base64.b64decode(sys.argv[1]).decode())
+        result = local.run(recipe)
+    except TfmillError as error:
+        print(error, file=sys.stderr)
+        sys.exit(error.exit_status)
+    print(json.dumps(result))
+    sys.exit(Refused.exit_status if result["status"] == "refused" and recipe.cloud.fail_on_refusal else 0)
