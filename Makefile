@@ -38,5 +38,7 @@ EXPORT := $(BIN)/uv export --quiet --no-hashes --no-emit-project --no-header --n
 lock:
 	$(EXPORT) --no-dev --group bare --output-file requirements.txt
 	$(EXPORT) --only-dev --output-file requirements-dev.txt
+	echo 'tensorflow[and-cuda]==2.21.0' | $(BIN)/uv pip compile --quiet --no-config --no-header --no-annotate - \
+		| grep ^nvidia > requirements-gpu.txt
 	sed -i -E "s/ (;|and) sys_platform == 'linux'//" requirements.txt requirements-dev.txt
 	rm uv.lock

@@ -1,4 +1,5 @@
 import json
+import shutil
 from typing import NamedTuple
 
 import hypothesis
@@ -21,7 +22,8 @@ def pytest_collection_finish(session):
 
 
 @pytest.fixture(autouse=True)
-def _own_folder(tmp_path, monkeypatch):
+def _own_folder(tmp_path, tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("TFMILL_TFJS", str(tmp_path_factory.getbasetemp() / "tfjs"))
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("TFMILL_CACHE", str(tmp_path / ".cache"))
 
@@ -60,3 +62,31 @@ def pushed(tmp_path_factory):
     home = tmp_path_factory.mktemp("pushed")
     data = making.class_folders(home / "shapes")
     return Pushed(data, home / "work", tfmill.run(data, workdir=home / "work", settings=making.FAST))
+
+
+@pytest.fixture(scope="session")
+def restorer(tmp_path_factory):
+    home = tmp_path_factory.mktemp("restorer")
+    data, settings = making.pairs(home / "pairs"), {"train.preset": "quick", "train.epochs": 30}
+    return Pushed(data, home / "work", tfmill.run(data, workdir=home / "work", settings=settings))
+
+
+@pytest.fixture(scope="session")
+def transcriber(tmp_path_factory):
+    home = tmp_path_factory.mktemp("transcriber")
+    data, settings = (
+        making.speech(home / "speech"),
+        {"train.preset": "quick", "train.epochs": 25, "train.batch_size": 8},
+    )
+    return Pushed(data, home / "work", tfmill.run(data, workdir=home / "work", settings=settings))
+
+
+@pytest.fixture
+def rerun(pushed):
+    """Runs on the pushed run's data with other settings, reusing its records. Nothing is served at first."""
+    shutil.copytree(pushed.workdir, "work", ignore=shutil.ignore_patterns("serving", "runs"))
+
+    def run(settings=None, **options):
+        return tfmill.run(pushed.data, workdir="work", settings=making.FAST | (settings or {}), **options)
+
+    return run

@@ -146,3 +146,51 @@ def serving(answer):
             yield f"http://127.0.0.1:{server.server_port}"
         finally:
             server.shutdown()
+
+
+def scene(seed, size=(24, 24), channels=3):
+    """A smooth random picture."""
+    coarse = Image.fromarray(noise(seed, (max(2, size[0] // 6), max(2, size[1] // 6), 3)))
+    return np.asarray(coarse.resize(size[::-1], Image.Resampling.BICUBIC))[..., :channels]
+
+
+def noisy(pixels, seed):
+    return (pixels + np.random.default_rng(seed).normal(0, 25, pixels.shape)).clip(0, 255).astype(np.uint8)
+
+
+def pairs(root, degrade=noisy, counts=(("train", 24), ("test", 10)), sizes=((24, 24), (31, 27)), channels=3):
+    for split, count in counts:
+        for number in range(count):
+            target = scene(seed := number + 1000 * len(split), sizes[number % len(sizes)], channels)
+            put(Path(root, f"{split}_labels/{number}.png"), target)
+            put(Path(root, f"{split}_images/{number}.png"), degrade(target, seed))
+    return Path(root)
+
+
+def spoken(text, rate=8000, seed=0):
+    """A tone for each letter, with short gaps between."""
+    random, parts = np.random.default_rng(seed), []
+    for letter in text:
+        times = np.arange(int(rate * random.uniform(0.07, 0.11))) / rate
+        parts += [0.4 * np.sin(2 * np.pi * (400 + 700 * "a<z ".index(letter)) * times), np.zeros(rate // 20)]
+    return np.concatenate(parts) + random.normal(0, 0.003, sum(map(len, parts)))
+
+
+def sound(waveform, rate=8000, subtype="PCM_16", format="WAV"):
+    import soundfile
+
+    stream = io.BytesIO()
+    soundfile.write(stream, waveform, rate, subtype, format=format)
+    return stream.getvalue()
+
+
+def speech(root, counts=(("train", 64), ("test", 14))):
+    random = np.random.default_rng(0)
+    for split, count in counts:
+        lines = ["path,transcript"]
+        for number in range(count):
+            text = " ".join("".join(random.choice(list("a<z"), random.integers(1, 3))) for _ in range(1 + number % 2))
+            put(Path(root, f"clips/{split}{number}.wav"), sound(spoken(text, seed=number + 100 * len(split))))
+            lines.append(f"clips/{split}{number}.wav,{text}")
+        put(Path(root, f"{split}.csv"), "\n".join(lines))
+    return Path(root)

@@ -98,7 +98,7 @@ def test_a_deleted_or_damaged_output_is_rebuilt(run):
     shutil.rmtree(steps["Transform"]["folder"])
     next(Path(steps["ExampleGen"]["folder"]).rglob("*.tfrecord")).write_bytes(b"")
     summary = run()
-    assert set(summary["steps"]) - cached(summary) - {"Report"} == {"ExampleGen", "Transform"}
+    assert set(summary["steps"]) - cached(summary) == {"ExampleGen", "Transform", "Report"}
     assert summary["status"] == "unchanged"
 
 

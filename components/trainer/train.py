@@ -48,7 +48,12 @@ def train(job: Job, agree: Callable[[str], None] = lambda digest: None) -> dict[
     with machine.strategy.scope(), hardware.precision(precision):
         network = design.build()
     watched = validation or records.split("eval").sample(min(1024, max(128, len(examples) // 5)), 2**24)
-    info = {"model": design.title, "precision": precision, "strategy": machine.title, "notes": learner.notes}
+    info: dict[str, Any] = {
+        "model": design.title,
+        "precision": precision,
+        "strategy": machine.title,
+        "notes": learner.notes,
+    }
     info |= _Fit(job, machine, learner, network, precision, watched).run()
     weights = network.get_weights()
     if not all(np.isfinite(weight).all() for weight in weights):
@@ -68,6 +73,7 @@ def train(job: Job, agree: Callable[[str], None] = lambda digest: None) -> dict[
         seen.append(versions.Version.open(files.path(job.warm_start)).trained_on())
     with (folder / TRAINED_ON).open("wb") as stream:
         np.save(stream, np.unique(np.concatenate(seen)))
+    info["examples"] = {"train": len(examples), "validation": len(validation or ())}
     return info | {"tuned": tuned, "parameters": sum(weight.size for weight in weights)}
 
 
