@@ -1,6 +1,5 @@
 """Makes the Beam pipelines that steps run on."""
 
-import json
 from typing import Any
 
 import apache_beam as beam
@@ -26,17 +25,18 @@ def options(settings: Beam) -> PipelineOptions:
     # A job server has options of its own, such as Flink's parallelism, which Beam asks it for.
     if settings.runner in ("local", "dataflow") and (unknown := [key for key in settings.options if key not in known]):
         raise InputError(f"Beam has no option {unknown[0]}.{nearest(unknown[0], known)}")
-    flags = [flag for key, value in settings.options.items() for flag in _flags(key, value, known.get(key))]
+    given = dict(settings.options)
     if settings.runner != "local":  # tfmill is installed on the workers, so nothing need be staged
-        flags = ["--sdk_location=container", "--no_save_main_session", *flags]
-    return PipelineOptions(flags=flags)
-
-
-def _flags(key: str, value: Any, default: Any) -> list[str]:
-    if isinstance(value, bool) and not isinstance(default, str):
-        return [f"--{key}"] if value else [f"--no_{key}"] * (default is not False)
-    values = value if isinstance(value, list | tuple) else [value]
-    return [f"--{key}={one if isinstance(one, str) else json.dumps(one)}" for one in values]
+        given = {"sdk_location": "container", "save_main_session": False} | given
+    # As flags, Beam converts the values to their types; but its switches are not all spelt alike.
+    switches = {key: value for key, value in given.items() if isinstance(value, bool) and key in known}
+    flags = [
+        f"--{key}" if one is True else f"--{key}={one}"
+        for key, value in given.items()
+        if key not in switches and value is not False
+        for one in (value if isinstance(value, list | tuple) else [value])
+    ]
+    return PipelineOptions(flags=flags, **switches)
 
 
 def spread(values: Any) -> beam.PTransform:

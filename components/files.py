@@ -24,9 +24,7 @@ def path(location: str | os.PathLike[str]) -> Path:
     from upath import UPath
 
     try:
-        remote = UPath(
-            text, **({} if text.startswith("memory:") else {"use_listings_cache": False})
-        )  # others write there too
+        remote = UPath(text, use_listings_cache=False)  # other machines write there too
         _ = remote.fs
     except (ImportError, ValueError) as error:
         raise InputError(f"Cannot open {text}: {error}") from error

@@ -79,7 +79,9 @@ def decode(data: tf.Tensor) -> tf.Tensor:
         def deep() -> tf.Tensor:
             return tf.cast(tf.bitwise.right_shift(tf.io.decode_png(data, 4, dtype=tf.uint16), 8), tf.uint8)
 
-        return tf.cond(has(b"\x10", 24), deep, lambda: tf.io.decode_png(data, 4))
+        # Below 8 bits, TensorFlow 2.21 makes an opaque picture nearly transparent if it is asked to add alpha.
+        by_depth = [(has(b"\x10", 24), deep), (has(b"\x08", 24), lambda: tf.io.decode_png(data, 4))]
+        return tf.case(by_depth, default=lambda: tf.io.decode_png(data))
 
     def bmp() -> tf.Tensor:
         # TensorFlow would return a palette's indices as grey, and 32-bit padding as alpha.

@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import itertools
 from collections.abc import Callable
+from typing import Any
 
 from tfmill.components import events, files, reuse, summary, versions
 from tfmill.components.recipe import Recipe
@@ -77,7 +78,7 @@ def _launch(recipe: Recipe, push: bool, run_id: str) -> None:
 
 def _key(recipe: Recipe, push: bool) -> str:
     data = fetch.fingerprint(recipe.data, [recipe.workdir])
-    settings = dataclasses.asdict(recipe) | {"name": None, "train": recipe.train.fingerprint()}
+    settings: dict[str, Any] = dataclasses.asdict(recipe) | {"name": None, "train": recipe.train.fingerprint()}
     del settings["data"]["path"]
     return reuse.key(data, settings, push, getattr(cluster.Cluster.from_environment(), "size", 1))
 

@@ -189,6 +189,7 @@ def test_a_crontab_keeps_its_other_lines_and_gets_one_that_runs(cli, tmp_path, m
     Path("it's 100%").rename("moved")
     assert subprocess.run(["sh", "-c", line[10:].replace("\\%", "%")], cwd="/").returncode == 2
     assert f"No such file or folder: {tmp_path}/it's 100%" in Path("work 50%/logs/last-tick.txt").read_text()
+    Path("moved").rename("it's 100%")
     assert "system's time zone" in cli(*command, "--cron", "@daily", "--time-zone", "Pacific/Chatham").err
     cli(*command, "--remove")
     assert Path("table").read_text() == "0 1 * * * backup\n"

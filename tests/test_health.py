@@ -40,7 +40,7 @@ def test_counts_copies_conflicts_and_blanks(cli):
     put("data/train/a/twin.bmp", encoded(photo(1), "BMP"))
     put("data/train/b/other.png", photo(2))
     put("data/test/a/white.png", np.full((40, 32, 3), 255, np.uint8))
-    put("data/test/b/dim.png", scene(0, (32, 32)) // 32)
+    put("data/test/b/dim.png", scene(99, (32, 32)) // 32)
     put("data/test/b/broken.png", b"")
     health = cli("check", "data", "--json").json
     assert (health["counts"]["train"], health["imbalance"]) == ({"a": 9, "b": 1}, 9)

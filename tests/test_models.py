@@ -139,14 +139,12 @@ def test_a_pushed_model_serves_as_a_backbone(rerun, pushed):
 
 def test_a_tf_hub_folder_gets_its_own_size_and_scaling_and_can_be_tuned():
     class Hub(tf.Module):
-        weight = tf.Variable(2.0)
-
         @tf.function
         def __call__(self, inputs, training=False):
             return self.weight * tf.reduce_mean(inputs, [1, 2])
 
     module = Hub()
-    module.weight = Hub.weight
+    module.weight = tf.Variable(2.0)
     module.__call__.get_concrete_function(tf.TensorSpec([None, 20, 30, 3]), False)
     tf.saved_model.save(module, "hub")
     backbone = backbones.load(str(Path("hub").resolve()))

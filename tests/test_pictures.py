@@ -90,6 +90,9 @@ def test_a_picture_past_the_limit_is_refused_from_its_header():
 SERVED = {
     **{f"exif-{n}{order}": oriented(n, order) for n in range(1, 9) for order in "<>"},
     **{f"png-{mode}": encoded(Image.fromarray(PHOTO).convert(mode)) for mode in ("1", "L", "P", "RGB")},
+    "few-colours": encoded(Image.fromarray(PHOTO).quantize(4)),
+    "few-colours-clear": encoded(Image.fromarray(PHOTO).quantize(4), transparency=1),
+    "colour-key": encoded(PHOTO, transparency=tuple(PHOTO[0, 0].tolist())),
     "rgba": encoded(noise(2, (5, 7, 4))),
     "grey-alpha": encoded(noise(2, (5, 7, 2))),
     "sixteen": encoded(noise(3, (5, 7)).astype(np.uint16) * 251),

@@ -166,7 +166,8 @@ def test_tiles_leave_no_seams(restorer):
     large = noisy(scene(1, (serving.TILE + 71, serving.TILE + 3)), 0)[None]
     with Served(Path(restorer.summary["model"])) as model:
         tiled = model("tensor", {"pixels": large})["pixels"]
-    whole = tf.saved_model.load(restorer.summary["model"]).portable(large.astype(np.float32))
+    loaded = tf.saved_model.load(restorer.summary["model"])
+    whole = loaded.portable(large.astype(np.float32))
     assert np.abs(tiled - np.rint(whole)).max() <= 1
 
 

@@ -22,8 +22,9 @@ from tfmill.components import beam_runner, reuse, tasks
 from tfmill.components.example_gen import shards
 from tfmill.components.recipe import Recipe
 from tfmill.components.records import Records
+from tfmill.components.settings import Train
 from tfmill.components.tasks.learner import Context, Stage
-from tfmill.components.trainer import launch
+from tfmill.components.trainer import hardware, launch
 from tfmill.components.trainer.stepper import Stepper
 
 PIXELS = {"mean": [120.0], "deviation": [60.0]}
@@ -56,10 +57,12 @@ def two_steps(constants, strategy, static=False, **settings):
 def test_the_step_gives_the_same_losses_under_xla_and_on_two_devices(task):
     make, constants = TASKS[task]
     converted(make())
-    one, two = tf.distribute.OneDeviceStrategy("CPU:0"), tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
+    one, two = tf.distribute.OneDeviceStrategy("CPU:0"), hardware.set_up(Train(strategy="mirrored")).strategy
     plain, _ = two_steps(constants, one)
     assert plain[0] != plain[1]
-    assert two_steps(constants, one, static=True)[0] == pytest.approx(plain, rel=2e-3)
+    first, second = two_steps(constants, one, static=True)[0]
+    assert first == pytest.approx(plain[0], rel=1e-4)
+    assert second == pytest.approx(plain[1], rel=1e-2)  # XLA breaks a max-pool's ties differently in the gradient
     settings = {"model": "dense"} if task == "classification" else {}  # batch norm goes by each replica's part
     losses, read = two_steps(constants, two, **settings)
     assert losses == pytest.approx(two_steps(constants, one, **settings)[0] if settings else plain, rel=1e-4)

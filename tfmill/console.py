@@ -26,12 +26,14 @@ class Console(events.Listener, contextlib.AbstractContextManager["Console"]):
     def __enter__(self) -> "Console":
         self._out, self._err = _duplicate(1), _duplicate(2)
         self._noise: IO[bytes] = tempfile.TemporaryFile()
+        self._stdout, sys.stdout = sys.stdout, self._err
         os.dup2(2, 1)
         if not self._verbose:
             os.dup2(self._noise.fileno(), 2)
         return self
 
     def __exit__(self, *error: object) -> None:
+        sys.stdout = self._stdout
         for stream, original, number in ((sys.stdout, self._out, 1), (sys.stderr, self._err, 2)):
             with contextlib.suppress(OSError):
                 stream.flush()

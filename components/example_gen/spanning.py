@@ -18,7 +18,7 @@ from tfmill.components.sources import fetch, spans
 def run(conversion: convert.Conversion, found: spans.Spans, cache: Path, folder: Path) -> dict[str, Any]:
     """`cache` keeps the converted spans between runs."""
     known = {key: conversion.serving[key] for key in ("task", "layout")} if conversion.serving else None
-    earlier, outputs = list(reuse.finished(cache)), []
+    earlier, outputs = list(reuse.finished(cache)), list[reuse.Output]()
     for span in found.taken:
         output = _converted(conversion, span, known, earlier, cache)
         own = {key: output.info[key] for key in ("task", "layout")}

@@ -55,7 +55,10 @@ class Tfjs:
         with tempfile.TemporaryDirectory(prefix="tfmill-") as scratch:
             for name, file in files.below(folder / "tfjs").items():
                 files.copy(file, Path(scratch, name))
-            shapes = [(pixels.tofile(f"{scratch}/in-{at}"), pixels.shape)[1] for at, pixels in enumerate(inputs)]
+            shapes = []
+            for at, pixels in enumerate(inputs):
+                pixels.tofile(f"{scratch}/in-{at}")
+                shapes.append(pixels.shape)
             result = subprocess.run(
                 ["node", Path(__file__).with_name("run_tfjs.js"), scratch],
                 input=json.dumps(shapes),

@@ -207,7 +207,7 @@ def _rows(content: str, delimiter: str, strict_for: str | None) -> Iterator[Row]
     """Rows with any content. Broken quoting is an error if `strict_for` names the table, and else the end."""
     # Tab- and bar-separated manifests are written without quoting, unless a spreadsheet saved them.
     quotings: list[Any] = [csv.QUOTE_MINIMAL, csv.QUOTE_NONE]
-    for quoting in quotings[: 1 + (delimiter in "\t| ")]:
+    for quoting in quotings[delimiter == " " : 1 + (delimiter in "\t| ")]:
         stream = io.StringIO(
             re.sub(r'(?<=") +(?=[,;\t|]|$)', "", content, flags=re.MULTILINE) if strict_for else content
         )

@@ -41,7 +41,11 @@ def set_up(settings: Train) -> Hardware:
         )
     devices = [device.name for device in tf.config.list_logical_devices(kind)][: settings.devices]
     if name == "mirrored" or (name == "auto" and len(devices) > 1 and (gpus or settings.devices)):
-        return Hardware(tf.distribute.MirroredStrategy(devices), f"mirrored, {kind} devices: {len(devices)}", kind)
+        # The default reduction cannot serve a second model of other shapes in the same process.
+        reduction = tf.distribute.NcclAllReduce() if gpus else tf.distribute.ReductionToOneDevice()
+        return Hardware(
+            tf.distribute.MirroredStrategy(devices, reduction), f"mirrored, {kind} devices: {len(devices)}", kind
+        )
     return Hardware(tf.distribute.OneDeviceStrategy(devices[0]), f"one {kind}", kind)
 
 

@@ -31,7 +31,7 @@ def lead(job: Job, meeting: Path) -> dict[str, Any]:
     """Trains as the chief. Without TF_CONFIG, `train.workers` processes start on this machine."""
     cluster, attempt = Cluster.from_environment(), meeting / uuid.uuid4().hex
     count = cluster.size if cluster else job.settings.workers
-    configs = [None] if cluster or count == 1 else _on_loopback(count)
+    configs: list[str | None] = [None] if cluster or count == 1 else _on_loopback(count)
     files.remove(meeting)
     files.write_json(attempt / _JOB, dataclasses.asdict(job))
     try:

@@ -60,7 +60,7 @@ class Worker:
 
     def _watch(self) -> None:
         """TensorFlow can wait for ever on a worker that is gone."""
-        started, seen = time.monotonic(), {}
+        started, seen = time.monotonic(), dict[int, tuple[str, float]]()
         while os.getppid() == self._parent:
             now = time.monotonic()
             with contextlib.suppress(OSError):

@@ -52,7 +52,7 @@ def statistics(values: NDArray[Any]) -> dict[str, Any]:
 
 def difference(first: Store, second: Store, pattern: str | None) -> dict[str, Any]:
     ours, theirs = _matching(first, pattern), _matching(second, pattern)
-    changed = []
+    changed: list[dict[str, Any]] = []
     for name in (name for name in ours if name in second.tensors):
         if first.tensors[name] != second.tensors[name]:
             changed.append({"name": name, "first": first.tensors[name], "second": second.tensors[name]})

@@ -62,8 +62,8 @@ class Restorer(Learner[Pairs]):
 
     def prepare(self, rows: NDArray[Any], noise: NDArray[Any], epoch: int) -> dict[str, Any]:
         unique, which = np.unique(rows, return_inverse=True)
-        pairs = [self.context.layout.decode(record) for record in self.context.train.read(unique)]
-        patches = [self._cut(*pairs[at], numbers) for at, numbers in zip(which, noise, strict=True)]
+        pairs: list[probes.Pair] = [self.context.layout.decode(record) for record in self.context.train.read(unique)]
+        patches = [self._cut(*pairs[int(at)], numbers) for at, numbers in zip(which, noise, strict=True)]
         inputs, targets = map(np.stack, zip(*patches, strict=True))
         return {"inputs": inputs, "targets": targets}
 

@@ -41,9 +41,10 @@ def local_error(pairs: list[Pair], scale: int) -> float:
 
 def flips_hold(pairs: list[Pair], scale: int) -> bool:
     """Whether the filter that fits the pairs fits them upside down and mirrored too. A one-sided blur does not."""
-    fitted = linear_map(*(patches := _patches(pairs, scale)))
-    turned = ([(np.flip(a, axis), np.flip(b, axis)) for a, b in pairs] for axis in (0, 1))
-    return all(_error(fitted, *_patches(other, scale)) <= 1.05 * _error(fitted, *patches) + 0.1 for other in turned)
+    fitted, rest = linear_map(*_patches(pairs[::2], scale)), pairs[1::2] or pairs
+    turned = ([(np.flip(a, axis), np.flip(b, axis)) for a, b in rest] for axis in (0, 1))
+    allowed = 1.05 * _error(fitted, *_patches(rest, scale)) + 0.1
+    return all(_error(fitted, *_patches(other, scale)) <= allowed for other in turned)
 
 
 def _error(fitted: tuple[NDArray[Any], NDArray[Any]], inputs: NDArray[Any], outputs: NDArray[Any]) -> float:
@@ -60,6 +61,6 @@ def _patches(pairs: list[Pair], scale: int) -> tuple[NDArray[Any], NDArray[Any]]
         height, width = given.shape[:2]
         blocks = target[top * scale :, left * scale :][: height * scale, : width * scale]
         padded = np.pad(given, [(_REACH, _REACH)] * 2 + [(0, 0)], "edge")
-        inputs.append(sliding_window_view(padded, (2 * _REACH + 1,) * 2, (0, 1)).reshape(height * width, -1))  # type: ignore[call-overload]
+        inputs.append(sliding_window_view(padded, (2 * _REACH + 1,) * 2, (0, 1)).reshape(height * width, -1))
         outputs.append(blocks.reshape(height, scale, width, -1).swapaxes(1, 2).reshape(height * width, -1))
     return np.concatenate(inputs).astype(np.float32), np.concatenate(outputs).astype(np.float32)

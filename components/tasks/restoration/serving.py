@@ -1,6 +1,6 @@
 """A restorer's signatures."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -110,7 +110,7 @@ class Signatures(Convertible[Pairs]):
         return [self.agree(*({"image_bytes": np.array([file], object)} for file in pair)) for pair in pairs]
 
 
-def restorer(network: Network, layout: Pairs, constants: Constants, size: list[int] | None) -> Restore:
+def restorer(network: Network, layout: Pairs, constants: Constants, size: Sequence[int] | None) -> Restore:
     """From a batch of uint8 pictures to their restored versions. `size` is the only one taken, if given."""
 
     def whole(pixels: tf.Tensor) -> tf.Tensor:

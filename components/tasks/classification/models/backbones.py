@@ -15,7 +15,7 @@ _USUAL_SIZE = (224, 224)
 
 class Backbone(NamedTuple):
     layer: keras.Layer
-    size: tuple[int, ...]
+    size: tuple[Any, ...]
     channels: int
     scale: Any  # for pixels in 0..255
     offset: Any
@@ -59,9 +59,10 @@ class Saved(keras.Layer):
         except (OSError, ValueError, RuntimeError, tf.errors.OpError) as error:
             raise InputError(f"Cannot load the SavedModel in {folder}: {error}") from error
         function, self.input_shape_ = _entry(loaded, folder)
-        self._run = lambda images: (function(images), loaded)[0]  # the variables live only as long as `loaded`
+        self._run: Any = lambda images: (function(images), loaded)[0]  # the variables live only as long as `loaded`
         graph = tf.function(function).get_concrete_function(tf.TensorSpec([None, *self.input_shape_[1:]]))
-        for variable in graph.variables:
+        variables = {id(variable.handle): variable for variable in graph.variables}  # a set, in no lasting order
+        for variable in (variables[id(handle)] for handle in graph.captured_inputs if id(handle) in variables):
             self._track_variable(keras.Variable(variable, dtype=variable.dtype.name, trainable=variable.trainable))
         self.built = True
 

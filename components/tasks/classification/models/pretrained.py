@@ -1,6 +1,7 @@
 """Transfer learning: a head is fitted on the frozen backbone's features, and then all is fine-tuned."""
 
 import warnings
+from collections.abc import Callable
 
 import keras
 import numpy as np
@@ -45,7 +46,10 @@ class Body(keras.Layer):
     def __init__(self, backbone: backbones.Backbone, constants: Constants) -> None:
         super().__init__(autocast=False)
         self.backbone = backbone.layer
-        self._expects = lambda: (backbone, constants)  # out of the reach of Keras's tracking
+        self._expects: Callable[[], tuple[backbones.Backbone, Constants]] = lambda: (
+            backbone,
+            constants,
+        )  # out of the reach of Keras's tracking
 
     def call(self, images: tf.Tensor, training: bool = False) -> tf.Tensor:
         backbone, constants = self._expects()
