@@ -4,7 +4,7 @@ BIN := .venv/bin
 UV := uv==0.13.15
 PINS := --no-deps -r requirements.txt -r requirements-dev.txt
 
-.PHONY: run test test-slow lint setup lock
+.PHONY: bench run test test-slow lint setup lock
 
 run: setup
 	$(BIN)/tfmill run $(ARGS)
@@ -42,3 +42,7 @@ lock:
 		| grep ^nvidia > requirements-gpu.txt
 	sed -i -E "s/ (;|and) sys_platform == 'linux'//" requirements.txt requirements-dev.txt
 	rm uv.lock
+
+# DATA is the folder cifar-10-batches-bin. See docs/benchmarks.md.
+bench: setup
+	$(BIN)/python -m benchmarks.speed $(or $(DATA),$(error give DATA=path/to/cifar-10-batches-bin)) $(ARGS)
