@@ -1,4 +1,4 @@
-"""The default model's step on real, augmented batches, against the same step on one constant batch. Argument: records."""
+"""The default model's step on real, augmented batches, against one constant batch. Argument: a folder of records."""
 
 import json
 import sys

@@ -22,7 +22,7 @@ def read_text(file: Path) -> str:
     except OSError as error:
         raise InputError(f"Cannot read {file}: {error.strerror or error}.") from error
     encodings = [name for mark, name in _MARKS if data.startswith(mark)][:1]
-    if not encodings and b"\0" in data[:200].rstrip(b"\0"):
+    if not encodings and 4 * (head := data[:200].rstrip(b"\0")).count(0) > len(head):  # UTF-16 without its mark
         encodings = ["utf-16-le" if data[1:200:2].count(0) > data[:200:2].count(0) else "utf-16-be"]
     for encoding in encodings or ["utf-8", "cp1252"]:
         try:

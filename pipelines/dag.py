@@ -33,7 +33,8 @@ def name_of(recipe: Recipe) -> str:
 
 
 def local_pipeline(recipe: Recipe, push: bool = True) -> pipeline.Pipeline:
-    home = Workdir.at(recipe.workdir).tfx
+    (workdir := Workdir.at(recipe.workdir)).create()  # first, as TFX makes its folder on the spot
+    home = workdir.tfx
     if files.is_remote(home):  # SQLite needs a real file, so the lineage of such a run is not kept
         home = files.local_scratch()
     return pipeline.Pipeline(

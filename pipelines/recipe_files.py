@@ -75,7 +75,9 @@ def _read(file: Path) -> tuple[str, dict[str, Any]]:
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{file} is not valid TOML: {error}.") from error
     found = settings.pop("format", FORMAT)
-    if found not in range(1, FORMAT + 1):
+    if not isinstance(found, int) or found < 1:
+        raise InputError(f"In {file}, format must be {FORMAT}, not {found!r}. A layout goes in data.format.")
+    if found > FORMAT:
         raise InputError(f"{file} has format {found!r}, and this tfmill reads up to {FORMAT}. Upgrade tfmill.")
     return file.stem, _resolved(settings, Path.cwd() if file in READY_MADE.values() else file.parent)
 

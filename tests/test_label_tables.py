@@ -26,8 +26,9 @@ def labels(table, name="labels.csv", **settings):
         "Export of 3 May\n\nid\tbreed\n1\tcat\n2\tchien, ga\u0302te\u0301\n3\t cat \n",
         'images\\1.PNG,cat\n./images/2.png,"chien, gâté"\nC:\\photos\\images\\3.png,cat\n',
         ',path,class,width\n3,1.png,cat,6\n1,2.png,"chien, gâté",6\n2,3.png,cat,6\n3,1.png,cat,6\n',
+        "```csv\n" + CLEAN.replace("cat\n2", "\x1b[32mcat\x1b[0m\0\n2") + "```\n",
     ],
-    ids=["clean", "excel", "utf-16", "cp1252", "semicolons", "titled-tabs", "headerless", "pandas"],
+    ids=["clean", "excel", "utf-16", "cp1252", "semicolons", "titled-tabs", "headerless", "pandas", "debris"],
 )
 def test_a_table_reads_the_same_however_it_was_saved(table):
     assert labels(table)[1] == EXPECTED
@@ -60,6 +61,7 @@ def test_missing_pictures_and_labels_are_named():
     ("table", "message"),
     [
         ("path,colour,kind\n1.png,red,cat\n", r"Which column.*colour, kind.*data.label"),
+        ("path,split\n1.png,train\n", "no label column"),
         ("path,label\n1.png,cat\n1.png,dog\n", "listed twice.*line 2.*line 3"),
         ("path,label\n1.png,cat\n2.png,dog, small\n", "line 3 has 3 cells"),
         ('path,label\n1.png,cat\n2.png,"dog\n3.png,cat\n', "line 3.*quotes"),

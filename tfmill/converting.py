@@ -54,7 +54,9 @@ def _convert(data: Data, beam: Beam, folder: Path) -> dict[str, Any]:
     files.remove(staging)
     staging.mkdir()
     try:
-        description = whole.run(example_gen.Conversion(data, [str(folder)], beam=beam), staging)
+        description = whole.run(
+            example_gen.Conversion(data, [str(folder)], beam=beam), staging, fetch.fingerprint(data, [str(folder)])
+        )
         example_gen.check_skipped(description, data.max_skipped)
         files.remove(folder / records.DESCRIPTION)  # so that half-replaced records do not open
         for old in list(folder.glob("*/part-*.tfrecord")):

@@ -15,7 +15,7 @@ from tfmill.components.sources import fetch, splits
 
 def evaluate(model: str | os.PathLike[str], data: Data, split: str | None) -> dict[str, Any]:
     version = versions.locate(model)
-    fetch.fingerprint(data)
+    fingerprint = fetch.fingerprint(data)
     from tfmill.components.evaluator import scoring
     from tfmill.components.example_gen import convert, whole
     from tfmill.components.records import Records
@@ -24,7 +24,7 @@ def evaluate(model: str | os.PathLike[str], data: Data, split: str | None) -> di
     task, own_layout = tasks.restore(version.card)
     with tempfile.TemporaryDirectory(prefix="tfmill-") as folder, Served(version.folder) as served:
         try:
-            description = whole.run(convert.Conversion(data, serving=version.card), Path(folder))
+            description = whole.run(convert.Conversion(data, serving=version.card), Path(folder), fingerprint)
         except convert.OtherData as error:
             raise InputError(f"{data.path} is not what {model} was made for: {own_layout.describe()}.") from error
         convert.check_skipped(description, data.max_skipped)

@@ -8,7 +8,6 @@ from tfx import types
 from tfx.types import standard_artifacts
 
 from tfmill.components import reuse, step, versions
-from tfmill.components.errors import TfmillError
 from tfmill.components.example_gen import convert, whole
 from tfmill.components.sources import fetch
 
@@ -27,9 +26,7 @@ class Executor(step.Executor):
         inputs = reuse.key(fingerprint, data.shaping())
 
         def build(folder: Path) -> dict[str, Any]:
-            description = whole.run(conversion, folder, self.workdir.spans)
-            if fetch.fingerprint(data, ignore) != fingerprint:
-                raise TfmillError(f"{data.path} changed while it was being read. Run again once it is at rest.")
+            description = whole.run(conversion, folder, fingerprint, self.workdir.spans)
             return description | {"inputs": inputs, "fingerprint": fingerprint}
 
         # Records made before the serving model existed are still right if it took its layout from them.

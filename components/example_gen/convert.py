@@ -40,17 +40,18 @@ class Conversion:
     beam: Beam = dataclasses.field(default_factory=Beam)
     span: str = ""  # its name, if the data is one span of several
 
-    def run(self, folder: Path) -> dict[str, Any]:
-        """Fills `folder`, and returns the content of its dataset.json."""
-        scratch = folder / ".scratch"
+    def run(self, folder: Path, fingerprint: str) -> dict[str, Any]:
+        """Fills `folder` from data that had this fingerprint, and returns the content of its dataset.json."""
         try:
-            before = fetch.fingerprint(self.data, self.ignore)
-            description = self._convert(folder, scratch)
+            description = self._convert(folder, folder / ".scratch")
         finally:
-            files.remove(scratch)
-        if fetch.fingerprint(self.data, self.ignore) != before:
-            raise TfmillError(f"{self.data.path} changed while it was being read. Run again once it is at rest.")
+            files.remove(folder / ".scratch")
+        self.check_unchanged(fingerprint)
         return description
+
+    def check_unchanged(self, fingerprint: str) -> None:
+        if fetch.fingerprint(self.data, self.ignore) != fingerprint:
+            raise TfmillError(f"{self.data.path} changed while it was being read. Run again once it is at rest.")
 
     def survey(self, scratch: Path) -> tuple[str, Scan, list[Sample], Layout]:
         """The source's name, what it found, a few of the items, and the layout chosen from them."""

@@ -61,13 +61,15 @@ def _converted(
     cache: Path,
 ) -> reuse.Output:
     data = dataclasses.replace(conversion.data, path=str(span), spans=False, window=None, exclude=())
-    inputs = reuse.key(span.name, fetch.fingerprint(data), data.shaping())
+    fingerprint = fetch.fingerprint(data)
+    inputs = reuse.key(span.name, fingerprint, data.shaping())
     fitting = (
         one.folder for one in earlier if one.info["inputs"] == inputs and (not known or _joined(known, one.info))
     )
     one = dataclasses.replace(conversion, data=data, serving=known, split_prefix="", span=span.name)
     return reuse.obtain(
-        next(fitting, cache / reuse.key(inputs, known)), lambda folder: one.run(folder) | {"inputs": inputs}
+        next(fitting, cache / reuse.key(inputs, known)),
+        lambda folder: one.run(folder, fingerprint) | {"inputs": inputs},
     )
 
 

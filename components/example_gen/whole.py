@@ -8,10 +8,14 @@ from tfmill.components.example_gen import convert, spanning
 from tfmill.components.sources import fetch
 
 
-def run(conversion: convert.Conversion, folder: Path, span_cache: Path | None = None) -> dict[str, Any]:
+def run(
+    conversion: convert.Conversion, folder: Path, fingerprint: str, span_cache: Path | None = None
+) -> dict[str, Any]:
     if not (found := fetch.spans_of(conversion.data)):
-        return conversion.run(folder)
+        return conversion.run(folder, fingerprint)
     try:
-        return spanning.run(conversion, found, span_cache or folder / ".spans", folder)
+        description = spanning.run(conversion, found, span_cache or folder / ".spans", folder)
     finally:
         files.remove(folder / ".spans")
+    conversion.check_unchanged(fingerprint)
+    return description

@@ -1,5 +1,6 @@
 """What a format must do, and what it is made from."""
 
+import re
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -55,8 +56,10 @@ def write(name: str, format: Format, model: Portable, folder: Path) -> None:
         except (OSError, MemoryError):
             raise
         except Exception as error:  # the converters raise kinds of their own
+            lacking = re.search(r"(?:TF Select ops|Custom ops|Unsupported Ops.*):?\s+(.+)", str(error))
+            reason = f"it lacks the operations {lacking[1]}" if lacking else str(error).strip()[:500]
             raise InputError(
-                f"This model cannot be converted to {name}: {str(error).strip()[-600:]}\n"
+                f"This model cannot be converted to {name}: {reason}\n"
                 "Change the model, or take that format out of export.formats."
             ) from error
         for below, file in files.below(Path(scratch, "out")).items():

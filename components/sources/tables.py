@@ -17,6 +17,7 @@ from tfmill.components.sources.tree import TABLES, Tree
 _DELIMITERS = (",", ";", "\t", "|", " ")
 _FILE_COLUMNS = "path file filename filepath image imagepath imagename img audio wav wavfilename id imageid".split()
 _SPLIT_COLUMNS = ("split", "set", "subset", "partition", "usage", "dataset")
+_DEBRIS = re.compile(r"\0|\x1b\[[\d;]*m|^```\w*$", re.MULTILINE)  # padding, terminal colours, Markdown fences
 _PROBED_ROWS = 200
 
 
@@ -151,8 +152,11 @@ def entries(
 ) -> Iterator[Entry]:
     """Of the tables that have a column of labels by name, or failing that of all."""
     named = [table for table in found if table.column([chosen] if chosen else usual) is not None]
-    for table in named or found:
-        if (column := table.value_column(chosen, usual)) is not None:
+    columns = [(table, table.value_column(chosen, usual)) for table in named or found]
+    if found and all(column is None for _, column in columns):
+        raise InputError(f"{found[0].name} names files, and has no {usual[0]} column.")
+    for table, column in columns:
+        if column is not None:
             yield from table.entries(finder, column, group_by)
 
 
@@ -171,7 +175,7 @@ def merged(entries: Iterable[Entry]) -> Iterator[Entry]:
 
 
 def _read(tree: Tree, name: str, finder: Finder) -> Table | None:
-    content = text.read_text(tree.path(name))
+    content = _DEBRIS.sub("", text.read_text(tree.path(name)))
     best: tuple[int, str, int] = (0, "", 0)
     for delimiter in _DELIMITERS:
         rows = list(itertools.islice(_rows(content, delimiter, None), _PROBED_ROWS))

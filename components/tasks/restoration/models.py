@@ -166,8 +166,13 @@ class Refiner(keras.Model):
 
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
         height, width = tf.shape(inputs)[1], tf.shape(inputs)[2]
-        is_odd = [[0, 0], [0, height % 2], [0, width % 2], [0, 0]]
-        x = self.first(tf.pad(inputs, is_odd, "SYMMETRIC") if self._fold > 1 else inputs)
+        x = inputs
+        if self._fold > 1:
+            x = tf.pad(x, [[0, 0], [0, height % 2], [0, width % 2], [0, 0]], "SYMMETRIC")
+            x = tf.reshape(
+                x, [-1, height + height % 2, width + width % 2, self._channels[0]]
+            )  # tells TFLite the channels
+        x = self.first(x)
         for opening, closing in zip(self.opening, self.closing, strict=True):
             x += closing(opening(x))
         correction = tf.nn.depth_to_space(tf.cast(self.last(x), tf.float32), self._fold * self._scale)
