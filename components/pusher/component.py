@@ -26,7 +26,7 @@ class Executor(step.Executor):
     ) -> reuse.Output:
         serving, formats = versions.latest(self.workdir.serving), exports.info["formats"]
         if not blessing.info["blessed"] or not all(one["check"]["passed"] for one in formats.values()):
-            return reuse.Output(blessing.folder, {"status": "refused", "model": None}, blessing.cached)
+            return reuse.Output(blessing.folder, {"status": "refused", "model": None}, cached=False)
         if serving and serving.settles(model.key):
             info = {"status": "unchanged", "model": str(serving.folder)}
             if not serving.holds(model.key):

@@ -60,7 +60,7 @@ def history(metric: str, runs: Sequence[tuple[float, str]]) -> Chart:
             )
         axes.set(xlabel="run, oldest first", ylabel=metric)
         axes.xaxis.get_major_locator().set_params(integer=True, min_n_ticks=1)
-        axes.legend(frameon=False)
+        axes.legend(frameon=False, loc="lower left", bbox_to_anchor=(0, 1), ncols=4)  # inside, it would look like a run
     return Chart("Score across runs", urls[0])
 
 

@@ -1,6 +1,7 @@
 """The report's sections, from what the steps recorded. Each yields nothing if its step did not run."""
 
 import itertools
+import json
 import shlex
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -15,6 +16,7 @@ from tfmill.components.served import Served
 from tfmill.components.workdir import Workdir
 
 _SAMPLES = 12
+_PICTURES = 16
 _LISTED = 50
 
 
@@ -53,7 +55,7 @@ class Sections:
 
     def _data(self) -> Iterator[Block]:
         if "ExampleGen" in self._infos:
-            sample = self._records.split(self._records.splits[0]).sample(_SAMPLES, 2**26)
+            sample = self._records.split(self._records.splits[0]).sample(_PICTURES, 2**26)
             cards = self._cards(sample)
             counts = ", ".join(f"{count:,} {split}" for split, count in self._result["examples"].items())
             note = f"{counts}; {self._records.description['description']}."
@@ -104,6 +106,12 @@ class Sections:
             )
 
     def _training(self) -> Iterator[Block]:
+        settings = self._result["settings"]
+        yield Table(
+            "Settings",
+            [],
+            [[key, json.dumps(value, ensure_ascii=False)] for key, value in settings.items() if value != ()],
+        )
         if trained := self._infos.get("Trainer"):
             rows = [
                 [key, f"{trained[key]:,}" if key == "parameters" else trained[key]]
@@ -115,9 +123,6 @@ class Sections:
             for title, is_loss in (("Loss", True), ("Score on a held-out sample", False)) if epochs else ():
                 series = {name: [row[name] for row in epochs] for name in names if name.endswith("loss") == is_loss}
                 yield charts.curves(title, [row["epoch"] for row in epochs], series)
-        yield Table(
-            "Settings", [], [[key, str(value)] for key, value in self._result["settings"].items() if value != []]
-        )
 
     def _use(self) -> Iterator[Block]:
         if model := self._result["model"]:
