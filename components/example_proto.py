@@ -29,11 +29,50 @@ def parse(payload: bytes) -> Features:
 
 
 def serialize(values: Mapping[str, bytes | str | int]) -> bytes:
-    example = _message()()
-    features = example.features.feature
+    return example(entries(values))
+
+
+# Written in protobuf's wire format directly: building a message takes a quarter of the time of converting CIFAR.
+def entries(values: Mapping[str, bytes | str | int]) -> bytes:
+    """Features of one value each. Several results may be joined, and `example` makes a record of them."""
+    parts = []
     for name, value in values.items():
         if isinstance(value, int):
-            features[name].int64_list.value.append(value)
+            parts.append(_integer_entry(name, value))
         else:
-            features[name].bytes_list.value.append(value.encode() if isinstance(value, str) else value)
-    return bytes(example.SerializeToString(deterministic=True))
+            raw = value.encode() if isinstance(value, str) else value
+            parts += (_bytes_entry_start(name, len(raw)), raw)
+    return b"".join(parts)
+
+
+def example(joined_entries: bytes) -> bytes:
+    return _start(1, len(joined_entries)) + joined_entries
+
+
+@functools.lru_cache(maxsize=4096)
+def _integer_entry(name: str, value: int) -> bytes:
+    number = _varint(value % 2**64)
+    return _entry_start(name, 3, len(number)) + number
+
+
+@functools.lru_cache(maxsize=4096)
+def _bytes_entry_start(name: str, length: int) -> bytes:
+    return _entry_start(name, 1, length)
+
+
+def _entry_start(name: str, kind: int, length: int) -> bytes:
+    """All of a map entry but the value's own bytes. `kind` is the field of Feature: 1 for bytes, 3 for int64."""
+    start = b""
+    for field in (1, kind, 2):  # from the inside out: the list's value, the feature's list, the entry's feature
+        start = _start(field, len(start) + length) + start
+    start = _start(1, len(name.encode())) + name.encode() + start
+    return _start(1, len(start) + length) + start
+
+
+@functools.lru_cache(maxsize=4096)
+def _start(field: int, length: int) -> bytes:
+    return bytes([field << 3 | 2]) + _varint(length)
+
+
+def _varint(number: int) -> bytes:
+    return bytes([number]) if number < 0x80 else bytes([number & 0x7F | 0x80]) + _varint(number >> 7)

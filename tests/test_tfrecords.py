@@ -71,3 +71,8 @@ def test_framing_round_trips_and_notices_any_flipped_bit(payloads, bit):
     data[bit // 8 % len(data)] ^= 1 << bit % 8
     with pytest.raises(tfrecord.Damaged):
         list(tfrecord.records(io.BytesIO(data)))
+
+
+@given(st.dictionaries(st.text(min_size=1), st.integers(-(2**63), 2**63 - 1) | st.binary(max_size=300)))
+def test_our_records_are_what_protobuf_reads(values):
+    assert example_proto.parse(example_proto.serialize(values)) == {name: [value] for name, value in values.items()}

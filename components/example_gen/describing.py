@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import xxhash
 
 from tfmill.components import files, records, reuse
@@ -41,8 +42,11 @@ def write(folder: Path, index: pa.Table, layout: Layout, about: Mapping[str, Any
 
 def _hash_of(index: pa.Table, columns: list[str]) -> str:
     total = xxhash.xxh3_128()
-    for batch in index.select(columns).combine_chunks().to_batches(2**14):
-        for column in batch.columns:
-            is_text = pa.types.is_string(column.type)
-            total.update("\0".join(column.to_pylist()).encode() if is_text else column.to_numpy().tobytes())
+    for column in index.select(columns).columns:
+        if pa.types.is_string(column.type):
+            texts = column.cast(pa.large_string()).combine_chunks()
+            whole = pa.LargeListArray.from_arrays([0, len(texts)], texts)
+            total.update(pc.binary_join(whole, pa.scalar("\0", pa.large_string()))[0].as_buffer())
+        else:
+            total.update(column.to_numpy().tobytes())
     return total.hexdigest()

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
@@ -22,9 +22,7 @@ from tfmill.components.tasks.layout import Layout
 watchers: list[Callable[[int], object]] = []
 
 
-class _Record(NamedTuple):
-    payload: bytes
-    row: dict[str, Any]
+_Record = tuple[bytes, dict[str, Any]]  # the payload, and its row in the index
 
 
 @dataclass(frozen=True)
@@ -47,22 +45,25 @@ class ShardWriter:
         """Reads the shard's list of items, and leaves its records, their index and what was skipped."""
         items = [Item(*fields) for fields in json.loads(self.part(shard, "items").read_bytes())]
         streams: dict[str, IO[bytes]] = {}
-        rows, skipped = [], []
+        rows, skipped, sizes = [], [], collections.Counter[str]()
         with contextlib.ExitStack() as stack:
             for item, result in zip(items, self._records(items), strict=True):
                 if isinstance(result, str):
                     skipped.append((item.source, result))
                 else:
-                    if (split := result.row["split"]) not in streams:
+                    payload, row = result
+                    if (split := row["split"]) not in streams:
                         file = files.path(self.folder) / self.name(split, shard)
                         file.parent.mkdir(parents=True, exist_ok=True)
-                        streams[split] = stack.enter_context(file.open("wb"))
-                    offset = streams[split].tell() + tfrecord.HEADER
-                    streams[split].write(tfrecord.frame(result.payload))
-                    rows.append(result.row | {"offset": offset, "length": len(result.payload)})
+                        streams[split] = stack.enter_context(file.open("wb", -1 if files.is_remote(file) else 2**20))
+                    row["offset"], row["length"] = sizes[split] + tfrecord.HEADER, len(payload)
+                    sizes[split] += streams[split].write(tfrecord.frame(payload))
+                    rows.append(row)
                 for watcher in watchers:
                     watcher(1)
-        records.write_table(self.part(shard, "index"), pa.Table.from_pylist(rows))
+        records.write_table(
+            self.part(shard, "index"), pa.Table.from_struct_array(pa.array(rows, None if rows else pa.struct([])))
+        )
         files.write_json(self.part(shard, "skipped"), skipped)
 
     def _records(self, items: list[Item]) -> Iterator[_Record | str]:
@@ -86,18 +87,17 @@ class ShardWriter:
             return str(reason)
         digest = _digest(sample)
         fold = fold_of(xxhash.xxh3_64_intdigest(item.group.encode()) if item.group else digest)
-        check = xxhash.xxh3_64()
-        for value in features.values():
-            check.update(value if isinstance(value, bytes) else f"{value}\0".encode())
+        content = example_proto.entries(features)
         row = {
             "split": item.split or ("eval" if fold < self.eval_share else "train"),
             "digest": digest >> 1,  # to fit an int64
             "fold": fold,
-            "check": check.intdigest() >> 1,
+            "check": xxhash.xxh3_64_intdigest(content) >> 1,
             "source": item.source,
             "group": item.group,
+            **light,
         }
-        return _Record(example_proto.serialize(features | {"source": item.source}), row | light)
+        return example_proto.example(content + example_proto.entries({"source": item.source})), row
 
 
 def fold_of(digest: int) -> float:

@@ -1,5 +1,6 @@
 """Reads pictures that lie as raw rows of one size in a file, as in CIFAR's binaries and in arrays."""
 
+import functools
 import math
 from dataclasses import dataclass
 from typing import Any
@@ -19,7 +20,7 @@ class Rows:
     channels_first: bool = False
     white: float = 255  # the stored value that stands for full brightness
 
-    @property
+    @functools.cached_property
     def size(self) -> int:
         return math.prod(self.shape) * np.dtype(self.dtype).itemsize
 
@@ -33,7 +34,9 @@ class Rows:
         if values.ndim == 2:
             values = values[..., None]
         elif self.channels_first:
-            values = np.stack(list(values), -1)  # several times faster than a transposed copy
+            planes, values = values, np.empty((*self.shape[1:], self.shape[0]), self.dtype)
+            for channel in range(self.shape[0]):  # several times faster than a transposed copy
+                values[..., channel] = planes[channel]
         pixels = self._eight_bits(values)
         opaque = pictures.on_white(pixels) if pixels.shape[-1] in (2, 4) else pixels
         return Sample(opaque, "raw", deep=self.white > 255)
