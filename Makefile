@@ -30,7 +30,8 @@ setup: .venv/installed
 	$(BIN)/pip install --quiet $(UV)
 	$(BIN)/uv pip install --quiet --no-config --python $(BIN)/python --compile-bytecode $(PINS) \
 		|| $(BIN)/pip install --quiet $(PINS)
-	$(BIN)/pip install --quiet --no-deps --no-build-isolation --editable .
+	$(BIN)/pip install --quiet --no-deps --no-build-isolation --editable . 2>.venv/pip.log \
+		|| { cat .venv/pip.log; exit 1; }
 	touch $@
 
 # Pins the stack again after a change to pyproject.toml.

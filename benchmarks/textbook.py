@@ -17,7 +17,7 @@ def run(data: Path, work: Path) -> dict[str, float]:
         tfx.proto.Input.Split(name=name, pattern=f"{folder}/*")
         for name, folder in (("train", "train"), ("eval", "test"))
     ]
-    example_gen = tfx.components.ImportExampleGen(str(work / "records"), tfx.proto.Input(splits=splits))
+    example_gen = tfx.components.ImportExampleGen(str(work / "records"), input_config=tfx.proto.Input(splits=splits))
     examples = example_gen.outputs["examples"]
     statistics = tfx.components.StatisticsGen(examples)
     schema_gen = tfx.components.SchemaGen(statistics.outputs["statistics"])
@@ -27,7 +27,7 @@ def run(data: Path, work: Path) -> dict[str, float]:
         examples, schema, preprocessing_fn="benchmarks.textbook_module.preprocessing_fn"
     )
     trainer = tfx.components.Trainer(
-        transform.outputs["transformed_examples"],
+        examples=transform.outputs["transformed_examples"],
         transform_graph=transform.outputs["transform_graph"],
         run_fn="benchmarks.textbook_module.run_fn",
     )

@@ -103,6 +103,15 @@ class Records:
     def gate_split(self) -> str:
         return "test" if "test" in self.splits else "eval"
 
+    def require_splits(self, group_by: str | None) -> None:
+        for split in ("train", "eval"):
+            if split not in self.splits:
+                advice = "Add more examples or splits of your own, or change data.eval_share."
+                if group_by and not self.description["own_splits"]:
+                    groups = len(self.everything.table["group"].unique())
+                    advice = f"data.group_by={group_by} makes only {groups:,} groups, and all fell on one side."
+                raise InputError(f"None of the {len(self.everything):,} examples is in the {split} split. {advice}")
+
     def split(self, name: str) -> Examples:
         table = self.everything.table
         return Examples(self.everything.shards, table.filter(pc.equal(table["split"], name)))

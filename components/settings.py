@@ -118,7 +118,9 @@ class Gate:
         if self.metric and self.metric not in overall:
             raise InputError(f"gate.metric must be one of {', '.join(overall)}, not {self.metric!r}.")
         for side, bounds in (("min", self.min), ("max", self.max)):
-            for name in bounds:
+            for name, bound in bounds.items():
+                if bound >= 10 and "psnr" not in name:
+                    raise InputError(f"gate.{side}.{name} is a share, not a percentage. Did you mean {bound / 100:g}?")
                 if name.endswith(".") or (name not in known and not name.startswith(prefixes)):
                     hint = nearest(name, known) or f" The metrics are: {', '.join(overall)}."
                     raise InputError(f"Unknown metric in gate.{side}.{name}.{hint.replace('.?', '.CLASS?')}")

@@ -65,6 +65,8 @@ def _target(target: str) -> tuple[str, dict[str, Any]]:
         if target in READY_MADE:
             return _read(READY_MADE[target])
         raise InputError(f"No such file, folder or recipe: {target}.{nearest(target, [*READY_MADE, *os.listdir()])}")
+    if target.lower().endswith((".jpg", ".jpeg", ".png", ".wav", ".flac")) and not os.path.isdir(target):
+        raise InputError(f"{target} is a single example. Give a folder of them; or ask a model with tfmill predict.")
     location = _located(target, Path.cwd())
     return re.sub(r"(\.tar)?\.\w+$", "", location.rstrip("/").rpartition("/")[2]), {"data.path": location}
 

@@ -95,3 +95,11 @@ def test_a_loss_that_turns_nan_is_never_pushed(pushed, cli):
     assert result.status == 1
     assert "The loss became" in result.err
     assert [folder.name for folder in Path("work/serving").iterdir()] == ["1"]
+
+
+def test_a_class_whose_folder_went_missing_is_not_forgotten_in_silence(pushed):
+    shutil.copytree(pushed.data, "data", ignore=shutil.ignore_patterns("dots"))
+    shutil.copytree(pushed.workdir, "work")
+    summary = tfmill.run("data", workdir="work", settings=FAST)
+    assert summary["status"] == "refused"
+    assert [check["text"][:20] for check in summary["checks"] if not check["passed"]] == ["version 1 knows dots"]

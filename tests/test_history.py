@@ -31,7 +31,8 @@ def test_an_experiment_touches_nothing_and_can_be_compared_and_then_pushed(rerun
 
 def test_a_rollback_is_the_next_version_stays_and_is_the_new_baseline(rerun, cli):
     first, _ = rerun(), rerun(LINEAR)
-    assert cli("rollback", "--workdir", "work", "--json").json["restored"] == 1
+    assert cli("rollback", "work", "--json").json["restored"] == 1
+    assert cli("runs", "work").out.split()[-3:] == ["rolled", "back", "3"]
     assert (making.weights("work/serving/3") == making.weights("work/serving/1")).all()
     again = rerun(LINEAR)
     assert (again["status"], Path(again["model"]).name, again["metrics"]) == ("unchanged", "3", first["metrics"])
@@ -53,6 +54,7 @@ def test_evaluate_scores_any_data_by_class_name(pushed, cli):
     other = class_folders("other", ["stripes", "ring"], [("", 10)], seed=3, size=(36, 24), noise=5)
     result = tfmill.evaluate(pushed.summary["model"], other)
     assert (result["split"], result["details"]["recall.stripes"], result["metrics"]["accuracy"]) == ("all", 1, 0.5)
+    assert tfmill.evaluate(pushed.workdir, other / "stripes")["metrics"]["accuracy"] == 1
     assert "does not know ring" in result["warnings"][0]
     assert "trained on 120 of these 120" in tfmill.evaluate(pushed.workdir, pushed.data, split="train")["warnings"][0]
 

@@ -82,6 +82,8 @@ def test_keras_files_are_read_without_running_their_code(name):
 def test_our_own_models_and_checkpoints_open(pushed):
     model = tfmill.inspect(pushed.workdir)
     assert (model["format"], list(model["signatures"]["tensor"]["inputs"])) == ("SavedModel", ["pixels"])
+    (whitening,) = tfmill.inspect(pushed.workdir, pattern="whiten")["tensors"]
+    assert tfmill.read_tensor(pushed.workdir, whitening["variable"]).shape == (2, 2, 3, 24)
     names = [tensor["name"] for tensor in tfmill.inspect(pushed.summary["steps"]["Trainer"]["folder"])["tensors"]]
     assert {name.split("/")[0] for name in names} == {"model", "optimizer"}
 

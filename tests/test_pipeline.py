@@ -86,6 +86,8 @@ def test_predict_turns_photos_upright_and_names_what_it_cannot_read(pushed, cli)
     assert result.status == 2
     assert result.json[0]["label"] == "stripes"
     assert result.json[1] == {"path": "empty.png", "error": "the file is empty"}
+    assert [list(answer) for answer in tfmill.predict(pushed.workdir, ["gone.png"])] == [["path", "error"]]
+    assert "--out is for restored" in cli("predict", pushed.workdir, "turned.jpg", "--out", "answers.csv").err
 
 
 def test_transforms_constants_are_the_training_splits_and_its_layer_equals_our_function(pushed):

@@ -38,6 +38,7 @@ def test_set_overrides_the_recipe_and_reads_toml_or_text():
         ("train.epochs=true", "whole number"),
         ("train.preset=fast", "one of quick, standard, best"),
         ("gate.min.acuracy=0.9", "Did you mean accuracy"),
+        ("gate.min.accuracy=95", "Did you mean 0.95"),
         ("gate.min=0.9", "needs a name"),
         ("data.max_skipped=nan", "a number from 0 to 1"),
         ("data.image_size=99999", "from 1 to 2048"),

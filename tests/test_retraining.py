@@ -143,6 +143,6 @@ def test_data_runs_reports_and_rollback_work_on_an_object_store():
     assert (first["model"], second["status"]) == (f"{bucket}/work/serving/1", "pushed")
     assert "version 2" in files.path(second["report"]).read_text()
     assert tfmill.rollback(f"{bucket}/work")["version"] == 3
-    assert [one["version"] for one in tfmill.runs(f"{bucket}/work")] == [1, 2]
+    assert [one["version"] for one in tfmill.runs(f"{bucket}/work")] == [1, 2, 3]
     assert tfmill.predict(f"{bucket}/work", [next(Path("data/test/dots").iterdir())])[0]["label"] == "dots"
     assert sorted(os.listdir()) == ["data"]

@@ -4,6 +4,8 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+from tfmill.components import tasks
+from tfmill.components.errors import InputError
 from tfmill.components.recipe import Recipe
 from tfmill.components.sources import fetch
 
@@ -16,6 +18,12 @@ def check(recipe: Recipe) -> dict[str, Any]:
 
     with tempfile.TemporaryDirectory(prefix="tfmill-") as folder:
         description = whole.run(convert.Conversion(recipe.data), Path(folder), fingerprint)
-        health = examine.examine(Records.open(Path(folder)), recipe.health.near_copies)
+        records = Records.open(Path(folder))
+        health = examine.examine(records, recipe.health.near_copies)
+        try:
+            records.require_splits(recipe.data.group_by)
+            warnings = description["notes"] + tasks.restore(description)[1].review(records)
+        except InputError as error:
+            warnings = [*description["notes"], f"A run would stop here: {error}"]
     stops = [kind for kind in recipe.health.stop_on if kind in health["findings"]]
-    return health | {"warnings": description["notes"], "stops": stops}
+    return health | {"warnings": warnings, "stops": stops}

@@ -24,7 +24,11 @@ def evaluate(model: str | os.PathLike[str], data: Data, split: str | None) -> di
     task, own_layout = tasks.restore(version.card)
     with tempfile.TemporaryDirectory(prefix="tfmill-") as folder, Served(version.folder) as served:
         try:
-            description = whole.run(convert.Conversion(data, serving=version.card), Path(folder), fingerprint)
+            description = whole.run(
+                convert.Conversion(data, serving=version.card, classes=own_layout.names() or ()),
+                Path(folder),
+                fingerprint,
+            )
         except convert.OtherData as error:
             raise InputError(f"{data.path} is not what {model} was made for: {own_layout.describe()}.") from error
         convert.check_skipped(description, data.max_skipped)

@@ -17,7 +17,7 @@ def workdir(location: Location | None) -> Workdir:
     if location is None:
         found = [str(marker.parent) for marker in sorted(files.path(WORK).glob(f"*/{MARKER}"))]
         if len(found) != 1:
-            raise InputError(f"Name the work folder with --workdir. {WORK}/ here holds: {some(found) or 'none'}.")
+            raise InputError(f"Name the work folder. Here there are: {some(found) or 'none'}.")
         location = found[0]
     if not (files.path(location) / MARKER).exists():
         raise InputError(f"{location} is not a tfmill work folder.")

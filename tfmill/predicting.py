@@ -14,10 +14,16 @@ Location = str | os.PathLike[str]
 
 
 def predict(model: Location, inputs: Iterable[Location], out: Location | None) -> list[dict[str, Any]]:
-    found, answers = [entry for location in inputs for entry in _expanded(str(location))], []
-    with _opened(model) as (about, served), events.listener().progress("Predicting", len(found)) as advance:
+    answers = []
+    with _opened(model) as (about, served), contextlib.ExitStack() as stack:
+        found = [entry for location in inputs for entry in _expanded(str(location))]
+        advance = stack.enter_context(events.listener().progress("Predicting", len(found)))
         task, layout = tasks.restore(about)
         serving = task.serving(layout)
+        if (out is not None) != serving.ANSWERS_ARE_FILES:
+            if out is None:
+                raise InputError("This model's answers are pictures. Say where they go, with --out DIR.")
+            raise InputError("--out is for restored pictures. To keep these answers, use --json > FILE.")
         for (path, _), target in zip(found, _targets(found, out), strict=True):
             try:
                 answers.append({"path": path, **serving.predict(served, str(files.path(path)), target)})
@@ -55,8 +61,6 @@ def _opened(model: Location) -> Iterator[tuple[Mapping[str, Any], Callable[[str,
 def _expanded(location: str) -> Iterator[tuple[str, str]]:
     """Each file's path, and its name for an answer that is a file."""
     path = files.path(location)
-    if not path.exists():
-        raise InputError(f"No such file: {location}")
     if path.is_dir():
         yield from ((os.path.join(location, name), name) for name in Tree.at(path, location).names)
     else:

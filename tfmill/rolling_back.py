@@ -33,4 +33,19 @@ def rollback(location: str | os.PathLike[str] | None, number: int | None) -> dic
         }
         content = {name: file for name, file in files.below(target.folder).items() if name != versions.CARD}
         version = versions.publish(workdir, content, card)
+        scores = {key: card[key] for key in ("task", "classes", "metric", "metrics", "details")}
+        record = {
+            "status": "rolled back",
+            "name": f"to version {target.number}",
+            "model": str(version.folder),
+            **scores,
+        }
+        data = {
+            "examples": card["data"]["examples"],
+            "fingerprint": card["data"]["fingerprint"],
+            "settings": card["recipe"],
+        }
+        summary.save(
+            workdir, {"format": summary.FORMAT, "run": summary.new_id(), "finished": card["pushed"], **record, **data}
+        )
     return {"model": str(version.folder), "version": version.number, "restored": target.number}

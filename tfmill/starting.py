@@ -32,7 +32,7 @@ def write(recipe: Recipe, given: set[str], out: str | None, force: bool) -> dict
     chosen = layout.settings() | chosen
     if os.path.isabs(recipe.data.path) and not os.path.relpath(recipe.data.path, file.parent).startswith("../.."):
         chosen["data.path"] = os.path.relpath(recipe.data.path, file.parent)
-    found = f"{len(scan.items):,} examples ({source}): {layout.describe()}"
+    found = f"{len(scan.items):,} items ({source}): {layout.describe()}"
     lines = [
         f"# {text.printable(found).replace(chr(10), ' ')}",
         "# Settings that are commented out show their default; where none is shown, tfmill chooses from the data.",
@@ -55,7 +55,7 @@ def _sections(chosen: dict[str, Any], defaults: dict[str, Any], metric: str) -> 
             for full, value in chosen.items()
             if f"{full}.".startswith(f"{dotted}.")
         ]
-        shown = f"{key}.{metric}" if field.metadata.get("table") else key
+        shown = f"{key}.{metric if name == 'gate' else 'NAME'}" if field.metadata.get("table") else key
         for entry in entries or [f"# {shown} = {toml_value(defaults[dotted]) if dotted in defaults else ''}"]:
             lines.append(f"{entry:<32}  # {field.metadata['meaning']}")
     return lines

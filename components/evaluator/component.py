@@ -50,11 +50,13 @@ class Executor(step.Executor):
             comparisons = [candidate.compare(rival, metric, settings.tolerance) for rival in rivals]
             signatures = served.describe()
         metrics, details = scoring.measure(scorer, columns), scorer.details(columns)
+        learned = scorer.learned(data.split("train"))
         checks = [
             scorer.beats_trivial(columns),
             *gate.bounds(settings, metrics | details),
             *(Check("baseline", one["passed"], one["text"]) for one in comparisons),
             *(candidate.check_new_data(rivals[0], metric, list(data.spans())) if rivals else ()),
+            *(gate.forgotten(learned, rivals[0]) if rivals else ()),
         ]
         blessed = all(check.passed for check in checks)
         (folder / ("BLESSED" if blessed else "NOT_BLESSED")).write_bytes(b"")  # as the stock Evaluator marks it
@@ -68,6 +70,7 @@ class Executor(step.Executor):
             "metric": metric,
             "metrics": metrics,
             "details": details,
+            "learned": learned,
             "checks": [check._asdict() for check in checks],
             "comparisons": comparisons,
             # A model that passed only by the tolerance does not lower the bar for the next one.

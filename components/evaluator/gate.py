@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfmill.components import tasks, versions
+from tfmill.components.errors import some
 from tfmill.components.evaluator import scoring
 from tfmill.components.records import Examples, spans_in
 from tfmill.components.served import Served
@@ -16,6 +17,7 @@ from tfmill.components.tasks.scorer import Check, Columns, Scorer, rows
 
 _RESAMPLES = 100
 _FEWEST_NEW = 5
+_WIDEST = 5  # times a metric's own tolerance
 
 
 def bounds(gate: Gate, figures: Mapping[str, float]) -> Iterator[Check]:
@@ -28,6 +30,16 @@ def bounds(gate: Gate, figures: Mapping[str, float]) -> Iterator[Check]:
             passed = sign * (figures[name] - limit) >= -1e-12
             shown = f"{figures[name]:.4f}" if passed or round(figures[name], 4) != limit else repr(figures[name])
             yield Check(key, passed, f"{name} {shown} {'meets' if passed else miss} {key} = {limit:g}")
+
+
+def forgotten(learned: list[str], serving: versions.Version) -> Iterator[Check]:
+    """A class whose folder went missing leaves no examples on which the loss could show."""
+    if lost := sorted(set(serving.card["learned"]) - set(learned)):
+        text = (
+            f"version {serving.number} knows {some(lost)}, of which there are no training examples now. "
+            "Bring them back, or drop them with gate.baseline=none"
+        )
+        yield Check("lost_classes", False, text)
 
 
 @dataclass(frozen=True)
@@ -81,11 +93,15 @@ class Candidate:
         noise = float(np.std([metric.measure(rows(ours, d)) - metric.measure(rows(theirs, d)) for d in draws]))
         value, baseline = metric.measure(ours), metric.measure(theirs)
         gain = (value - baseline) * (1 if metric.higher_is_better else -1)
-        allowed = max(metric.tolerance, 2 * noise) if tolerance is None else tolerance
+        # Few examples make the difference noisy, and that widens the tolerance; but never far, as it may be real.
+        widest = max(_WIDEST * metric.tolerance, 2 / len(shared))
+        allowed = max(metric.tolerance, min(2 * noise, widest)) if tolerance is None else tolerance
         passed = gain >= -allowed - 1e-12
         text = (
-            f"{name} {value:.4f} is {'no worse' if passed else 'worse'} than version {rival.number}'s "
-            f"{baseline:.4f} on {len(shared):,} shared examples (tolerance {allowed:.4f})"
+            f"{name} {value:.4f} is {'no worse' if gain >= 0 else 'worse'} than version {rival.number}'s "
+            f"{baseline:.4f} on {len(shared):,} shared examples"
+            + f", {'but within' if passed else 'beyond'} gate.tolerance ({allowed:.4f})"
+            * (gain < 0)
         )
         interval = [value - baseline - 1.96 * noise, value - baseline + 1.96 * noise]
         figures = {"value": value, "baseline": baseline, "gain": gain, "interval": interval}

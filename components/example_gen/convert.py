@@ -38,6 +38,7 @@ class Conversion:
     serving: Mapping[str, Any] | None = None  # the serving model's task and layout
     may_start_over: bool = False
     beam: Beam = dataclasses.field(default_factory=Beam)
+    classes: Collection[str] = ()  # a folder of such a name may be given alone
     span: str = ""  # its name, if the data is one span of several
 
     def run(self, folder: Path, fingerprint: str) -> dict[str, Any]:
@@ -56,6 +57,8 @@ class Conversion:
     def survey(self, scratch: Path) -> tuple[str, Scan, list[Sample], Layout]:
         """The source's name, what it found, a few of the items, and the layout chosen from them."""
         tree = fetch.tree(self.data, scratch, self.ignore, unwrap=not self.span)  # a span may hold a single class
+        if tree.root.rpartition("/")[2] in self.classes and not tree.focus:
+            tree = tree.wrapped()
         source, scan = detect.scan(tree, self.data, scratch)
         if self.span:
             scan.items = [item._replace(source=f"{self.span}/{item.source}") for item in scan.items]

@@ -36,12 +36,7 @@ class Executor(step.Executor):
 
         def build(folder: Path) -> dict[str, Any]:
             data = records.Records.open(examples.folder)
-            for split in ("train", "eval"):
-                if split not in data.splits:
-                    raise InputError(
-                        f"The data has no {split} examples (it has {data.description['examples']}). Add more "
-                        "examples, or train and val splits of your own, or change data.eval_share."
-                    )
+            data.require_splits(self.recipe.data.group_by)
             notes = layout.review(data) + _anomalies(statistics, layout.SKEW_FEATURE, folder)
             return {"splits": data.splits[1:], "notes": notes}
 

@@ -52,7 +52,9 @@ class Runner:
         try:
             found: dict[str, Any] = json.loads(zipfile.ZipFile(io.BytesIO(self._content)).read(_ABOUT))
         except (zipfile.BadZipFile, KeyError) as error:
-            raise InputError(f"{self._file} was not written by tfmill, or is cut short.") from error
+            raise InputError(
+                f"{self._file} is not a whole .tflite file of tfmill's. The model comes first, then the files."
+            ) from error
         if found["format"] > FORMAT:
             raise InputError(f"{self._file} has format {found['format']}. Upgrade tfmill.")
         return found

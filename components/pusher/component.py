@@ -49,7 +49,7 @@ class Executor(step.Executor):
             "data": {key: data[key] for key in ("fingerprint", "examples")},
             "recipe": self.recipe.shown_settings(),
             **{key: model.info[key] for key in ("model", "parameters", "tuned")},
-            **{key: evaluation[key] for key in ("metric", "metrics", "details", "signatures", "champion")},
+            **{key: evaluation[key] for key in ("metric", "metrics", "details", "learned", "signatures", "champion")},
             "libraries": reuse.libraries(),
         }
 

@@ -143,7 +143,9 @@ class Sections:
     def _history(self) -> Iterator[Block]:
         if metric := self._result["metric"]:
             earlier = itertools.islice(summary.newest_first(Workdir.at(self._result["workdir"])), 500)
-            runs = [run for run in earlier if metric in run["metrics"] and run["status"] not in ("unchanged", "failed")]
+            runs = [
+                run for run in earlier if metric in run["metrics"] and run["status"] in ("pushed", "passed", "refused")
+            ]
             points = [
                 (run["metrics"][metric], run["status"])
                 for run in [*runs[49::-1], self._result]

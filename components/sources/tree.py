@@ -50,6 +50,11 @@ class Tree:
         names = [name[len(prefix) :] for name in self.names if name.startswith(prefix)]
         return replace(self, root=self.file(folder), names=names)
 
+    def wrapped(self) -> "Tree":
+        """The same files, seen from one folder up."""
+        above, _, own = self.root.rpartition("/")
+        return replace(self, root=above, names=[f"{own}/{name}" for name in self.names])
+
     def unwrapped(self) -> "Tree":
         """Steps into a folder that holds everything, as archives have."""
         if not self.names:

@@ -48,6 +48,10 @@ class Scorer(Part[L]):
     def detail_names(self) -> list[str]:
         return []
 
+    def learned(self, train: Examples) -> list[str]:
+        """The answers that a model trained on these examples can give, where they can be listed."""
+        return []
+
     def against(self, other: L) -> Self:
         """A scorer that is fair to both this layout's model and the other's. Itself, if it already is."""
         return self

@@ -29,6 +29,8 @@ def strings(name: str) -> list[tf.TensorSpec]:
 
 
 class Serving(Part[L]):
+    ANSWERS_ARE_FILES: ClassVar = False
+
     @abc.abstractmethod
     def signatures(self, network: Network, constants: Constants, tuned: Mapping[str, Any]) -> dict[str, Signature]:
         """serving_default, tensor and examples."""

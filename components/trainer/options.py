@@ -77,7 +77,7 @@ def callbacks(settings: Train, folder: str) -> list[keras.callbacks.Callback]:
 
 def _by_name(name: str) -> keras.Optimizer:
     known = {key.lower(): kind for key, kind in vars(keras.optimizers).items() if isinstance(kind, type)}
-    known = {key: kind for key, kind in known.items() if not key.endswith("optimizer")}
+    known = {key: kind for key, kind in known.items() if "optimizer" not in key}
     if name.lower() not in known:
         raise InputError(
             f"train.optimizer takes {', '.join(known)} or file.py:function, not {name!r}.{nearest(name, known)}"

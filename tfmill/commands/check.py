@@ -37,4 +37,6 @@ def _lines(health: dict[str, Any]) -> list[str]:
     lines += [
         f"{'STOP' if kind in health['stops'] else 'Finding':<10}{text}" for kind, text in health["findings"].items()
     ]
-    return [*lines, "Next      --json lists every item" if health["findings"] else "No findings."]
+    if health["findings"]:
+        return [*lines, "Next      --json lists every item"]
+    return lines + ["No findings."] * (not health["warnings"])

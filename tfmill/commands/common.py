@@ -5,7 +5,7 @@ import os
 import shlex
 from typing import Any, NamedTuple
 
-from tfmill.components import text
+from tfmill.components import text, workdir
 
 
 class Outcome(NamedTuple):
@@ -20,6 +20,13 @@ def add_settings(parser: argparse.ArgumentParser) -> None:
 
 def add_workdir(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--workdir", metavar="DIR", help="the work folder (default: tfmill-work/NAME)")
+
+
+def workdir_and_rest(arguments: argparse.Namespace, given: list[str]) -> tuple[str | None, list[str]]:
+    """The work folder may also come first among the plain arguments, as it does for predict."""
+    if given and not arguments.workdir and ("/" in given[0] or os.path.isfile(f"{given[0]}/{workdir.MARKER}")):
+        return given[0], given[1:]
+    return arguments.workdir, given
 
 
 def settings(arguments: argparse.Namespace) -> dict[str, Any]:

@@ -74,7 +74,7 @@ def _figures(tensor: dict[str, Any]) -> str:
 
 
 def _listing(result: dict[str, Any]) -> str:
-    rows = [[tensor["name"], tensor["dtype"], tensor["shape"], _figures(tensor)] for tensor in result["tensors"]]
+    rows = [[t["name"], t.get("variable", ""), t["dtype"], t["shape"], _figures(t)] for t in result["tensors"]]
     lines = [
         result["format"],
         common.table(rows),

@@ -3,16 +3,20 @@ import argparse
 from tfmill import api
 from tfmill.commands import common
 from tfmill.commands.common import Outcome
+from tfmill.components.errors import InputError
 from tfmill.console import Console
 
 HELP = "serve an earlier version again, as the next number"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("version", nargs="?", type=int, metavar="VERSION", help="default: the one before")
+    parser.add_argument("version", nargs="*", metavar="[DIR] VERSION", help="default: the one before")
     common.add_workdir(parser)
 
 
 def main(arguments: argparse.Namespace, console: Console) -> Outcome:
-    result = api.rollback(arguments.workdir, version=arguments.version)
+    workdir, rest = common.workdir_and_rest(arguments, arguments.version)
+    if rest[1:] or not all(map(str.isdecimal, rest)):
+        raise InputError(f"Give a work folder, a version's number, or both; not {' '.join(rest)}.")
+    result = api.rollback(workdir, version=int(rest[0]) if rest else None)
     return Outcome(result, f"Pushed    {result['model']}, a copy of version {result['restored']}")

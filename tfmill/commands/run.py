@@ -55,5 +55,5 @@ def _verdict(summary: dict[str, Any]) -> str:
     if summary["model"]:
         lines.append(f"Next      tfmill predict {typed(summary['model'])} FILE...")
     elif summary["status"] == "refused":
-        lines.append("Next      check the labels, add data, or train longer with --set train.preset=best")
+        lines.append("Next      open the report: it shows the model's mistakes and the data's health")
     return "\n".join(lines)

@@ -10,20 +10,21 @@ HELP = "list the runs, or compare two"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("compare", nargs="*", metavar="RUN", help="two runs to compare, by name or number")
+    parser.add_argument("compare", nargs="*", metavar="[DIR] RUN", help="the work folder; two runs to compare")
     common.add_workdir(parser)
 
 
 def main(arguments: argparse.Namespace, console: Console) -> Outcome:
     from tfmill import history
 
-    if len(arguments.compare) not in (0, 2):
-        raise InputError("Name two runs to compare, or none to list them all. The work folder goes after --workdir.")
-    runs = history.runs(arguments.workdir)
-    if not arguments.compare:
+    workdir, names = common.workdir_and_rest(arguments, arguments.compare)
+    if len(names) not in (0, 2):
+        raise InputError("Name two runs to compare, or none to list them all.")
+    runs = history.runs(workdir)
+    if not names:
         header = ["#", "finished (UTC)", "name", "data", "examples", "score", "verdict", "version"]
         return Outcome(runs, common.table([header, *map(_row, runs)]))
-    result = history.compare(runs, *arguments.compare)
+    result = history.compare(runs, *names)
     rows = [
         ["", *result["runs"]],
         ["verdict", *result["status"]],

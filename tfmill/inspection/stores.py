@@ -24,6 +24,7 @@ class Store:
     tensors: dict[str, tuple[str, list[int]]]  # dtype and shape by name
     read: Callable[[str], NDArray[Any]]
     extras: dict[str, Any] = field(default_factory=dict)
+    variables: dict[str, str] = field(default_factory=dict)  # the variable's own name, where the tensor's says little
 
 
 def open_store(path: Path) -> Store:
@@ -95,7 +96,7 @@ def _read_checkpoint(prefix: Path) -> Store:
         try:
             return action()
         except (tf.errors.OpError, ValueError, RuntimeError, IndexError) as error:
-            raise InputError(f"{prefix} is damaged, or is no checkpoint, model or TFRecord file: {error}") from error
+            raise InputError(f"{prefix} is damaged, or is no checkpoint, model or TFRecord file.") from error
 
     reader = guarded(lambda: tf.train.load_checkpoint(str(prefix)))
     dtypes, shapes = reader.get_variable_to_dtype_map(), reader.get_variable_to_shape_map()
@@ -109,7 +110,7 @@ def _read_checkpoint(prefix: Path) -> Store:
 
 def _saved_model(folder: Path) -> Store:
     from google.protobuf.message import DecodeError
-    from tensorflow.core.protobuf import saved_model_pb2
+    from tensorflow.core.protobuf import saved_model_pb2, trackable_object_graph_pb2
 
     from tfmill.components import served
 
@@ -121,7 +122,10 @@ def _saved_model(folder: Path) -> Store:
     if not any((folder / "variables").glob("variables.*")):
         return Store("SavedModel", {}, lambda name: np.empty(0), {"signatures": signatures})
     variables = _checkpoint(files.local(folder) / "variables/variables")
-    return Store("SavedModel", variables.tensors, variables.read, {"signatures": signatures})
+    stored = variables.read(_OBJECT_GRAPH).item() if _OBJECT_GRAPH in variables.tensors else b""
+    nodes = trackable_object_graph_pb2.TrackableObjectGraph.FromString(stored).nodes
+    names = {one.checkpoint_key: one.full_name for node in nodes for one in node.attributes if one.full_name}
+    return Store("SavedModel", variables.tensors, variables.read, {"signatures": signatures}, names)
 
 
 def _keras(path: Path) -> Store:

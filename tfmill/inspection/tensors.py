@@ -18,6 +18,7 @@ _ENDINGS = ("", "/.ATTRIBUTES/VARIABLE_VALUE", ":0")
 def listing(store: Store, pattern: str | None, stats: bool) -> dict[str, Any]:
     tensors = [
         {"name": name, "dtype": store.tensors[name][0], "shape": store.tensors[name][1]}
+        | ({"variable": store.variables[name]} if name in store.variables else {})
         | (statistics(store.read(name)) if stats else {})
         for name in _matching(store, pattern)
     ]
@@ -35,6 +36,8 @@ def read(store: Store, name: str) -> NDArray[Any]:
     for spelling in (*(name + ending for ending in _ENDINGS), name.removesuffix(":0")):
         if spelling in store.tensors:
             return store.read(spelling)
+    if len(named := [key for key, variable in store.variables.items() if variable == name]) == 1:
+        return store.read(named[0])
     short = {known.removesuffix(_ENDINGS[1]): known for known in store.tensors}
     near = [short[match] for match in difflib.get_close_matches(name.removesuffix(_ENDINGS[1]), short, 3, 0.4)]
     near = near or _matching(store, name)[:3]
@@ -95,7 +98,10 @@ def _numbers(values: NDArray[Any]) -> NDArray[Any]:
 
 def _matching(store: Store, pattern: str | None) -> list[str]:
     """A pattern may match any part of a name, with * and ? as in a shell."""
-    names = (
-        name for name in store.tensors if not pattern or pattern in name or fnmatch.fnmatchcase(name, f"*{pattern}*")
+
+    def fits(name: str) -> bool:
+        return not pattern or pattern in name or fnmatch.fnmatchcase(name, f"*{pattern}*")
+
+    return sorted(
+        (name for name in store.tensors if fits(name) or fits(store.variables.get(name, ""))), key=text.natural
     )
-    return sorted(names, key=text.natural)

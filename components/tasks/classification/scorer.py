@@ -65,7 +65,12 @@ class Scores(Scorer[Classes]):
         passed = bool(luck <= LUCK and recall > 1 / classes)
         verb = "beats" if passed else "does not beat"
         why = "" if passed else f" by more than luck on {len(labels):,} examples"
+        if not passed and recall > 0.9:
+            why += ": too few to tell, so add data or raise data.eval_share"
         return Check("trivial", passed, f"mean recall {recall:.4f} {verb} chance ({1 / classes:.4f}){why}")
+
+    def learned(self, train: Examples) -> list[str]:
+        return [name for name, count in zip(self.layout.classes, self.layout.counts(train), strict=True) if count]
 
     def against(self, other: Classes) -> Self:
         if set(other.classes) == set(self.layout.classes):

@@ -23,7 +23,7 @@ class Preset(NamedTuple):
     steps: int
 
 
-PRESETS = {"quick": Preset(48, 3, 600), "standard": Preset(64, 4, 4500), "best": Preset(64, 8, 16_000)}
+PRESETS = {"quick": Preset(48, 3, 600), "standard": Preset(64, 4, 5500), "best": Preset(64, 8, 16_000)}
 PATCH = 48  # target pixels
 _LONGEST_EPOCH = 500  # steps; large photos would otherwise make one epoch of hours
 _MOST_WHOLE_VALUES = 4096  # a whole-picture layer has the square of this many weights

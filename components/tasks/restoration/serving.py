@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from tfmill.components import picture_ops, pictures
-from tfmill.components.errors import InputError, Unreadable
+from tfmill.components.errors import Unreadable
 from tfmill.components.served import Outputs
 from tfmill.components.tasks.preprocessing import Constants, Tensors, normalize
 from tfmill.components.tasks.restoration.layout import Pairs
@@ -24,6 +24,7 @@ Restore = Callable[[tf.Tensor], tf.Tensor]
 
 
 class Signatures(Convertible[Pairs]):
+    ANSWERS_ARE_FILES: ClassVar = True
     OUTPUT: ClassVar = "restored"
     QUANTIZATION_LOSS: ClassVar = {"psnr": 0.5, "ssim": 0.02, "input_psnr": 0.0, "input_ssim": 0.0}
 
@@ -68,8 +69,7 @@ class Signatures(Convertible[Pairs]):
         return bool(np.abs(a.astype(np.int16) - b).max() <= 1)
 
     def predict(self, model: Model, file: str, out: Path | None) -> dict[str, Any]:
-        if out is None:
-            raise InputError("This model's answers are pictures. Say where they go, with --out DIR.")
+        assert out is not None
         picture, layout = pictures.read(file, keep_alpha=True), self.layout
         colour, alpha = np.split(picture.pixels, [1 if picture.pixels.shape[-1] < 3 else 3], -1)
         keeps_channels = layout.channels == layout.target_channels
