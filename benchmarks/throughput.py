@@ -12,7 +12,7 @@ import numpy as np
 from tfmill.components import tasks
 from tfmill.components.records import Records
 from tfmill.components.settings import Train
-from tfmill.components.tasks.learner import Context, Stage
+from tfmill.components.tasks.learner import Context
 from tfmill.components.trainer import hardware, options
 from tfmill.components.trainer.stepper import Stepper
 
@@ -41,7 +41,7 @@ def main(folder: Path) -> dict[str, float]:
             for name in seconds:
                 started = time.monotonic()
                 for batch in pool.map(read, range(_STEPS)) if name == "real" else [constant] * _STEPS:
-                    float((real if name == "real" else bare)(batch, Stage()))
+                    float((real if name == "real" else bare)(batch))
                 seconds[name] += (time.monotonic() - started) * bool(round_)
     return seconds
 

@@ -106,7 +106,7 @@ def contents(found):
 def weights(model):
     import tensorflow as tf
 
-    return np.concatenate([np.ravel(weight) for weight in tf.saved_model.load(str(model)).network_weights])
+    return np.concatenate([np.ravel(weight) for weight in tf.saved_model.load(str(model)).variables])
 
 
 def card(version):

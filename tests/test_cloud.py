@@ -93,7 +93,7 @@ class Platform:
             self.posted.append((path, body))
             name = f"{path.removeprefix('/v1/')}/{len(self.posted)}"
             ids = dict.fromkeys(("run_id", "recurring_run_id", "experiment_id"), str(len(self.posted)))
-            reply = self.kept[f"{path}/{len(self.posted)}"] = body | ({"name": name} if "/v1/" in path else ids)
+            reply = self.kept[f"{path}/{len(self.posted)}"] = ({"name": name} if "/v1/" in path else ids) | body
             if last == "models:upload":
                 kind = "type.googleapis.com/google.cloud.aiplatform.v1.UploadModelResponse"
                 reply = done | {"response": {"@type": kind, "model": "models/parts"}}

@@ -202,3 +202,11 @@ def test_all_shots_of_a_part_stay_on_one_side(group_by):
         {r["source"].split("/")[0] for r in side} for side in converted("data", group_by=group_by)[1].values()
     )
     assert train and held_out and train.isdisjoint(held_out)
+
+
+def test_a_loaded_classifier_gives_features_and_can_be_tuned_as_a_tf_hub_model(pushed):
+    model = tf.saved_model.load(pushed.summary["model"])
+    with tf.GradientTape() as tape:
+        features = model(tf.constant(noise(0, (2, 12, 12, 3)) / 255, tf.float32))
+    assert features.shape == (2, 128)
+    assert tf.reduce_any(tape.gradient(features, model.trainable_variables)[0] != 0)

@@ -23,7 +23,7 @@ from tfmill.components.example_gen import shards
 from tfmill.components.recipe import Recipe
 from tfmill.components.records import Records
 from tfmill.components.settings import Train
-from tfmill.components.tasks.learner import Context, Stage
+from tfmill.components.tasks.learner import Context
 from tfmill.components.trainer import hardware, launch
 from tfmill.components.trainer.stepper import Stepper
 
@@ -50,7 +50,7 @@ def two_steps(constants, strategy, static=False, **settings):
         optimizer.build(network.trainable_variables)
     stepper = Stepper(strategy, learner, network, optimizer, xla=static)
     batch = stepper.distribute(np.arange(8), np.random.default_rng(0).random((8, 12), np.float32), 0)
-    return [float(stepper(batch, Stage())) for _ in range(2)], read
+    return [float(stepper(batch)) for _ in range(2)], read
 
 
 @pytest.mark.parametrize("task", TASKS)

@@ -25,7 +25,7 @@ def rollback(location: str | os.PathLike[str] | None, number: int | None) -> dic
             raise InputError(f"There is no {wanted}. The versions are: {', '.join(str(v.number) for v in every)}.")
         target = fitting[-1]
         left = {*current.card.get("rolled_back_from", []), *(v.card["key"] for v in every if v.number > target.number)}
-        card = target.card | {
+        card: dict[str, Any] = target.card | {
             "pushed": summary.now(),
             "restores": target.number,
             "rolled_back_from": sorted(left - {target.card["key"]}),

@@ -5,7 +5,7 @@ import dataclasses
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, Generic, NamedTuple
+from typing import Any, ClassVar, Generic
 
 import keras
 import numpy as np
@@ -18,12 +18,6 @@ from tfmill.components.records import Examples
 from tfmill.components.settings import Train
 from tfmill.components.tasks.layout import L
 from tfmill.components.tasks.preprocessing import Constants, Tensors
-
-
-class Stage(NamedTuple):
-    """A phase of training. Each has its own graph."""
-
-    scale: float = 1.0  # of the pictures' sides
 
 
 @dataclass(frozen=True)
@@ -40,7 +34,6 @@ class Design:
     loss: str = ""
     augment: tuple[str, ...] = ()
     initialize: Callable[[keras.Model], None] = lambda network: None  # from the data, before the first step
-    stage: Callable[[float], Stage] = lambda progress: Stage()
     mixed_precision: bool = True
     pretrained: bool = False
     size: tuple[int, int] | None = None  # the only picture size that it takes
@@ -100,7 +93,7 @@ class Learner(abc.ABC, Generic[L]):
         """One replica's batch as numbers. Runs on the host, beside the step."""
 
     @abc.abstractmethod
-    def losses(self, network: keras.Model, batch: Tensors, stage: Stage) -> tf.Tensor:
+    def losses(self, network: keras.Model, batch: Tensors) -> tf.Tensor:
         """One loss per example. Runs on the device: no strings and no sparse tensors."""
 
     @abc.abstractmethod

@@ -16,7 +16,7 @@ from tfmill.components.tasks.preprocessing import Constants
 from tfmill.components.tasks.serving import Convertible, Serving
 
 FOLDER = "Format-Serving"  # where stock TFX components look
-WEIGHTS = "network_weights"  # in the network's order, which Keras's own lists do not keep
+WEIGHTS = "variables"  # in the network's order
 PORTABLE = "portable"
 _CALIBRATION = 300
 
@@ -26,8 +26,9 @@ def save(
 ) -> None:
     # tf.saved_model.save can give a model that loads in Python and fails in a Session.
     archive, infer = keras.export.ExportArchive(), functools.partial(network, training=False)
-    archive.track(network)
-    archive.add_variable_collection(WEIGHTS, [weight.value for weight in network.weights])
+    # Not `archive.track`: in Keras 3.15 it adds copies of the weights, which double the size and tune nothing.
+    for name, weights in ((WEIGHTS, network.weights), ("trainable_variables", network.trainable_weights)):
+        archive.add_variable_collection(name, [weight.value for weight in weights])
     for name, signature in serving.signatures(infer, constants, tuned).items():
         archive.add_endpoint(name, signature.function, signature.inputs)
     functions = {"__call__": serving.backbone(network, constants)}

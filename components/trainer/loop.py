@@ -61,7 +61,7 @@ class Loop:
                 started = time.monotonic()
                 self.callbacks.on_epoch_begin(epoch)
                 for batch in self._batches(epoch, per_epoch):
-                    self._take_step(batch, self.step % per_epoch, self.step / (epochs * per_epoch))
+                    self._take_step(batch, self.step % per_epoch)
                     advance(1)
                     if self.step % per_epoch and time.monotonic() - self._saved > _CHECKPOINT_SECONDS:
                         self._save()
@@ -87,11 +87,11 @@ class Loop:
                     yield pending.popleft().result()
             yield from (future.result() for future in pending)
 
-    def _take_step(self, batch: Any, index: int, progress: float) -> None:
+    def _take_step(self, batch: Any, index: int) -> None:
         self.callbacks.on_train_batch_begin(index)
         if self.rates:
             self._set_rate(self.rates(self.step))
-        loss = float(self.stepper(batch, self.learner.design.stage(progress)))
+        loss = float(self.stepper(batch))
         if not math.isfinite(loss):
             raise Diverged(
                 f"The loss became {loss} at step {self.step + 1}, so nothing was pushed. "

@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
-from tfmill.components.tasks.learner import Learner, Stage
+from tfmill.components.tasks.learner import Learner
 from tfmill.components.tasks.preprocessing import Tensors
 
 
@@ -24,7 +24,7 @@ class Stepper:
     ) -> None:
         self._strategy, self._learner, self._network, self._optimizer = strategy, learner, network, optimizer
         self._xla, self._eager = xla, learner.context.settings.eager
-        self._for_stage = functools.cache(self._make)
+        self._step = self._make()
 
     def distribute(self, rows: NDArray[Any], noise: NDArray[Any], epoch: int) -> Any:
         """Each of this worker's replicas reads its own equal part of the global batch."""
@@ -35,9 +35,9 @@ class Stepper:
 
         return self._strategy.experimental_distribute_values_from_function(part)
 
-    def __call__(self, batch: Any, stage: Stage) -> tf.Tensor:
+    def __call__(self, batch: Any) -> tf.Tensor:
         """Updates the weights, and returns the mean loss of the global batch."""
-        return self._for_stage(stage)(batch)
+        return self._step(batch)
 
     def average_statistics(self) -> None:
         """Batch norm's moving statistics drift apart between replicas, which see different examples."""
@@ -56,13 +56,13 @@ class Stepper:
 
         return tf.function(lambda: self._strategy.run(average), autograph=False)  # type: ignore[no-any-return]
 
-    def _make(self, stage: Stage) -> Callable[[Any], tf.Tensor]:
+    def _make(self) -> Callable[[Any], tf.Tensor]:
         network, optimizer = self._network, self._optimizer
         variables = network.trainable_variables
 
         def gradients(batch: Tensors) -> tuple[tf.Tensor, list[tf.Tensor | None]]:
             with tf.GradientTape() as tape:
-                loss = tf.reduce_mean(self._learner.losses(network, batch, stage))
+                loss = tf.reduce_mean(self._learner.losses(network, batch))
                 loss += sum(tf.cast(tf.reduce_sum(penalty), tf.float32) for penalty in network.losses)
                 share = loss / self._strategy.num_replicas_in_sync  # the optimizer sums over replicas
                 scaled = optimizer.scale_loss(share)

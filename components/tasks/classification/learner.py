@@ -14,7 +14,7 @@ from tfmill.components.tasks.classification import augment, losses, models, serv
 from tfmill.components.tasks.classification.layout import Classes
 from tfmill.components.tasks.classification.preprocessing import parse
 from tfmill.components.tasks.classification.scorer import BY_DECISION, Scores
-from tfmill.components.tasks.learner import Context, Design, Learner, Stage
+from tfmill.components.tasks.learner import Context, Design, Learner
 from tfmill.components.tasks.preprocessing import Tensors, normalize
 
 _FEW_PER_CLASS = 500
@@ -71,12 +71,10 @@ class Classifier(Learner[Classes]):
             "noise": noise,
         }
 
-    def losses(self, network: keras.Model, batch: Tensors, stage: Stage) -> tf.Tensor:
+    def losses(self, network: keras.Model, batch: Tensors) -> tf.Tensor:
         images = tf.cast(batch["pixels"], tf.float32)
         for augmentation in self._augmentations:
             images = augmentation(images, batch["noise"])
-        if stage.scale != 1:
-            images = tf.image.resize(images, [round(side * stage.scale) for side in images.shape[1:3]])
         logits = tf.cast(network(normalize(images, self.context.constants), training=True), tf.float32)
         each = self._loss(tf.one_hot(batch["label"], len(self.context.layout.classes)), logits)
         return each * tf.gather(self._weights, batch["label"]) if self._balance == "weights" else each

@@ -12,7 +12,7 @@ from tfmill.components import user_code
 from tfmill.components.errors import InputError
 from tfmill.components.pictures import Pixels
 from tfmill.components.records import Examples
-from tfmill.components.tasks.learner import Context, Design, Learner, Stage
+from tfmill.components.tasks.learner import Context, Design, Learner
 from tfmill.components.tasks.preprocessing import Tensors, normalize
 from tfmill.components.tasks.restoration import models, probes, scorer, serving
 from tfmill.components.tasks.restoration.layout import Pairs
@@ -82,7 +82,7 @@ class Restorer(Learner[Pairs]):
             halves.append(np.flip(patch, tuple(np.flatnonzero(noise[2:4] < 0.5))) if self._flips else patch)
         return halves
 
-    def losses(self, network: keras.Model, batch: Tensors, stage: Stage) -> tf.Tensor:
+    def losses(self, network: keras.Model, batch: Tensors) -> tf.Tensor:
         inputs, targets = (tf.cast(batch[name], tf.float32) for name in ("inputs", "targets"))
         for augmentation in self._augmentations:
             inputs, targets = augmentation(inputs, targets)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from tfmill.components import user_code
 from tfmill.components.errors import InputError
 from tfmill.components.records import Examples
-from tfmill.components.tasks.learner import Context, Design, Learner, Stage
+from tfmill.components.tasks.learner import Context, Design, Learner
 from tfmill.components.tasks.preprocessing import Tensors
 from tfmill.components.tasks.transcription import batching, models, scorer, serving
 from tfmill.components.tasks.transcription.layout import Clips, output_frames
@@ -64,7 +64,7 @@ class Transcriber(Learner[Clips]):
             values, frames = self._spectrograms(tf.constant(_stacked(waveforms, 0)), lengths)
         return {"spectrograms": values, "frames": frames, "labels": _stacked(labels, END)}
 
-    def losses(self, network: keras.Model, batch: Tensors, stage: Stage) -> tf.Tensor:
+    def losses(self, network: keras.Model, batch: Tensors) -> tf.Tensor:
         values = batch["spectrograms"]
         if "mask" in self.design.augment:
             values = _masked(values, batch["frames"], batch["noise"])

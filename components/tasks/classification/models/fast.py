@@ -10,7 +10,7 @@ import tensorflow as tf
 from tfmill.components.tasks.classification.layout import Classes
 from tfmill.components.tasks.classification.preprocessing import parse
 from tfmill.components.tasks.layers import BatchNorm, Headed, momentum_for
-from tfmill.components.tasks.learner import Context, Design, Stage
+from tfmill.components.tasks.learner import Context, Design
 from tfmill.components.tasks.muon import Muon
 from tfmill.components.tasks.preprocessing import normalize
 
@@ -20,7 +20,6 @@ class Preset(NamedTuple):
     epochs: int
     batch_size: int
     fewest_steps: int  # small data gets more epochs until it has these
-    scales: tuple[tuple[float, float], ...] = ()  # until this share of the steps, pictures shrink to that scale
 
 
 PRESETS = {
@@ -31,7 +30,6 @@ PRESETS = {
 _BIAS_RATE, _HEAD_RATE = 0.053, 0.67  # for a loss summed over the batch
 _LARGEST_GRID = 80  # the first layer strides until a side has at most this many positions
 _WHITENED = 16  # directions kept of a patch; each gives two channels
-_SMALLEST_SHRUNK = 16
 
 
 def design(context: Context[Classes]) -> Design:
@@ -41,10 +39,6 @@ def design(context: Context[Classes]) -> Design:
     widths = (32,) * (grid > 48) + preset.widths
     batch_size = context.batch_size(preset.batch_size // (4 if grid > 48 else 1))
     rate = 0.12 * (batch_size / 250) ** 0.4
-
-    def stage(progress: float) -> Stage:
-        scale = next((scale for until, scale in preset.scales if progress < until), 1.0)
-        return Stage(scale if scale * min(layout.shape[:2]) / stride >= _SMALLEST_SHRUNK else 1.0)
 
     return Design(
         title=f"fast, widths {'-'.join(map(str, widths))}",
@@ -57,7 +51,6 @@ def design(context: Context[Classes]) -> Design:
         loss="smoothed_crossentropy",
         augment=("flip", "shift"),
         initialize=lambda network: _whiten(network.body.get_layer("whiten"), context),
-        stage=stage,
     )
 
 
