@@ -89,15 +89,10 @@ def decode(data: tf.Tensor) -> tf.Tensor:
         with tf.control_dependencies([tf.debugging.Assert(true_colour, ["Send a 24-bit BMP, or a PNG."])]):
             return tf.io.decode_bmp(data)[..., :3]
 
-    pixels = tf.case(
-        [
-            (has(b"\xff\xd8\xff"), jpeg),
-            (has(b"\x89PNG"), png),
-            (has(b"BM"), bmp),
-            (has(b"WEBP", 8), lambda: tf.raw_ops.DecodeWebP(contents=data)[0]),
-        ],
-        default=lambda: tf.io.decode_gif(data)[0],
-    )
+    def gif_or_webp() -> tf.Tensor:  # not DecodeWebP: a TF Serving that lacks that operation could not load the model
+        return tf.io.decode_image(data, expand_animations=False)
+
+    pixels = tf.case([(has(b"\xff\xd8\xff"), jpeg), (has(b"\x89PNG"), png), (has(b"BM"), bmp)], default=gif_or_webp)
     return tf.ensure_shape(pixels, [None, None, None])
 
 

@@ -50,6 +50,8 @@ class Recipe:
                 values[section][key] = checked
         recipe = cls(name, workdir, **{section: kind(**values[section]) for section, kind in _SECTIONS.items()})
         recipe.gate.check_names([metric for metrics in tasks.METRICS.values() for metric in metrics])
+        if recipe.cloud.model_registry and not (recipe.cloud.project and recipe.cloud.serving_image):
+            raise InputError("cloud.model_registry needs cloud.project and cloud.serving_image.")
         return recipe
 
     def settings(self) -> dict[str, Any]:

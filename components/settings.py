@@ -195,5 +195,5 @@ class Cloud:
     volume: str | None = _key(None, _LABEL, "A volume claim that a CronJob mounts at /work.")
     time_zone: str = _key("UTC", _WORD, "The time zone of Kubeflow's scheduler.")
     model_registry: str | None = _key(None, _LABEL, "The model in Vertex AI's registry that gets each version.")
-    serving_image: str = _key("tensorflow/serving:2.19.0", _WORD, "The container that the registry serves it with.")
+    serving_image: str | None = _key(None, _WORD, "The image, in Artifact Registry, that Vertex AI serves it with.")
     fail_on_refusal: bool = _key(True, checks.flag, "Whether the gate's refusal fails the cluster's job.")

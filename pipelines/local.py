@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tfmill.components import events, files, reuse, summary, versions
+from tfmill.components.errors import InputError
 from tfmill.components.recipe import Recipe
 from tfmill.components.sources import fetch
 from tfmill.components.summary import Summary
@@ -26,6 +27,8 @@ def run(
     """`launch` runs the DAG under a run id, for a caller that has compiled it already."""
     workdir, strategy = Workdir.at(recipe.workdir), cluster.choose(recipe.train)
     recipe.beam.check(recipe.workdir)
+    if recipe.data.path == recipe.workdir:
+        raise InputError(f"{recipe.workdir} cannot be both the data and the work folder. Choose another --workdir.")
     key = _key(recipe, push)  # refuses missing data or code before a work folder is made
     if strategy == "multi_worker" and (member := cluster.Cluster.from_environment()) and member.rank:
         return _follow(workdir, key, member.rank)

@@ -54,8 +54,8 @@ def prepared(recipe: Recipe, runners: tuple[str, ...] = RUNNERS) -> Recipe:
     if cloud.accelerator and bool(is_vertex_gpu) != (cloud.runner == "vertex"):
         example = "NVIDIA_L4" if cloud.runner == "vertex" else "nvidia.com/gpu"
         raise InputError(f"For {cloud.runner}, cloud.accelerator looks like {example}, not {cloud.accelerator}.")
-    if (cloud.model_registry or (cloud.runner == "vertex" and recipe.train.workers > 1)) and not cloud.project:
-        raise InputError("The Model Registry and several workers on Vertex AI need cloud.project.")
+    if cloud.runner == "vertex" and recipe.train.workers > 1 and not cloud.project:
+        raise InputError("Several workers on Vertex AI need cloud.project.")
     recipe.train.fingerprint()  # the user's files must exist
     recipe.beam.check(workdir)
     return dataclasses.replace(recipe, workdir=workdir)

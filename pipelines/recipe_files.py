@@ -68,7 +68,8 @@ def _target(target: str) -> tuple[str, dict[str, Any]]:
     if target.lower().endswith((".jpg", ".jpeg", ".png", ".wav", ".flac")) and not os.path.isdir(target):
         raise InputError(f"{target} is a single example. Give a folder of them; or ask a model with tfmill predict.")
     location = _located(target, Path.cwd())
-    return re.sub(r"(\.tar)?\.\w+$", "", location.rstrip("/").rpartition("/")[2]), {"data.path": location}
+    name = location.rstrip("/").rpartition("/")[2]
+    return name if os.path.isdir(location) else re.sub(r"(\.tar)?\.\w+$", "", name), {"data.path": location}
 
 
 def _read(file: Path) -> tuple[str, dict[str, Any]]:

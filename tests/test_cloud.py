@@ -196,7 +196,9 @@ def test_a_crontab_keeps_its_other_lines_and_gets_one_that_runs(cli, tmp_path, m
 
 
 def test_versions_go_to_the_model_registry_as_versions_of_one_model(platform, rerun):
-    settings = {"cloud": {"project": "p", "endpoint": platform.address, "model_registry": "parts"}}
+    settings = {
+        "cloud": {"project": "p", "endpoint": platform.address, "model_registry": "parts", "serving_image": "i"}
+    }
     model = rerun(settings)["model"]
     vertex_api.register(Cloud(**settings["cloud"]), Path("2"))
     (_, first), (_, second) = platform.posted

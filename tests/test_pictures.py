@@ -99,6 +99,8 @@ SERVED = {
     "grey-jpeg": encoded(PHOTO[..., 0], "JPEG"),
     "bmp": encoded(PHOTO, "BMP"),
     "gif": encoded(PHOTO, "GIF"),
+    "webp-clear": encoded(noise(2, (5, 7, 4)), "WEBP", lossless=True),
+    "gif-moving": encoded(PHOTO, "GIF", save_all=True, append_images=[Image.fromarray(255 - PHOTO)]),
     "webp": encoded(PHOTO, "WEBP", lossless=True),
 }
 

@@ -109,3 +109,10 @@ def test_a_wrong_stack_gets_one_message_with_the_fix(cli, monkeypatch):
 def test_an_unsupported_platform_is_told_what_to_do(machine, advice):
     assert advice in platform_check.problem(*machine)
     assert not platform_check.problem("Linux", "x86_64", (3, 13), "2.41")
+
+
+def test_each_data_set_gets_a_work_folder_of_its_own(cli):
+    targets = (put("parts.v1/a", "").parent, put("parts.v2/a", "").parent, put("more.tar.gz", ""))
+    assert [Path(load_recipe(target).workdir).name for target in targets] == ["parts-v1", "parts-v2", "more"]
+    assert cli("run", "parts.v1", "--workdir", "parts.v1").status == 2
+    assert [file.name for file in Path("parts.v1").iterdir()] == ["a"]

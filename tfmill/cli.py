@@ -73,6 +73,10 @@ def _explain(error: BaseException, console: Console, verbose: bool) -> tuple[str
             "The disk is full, or a limit on it was reached. Free some space; the same command carries on.",
             1,
         )
+    if isinstance(error, ImportError):
+        from tfmill import stack
+
+        error = stack.broken(str(error))
     if isinstance(error, TfmillError):
         return str(error), error.exit_status
     with contextlib.suppress(OSError):

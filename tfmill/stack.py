@@ -29,11 +29,11 @@ _SERIES = {
 @contextlib.contextmanager
 def checked() -> Iterator[None]:
     if problems := [problem for name in _SERIES if (problem := _problem(name))]:
-        raise _broken("; ".join(problems))
+        raise broken("; ".join(problems))
     try:
         yield
     except ImportError as error:
-        raise _broken(str(error)) from error
+        raise broken(str(error)) from error
 
 
 def _problem(name: str) -> str:
@@ -45,7 +45,7 @@ def _problem(name: str) -> str:
     return "" if fits else f"{name} is {found}, not {_SERIES[name][-1]}"
 
 
-def _broken(what: str) -> TfmillError:
+def broken(what: str) -> TfmillError:
     fix = shlex.join([sys.executable, "-m", "pip", "install", "--no-deps", "-r", str(PINS)])
     advice = platform_check.problem_here() or (
         f"Install the pinned versions:\n  {fix}\nIf that changes nothing, add --force-reinstall."

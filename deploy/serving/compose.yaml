@@ -2,7 +2,7 @@
 #   SERVING=$PWD/tfmill-work/photos/serving docker compose -f deploy/serving/compose.yaml up
 services:
   serving:
-    image: tensorflow/serving:2.19.0
+    image: tensorflow/serving:2.19.1
     command: ["--file_system_poll_wait_seconds=5"]
     environment:
       MODEL_NAME: model

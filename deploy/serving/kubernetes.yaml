@@ -15,7 +15,7 @@ spec:
       securityContext: {runAsNonRoot: true, runAsUser: 65532}
       containers:
         - name: serving
-          image: tensorflow/serving:2.19.0
+          image: tensorflow/serving:2.19.1
           command: [tensorflow_model_server]
           args:
             - --port=8500

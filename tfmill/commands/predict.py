@@ -24,4 +24,4 @@ def main(arguments: argparse.Namespace, console: Console) -> Outcome:
 
 
 def _shown(value: Any) -> str:
-    return f"{value:.4f}" if isinstance(value, float) else str(value)
+    return f"{value:.4f}" if isinstance(value, float) else str(value).replace("\n", "\\n")
