@@ -18,7 +18,7 @@ def clear(workdir: Workdir, in_use: Collection[str], spans_in_use: Collection[st
         _keep_latest(workdir.spans, spans_in_use, len(spans_in_use) + OUTPUTS_PER_STEP)
     for old in sorted(workdir.logs.glob("*.log"), key=str)[:-LOGS]:
         files.remove(old)
-    for old in sorted(workdir.runs.glob("*/report.html"), key=str)[:-REPORTS]:
+    for old in sorted(workdir.runs.glob(f"*/{summary.REPORT}"), key=str)[:-REPORTS]:
         for file in list(old.parent.iterdir()):
             if file.name != summary.FILE:
                 files.remove(file)

@@ -11,6 +11,7 @@ from tfmill.components.workdir import Workdir
 
 FORMAT = 1
 FILE = "summary.json"
+REPORT = "report.html"
 STEPS = (
     "ExampleGen",
     "StatisticsGen",
@@ -72,9 +73,9 @@ def build(recipe: Recipe, run: Path, error: str | None = None) -> Summary:
         "rolled_back": pushed.get("rolled_back", False),
         "model": pushed.get("model"),
         "candidate": f"{steps['Trainer']['folder']}/Format-Serving" if trained else None,
-        "report": str(run / "report.html") if (run / "report.html").exists() else None,
+        "report": str(run / REPORT) if (run / REPORT).exists() else None,
         "spans": [
-            {key: span[key] or (key == "cached" and steps["ExampleGen"]["cached"]) for key in ("name", "cached")}
+            {"name": span["name"], "cached": span["cached"] or steps["ExampleGen"]["cached"]}
             for span in data.get("spans", [])
         ],
         "workdir": recipe.workdir,

@@ -15,8 +15,8 @@ def close(recipe: Recipe, run_id: str, error: str | None = None) -> summary.Summ
     recorded = summary.step_records(run)
     result = summary.build(recipe, run, error)
     try:
-        page.write(recipe.name, result, recorded, run / page.FILE)
-        result["report"] = str(run / page.FILE)
+        page.write(recipe.name, result, recorded, run / summary.REPORT)
+        result["report"] = str(run / summary.REPORT)
     except Exception as problem:  # the model may be pushed by now, and the run must say so
         logging.exception("The report failed")
         events.listener().warn(f"The report could not be written: {problem}")

@@ -9,7 +9,6 @@ import jinja2
 from tfmill.components import files, summary, text
 from tfmill.components.report.sections import Sections
 
-FILE = "report.html"
 _VERDICTS = {
     "pushed": "The model passed the gate, and is now version {version}.",
     "unchanged": "Nothing new to push: version {version} keeps serving.",

@@ -9,7 +9,7 @@ from tfmill.components import pictures, text
 from tfmill.components.errors import InputError, some
 from tfmill.components.settings import Data
 from tfmill.components.sources import splits, tables
-from tfmill.components.sources.base import Item, Scan, read_picture
+from tfmill.components.sources.base import Scan, read_picture
 from tfmill.components.sources.tree import TABLES, Tree
 
 _LABEL_COLUMNS = ("label", "labels", "class", "class_name", "category", "target", "class_id", "y")
@@ -36,8 +36,7 @@ class LabelTable:
         split_of = splits.settle(entry.role for entry in usable)
         for entry in entries:
             if entry.name and entry.value:
-                item = Item(text.clean(entry.name), split_of[entry.role], entry.value, tree.file(entry.name))
-                scan.items.append(item._replace(group=entry.group))
+                scan.items.append(tables.as_item(entry, tree, split_of[entry.role]))
             else:
                 problem = "no label" if entry.name else "no such picture"
                 scan.skipped.append((entry.written or entry.where, f"{problem} ({entry.where})"))

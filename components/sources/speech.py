@@ -32,8 +32,7 @@ class Speech:
         split_of = splits.settle(entry.role for entry in entries)
         for entry in entries:
             if entry.name and entry.value:
-                item = Item(text.clean(entry.name), split_of[entry.role], entry.value, tree.file(entry.name))
-                scan.items.append(item._replace(group=entry.group))
+                scan.items.append(tables.as_item(entry, tree, split_of[entry.role]))
             else:
                 problem = "the transcript is empty or missing" if entry.name else "no such sound file"
                 scan.skipped.append((text.clean(entry.name or entry.written), f"{problem} ({entry.where})"))

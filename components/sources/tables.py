@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from tfmill.components import text
 from tfmill.components.errors import InputError, nearest, some
 from tfmill.components.sources import splits
+from tfmill.components.sources.base import Item
 from tfmill.components.sources.tree import TABLES, Tree
 
 _DELIMITERS = (",", ";", "\t", "|", " ")
@@ -158,6 +159,12 @@ def entries(
     for table, column in columns:
         if column is not None:
             yield from table.entries(finder, column, group_by)
+
+
+def as_item(entry: Entry, tree: Tree, split: str) -> Item:
+    """For an entry whose file is there."""
+    assert entry.name is not None
+    return Item(text.clean(entry.name), split, entry.value, tree.file(entry.name), group=entry.group)
 
 
 def merged(entries: Iterable[Entry]) -> Iterator[Entry]:
