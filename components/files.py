@@ -3,6 +3,7 @@
 import atexit
 import contextlib
 import hashlib
+import io
 import json
 import os
 import shutil
@@ -175,8 +176,10 @@ class Slices(contextlib.AbstractContextManager["Slices"]):
             if file not in self._open:
                 if len(self._open) == self._MOST_OPEN:
                     self._open.popitem()[1].close()
-                self._open[file] = reading(file)
+                self._open[file] = reading(file) if is_remote(file) else io.FileIO(file)
             handle = self._open[file]
+            if isinstance(handle, io.FileIO):
+                return os.pread(handle.fileno(), length, offset)
             handle.seek(offset)
             return handle.read(length)
 

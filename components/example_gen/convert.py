@@ -1,5 +1,6 @@
 """From raw files to records. Only lists of names pass through Beam; each worker streams its shard to disk."""
 
+import contextlib
 import dataclasses
 import json
 import math
@@ -16,6 +17,8 @@ import xxhash
 from tfmill.components import beam_runner, events, files, records, tasks
 from tfmill.components.errors import InputError, TfmillError, Unreadable
 from tfmill.components.example_gen import describing, groups, shards
+from tfmill.components.example_gen.encoding import Encoder
+from tfmill.components.example_gen.helpers import Helpers
 from tfmill.components.settings import Beam, Data
 from tfmill.components.sources import detect, fetch
 from tfmill.components.sources.base import Sample, Scan
@@ -24,6 +27,8 @@ from tfmill.components.tasks.layout import Layout
 _SAMPLES, _SAMPLE_BYTES = 200, 2**27
 _SHARD_BYTES, _SHARD_ITEMS, _MOST_SHARDS = 2**25, 10_000, 128
 _HEAVY = 2**15  # values per item from which decoding, which frees the GIL, outweighs Python's share
+_MANY = 10_000  # lighter items from which processes repay their start
+_CHUNK_BYTES, _CHUNK_ITEMS = 2**20, 500
 
 
 class OtherData(InputError):
@@ -71,12 +76,16 @@ class Conversion:
     def _convert(self, folder: Path, scratch: Path) -> dict[str, Any]:
         source, scan, samples, layout = self.survey(scratch)
         found, has_own_splits = len(scan.items) + len(scan.skipped), bool(scan.items[0].split)
+        cores = min(len(os.sched_getaffinity(0)), 8)
         heavy = np.median([sample.values.size for sample in samples]) >= _HEAVY
+        helped = not heavy and cores > 1 and self.beam.runner == "local" and _suits_helpers(scan, samples, layout)
         writer = shards.ShardWriter(
-            *(str(folder), str(scratch), self.split_prefix, scan.reader, layout, self.data.eval_share),
-            threads=min(len(os.sched_getaffinity(0)), 8) if heavy else 1,
+            *(str(folder), str(scratch), self.split_prefix, Encoder(scan.reader, layout, self.data.eval_share)),
+            chunk_items=min(_CHUNK_ITEMS, math.ceil(_CHUNK_BYTES / max(_record_bytes(samples, layout)))),
+            threads=cores if heavy or helped else 1,
         )
-        count = _write_shards(writer, scan, samples, self.beam)
+        with Helpers(cores) if helped else contextlib.nullcontext() as helpers:
+            count = _write_shards(writer, scan, samples, self.beam, helpers)
         index, names = _merged_index(writer, count)
         skipped = scan.skipped + [
             tuple(entry) for shard in range(count) for entry in files.read_json(writer.part(shard, "skipped"))
@@ -127,9 +136,19 @@ def _samples(scan: Scan, data: Data) -> list[Sample]:
     return samples
 
 
-def _write_shards(writer: shards.ShardWriter, scan: Scan, samples: list[Sample], settings: Beam) -> int:
-    shape = getattr(writer.layout, "shape", None)
-    record_bytes = math.prod(shape) if shape else np.mean([sample.values.nbytes for sample in samples])
+def _suits_helpers(scan: Scan, samples: list[Sample], layout: Layout) -> bool:
+    return len(scan.items) >= _MANY and not files.is_remote(scan.items[0].file) and layout.encodes_lightly(samples)
+
+
+def _record_bytes(samples: list[Sample], layout: Layout) -> list[int]:
+    shape = getattr(layout, "shape", None)
+    return [math.prod(shape) if shape else max(1, sample.values.nbytes) for sample in samples]
+
+
+def _write_shards(
+    writer: shards.ShardWriter, scan: Scan, samples: list[Sample], settings: Beam, helpers: Helpers | None
+) -> int:
+    record_bytes = np.mean(_record_bytes(samples, writer.encoder.layout))
     wanted = max(len(scan.items) * record_bytes / _SHARD_BYTES, len(scan.items) / _SHARD_ITEMS, 2)
     total = len(scan.items)
     count = min(math.ceil(wanted), _MOST_SHARDS, math.ceil(total / 200))
@@ -140,12 +159,12 @@ def _write_shards(writer: shards.ShardWriter, scan: Scan, samples: list[Sample],
     scan.items.clear()
     samples.clear()
     with events.listener().progress("Converting", total) as advance:
-        shards.watchers.append(advance)
+        shards.hosts[writer.scratch] = shards.Host(advance, helpers)
         try:
             with beam_runner.pipeline(settings) as pipeline:
                 _ = pipeline | beam_runner.spread(range(count)) | "WriteShard" >> beam.Map(writer.write)
         finally:
-            shards.watchers.remove(advance)
+            del shards.hosts[writer.scratch]
     return count
 
 

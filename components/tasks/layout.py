@@ -47,6 +47,10 @@ class Layout(abc.ABC):
         """Whether the data is the serving model's, grown or changed, and not something else altogether."""
         return True
 
+    def encodes_lightly(self, samples: list[Sample]) -> bool:
+        """Whether `encode` does without TensorFlow on these, so that a fresh process is quickly of help."""
+        return False
+
     def joined(self, other: Self) -> Self | None:
         """The layout under which the records of both are right, if there is one."""
         return self if self == other else None

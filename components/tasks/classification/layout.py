@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from tfmill.components import limits, picture_ops, pictures, text
+from tfmill.components import limits, pictures, text
 from tfmill.components.errors import InputError, nearest, some
 from tfmill.components.records import Examples, Records
 from tfmill.components.settings import Data
@@ -64,7 +64,10 @@ class Classes(Layout):
     def encode(self, item: Item, sample: Sample) -> Encoded:
         label = self.ids[item.label] if item.label in self.ids else self._ids_in_any_case[item.label.casefold()]
         height, width, channels = self.shape
-        pixels = picture_ops.fit_array(sample.values, self.shape, self.fit)
+        if (pixels := sample.values).shape != self.shape:
+            from tfmill.components import picture_ops  # and with it TensorFlow, which helper processes do without
+
+            pixels = picture_ops.fit_array(pixels, self.shape, self.fit)
         shared: dict[str, str | int] = {"label": label, "class_name": self.classes[label]}
         return Encoded(
             {"image": pixels.tobytes(), "height": height, "width": width, "channels": channels, **shared},
@@ -77,6 +80,9 @@ class Classes(Layout):
                 "lost_colour": int(channels == 1 and not pictures.is_grey(sample.values)),
             },
         )
+
+    def encodes_lightly(self, samples: list[Sample]) -> bool:
+        return all(sample.values.shape == self.shape for sample in samples)
 
     def describe(self) -> str:
         height, width, channels = self.shape

@@ -70,6 +70,9 @@ class Pairs(Layout):
         given, target = (np.frombuffer(features[name][0], np.uint8) for name in ("image", "label"))
         return given.reshape(height, width, -1), target.reshape(height * self.scale, width * self.scale, -1)
 
+    def encodes_lightly(self, samples: list[Sample]) -> bool:
+        return True
+
     def describe(self) -> str:
         kinds = " to ".join("grey" if channels == 1 else "colour" for channels in (self.channels, self.target_channels))
         return f"pairs, {kinds}" + f", enlarged {self.scale} times" * (self.scale > 1)
