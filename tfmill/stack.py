@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tfmill import platform_check
+from tfmill.components import collector
 from tfmill.components.errors import TfmillError
 
 PINS = Path(__file__).parent / "requirements.txt"
@@ -31,7 +32,8 @@ def checked() -> Iterator[None]:
     if problems := [problem for name in _SERIES if (problem := _problem(name))]:
         raise broken("; ".join(problems))
     try:
-        yield
+        with collector.relaxed():
+            yield
     except ImportError as error:
         raise broken(str(error)) from error
 
