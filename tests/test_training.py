@@ -41,7 +41,9 @@ def test_float32_is_chosen_on_a_cpu_without_bfloat16():
 
 @pytest.mark.parametrize("shape", [(1, 1, 1), (2, 300, 3), (8, 8, 1), (168, 224, 3)])
 def test_the_default_model_takes_any_picture_size(shape):
-    network = fast._network(Classes(("a", "b"), shape, "stretch"), (8, 8, 8), -(-max(shape) // 80), 0.6)
+    network = fast._network(
+        Classes(("a", "b"), shape, "stretch"), (8, 8, 8), -(-max(shape) // 80), 0.6, tf.nn.relu, True
+    )
     assert network(tf.zeros((2, *shape)), training=True).shape == (2, 2)
 
 

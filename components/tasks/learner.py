@@ -37,7 +37,9 @@ class Design:
     mixed_precision: bool = True
     pretrained: bool = False
     size: tuple[int, int] | None = None  # the only picture size that it takes
+    shrunk: float = 0.0  # the share of epochs, at the start, that see smaller pictures
     costly: bool = False  # whether a second, mirrored view would make serving too slow
+    shifted_views: bool = False  # whether two more views are worth their cost
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,7 @@ class Context(Generic[L]):
     train: Examples
     constants: Constants
     static: bool = False  # whether XLA compiles the step, which then takes few shapes and nothing sparse
+    device: str = "CPU"
 
     def by_preset(self, quick: Any, standard: Any, best: Any) -> Any:
         return {"quick": quick, "standard": standard, "best": best}[self.settings.preset]
@@ -72,6 +75,7 @@ class Context(Generic[L]):
 
 class Learner(abc.ABC, Generic[L]):
     NOISE: ClassVar = 12  # uniform numbers per example; drawn outside the step, so that replicas do not matter
+    FEW_SHAPES: ClassVar = False  # whether each shape of batch is worth a graph of its own
 
     def __init__(self, context: Context[L]) -> None:
         self.context = context

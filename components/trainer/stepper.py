@@ -81,6 +81,8 @@ class Stepper:
         # Autograph is for users' own functions, which may branch on a tensor; ours need none, and it is slow.
         has_user_code = ".py:" in str(self._learner.context.settings)
         graph: Callable[[Any], tf.Tensor] = tf.function(
-            step, autograph=has_user_code, reduce_retracing=not self._learner.context.static
+            step,
+            autograph=has_user_code,
+            reduce_retracing=not (self._learner.context.static or self._learner.FEW_SHAPES),
         )
         return step if self._eager else graph

@@ -31,7 +31,7 @@ def train(job: Job, agree: Callable[[str], None] = lambda digest: None) -> dict[
     task, layout = tasks.restore(records.description)
     examples, validation = divide(records, task, layout, settings)
     compiled = machine.kind == "TPU" or (machine.kind == "GPU" if settings.xla is None else settings.xla)
-    learner = task.learner(Context(layout, settings, examples.local(), job.constants, compiled))
+    learner = task.learner(Context(layout, settings, examples.local(), job.constants, compiled, machine.kind))
     design, precision, serving = learner.design, settings.precision, task.serving(layout)
     if precision == "auto":
         precision = hardware.fastest_precision(machine.kind) if design.mixed_precision else "float32"

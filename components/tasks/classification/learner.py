@@ -1,7 +1,7 @@
 """Batches and the loss of a classifier."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 import keras
 import numpy as np
@@ -18,9 +18,12 @@ from tfmill.components.tasks.learner import Context, Design, Learner
 from tfmill.components.tasks.preprocessing import Tensors, normalize
 
 _FEW_PER_CLASS = 500
+_SHRUNK = 0.75  # of each side, which halves the work
 
 
 class Classifier(Learner[Classes]):
+    FEW_SHAPES: ClassVar = True
+
     def __init__(self, context: Context[Classes]) -> None:
         super().__init__(context)
         self._labels = context.train.column("label")
@@ -69,12 +72,20 @@ class Classifier(Learner[Classes]):
             "pixels": parse(self.context.train.read(rows), self.context.layout),
             "label": labels,
             "noise": noise,
+            "size": np.empty((*self._size(epoch), 0), np.float32),  # as a shape, which the graph knows when it is built
         }
+
+    def _size(self, epoch: int) -> list[int]:
+        # A callback may end training at any epoch, and must not end it on small pictures.
+        is_early = epoch < int(self.design.shrunk * self.design.epochs) and not self.context.settings.callbacks
+        return [round(side * _SHRUNK) if is_early else side for side in self.context.layout.shape[:2]]
 
     def losses(self, network: keras.Model, batch: Tensors) -> tf.Tensor:
         images = tf.cast(batch["pixels"], tf.float32)
         for augmentation in self._augmentations:
             images = augmentation(images, batch["noise"])
+        if batch["size"].shape[:2] != batch["pixels"].shape[1:3]:
+            images = tf.image.resize(images, batch["size"].shape[:2])
         logits = tf.cast(network(normalize(images, self.context.constants), training=True), tf.float32)
         each = self._loss(tf.one_hot(batch["label"], len(self.context.layout.classes)), logits)
         return each * tf.gather(self._weights, batch["label"]) if self._balance == "weights" else each
@@ -103,6 +114,8 @@ class Classifier(Learner[Classes]):
     def tune(self, network: keras.Model, validation: Examples | None, metric: str | None) -> dict[str, Any]:
         layout = self.context.layout
         tuned: dict[str, Any] = {"mirror": self._flips and not self.design.costly}
+        if self.design.shifted_views and "shift" in self.design.augment:
+            tuned["shift"] = True
         if validation is not None and self.tunes(layout, validation):
             chances = self._predictor(network, tuned)(validation)[:, 1]
             metric = metric or Scores(layout).default_metric(self.context.train)

@@ -97,9 +97,19 @@ class Signatures(Convertible[Classes]):
 
 
 def probabilities(network: Network, images: tf.Tensor, tuned: Mapping[str, Any]) -> tf.Tensor:
-    logits = tf.cast(network(images), tf.float32)
-    if tuned.get("mirror"):
-        logits = (logits + tf.cast(network(tf.reverse(images, [2])), tf.float32)) / 2
+    each = [tf.cast(network(view), tf.float32) for view in _views(images, tuned)]
+    logits = sum(each[1:], each[0]) / len(each)
     if threshold := tuned.get("threshold"):  # moved to one half, so that in every format the larger one wins
         logits -= [0.0, math.log(threshold / (1 - threshold))]
     return tf.nn.softmax(logits)
+
+
+def _views(images: tf.Tensor, tuned: Mapping[str, Any]) -> list[tf.Tensor]:
+    def mirrored(view: tf.Tensor) -> tf.Tensor:
+        return tf.reverse(view, [2]) if tuned.get("mirror") else view
+
+    views = [images, mirrored(images)] if tuned.get("mirror") else [images]
+    if tuned.get("shift"):  # by one pixel, along the diagonal
+        padded = tf.pad(images, [[0, 0], [1, 1], [1, 1], [0, 0]], "REFLECT")
+        views += [padded[:, :-2, :-2], mirrored(padded[:, 2:, 2:])]
+    return views

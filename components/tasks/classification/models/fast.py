@@ -1,15 +1,16 @@
 """The default classifier: the method of Keller Jordan's CIFAR-10 speed records, adapted to any picture size."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import keras
 import numpy as np
 import tensorflow as tf
 
 from tfmill.components.tasks.classification.layout import Classes
+from tfmill.components.tasks.classification.models.blocks import Activation, Block, Body, smooth
 from tfmill.components.tasks.classification.preprocessing import parse
-from tfmill.components.tasks.layers import BatchNorm, Headed, momentum_for
+from tfmill.components.tasks.layers import Headed, momentum_for
 from tfmill.components.tasks.learner import Context, Design
 from tfmill.components.tasks.muon import Muon
 from tfmill.components.tasks.preprocessing import normalize
@@ -20,12 +21,16 @@ class Preset(NamedTuple):
     epochs: int
     batch_size: int
     fewest_steps: int  # small data gets more epochs until it has these
+    shrunk: float  # the share of epochs on smaller pictures
+    activation: Activation = tf.nn.relu
+    rate: float = 0.12  # Muon's, for a batch of 250
+    shifted_views: bool = False
 
 
 PRESETS = {
-    "quick": Preset((32, 64, 128), 2, 250, 150),
-    "standard": Preset((64, 128, 128), 8, 500, 300),
-    "best": Preset((64, 256, 256), 14, 500, 600),
+    "quick": Preset((32, 64, 128), 2, 250, 150, 0.5),
+    "standard": Preset((64, 128, 128), 7, 500, 300, 0.5),
+    "best": Preset((64, 256, 256), 16, 400, 600, 0.45, smooth, rate=0.07, shifted_views=True),
 }
 _BIAS_RATE, _HEAD_RATE = 0.053, 0.67  # for a loss summed over the batch
 _LARGEST_GRID = 80  # the first layer strides until a side has at most this many positions
@@ -38,11 +43,12 @@ def design(context: Context[Classes]) -> Design:
     grid = max(layout.shape[:2]) // stride
     widths = (32,) * (grid > 48) + preset.widths
     batch_size = context.batch_size(preset.batch_size // (4 if grid > 48 else 1))
-    rate = 0.12 * (batch_size / 250) ** 0.4
+    rate = preset.rate * (batch_size / 250) ** 0.4
+    by_winograd = context.device == "CPU" and not context.static
 
     return Design(
         title=f"fast, widths {'-'.join(map(str, widths))}",
-        build=lambda: _network(layout, widths, stride, momentum_for(batch_size)),
+        build=lambda: _network(layout, widths, stride, momentum_for(batch_size), preset.activation, by_winograd),
         epochs=context.epochs(preset.epochs, batch_size, preset.fewest_steps),
         batch_size=batch_size,
         optimizer=lambda: Muon(rate, _BIAS_RATE * batch_size / rate, _HEAD_RATE * batch_size / rate),
@@ -50,40 +56,31 @@ def design(context: Context[Classes]) -> Design:
         schedule="linear",
         loss="smoothed_crossentropy",
         augment=("flip", "shift"),
-        initialize=lambda network: _whiten(network.body.get_layer("whiten"), context),
+        shrunk=preset.shrunk if min(layout.shape[:2]) // stride >= 24 else 0.0,
+        shifted_views=preset.shifted_views and stride == 1 and min(layout.shape[:2]) >= 16,
+        initialize=lambda network: _whiten(network.body.whiten, context),
     )
 
 
-def _network(layout: Classes, widths: tuple[int, ...], stride: int, momentum: float) -> keras.Model:
+def _network(
+    layout: Classes, widths: tuple[int, ...], stride: int, momentum: float, activation: Activation, by_winograd: bool
+) -> keras.Model:
     *sides, channels = layout.shape
     patch = [min(stride + 1, side) for side in sides]
     sides = [(side - size) // stride + 1 for side, size in zip(sides, patch, strict=True)]
-    filters = 2 * min(_WHITENED, math.prod(patch) * channels)
-    x = inputs = keras.Input((None, None, channels))
-    x = keras.layers.Conv2D(filters, patch, stride, use_bias=False, trainable=False, name="whiten")(x)
-    x = keras.layers.ReLU()(x)
+    depth = 2 * min(_WHITENED, math.prod(patch) * channels)
+    whiten = keras.layers.Conv2D(depth, patch, stride, use_bias=False, trainable=False, name="whiten")
+    whiten.build((None, *layout.shape))
+    blocks = []
     for width in widths:
         pool = [2 if side >= 6 else 1 for side in sides]
         sides = [side // size for side, size in zip(sides, pool, strict=True)]
-        for pooled in (max(pool) > 1, False):
-            x = keras.layers.Conv2D(width, 3, padding="same", use_bias=False, kernel_initializer=_near_identity)(x)
-            x = keras.layers.MaxPooling2D(pool)(x) if pooled else x
-            x = keras.layers.ReLU()(BatchNorm(momentum)(x))
-    body = keras.Model(inputs, keras.layers.GlobalMaxPooling2D()(x))
+        blocks += [Block(depth, width, pool, momentum, activation), Block(width, width, (1, 1), momentum, activation)]
+        depth = width
     head = keras.layers.Dense(
         len(layout.classes), use_bias=False, kernel_initializer=keras.initializers.RandomNormal(0, 1), dtype="float32"
     )
-    return Headed(body, head, widths[-1], 1 / widths[-1])
-
-
-def _near_identity(shape: tuple[int, ...], dtype: Any = None) -> tf.Tensor:
-    """The first filters pass their input through, so that a fresh network is shallow in effect."""
-    bound = 1 / math.sqrt(math.prod(shape[:3]))
-    kernel = np.random.uniform(-bound, bound, shape)  # seeded by keras.utils.set_random_seed
-    through = np.arange(min(shape[2:]))
-    kernel[..., through] = 0
-    kernel[1, 1, through, through] = 1
-    return tf.constant(kernel, dtype)
+    return Headed(Body(whiten, blocks, by_winograd), head, depth, 1 / depth)
 
 
 def _whiten(layer: keras.layers.Conv2D, context: Context[Classes]) -> None:

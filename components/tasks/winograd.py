@@ -1,0 +1,58 @@
+"""3x3 convolution with about a quarter of the multiplications, by the method of Toom, Cook and Winograd.
+
+A convolution is a product of polynomials, so it can be had by evaluating both at a few points, multiplying the values
+and interpolating. Each of those is a matrix product, and TensorFlow finds the gradients by itself. It pays in
+float32 on a CPU. Sixteen bits are too few for the interpolation, and a GPU's own kernels know the method.
+"""
+
+import functools
+import itertools
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+from numpy.typing import NDArray
+
+_LONGEST_TILE = 11  # rounding errors triple with each further output; here they are 1/2,000 of the result's deviation
+
+
+class _Axis(NamedTuple):
+    from_input: NDArray[Any]
+    from_kernel: NDArray[Any]
+    to_output: NDArray[Any]
+
+
+def convolve(maps: tf.Tensor, kernel: tf.Tensor, sides: tuple[int, int]) -> tf.Tensor:
+    """`maps` is height x width x batch x channels, and so is the result: the top left `sides` of "same" padding's."""
+    down, across = (_axis(side, kept) for side, kept in zip(maps.shape[:2], sides, strict=True))
+    inputs = _apply(down.from_input, across.from_input, maps)
+    weights = _apply(down.from_kernel, across.from_kernel, kernel)
+    return _apply(down.to_output, across.to_output, tf.matmul(inputs, weights))
+
+
+def _apply(down: NDArray[Any], across: NDArray[Any], grid: tf.Tensor) -> tf.Tensor:
+    height, width, _, depth = grid.shape
+    grid = tf.matmul(down, tf.reshape(grid, [height, -1]))
+    grid = tf.matmul(across[None], tf.reshape(grid, [len(down), width, -1]))
+    return tf.reshape(grid, [len(down), len(across), -1, depth])
+
+
+@functools.cache
+def _axis(side: int, kept: int) -> _Axis:
+    bounds = np.linspace(0, kept, math.ceil(kept / _LONGEST_TILE) + 1).round().astype(int)
+    tiles = []
+    for start, end in itertools.pairwise(bounds):
+        points = end - start + 2
+        from_padded, to_output = np.zeros((points, side + 2)), np.zeros((points, kept))
+        from_padded[:, start : end + 2] = np.linalg.inv(_powers(points, points)).T
+        to_output[:, start:end] = _powers(points, end - start)
+        tiles.append((from_padded[:, 1:-1], _powers(points, 3), to_output))
+    from_input, from_kernel, to_output = (np.concatenate(parts, dtype=np.float32) for parts in zip(*tiles, strict=True))
+    return _Axis(from_input, from_kernel, to_output.T.copy())
+
+
+def _powers(points: int, terms: int) -> NDArray[Any]:
+    """A Vandermonde matrix. Its points are ratios sin/cos around a half circle, which keeps it well conditioned."""
+    angles, exponents = np.pi * np.arange(points)[:, None] / points, np.arange(terms)
+    return np.asarray(np.sin(angles) ** exponents * np.cos(angles) ** exponents[::-1])
