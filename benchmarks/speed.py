@@ -2,6 +2,7 @@
 
 import argparse
 import statistics
+import sys
 import tempfile
 from pathlib import Path
 
@@ -12,9 +13,11 @@ from benchmarks.measuring import Measured, measure, row, tfmill
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder cifar-10-batches-bin")
+    parser.add_argument("--keep", type=Path, help="a new folder in which to leave the runs")
     parser.add_argument("--seeds", default="quick=3,standard=3,best=2", help="how many runs of each preset")
     arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory() as temporary:
+        scratch = arguments.keep or temporary
         seeds = {preset: int(count) for preset, count in (part.split("=") for part in arguments.seeds.split(","))}
         row("What", "Measured", "Ratio", "Bar")
         row(*["---"] * 4)
@@ -56,13 +59,16 @@ def _pipelines(data: Path, scratch: Path, seeds: dict[str, int]) -> None:
             )
             for seed in range(count)
         ]
-        runs = [tfmill(*command) for command in commands]
+        runs = [_noted(tfmill(*command), command) for command in commands]
         seconds = statistics.mean(run.seconds for run in runs)
         scores = [run.output["metrics"]["accuracy"] for run in runs]
-        measured = f"{statistics.mean(scores):.1%} ({', '.join(f'{score:.1%}' for score in scores)}) in {seconds:.0f} s"
+        measured = f"{statistics.mean(scores):.2%} ({', '.join(f'{score:.2%}' for score in scores)}) in {seconds:.0f} s"
         bar = {"quick": "80%; 0.2", "standard": "91%; 1", "best": "94%; 3"}[preset]
         row(f"`{preset}`", measured, f"{seconds / textbook.seconds:.2f}", bar)
         _overheads(preset, runs, around, textbook)
+        for batch, took in measure("-m", "benchmarks.latency", runs[0].output["model"]).output.items():
+            measured = f"{took['all']:.1f} ms; one view {took['one']:.1f} ms"
+            row(f"`{preset}`, serving a batch of {batch}", measured, f"{took['all'] / took['one']:.2f}", "")
     importing = measure("-c", "import tensorflow").seconds
     for title, result, limit in (
         ("nothing changed", tfmill(*commands[0]), 0.33),
@@ -75,6 +81,12 @@ def _pipelines(data: Path, scratch: Path, seeds: dict[str, int]) -> None:
             f"{result.seconds / importing:.2f}",
             limit,
         )
+
+
+def _noted(run: Measured, command: tuple[str, ...]) -> Measured:
+    """The table is a long time coming, so each run is told on stderr as it ends."""
+    print(*command[-2:], f"{run.output['metrics']['accuracy']:.2%} in {run.seconds:.0f} s", file=sys.stderr, flush=True)
+    return run
 
 
 def _overheads(preset: str, runs: list[Measured], around: float, textbook: Measured) -> None:

@@ -9,27 +9,19 @@ from typing import Any
 
 import numpy as np
 
-from tfmill.components import tasks
+from benchmarks import training
 from tfmill.components.records import Records
 from tfmill.components.settings import Train
-from tfmill.components.tasks.learner import Context
-from tfmill.components.trainer import hardware, options
 from tfmill.components.trainer.stepper import Stepper
 
 _ROUNDS, _STEPS = 4, 8
 
 
 def stepper(records: Records, settings: Train) -> tuple[Stepper, Any]:
-    task, layout = tasks.restore(records.description)
-    learner = task.learner(Context(layout, settings, records.split("train"), {"mean": [120.0], "deviation": [60.0]}))
-    machine = hardware.set_up(settings)
-    with machine.strategy.scope(), hardware.precision(hardware.fastest_precision(machine.kind)):
-        learner.setup()
-        network, optimizer = learner.design.build(), options.optimizer(settings, learner.design, 1)
-        optimizer.build(network.trainable_variables)
-    step, random = Stepper(machine.strategy, learner, network, optimizer), np.random.default_rng(0)
+    learner, _, _, step = training.start(records, records.split("train"), settings)
+    random, last = np.random.default_rng(0), learner.design.epochs - 1  # whose pictures have their full size
     order = learner.order(random, 100, learner.design.batch_size)
-    return step, lambda at: step.distribute(order[at], random.random((order.shape[1], learner.NOISE), np.float32), 0)
+    return step, lambda at: step.distribute(order[at], random.random((order.shape[1], learner.NOISE), np.float32), last)
 
 
 def main(folder: Path) -> dict[str, float]:

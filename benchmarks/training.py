@@ -1,0 +1,34 @@
+"""The default classifier's training step, without a pipeline around it."""
+
+from typing import Any, NamedTuple
+
+import keras
+
+from tfmill.components import tasks
+from tfmill.components.records import Examples, Records
+from tfmill.components.settings import Train
+from tfmill.components.tasks.learner import Context, Learner
+from tfmill.components.trainer import hardware, options
+from tfmill.components.trainer.stepper import Stepper
+
+_CONSTANTS = {"mean": [125.3, 123.0, 113.9], "deviation": [63.0, 62.1, 66.7]}  # of CIFAR-10's training set
+
+
+class Training(NamedTuple):
+    learner: Learner[Any]
+    network: keras.Model
+    optimizer: keras.Optimizer
+    step: Stepper
+
+
+def start(records: Records, examples: Examples, settings: Train) -> Training:
+    task, layout = tasks.restore(records.description)
+    learner = task.learner(Context(layout, settings, examples, _CONSTANTS))
+    machine = hardware.set_up(settings)
+    keras.utils.set_random_seed(settings.seed)
+    with machine.strategy.scope(), hardware.precision(hardware.fastest_precision(machine.kind)):
+        learner.setup()
+        network, optimizer = learner.design.build(), options.optimizer(settings, learner.design, 1)
+        optimizer.build(network.trainable_variables)
+    learner.design.initialize(network)
+    return Training(learner, network, optimizer, Stepper(machine.strategy, learner, network, optimizer))
