@@ -26,7 +26,7 @@ def start(records: Records, examples: Examples, settings: Train) -> Training:
     learner = task.learner(Context(layout, settings, examples, _CONSTANTS))
     machine = hardware.set_up(settings)
     keras.utils.set_random_seed(settings.seed)
-    with machine.strategy.scope(), hardware.precision(hardware.fastest_precision(machine.kind)):
+    with machine.strategy.scope(), hardware.precision(hardware.fastest_precision(machine.kind, learner.design)):
         learner.setup()
         network, optimizer = learner.design.build(), options.optimizer(settings, learner.design, 1)
         optimizer.build(network.trainable_variables)

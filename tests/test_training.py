@@ -39,6 +39,11 @@ def test_float32_is_chosen_on_a_cpu_without_bfloat16():
     assert hardware.cpu_precision("flags : avx2 avx512_bf16") == "bfloat16"
 
 
+def test_a_model_that_is_quick_in_float32_leaves_it_only_for_matrix_units():
+    assert hardware.cpu_precision("flags : avx2 avx512_bf16", quick_in_float32=True) == "float32"
+    assert hardware.cpu_precision("flags : avx512_bf16 amx_bf16", quick_in_float32=True) == "bfloat16"
+
+
 @pytest.mark.parametrize("shape", [(1, 1, 1), (2, 300, 3), (8, 8, 1), (168, 224, 3)])
 def test_the_default_model_takes_any_picture_size(shape):
     network = fast._network(

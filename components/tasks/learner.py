@@ -35,6 +35,7 @@ class Design:
     augment: tuple[str, ...] = ()
     initialize: Callable[[keras.Model], None] = lambda network: None  # from the data, before the first step
     mixed_precision: bool = True
+    quick_in_float32: bool = False  # whether it has a short cut there that outruns AVX-512's bfloat16
     pretrained: bool = False
     size: tuple[int, int] | None = None  # the only picture size that it takes
     shrunk: float = 0.0  # the share of epochs, at the start, that see smaller pictures

@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from tfmill.components.errors import InputError
 from tfmill.components.settings import Train
+from tfmill.components.tasks.learner import Design
 from tfmill.components.trainer import cluster
 
 
@@ -60,17 +61,20 @@ def _tpu() -> Hardware:
     return Hardware(strategy, f"tpu, {strategy.num_replicas_in_sync} cores", "TPU")
 
 
-def fastest_precision(kind: str) -> str:
+def fastest_precision(kind: str, design: Design) -> str:
+    if not design.mixed_precision:
+        return "float32"
     if kind == "CPU":
-        return cpu_precision(Path("/proc/cpuinfo").read_text())
+        return cpu_precision(Path("/proc/cpuinfo").read_text(), design.quick_in_float32)
     details = map(tf.config.experimental.get_device_details, tf.config.list_physical_devices("GPU"))
     oldest = min((one.get("compute_capability", (0, 0)) for one in details), default=(8, 0))
     return "bfloat16" if oldest >= (8, 0) else "float16" if oldest >= (7, 0) else "float32"
 
 
-def cpu_precision(cpuinfo: str) -> str:
+def cpu_precision(cpuinfo: str, quick_in_float32: bool = False) -> str:
     """Without these instructions bfloat16 is emulated, and much slower than float32."""
-    return "bfloat16" if {"avx512_bf16", "amx_bf16"} & set(cpuinfo.split()) else "float32"
+    enough = {"amx_bf16"} if quick_in_float32 else {"amx_bf16", "avx512_bf16"}
+    return "bfloat16" if enough & set(cpuinfo.split()) else "float32"
 
 
 @contextlib.contextmanager

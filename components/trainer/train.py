@@ -34,7 +34,7 @@ def train(job: Job, agree: Callable[[str], None] = lambda digest: None) -> dict[
     learner = task.learner(Context(layout, settings, examples.local(), job.constants, compiled, machine.kind))
     design, precision, serving = learner.design, settings.precision, task.serving(layout)
     if precision == "auto":
-        precision = hardware.fastest_precision(machine.kind) if design.mixed_precision else "float32"
+        precision = hardware.fastest_precision(machine.kind, design)
     say(f"Model     {design.title}; {precision}; strategy: {machine.title}")
     for note in learner.notes:
         say(f"          {note}")

@@ -34,6 +34,7 @@ PRESETS = {
 }
 _BIAS_RATE, _HEAD_RATE = 0.053, 0.67  # for a loss summed over the batch
 _LARGEST_GRID = 80  # the first layer strides until a side has at most this many positions
+_WIDE = 256  # channels from which Winograd's method saves more than bfloat16 does
 _WHITENED = 16  # directions kept of a patch; each gives two channels
 
 
@@ -56,6 +57,7 @@ def design(context: Context[Classes]) -> Design:
         schedule="linear",
         loss="smoothed_crossentropy",
         augment=("flip", "shift"),
+        quick_in_float32=by_winograd and max(widths) >= _WIDE,
         shrunk=preset.shrunk if min(layout.shape[:2]) // stride >= 24 else 0.0,
         shifted_views=preset.shifted_views and stride == 1 and min(layout.shape[:2]) >= 16,
         initialize=lambda network: _whiten(network.body.whiten, context),
