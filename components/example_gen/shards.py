@@ -84,4 +84,5 @@ def _with_offsets(index: pa.Table) -> pa.Table:
     for split in index["split"].unique():
         rows = pc.equal(index["split"], split).to_numpy()
         offsets[rows] = np.cumsum(sizes[rows]) - sizes[rows] + tfrecord.HEADER
-    return index.add_column(index.num_columns - 1, "offset", pa.array(offsets))
+    index = index.append_column("offset", pa.array(offsets))
+    return index.select(sorted(index.column_names))  # their order is part of the records' key
