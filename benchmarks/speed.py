@@ -69,9 +69,14 @@ def _pipelines(data: Path, scratch: Path, seeds: dict[str, int]) -> None:
         for batch, took in measure("-m", "benchmarks.latency", runs[0].output["model"]).output.items():
             measured = f"{took['all']:.1f} ms; one view {took['one']:.1f} ms"
             row(f"`{preset}`, serving a batch of {batch}", measured, f"{took['all'] / took['one']:.2f}", "")
+        if preset == next(iter(seeds)):
+            _start_up(commands[0])
+
+
+def _start_up(finished: tuple[str, ...]) -> None:
     importing = measure("-c", "import tensorflow").seconds
     for title, result, limit in (
-        ("nothing changed", tfmill(*commands[0]), 0.33),
+        ("nothing changed", tfmill(*finished), 0.33),
         ("`--help`", measure("-m", "tfmill", "--help"), 0.1),
         ("a bad recipe", tfmill("run", "--set", "train.epoch=1", statuses=(2,)), 0.1),
     ):

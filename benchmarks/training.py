@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+import tfmill.components  # noqa: F401  # isort: skip  # it turns oneDNN on, if it comes before TensorFlow
 import keras
 
 from tfmill.components import tasks
