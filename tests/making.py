@@ -14,6 +14,8 @@ import tfmill
 
 FAST = {"train.preset": "quick", "train.epochs": 3}
 FAST_FLAGS = ("--set", "train.preset=quick", "--set", "train.epochs=3")
+NET = "import keras\nfrom helper import L\ndef build(input_shape, num_classes):\n    return keras.Sequential([L.Flatten(), L.Dense(num_classes)])  # {{$}}\n"
+NET_HELPER = "from keras import layers as L\n"
 CLASSES = ("bars", "dots", "stripes")
 
 
@@ -194,3 +196,10 @@ def speech(root, counts=(("train", 64), ("test", 14))):
             lines.append(f"clips/{split}{number}.wav,{text}")
         put(Path(root, f"{split}.csv"), "\n".join(lines))
     return Path(root)
+
+
+def crontab(home):
+    """Puts a `crontab` into home/bin that keeps its table in home/table, so that no test touches the real one."""
+    script = f'#!/bin/sh\ncase $1 in -l) cat "{home}/table";; -) cat > "{home}/table";; esac\n'
+    put(home / "bin/crontab", script).chmod(0o755)
+    put(home / "table", "0 1 * * * backup\n")

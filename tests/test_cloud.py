@@ -9,36 +9,18 @@ import pytest
 
 import tfmill
 from tests import making
-from tests.making import put
+from tests.clusters import RECIPE, flags
+from tests.making import NET, NET_HELPER, put
 from tfmill.components import summary, vertex_api
 from tfmill.components.settings import Cloud
 from tfmill.pipelines.schedulers import When
-
-RECIPE = """
-name = "parts"
-data.path = "gs://bucket/parts"
-train.model = "net.py:build"
-[cloud]
-image = "example.invalid/tfmill:1"
-pipeline_root = "gs://bucket/root"
-project = "my-project"
-region = "europe-west4"
-service_account = "runner@my-project.iam.gserviceaccount.com"
-network = "projects/12/global/networks/inner"
-memory_gb = 24
-"""
-NET = "import keras\nfrom helper import L\ndef build(input_shape, num_classes):\n    return keras.Sequential([L.Flatten(), L.Dense(num_classes)])  # {{$}}\n"
 
 
 @pytest.fixture(autouse=True)
 def _recipe(_own_folder):
     put("r.toml", RECIPE)
     put("net.py", NET)
-    put("helper.py", "from keras import layers as L\n")
-
-
-def flags(**settings):
-    return [part for key, value in settings.items() for part in ("--set", f"{key.replace('__', '.')}={value}")]
+    put("helper.py", NET_HELPER)
 
 
 @pytest.mark.parametrize(("runner", "accelerator"), [("vertex", "NVIDIA_L4"), ("kubeflow", "nvidia.com/gpu")])
@@ -176,9 +158,7 @@ def test_a_bad_time_is_refused(cron, zone):
 
 
 def test_a_crontab_keeps_its_other_lines_and_gets_one_that_runs(cli, tmp_path, monkeypatch, pushed):
-    stand_in = f'#!/bin/sh\ncase $1 in -l) cat "{tmp_path}/table";; -) cat > "{tmp_path}/table";; esac\n'
-    put("bin/crontab", stand_in).chmod(0o755)  # so that the test cannot touch the real table
-    put("table", "0 1 * * * backup\n")
+    making.crontab(tmp_path)
     monkeypatch.setenv("PATH", f"{tmp_path}/bin:{os.environ['PATH']}")
     command = ("schedule", put("it's 100%/$(x).doc", b"").parent, "--workdir", "work 50%")
     for cron in ("@daily", "5 3 * * *"):

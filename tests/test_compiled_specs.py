@@ -1,21 +1,19 @@
 """Each task's own container command, run as a process from the installed wheel."""
 
-import graphlib
 import json
 import os
 import shutil
 import subprocess
 import sys
-import uuid
 from pathlib import Path
 
 import pytest
 
 import tfmill
 from tests import making
-from tests.making import class_folders, put
-from tests.test_cloud import NET, RECIPE, flags
-from tests.test_install import BIN, ROOT, call, checkout
+from tests.clusters import RECIPE, flags, play_kubeflow, play_vertex
+from tests.making import NET, NET_HELPER, class_folders, put
+from tests.processes import BIN, ROOT, call, checkout
 from tfmill.components import vertex_api
 
 pytestmark = pytest.mark.slow
@@ -36,7 +34,7 @@ def compiled(cli, command, tmp_path, **settings):
     class_folders("data")
     put("mine/r.toml", RECIPE)
     put("mine/net.py", NET)
-    put("mine/helper.py", "from keras import layers as L\n")
+    put("mine/helper.py", NET_HELPER)
     where = (
         "--pipeline-root",
         f"file://{tmp_path}/root",
@@ -45,65 +43,6 @@ def compiled(cli, command, tmp_path, **settings):
     assert cli(*command[:1], "mine/r.toml", *command[1:], *where, "--out", "spec.json").status == 0
     shutil.rmtree("mine")
     return json.loads(Path("spec.json").read_text())
-
-
-def in_order(spec):
-    tasks = spec["root"]["dag"]["tasks"]
-    for name in graphlib.TopologicalSorter(
-        {name: task.get("dependentTasks", []) for name, task in tasks.items()}
-    ).static_order():
-        component = spec["components"][tasks[name]["componentRef"]["name"]]
-        container = spec["deploymentSpec"]["executors"][component["executorLabel"]]["container"]
-        yield (
-            name,
-            tasks[name],
-            component,
-            container["command"] + container["args"],
-            Path("tasks", uuid.uuid4().hex).resolve(),
-        )
-
-
-def play_vertex(spec, image):
-    produced = {}
-    for name, task, component, command, home in in_order(spec):
-        links = {key: link["taskOutputArtifact"] for key, link in task["inputs"].get("artifacts", {}).items()}
-        outputs = {
-            key: {
-                "artifacts": [{"name": f"artifacts/{name}-{key}", "type": kind["artifactType"], "uri": str(home / key)}]
-            }
-            for key, kind in component["outputDefinitions"]["artifacts"].items()
-        }
-        given = {
-            "inputs": {
-                "parameterValues": {
-                    key: value["runtimeValue"]["constant"] for key, value in task["inputs"]["parameters"].items()
-                },
-                "artifacts": {
-                    key: produced[link["producerTask"], link["outputArtifactKey"]] for key, link in links.items()
-                },
-            },
-            "outputs": {"artifacts": outputs, "outputFile": str(home / "output.json")},
-        }
-        call(*(json.dumps(given) if part == "{{$}}" else part for part in command), **image)
-        for key, result in json.loads((home / "output.json").read_text())["artifacts"].items():
-            produced[name, key] = {"artifacts": [outputs[key]["artifacts"][0] | result["artifacts"][0]]}
-
-
-def play_kubeflow(spec, image):
-    states = {}
-    for name, task, _, command, home in in_order(spec):
-        link = task["inputs"]["parameters"]["state_in"]
-        state = (
-            link["runtimeValue"]["constant"]
-            if "runtimeValue" in link
-            else states[link["taskOutputParameter"]["producerTask"]]
-        )
-        places = {
-            "{{$.inputs.parameters['state_in']}}": state,
-            "{{$.outputs.parameters['state_out'].output_file}}": home,
-        }
-        call(*(places.get(part, part) for part in command), **image)
-        states[name] = home.read_text()
 
 
 @pytest.mark.parametrize(("runner", "play"), [("vertex", play_vertex), ("kubeflow", play_kubeflow)])

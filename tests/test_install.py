@@ -3,7 +3,6 @@
 import json
 import os
 import shutil
-import subprocess
 import sys
 import zipfile
 from pathlib import Path
@@ -11,31 +10,9 @@ from pathlib import Path
 import pytest
 
 from tests.making import class_folders, put
+from tests.processes import BIN, ROOT, call, checkout
 
 pytestmark = pytest.mark.slow
-ROOT = Path(__file__).parents[1]
-BIN = Path(sys.executable).parent
-
-
-def call(*command, **options):
-    result = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
-    assert result.returncode == 0, result.stdout + result.stderr
-    return result.stdout
-
-
-def checkout():
-    """The working tree as a repository of its own."""
-    names = call("git", "ls-files", "-co", "--exclude-standard", cwd=ROOT).splitlines()
-    for name in (name for name in names if os.path.lexists(ROOT / name)):
-        Path("repo", name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(ROOT / name, Path("repo", name), follow_symlinks=False)
-    for command in (
-        ["init"],
-        ["add", "."],
-        ["-c", "user.name=test", "-c", "user.email=test@localhost", "commit", "-m."],
-    ):
-        call("git", *command, cwd="repo")
-    return Path("repo").resolve()
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
