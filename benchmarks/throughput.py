@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from benchmarks import training
-from tfmill.components.records import Records
-from tfmill.components.settings import Train
-from tfmill.components.trainer.stepper import Stepper
+from tfmill.core.formats.records import Records
+from tfmill.core.recipe.settings import Train
+from tfmill.core.training.stepper import Stepper
 
 _ROUNDS, _STEPS = 4, 8
 

@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 import tfmill.components  # noqa: F401  # isort: skip  # it turns oneDNN on, if it comes before TensorFlow
 import keras
 
-from tfmill.components import tasks
-from tfmill.components.records import Examples, Records
-from tfmill.components.settings import Train
-from tfmill.components.tasks.learner import Context, Learner
-from tfmill.components.trainer import hardware, options
-from tfmill.components.trainer.stepper import Stepper
+from tfmill.core import tasks
+from tfmill.core.formats.records import Examples, Records
+from tfmill.core.recipe.settings import Train
+from tfmill.core.tasks.learner import Context, Learner
+from tfmill.core.training import hardware, options
+from tfmill.core.training.stepper import Stepper
 
 _CONSTANTS = {"mean": [125.3, 123.0, 113.9], "deviation": [63.0, 62.1, 66.7]}  # of CIFAR-10's training set
 

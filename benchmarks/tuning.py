@@ -10,13 +10,13 @@ import numpy as np
 
 from benchmarks import training
 from benchmarks.measuring import row
-from tfmill.components.records import Records
-from tfmill.components.settings import Train
-from tfmill.components.tasks.classification import serving
-from tfmill.components.tasks.classification.models import blocks, fast
-from tfmill.components.tasks.classification.preprocessing import parse
-from tfmill.components.tasks.preprocessing import normalize
-from tfmill.components.trainer import options
+from tfmill.core.formats.records import Records
+from tfmill.core.recipe.settings import Train
+from tfmill.core.tasks.classification import serving
+from tfmill.core.tasks.classification.models import blocks, fast
+from tfmill.core.tasks.classification.preprocessing import parse
+from tfmill.core.tasks.preprocessing import normalize
+from tfmill.core.training import options
 
 _ACTIVATIONS = {"relu": fast.PRESETS["quick"].activation, "smooth": blocks.smooth}
 

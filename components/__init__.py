@@ -1,13 +1,7 @@
 """tfmill's TFX components. The names in `__all__` are public; the modules below this one are not."""
 
 import importlib
-import os
-import platform
 from typing import Any
-
-# TensorFlow turns oneDNN on only for the newest CPUs. On those with just AVX2 it speeds convolutions up by half, too.
-if platform.machine() == "x86_64":
-    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
 
 _MODULES = {
     "ExampleGen": "example_gen",

@@ -11,11 +11,13 @@ from tfx import types
 from tfx.dsl.components.base import base_component, base_executor, executor_spec
 from tfx.types.component_spec import ChannelParameter, ExecutionParameter
 
-from tfmill.components import events, files, reuse, shipping, summary
-from tfmill.components.errors import InputError, Refused
-from tfmill.components.recipe import Recipe
-from tfmill.components.report import closing
-from tfmill.components.workdir import Workdir
+from tfmill.core.base import events, files
+from tfmill.core.base.errors import InputError, Refused
+from tfmill.core.recipe import shipping
+from tfmill.core.recipe.recipe import Recipe
+from tfmill.core.report import closing
+from tfmill.core.store import reuse, summary
+from tfmill.core.store.workdir import Workdir
 
 RUN = "tfmill_run"
 Artifacts = dict[str, list[types.Artifact]]

@@ -7,9 +7,11 @@ from tfx.dsl.components.base import base_node
 from tfx.orchestration import metadata, pipeline
 
 from tfmill import components
-from tfmill.components import files, shipping, summary
-from tfmill.components.recipe import Recipe
-from tfmill.components.workdir import Workdir
+from tfmill.core.base import files
+from tfmill.core.recipe import shipping
+from tfmill.core.recipe.recipe import Recipe
+from tfmill.core.store import summary
+from tfmill.core.store.workdir import Workdir
 
 
 def nodes(recipe: Recipe, push: bool = True, shipped: bool = False) -> list[base_node.BaseNode]:
@@ -41,6 +43,6 @@ def local_pipeline(recipe: Recipe, push: bool = True) -> pipeline.Pipeline:
         pipeline_name=name_of(recipe),
         pipeline_root=str(home / "attempts"),
         components=nodes(recipe, push),
-        enable_cache=False,  # it is blind to file contents; see tfmill.components.reuse
+        enable_cache=False,  # it is blind to file contents; see tfmill.core.store.reuse
         metadata_connection_config=metadata.sqlite_metadata_connection_config(str(home / "metadata.sqlite")),
     )

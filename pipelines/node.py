@@ -6,8 +6,9 @@ from pathlib import Path
 
 from tfx import types
 
-from tfmill.components import shipping, step
-from tfmill.components.errors import TfmillError
+from tfmill.components import step
+from tfmill.core.base.errors import TfmillError
+from tfmill.core.recipe import shipping
 from tfmill.pipelines import dag
 
 

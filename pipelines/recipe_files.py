@@ -9,9 +9,9 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from tfmill.components import files, text, user_code
-from tfmill.components.errors import InputError, nearest
-from tfmill.components.recipe import FORMAT, Recipe, flatten
+from tfmill.core.base import files, text, user_code
+from tfmill.core.base.errors import InputError, nearest
+from tfmill.core.recipe.recipe import FORMAT, Recipe, flatten
 
 READY_MADE = {file.stem: file for file in sorted((Path(__file__).parent / "recipes").glob("*.toml"))}
 DEFAULT = "digits"

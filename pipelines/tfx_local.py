@@ -10,9 +10,10 @@ from typing import Any
 
 from tfx.orchestration.local import local_dag_runner
 
-from tfmill.components.errors import TfmillError
-from tfmill.components.recipe import Recipe
-from tfmill.pipelines import dag, local, local_runner, recipe_files
+from tfmill.core.base.errors import TfmillError
+from tfmill.core.recipe.recipe import Recipe
+from tfmill.pipelines import dag, recipe_files
+from tfmill.pipelines.runners import local, local_dag
 
 
 class Runner(local_dag_runner.LocalDagRunner):
@@ -23,7 +24,7 @@ class Runner(local_dag_runner.LocalDagRunner):
         self._recipe = recipe
 
     def run_with_ir(self, pipeline: Any, run_options: Any = None) -> None:
-        result = local.run(self._recipe, launch=lambda run_id: local_runner.Numbered(run_id).run_with_ir(pipeline))
+        result = local.run(self._recipe, launch=lambda run_id: local_dag.Numbered(run_id).run_with_ir(pipeline))
         print(result["status"], result["model"] or "", *(check["text"] for check in result["checks"]), sep="\n")
         if result["status"] == "refused":
             sys.exit(3)

@@ -7,8 +7,9 @@ cloud.pipeline_root.
 import os
 import sys
 
-from tfmill.components.errors import TfmillError
-from tfmill.pipelines import managed, recipe_files, vertex
+from tfmill.core.base.errors import TfmillError
+from tfmill.pipelines import recipe_files
+from tfmill.pipelines.runners import managed, vertex
 
 if __name__ == "__main__":
     try:

@@ -4,9 +4,9 @@ import base64
 import json
 import sys
 
-from tfmill.components import shipping
-from tfmill.components.errors import Refused, TfmillError
-from tfmill.pipelines import local
+from tfmill.core.base.errors import Refused, TfmillError
+from tfmill.core.recipe import shipping
+from tfmill.pipelines.runners import local
 
 if __name__ == "__main__":
     try:

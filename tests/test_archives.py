@@ -43,7 +43,7 @@ def test_members_cannot_land_outside(name, link, tmp_path):
 
 @pytest.mark.parametrize("format", ["zip", "gztar"])
 def test_expansion_past_the_limit_is_refused(format, monkeypatch):
-    monkeypatch.setattr("tfmill.components.limits.ARCHIVE_FREE_BYTES", 2**20)
+    monkeypatch.setattr("tfmill.core.base.limits.ARCHIVE_FREE_BYTES", 2**20)
     put("data/a/zeros.png", bytes(2**22))
     with pytest.raises(InputError, match="more than 200 times its size"):
         converted(shutil.make_archive("bomb", format, "data"))

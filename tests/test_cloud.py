@@ -11,8 +11,9 @@ import tfmill
 from tests import making
 from tests.clusters import RECIPE, flags
 from tests.making import NET, NET_HELPER, put
-from tfmill.components import summary, vertex_api
-from tfmill.components.settings import Cloud
+from tfmill.core.backends import vertex_api
+from tfmill.core.recipe.settings import Cloud
+from tfmill.core.store import summary
 from tfmill.pipelines.schedulers import When
 
 

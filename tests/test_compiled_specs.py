@@ -14,7 +14,7 @@ from tests import making
 from tests.clusters import RECIPE, flags, play_kubeflow, play_vertex
 from tests.making import NET, NET_HELPER, class_folders, put
 from tests.processes import BIN, ROOT, call, checkout
-from tfmill.components import vertex_api
+from tfmill.core.backends import vertex_api
 
 pytestmark = pytest.mark.slow
 
@@ -70,9 +70,9 @@ def test_a_cron_jobs_command_runs_and_a_refusal_fails_it(image, cli, tmp_path):
 
 
 def test_several_workers_on_vertex_train_in_a_custom_job(pushed, monkeypatch, tmp_path):
-    from tfmill.components import shipping
-    from tfmill.components.trainer import launch
-    from tfmill.components.trainer.job import Job
+    from tfmill.core.recipe import shipping
+    from tfmill.core.training import launch
+    from tfmill.core.training.job import Job
 
     def vertex(method, path, body):
         pools = json.loads(body)["jobSpec"]["workerPoolSpecs"]

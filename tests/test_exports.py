@@ -14,8 +14,8 @@ import tfmill
 from tests import making
 from tests.making import put
 from tfmill import InputError
-from tfmill.components.exports import tflite
-from tfmill.components.served import Served
+from tfmill.core.exports import tflite
+from tfmill.core.formats.served import Served
 
 
 def test_tflite_gives_the_saved_models_answers_and_stands_alone(rerun, pushed):

@@ -8,7 +8,7 @@ import pytest
 
 from tests.making import FAST_FLAGS, class_folders, put
 from tests.processes import finish, start, wait_for
-from tfmill.components.served import Served
+from tfmill.core.formats.served import Served
 
 pytestmark = pytest.mark.slow
 RUN = ("run", "data", "--workdir", "work", "--set", "train.preset=quick", "--set", "train.epochs=30")

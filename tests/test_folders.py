@@ -156,7 +156,7 @@ def test_copies_never_straddle_and_growth_moves_nothing(seed, added):
 
 
 def test_too_many_classes_are_refused(monkeypatch):
-    monkeypatch.setattr("tfmill.components.limits.CLASSES", 2)
+    monkeypatch.setattr("tfmill.core.base.limits.CLASSES", 2)
     with pytest.raises(InputError, match="3 classes, and the limit is 2"):
         converted(tree("a/1.png", "b/1.png", "c/1.png"))
 

@@ -8,10 +8,10 @@ from sklearn import metrics as reference
 import tfmill
 from tests import making
 from tests.making import FAST, FAST_FLAGS, cached, class_folders, put, snapshot
-from tfmill.components import versions
-from tfmill.components.tasks.classification.layout import Classes
-from tfmill.components.tasks.classification.scorer import Scores
-from tfmill.components.workdir import Workdir
+from tfmill.core.store import versions
+from tfmill.core.store.workdir import Workdir
+from tfmill.core.tasks.classification.layout import Classes
+from tfmill.core.tasks.classification.scorer import Scores
 
 SCORER = Scores(Classes(("a", "b", "c"), (1, 1, 1), "stretch"))
 

@@ -10,7 +10,7 @@ import tensorflow as tf
 import tfmill
 from tests.making import class_folders, converted, put
 from tfmill import InputError
-from tfmill.components import pictures
+from tfmill.core.formats import pictures
 
 MATRIX = np.random.default_rng(0).normal(size=(128, 128)).astype(np.float32)
 

@@ -13,12 +13,12 @@ import tfmill
 from tests import making
 from tests.making import FAST, class_folders, converted, noise, put
 from tfmill import InputError
-from tfmill.components.recipe import Recipe
-from tfmill.components.tasks.classification import losses, threshold
-from tfmill.components.tasks.classification.layout import Classes
-from tfmill.components.tasks.classification.models import backbones, custom, forest
-from tfmill.components.tasks.learner import Design
-from tfmill.components.trainer import options
+from tfmill.core.recipe.recipe import Recipe
+from tfmill.core.tasks.classification import losses, threshold
+from tfmill.core.tasks.classification.layout import Classes
+from tfmill.core.tasks.classification.models import backbones, custom, forest
+from tfmill.core.tasks.learner import Design
+from tfmill.core.training import options
 
 OWN = """
 import keras, tensorflow as tf
@@ -181,7 +181,7 @@ def test_imbalance_is_trained_for_and_scored_fairly():
 
 
 def test_the_threshold_follows_the_validation_data_into_the_answer():
-    from tfmill.components.tasks.classification.serving import probabilities
+    from tfmill.core.tasks.classification.serving import probabilities
 
     labels = np.arange(100) % 2
     tuned = threshold.tune(np.where(labels, 0.3, 0.1) + np.linspace(0, 0.05, 100), labels, "accuracy")

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from tests.making import encoded, noise
-from tfmill.components import picture_ops, pictures
-from tfmill.components.errors import Unreadable
+from tfmill.core.base.errors import Unreadable
+from tfmill.core.formats import picture_ops, pictures
 
 PHOTO = np.asarray(Image.fromarray(noise(0, (5, 8, 3))).resize((40, 20), Image.Resampling.BICUBIC))
 

@@ -12,10 +12,11 @@ from PIL import Image
 import tfmill
 from tests import making
 from tests.making import FAST, FAST_FLAGS, cached, class_folders, encoded, noise, put, snapshot
-from tfmill.components import example_proto, tasks
-from tfmill.components.records import Records
-from tfmill.components.served import Served
-from tfmill.components.tasks.preprocessing import normalize
+from tfmill.core import tasks
+from tfmill.core.formats import example_proto
+from tfmill.core.formats.records import Records
+from tfmill.core.formats.served import Served
+from tfmill.core.tasks.preprocessing import normalize
 
 STEPS = ["ExampleGen", "StatisticsGen", "ExampleValidator", "Transform", "Trainer", "Evaluator", "Pusher"]
 
@@ -93,7 +94,7 @@ def test_predict_turns_photos_upright_and_names_what_it_cannot_read(pushed, cli)
 def test_transforms_constants_are_the_training_splits_and_its_layer_equals_our_function(pushed):
     import tensorflow_transform as tft
 
-    from tfmill.components import reuse
+    from tfmill.core.store import reuse
 
     train = np.stack([np.asarray(Image.open(file)) for file in pushed.data.glob("train/*/*.png")])
     constants = reuse.find(folder_of(pushed.summary, "Transform")).info["constants"]

@@ -6,8 +6,8 @@ import pytest
 
 from tests.making import class_folders, put
 from tfmill import InputError, load_recipe, platform_check
-from tfmill.components import shipping
-from tfmill.components.recipe import KEYS
+from tfmill.core.recipe import shipping
+from tfmill.core.recipe.recipe import KEYS
 from tfmill.pipelines.recipe_files import READY_MADE, parse_overrides
 
 RECIPE = 'format = 1\n[data]\npath = "fotos é"\nimage_size = [8, 6]\n[gate]\nmin.accuracy = 0.5\n'

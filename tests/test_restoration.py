@@ -10,13 +10,15 @@ import tfmill
 from tests import making
 from tests.making import by_source, converted, encoded, noise, noisy, pairs, put, scene
 from tfmill import InputError
-from tfmill.components import pictures, reuse, tasks
-from tfmill.components.recipe import Recipe
-from tfmill.components.records import Records
-from tfmill.components.served import Served
-from tfmill.components.tasks.learner import Context
-from tfmill.components.tasks.restoration import probes, scorer, serving
-from tfmill.components.tasks.restoration.layout import Pairs
+from tfmill.core import tasks
+from tfmill.core.formats import pictures
+from tfmill.core.formats.records import Records
+from tfmill.core.formats.served import Served
+from tfmill.core.recipe.recipe import Recipe
+from tfmill.core.store import reuse
+from tfmill.core.tasks.learner import Context
+from tfmill.core.tasks.restoration import probes, scorer, serving
+from tfmill.core.tasks.restoration.layout import Pairs
 
 
 def folders(inputs, targets, size=(6, 6, 3)):

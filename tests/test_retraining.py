@@ -12,9 +12,9 @@ import tfmill
 from tests import making
 from tests.making import CLASSES, FAST, by_source, class_folders, converted, noise, put, snapshot
 from tfmill import InputError
-from tfmill.components import files
-from tfmill.components.settings import Data
-from tfmill.components.sources import spans
+from tfmill.core.base import files
+from tfmill.core.recipe.settings import Data
+from tfmill.core.sources import spans
 
 AT_ONCE = {"data.settle_seconds": 0}
 

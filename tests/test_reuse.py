@@ -8,10 +8,10 @@ import pytest
 import tfmill
 from tests import making
 from tests.making import FAST, cached, put
-from tfmill.components import retention, reuse
-from tfmill.components.settings import Data
-from tfmill.components.sources import fetch
-from tfmill.components.workdir import Workdir
+from tfmill.core.recipe.settings import Data
+from tfmill.core.sources import fetch
+from tfmill.core.store import retention, reuse
+from tfmill.core.store.workdir import Workdir
 
 UNTIL_TRAINER = {"ExampleGen", "StatisticsGen", "ExampleValidator", "Transform"}
 
@@ -32,7 +32,7 @@ def test_nothing_changed_pushes_nothing_and_then_needs_no_pipeline(run, pushed, 
     os.utime(next(Path("data").rglob("*.png")))
     put("data/.DS_Store", b"")
     assert cached(run()) >= UNTIL_TRAINER | {"Trainer"}
-    monkeypatch.delattr("tfmill.pipelines.local._launch")
+    monkeypatch.delattr("tfmill.pipelines.runners.local._launch")
     summary = run()
     assert (summary["status"], summary["metrics"], versions()) == ("unchanged", pushed.summary["metrics"], ["1"])
     assert summary["model"] == str(Path("work/serving/1").resolve())

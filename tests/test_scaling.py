@@ -18,14 +18,16 @@ from tests import making
 from tests.making import FAST, FAST_FLAGS, class_folders, converted, snapshot
 from tests.processes import finish, start, wait_for
 from tfmill import InputError, TfmillError
-from tfmill.components import beam_runner, reuse, tasks
-from tfmill.components.example_gen import shards
-from tfmill.components.recipe import Recipe
-from tfmill.components.records import Records
-from tfmill.components.settings import Train
-from tfmill.components.tasks.learner import Context
-from tfmill.components.trainer import hardware, launch
-from tfmill.components.trainer.stepper import Stepper
+from tfmill.core import tasks
+from tfmill.core.backends import beam_runner
+from tfmill.core.conversion import shards
+from tfmill.core.formats.records import Records
+from tfmill.core.recipe.recipe import Recipe
+from tfmill.core.recipe.settings import Train
+from tfmill.core.store import reuse
+from tfmill.core.tasks.learner import Context
+from tfmill.core.training import hardware, launch
+from tfmill.core.training.stepper import Stepper
 
 PIXELS = {"mean": [120.0], "deviation": [60.0]}
 TASKS = {

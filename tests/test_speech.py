@@ -9,10 +9,12 @@ from hypothesis import strategies as st
 import tfmill
 from tests.making import by_source, converted, put, sound, spoken
 from tfmill import InputError
-from tfmill.components import audio, audio_ops, reuse, tasks
-from tfmill.components.records import Records
-from tfmill.components.served import Served
-from tfmill.components.tasks.transcription import learner, models, preprocessing, scorer, serving
+from tfmill.core import tasks
+from tfmill.core.formats import audio, audio_ops
+from tfmill.core.formats.records import Records
+from tfmill.core.formats.served import Served
+from tfmill.core.store import reuse
+from tfmill.core.tasks.transcription import learner, models, preprocessing, scorer, serving
 
 
 def tone(rate=8000, seconds=0.5):

@@ -19,16 +19,16 @@ import tfmill
 from tests import making
 from tests.making import class_folders, converted, put, snapshot
 from tfmill import TfmillError
-from tfmill.components import tasks
-from tfmill.components.example_gen import convert
-from tfmill.components.example_gen.helpers import Helpers
-from tfmill.components.records import Records
-from tfmill.components.settings import Train
-from tfmill.components.tasks import winograd
-from tfmill.components.tasks.classification import serving
-from tfmill.components.tasks.classification.layout import Classes
-from tfmill.components.tasks.classification.models import blocks, fast
-from tfmill.components.tasks.learner import Context
+from tfmill.core import tasks
+from tfmill.core.conversion import convert
+from tfmill.core.conversion.helpers import Helpers
+from tfmill.core.formats.records import Records
+from tfmill.core.recipe.settings import Train
+from tfmill.core.tasks import winograd
+from tfmill.core.tasks.classification import serving
+from tfmill.core.tasks.classification.layout import Classes
+from tfmill.core.tasks.classification.models import blocks, fast
+from tfmill.core.tasks.learner import Context
 
 
 @settings(max_examples=20)
@@ -156,8 +156,8 @@ def test_helpers_end_with_a_parent_that_is_killed():
 
 
 def test_a_helper_needs_neither_tensorflow_nor_beam():
-    modules = ["example_gen.encoding", "sources.detect", "tasks.classification.layout", "tasks.restoration.layout"]
-    code = "".join(f"import tfmill.components.{name}; " for name in modules) + "import sys; print(*sys.modules)"
+    modules = ["conversion.encoding", "sources.detect", "tasks.classification.layout", "tasks.restoration.layout"]
+    code = "".join(f"import tfmill.core.{name}; " for name in modules) + "import sys; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert "numpy" in loaded
     assert not {"tensorflow", "apache_beam"} & set(loaded)

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from tests.making import by_source, class_folders, contents, converted, encoded, noise, put
 from tfmill import InputError
-from tfmill.components import example_proto, tfrecord
+from tfmill.core.formats import example_proto, tfrecord
 
 PIXELS = noise(0, (32, 32, 3))
 

@@ -8,11 +8,11 @@ from sklearn.datasets import load_digits
 import tfmill
 from tests import making
 from tests.making import FAST, weights
-from tfmill.components import events
-from tfmill.components.tasks.classification import augment
-from tfmill.components.tasks.classification.layout import Classes
-from tfmill.components.tasks.classification.models import fast
-from tfmill.components.trainer import hardware
+from tfmill.core.base import events
+from tfmill.core.tasks.classification import augment
+from tfmill.core.tasks.classification.layout import Classes
+from tfmill.core.tasks.classification.models import fast
+from tfmill.core.training import hardware
 
 
 def test_an_interrupted_run_resumes_and_ends_with_the_same_weights(pushed):

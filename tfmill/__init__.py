@@ -16,8 +16,8 @@ from tfmill.api import (
     run,
     runs,
 )
-from tfmill.components.errors import InputError, TfmillError
-from tfmill.components.version import VERSION
+from tfmill.core.base.errors import InputError, TfmillError
+from tfmill.core.base.release import VERSION
 
 __version__ = VERSION
 __all__ = [

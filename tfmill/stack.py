@@ -1,6 +1,7 @@
 """Turns a wrong or half-installed stack into one message with the fix."""
 
 import contextlib
+import gc
 import importlib.metadata
 import shlex
 import sys
@@ -8,8 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tfmill import platform_check
-from tfmill.components import collector
-from tfmill.components.errors import TfmillError
+from tfmill.core.base.errors import TfmillError
 
 PINS = Path(__file__).parent / "requirements.txt"
 # These work only in each other's company. Of the rest it is enough that they import.
@@ -31,11 +31,14 @@ _SERIES = {
 def checked() -> Iterator[None]:
     if problems := [problem for name in _SERIES if (problem := _problem(name))]:
         raise broken("; ".join(problems))
+    thresholds = gc.get_threshold()
+    gc.set_threshold(200_000, *thresholds[1:])  # at its usual 700, it walks TFX's million objects over and over
     try:
-        with collector.relaxed():
-            yield
+        yield
     except ImportError as error:
         raise broken(str(error)) from error
+    finally:
+        gc.set_threshold(*thresholds)
 
 
 def _problem(name: str) -> str:

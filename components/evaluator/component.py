@@ -8,11 +8,14 @@ import numpy as np
 from tfx import types
 from tfx.types import standard_artifacts
 
-from tfmill.components import records, reuse, step, tasks, versions
-from tfmill.components.evaluator import gate, scoring
-from tfmill.components.served import Served
-from tfmill.components.tasks.scorer import Check
-from tfmill.components.trainer import export, train
+from tfmill.components import step
+from tfmill.core import tasks
+from tfmill.core.evaluation import gate, scoring
+from tfmill.core.formats import records
+from tfmill.core.formats.served import Served
+from tfmill.core.store import reuse, versions
+from tfmill.core.tasks.scorer import Check
+from tfmill.core.training import saving, train
 
 SCORES = "scores.npz"
 SCORED_ON = "scored_on.npy"
@@ -41,7 +44,7 @@ class Executor(step.Executor):
         held_out = data.split(data.gate_split).local()
         metric = settings.metric or scorer.default_metric(data.split("train"))
         with (
-            Served(model.folder / export.FOLDER) as served,
+            Served(model.folder / saving.FOLDER) as served,
             (model.folder / train.TRAINED_ON).open("rb") as stream,
         ):
             columns = scoring.score(served, layout, scorer, held_out)

@@ -7,9 +7,10 @@ from typing import Any
 from tfx import types
 from tfx.types import standard_artifacts
 
-from tfmill.components import reuse, step, versions
-from tfmill.components.example_gen import convert, whole
-from tfmill.components.sources import fetch
+from tfmill.components import step
+from tfmill.core.conversion import convert, whole
+from tfmill.core.sources import fetch
+from tfmill.core.store import reuse, versions
 
 
 class Executor(step.Executor):

@@ -10,11 +10,14 @@ from tensorflow_metadata.proto.v0 import statistics_pb2
 from tfx import types
 from tfx.types import standard_artifacts
 
-from tfmill.components import exports, records, reuse, step, tasks
-from tfmill.components.errors import InputError
-from tfmill.components.health import examine
+from tfmill.components import step
 from tfmill.components.statistics_gen.component import FILE
-from tfmill.components.tasks.serving import Convertible
+from tfmill.core import exports, tasks
+from tfmill.core.base.errors import InputError
+from tfmill.core.formats import records
+from tfmill.core.health import examine
+from tfmill.core.store import reuse
+from tfmill.core.tasks.serving import Convertible
 
 _SKEW = 0.2  # how far a value's share may differ between splits without a warning
 

@@ -6,12 +6,16 @@ from typing import Any
 import tensorflow as tf
 from tfx.types import standard_artifacts
 
-from tfmill.components import exports, files, records, reuse, step, tasks, text
-from tfmill.components.exporter import comparing, warm_up
-from tfmill.components.exports import base
-from tfmill.components.served import Served
-from tfmill.components.tasks.serving import Convertible
-from tfmill.components.trainer import export
+from tfmill.components import step
+from tfmill.core import exports, tasks
+from tfmill.core.base import files, text
+from tfmill.core.evaluation import comparing, warm_up
+from tfmill.core.exports import base
+from tfmill.core.formats import records
+from tfmill.core.formats.served import Served
+from tfmill.core.store import reuse
+from tfmill.core.tasks.serving import Convertible
+from tfmill.core.training import saving
 
 FOLDER = "assets.extra"
 
@@ -33,10 +37,10 @@ class Executor(step.Executor):
                 (extra / "labels.txt").write_text("".join(lines), encoding="utf-8")
             if not formats or not isinstance(serving, Convertible):
                 return {"formats": {}}
-            loaded = tf.saved_model.load(str(files.local(model.folder / export.FOLDER)))
-            portable = export.portable(getattr(loaded, export.PORTABLE), serving, data, model.info["tuned"])
+            loaded = tf.saved_model.load(str(files.local(model.folder / saving.FOLDER)))
+            portable = saving.portable(getattr(loaded, saving.PORTABLE), serving, data, model.info["tuned"])
             held_out, results = data.split(data.gate_split), {}
-            with Served(model.folder / export.FOLDER) as served:
+            with Served(model.folder / saving.FOLDER) as served:
                 for name in formats:
                     base.write(name, format := exports.get(name), portable, extra)
                     results[name] = comparing.compare(

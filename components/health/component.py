@@ -5,8 +5,11 @@ from typing import Any
 
 from tfx.types import standard_artifacts
 
-from tfmill.components import files, records, reuse, step
-from tfmill.components.health import examine
+from tfmill.components import step
+from tfmill.core.base import files
+from tfmill.core.formats import records
+from tfmill.core.health import examine
+from tfmill.core.store import reuse
 
 FILE = "health.json"
 

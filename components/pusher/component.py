@@ -5,9 +5,12 @@ from typing import Any
 from tfx import types
 from tfx.types import standard_artifacts
 
-from tfmill.components import files, reuse, step, summary, versions, vertex_api
+from tfmill.components import step
 from tfmill.components.evaluator.component import SCORED_ON
-from tfmill.components.trainer import export, train
+from tfmill.core.backends import vertex_api
+from tfmill.core.base import files
+from tfmill.core.store import reuse, summary, versions
+from tfmill.core.training import saving, train
 
 
 class Executor(step.Executor):
@@ -34,7 +37,7 @@ class Executor(step.Executor):
                 return reuse.Output(serving.folder, info | scores | {"rolled_back": True})
             if set(serving.card["exports"]) == set(formats):
                 return reuse.Output(serving.folder, info)
-        content = files.below(model.folder / export.FOLDER) | {versions.TRAINED_ON: model.folder / train.TRAINED_ON}
+        content = files.below(model.folder / saving.FOLDER) | {versions.TRAINED_ON: model.folder / train.TRAINED_ON}
         content |= {f"assets.extra/{name}": file for name, file in files.below(exports.folder / "assets.extra").items()}
         content[versions.SCORED_ON] = blessing.folder / SCORED_ON
         card = self._card(examples.info, model, blessing.info) | {"exports": formats}

@@ -2,9 +2,10 @@
 
 from tfx.types import standard_artifacts
 
-from tfmill.components import reuse, step
-from tfmill.components.errors import Refused
-from tfmill.components.report import closing
+from tfmill.components import step
+from tfmill.core.base.errors import Refused
+from tfmill.core.report import closing
+from tfmill.core.store import reuse
 
 
 class Executor(step.Executor):

@@ -11,7 +11,9 @@ from tensorflow_data_validation.statistics import stats_impl, stats_options
 from tfx import types
 from tfx.types import standard_artifacts
 
-from tfmill.components import records, reuse, step
+from tfmill.components import step
+from tfmill.core.formats import records
+from tfmill.core.store import reuse
 
 FILE = "Split-{}/FeatureStats.pb"
 

@@ -6,8 +6,12 @@ from typing import Any
 
 from tfx.types import standard_artifacts
 
-from tfmill.components import records, reuse, shipping, step, tasks, versions
-from tfmill.components.trainer import cluster, job, launch, train
+from tfmill.components import step
+from tfmill.core import tasks
+from tfmill.core.formats import records
+from tfmill.core.recipe import shipping
+from tfmill.core.store import reuse, versions
+from tfmill.core.training import cluster, job, launch, train
 
 
 class Executor(step.Executor):

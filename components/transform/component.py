@@ -14,9 +14,14 @@ from tfx.types import standard_artifacts
 from tfx_bsl.coders import example_coder
 from tfx_bsl.public import tfxio
 
-from tfmill.components import beam_runner, events, files, records, reuse, step, tasks, tfrecord
-from tfmill.components.settings import Beam
-from tfmill.components.tasks.preprocessing import CONSTANT, Preprocessing
+from tfmill.components import step
+from tfmill.core import tasks
+from tfmill.core.backends import beam_runner
+from tfmill.core.base import events, files
+from tfmill.core.formats import records, tfrecord
+from tfmill.core.recipe.settings import Beam
+from tfmill.core.store import reuse
+from tfmill.core.tasks.preprocessing import CONSTANT, Preprocessing
 
 _BATCH_BYTES = 2**20
 

@@ -6,8 +6,8 @@ import zoneinfo
 from dataclasses import dataclass
 from typing import Any
 
-from tfmill.components.errors import InputError, nearest
-from tfmill.components.recipe import Recipe
+from tfmill.core.base.errors import InputError, nearest
+from tfmill.core.recipe.recipe import Recipe
 
 SCHEDULERS = ("local", "vertex", "kubeflow", "kubernetes")
 _SHORT = {"@hourly": "0 * * * *", "@daily": "0 0 * * *", "@weekly": "0 0 * * 0", "@monthly": "0 0 1 * *"}

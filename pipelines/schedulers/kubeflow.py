@@ -1,8 +1,8 @@
 """A Kubeflow recurring run."""
 
-from tfmill.components.errors import InputError
-from tfmill.components.recipe import Recipe
-from tfmill.pipelines import kubeflow, managed
+from tfmill.core.base.errors import InputError
+from tfmill.core.recipe.recipe import Recipe
+from tfmill.pipelines.runners import kubeflow, managed
 from tfmill.pipelines.schedulers import When
 
 

@@ -6,10 +6,10 @@ import shutil
 import subprocess
 from typing import Any
 
-from tfmill.components import shipping
-from tfmill.components.errors import InputError, TfmillError
-from tfmill.components.recipe import Recipe
-from tfmill.pipelines import managed
+from tfmill.core.base.errors import InputError, TfmillError
+from tfmill.core.recipe import shipping
+from tfmill.core.recipe.recipe import Recipe
+from tfmill.pipelines.runners import managed
 from tfmill.pipelines.schedulers import When
 
 

@@ -8,10 +8,11 @@ import subprocess
 import sys
 import zoneinfo
 
-from tfmill.components import files, reuse
-from tfmill.components.errors import InputError, TfmillError
-from tfmill.components.recipe import Recipe
-from tfmill.components.workdir import Workdir
+from tfmill.core.base import files
+from tfmill.core.base.errors import InputError, TfmillError
+from tfmill.core.recipe.recipe import Recipe
+from tfmill.core.store import reuse
+from tfmill.core.store.workdir import Workdir
 from tfmill.pipelines import recipe_files
 from tfmill.pipelines.schedulers import When
 

@@ -1,8 +1,8 @@
 """A Vertex AI schedule."""
 
-from tfmill.components import vertex_api
-from tfmill.components.recipe import Recipe
-from tfmill.pipelines import managed
+from tfmill.core.backends import vertex_api
+from tfmill.core.recipe.recipe import Recipe
+from tfmill.pipelines.runners import managed
 from tfmill.pipelines.schedulers import When
 
 
@@ -14,7 +14,7 @@ def apply(recipe: Recipe, when: When | None) -> bool:
         listed = schedules.list_schedules({"parent": parent, "filter": f'display_name="{name}"'})
         old = [schedule.name for schedule in listed if schedule.display_name == name]
         if when:  # the new one first, so that a failure leaves the old one in force
-            from tfmill.pipelines import vertex
+            from tfmill.pipelines.runners import vertex
 
             schedule = {
                 "display_name": name,

@@ -14,7 +14,7 @@ import tfmill
 from tests import clusters, making
 from tests.compatibility.usage import RECIPES, SAMPLES
 from tests.processes import BIN
-from tfmill.components import events
+from tfmill.core.base import events
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("released")]
 CONTAINER = {"env": os.environ | {"PATH": f"{BIN}:{os.environ['PATH']}"}}

@@ -1,6 +1,0 @@
-from tfmill.components.tasks.base import Task
-from tfmill.components.tasks.restoration import layout, learner, preprocessing, presenter, scorer, serving
-
-TASK = Task(
-    layout.Pairs, preprocessing.Pictures, learner.Restorer, serving.Signatures, scorer.Scores, presenter.Pictures
-)

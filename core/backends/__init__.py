@@ -1,0 +1,1 @@
+"""Beam's runners and Vertex AI's clients."""

@@ -1,0 +1,188 @@
+"""The one layer for file access. Everything else uses pathlib's methods on what `path` returns."""
+
+import atexit
+import contextlib
+import hashlib
+import io
+import json
+import os
+import shutil
+import tempfile
+import threading
+import uuid
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, BinaryIO, cast
+
+from tfmill.core.base.errors import InputError
+
+
+def path(location: str | os.PathLike[str]) -> Path:
+    """A local path made absolute, or an object with the same methods for a URL such as gs://bucket/x."""
+    text = str(location).removeprefix("file://")
+    if not is_remote(text):
+        return Path(os.path.abspath(os.path.expanduser(text)))
+    from upath import UPath
+
+    try:
+        remote = UPath(text, use_listings_cache=False)  # other machines write there too
+        _ = remote.fs
+    except (ImportError, ValueError) as error:
+        raise InputError(f"Cannot open {text}: {error}") from error
+    return cast(Path, remote)
+
+
+def is_remote(location: str | Path) -> bool:
+    return "://" in str(location)
+
+
+def cache_folder() -> Path:
+    """Where downloads are kept between runs."""
+    default = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "tfmill"
+    return path(os.environ.get("TFMILL_CACHE") or default)
+
+
+def read_json(file: Path) -> Any:
+    return json.loads(file.read_bytes())
+
+
+def read_versioned(file: Path, newest: int) -> dict[str, Any]:
+    """Reads one of our own JSON files, which all carry a format number."""
+    try:
+        content: dict[str, Any] = read_json(file)
+        found = int(content["format"])
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{file} is missing or damaged ({error}).") from error
+    if found > newest:
+        raise InputError(f"{file} has format {found}, and this tfmill reads up to {newest}. Upgrade tfmill.")
+    return content
+
+
+def write_json(file: Path, content: Any) -> None:
+    """Writes the whole file or none of it."""
+    file.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(file) as partial:
+        partial.write_text(json.dumps(content, indent=1), encoding="utf-8")
+
+
+@contextlib.contextmanager
+def replacing(file: Path) -> Iterator[Path]:
+    """Yields a path to write to, which takes the place of `file` if the block succeeds."""
+    if is_remote(file):  # an object appears whole or not at all
+        yield file
+        return
+    partial = file.with_name(f".{file.name}.{uuid.uuid4().hex[:8]}")
+    try:
+        yield partial
+        partial.replace(file)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def below(folder: Path) -> dict[str, Path]:
+    """Every file under `folder`, by relative name."""
+    start = len(str(folder).rstrip("/")) + 1
+    return {str(file)[start:]: file for file in sorted(folder.rglob("*"), key=str) if file.is_file()}
+
+
+def digest(folder: Path) -> str:
+    if not folder.is_dir():
+        raise InputError(f"No such folder: {folder}")
+    total = hashlib.sha256()
+    for name, file in below(folder).items():
+        with file.open("rb") as stream:
+            total.update(os.fsencode(name) + hashlib.file_digest(stream, "sha256").digest())
+    return total.hexdigest()
+
+
+def local_scratch() -> Path:
+    """A folder on this machine that lasts until the process ends."""
+    folder = tempfile.mkdtemp(prefix="tfmill-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return Path(folder)
+
+
+def local(target: Path) -> Path:
+    """The file or folder itself, or a copy on this machine, for libraries that cannot read a URL."""
+    if not is_remote(target):
+        return target
+    home = local_scratch() / target.name
+    for name, file in (below(target) if target.is_dir() else {"": target}).items():
+        copy(file, home / name)
+    return home
+
+
+@contextlib.contextmanager
+def filling(folder: Path, keep: bool = False) -> Iterator[Path]:
+    """Yields a folder on this machine whose files end up in `folder`. Unless `keep`, that starts empty."""
+    if not keep:
+        remove(folder)
+    if not is_remote(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        yield folder
+        return
+    with tempfile.TemporaryDirectory(prefix="tfmill-") as home:
+        yield Path(home)
+        for name, file in below(Path(home)).items():
+            copy(file, folder / name)
+
+
+def copy(source: Path, target: Path) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with source.open("rb") as reader, target.open("wb") as writer:
+        shutil.copyfileobj(reader, writer)
+
+
+def link(source: Path, target: Path) -> None:
+    """A copy that takes no space, where the file system can make one."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    if is_remote(source):
+        cast(Any, source).fs.copy(str(source), str(target))
+        return
+    try:
+        os.link(source, target)
+    except OSError:
+        copy(source, target)
+
+
+def remove(target: Path) -> None:
+    """Removes a file or a whole folder, if it is there."""
+    if not target.exists():
+        return
+    if is_remote(target):
+        cast(Any, target).fs.rm(str(target), recursive=True)
+    elif target.is_dir() and not target.is_symlink():
+        shutil.rmtree(target)
+    else:
+        target.unlink()
+
+
+def reading(location: str) -> BinaryIO:
+    """Opens a file by name, without the cost of a Path where it is local."""
+    return path(location).open("rb") if is_remote(location) else open(location, "rb")
+
+
+class Slices(contextlib.AbstractContextManager["Slices"]):
+    """Reads parts of a few large files, in any order and from any thread."""
+
+    _MOST_OPEN = 256
+
+    def __init__(self) -> None:
+        self._open: dict[str, BinaryIO] = {}
+        self._lock = threading.Lock()
+
+    def read(self, file: str, offset: int, length: int) -> bytes:
+        with self._lock:
+            if file not in self._open:
+                if len(self._open) == self._MOST_OPEN:
+                    self._open.popitem()[1].close()
+                self._open[file] = reading(file) if is_remote(file) else io.FileIO(file)
+            handle = self._open[file]
+            if isinstance(handle, io.FileIO):
+                return os.pread(handle.fileno(), length, offset)
+            handle.seek(offset)
+            return handle.read(length)
+
+    def __exit__(self, *error: object) -> None:
+        while self._open:
+            self._open.popitem()[1].close()

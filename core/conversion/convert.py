@@ -1,0 +1,199 @@
+"""From raw files to records. Only lists of names pass through Beam; each worker streams its shard to disk."""
+
+import contextlib
+import dataclasses
+import json
+import math
+import os
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any
+
+import apache_beam as beam
+import numpy as np
+import pyarrow as pa
+import xxhash
+
+from tfmill.core import tasks
+from tfmill.core.backends import beam_runner
+from tfmill.core.base import events, files
+from tfmill.core.base.errors import InputError, TfmillError, Unreadable
+from tfmill.core.conversion import describing, groups, shards
+from tfmill.core.conversion.encoding import Encoder
+from tfmill.core.conversion.helpers import Helpers
+from tfmill.core.formats import records
+from tfmill.core.recipe.settings import Beam, Data
+from tfmill.core.sources import detect, fetch
+from tfmill.core.sources.base import Sample, Scan
+from tfmill.core.tasks.layout import Layout
+
+_SAMPLES, _SAMPLE_BYTES = 200, 2**27
+_SHARD_BYTES, _SHARD_ITEMS, _MOST_SHARDS = 2**25, 10_000, 128
+_HEAVY = 2**15  # values per item from which decoding, which frees the GIL, outweighs Python's share
+_MANY = 10_000  # lighter items from which processes repay their start
+_CHUNK_BYTES, _CHUNK_ITEMS = 2**20, 500
+
+
+class OtherData(InputError):
+    """The data has nothing in common with the serving model's."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Conversion:
+    data: Data
+    ignore: Collection[str] = ()  # our own folders, should they lie inside the data
+    split_prefix: str = ""
+    serving: Mapping[str, Any] | None = None  # the serving model's task and layout
+    may_start_over: bool = False
+    beam: Beam = dataclasses.field(default_factory=Beam)
+    classes: Collection[str] = ()  # a folder of such a name may be given alone
+    span: str = ""  # its name, if the data is one span of several
+
+    def run(self, folder: Path, fingerprint: str) -> dict[str, Any]:
+        """Fills `folder` from data that had this fingerprint, and returns the content of its dataset.json."""
+        try:
+            description = self._convert(folder, folder / ".scratch")
+        finally:
+            files.remove(folder / ".scratch")
+        self.check_unchanged(fingerprint)
+        return description
+
+    def check_unchanged(self, fingerprint: str) -> None:
+        if fetch.fingerprint(self.data, self.ignore) != fingerprint:
+            raise TfmillError(f"{self.data.path} changed while it was being read. Run again once it is at rest.")
+
+    def survey(self, scratch: Path) -> tuple[str, Scan, list[Sample], Layout]:
+        """The source's name, what it found, a few of the items, and the layout chosen from them."""
+        tree = fetch.tree(self.data, scratch, self.ignore, unwrap=not self.span)  # a span may hold a single class
+        if tree.root.rpartition("/")[2] in self.classes and not tree.focus:
+            tree = tree.wrapped()
+        source, scan = detect.scan(tree, self.data, scratch)
+        if self.span:
+            scan.items = [item._replace(source=f"{self.span}/{item.source}") for item in scan.items]
+            scan.skipped = [(f"{self.span}/{source}", reason) for source, reason in scan.skipped]
+        groups.assign(scan, self.data.group_by)
+        scan.items.sort(key=lambda item: xxhash.xxh3_64_intdigest(item.source.encode()))  # mixes the classes
+        samples = _samples(scan, self.data)
+        return source, scan, samples, self._layout(scan, samples)
+
+    def _convert(self, folder: Path, scratch: Path) -> dict[str, Any]:
+        source, scan, samples, layout = self.survey(scratch)
+        found, has_own_splits = len(scan.items) + len(scan.skipped), bool(scan.items[0].split)
+        cores = min(len(os.sched_getaffinity(0)), 8)
+        heavy = np.median([sample.values.size for sample in samples]) >= _HEAVY
+        helped = not heavy and cores > 1 and self.beam.runner == "local" and _suits_helpers(scan, samples, layout)
+        writer = shards.ShardWriter(
+            *(str(folder), str(scratch), self.split_prefix, Encoder(scan.reader, layout, self.data.eval_share)),
+            chunk_items=min(_CHUNK_ITEMS, math.ceil(_CHUNK_BYTES / max(_record_bytes(samples, layout)))),
+            threads=cores if heavy or helped else 1,
+        )
+        with Helpers(cores) if helped else contextlib.nullcontext() as helpers:
+            count = _write_shards(writer, scan, samples, self.beam, helpers)
+        index, names = _merged_index(writer, count)
+        skipped = scan.skipped + [
+            tuple(entry) for shard in range(count) for entry in files.read_json(writer.part(shard, "skipped"))
+        ]
+        if index.num_rows + len(skipped) != found:
+            raise TfmillError(
+                f"Beam lost records: {found:,} items were found, {index.num_rows:,} written "
+                f"and {len(skipped):,} skipped."
+            )
+        about = {
+            "task": scan.task,
+            "source": source,
+            "own_splits": has_own_splits,
+            "skipped": [{"path": path, "reason": reason} for path, reason in sorted(skipped)],
+            "shards": names,
+            "notes": scan.notes,
+        }
+        return describing.write(folder, index, layout, about)
+
+    def _layout(self, scan: Scan, samples: list[Sample]) -> Layout:
+        kind, remembered = tasks.get(scan.task).layout, None
+        if self.serving:
+            remembered = tasks.restore(self.serving)[1]
+            if not isinstance(remembered, kind) or not (self.span or kind.continues(remembered, scan, samples)):
+                if not self.may_start_over:
+                    raise OtherData(
+                        f"This work folder serves a model of other data: {remembered.describe()}. Choose another "
+                        "--workdir, or replace that model with --set gate.baseline=none."
+                    )
+                remembered = None
+        return kind.plan(scan, samples, self.data, remembered)
+
+
+def _samples(scan: Scan, data: Data) -> list[Sample]:
+    samples, failures, size = [], list(scan.skipped), 0
+    with files.Slices() as slices:
+        for item in scan.items:
+            try:
+                samples.append(scan.reader(item, slices))
+                size += samples[-1].values.nbytes
+            except Unreadable as reason:
+                failures.append((item.source, str(reason)))
+            if len(samples) == _SAMPLES or (size > _SAMPLE_BYTES and len(samples) >= 5):
+                break
+    if not samples:
+        listed = "".join(f"\n  {path}: {reason}" for path, reason in sorted(failures)[:20])
+        raise InputError(f"{data.path} has no readable examples.{listed}")
+    return samples
+
+
+def _suits_helpers(scan: Scan, samples: list[Sample], layout: Layout) -> bool:
+    return len(scan.items) >= _MANY and not files.is_remote(scan.items[0].file) and layout.encodes_lightly(samples)
+
+
+def _record_bytes(samples: list[Sample], layout: Layout) -> list[int]:
+    shape = getattr(layout, "shape", None)
+    return [math.prod(shape) if shape else max(1, sample.values.nbytes) for sample in samples]
+
+
+def _write_shards(
+    writer: shards.ShardWriter, scan: Scan, samples: list[Sample], settings: Beam, helpers: Helpers | None
+) -> int:
+    record_bytes = np.mean(_record_bytes(samples, writer.encoder.layout))
+    wanted = max(len(scan.items) * record_bytes / _SHARD_BYTES, len(scan.items) / _SHARD_ITEMS, 2)
+    total = len(scan.items)
+    count = min(math.ceil(wanted), _MOST_SHARDS, math.ceil(total / 200))
+    writer.part(0, "items").parent.mkdir(parents=True, exist_ok=True)
+    for shard in range(count):
+        part = scan.items[shard * total // count : (shard + 1) * total // count]
+        writer.part(shard, "items").write_text(json.dumps(part))
+    scan.items.clear()
+    samples.clear()
+    with events.listener().progress("Converting", total) as advance:
+        shards.hosts[writer.scratch] = shards.Host(advance, helpers)
+        try:
+            with beam_runner.pipeline(settings) as pipeline:
+                _ = pipeline | beam_runner.spread(range(count)) | "WriteShard" >> beam.Map(writer.write)
+        finally:
+            del shards.hosts[writer.scratch]
+    return count
+
+
+def _merged_index(writer: shards.ShardWriter, count: int) -> tuple[pa.Table, list[str]]:
+    tables = []
+    names: list[str] = []
+    for shard in range(count):
+        if not writer.part(shard, "skipped").exists():
+            raise TfmillError(f"Beam lost records: it reported success, and shard {shard} was never written.")
+        if (table := records.read_table(writer.part(shard, "index"))).num_rows:
+            present, which = np.unique(table["split"].to_numpy(), return_inverse=True)
+            tables.append(table.append_column("shard", pa.array(which + len(names))))
+            names += [writer.name(split, shard) for split in present]
+    if not tables:
+        problems = "; ".join(": ".join(entry) for entry in files.read_json(writer.part(0, "skipped"))[:5])
+        raise InputError(f"None of the examples can be used. {problems}")
+    return pa.concat_tables(tables), names
+
+
+def check_skipped(description: Mapping[str, Any], allowed: float) -> None:
+    skipped = description["skipped"]
+    found = len(skipped) + sum(description["examples"].values())
+    if len(skipped) > allowed * found + 1e-9:
+        listed = "".join(f"\n  {entry['path']}: {entry['reason']}" for entry in skipped[:100])
+        raise InputError(
+            f"{len(skipped):,} of {found:,} items cannot be read, more than data.max_skipped ({allowed:g}) allows. "
+            f"Mend or remove them, or --set data.max_skipped={math.ceil(len(skipped) / found * 100) / 100:g}"
+            f"{listed}" + (f"\n  and {len(skipped) - 100:,} more" if len(skipped) > 100 else "")
+        )

@@ -1,0 +1,1 @@
+"""Scoring, the gate, and the checks of exported formats."""

@@ -1,0 +1,93 @@
+"""TF.js, run by @tensorflow/tfjs under Node."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import types
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import filelock
+import numpy as np
+import tensorflow as tf
+from numpy.typing import NDArray
+
+from tfmill.core.base import events, files
+from tfmill.core.base.errors import InputError, TfmillError
+from tfmill.core.exports.base import Portable
+
+VERSION = "4.22.0"
+_PACKAGES = ("@tensorflow/tfjs", "@tensorflow/tfjs-backend-wasm")
+# tensorflowjs 4.22 imports these for model kinds that we do not convert, and they do not install beside TFX.
+_UNUSED = ("tensorflow_decision_forests", "tensorflow_hub", "tensorflowjs.converters.jax_conversion")
+
+
+class Tfjs:
+    file = "tfjs/model.json"
+    is_lossy = False
+    most_examples = 500
+
+    def prepare(self) -> None:
+        _modules()
+
+    def write(self, model: Portable, folder: Path, scratch: Path) -> None:
+        stubs = {name: types.ModuleType(name) for name in _UNUSED if name not in sys.modules}
+        for stub in stubs.values():
+            stub.__dict__["convert_jax"] = None
+        sys.modules.update(stubs)
+        try:
+            from tensorflowjs.converters import tf_saved_model_conversion_v2 as conversion
+        finally:
+            for name in stubs:
+                del sys.modules[name]
+        with mock.patch.object(conversion, "print", create=True):
+            conversion.convert_tf_saved_model(
+                model.freeze(tf.float32, scratch), str(folder / "tfjs"), strip_debug_ops=True
+            )
+        files.write_json(folder / "tfjs/tfmill.json", {**model.about, "format": 1})
+
+    def run(self, folder: Path, inputs: Iterable[NDArray[Any]]) -> Iterator[NDArray[Any]]:
+        with tempfile.TemporaryDirectory(prefix="tfmill-") as scratch:
+            for name, file in files.below(folder / "tfjs").items():
+                files.copy(file, Path(scratch, name))
+            shapes = []
+            for at, pixels in enumerate(inputs):
+                pixels.tofile(f"{scratch}/in-{at}")
+                shapes.append(pixels.shape)
+            result = subprocess.run(
+                ["node", Path(__file__).with_name("run_tfjs.js"), scratch],
+                input=json.dumps(shapes),
+                env=os.environ | {"NODE_PATH": str(_modules())},
+                capture_output=True,
+                text=True,
+            )
+            if result.returncode:
+                raise TfmillError(f"The TF.js model fails under Node, so nothing was pushed: {result.stderr[-800:]}")
+            for at, shape in enumerate(json.loads(result.stdout.splitlines()[-1])):
+                yield np.fromfile(f"{scratch}/out-{at}", np.float32).reshape(shape)
+
+
+def _modules() -> Path:
+    """The folder that holds the runtime, which npm fetches on first use."""
+    home = files.path(os.environ.get("TFMILL_TFJS") or files.cache_folder() / f"tfjs-{VERSION}")
+    is_installed = (home / "node_modules/.package-lock.json").exists  # npm writes it last
+    if not shutil.which("node") or not (is_installed() or shutil.which("npm")):
+        raise InputError("A TF.js export is run before it is pushed, which needs Node.js and npm on the PATH.")
+    if not is_installed():
+        home.mkdir(parents=True, exist_ok=True)
+        command = ["npm", "install", "--ignore-scripts", "--no-audit", "--no-fund", "--prefix", str(home)]
+        with filelock.FileLock(home / ".lock"), events.listener().progress("Installing TF.js", None):
+            result = subprocess.run(
+                [*command, *(f"{name}@{VERSION}" for name in _PACKAGES)], capture_output=True, text=True
+            )
+        if result.returncode:
+            raise InputError(f"Cannot install {_PACKAGES[0]} into {home}: {result.stderr.strip()[-500:]}")
+    return home / "node_modules"
+
+
+TFJS = Tfjs()

@@ -1,0 +1,71 @@
+"""TFLite, run in LiteRT."""
+
+import io
+import json
+import zipfile
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+from ai_edge_litert.interpreter import Interpreter
+from numpy.typing import NDArray
+
+from tfmill.core.base.errors import InputError
+from tfmill.core.exports.base import Portable
+
+FORMAT = 1
+_ABOUT = "tfmill.json"
+
+
+@dataclass
+class Lite:
+    file: str
+    is_lossy: bool
+    most_examples: int = 10_000
+
+    def prepare(self) -> None:
+        pass
+
+    def write(self, model: Portable, folder: Path, scratch: Path) -> None:
+        converter = tf.lite.TFLiteConverter.from_saved_model(model.freeze(tf.uint8, scratch))
+        if self.is_lossy:
+            converter.optimizations = [tf.lite.Optimize.DEFAULT]
+            converter.representative_dataset = lambda: ({"pixels": pixels} for pixels in model.calibration())
+        stream = io.BytesIO(converter.convert())
+        with zipfile.ZipFile(stream, "a") as attached:  # TFLite's own way to attach files: a zip at the end
+            attached.writestr(zipfile.ZipInfo(_ABOUT), json.dumps({**model.about, "format": FORMAT}))
+        folder.mkdir(parents=True)
+        (folder / self.file).write_bytes(stream.getvalue())
+
+    def run(self, folder: Path, inputs: Iterable[NDArray[Any]]) -> Iterator[NDArray[Any]]:
+        return map(Runner(folder / self.file), inputs)
+
+
+class Runner:
+    def __init__(self, file: Path) -> None:
+        self._file, self._content = file, file.read_bytes()
+        self._shape: tuple[int, ...] = ()
+
+    def about(self) -> dict[str, Any]:
+        try:
+            found: dict[str, Any] = json.loads(zipfile.ZipFile(io.BytesIO(self._content)).read(_ABOUT))
+        except (zipfile.BadZipFile, KeyError) as error:
+            raise InputError(
+                f"{self._file} is not a whole .tflite file of tfmill's. The model comes first, then the files."
+            ) from error
+        if found["format"] > FORMAT:
+            raise InputError(f"{self._file} has format {found['format']}. Upgrade tfmill.")
+        return found
+
+    def __call__(self, pixels: NDArray[Any]) -> NDArray[Any]:
+        if pixels.shape != self._shape:  # LiteRT's XNNPACK delegate does not always survive a change of shape
+            interpreter = Interpreter(model_content=self._content, num_threads=2)
+            self._shape, self._run = pixels.shape, interpreter.get_signature_runner()
+        (output,) = self._run(pixels=pixels).values()
+        return output  # type: ignore[no-any-return]
+
+
+FLOAT = Lite("model.tflite", is_lossy=False)
+INT8 = Lite("model-int8.tflite", is_lossy=True)

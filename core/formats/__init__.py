@@ -1,0 +1,1 @@
+"""Pictures, sound, records, SavedModels and a report's blocks."""

@@ -1,0 +1,155 @@
+"""Decoding and fitting pictures with TensorFlow operations, so that a served model does as ingest did."""
+
+import functools
+from collections.abc import Callable
+
+import numpy as np
+import tensorflow as tf
+from numpy.typing import NDArray
+
+from tfmill.core.formats.pictures import Pixels
+
+_EXIF_WINDOW = 2**17  # a JPEG segment holds at most 64 KiB, and EXIF is the first or second
+
+
+def with_channels(pixels: tf.Tensor, channels: int) -> tf.Tensor:
+    """Turns uint8 pictures of 1 to 4 channels into grey or colour. Alpha is laid on white."""
+    count = tf.shape(pixels)[-1]
+
+    def flattened() -> tf.Tensor:
+        wide = tf.cast(pixels, tf.int32)
+        alpha = wide[..., -1:]
+        return tf.cast((wide[..., :-1] * alpha + 255 * (255 - alpha) + 127) // 255, tf.uint8)
+
+    opaque = tf.cond(count % 2 == 0, flattened, lambda: pixels)
+
+    def converted() -> tf.Tensor:
+        if channels == 3:
+            return tf.concat([opaque] * 3, -1)
+        weighted = tf.cast(opaque, tf.int32) * [19595, 38470, 7471]  # ITU-R 601 luma, in 16-bit fixed point
+        return tf.cast((tf.reduce_sum(weighted, -1, keepdims=True) + 0x8000) // 0x10000, tf.uint8)
+
+    result = tf.cond(tf.shape(opaque)[-1] == channels, lambda: opaque, converted)
+    return tf.ensure_shape(result, [*[None] * (pixels.shape.rank - 1), channels])
+
+
+def fit(pixels: tf.Tensor, shape: tuple[int, int, int], how: str) -> tf.Tensor:
+    """Brings a batch of uint8 pictures to `shape`, by stretch, crop or pad."""
+    pixels = with_channels(pixels, shape[2])
+    have, want = tf.shape(pixels)[1:3], tf.constant(shape[:2])
+
+    def resized() -> tf.Tensor:
+        ratios = tf.cast(want, tf.float32) / tf.cast(have, tf.float32)
+        scale = {"stretch": ratios, "crop": tf.reduce_max(ratios), "pad": tf.reduce_min(ratios)}[how]
+        size = tf.maximum(tf.cast(tf.round(tf.cast(have, tf.float32) * scale), tf.int32), 1)
+        scaled = tf.saturate_cast(tf.round(tf.image.resize(pixels, size, antialias=True)), tf.uint8)
+        before = tf.abs(size - want) // 2
+        if how == "pad":
+            return tf.pad(scaled, [[0, 0], *tf.unstack(tf.stack([before, want - size - before], 1)), [0, 0]])
+        return scaled[:, before[0] : before[0] + shape[0], before[1] : before[1] + shape[1]]
+
+    return tf.ensure_shape(tf.cond(tf.reduce_all(have == want), lambda: pixels, resized), [None, *shape])
+
+
+def fit_array(pixels: Pixels, shape: tuple[int, int, int], how: str) -> Pixels:
+    """`fit` for one picture in memory."""
+    return pixels if pixels.shape == shape else np.asarray(_fitter(shape, how)(pixels[None]))[0]
+
+
+@functools.cache
+def _fitter(shape: tuple[int, int, int], how: str) -> Callable[[Pixels], tf.Tensor]:
+    def on_cpu(pixels: tf.Tensor) -> tf.Tensor:
+        with tf.device("/CPU:0"):
+            return fit(pixels, shape, how)
+
+    function = tf.function(on_cpu, autograph=False)
+    return function.get_concrete_function(tf.TensorSpec([None] * 4, tf.uint8))  # type: ignore[no-any-return]
+
+
+def decode(data: tf.Tensor) -> tf.Tensor:
+    """One file's bytes to height x width x channels, for `with_channels` or `fit` to finish."""
+
+    def has(magic: bytes, at: int = 0) -> tf.Tensor:
+        return tf.strings.substr(data + " " * 16, at, len(magic)) == magic
+
+    def jpeg() -> tf.Tensor:  # the default DCT is faster, and differs from Pillow's by a few levels
+        return _upright(tf.io.decode_jpeg(data, 3, dct_method="INTEGER_ACCURATE"), _orientation(data))
+
+    def png() -> tf.Tensor:
+        def deep() -> tf.Tensor:
+            return tf.cast(tf.bitwise.right_shift(tf.io.decode_png(data, 4, dtype=tf.uint16), 8), tf.uint8)
+
+        # Below 8 bits, TensorFlow 2.21 makes an opaque picture nearly transparent if it is asked to add alpha.
+        by_depth = [(has(b"\x10", 24), deep), (has(b"\x08", 24), lambda: tf.io.decode_png(data, 4))]
+        return tf.case(by_depth, default=lambda: tf.io.decode_png(data))
+
+    def bmp() -> tf.Tensor:
+        # TensorFlow would return a palette's indices as grey, and 32-bit padding as alpha.
+        true_colour = has(b"\x18\0", 28) | has(b"\x20\0", 28)
+        with tf.control_dependencies([tf.debugging.Assert(true_colour, ["Send a 24-bit BMP, or a PNG."])]):
+            return tf.io.decode_bmp(data)[..., :3]
+
+    def gif_or_webp() -> tf.Tensor:  # not DecodeWebP: a TF Serving that lacks that operation could not load the model
+        return tf.io.decode_image(data, expand_animations=False)
+
+    pixels = tf.case([(has(b"\xff\xd8\xff"), jpeg), (has(b"\x89PNG"), png), (has(b"BM"), bmp)], default=gif_or_webp)
+    return tf.ensure_shape(pixels, [None, None, None])
+
+
+def _orientation(jpeg: tf.Tensor) -> tf.Tensor:
+    """The EXIF orientation, 1 to 8. TensorFlow's decoder ignores it, and phone photos would lie on their side."""
+    raw = tf.cast(tf.io.decode_raw(jpeg, tf.uint8, fixed_length=_EXIF_WINDOW), tf.int32)
+
+    def at(position: tf.Tensor) -> tf.Tensor:
+        return tf.gather(raw, tf.clip_by_value(position, 0, _EXIF_WINDOW - 1))
+
+    def is_exif(segment: tf.Tensor) -> tf.Tensor:
+        return tf.reduce_all(at(segment + tf.constant([1, 4, 5, 6, 7])) == list(b"\xe1Exif"))
+
+    def is_other_header(segment: tf.Tensor) -> tf.Tensor:
+        return (segment < _EXIF_WINDOW) & (at(segment) == 0xFF) & (at(segment + 1) >= 0xDB) & ~is_exif(segment)
+
+    (segment,) = tf.while_loop(is_other_header, lambda s: (s + 2 + at(s + 2) * 256 + at(s + 3),), (2,))
+    tiff = segment + 10
+    little_endian = at(tiff) == ord("I")
+
+    def short(position: tf.Tensor) -> tf.Tensor:
+        first, second = at(position), at(position + 1)
+        return tf.where(little_endian, first + 256 * second, 256 * first + second)
+
+    directory = tiff + short(tiff + tf.where(little_endian, 4, 6))
+    entries = directory + 2 + 12 * tf.range(short(directory))
+    values = tf.where(short(entries) == 0x0112, short(entries + 8), 1)
+    value = tf.reduce_max(tf.concat([values, [1]], 0))
+    return tf.where(is_exif(segment) & (value <= 8), value, 1)
+
+
+def _upright(pixels: tf.Tensor, orientation: tf.Tensor) -> tf.Tensor:
+    turned = tf.cond(orientation >= 5, lambda: tf.transpose(pixels, [1, 0, 2]), lambda: pixels)
+    upside_down, mirrored = (orientation - 1) % 4 >= 2, orientation % 4 >= 2
+    return tf.reverse(turned, tf.boolean_mask([0, 1], tf.stack([upside_down, mirrored])))
+
+
+def from_records(serialized: tf.Tensor, finish: Callable[[tf.Tensor], tf.Tensor], dtype: tf.DType) -> tf.Tensor:
+    """Parses records and passes their pictures through `finish`, whose results must all have one shape."""
+    sides = ("height", "width", "channels")
+    spec = {"image": tf.io.FixedLenFeature([], tf.string)} | dict.fromkeys(sides, tf.io.FixedLenFeature([], tf.int64))
+    parsed = tf.io.parse_example(serialized, spec)
+    images, shapes = parsed["image"], tf.stack([parsed[side] for side in sides], 1)
+
+    def batch(raw: tf.Tensor, shape: tf.Tensor) -> tf.Tensor:
+        count = tf.size(raw, tf.int64)
+        return finish(tf.reshape(tf.io.decode_raw(raw, tf.uint8), [count, shape[0], shape[1], shape[2]]))
+
+    def one_by_one() -> tf.Tensor:
+        return tf.map_fn(lambda x: batch(x[0][None], x[1])[0], (images, shapes), fn_output_signature=dtype)
+
+    return tf.cond(tf.reduce_all(shapes == shapes[:1]), lambda: batch(images, shapes[0]), one_by_one)
+
+
+def thumbnails(pixels: tf.Tensor) -> NDArray[np.float32]:
+    """A batch of pictures as grey 32x32."""
+    grey = tf.tensordot(tf.cast(pixels, tf.float32), tf.fill([pixels.shape[-1], 1], 1 / pixels.shape[-1]), 1)
+    if grey.shape[1:3] != (32, 32):
+        grey = tf.image.resize(grey, (32, 32), "area" if min(grey.shape[1:3]) > 32 else "bilinear")
+    return np.asarray(grey)[..., 0]

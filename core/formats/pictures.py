@@ -1,0 +1,183 @@
+"""Decodes picture files to upright 8-bit pixels. `picture_ops` holds the same rule as TensorFlow operations."""
+
+import functools
+import io
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from tfmill.core.base import files, limits
+from tfmill.core.base.errors import Unreadable
+
+Pixels = NDArray[np.uint8]
+
+# Pillow knows more, but some of those start outside programs (EPS) or match almost any bytes.
+_FORMATS = ("PNG", "JPEG", "BMP", "GIF", "WEBP", "TIFF", "PPM", "JPEG2000", "AVIF", "HEIF", "ICO", "TGA")
+SUFFIXES = frozenset(
+    "png apng jpg jpeg jpe jfif mpo bmp dib gif webp tif tiff ppm pgm pbm pnm jp2 j2k avif heic heif ico tga".split()
+)
+# Pictures too, so they are counted as skipped and not passed over in silence.
+UNSUPPORTED = frozenset("cr2 cr3 nef arw dng orf raf rw2 dcm svg psd exr hdr jxl".split())
+_WRITTEN: dict[str, dict[str, Any]] = {
+    "JPEG": {"quality": 100, "subsampling": 0},
+    "WEBP": {"lossless": True},
+    **{name: {} for name in ("PNG", "BMP", "TIFF", "PPM", "TGA")},
+}
+_MAGIC = (b"\x89PNG", b"\xff\xd8\xff", b"GIF8", b"II*\0", b"MM\0*")
+_MAGIC_AT_8 = (b"WEBP", b"heic", b"heix", b"mif1", b"avif")
+
+
+class Picture(NamedTuple):
+    pixels: Pixels  # height x width x 1 or 3
+    format: str
+    deep: bool  # whether the file had more than 8 bits per channel
+
+
+def suffix(name: str) -> str:
+    _, dot, ending = name.rpartition("/")[2].rpartition(".")
+    return ending.strip().lower() if dot else ""
+
+
+def looks_like_one(file: str) -> bool:
+    """By its name, or failing that by its first bytes."""
+    if suffix(file) in SUFFIXES or suffix(file) in UNSUPPORTED:
+        return True
+    try:
+        with files.reading(file) as stream:
+            head = stream.read(16)
+    except OSError:
+        return False
+    return head.startswith(_MAGIC) or head[8:12] in _MAGIC_AT_8 or (head[:2] == b"BM" and not any(head[6:10]))
+
+
+def read(file: str, keep_alpha: bool = False) -> Picture:
+    if suffix(file) in UNSUPPORTED:
+        raise Unreadable(f".{suffix(file)} pictures are not supported; export them as PNG or JPEG")
+    try:
+        with files.reading(file) as stream:
+            data = stream.read()
+    except OSError as error:
+        raise Unreadable(error.strerror or str(error)) from error
+    return decode(data, keep_alpha)
+
+
+def decode(data: bytes, keep_alpha: bool = False) -> Picture:
+    if not data:
+        raise Unreadable("the file is empty")
+    try:
+        with Image.open(io.BytesIO(data), formats=_formats()) as image:
+            if image.width * image.height > limits.PIXELS_PER_PICTURE:
+                raise Unreadable(
+                    f"{image.width}x{image.height} is over the limit of {limits.PIXELS_PER_PICTURE:,} pixels"
+                )
+            deep = _is_deep(image, data)
+            image.load()
+            _turn_upright(image)
+            pixels = _eight_bits(image, keep_alpha)
+            return Picture(pixels if pixels.ndim == 3 else pixels[..., None], image.format or "", deep)
+    except UnidentifiedImageError:
+        raise Unreadable("not a picture in a known format") from None
+    except (Unreadable, MemoryError):
+        raise
+    except Exception as error:  # Pillow's decoders raise many kinds on damaged files
+        raise Unreadable(f"damaged picture: {error}") from error
+
+
+def encode_png(pixels: Pixels) -> bytes:
+    stream = io.BytesIO()
+    _image(pixels).save(stream, "PNG")
+    return stream.getvalue()
+
+
+def save(pixels: Pixels, format: str, file: Path) -> Path:
+    """In `format` at its best quality. What we cannot write faithfully becomes a PNG, with .png added to its name."""
+    format = "JPEG" if format == "MPO" else format
+    if format not in _WRITTEN:
+        format, file = "PNG", file.with_name(f"{file.name}.png")
+    file.parent.mkdir(parents=True, exist_ok=True)
+    with files.replacing(file) as partial, partial.open("wb") as stream:
+        _image(pixels).save(stream, format, **_WRITTEN[format])
+    return file
+
+
+def with_channels(pixels: Pixels, channels: int) -> Pixels:
+    if pixels.shape[-1] == channels:
+        return pixels
+    return np.repeat(pixels, 3, -1) if channels == 3 else np.asarray(_image(pixels).convert("L"))[..., None]
+
+
+def resized(pixels: Pixels, size: Sequence[int], method: Image.Resampling) -> Pixels:
+    if pixels.shape[:2] == tuple(size):
+        return pixels
+    return np.asarray(_image(pixels).resize((size[1], size[0]), method)).reshape(*size, -1)
+
+
+def _image(pixels: Pixels) -> Image.Image:
+    return Image.fromarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels)
+
+
+def on_white(pixels: NDArray[Any]) -> Pixels:
+    """Removes the last channel, alpha, by laying the picture on white."""
+    colour, alpha = pixels[..., :-1].astype(np.uint16), pixels[..., -1:].astype(np.uint16)
+    return np.asarray((colour * alpha + 255 * (255 - alpha) + 127) // 255, np.uint8)
+
+
+def from_unit_floats(values: NDArray[Any]) -> Pixels:
+    if not np.isfinite(values).all():
+        raise Unreadable("it holds NaN or infinity")
+    if values.min() < -0.002 or values.max() > 1.002:
+        raise Unreadable(f"floats must lie in 0..1, and these span {values.min():g}..{values.max():g}")
+    return np.asarray(np.rint(values.clip(0, 1) * 255.0), np.uint8)
+
+
+def is_grey(pixels: Pixels) -> bool:
+    return pixels.shape[-1] == 1 or bool((pixels == pixels[..., :1]).all())
+
+
+@functools.cache
+def _formats() -> list[str]:
+    import pi_heif
+
+    pi_heif.register_heif_opener()
+    Image.init()
+    Image.MAX_IMAGE_PIXELS = None  # our own limit is checked before decoding
+    return [name for name in _FORMATS if name in Image.OPEN]
+
+
+def _is_deep(image: Image.Image, data: bytes) -> bool:
+    if image.format == "PNG":
+        return data[24] == 16
+    bits = getattr(image, "tag_v2", {}).get(258) or (image.info.get("bit_depth", 8),)  # TIFF's, or HEIF's
+    return image.mode[0] in "IF" or max(bits) > 8
+
+
+def _turn_upright(image: Image.Image) -> None:
+    if image.format == "PNG" and "exif" not in image.info:
+        return
+    try:
+        turned = image.getexif().get(0x0112, 1) != 1
+    except Exception:  # viewers too show a picture whose EXIF is damaged, as it is stored
+        return
+    if turned:
+        for tag in set(image.getexif()) - {0x0112}:  # Pillow writes the rest back, and fails on odd ones
+            del image.getexif()[tag]
+        ImageOps.exif_transpose(image, in_place=True)
+
+
+def _eight_bits(image: Image.Image, keep_alpha: bool) -> Pixels:
+    if image.mode == "F":
+        return from_unit_floats(np.asarray(image))
+    if image.mode == "I" and image.format != "PPM":
+        raise Unreadable("signed or 32-bit integer pixels have no agreed range; save them with 8 or 16 bits")
+    if image.mode.startswith("I"):
+        values = np.asarray(image)
+        return np.where(values == image.info.get("transparency", -1), 255, values >> 8).astype(np.uint8)
+    mode = "L" if image.mode in ("1", "L", "LA", "La") else "RGB"
+    if image.has_transparency_data:
+        with_alpha = np.asarray(image.convert(f"{mode}A"))
+        return with_alpha if keep_alpha else on_white(with_alpha)
+    return np.asarray(image if image.mode == mode else image.convert(mode))

@@ -1,0 +1,128 @@
+"""A converted data set: TFRecord shards, dataset.json, and an index of the light features of every record."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from tfmill.core.base import files
+from tfmill.core.base.errors import InputError
+
+FORMAT = 1
+DESCRIPTION = "dataset.json"
+INDEX = "index.arrow"
+# Every task's index has these, and adds its own. `digest` is a hash of the item's content, `fold` a number
+# in 0..1 that all copies and all members of a group share, and `check` a hash of the record without its name.
+PLUMBING = ("split", "shard", "offset", "length", "digest", "fold", "check", "source", "group")
+
+
+def write_table(file: Path, table: pa.Table) -> None:
+    file.parent.mkdir(parents=True, exist_ok=True)
+    with file.open("wb") as stream, pa.ipc.new_stream(stream, table.schema) as writer:
+        writer.write_table(table)
+
+
+def read_table(file: Path) -> pa.Table:
+    return pa.ipc.open_stream(file.read_bytes()).read_all()
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Some of the records, to be read in any order without holding them in memory."""
+
+    shards: Sequence[str]
+    table: pa.Table
+
+    def __len__(self) -> int:
+        return int(self.table.num_rows)
+
+    def column(self, name: str) -> NDArray[Any]:
+        return np.asarray(self.table[name].to_numpy())
+
+    def take(self, rows: NDArray[Any] | Sequence[int]) -> "Examples":
+        return Examples(self.shards, self.table.take(np.asarray(rows, np.int64)))
+
+    def where(self, mask: NDArray[np.bool_]) -> "Examples":
+        return self.take(np.flatnonzero(mask))
+
+    def local(self) -> "Examples":
+        """With shards in a bucket copied here first: reading them record by record would take a request each."""
+        used = set(np.unique(self.column("shard")).tolist())
+        return Examples(
+            [str(files.local(files.path(s))) if at in used else s for at, s in enumerate(self.shards)], self.table
+        )
+
+    def sample(self, most: int, most_bytes: int = 2**28) -> "Examples":
+        """Evenly spaced examples. The order is by content hash, so they are as good as random."""
+        count = min(len(self), most, max(1, most_bytes // int(self.column("length").mean()))) if len(self) else 0
+        return self.take(np.arange(count) * len(self) // max(count, 1))
+
+    def read(self, rows: NDArray[Any] | Sequence[int] | None = None) -> list[bytes]:
+        places = self.table.select(["shard", "offset", "length"])
+        wanted = places if rows is None else places.take(np.asarray(rows, np.int64))
+        with files.Slices() as slices:
+            return [
+                slices.read(self.shards[shard], offset, length)
+                for shard, offset, length in zip(*wanted.to_pydict().values(), strict=True)
+            ]
+
+    def batches(self, most: int = 256, most_bytes: int = 2**21) -> Iterator["Examples"]:
+        start = size = 0
+        for row, length in enumerate(self.column("length").tolist()):
+            if row > start and (row - start == most or size + length > most_bytes):
+                yield Examples(self.shards, self.table.slice(start, row - start))
+                start, size = row, 0
+            size += length
+        if start < len(self):
+            yield Examples(self.shards, self.table.slice(start))
+
+
+@dataclass(frozen=True)
+class Records:
+    description: dict[str, Any]
+    everything: Examples
+
+    @classmethod
+    def open(cls, folder: Path) -> "Records":
+        if not (folder / DESCRIPTION).exists():
+            raise InputError(f"{folder} has no {DESCRIPTION}. Make records with: tfmill convert DATA --out DIR")
+        description = files.read_versioned(folder / DESCRIPTION, FORMAT)
+        shards = [str(folder / name) for name in description["shards"]]
+        return cls(description, Examples(shards, read_table(folder / INDEX).combine_chunks()))
+
+    @property
+    def splits(self) -> list[str]:
+        return list(self.description["examples"])
+
+    @property
+    def gate_split(self) -> str:
+        return "test" if "test" in self.splits else "eval"
+
+    def require_splits(self, group_by: str | None) -> None:
+        for split in ("train", "eval"):
+            if split not in self.splits:
+                advice = "Add more examples or splits of your own, or change data.eval_share."
+                if group_by and not self.description["own_splits"]:
+                    groups = len(self.everything.table["group"].unique())
+                    advice = f"data.group_by={group_by} makes only {groups:,} groups, and all fell on one side."
+                raise InputError(f"None of the {len(self.everything):,} examples is in the {split} split. {advice}")
+
+    def split(self, name: str) -> Examples:
+        table = self.everything.table
+        return Examples(self.everything.shards, table.filter(pc.equal(table["split"], name)))
+
+    def spans(self) -> dict[str, NDArray[np.bool_]]:
+        """Which rows each span holds. Empty if the data is not in spans."""
+        return spans_in(self.everything, [span["name"] for span in self.description.get("spans", [])])
+
+    def shards(self, split: str) -> list[str]:
+        return [self.everything.shards[at] for at in np.unique(self.split(split).column("shard"))]
+
+
+def spans_in(examples: Examples, names: list[str]) -> dict[str, NDArray[np.bool_]]:
+    return {name: np.asarray(pc.starts_with(examples.table["source"], f"{name}/")) for name in names}

@@ -1,0 +1,1 @@
+"""What is odd about converted data."""

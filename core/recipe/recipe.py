@@ -1,0 +1,88 @@
+"""A recipe: all the settings of a run, checked."""
+
+import dataclasses
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from tfmill.core import tasks
+from tfmill.core.base.errors import InputError, nearest
+from tfmill.core.recipe.settings import Beam, Cloud, Data, Export, Gate, Health, Notify, Train
+
+FORMAT = 1
+
+
+_SECTIONS: dict[str, type[Any]] = {
+    kind.__name__.lower(): kind for kind in (Data, Health, Train, Gate, Export, Beam, Notify, Cloud)
+}
+KEYS = {f"{name}.{key.name}": key for name, kind in _SECTIONS.items() for key in dataclasses.fields(kind)}
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """What to train on, how, and in which work folder. Get one from `tfmill.load_recipe`."""
+
+    name: str
+    workdir: str
+    data: Data
+    train: Train
+    gate: Gate
+    export: Export
+    beam: Beam
+    health: Health
+    notify: Notify
+    cloud: Cloud
+
+    @classmethod
+    def build(cls, name: str, workdir: str, settings: Mapping[str, Any]) -> "Recipe":
+        """Checks settings, given as nested tables or dotted keys."""
+        values: dict[str, dict[str, Any]] = {section: {} for section in _SECTIONS}
+        for dotted, value in flatten(settings):
+            section, key, *entry = _known(dotted).split(".", 2)
+            try:
+                checked = KEYS[f"{section}.{key}"].metadata["check"](value)
+            except ValueError as error:
+                raise InputError(f"{dotted} must be {error}, not {value!r}.") from None
+            if entry:
+                values[section].setdefault(key, {})[entry[0]] = checked
+            else:
+                values[section][key] = checked
+        recipe = cls(name, workdir, **{section: kind(**values[section]) for section, kind in _SECTIONS.items()})
+        recipe.gate.check_names([metric for metrics in tasks.METRICS.values() for metric in metrics])
+        if recipe.cloud.model_registry and not (recipe.cloud.project and recipe.cloud.serving_image):
+            raise InputError("cloud.model_registry needs cloud.project and cloud.serving_image.")
+        return recipe
+
+    def settings(self) -> dict[str, Any]:
+        """The settings that have a value, by dotted key."""
+        return dict(flatten({section: dataclasses.asdict(getattr(self, section)) for section in _SECTIONS}))
+
+    def shown_settings(self) -> dict[str, Any]:
+        """For summaries and model cards: without the webhook, whose address is often a secret, or the cloud's."""
+        return {key: value for key, value in self.settings().items() if not key.startswith(("notify.", "cloud."))}
+
+    def to_json(self) -> str:
+        return json.dumps({"name": self.name, "workdir": self.workdir, "settings": self.settings()})
+
+
+def flatten(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in settings.items():
+        if isinstance(value, Mapping):
+            yield from flatten(value, f"{prefix}{key}.")
+        elif value is not None:
+            yield f"{prefix}{key}", value
+
+
+def _known(dotted: str) -> str:
+    parts = dotted.split(".")
+    key = KEYS.get(".".join(parts[:2]))
+    if key and key.metadata.get("table") and len(parts) == 2:
+        raise InputError(
+            f"{dotted} needs a name after it, as in {dotted}.{'parallelism' if parts[0] == 'beam' else 'accuracy'}."
+        )
+    if key and (len(parts) == 2 or key.metadata.get("table")):
+        return dotted
+    same_ending = [known for known in KEYS if known.split(".")[1] == parts[-1]]
+    hint = nearest(same_ending[0] if same_ending else ".".join(parts[:2]), KEYS)
+    raise InputError(f"Unknown setting {dotted}.{hint or ' The settings are: ' + ', '.join(KEYS) + '.'}")

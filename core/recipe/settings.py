@@ -1,0 +1,201 @@
+"""Every setting, with its check and its meaning. `None` leaves the choice to tfmill, which looks at the data."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from tfmill.core import exports
+from tfmill.core.base import files, user_code
+from tfmill.core.base.errors import InputError, nearest
+from tfmill.core.recipe import checks
+
+
+def _key(default: Any, check: checks.Check, meaning: str) -> Any:
+    return field(default=default, metadata={"check": check, "meaning": meaning})
+
+
+def _table(check: checks.Check, meaning: str) -> Any:
+    """A key whose own keys the user names, such as gate.min.accuracy."""
+    return field(default_factory=dict, metadata={"check": check, "meaning": meaning, "table": True})
+
+
+@dataclass(frozen=True)
+class Data:
+    path: str = _key("", checks.text, "A folder, file, archive or URL; relative to the recipe.")
+    checksum: str | None = _key(
+        None,
+        checks.pattern("sha256:[0-9a-fA-F]{64}|md5:[0-9a-fA-F]{32}", "sha256:HEX or md5:HEX"),
+        "What a download must hash to.",
+    )
+    format: str | None = _key(None, checks.text, "The layout, where more than one fits.")
+    image_size: tuple[int, int] | None = _key(None, checks.image_size, "Stored size: a side, or [height, width].")
+    channels: int | None = _key(None, checks.one_of(1, 3), "1 for grey, 3 for colour.")
+    fit: str | None = _key(
+        None, checks.one_of("stretch", "crop", "pad"), "How other shapes fit that size: stretch, crop or pad."
+    )
+    eval_share: float = _key(0.2, checks.number(0.001, 0.9), "Share held out when the data has no splits.")
+    max_skipped: float = _key(0.01, checks.number(0, 1), "Share of unreadable items allowed.")
+    label: str | None = _key(None, checks.text, "Which label: fine or coarse (CIFAR-100), or a column's name.")
+    group_by: str | None = _key(None, checks.text, "What must stay on one side of the split.")
+    noise: float | None = _key(None, checks.number(0.1, 255), "Make inputs by adding noise of this deviation.")
+    downscale: int | None = _key(None, checks.whole(2, 8), "Make inputs by shrinking pictures this many times.")
+    sample_rate: int | None = _key(None, checks.whole(4000, 48_000), "The rate at which speech is stored.")
+    spans: bool | None = _key(None, checks.flag, "Whether the top folders are spans; known by their names.")
+    window: int | None = _key(None, checks.whole(1), "How many of the latest spans to take.")
+    exclude: tuple[str, ...] = _key((), checks.texts, "Spans to leave out.")
+    settle_seconds: float = _key(10.0, checks.number(0, 3600), "How long a span must be at rest to be taken.")
+    shape: tuple[int, ...] | None = _key(None, checks.shape, "Shape of raw pictures in TFRecords or arrays.")
+    dtype: str | None = _key(
+        None, checks.one_of("uint8", "uint16", "float32", "float64"), "Type of raw pictures in TFRecords."
+    )
+
+    def shaping(self) -> dict[str, Any]:
+        """The settings that shape the records, given the files."""
+        others = ("path", "checksum", "max_skipped", "window", "exclude", "settle_seconds")
+        return {key: value for key, value in dataclasses.asdict(self).items() if key not in others}
+
+
+@dataclass(frozen=True)
+class Train:
+    preset: str = _key("standard", checks.one_of("quick", "standard", "best"), "quick, standard or best.")
+    model: str | None = _key(None, checks.text, "The model to train.")
+    epochs: int | None = _key(None, checks.whole(1, 100_000), "Passes over the training split.")
+    batch_size: int | str | None = _key(
+        None, checks.or_function(checks.whole(2, 2**20)), "Examples per step, over all devices."
+    )
+    optimizer: str | None = _key(None, checks.text, "A Keras optimizer's name, such as adamw.")
+    learning_rate: float | str | None = _key(None, checks.or_function(checks.number(1e-12)), "The peak rate.")
+    schedule: str | None = _key(
+        None, checks.or_function(checks.one_of("constant", "linear", "cosine")), "constant, linear or cosine."
+    )
+    loss: str | None = _key(None, checks.text, "The loss, by name.")
+    augment: tuple[str, ...] | None = _key(None, checks.texts, "Augmentations, such as flip and shift.")
+    callbacks: tuple[str, ...] = _key((), checks.texts, "Keras callbacks, such as early_stopping.")
+    patience: int = _key(3, checks.whole(1), "Epochs without gain that early_stopping waits for.")
+    balance: str = _key(
+        "auto", checks.one_of("auto", "sampling", "weights", "none"), "auto, sampling, weights or none."
+    )
+    flip: bool | None = _key(None, checks.flag, "Whether a mirrored picture means the same.")
+    seed: int = _key(0, checks.whole(0), "The same seed, data and machine give the same model.")
+    precision: str = _key(
+        "auto", checks.one_of("auto", "float32", "bfloat16", "float16"), "auto, float32, bfloat16 or float16."
+    )
+    strategy: str = _key(
+        "auto",
+        checks.one_of("auto", "one", "mirrored", "multi_worker", "tpu"),
+        "auto, one, mirrored, multi_worker or tpu.",
+    )
+    devices: int | None = _key(None, checks.whole(1, 64), "GPUs to use; without any, parts to split the CPU into.")
+    workers: int = _key(1, checks.whole(1, 256), "Worker processes to start, where TF_CONFIG names none.")
+    xla: bool | None = _key(None, checks.flag, "Compile the step with XLA; on by default for GPUs.")
+    warm_start: bool = _key(False, checks.flag, "Start from the serving model's weights.")
+    eager: bool = _key(False, checks.flag, "Run step by step in Python, for debugging.")
+
+    def fingerprint(self) -> dict[str, Any]:
+        """The settings, with each of the user's files replaced by a hash of its content."""
+
+        def one(value: Any) -> Any:
+            if isinstance(value, tuple):
+                return [one(entry) for entry in value]
+            if isinstance(value, str) and value.startswith("/") and not user_code.is_reference(value):
+                return files.digest(files.path(value))  # a pretrained model's folder
+            return user_code.fingerprint(value) if user_code.is_reference(value) else value
+
+        return {key: one(value) for key, value in dataclasses.asdict(self).items()}
+
+
+@dataclass(frozen=True)
+class Gate:
+    metric: str | None = _key(None, checks.text, "What the comparison with the serving model goes by.")
+    min: Mapping[str, float] = _table(checks.number(), "Lower bounds, by metric.")
+    max: Mapping[str, float] = _table(checks.number(), "Upper bounds, by metric.")
+    baseline: str = _key("serving", checks.one_of("serving", "none"), "none skips the comparison, and resets it.")
+    tolerance: float | None = _key(None, checks.number(0), "How much worse than the serving model is allowed.")
+
+    def check_names(self, known: Sequence[str]) -> None:
+        """A known name that ends in a dot stands for all that begin with it."""
+        prefixes = tuple(name for name in known if name.endswith("."))
+        overall = [name for name in known if "." not in name]
+        if self.metric and self.metric not in overall:
+            raise InputError(f"gate.metric must be one of {', '.join(overall)}, not {self.metric!r}.")
+        for side, bounds in (("min", self.min), ("max", self.max)):
+            for name, bound in bounds.items():
+                if bound >= 10 and "psnr" not in name:
+                    raise InputError(f"gate.{side}.{name} is a share, not a percentage. Did you mean {bound / 100:g}?")
+                if name.endswith(".") or (name not in known and not name.startswith(prefixes)):
+                    hint = nearest(name, known) or f" The metrics are: {', '.join(overall)}."
+                    raise InputError(f"Unknown metric in gate.{side}.{name}.{hint.replace('.?', '.CLASS?')}")
+
+
+@dataclass(frozen=True)
+class Export:
+    formats: tuple[str, ...] = _key((), checks.some_of(*exports.FORMATS), "Any of tflite, tflite-int8 and tfjs.")
+
+
+@dataclass(frozen=True)
+class Beam:
+    runner: str = _key("local", checks.beam_runner, "local, flink, spark, dataflow or portable.")
+    options: Mapping[str, Any] = _table(checks.beam_option, "Passed to Beam, such as options.job_endpoint.")
+
+    def check(self, workdir: str) -> None:
+        if "runner" in self.options:
+            raise InputError("Choose Beam's runner with beam.runner, not in beam.options.")
+        needed = {
+            "portable": ["job_endpoint"],
+            "dataflow": ["project", "region", "temp_location", "sdk_container_image"],
+        }
+        if missing := [f"beam.options.{key}" for key in needed.get(self.runner, []) if key not in self.options]:
+            raise InputError(f"beam.runner={self.runner} needs {', '.join(missing)}.")
+        if self.runner == "dataflow" and not all(
+            str(p).startswith("gs://") for p in (workdir, self.options["temp_location"])
+        ):
+            raise InputError(
+                "Dataflow's workers reach only buckets: the work folder and temp_location must be gs:// paths."
+            )
+
+
+@dataclass(frozen=True)
+class Health:
+    stop_on: tuple[str, ...] = _key(
+        (),
+        checks.some_of("leaks", "conflicts", "copies", "blank", "unreadable", "imbalance", "drift"),
+        "Findings that stop the run, such as leaks.",
+    )
+    near_copies: bool = _key(True, checks.flag, "Whether to look for near copies between the splits.")
+
+
+@dataclass(frozen=True)
+class Notify:
+    webhook: str | None = _key(None, checks.pattern(r"https?://\S+", "an http(s) URL"), "Gets each verdict as a POST.")
+
+
+_LABEL = checks.pattern(r"[a-z]([a-z0-9-]{0,61}[a-z0-9])?", "lower-case letters, digits and hyphens")
+_WORD = checks.pattern(r"\w[\w.:/@+-]*", "a name without spaces")
+
+
+@dataclass(frozen=True)
+class Cloud:
+    runner: str | None = _key(None, checks.one_of("local", "vertex", "kubeflow", "kubernetes"), "As --runner.")
+    image: str | None = _key(None, _WORD, "As --image.")
+    pipeline_root: str | None = _key(None, checks.text, "As --pipeline-root.")
+    endpoint: str | None = _key(None, _WORD, "Kubeflow's address, or Vertex AI's if it is not the region's.")
+    project: str | None = _key(None, _WORD, "The Google Cloud project.")
+    region: str = _key(
+        "us-central1", checks.pattern(r"[a-z]+-[a-z]+\d+", "a region such as us-central1"), "Its region."
+    )
+    namespace: str | None = _key(None, _LABEL, "The Kubernetes namespace.")
+    service_account: str | None = _key(None, _WORD, "Whom the steps run as.")
+    network: str | None = _key(
+        None, checks.pattern(r"projects/\d+/global/networks/[\w-]+", "projects/NUMBER/global/networks/NAME"), "A VPC."
+    )
+    cpu: float = _key(4.0, checks.number(0.1, 448), "Cores for each step.")
+    memory_gb: float = _key(16.0, checks.number(1, 12_000), "Memory for each step.")
+    accelerator: str | None = _key(None, _WORD, "For the Trainer: NVIDIA_L4, or on Kubernetes nvidia.com/gpu.")
+    accelerator_count: int = _key(1, checks.one_of(1, 2, 4, 8, 16), "How many of them, on each worker.")
+    machine_type: str = _key("n1-standard-8", _WORD, "Each worker's machine on Vertex AI, if there are several.")
+    volume: str | None = _key(None, _LABEL, "A volume claim that a CronJob mounts at /work.")
+    time_zone: str = _key("UTC", _WORD, "The time zone of Kubeflow's scheduler.")
+    model_registry: str | None = _key(None, _LABEL, "The model in Vertex AI's registry that gets each version.")
+    serving_image: str | None = _key(None, _WORD, "The image, in Artifact Registry, that Vertex AI serves it with.")
+    fail_on_refusal: bool = _key(True, checks.flag, "Whether the gate's refusal fails the cluster's job.")

@@ -1,0 +1,47 @@
+"""A recipe that travels: the user's own files go inside it, and come out again where a step runs."""
+
+import base64
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from tfmill.core.base import files, user_code
+from tfmill.core.recipe.recipe import Recipe
+
+
+def pack(recipe: Recipe) -> str:
+    code: dict[str, str] = {}
+    homes: dict[Path, int] = {}
+
+    def shipped(reference: str) -> str:
+        file, function = user_code.split(reference)
+        folder = f"code-{homes.setdefault(file.parent, len(homes))}"
+        for source in user_code.sources(reference):  # encoded, since the platforms expand {{$...}} in any text
+            code[f"{folder}/{source.relative_to(file.parent)}"] = base64.b64encode(source.read_bytes()).decode()
+        return f"{folder}/{file.name}:{function}"
+
+    return json.dumps(_with_references(json.loads(recipe.to_json()), shipped) | {"code": code})
+
+
+def unpack(text: str) -> Recipe:
+    """Takes a packed recipe or a plain one."""
+    content = json.loads(text)
+    if code := content.pop("code", None):
+        home = files.local_scratch()
+        for name, encoded in code.items():
+            (home / name).parent.mkdir(parents=True, exist_ok=True)
+            (home / name).write_bytes(base64.b64decode(encoded))
+        content = _with_references(content, lambda reference: f"{home}/{reference}")
+    return Recipe.build(**content)
+
+
+def _with_references(content: dict[str, Any], change: Callable[[str], str]) -> dict[str, Any]:
+    def one(value: Any) -> Any:
+        if isinstance(value, list):
+            return [one(entry) for entry in value]
+        return change(value) if user_code.is_reference(value) else value
+
+    return content | {
+        "settings": {key: one(v) if key.startswith("train.") else v for key, v in content["settings"].items()}
+    }

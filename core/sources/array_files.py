@@ -1,0 +1,75 @@
+"""Opens .npz, .npy and IDX files as arrays mapped from disk, so that their size does not matter."""
+
+import gzip
+import math
+import re
+import struct
+import zipfile
+from pathlib import Path
+from typing import IO, Any, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tfmill.core.base import files
+from tfmill.core.base.errors import InputError
+from tfmill.core.sources import archives
+from tfmill.core.sources.tree import Tree
+
+_NAME = re.compile(r"(\.np[yz]|idx\d[-.]\w+|\.idx)(\.gz)?$", re.IGNORECASE)
+_IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
+
+
+def is_one(name: str) -> bool:
+    return bool(_NAME.search(name))
+
+
+def load(tree: Tree, scratch: Path) -> dict[str, NDArray[Any]]:
+    """By file name, or by FILE:NAME for an .npz."""
+    if files.is_remote(scratch):
+        scratch = files.local_scratch()
+    names, arrays = set(filter(is_one, tree.names)), {}
+    for number, name in enumerate(sorted(name for name in names if name[-3:] != ".gz" or name[:-3] not in names)):
+        file = _plain(tree.path(name), scratch / f"array-{number}")
+        if not name.lower().endswith(".npz"):
+            arrays[name] = _mapped(file, tree.file(name))
+            continue
+        if not zipfile.is_zipfile(file):
+            raise InputError(f"{tree.file(name)} is damaged or cut short: it is not a zip of arrays.")
+        archives.unpack(file, folder := scratch / f"arrays-{number}")
+        for member, path in files.below(folder).items():
+            key = f"{name}:{member.removesuffix('.npy')}"
+            arrays[key] = _mapped(path, key)
+    return arrays
+
+
+def _plain(file: Path, copy: Path) -> Path:
+    with file.open("rb") as stream:
+        is_packed = stream.read(2) == b"\x1f\x8b"
+        if not is_packed and not files.is_remote(file):
+            return file
+        stream.seek(0)
+        archives.Budget(file).copy(cast(IO[bytes], gzip.GzipFile(fileobj=stream)) if is_packed else stream, copy)
+    return copy
+
+
+def _mapped(file: Path, shown: str) -> NDArray[Any]:
+    with file.open("rb") as stream:
+        head = stream.read(1024)
+    if len(head) >= 4 and head[:2] == b"\0\0" and head[2] in _IDX_TYPES and len(head) >= 4 + 4 * head[3]:
+        shape, dtype = struct.unpack_from(f">{head[3]}I", head, 4), np.dtype(_IDX_TYPES[head[2]])
+        start, size = 4 + 4 * len(shape), file.stat().st_size
+        if size != (expected := start + math.prod(shape) * dtype.itemsize):
+            raise InputError(
+                f"{shown} has {size:,} bytes, and its shape {shape} takes {expected:,}. Download it again."
+            )
+        return np.memmap(file, dtype, "r", start, shape)
+    if b"'|O'" in head.partition(b"\n")[0]:
+        raise InputError(
+            f"{shown} is an array of Python objects, which only running code could load. "
+            "Save it as numbers or strings, with all pictures of one size."
+        )
+    try:
+        return np.lib.format.open_memmap(file, "r")  # type: ignore[no-untyped-call,no-any-return,unused-ignore]
+    except ValueError as error:
+        raise InputError(f"{shown} is damaged, cut short or not an array: {error}.") from error

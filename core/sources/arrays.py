@@ -1,0 +1,168 @@
+"""Pictures and labels as arrays: .npz, .npy and MNIST's IDX files."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tfmill.core.base import text
+from tfmill.core.base.errors import InputError, some
+from tfmill.core.recipe.settings import Data
+from tfmill.core.sources import array_files, splits
+from tfmill.core.sources.base import Item, Scan
+from tfmill.core.sources.rows import Rows
+from tfmill.core.sources.tree import Tree
+
+Named = tuple[str, NDArray[Any]]
+_PICTURES = {"x", "xs", "image", "images", "imgs", "img", "data", "inputs", "features"}
+_LABELS = {"y", "ys", "label", "labels", "target", "targets"}
+_CLASS_NAMES = ("classes", "class_names", "label_names", "target_names")
+_CHUNK = 2**22
+
+
+class Arrays:
+    LOOKS_LIKE: ClassVar = "arrays x_train, y_train, x_test and y_test in .npz or .npy files, or MNIST's IDX files"
+
+    def claims(self, tree: Tree, data: Data) -> bool:
+        return not tree.focus and 2 * sum(map(array_files.is_one, tree.names)) >= len(tree.names)
+
+    def scan(self, tree: Tree, data: Data, scratch: Path) -> Scan:
+        arrays = array_files.load(tree, scratch)
+        names = [arrays.pop(key) for key in list(arrays) if key.rpartition(":")[2].removesuffix(".npy") in _CLASS_NAMES]
+        classes = [_text(name) for name in names[0].ravel()] if names else []
+        pairs, unused = _paired(arrays, tree.shown)
+        layouts = {_layout(*pictures, data.shape) for pictures, _ in pairs.values()}
+        if len(layouts) > 1:
+            raise InputError(f"The splits in {tree.shown} differ in shape: {sorted(shape for shape, _ in layouts)}.")
+        ((shape, channels_first),) = layouts
+        whites = {name: _white(name, values) for (name, values), _ in pairs.values()}
+        if len(set(whites.values())) > 1:
+            raise InputError(f"The splits differ in range. Full brightness is {whites}; scale them alike.")
+        white = whites.popitem()[1]
+        rows = Rows(shape, "uint8" if white == 255 and _all_bytes(pairs) else "float32", channels_first, white)
+        split_of, items = splits.settle(pairs), []
+        scratch.mkdir(parents=True, exist_ok=True)
+        for role, ((_, values), labels) in pairs.items():
+            file = scratch / f"rows-{role}"
+            with file.open("wb") as stream:
+                for chunk in _chunks(values):
+                    stream.write(chunk.astype(rows.dtype).tobytes())
+            location = str(file)
+            items += [
+                Item(f"{role or 'all'}#{row}", split_of[role], label, location, row * rows.size)
+                for row, label in enumerate(_labels(*labels, classes))
+            ]
+        notes = [f"These arrays were left out: {some(unused)}."] if unused else []
+        return Scan("classification", items, rows, classes, notes)
+
+
+def _paired(arrays: dict[str, NDArray[Any]], shown: str) -> tuple[dict[str, tuple[Named, Named]], list[str]]:
+    """Pictures and labels by role, and the names of the other arrays."""
+    found: dict[str, dict[str, list[Named]]] = defaultdict(lambda: defaultdict(list))
+    for name, values in arrays.items():
+        own = name.rpartition(":")[2].rpartition("/")[2]
+        words = set(splits.words(own))
+        kind = "y" if words & _LABELS else "x" if words & _PICTURES or values.ndim > 2 else "?"
+        role = splits.role(own) or splits.role(name)
+        found[role][kind].append((name, values))
+    pairs, unused = {}, []
+    for role, kinds in found.items():
+        labels = kinds["y"] or (kinds["?"] if kinds["x"] else [])
+        unused += [name for name, _ in kinds["?"] if kinds["y"] or not kinds["x"]]
+        if not kinds["x"] and not labels:
+            continue
+        if len(kinds["x"]) != 1 or len(labels) != 1:
+            listed = some([name for name, _ in kinds["x"] + labels])
+            raise InputError(
+                f"In {shown}, one array of pictures and one of labels were expected for {role or 'the data'}, "
+                f"and there are: {listed}. Name them x_train, y_train, x_test and y_test."
+            )
+        ((x_name, x),), ((y_name, y),) = kinds["x"], labels
+        if x.shape[:1] != y.shape[:1] or not x.ndim or not len(x):
+            raise InputError(
+                f"{x_name} has the shape {x.shape} and {y_name} {y.shape}: one label per picture is needed."
+            )
+        pairs[role] = (kinds["x"][0], labels[0])
+    if not pairs:
+        raise InputError(f"{shown} has no pictures among {some(list(arrays))}. Name them x_train and y_train.")
+    if "" in pairs and "train" in pairs:
+        raise InputError(f"In {shown}, which split is {pairs[''][0][0]}? Add train, val or test to its name.")
+    return pairs, unused
+
+
+def _layout(name: str, values: NDArray[Any], given: tuple[int, ...] | None) -> tuple[tuple[int, ...], bool]:
+    """One picture's shape as stored, and whether its channels come first."""
+    shape = given or values.shape[1:]
+    if math.prod(shape) != math.prod(values.shape[1:]) or (values.ndim > 2 and shape != values.shape[1:]):
+        raise InputError(f"{name} has the shape {values.shape}, which does not fit data.shape = {list(shape)}.")
+    if len(shape) == 2:
+        return shape, False
+    first, last = (len(shape) == 3 and shape[at] <= 4 for at in (0, -1))
+    if first == last and not (last and given):
+        advice = "If its channels come last, say so" if last else "If its rows are flattened pictures, give their shape"
+        raise InputError(f"{name} has the shape {values.shape}, which is not clearly pictures. {advice} in data.shape.")
+    return shape, not last
+
+
+def _all_bytes(pairs: dict[str, tuple[Named, Named]]) -> bool:
+    return all(values.dtype.kind in "iu" for (_, values), _ in pairs.values())
+
+
+def _white(name: str, values: NDArray[Any]) -> float:
+    if values.dtype.kind not in "biuf":
+        raise InputError(f"{name} holds {values.dtype}, and numbers were expected.")
+    if values.dtype == np.uint8:
+        return 255
+    low, high, whole, start = math.inf, -math.inf, True, 0
+    for chunk in _chunks(values):
+        if not (finite := np.isfinite(chunk).reshape(len(chunk), -1).all(1)).all():
+            raise InputError(f"{name} has NaN or infinity in picture {start + finite.argmin()}.")
+        low, high, start = min(low, float(chunk.min())), max(high, float(chunk.max())), start + len(chunk)
+        whole = whole and (chunk.dtype.kind != "f" or bool((chunk == np.rint(chunk)).all()))
+    if low >= -0.002 and high <= 1.002 and values.dtype.kind in "bf":
+        return 1
+    if low >= 0 and high <= 255 and (whole or high > 32):
+        return 255
+    if low >= 0 and high <= 65535 and values.dtype.kind in "iu":
+        return 65535
+    raise InputError(
+        f"{name} spans {low:g} to {high:g}, and pictures in 0..1 or 0..255 were expected. "
+        "Give them unnormalized: tfmill does the normalizing."
+    )
+
+
+def _chunks(values: NDArray[Any]) -> Iterator[NDArray[Any]]:
+    count = max(1, _CHUNK // max(1, math.prod(values.shape[1:])))
+    return (np.asarray(values[start : start + count]) for start in range(0, len(values), count))
+
+
+def _labels(name: str, values: NDArray[Any], classes: list[str]) -> list[str]:
+    if values.ndim == 2 and values.shape[1] == 1:
+        values = values[:, 0]
+    if values.ndim == 1 and values.dtype.kind in "US":
+        return [_text(value) for value in values]
+    if values.ndim not in (1, 2) or values.dtype.kind not in "biuf":
+        raise InputError(
+            f"{name} is {values.dtype} of shape {values.shape}: class ids, names or one-hot rows are needed."
+        )
+    if values.ndim == 2:
+        wrong, values = ((values == 1).sum(1) != 1) | ((values != 0).sum(1) != 1), values.argmax(1)
+    else:
+        wrong = ~np.isfinite(values) | (values != np.rint(values.astype(np.float64)))
+    if classes:
+        wrong |= (values < 0) | (values >= len(classes))
+    if wrong.any():
+        raise InputError(
+            f"{name} has no class in row {wrong.argmax()}: NaN, a fraction, or not exactly one known class."
+        )
+    ids = values.astype(np.int64).tolist()
+    names = {at: classes[at] if classes else str(at) for at in set(ids)}
+    return [names[at] for at in ids]
+
+
+def _text(value: Any) -> str:
+    return text.clean(value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)).strip()

@@ -1,0 +1,65 @@
+"""The source seam: is this folder mine, what is in it, and how is one item read? No source imports TensorFlow."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple, Protocol
+
+from numpy.typing import NDArray
+
+from tfmill.core.base import files
+from tfmill.core.formats import pictures
+from tfmill.core.recipe.settings import Data
+from tfmill.core.sources.tree import Tree
+
+
+class Item(NamedTuple):
+    """One example, found but not yet read."""
+
+    source: str  # where it came from, as users see it
+    split: str  # empty where a hash of the content decides
+    label: str  # a class name or a transcript
+    file: str
+    offset: int = 0
+    length: int = 0
+    target: str = ""  # the other half of a pair
+    group: str = ""  # items of one group stay on one side of the split
+
+
+class Sample(NamedTuple):
+    """An item's content."""
+
+    values: NDArray[Any]
+    format: str
+    deep: bool = False  # whether bits were dropped
+    target: NDArray[Any] | None = None
+    rate: int = 0
+
+
+class Reader(Protocol):
+    """Travels to Beam's workers, so it must pickle."""
+
+    def __call__(self, item: Item, slices: files.Slices) -> Sample:
+        """Raises Unreadable for a bad item."""
+
+
+@dataclass
+class Scan:
+    task: str
+    items: list[Item]
+    reader: Reader
+    classes: list[str] = field(default_factory=list)  # in the data's own order, if it has one
+    notes: list[str] = field(default_factory=list)
+    skipped: list[tuple[str, str]] = field(default_factory=list)  # source and reason
+
+
+class Source(Protocol):
+    LOOKS_LIKE: ClassVar[str]
+
+    def claims(self, tree: Tree, data: Data) -> bool: ...
+
+    def scan(self, tree: Tree, data: Data, scratch: Path) -> Scan:
+        """`scratch` is for unpacked copies, and lasts until the items have been read."""
+
+
+def read_picture(item: Item, slices: files.Slices) -> Sample:
+    return Sample(*pictures.read(item.file))

@@ -1,0 +1,54 @@
+"""Clean pictures alone: the inputs are made from them, by the degradation that the recipe names."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar
+
+import numpy as np
+import xxhash
+from PIL import Image
+
+from tfmill.core.base import files, text
+from tfmill.core.base.errors import Unreadable
+from tfmill.core.formats import pictures
+from tfmill.core.recipe.settings import Data
+from tfmill.core.sources import splits, tables
+from tfmill.core.sources.base import Item, Sample, Scan
+from tfmill.core.sources.tree import Tree
+
+
+class Degraded:
+    LOOKS_LIKE: ClassVar = "clean pictures in any folders, with data.noise or data.downscale set"
+
+    def claims(self, tree: Tree, data: Data) -> bool:
+        return bool(data.noise or data.downscale) and any(map(pictures.looks_like_one, map(tree.file, tree.names)))
+
+    def scan(self, tree: Tree, data: Data, scratch: Path) -> Scan:
+        roles = {
+            name: tables.role_of(name.rpartition("/")[0])
+            for name in tree.names
+            if pictures.looks_like_one(tree.file(name))
+        }
+        split_of = splits.settle(roles.values())
+        items = [Item(text.clean(name), split_of[role], "", tree.file(name)) for name, role in roles.items()]
+        return Scan("restoration", items, _Degrade(data.noise or 0, data.downscale or 1))
+
+
+@dataclass(frozen=True)
+class _Degrade:
+    noise: float
+    downscale: int
+
+    def __call__(self, item: Item, slices: files.Slices) -> Sample:
+        clean = pictures.read(item.file)
+        height, width = (side // self.downscale for side in clean.pixels.shape[:2])
+        if not height or not width:
+            raise Unreadable(f"it is too small to shrink {self.downscale} times")
+        target = clean.pixels[: height * self.downscale, : width * self.downscale]
+        target = np.ascontiguousarray(target[..., :1] if pictures.is_grey(target) else target)
+        given = pictures.resized(target, (height, width), Image.Resampling.BICUBIC)
+        if self.noise:  # seeded by the content, so that every run and every worker makes the same input
+            random = np.random.default_rng(xxhash.xxh3_64_intdigest(target.data))
+            noisy = given + self.noise * random.standard_normal(given.shape, np.float32)
+            given = np.rint(noisy).clip(0, 255).astype(np.uint8)
+        return Sample(given, clean.format, clean.deep, target)

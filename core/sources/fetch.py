@@ -1,0 +1,69 @@
+"""From `data.path` to files that a source can read: a folder, a file, an archive, a URL or the built-in digits."""
+
+from collections.abc import Collection
+from pathlib import Path
+
+from tfmill.core.base import files
+from tfmill.core.base.errors import InputError
+from tfmill.core.recipe.settings import Data
+from tfmill.core.sources import archives, download, spans
+from tfmill.core.sources.tree import Tree
+from tfmill.core.store import reuse
+
+DIGITS = "builtin:digits"
+
+
+def fingerprint(data: Data, ignore: Collection[str] = ()) -> str:
+    """Changes whenever the data does. Nothing is downloaded or unpacked for it."""
+    if data.path == DIGITS:
+        return "digits"
+    if download.is_url(data.path):
+        return _checksum(data)
+    if found := spans_of(data):
+        return reuse.digest([(span.name, Tree.at(span, str(span)).fingerprint()) for span in found.taken])
+    return Tree.at(_existing(data.path), data.path, ignore).fingerprint()
+
+
+def spans_of(data: Data) -> spans.Spans | None:
+    return None if data.path == DIGITS or download.is_url(data.path) else spans.select(data)
+
+
+def tree(data: Data, scratch: Path, ignore: Collection[str] = (), unwrap: bool = True) -> Tree:
+    if data.path == DIGITS:
+        location = _write_digits(scratch / "digits")
+    elif download.is_url(data.path):
+        location = download.cached(data.path, _checksum(data))
+    else:
+        location = _existing(data.path)
+    if archives.is_archive(location):
+        archives.unpack(location, scratch / "unpacked")
+        location = scratch / "unpacked"
+    found = Tree.at(location, data.path, ignore)
+    return found.unwrapped() if unwrap else found
+
+
+def _checksum(data: Data) -> str:
+    if not data.checksum:
+        raise InputError(f"A download needs data.checksum, such as sha256:HEX, to know {data.path} by.")
+    return data.checksum.lower()
+
+
+def _existing(path: str) -> Path:
+    location = files.path(path)
+    if not location.exists():
+        raise InputError(f"No such file or folder: {path}")
+    return location
+
+
+def _write_digits(folder: Path) -> Path:
+    """scikit-learn's copy of the UCI handwritten digits (Alpaydin and Kaynak), as a folder of PNG files."""
+    from sklearn.datasets import load_digits
+
+    from tfmill.core.formats import pictures
+
+    digits = load_digits()
+    for number, (image, label) in enumerate(zip(digits.images, digits.target, strict=True)):
+        (folder / str(label)).mkdir(parents=True, exist_ok=True)
+        pixels = pictures.from_unit_floats(image[..., None] / 16)
+        (folder / str(label) / f"{number}.png").write_bytes(pictures.encode_png(pixels))
+    return folder

@@ -1,0 +1,50 @@
+"""Reads pictures that lie as raw rows of one size in a file, as in CIFAR's binaries and in arrays."""
+
+import functools
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tfmill.core.base import files
+from tfmill.core.base.errors import Unreadable
+from tfmill.core.formats import pictures
+from tfmill.core.sources.base import Item, Sample
+
+
+@dataclass(frozen=True)
+class Rows:
+    shape: tuple[int, ...]  # as stored
+    dtype: str = "uint8"
+    channels_first: bool = False
+    white: float = 255  # the stored value that stands for full brightness
+
+    @functools.cached_property
+    def size(self) -> int:
+        return math.prod(self.shape) * np.dtype(self.dtype).itemsize
+
+    def __call__(self, item: Item, slices: files.Slices) -> Sample:
+        return self.sample(slices.read(item.file, item.offset, self.size))
+
+    def sample(self, raw: bytes) -> Sample:
+        if len(raw) != self.size:
+            raise Unreadable(f"it has {len(raw):,} bytes, and {self.size:,} were expected")
+        values = np.frombuffer(raw, self.dtype).reshape(self.shape)
+        if values.ndim == 2:
+            values = values[..., None]
+        elif self.channels_first:
+            planes, values = values, np.empty((*self.shape[1:], self.shape[0]), self.dtype)
+            for channel in range(self.shape[0]):  # several times faster than a transposed copy
+                values[..., channel] = planes[channel]
+        pixels = self._eight_bits(values)
+        opaque = pictures.on_white(pixels) if pixels.shape[-1] in (2, 4) else pixels
+        return Sample(opaque, "raw", deep=self.white > 255)
+
+    def _eight_bits(self, values: NDArray[Any]) -> pictures.Pixels:
+        if values.dtype == np.uint8 and self.white == 255:
+            return values
+        if self.white == 65535 and values.dtype.kind in "iu":
+            return np.asarray(values >> 8, np.uint8)
+        return pictures.from_unit_floats(values.astype(np.float32) / self.white)

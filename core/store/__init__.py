@@ -1,0 +1,1 @@
+"""The work folder: reusable outputs, pushed versions and summaries."""

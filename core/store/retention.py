@@ -1,0 +1,37 @@
+"""Clears old outputs. It never looks into serving/."""
+
+from collections.abc import Collection
+from pathlib import Path
+
+from tfmill.core.base import files
+from tfmill.core.store import reuse, summary
+from tfmill.core.store.workdir import Workdir
+
+OUTPUTS_PER_STEP = 3
+LOGS = 20
+REPORTS = 100
+
+
+def clear(workdir: Workdir, in_use: Collection[str], spans_in_use: Collection[str] = ()) -> None:
+    for step in workdir.steps.glob("*"):
+        _keep_latest(step, in_use, OUTPUTS_PER_STEP)
+    if spans_in_use:
+        _keep_latest(workdir.spans, spans_in_use, len(spans_in_use) + OUTPUTS_PER_STEP)
+    for old in sorted(workdir.logs.glob("*.log"), key=str)[:-LOGS]:
+        files.remove(old)
+    for old in sorted(workdir.runs.glob(f"*/{summary.REPORT}"), key=str)[:-REPORTS]:
+        for file in list(old.parent.iterdir()):
+            if file.name != summary.FILE:
+                files.remove(file)
+
+
+def _keep_latest(home: Path, in_use: Collection[str], count: int) -> None:
+    outputs = sorted((folder for folder in home.glob("*") if folder.is_dir()), key=reuse.last_used, reverse=True)
+    for rank, folder in enumerate(outputs):
+        if str(folder) not in in_use and (rank >= count or _is_abandoned(folder)):
+            files.remove(folder)
+
+
+def _is_abandoned(folder: Path) -> bool:
+    """Unfinished, with nothing to resume. In a bucket there is no lock, so another run may be at work on it."""
+    return not (files.is_remote(folder) or reuse.find(folder) or (folder / "checkpoints").exists())

@@ -1,0 +1,113 @@
+"""The serving folder: numbered versions, each a SavedModel with a card that says where it came from."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from tfmill.core.base import files
+from tfmill.core.base.errors import InputError
+from tfmill.core.store.workdir import Workdir
+
+FORMAT = 1
+CARD = "assets.extra/model_card.json"
+TRAINED_ON = "assets.extra/trained_on.npy"
+SCORED_ON = "assets.extra/scored_on.npy"
+GRAPH = "saved_model.pb"
+
+
+@dataclass(frozen=True)
+class Version:
+    folder: Path
+    card: dict[str, Any]
+
+    @classmethod
+    def open(cls, folder: Path) -> "Version":
+        if not (folder / CARD).exists():
+            raise InputError(f"{folder} was not pushed by tfmill: it has no {CARD}.")
+        return cls(folder, files.read_versioned(folder / CARD, FORMAT))
+
+    @property
+    def number(self) -> int:
+        return int(self.folder.name)
+
+    def holds(self, model_key: str) -> bool:
+        return bool(self.card["key"] == model_key)
+
+    def settles(self, model_key: str) -> bool:
+        """Whether that model needs no push: it is this one, or was rolled back from."""
+        return self.holds(model_key) or model_key in self.card.get("rolled_back_from", [])
+
+    def trained_on(self) -> Any:
+        """The content hashes of the examples that shaped the model."""
+        return self._hashes(TRAINED_ON)
+
+    def scored_on(self) -> Any:
+        return self._hashes(SCORED_ON)
+
+    def _hashes(self, name: str) -> Any:
+        import numpy as np
+
+        with (self.folder / name).open("rb") as stream:
+            return np.load(stream)
+
+    def rivals(self) -> list["Version"]:
+        """What a new model is compared with: this version, then the better one before it, if there was one."""
+        champion = self.folder.parent / str(self.card.get("champion"))
+        return [self, Version.open(champion)] if (champion / GRAPH).exists() else [self]
+
+
+def _numbered(serving: Path) -> list[Path]:
+    folders = [folder for folder in serving.glob("*") if folder.name.isascii() and folder.name.isdigit()]
+    return sorted(folders, key=lambda folder: int(folder.name))
+
+
+def every(serving: Path) -> list[Version]:
+    return [Version.open(folder) for folder in _numbered(serving) if (folder / GRAPH).exists()]
+
+
+def latest(serving: Path) -> Version | None:
+    """The version that TF Serving would serve."""
+    whole = [folder for folder in _numbered(serving) if (folder / GRAPH).exists()]
+    return Version.open(whole[-1]) if whole else None
+
+
+def locate(model: str | os.PathLike[str]) -> Version:
+    """The version that a user means by a version's folder, a serving folder or a work folder."""
+    folder = files.path(model)
+    if not folder.exists():
+        raise InputError(f"No such model: {model}")
+    if (folder / GRAPH).exists():
+        return Version.open(folder)
+    if version := latest(folder / "serving") or latest(folder):
+        return version
+    raise InputError(f"{model} holds no pushed model. Name a work folder, its serving/ folder, or a version.")
+
+
+def publish(workdir: Workdir, content: Mapping[str, Path], card: Mapping[str, Any]) -> Version:
+    """Writes the next version so that a reader never sees a part of it."""
+    existing = _numbered(workdir.serving)
+    target = workdir.serving / str(int(existing[-1].name) + 1 if existing else 1)
+    workdir.serving.mkdir(parents=True, exist_ok=True)
+    if files.is_remote(target):  # no rename there, but a version without its graph is not loaded
+        _fill(target, content, card)
+        return Version.open(target)
+    same_disk = workdir.serving.stat().st_dev == workdir.root.stat().st_dev
+    staging = (workdir.root if same_disk else workdir.serving) / ".pushing"
+    try:
+        files.remove(staging)
+        _fill(staging, content, card)
+        for file in files.below(staging).values():
+            with file.open("rb") as handle:
+                os.fsync(handle.fileno())
+        staging.rename(target)
+    finally:
+        files.remove(staging)
+    return Version.open(target)
+
+
+def _fill(folder: Path, content: Mapping[str, Path], card: Mapping[str, Any]) -> None:
+    files.write_json(folder / CARD, {**card, "format": FORMAT})
+    for name in sorted(content, key=lambda name: name == GRAPH):
+        files.copy(content[name], folder / name)

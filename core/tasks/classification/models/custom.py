@@ -1,0 +1,51 @@
+"""A classifier from the user's own function."""
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from tfmill.core.base.errors import InputError
+from tfmill.core.tasks.classification.layout import Classes
+from tfmill.core.tasks.learner import Context, Design
+from tfmill.core.tasks.own_model import Adapted, build_own
+
+
+def design(context: Context[Classes]) -> Design:
+    batch_size = context.batch_size(64)
+    return Design(
+        title=str(context.settings.model),
+        build=lambda: _network(str(context.settings.model), context.layout),
+        epochs=context.epochs(context.by_preset(2, 10, 30), batch_size, context.by_preset(150, 300, 600)),
+        batch_size=batch_size,
+        mixed_precision=False,
+        costly=True,
+    )
+
+
+def _network(reference: str, layout: Classes) -> keras.Model:
+    classes = len(layout.classes)
+    trial = tf.constant(np.random.default_rng(0).normal(size=(8, *layout.shape)), tf.float32)
+    model, outputs = build_own(reference, trial, input_shape=layout.shape, num_classes=classes)
+    is_single = classes == 2 and outputs.shape == (8, 1)
+    if outputs.shape != (8, classes) and not is_single:
+        raise InputError(
+            f"The model of {reference} gives outputs of shape {outputs.shape[1:]} per picture, and ({classes},) "
+            "was expected: one for each class."
+        )
+    ends_in_sigmoid = getattr(_last_layer(model), "activation", None) is keras.activations.sigmoid
+    is_softmax = not is_single and outputs.min() >= 0 and np.allclose(outputs.sum(1), 1, atol=0.02)
+
+    def logits(values: tf.Tensor) -> tf.Tensor:
+        if is_softmax or ends_in_sigmoid:
+            # Keras keeps what went into its softmax and sigmoid, which is exact where a logarithm would saturate.
+            inner = getattr(values, "_keras_logits", None)
+            chances = tf.clip_by_value(tf.cast(values, tf.float32), 1e-30, 1 - 1e-7)
+            undone = tf.math.log(chances) - (tf.math.log1p(-chances) if ends_in_sigmoid else 0)
+            values = undone if inner is None else inner
+        return tf.concat([tf.zeros_like(values), values], 1) if is_single else values
+
+    return Adapted(model, logits)
+
+
+def _last_layer(model: keras.Layer) -> keras.Layer:
+    return _last_layer(model.layers[-1]) if getattr(model, "layers", None) else model

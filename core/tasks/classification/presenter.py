@@ -1,0 +1,91 @@
+"""What is shown of a classifier and its data."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tfmill.core.formats import charts, picture_ops
+from tfmill.core.formats.blocks import Block, Card, Gallery, Table, picture
+from tfmill.core.formats.records import Examples, Records
+from tfmill.core.tasks.classification.layout import Classes
+from tfmill.core.tasks.classification.preprocessing import parse
+from tfmill.core.tasks.presenter import Presenter, size_tally, tally
+from tfmill.core.tasks.scorer import Columns
+from tfmill.core.tasks.serving import Model
+
+_SHOWN = 24
+_MOST_IN_MATRIX = 120
+_MOST_ROWS = 200
+
+
+class Pictures(Presenter[Classes]):
+    LABEL: ClassVar = "class_name"
+
+    def facts(self, records: Records) -> dict[str, Any]:
+        counts = {split: self.layout.counts(records.split(split)) for split in records.splits}
+        present = next(iter(counts.values()))
+        return {
+            "counts": {split: dict(zip(self.layout.classes, n.tolist(), strict=True)) for split, n in counts.items()},
+            "imbalance": round(float(present.max() / present[present > 0].min()), 2),
+            "sizes": size_tally(records.everything, "source_"),
+            "formats": tally(records.everything.column("format")),
+        }
+
+    def thumbnails(self, examples: Examples) -> NDArray[Any]:
+        return picture_ops.thumbnails(parse(examples.read(), self.layout))
+
+    def can_match(self) -> bool:
+        return min(self.layout.shape[:2]) >= 16
+
+    def card(self, record: bytes, caption: list[str]) -> Card:
+        return Card(caption, [picture(parse([record], self.layout).numpy()[0])])
+
+    def results(self, examples: Examples, columns: Columns, details: dict[str, float], model: Model) -> Iterator[Block]:
+        names, labels, predicted = self.layout.classes, columns["label"], columns["predicted"]
+        wrong = np.flatnonzero(labels != predicted)
+        if len(names) <= _MOST_IN_MATRIX:
+            matrix = np.bincount(labels * len(names) + predicted, minlength=len(names) ** 2).reshape(len(names), -1)
+            yield charts.confusion(matrix, names)
+        counts = self.layout.counts(examples)
+        if len(names) > charts.MOST_NUMBERED and len(wrong):
+            pairs = Counter(zip(labels[wrong].tolist(), predicted[wrong].tolist(), strict=True)).most_common(15)
+            rows = [
+                [names[real], names[said], f"{count:,}", f"{count / counts[real]:.0%}"] for (real, said), count in pairs
+            ]
+            yield Table("Most confused", ["Class", "Taken for", "Times", "Share"], rows)
+        scored = sorted((name for name in names if f"recall.{name}" in details), key=lambda name: details[f"f1.{name}"])
+        rows = [
+            [
+                name,
+                f"{counts[self.layout.ids[name]]:,}",
+                *(f"{details[f'{kind}.{name}']:.3f}" for kind in ("recall", "precision", "f1")),
+            ]
+            for name in scored[:_MOST_ROWS]
+        ]
+        yield Table("Scores by class", ["Class", "Examples", "Recall", "Precision", "F1"], rows, "Weakest first.")
+
+        def gallery(title: str, note: str, chosen: NDArray[Any]) -> Gallery:
+            shown = examples.take(chosen[:_SHOWN])
+            captions = (
+                [
+                    f"labelled {names[labels[at]]}",
+                    f"said {names[predicted[at]]} {columns['confidence'][at]:.0%}",
+                    source,
+                ]
+                for at, source in zip(chosen, shown.column("source"), strict=False)
+            )
+            return Gallery(title, list(map(self.card, shown.read(), captions)), note)
+
+        surest = wrong[np.argsort(-columns["confidence"][wrong], kind="stable")]
+        yield gallery("Most confident mistakes", f"Of {len(wrong):,} in all.", surest)
+        # Confident learning (Northcutt et al., 2021): as sure of the other class as it is of that class's own examples.
+        usual = np.bincount(labels, columns["chance_of_label"], len(names)) / np.maximum(counts, 1)
+        doubted = wrong[columns["confidence"][wrong] >= np.maximum(usual[predicted[wrong]], 0.5)]
+        yield gallery(
+            "Likely wrong labels",
+            f"{len(doubted):,} examples where the model is as sure of another class as it usually is when right.",
+            doubted[np.argsort(columns["chance_of_label"][doubted], kind="stable")],
+        )

@@ -1,0 +1,112 @@
+"""A classifier's metrics."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tfmill.core.formats.records import Examples
+from tfmill.core.formats.served import Outputs
+from tfmill.core.tasks.classification.layout import Classes
+from tfmill.core.tasks.scorer import LUCK, Check, Columns, Metric, Scorer
+
+_MOST_CLASSES_FOR_CURVES = 1000  # beyond that, every example's probabilities would fill the memory
+
+
+class Scores(Scorer[Classes]):
+    among: frozenset[str] | None = None  # the only classes that count
+
+    def score(self, outputs: Outputs, examples: Examples, owner: Classes) -> Columns:
+        ids, labels = self.layout.ids, examples.column("label")
+        shared = [name for name in owner.classes if name in ids and (self.among is None or name in self.among)]
+        chances = np.zeros((len(labels), len(ids)), np.float32)
+        chances[:, [ids[name] for name in shared]] = outputs["probabilities"][:, [owner.ids[n] for n in shared]]
+        if len(shared) == len(owner.classes):
+            predicted = np.array([ids[name.decode()] for name in outputs["label"]])
+        else:
+            chances /= np.maximum(chances.sum(1, keepdims=True), 1e-30)
+            predicted = chances.argmax(1)
+        every = np.arange(len(labels))
+        columns = {
+            "label": labels,
+            "predicted": predicted,
+            "confidence": chances[every, predicted],
+            "chance_of_label": chances[every, labels],
+        }
+        return columns | ({"probabilities": chances} if "pr_auc" in self.metrics() else {})
+
+    def metrics(self) -> dict[str, Metric]:
+        curves = {"pr_auc": pr_auc} if len(self.layout.classes) <= _MOST_CLASSES_FOR_CURVES else {}
+        return {name: Metric(measure, tolerance=0.01) for name, measure in (BY_DECISION | curves).items()}
+
+    def default_metric(self, train: Examples) -> str:
+        return "balanced_accuracy" if self.layout.is_imbalanced(train) else "accuracy"
+
+    def details(self, columns: Columns) -> dict[str, float]:
+        present, *figures = _per_class(columns)
+        return {
+            f"{kind}.{self.layout.classes[at]}": float(value)
+            for kind, values in zip(("recall", "precision", "f1"), figures, strict=True)
+            for at, value in zip(present, values, strict=True)
+        }
+
+    def detail_names(self) -> list[str]:
+        return [f"{kind}.{name}" for kind in ("recall", "precision", "f1") for name in self.layout.classes]
+
+    def beats_trivial(self, columns: Columns) -> Check:
+        labels, predicted = columns["label"], columns["predicted"]
+        counts = np.bincount(labels)
+        classes = np.count_nonzero(counts)
+        weights = 1 / (counts[labels] * classes)
+        recall, random = weights[labels == predicted].sum(), np.random.default_rng(0)
+        shuffled = np.array([weights[labels == random.permutation(predicted)].sum() for _ in range(999)])
+        luck = (1 + np.count_nonzero(shuffled >= recall - 1e-9)) / 1000
+        passed = bool(luck <= LUCK and recall > 1 / classes)
+        verb = "beats" if passed else "does not beat"
+        why = "" if passed else f" by more than luck on {len(labels):,} examples"
+        if not passed and recall > 0.9:
+            why += ": too few to tell, so add data or raise data.eval_share"
+        return Check("trivial", passed, f"mean recall {recall:.4f} {verb} chance ({1 / classes:.4f}){why}")
+
+    def learned(self, train: Examples) -> list[str]:
+        return [name for name, count in zip(self.layout.classes, self.layout.counts(train), strict=True) if count]
+
+    def against(self, other: Classes) -> Self:
+        if set(other.classes) == set(self.layout.classes):
+            return self
+        narrowed = type(self)(self.layout)
+        narrowed.among = frozenset(other.classes) & frozenset(self.layout.classes)
+        return narrowed
+
+    def comparable(self, examples: Examples) -> NDArray[np.bool_]:
+        counted = np.array([self.among is None or name in self.among for name in self.layout.classes])
+        return np.asarray(counted[examples.column("label")])
+
+
+def _per_class(columns: Columns) -> tuple[NDArray[Any], ...]:
+    """The classes that have examples, and the recall, precision and F1 of each."""
+    labels, predicted = columns["label"], columns["predicted"]
+    size = max(labels.max(), predicted.max()) + 1
+    real, said, right = (np.bincount(ids, minlength=size) for ids in (labels, predicted, labels[labels == predicted]))
+    present = np.flatnonzero(real)
+    real, said, right = real[present], said[present], right[present]
+    return present, right / real, right / np.maximum(said, 1), 2 * right / (real + said)
+
+
+def pr_auc(columns: Columns) -> float:
+    """Average precision: of the rarer class if there are two, else the mean over classes."""
+    from sklearn.metrics import average_precision_score
+
+    labels, counts = columns["label"], np.bincount(columns["label"])
+    present = np.flatnonzero(counts)
+    if len(present) == 2:
+        present = present[::-1][[counts[present[::-1]].argmin()]]
+    return float(np.mean([average_precision_score(labels == at, columns["probabilities"][:, at]) for at in present]))
+
+
+BY_DECISION: dict[str, Callable[[Columns], float]] = {
+    "accuracy": lambda columns: float(np.mean(columns["label"] == columns["predicted"])),
+    "balanced_accuracy": lambda columns: float(_per_class(columns)[1].mean()),
+    "macro_f1": lambda columns: float(_per_class(columns)[3].mean()),
+}

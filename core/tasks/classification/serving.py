@@ -1,0 +1,115 @@
+"""A classifier's signatures."""
+
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, ClassVar
+
+import keras
+import numpy as np
+import tensorflow as tf
+from numpy.typing import NDArray
+
+from tfmill.core.formats import picture_ops, pictures
+from tfmill.core.formats.served import Outputs
+from tfmill.core.tasks.classification.layout import Classes
+from tfmill.core.tasks.classification.preprocessing import parse
+from tfmill.core.tasks.preprocessing import Constants, Tensors, normalize
+from tfmill.core.tasks.serving import Convertible, Model, Network, Signature, strings
+
+
+class Signatures(Convertible[Classes]):
+    OUTPUT: ClassVar = "probabilities"
+    QUANTIZATION_LOSS: ClassVar = dict.fromkeys(("accuracy", "balanced_accuracy", "macro_f1", "pr_auc"), 0.01)
+
+    def signatures(self, network: Network, constants: Constants, tuned: Mapping[str, Any]) -> dict[str, Signature]:
+        layout = self.layout
+
+        def fit(pixels: tf.Tensor) -> tf.Tensor:
+            return picture_ops.fit(pixels, layout.shape, layout.fit)
+
+        def answer(pixels: tf.Tensor) -> Tensors:
+            chances = probabilities(network, normalize(pixels, constants), tuned)
+            label = tf.gather(tf.constant(layout.classes), tf.argmax(chances, -1))
+            return {"label": label, "probabilities": chances}
+
+        def from_files(image_bytes: tf.Tensor) -> Tensors:
+            fitted = tf.map_fn(
+                lambda data: fit(picture_ops.decode(data)[None])[0],
+                image_bytes,
+                fn_output_signature=tf.TensorSpec(layout.shape, tf.uint8),
+            )
+            return answer(fitted)
+
+        def from_pixels(pixels: tf.Tensor) -> Tensors:
+            return answer(fit(pixels))
+
+        def from_records(examples: tf.Tensor) -> Tensors:
+            return answer(tf.ensure_shape(picture_ops.from_records(examples, fit, tf.uint8), [None, *layout.shape]))
+
+        return {
+            "serving_default": Signature(from_files, strings("image_bytes")),
+            "tensor": Signature(from_pixels, [tf.TensorSpec([None] * 4, tf.uint8, "pixels")]),
+            "examples": Signature(from_records, strings("examples")),
+        }
+
+    def requests(self, record: bytes) -> dict[str, dict[str, Any]]:
+        pixels = parse([record], self.layout).numpy()
+        return {
+            "serving_default": {"image_bytes": [pictures.encode_png(pixels[0])]},
+            "tensor": {"pixels": pixels},
+            "examples": {"examples": [record]},
+        }
+
+    def agree(self, one: Outputs, other: Outputs) -> bool:
+        return bool(np.allclose(one["probabilities"], other["probabilities"], atol=1e-4))
+
+    def predict(self, model: Model, file: str, out: Path | None) -> dict[str, Any]:
+        pixels = picture_ops.fit_array(pictures.read(file).pixels, self.layout.shape, self.layout.fit)
+        outputs = model("tensor", {"pixels": pixels[None]})
+        label = outputs["label"][0].decode()
+        return {"label": label, "probability": float(outputs["probabilities"][0, self.layout.ids[label]])}
+
+    def backbone(self, network: keras.Model, constants: Constants) -> Signature:
+        body = getattr(network, "body", network)
+
+        def features(images: tf.Tensor) -> tf.Tensor:
+            return body(normalize(images * 255, constants), training=False)
+
+        return Signature(features, [tf.TensorSpec(self.portable_shape({}), tf.float32, "images")])
+
+    def portable_shape(self, tuned: Mapping[str, Any]) -> tuple[int | None, ...]:
+        return (None, *self.layout.shape)
+
+    def portable(self, network: Network, constants: Constants, tuned: Mapping[str, Any]) -> Signature:
+        def chances(pixels: tf.Tensor) -> tf.Tensor:
+            return probabilities(network, normalize(pixels, constants), tuned)
+
+        return Signature(chances, [tf.TensorSpec(self.portable_shape(tuned), tf.float32, "pixels")])
+
+    def from_portable(self, output: NDArray[Any]) -> Outputs:
+        labels = [self.layout.classes[at].encode() for at in output.argmax(1)]
+        return {"probabilities": output, "label": np.array(labels, object)}
+
+    def same_answers(self, one: Outputs, other: Outputs) -> list[bool]:
+        is_tie = np.abs(one["probabilities"] - other["probabilities"]).max(1) < 1e-4
+        return list((one["label"] == other["label"]) | is_tie)
+
+
+def probabilities(network: Network, images: tf.Tensor, tuned: Mapping[str, Any]) -> tf.Tensor:
+    each = [tf.cast(network(view), tf.float32) for view in _views(images, tuned)]
+    logits = sum(each[1:], each[0]) / len(each)
+    if threshold := tuned.get("threshold"):  # moved to one half, so that in every format the larger one wins
+        logits -= [0.0, math.log(threshold / (1 - threshold))]
+    return tf.nn.softmax(logits)
+
+
+def _views(images: tf.Tensor, tuned: Mapping[str, Any]) -> list[tf.Tensor]:
+    def mirrored(view: tf.Tensor) -> tf.Tensor:
+        return tf.reverse(view, [2]) if tuned.get("mirror") else view
+
+    views = [images, mirrored(images)] if tuned.get("mirror") else [images]
+    if tuned.get("shift"):  # by one pixel, along the diagonal
+        padded = tf.pad(images, [[0, 0], [1, 1], [1, 1], [0, 0]], "REFLECT")
+        views += [padded[:, :-2, :-2], mirrored(padded[:, 2:, 2:])]
+    return views

@@ -1,0 +1,135 @@
+"""A task's part in training: its models, its batches and its loss. The loop itself is the Trainer's."""
+
+import abc
+import dataclasses
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, Generic
+
+import keras
+import numpy as np
+import tensorflow as tf
+from numpy.typing import NDArray
+
+from tfmill.core.base import user_code
+from tfmill.core.base.errors import InputError, nearest
+from tfmill.core.formats.records import Examples
+from tfmill.core.recipe.settings import Train
+from tfmill.core.tasks.layout import L
+from tfmill.core.tasks.preprocessing import Constants, Tensors
+
+
+@dataclass(frozen=True)
+class Design:
+    """A model, and the way that it likes to be trained. A recipe can override the latter."""
+
+    title: str
+    build: Callable[[], keras.Model]
+    epochs: int
+    batch_size: int
+    optimizer: str | Callable[[], keras.Optimizer] = "adam"
+    learning_rate: float = 1e-3
+    schedule: str = "cosine"
+    loss: str = ""
+    augment: tuple[str, ...] = ()
+    initialize: Callable[[keras.Model], None] = lambda network: None  # from the data, before the first step
+    mixed_precision: bool = True
+    quick_in_float32: bool = False  # whether it has a short cut there that outruns AVX-512's bfloat16
+    pretrained: bool = False
+    size: tuple[int, int] | None = None  # the only picture size that it takes
+    shrunk: float = 0.0  # the share of epochs, at the start, that see smaller pictures
+    costly: bool = False  # whether a second, mirrored view would make serving too slow
+    shifted_views: bool = False  # whether two more views are worth their cost
+
+
+@dataclass(frozen=True)
+class Context(Generic[L]):
+    """What a model may adapt itself to."""
+
+    layout: L
+    settings: Train
+    train: Examples
+    constants: Constants
+    static: bool = False  # whether XLA compiles the step, which then takes few shapes and nothing sparse
+    device: str = "CPU"
+
+    def by_preset(self, quick: Any, standard: Any, best: Any) -> Any:
+        return {"quick": quick, "standard": standard, "best": best}[self.settings.preset]
+
+    def asked_batch_size(self) -> int | None:
+        chosen = self.settings.batch_size
+        if isinstance(chosen, str):
+            chosen = user_code.call(chosen, examples=len(self.train))
+            if not isinstance(chosen, int) or chosen < 2:
+                raise InputError(f"{self.settings.batch_size} must return a whole number from 2, not {chosen!r}.")
+        return chosen
+
+    def batch_size(self, usual: int) -> int:
+        """The recipe's, or else the usual one, made smaller if an epoch would have fewer than eight steps."""
+        return self.asked_batch_size() or min(usual, max(16, len(self.train) // 64 * 8))
+
+    def epochs(self, usual: int, batch_size: int, fewest_steps: int) -> int:
+        """The usual number, or more if small data would get too few steps from it."""
+        return max(usual, math.ceil(fewest_steps / math.ceil(len(self.train) / batch_size)))
+
+
+class Learner(abc.ABC, Generic[L]):
+    NOISE: ClassVar = 12  # uniform numbers per example; drawn outside the step, so that replicas do not matter
+    FEW_SHAPES: ClassVar = False  # whether each shape of batch is worth a graph of its own
+
+    def __init__(self, context: Context[L]) -> None:
+        self.context = context
+        self.notes: list[str] = []
+        settings, design = context.settings, self.choose()
+        self.design = dataclasses.replace(
+            design,
+            epochs=(settings.epochs or design.epochs) if design.epochs else 0,
+            loss=settings.loss or design.loss,
+            augment=design.augment if settings.augment is None else settings.augment,
+        )
+
+    @abc.abstractmethod
+    def choose(self) -> Design:
+        """The model that `train.model` names."""
+
+    @abc.abstractmethod
+    def prepare(self, rows: NDArray[Any], noise: NDArray[Any], epoch: int) -> dict[str, Any]:
+        """One replica's batch as numbers. Runs on the host, beside the step."""
+
+    @abc.abstractmethod
+    def losses(self, network: keras.Model, batch: Tensors) -> tf.Tensor:
+        """One loss per example. Runs on the device: no strings and no sparse tensors."""
+
+    @abc.abstractmethod
+    def validator(self, network: keras.Model) -> Callable[[Examples], dict[str, float]]:
+        """A function that gives the loss and a metric on some examples."""
+
+    def setup(self) -> None:
+        """Makes whatever else holds variables. Runs under the strategy's scope."""
+        return
+
+    def steps_per_epoch(self, batch_size: int) -> int:
+        return math.ceil(len(self.context.train) / batch_size)
+
+    def order(self, random: np.random.Generator, steps: int, batch_size: int) -> NDArray[Any]:
+        """An epoch's rows as steps x batch_size. The last batch wraps around, so that no replica goes empty."""
+        return np.resize(random.permutation(len(self.context.train)), (steps, batch_size))
+
+    @classmethod
+    def tunes(cls, layout: L, validation: Examples) -> bool:
+        """Whether `tune` would use these examples, were they held out."""
+        return False
+
+    def tune(self, network: keras.Model, validation: Examples | None, metric: str | None) -> dict[str, Any]:
+        """What the signatures need to know beyond the weights."""
+        return {}
+
+    def pick(self, models: Mapping[str, Callable[[Context[L]], Design]], default: str) -> Design:
+        name = (self.context.settings.model or default).lower()
+        if name not in models:
+            raise InputError(
+                f"train.model must be one of {', '.join(models)}, or file.py:function, not {name!r}."
+                f"{nearest(name, models)}"
+            )
+        return models[name](self.context)

@@ -1,0 +1,56 @@
+"""A task's part in data health and in the report: what its examples look like, and what to show of a model."""
+
+import abc
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import Any, ClassVar
+
+from numpy.typing import NDArray
+
+from tfmill.core.formats.blocks import Block, Card
+from tfmill.core.formats.records import Examples, Records
+from tfmill.core.tasks.layout import L, Part
+from tfmill.core.tasks.scorer import Columns
+from tfmill.core.tasks.serving import Model
+
+
+class Presenter(Part[L]):
+    LABEL: ClassVar[str | None] = None  # the light feature on which copies must agree
+    FILE_INPUT: ClassVar = "image_bytes"
+    SAMPLE_FILE: ClassVar = "picture.jpg"
+
+    @abc.abstractmethod
+    def facts(self, records: Records) -> dict[str, Any]:
+        """Figures about the data, as plain values."""
+
+    @abc.abstractmethod
+    def card(self, record: bytes, caption: list[str]) -> Card:
+        """One example as the model gets it."""
+
+    @abc.abstractmethod
+    def results(
+        self, examples: Examples, columns: Columns, details: dict[str, float], model: Model
+    ) -> Iterator[Block]: ...
+
+    def thumbnails(self, examples: Examples) -> NDArray[Any] | None:
+        """Grey 32x32 floats in 0..255, if the examples are pictures."""
+        return None
+
+    def can_match(self) -> bool:
+        """Whether the pictures have enough detail to tell a near copy from a look-alike."""
+        return True
+
+    def findings(self, records: Records) -> dict[str, list[str]]:
+        """The sources of odd examples, by kind."""
+        return {}
+
+
+def tally(values: Iterable[Any], most: int = 12) -> dict[str, int]:
+    counts = Counter(map(str, values))
+    top = dict(counts.most_common(most))
+    return top | ({"other": counts.total() - sum(top.values())} if len(counts) > most else {})
+
+
+def size_tally(examples: Examples, prefix: str = "") -> dict[str, int]:
+    sides = zip(examples.column(f"{prefix}width").tolist(), examples.column(f"{prefix}height").tolist(), strict=True)
+    return tally(f"{width}x{height}" for width, height in sides)

@@ -1,0 +1,93 @@
+"""Records of an input picture and its target, each at its own full size."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from tfmill.core.base.errors import InputError, Unreadable
+from tfmill.core.formats import example_proto, pictures
+from tfmill.core.formats.pictures import Pixels
+from tfmill.core.formats.records import Records
+from tfmill.core.recipe.settings import Data
+from tfmill.core.sources.base import Item, Sample, Scan
+from tfmill.core.tasks.layout import Encoded, Layout
+
+
+@dataclass(frozen=True)
+class Pairs(Layout):
+    channels: int
+    target_channels: int
+    scale: int
+
+    @classmethod
+    def plan(cls, scan: Scan, samples: list[Sample], data: Data, remembered: Self | None) -> Self:
+        if data.image_size:
+            raise InputError("Pairs are kept at their full size, so data.image_size does not apply to them.")
+        scales = Counter(scale for sample in samples if (scale := _scale(sample)))
+        if not scales:
+            raise InputError(f"No target is a whole multiple of its input's size: the first has {_sizes(samples[0])}.")
+        found = [
+            1 if all(pictures.is_grey(half) for half in side if half is not None) else 3
+            for side in zip(*((sample.values, sample.target) for sample in samples), strict=True)
+        ]
+        channels, target_channels = (remembered.channels, remembered.target_channels) if remembered else found
+        return cls(data.channels or channels, data.channels or target_channels, scales.most_common(1)[0][0])
+
+    @classmethod
+    def continues(cls, remembered: Self, scan: Scan, samples: list[Sample]) -> bool:
+        return remembered.scale in map(_scale, samples)
+
+    def encode(self, item: Item, sample: Sample) -> Encoded:
+        if sample.target is None or _scale(sample) != self.scale:
+            raise Unreadable(
+                f"it has {_sizes(sample)}, and the other targets are {self.scale} times their inputs' size"
+            )
+        halves = ((sample.values, self.channels), (sample.target, self.target_channels))
+        given, target = (pictures.with_channels(pixels, channels).tobytes() for pixels, channels in halves)
+        sides: dict[str, int] = {"height": sample.values.shape[0], "width": sample.values.shape[1]}
+        return Encoded(
+            {
+                "image": given,
+                "label": target,
+                **sides,
+                "channels": self.channels,
+                **{f"label_{side}": size * self.scale for side, size in sides.items()},
+                "label_channels": self.target_channels,
+            },
+            {
+                **sides,
+                "format": sample.format,
+                "lost_depth": int(sample.deep),
+                "lost_colour": int(any(channels == 1 and not pictures.is_grey(pixels) for pixels, channels in halves)),
+            },
+        )
+
+    def decode(self, record: bytes) -> tuple[Pixels, Pixels]:
+        features = example_proto.parse(record)
+        height, width = features["height"][0], features["width"][0]
+        given, target = (np.frombuffer(features[name][0], np.uint8) for name in ("image", "label"))
+        return given.reshape(height, width, -1), target.reshape(height * self.scale, width * self.scale, -1)
+
+    def encodes_lightly(self, samples: list[Sample]) -> bool:
+        return True
+
+    def describe(self) -> str:
+        kinds = " to ".join("grey" if channels == 1 else "colour" for channels in (self.channels, self.target_channels))
+        return f"pairs, {kinds}" + f", enlarged {self.scale} times" * (self.scale > 1)
+
+    def review(self, records: Records) -> list[str]:
+        return []
+
+
+def _scale(sample: Sample) -> int:
+    """0 if the target is no whole multiple."""
+    assert sample.target is not None
+    scale = sample.target.shape[0] // sample.values.shape[0]
+    return int(scale) if sample.target.shape[:2] == tuple(scale * side for side in sample.values.shape[:2]) else 0
+
+
+def _sizes(sample: Sample) -> str:
+    assert sample.target is not None
+    return "an input of {1}x{0} and a target of {3}x{2}".format(*sample.values.shape[:2], *sample.target.shape[:2])

@@ -1,0 +1,109 @@
+"""Aligned patches of pairs, and a restorer's loss."""
+
+from collections.abc import Callable
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+from numpy.typing import NDArray
+
+from tfmill.core.base import user_code
+from tfmill.core.base.errors import InputError
+from tfmill.core.formats.pictures import Pixels
+from tfmill.core.formats.records import Examples
+from tfmill.core.tasks.learner import Context, Design, Learner
+from tfmill.core.tasks.preprocessing import Tensors, normalize
+from tfmill.core.tasks.restoration import models, probes, scorer, serving
+from tfmill.core.tasks.restoration.layout import Pairs
+
+_READ_PER_PATCH = 2**18  # bytes; a larger record gives several patches each time that it is read
+
+
+class Restorer(Learner[Pairs]):
+    def __init__(self, context: Context[Pairs]) -> None:
+        super().__init__(context)
+        self._patch = self.design.size or models.patch_size(context)
+        self._flips = "flip" in self.design.augment if context.settings.flip is None else context.settings.flip
+        is_ours = context.settings.flip is None and context.settings.augment is None
+        if is_ours and self._flips and not probes.flips_hold(models.sampled(context, 40), context.layout.scale):
+            self._flips = False
+            self.notes.append("Pairs are not flipped, as their degradation seems to have a direction (train.flip).")
+
+    def choose(self) -> Design:
+        name = self.context.settings.model
+        if user_code.is_reference(name):
+            return models.custom(self.context)
+        return self.pick(models.MODELS, name or models.suitable(self.context))
+
+    def setup(self) -> None:
+        others = [name for name in self.design.augment if name != "flip"]
+        if unknown := [name for name in others if not user_code.is_reference(name)]:
+            raise InputError(f"For pairs, train.augment takes flip and file.py:function, not {unknown[0]!r}.")
+        self._augmentations = [user_code.callable_or_factory(name) for name in others]
+        name = self.design.loss
+        try:
+            loss = user_code.callable_or_factory(name) if user_code.is_reference(name) else keras.losses.get(name)
+        except ValueError:
+            raise InputError(
+                f"train.loss takes a Keras loss, such as mae, or file.py:function, not {name!r}."
+            ) from None
+        self._loss = getattr(loss, "call", loss)
+
+    def steps_per_epoch(self, batch_size: int) -> int:
+        return models.steps_per_epoch(self.context, self._patch, batch_size)
+
+    def order(self, random: np.random.Generator, steps: int, batch_size: int) -> NDArray[Any]:
+        lengths = self.context.train.column("length")
+        repeats = int(np.clip(lengths.mean() // _READ_PER_PATCH, 1, max(1, batch_size // 4)))
+        rounds = -(-steps * batch_size // (len(lengths) * repeats))
+        rows = np.concatenate([random.permutation(len(lengths)) for _ in range(rounds)])
+        return np.resize(np.repeat(rows, repeats), (steps, batch_size))
+
+    def prepare(self, rows: NDArray[Any], noise: NDArray[Any], epoch: int) -> dict[str, Any]:
+        unique, which = np.unique(rows, return_inverse=True)
+        pairs: list[probes.Pair] = [self.context.layout.decode(record) for record in self.context.train.read(unique)]
+        patches = [self._cut(*pairs[int(at)], numbers) for at, numbers in zip(which, noise, strict=True)]
+        inputs, targets = map(np.stack, zip(*patches, strict=True))
+        return {"inputs": inputs, "targets": targets}
+
+    def _cut(self, given: Pixels, target: Pixels, noise: NDArray[Any]) -> list[Pixels]:
+        (height, width), halves = self._patch, []
+        top, left = (
+            int(n * max(0, side - size + 1))
+            for n, side, size in zip(noise[:2], given.shape[:2], self._patch, strict=True)
+        )
+        for half, n in ((given, 1), (target, self.context.layout.scale)):
+            patch = half[top * n : (top + height) * n, left * n : (left + width) * n]
+            if patch.shape[:2] != (height * n, width * n):
+                patch = np.pad(
+                    patch, [(0, height * n - patch.shape[0]), (0, width * n - patch.shape[1]), (0, 0)], "symmetric"
+                )
+            halves.append(np.flip(patch, tuple(np.flatnonzero(noise[2:4] < 0.5))) if self._flips else patch)
+        return halves
+
+    def losses(self, network: keras.Model, batch: Tensors) -> tf.Tensor:
+        inputs, targets = (tf.cast(batch[name], tf.float32) for name in ("inputs", "targets"))
+        for augmentation in self._augmentations:
+            inputs, targets = augmentation(inputs, targets)
+        restored = tf.cast(network(normalize(inputs, self.context.constants), training=True), tf.float32)
+        return self._loss(normalize(targets, self.context.constants), restored)
+
+    def validator(self, network: keras.Model) -> Callable[[Examples], dict[str, float]]:
+        layout, constants = self.context.layout, self.context.constants
+        restore = tf.function(
+            serving.restorer(lambda x: network(x, training=False), layout, constants, self.design.size),
+            input_signature=[tf.TensorSpec([None] * 4, tf.uint8)],
+            autograph=False,
+        )
+
+        def validate(examples: Examples) -> dict[str, float]:
+            pairs = map(layout.decode, examples.sample(128, 2**21).read())
+            values = np.array([scorer.psnr(restore(given[None]).numpy()[0], target) for given, target in pairs])
+            error = np.mean(10 ** (-values / 10)) * (255 / constants["deviation"][0]) ** 2
+            return {"loss": float(error), "psnr": float(values.mean())}
+
+        return validate
+
+    def tune(self, network: keras.Model, validation: Examples | None, metric: str | None) -> dict[str, Any]:
+        return {"size": self.design.size}

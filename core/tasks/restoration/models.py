@@ -1,0 +1,182 @@
+"""The restorers that `train.model` can name."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import keras
+import numpy as np
+import tensorflow as tf
+from numpy.typing import NDArray
+
+from tfmill.core.base.errors import InputError
+from tfmill.core.tasks.learner import Context, Design
+from tfmill.core.tasks.own_model import build_own
+from tfmill.core.tasks.preprocessing import normalize
+from tfmill.core.tasks.restoration import probes
+from tfmill.core.tasks.restoration.layout import Pairs
+
+
+class Preset(NamedTuple):
+    width: int
+    blocks: int  # of two convolutions
+    steps: int
+
+
+PRESETS = {"quick": Preset(48, 3, 600), "standard": Preset(64, 4, 5500), "best": Preset(64, 8, 16_000)}
+PATCH = 48  # target pixels
+_LONGEST_EPOCH = 500  # steps; large photos would otherwise make one epoch of hours
+_MOST_WHOLE_VALUES = 4096  # a whole-picture layer has the square of this many weights
+_WHOLE_MUST_GAIN = 2  # times less squared error than a small filter
+
+
+def patch_size(context: Context[Pairs]) -> tuple[int, int]:
+    """In input pixels. The few pictures that are smaller get padded."""
+    usual = PATCH // min(context.layout.scale, 2)
+    height, width = (min(usual, int(np.quantile(context.train.column(side), 0.1))) for side in ("height", "width"))
+    return height, width
+
+
+def steps_per_epoch(context: Context[Pairs], patch: tuple[int, int], batch_size: int) -> int:
+    pixels = (context.train.column("height") * context.train.column("width")).sum()
+    return min(_LONGEST_EPOCH, math.ceil(pixels / math.prod(patch) / batch_size))
+
+
+def whole_size(context: Context[Pairs]) -> tuple[int, int] | None:
+    """The pictures' size, if all have the same and it is small enough for a layer over the whole of it."""
+    heights, widths = (np.unique(context.train.column(side)) for side in ("height", "width"))
+    values = int(heights[0] * widths[0]) * context.layout.channels
+    fits = len(heights) == len(widths) == 1 and values * context.layout.scale <= _MOST_WHOLE_VALUES
+    return (int(heights[0]), int(widths[0])) if fits else None
+
+
+def sampled(context: Context[Pairs], count: int) -> list[probes.Pair]:
+    return [context.layout.decode(record) for record in context.train.sample(count, 2**26).read()]
+
+
+def suitable(context: Context[Pairs]) -> str:
+    if not whole_size(context) or len(context.train) < 10:
+        return "local"
+    pairs = sampled(context, 10_000)
+    local_error = probes.local_error(pairs[:200], context.layout.scale)
+    return "global" if probes.best_ridge(*_rows(pairs))[1] * _WHOLE_MUST_GAIN < local_error else "local"
+
+
+def local(context: Context[Pairs]) -> Design:
+    preset, layout = PRESETS[context.settings.preset], context.layout
+    title = f"local, {2 * preset.blocks + 2} convolutions of width {preset.width}"
+    return _design(context, title, lambda: Refiner(layout, preset), patch_size(context), preset.steps)
+
+
+def whole(context: Context[Pairs]) -> Design:
+    """A linear map over the whole picture, fitted by least squares, and then a small local network."""
+    size, layout = whole_size(context), context.layout
+    if not size:
+        raise InputError(f"train.model=global needs pictures of one size, with at most {_MOST_WHOLE_VALUES:,} values.")
+    shape = (size[0] * layout.scale, size[1] * layout.scale, layout.target_channels)
+
+    def build() -> keras.Model:
+        dense = keras.layers.Dense(math.prod(shape), trainable=False, dtype="float32", name="whole")
+        flatten, reshape = keras.layers.Flatten(dtype="float32"), keras.layers.Reshape(shape, dtype="float32")
+        refiner = Refiner(Pairs(shape[2], shape[2], 1), PRESETS["quick"])
+        return keras.Sequential([keras.Input((*size, layout.channels)), flatten, dense, reshape, refiner])
+
+    def initialize(network: keras.Model) -> None:
+        inputs, outputs = (normalize(rows, context.constants).numpy() for rows in _rows(sampled(context, 20_000)))
+        fitted = probes.linear_map(inputs, outputs, probes.best_ridge(inputs, outputs)[0])
+        network.get_layer("whole").set_weights([part.astype(np.float32) for part in fitted])
+
+    steps = PRESETS[context.settings.preset].steps // 3
+    return _design(
+        context,
+        "global, a whole-picture layer and 8 convolutions",
+        build,
+        size,
+        steps,
+        initialize=initialize,
+        augment=(),
+        size=size,
+    )
+
+
+def custom(context: Context[Pairs]) -> Design:
+    layout, reference = context.layout, str(context.settings.model)
+
+    def build() -> keras.Model:
+        patch = patch_size(context)
+        model, outputs = build_own(
+            reference,
+            tf.zeros((2, *patch, layout.channels)),
+            input_shape=(None, None, layout.channels),
+            output_channels=layout.target_channels,
+            scale=layout.scale,
+        )
+        if outputs.shape[1:] != (expected := (*(side * layout.scale for side in patch), layout.target_channels)):
+            raise InputError(
+                f"The model of {reference} turns {patch} pictures into {outputs.shape[1:]}, not {expected}."
+            )
+        return model
+
+    steps = PRESETS[context.settings.preset].steps
+    return _design(
+        context, reference, build, patch_size(context), steps, learning_rate=1e-3, mixed_precision=False, augment=()
+    )
+
+
+MODELS = {"local": local, "global": whole}
+
+
+def _design(
+    context: Context[Pairs],
+    title: str,
+    build: Callable[[], keras.Model],
+    patch: tuple[int, int],
+    steps: int,
+    **options: Any,
+) -> Design:
+    batch_size = context.asked_batch_size() or 16
+    per_epoch = steps_per_epoch(context, patch, batch_size)
+    epochs = max(min(math.ceil(steps / per_epoch), context.by_preset(10, 40, 160)), math.ceil(200 / per_epoch))
+    return Design(
+        title, build, epochs, batch_size, **{"learning_rate": 2e-3, "loss": "mse", "augment": ("flip",), **options}
+    )
+
+
+def _rows(pairs: list[probes.Pair]) -> tuple[NDArray[Any], NDArray[Any]]:
+    inputs, outputs = (np.stack(side).reshape(len(pairs), -1).astype(np.float32) for side in zip(*pairs, strict=True))
+    return inputs, outputs
+
+
+class Refiner(keras.Model):
+    """Adds a correction to the input. Unless it enlarges, it works at half resolution, which is four times cheaper."""
+
+    def __init__(self, layout: Pairs, preset: Preset) -> None:
+        super().__init__(autocast=False)
+        self._scale, self._channels = layout.scale, (layout.channels, layout.target_channels)
+        self._fold = 2 if layout.scale == 1 else 1
+
+        def convolution(filters: int, **options: Any) -> keras.Layer:
+            return keras.layers.Conv2D(filters, 3, padding="same", **options)
+
+        self.first = keras.layers.Conv2D(preset.width, 3 * self._fold, self._fold, "same")
+        self.opening = [convolution(preset.width, activation="relu") for _ in range(preset.blocks)]
+        self.closing = [convolution(preset.width) for _ in range(preset.blocks)]
+        self.last = convolution(layout.target_channels * (self._fold * layout.scale) ** 2, kernel_initializer="zeros")
+        self(tf.zeros((1, 4, 4, layout.channels)))
+
+    def call(self, inputs: tf.Tensor) -> tf.Tensor:
+        height, width = tf.shape(inputs)[1], tf.shape(inputs)[2]
+        x = inputs
+        if self._fold > 1:
+            x = tf.pad(x, [[0, 0], [0, height % 2], [0, width % 2], [0, 0]], "SYMMETRIC")
+            x = tf.reshape(
+                x, [-1, height + height % 2, width + width % 2, self._channels[0]]
+            )  # tells TFLite the channels
+        x = self.first(x)
+        for opening, closing in zip(self.opening, self.closing, strict=True):
+            x += closing(opening(x))
+        correction = tf.nn.depth_to_space(tf.cast(self.last(x), tf.float32), self._fold * self._scale)
+        if self._scale > 1:
+            inputs = tf.image.resize(inputs, [height * self._scale, width * self._scale])
+        start = inputs if self._channels[0] <= self._channels[1] else tf.reduce_mean(inputs, -1, keepdims=True)
+        return start + correction[:, : height * self._scale, : width * self._scale]

@@ -1,0 +1,59 @@
+"""One mean and deviation for both halves and all channels, so that an unchanged input is already a fair answer."""
+
+import tensorflow as tf
+
+from tfmill.core.tasks import preprocessing
+from tfmill.core.tasks.preprocessing import Constants, Preprocessing, Tensors
+from tfmill.core.tasks.restoration.layout import Pairs
+
+
+class Pictures(Preprocessing[Pairs]):
+    def features(self) -> dict[str, tf.DType]:
+        return {"image": tf.string, "label": tf.string, "height": tf.int64, "width": tf.int64}
+
+    def analyze(self, inputs: Tensors) -> Tensors:
+        def sums(raw: tf.Tensor) -> tf.Tensor:  # from a histogram, which needs no wide copy of a large photo
+            counts = tf.math.bincount(tf.cast(tf.io.decode_raw(raw, tf.uint8), tf.int32), minlength=256, dtype=tf.int64)
+            return tf.stack([tf.reduce_sum(counts * tf.range(256, dtype=tf.int64) ** power) for power in range(3)])
+
+        each = tf.map_fn(sums, inputs["image"] + inputs["label"], fn_output_signature=tf.TensorSpec([3], tf.int64))
+        return preprocessing.pixel_moments(each[..., None])
+
+    def apply(self, inputs: Tensors, constants: Constants) -> Tensors:
+        def flat(raw: tf.Tensor) -> tf.RaggedTensor:
+            values = preprocessing.normalize(tf.io.decode_raw(tf.strings.reduce_join(raw), tf.uint8), constants)
+            return tf.RaggedTensor.from_row_lengths(values, tf.cast(tf.strings.length(raw), tf.int64))
+
+        return inputs | {name: flat(inputs[name]) for name in ("image", "label")}
+
+    def batched(self, serialized: tf.data.Dataset, batch_size: int) -> tf.data.Dataset:
+        layout = self.layout
+
+        def pair(record: tf.Tensor) -> tuple[tf.Tensor, ...]:
+            parsed = self.parse(record)
+            return tuple(
+                tf.reshape(
+                    tf.io.decode_raw(parsed[name], tf.uint8), [parsed["height"] * n, parsed["width"] * n, channels]
+                )
+                for name, n, channels in (
+                    ("image", 1, layout.channels),
+                    ("label", layout.scale, layout.target_channels),
+                )
+            )
+
+        def size(given: tf.Tensor, target: tf.Tensor) -> tf.Tensor:
+            return tf.shape(given, tf.int64)[0] * 2**32 + tf.shape(given, tf.int64)[1]
+
+        pairs = serialized.map(pair, num_parallel_calls=tf.data.AUTOTUNE)
+        # Only pictures of one size can share a batch. Blocks bound how many wait for company.
+        blocks = pairs.window(16 * batch_size).map(lambda *halves: tf.data.Dataset.zip(*halves))
+        return blocks.flat_map(
+            lambda block: block.group_by_window(size, lambda _, same: same.batch(batch_size), batch_size)
+        )
+
+
+def to_pixels(values: tf.Tensor, constants: Constants) -> tf.Tensor:
+    pixels = tf.cast(values, tf.float32) * constants["deviation"] + constants["mean"]
+    return tf.cast(
+        tf.clip_by_value(tf.round(tf.debugging.check_numerics(pixels, "The model's output")), 0, 255), tf.uint8
+    )

@@ -1,0 +1,53 @@
+"""What is shown of a restorer and its data."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tfmill.core.formats import picture_ops
+from tfmill.core.formats.blocks import Block, Card, Gallery, picture
+from tfmill.core.formats.pictures import Pixels
+from tfmill.core.formats.records import Examples, Records
+from tfmill.core.tasks.presenter import Presenter, size_tally, tally
+from tfmill.core.tasks.restoration.layout import Pairs
+from tfmill.core.tasks.scorer import Columns
+from tfmill.core.tasks.serving import Model
+
+_SIDE = 192  # shrinking would hide noise and blur, so the middle is shown at full resolution
+_SHOWN = 4
+
+
+class Pictures(Presenter[Pairs]):
+    def facts(self, records: Records) -> dict[str, Any]:
+        return {"sizes": size_tally(records.everything), "formats": tally(records.everything.column("format"))}
+
+    def thumbnails(self, examples: Examples) -> NDArray[Any]:
+        targets = [self.layout.decode(record)[1] for record in examples.read()]
+        batches = [np.stack(targets)] if len({t.shape for t in targets}) == 1 else [t[None] for t in targets]
+        return np.concatenate([picture_ops.thumbnails(batch) for batch in batches])
+
+    def card(self, record: bytes, caption: list[str]) -> Card:
+        return self._card(caption, *self.layout.decode(record))
+
+    def results(self, examples: Examples, columns: Columns, details: dict[str, float], model: Model) -> Iterator[Block]:
+        order = np.argsort(columns["psnr"], kind="stable")
+        for title, chosen in (("Best", order[::-1][:_SHOWN]), ("Worst", order[:_SHOWN])):
+            cards = []
+            for at, record in zip(chosen, examples.read(chosen), strict=True):
+                given, target = self.layout.decode(record)
+                caption = [
+                    f"{columns['input_psnr'][at]:.2f} dB to {columns['psnr'][at]:.2f} dB",
+                    examples.column("source")[at],
+                ]
+                cards.append(self._card(caption, given, model("tensor", {"pixels": given[None]})["pixels"][0], target))
+            yield Gallery(title, cards, "Input, output and target; of larger pictures, the middle.")
+
+    def _card(self, caption: list[str], given: Pixels, *larger: Pixels) -> Card:
+        side = _SIDE // self.layout.scale
+        top, left = (max(0, (size - side) // 2) for size in given.shape[:2])
+        scaled = zip((given, *larger), (1, *[self.layout.scale] * len(larger)), strict=True)
+        return Card(
+            caption, [picture(p[top * n : (top + side) * n, left * n : (left + side) * n], _SIDE) for p, n in scaled]
+        )

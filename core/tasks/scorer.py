@@ -1,0 +1,72 @@
+"""A task's part in the gate: scores per example, the metrics over them, and the trivial answer to beat."""
+
+import abc
+from collections.abc import Callable
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tfmill.core.formats.records import Examples
+from tfmill.core.formats.served import Outputs
+from tfmill.core.tasks.layout import L, Part
+
+Columns = dict[str, NDArray[Any]]  # one row per example
+LUCK = 0.01  # a model must be this unlikely to have beaten the trivial answer by luck
+
+
+class Metric(NamedTuple):
+    measure: Callable[[Columns], float]
+    tolerance: float  # the loss against the serving model that always passes
+    higher_is_better: bool = True
+
+
+class Check(NamedTuple):
+    name: str
+    passed: bool
+    text: str  # with the number and its bound
+
+
+class Scorer(Part[L]):
+    @abc.abstractmethod
+    def score(self, outputs: Outputs, examples: Examples, owner: L) -> Columns:
+        """Scores a batch of answers from a model whose own layout is `owner`."""
+
+    @abc.abstractmethod
+    def metrics(self) -> dict[str, Metric]: ...
+
+    @abc.abstractmethod
+    def beats_trivial(self, columns: Columns) -> Check: ...
+
+    def default_metric(self, train: Examples) -> str:
+        return next(iter(self.metrics()))
+
+    def details(self, columns: Columns) -> dict[str, float]:
+        """Further figures that a recipe can bound, such as recall.cat."""
+        return {}
+
+    def detail_names(self) -> list[str]:
+        return []
+
+    def learned(self, train: Examples) -> list[str]:
+        """The answers that a model trained on these examples can give, where they can be listed."""
+        return []
+
+    def against(self, other: L) -> Self:
+        """A scorer that is fair to both this layout's model and the other's. Itself, if it already is."""
+        return self
+
+    def comparable(self, examples: Examples) -> NDArray[np.bool_]:
+        return np.ones(len(examples), bool)
+
+
+def rows(columns: Columns, which: NDArray[Any]) -> Columns:
+    return {name: values[which] for name, values in columns.items()}
+
+
+def luck_of_gains(gains: NDArray[Any]) -> float:
+    """How often flipping the signs of these per-example gains at random does as well."""
+    random = np.random.default_rng(0)
+    total = gains.sum()
+    as_good = sum((gains * random.choice([-1, 1], len(gains))).sum() >= total - 1e-9 for _ in range(999))
+    return (1 + int(as_good)) / 1000

@@ -1,0 +1,78 @@
+"""A task's part in the pushed model: its signatures, and how files are fed to them."""
+
+import abc
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple
+
+import keras
+import numpy as np
+import tensorflow as tf
+from numpy.typing import NDArray
+
+from tfmill.core.formats import example_proto
+from tfmill.core.formats.served import Outputs
+from tfmill.core.tasks.layout import L, Part
+from tfmill.core.tasks.preprocessing import Constants
+
+Network = Callable[[Any], tf.Tensor]
+Model = Callable[[str, Mapping[str, Any]], Outputs]  # runs a signature
+
+
+class Signature(NamedTuple):
+    function: Callable[..., Any]
+    inputs: list[tf.TensorSpec]
+
+
+def strings(name: str) -> list[tf.TensorSpec]:
+    return [tf.TensorSpec([None], tf.string, name)]
+
+
+class Serving(Part[L]):
+    ANSWERS_ARE_FILES: ClassVar = False
+
+    @abc.abstractmethod
+    def signatures(self, network: Network, constants: Constants, tuned: Mapping[str, Any]) -> dict[str, Signature]:
+        """serving_default, tensor and examples."""
+
+    @abc.abstractmethod
+    def requests(self, record: bytes) -> dict[str, dict[str, Any]]:
+        """One record as a request to each signature."""
+
+    @abc.abstractmethod
+    def agree(self, one: Outputs, other: Outputs) -> bool:
+        """Whether two signatures gave the same answer to `requests`."""
+
+    @abc.abstractmethod
+    def predict(self, model: Model, file: str, out: Path | None) -> dict[str, Any]:
+        """Reads the file as ingest does. `out` is where an answer that is a file goes."""
+
+    def backbone(self, network: keras.Model, constants: Constants) -> Signature | None:
+        """What calling the loaded model does, as TF Hub has it: from float pictures in 0..1 to features."""
+        return None
+
+
+class Convertible(Serving[L]):
+    """A task whose model is also one function of numbers, which TFLite and TF.js can run."""
+
+    OUTPUT: ClassVar[str]
+    QUANTIZATION_LOSS: ClassVar[Mapping[str, float]]  # what int8 may cost, by metric
+
+    @abc.abstractmethod
+    def portable_shape(self, tuned: Mapping[str, Any]) -> tuple[int | None, ...]: ...
+
+    @abc.abstractmethod
+    def portable(self, network: Network, constants: Constants, tuned: Mapping[str, Any]) -> Signature:
+        """From float pixels in 0..255 to one float tensor."""
+
+    @abc.abstractmethod
+    def from_portable(self, output: NDArray[Any]) -> Outputs:
+        """All that the signatures would have answered."""
+
+    @abc.abstractmethod
+    def same_answers(self, one: Outputs, other: Outputs) -> list[bool]: ...
+
+    def pixels(self, record: bytes) -> NDArray[Any]:
+        features = example_proto.parse(record)
+        shape = [features[side][0] for side in ("height", "width", "channels")]
+        return np.frombuffer(features["image"][0], np.uint8).reshape(1, *shape)

@@ -1,0 +1,68 @@
+"""Records of a mono clip at one rate, with its transcript."""
+
+import itertools
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from tfmill.core.base.errors import Unreadable, some
+from tfmill.core.formats import audio, audio_ops, example_proto
+from tfmill.core.formats.audio import Waveform
+from tfmill.core.formats.records import Records
+from tfmill.core.recipe.settings import Data
+from tfmill.core.sources.base import Item, Sample, Scan
+from tfmill.core.tasks.layout import Encoded, Layout
+
+STRIDE = 2  # spectrogram frames to each of the model's output frames
+
+
+@dataclass(frozen=True)
+class Clips(Layout):
+    rate: int
+
+    @classmethod
+    def plan(cls, scan: Scan, samples: list[Sample], data: Data, remembered: Self | None) -> Self:
+        found = 8000 if np.median([sample.rate for sample in samples]) < 11_000 else 16_000
+        return cls(data.sample_rate or (remembered.rate if remembered else found))
+
+    def encode(self, item: Item, sample: Sample) -> Encoded:
+        waveform = audio.resample(sample.values, sample.rate, self.rate)
+        seconds, frames = len(waveform) / self.rate, audio_ops.frames(len(waveform), self.rate)
+        if frames < 1:
+            raise Unreadable(f"its {seconds * 1000:.0f} ms are shorter than one 25 ms window")
+        needed = len(item.label) + sum(a == b for a, b in itertools.pairwise(item.label))  # a blank parts doubles
+        if output_frames(frames) < needed:
+            raise Unreadable(
+                f"its {seconds:.2f} s give {output_frames(frames)} output frames, and its transcript needs {needed}"
+            )
+        return Encoded(
+            {"audio": audio.to_pcm(waveform), "sample_rate": self.rate, "transcript": item.label},
+            {
+                "transcript": item.label,
+                "seconds": seconds,
+                "source_rate": sample.rate,
+                "format": sample.format,
+                "peak": (peak := float(np.abs(sample.values).max())),
+                "lost_peaks": int(peak > 1.05),
+            },
+        )
+
+    def decode(self, record: bytes) -> tuple[Waveform, str]:
+        features = example_proto.parse(record)
+        return np.frombuffer(features["audio"][0], "<i2") / np.float32(32768), features["transcript"][0].decode()
+
+    def describe(self) -> str:
+        return f"speech, stored as mono at {self.rate:,} Hz"
+
+    def settings(self) -> dict[str, Any]:
+        return {"data.sample_rate": self.rate}
+
+    def review(self, records: Records) -> list[str]:
+        train, scored = (set("".join(records.split(s).column("transcript"))) for s in ("train", records.gate_split))
+        unseen = [repr(letter) for letter in sorted(scored - train)]
+        return [f"No training transcript has {some(unseen, 10)}, so the model cannot write them."] if unseen else []
+
+
+def output_frames(frames: Any) -> Any:
+    return (frames + STRIDE - 1) // STRIDE

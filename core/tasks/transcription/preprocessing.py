@@ -1,0 +1,65 @@
+"""Log-mel spectrograms normalized per band, and the alphabet."""
+
+import tensorflow as tf
+
+from tfmill.core.formats import audio_ops
+from tfmill.core.tasks import preprocessing
+from tfmill.core.tasks.preprocessing import Constants, Preprocessing, Tensors
+from tfmill.core.tasks.transcription import batching
+from tfmill.core.tasks.transcription.layout import Clips
+
+END = -1  # pads labels
+_STEPS = 100  # log-mel values are summed as whole hundredths
+
+
+class Spectrograms(Preprocessing[Clips]):
+    def features(self) -> dict[str, tf.DType]:
+        return {"audio": tf.string, "transcript": tf.string}
+
+    def analyze(self, inputs: Tensors) -> Tensors:
+        import tensorflow_transform as tft
+
+        def sums(raw: tf.Tensor) -> tf.Tensor:
+            return preprocessing.pixel_sums(tf.round(self._log_mel(raw) * _STEPS)[None])[0]
+
+        each = tf.map_fn(sums, inputs["audio"], fn_output_signature=tf.TensorSpec([3, audio_ops.BANDS], tf.int64))
+        # Counted as code points, since a vocabulary file cannot hold a space.
+        codes = tf.strings.unicode_decode(inputs["transcript"], "UTF-8").flat_values
+        file = tft.vocabulary(tf.strings.as_string(codes), vocab_filename="alphabet")
+        known = tf.sort(tf.strings.to_number(tf.strings.split(tf.io.read_file(file)), tf.int32))
+        moments = {name: value / _STEPS for name, value in preprocessing.pixel_moments(each).items()}
+        return moments | {"alphabet": tf.strings.unicode_encode(tf.reshape(known, [1, -1]), "UTF-8")[0]}
+
+    def apply(self, inputs: Tensors, constants: Constants) -> Tensors:
+        def flat(raw: tf.Tensor) -> tf.Tensor:
+            return tf.reshape(preprocessing.normalize(self._log_mel(raw), constants), [-1])
+
+        ragged = tf.RaggedTensorSpec([None], tf.float32, 0)
+        codes = tf.strings.unicode_decode(inputs["transcript"], "UTF-8")
+        alphabet = tf.strings.unicode_decode(tf.reshape(constants["alphabet"], []), "UTF-8")
+        matches = codes.flat_values[:, None] == alphabet
+        ids = tf.where(tf.reduce_any(matches, 1), tf.argmax(matches, 1), tf.size(alphabet, tf.int64))
+        return {
+            "spectrogram": tf.map_fn(flat, inputs["audio"], fn_output_signature=ragged),
+            "label": codes.with_flat_values(tf.reshape(ids, [-1])),
+        }
+
+    def batched(self, serialized: tf.data.Dataset, batch_size: int) -> tf.data.Dataset:
+        def pair(record: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+            parsed = self.parse(record)
+            return audio_ops.from_pcm(parsed["audio"]), tf.strings.unicode_decode(parsed["transcript"], "UTF-8")
+
+        return batching.padded_batches(serialized.map(pair, num_parallel_calls=tf.data.AUTOTUNE), batch_size, END, None)
+
+    def _log_mel(self, raw: tf.Tensor) -> tf.Tensor:
+        return audio_ops.log_mel(audio_ops.from_pcm(raw), self.layout.rate)
+
+
+def spectrograms(
+    waveforms: tf.Tensor, lengths: tf.Tensor, rate: int, constants: Constants
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """A padded batch's spectrograms, zero past each clip's end, and how many frames each clip has."""
+    long_enough = tf.pad(waveforms, [[0, 0], [0, tf.maximum(0, audio_ops.window(rate) - tf.shape(waveforms)[1])]])
+    values = preprocessing.normalize(audio_ops.log_mel(long_enough, rate), constants)
+    frames = tf.maximum(audio_ops.frames(lengths, rate), 0)
+    return values * tf.sequence_mask(frames, tf.shape(values)[1], tf.float32)[..., None], frames

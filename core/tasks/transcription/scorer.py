@@ -1,0 +1,40 @@
+"""Character and word error rates: all edits over the length of all transcripts."""
+
+import functools
+from collections.abc import Sequence
+
+import numpy as np
+from rapidfuzz.distance import Levenshtein
+
+from tfmill.core.formats.records import Examples
+from tfmill.core.formats.served import Outputs
+from tfmill.core.tasks.scorer import LUCK, Check, Columns, Metric, Scorer, luck_of_gains
+from tfmill.core.tasks.transcription.layout import Clips
+
+
+class Scores(Scorer[Clips]):
+    def score(self, outputs: Outputs, examples: Examples, owner: Clips) -> Columns:
+        return compare([answer.decode() for answer in outputs["transcript"]], examples.column("transcript").tolist())
+
+    def metrics(self) -> dict[str, Metric]:
+        return {name: Metric(functools.partial(rate, name), 0.01, higher_is_better=False) for name in ("cer", "wer")}
+
+    def beats_trivial(self, columns: Columns) -> Check:
+        passed = luck_of_gains(columns["cer_length"] - columns["cer_edits"]) <= LUCK
+        verb, why = (
+            ("beats", "") if passed else ("does not beat", f" by more than luck on {len(columns['heard'])} clips")
+        )
+        return Check("trivial", passed, f"cer {rate('cer', columns):.4f} {verb} an empty transcript's 1.0{why}")
+
+
+def compare(heard: Sequence[str], said: Sequence[str]) -> Columns:
+    columns: Columns = {"heard": np.array(heard, str)}
+    for name, units in (("cer", list), ("wer", str.split)):
+        pairs = [(units(ours), units(theirs)) for ours, theirs in zip(heard, said, strict=True)]
+        columns[f"{name}_edits"] = np.array([Levenshtein.distance(*pair) for pair in pairs])
+        columns[f"{name}_length"] = np.array([len(theirs) for _, theirs in pairs])
+    return columns
+
+
+def rate(name: str, columns: Columns) -> float:
+    return float(columns[f"{name}_edits"].sum() / columns[f"{name}_length"].sum())

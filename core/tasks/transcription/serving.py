@@ -1,0 +1,83 @@
+"""A transcriber's signatures. Decoding is inside them."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfmill.core.formats import audio, audio_ops
+from tfmill.core.formats.served import Outputs
+from tfmill.core.tasks.preprocessing import Constants, Tensors
+from tfmill.core.tasks.serving import Model, Network, Serving, Signature, strings
+from tfmill.core.tasks.transcription.layout import Clips, output_frames
+from tfmill.core.tasks.transcription.preprocessing import spectrograms
+
+_RAGGED = tf.RaggedTensorSpec([None], tf.float32, 0)
+
+
+class Signatures(Serving[Clips]):
+    def signatures(self, network: Network, constants: Constants, tuned: Mapping[str, Any]) -> dict[str, Signature]:
+        rate = self.layout.rate
+
+        def from_waveforms(waveform: tf.Tensor, lengths: tf.Tensor) -> Tensors:
+            values, frames = spectrograms(waveform, lengths, rate, constants)
+            logits = tf.debugging.check_numerics(tf.cast(network((values, frames)), tf.float32), "The model's output")
+            return {"transcript": decode(logits, output_frames(frames), constants["alphabet"])}
+
+        def from_ragged(clips: tf.RaggedTensor) -> Tensors:
+            return from_waveforms(clips.to_tensor(), tf.cast(clips.row_lengths(), tf.int32))
+
+        def from_files(audio_bytes: tf.Tensor) -> Tensors:
+            def one(data: tf.Tensor) -> tf.Tensor:
+                return audio_ops.resample(*audio_ops.decode_wav(data), rate)
+
+            return from_ragged(tf.map_fn(one, audio_bytes, fn_output_signature=_RAGGED))
+
+        def from_records(examples: tf.Tensor) -> Tensors:
+            def one(record: Tensors) -> tf.Tensor:
+                return audio_ops.resample(
+                    audio_ops.from_pcm(record["audio"]), tf.cast(record["sample_rate"], tf.int32), rate
+                )
+
+            spec = {
+                "audio": tf.io.FixedLenFeature([], tf.string),
+                "sample_rate": tf.io.FixedLenFeature([], tf.int64, rate),
+            }
+            return from_ragged(tf.map_fn(one, tf.io.parse_example(examples, spec), fn_output_signature=_RAGGED))
+
+        numbers = [tf.TensorSpec([None, None], tf.float32, "waveform"), tf.TensorSpec([None], tf.int32, "lengths")]
+        return {
+            "serving_default": Signature(from_files, strings("audio_bytes")),
+            "tensor": Signature(from_waveforms, numbers),
+            "examples": Signature(from_records, strings("examples")),
+        }
+
+    def requests(self, record: bytes) -> dict[str, dict[str, Any]]:
+        waveform, _ = self.layout.decode(record)
+        return {
+            "serving_default": {
+                "audio_bytes": np.array([audio.encode_wav(audio.to_pcm(waveform), self.layout.rate)], object)
+            },
+            "tensor": {"waveform": waveform[None], "lengths": np.array([len(waveform)], np.int32)},
+            "examples": {"examples": [record]},
+        }
+
+    def agree(self, one: Outputs, other: Outputs) -> bool:
+        return bool(one["transcript"][0] == other["transcript"][0])
+
+    def predict(self, model: Model, file: str, out: Path | None) -> dict[str, Any]:
+        clip = audio.read(file)
+        waveform = audio.resample(clip.waveform, clip.rate, self.layout.rate)
+        outputs = model("tensor", {"waveform": waveform[None], "lengths": [len(waveform)]})
+        return {"transcript": outputs["transcript"][0].decode()}
+
+
+def decode(logits: tf.Tensor, lengths: tf.Tensor, alphabet: str) -> tf.Tensor:
+    """Greedy CTC decoding: the best symbol of each frame, with repeats merged. The last symbol is the blank."""
+    best = tf.argmax(logits, -1)
+    is_new = best != tf.pad(best, [[0, 0], [1, 0]], constant_values=-1)[:, :-1]
+    kept = is_new & tf.sequence_mask(lengths, tf.shape(best)[1])
+    letters = tf.where(kept, tf.gather(tf.constant([*alphabet, ""]), best), "")
+    return tf.strings.strip(tf.strings.regex_replace(tf.strings.reduce_join(letters, 1), " +", " "))

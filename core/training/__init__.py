@@ -1,0 +1,1 @@
+"""The training loop, its hardware and its workers."""

@@ -1,0 +1,112 @@
+"""Runs a job in fresh processes: a strategy over several workers must exist before any other TensorFlow operation.
+
+Workers find the job, and each other's heartbeats, in a folder that they share.
+"""
+
+import contextlib
+import dataclasses
+import json
+import os
+import socket
+import subprocess
+import sys
+import time
+import uuid
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from tfmill.core.backends import vertex_api
+from tfmill.core.base import events, files
+from tfmill.core.base.errors import InputError, TfmillError
+from tfmill.core.training.cluster import Cluster
+from tfmill.core.training.job import Job
+
+SILENCE = 30  # seconds without a heartbeat, after which a worker counts as dead
+JOINING = 600  # seconds that a worker may take to start
+LAST_WORD = "chief.json"
+_JOB = "job.json"
+_WORKER = "tfmill.components.trainer.worker"  # which images of every release have
+
+
+def lead(job: Job, meeting: Path) -> dict[str, Any]:
+    """Trains as the chief. Without TF_CONFIG, `train.workers` processes start on this machine."""
+    cluster, attempt = Cluster.from_environment(), meeting / uuid.uuid4().hex
+    count = cluster.size if cluster else job.settings.workers
+    configs: list[str | None] = [None] if cluster or count == 1 else _on_loopback(count)
+    files.remove(meeting)
+    files.write_json(attempt / _JOB, dataclasses.asdict(job))
+    try:
+        return _run(attempt, configs)
+    finally:
+        files.remove(meeting)
+
+
+def lead_on_vertex(job: Job, meeting: Path) -> dict[str, Any]:
+    """Has Vertex AI start the workers, and waits for them."""
+    attempt = meeting / uuid.uuid4().hex
+    files.write_json(attempt / _JOB, dataclasses.asdict(job))
+    try:
+        vertex_api.run_workers(job.recipe.cloud, job.settings.workers, ["python", "-m", _WORKER, str(attempt)])
+        return _outcome(files.read_json(attempt / LAST_WORD), 0)
+    finally:
+        files.remove(attempt)
+
+
+def follow(meeting: Path, is_over: Callable[[], bool]) -> bool:
+    """Trains as another worker once the chief is ready. False if its run ends without training."""
+    beats: dict[Path, bytes] = {}
+    events.listener().say(f"Waiting for the chief, which must use the same work folder, {meeting.parent}.")
+    while not is_over():
+        for beat in meeting.glob("*/beat-0"):  # one that a killed chief left behind never changes
+            with contextlib.suppress(FileNotFoundError):
+                if beats.setdefault(beat, now := beat.read_bytes()) != now:
+                    _run(beat.parent, [None])
+                    return True
+        time.sleep(0.5)
+    return False
+
+
+def read_job(attempt: Path) -> Job:
+    return Job(**files.read_json(attempt / _JOB))
+
+
+def _on_loopback(count: int) -> list[str | None]:
+    with contextlib.ExitStack() as stack:
+        servers = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
+        workers = [f"127.0.0.1:{server.getsockname()[1]}" for server in servers]
+    return [
+        json.dumps({"cluster": {"worker": workers}, "task": {"type": "worker", "index": at}}) for at in range(count)
+    ]
+
+
+def _run(attempt: Path, configs: list[str | None]) -> dict[str, Any]:
+    """Starts one process per config, and relays what the first says until it ends."""
+    reading, writing = os.pipe()
+    processes = [
+        subprocess.Popen(
+            [sys.executable, "-P", "-m", _WORKER, str(attempt), *[str(writing)] * (not at)],
+            env=os.environ | ({"TF_CONFIG": config} if config else {}),
+            pass_fds=[writing] * (not at),
+            start_new_session=True,  # Ctrl-C is ours to handle
+        )
+        for at, config in enumerate(configs)
+    ]
+    os.close(writing)
+    try:
+        with open(reading) as messages:
+            last = events.relay(messages)
+    finally:
+        for process in processes:
+            process.kill()
+            process.wait()
+    return _outcome(last, processes[0].returncode)
+
+
+def _outcome(last: dict[str, Any], status: int) -> dict[str, Any]:
+    if "result" in last:
+        return dict(last["result"])
+    message = last.get("error") or f"The training process died (status {status})."
+    if last.get("status") == InputError.exit_status:
+        raise InputError(message)
+    raise TfmillError(f"{message}\nNothing was pushed. The same command carries on from the last checkpoint.")

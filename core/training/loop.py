@@ -1,0 +1,132 @@
+"""The training loop. Order and augmentation are functions of the seed and the step, so a resumed run repeats."""
+
+import collections
+import math
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from tfmill.core.base import events
+from tfmill.core.base.errors import TfmillError
+from tfmill.core.tasks.learner import Learner
+from tfmill.core.training.checkpoints import Checkpoints
+from tfmill.core.training.stepper import Stepper
+
+_CHECKPOINT_SECONDS = 30  # within an epoch; each epoch's end is saved too
+
+
+class Diverged(TfmillError):
+    pass
+
+
+@dataclass
+class Loop:
+    learner: Learner[Any]
+    network: keras.Model
+    stepper: Stepper
+    batch_size: int
+    rates: Callable[[int], float] | None
+    validate: Callable[[], dict[str, float]]
+    callbacks: keras.callbacks.CallbackList
+    checkpoints: Checkpoints
+    is_chief: bool
+    summaries: tf.summary.SummaryWriter
+    step: int = 0
+    history: list[dict[str, float]] = field(default_factory=list)
+    losses: list[float] = field(default_factory=list)  # of the current epoch
+    factor: float = 1.0  # what callbacks have made of the scheduled rate
+    _rate: float | None = None
+    _saved: float = 0.0
+
+    def resume(self) -> bool:
+        state = self.checkpoints.restore()
+        if state:
+            self.step, self.history, self.losses, self.factor = (
+                state[key] for key in ("step", "history", "losses", "factor")
+            )
+        return bool(state)
+
+    def run(self) -> None:
+        epochs, per_epoch = self.learner.design.epochs, self.learner.steps_per_epoch(self.batch_size)
+        self.network.stop_training, self._saved = False, time.monotonic()
+        self.callbacks.on_train_begin()
+        with events.listener().progress("Training", epochs * per_epoch, self.step) as advance:
+            for epoch in range(self.step // per_epoch, epochs):
+                started = time.monotonic()
+                self.callbacks.on_epoch_begin(epoch)
+                for batch in self._batches(epoch, per_epoch):
+                    self._take_step(batch, self.step % per_epoch)
+                    advance(1)
+                    if self.step % per_epoch and time.monotonic() - self._saved > _CHECKPOINT_SECONDS:
+                        self._save()
+                self._end_epoch(epoch, started)
+                if self.network.stop_training:
+                    break
+        self.callbacks.on_train_end()
+
+    def _batches(self, epoch: int, steps: int) -> Iterator[Any]:
+        """The rest of the epoch, each batch read while the one before it trains."""
+        seed = self.learner.context.settings.seed
+        order = self.learner.order(np.random.default_rng([seed, 0, epoch]), steps, self.batch_size)
+
+        def read(step: int) -> Any:
+            noise = np.random.default_rng([seed, 1, step]).random((self.batch_size, self.learner.NOISE), np.float32)
+            return self.stepper.distribute(order[step % steps], noise, epoch)
+
+        with ThreadPoolExecutor(1) as pool:
+            pending: collections.deque[Future[Any]] = collections.deque()
+            for step in range(self.step, (epoch + 1) * steps):
+                pending.append(pool.submit(read, step))
+                if len(pending) > 2:
+                    yield pending.popleft().result()
+            yield from (future.result() for future in pending)
+
+    def _take_step(self, batch: Any, index: int) -> None:
+        self.callbacks.on_train_batch_begin(index)
+        if self.rates:
+            self._set_rate(self.rates(self.step))
+        loss = float(self.stepper(batch))
+        if not math.isfinite(loss):
+            raise Diverged(
+                f"The loss became {loss} at step {self.step + 1}, so nothing was pushed. "
+                "Try a lower train.learning_rate, or train.precision=float32."
+            )
+        self.step += 1
+        self.losses.append(loss)
+        self.callbacks.on_train_batch_end(index, {"loss": loss})
+
+    def _set_rate(self, scheduled: float) -> None:
+        optimizer = self.network.optimizer
+        if self._rate and self.callbacks.callbacks:
+            self.factor *= float(optimizer.learning_rate) / self._rate
+        self._rate = float(np.float32(scheduled * self.factor))
+        optimizer.learning_rate = self._rate
+
+    def _end_epoch(self, epoch: int, started: float) -> None:
+        self.stepper.average_statistics()
+        logs = {"loss": float(np.mean(self.losses))} | {f"val_{k}": v for k, v in self.validate().items()}
+        self.callbacks.on_epoch_end(epoch, dict(logs))
+        seconds = time.monotonic() - started
+        self.history.append({"epoch": epoch + 1, **logs, "seconds": round(seconds, 2)})
+        self.losses = []
+        with self.summaries.as_default(step=epoch + 1):
+            for name, value in logs.items():
+                tf.summary.scalar(name, value)
+        self.summaries.flush()
+        if not self.network.stop_training:
+            self._save()
+        cells = {name: f"{value:.4f}" for name, value in logs.items()}
+        events.listener().row(
+            {"epoch": f"{epoch + 1}/{self.learner.design.epochs}", **cells, "seconds": f"{seconds:.1f}"}
+        )
+
+    def _save(self) -> None:
+        if self.is_chief:
+            self.checkpoints.save(self.step, {"history": self.history, "losses": self.losses, "factor": self.factor})
+        self._saved = time.monotonic()

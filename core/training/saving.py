@@ -1,0 +1,65 @@
+"""Writes the SavedModel."""
+
+import functools
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from tfmill.core import exports
+from tfmill.core.exports import base
+from tfmill.core.formats.records import Records
+from tfmill.core.tasks.preprocessing import Constants
+from tfmill.core.tasks.serving import Convertible, Serving
+
+FOLDER = "Format-Serving"  # where stock TFX components look
+WEIGHTS = "variables"  # in the network's order
+PORTABLE = "portable"
+_CALIBRATION = 300
+
+
+def save(
+    network: keras.Model, serving: Serving[Any], constants: Constants, tuned: Mapping[str, Any], folder: Path
+) -> None:
+    # tf.saved_model.save can give a model that loads in Python and fails in a Session.
+    archive, infer = keras.export.ExportArchive(), functools.partial(network, training=False)
+    # Not `archive.track`: in Keras 3.15 it adds copies of the weights, which double the size and tune nothing.
+    for name, weights in ((WEIGHTS, network.weights), ("trainable_variables", network.trainable_weights)):
+        archive.add_variable_collection(name, [weight.value for weight in weights])
+    for name, signature in serving.signatures(infer, constants, tuned).items():
+        archive.add_endpoint(name, signature.function, signature.inputs)
+    functions = {"__call__": serving.backbone(network, constants)}
+    if isinstance(serving, Convertible):
+        functions[PORTABLE] = serving.portable(infer, constants, tuned)
+    for name, extra in functions.items():  # ExportArchive has no public way to add a function that is no signature
+        if extra:
+            setattr(archive._tf_trackable, name, tf.function(extra.function, input_signature=extra.inputs))
+    archive.write_out(str(folder), verbose=False)
+
+
+def portable(
+    function: Callable[..., Any], serving: Convertible[Any], data: Records, tuned: Mapping[str, Any]
+) -> base.Portable:
+    about = {key: data.description[key] for key in ("task", "classes", "layout")} | {"tuned": tuned}
+    sample = data.split("train").sample(_CALIBRATION, 2**23)
+    shape = serving.portable_shape(tuned)
+    return base.Portable(function, shape, serving.OUTPUT, lambda: map(serving.pixels, sample.read()), about)
+
+
+def rehearse(
+    network: keras.Model,
+    serving: Serving[Any],
+    constants: Constants,
+    data: Records,
+    tuned: Mapping[str, Any],
+    formats: Sequence[str],
+) -> None:
+    """Converts the untrained network, so that one that cannot be converted is refused before it is trained."""
+    assert isinstance(serving, Convertible)
+    signature = serving.portable(functools.partial(network, training=False), constants, tuned)
+    for name in formats:
+        with tempfile.TemporaryDirectory(prefix="tfmill-") as scratch:
+            base.write(name, exports.get(name), portable(signature.function, serving, data, tuned), Path(scratch))

@@ -1,0 +1,88 @@
+"""One training step under a strategy. Keras 3's `fit` crashes with several workers, and `strategy.run` does not."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+from numpy.typing import NDArray
+
+from tfmill.core.tasks.learner import Learner
+from tfmill.core.tasks.preprocessing import Tensors
+
+
+class Stepper:
+    def __init__(
+        self,
+        strategy: tf.distribute.Strategy,
+        learner: Learner[Any],
+        network: keras.Model,
+        optimizer: keras.Optimizer,
+        xla: bool = False,
+    ) -> None:
+        self._strategy, self._learner, self._network, self._optimizer = strategy, learner, network, optimizer
+        self._xla, self._eager = xla, learner.context.settings.eager
+        self._step = self._make()
+
+    def distribute(self, rows: NDArray[Any], noise: NDArray[Any], epoch: int) -> Any:
+        """Each of this worker's replicas reads its own equal part of the global batch."""
+
+        def part(replica: tf.distribute.experimental.ValueContext) -> Tensors:
+            own = np.split(np.arange(len(rows)), replica.num_replicas_in_sync)[replica.replica_id_in_sync_group]
+            return tf.nest.map_structure(tf.convert_to_tensor, self._learner.prepare(rows[own], noise[own], epoch))  # type: ignore[no-any-return]
+
+        return self._strategy.experimental_distribute_values_from_function(part)
+
+    def __call__(self, batch: Any) -> tf.Tensor:
+        """Updates the weights, and returns the mean loss of the global batch."""
+        return self._step(batch)
+
+    def average_statistics(self) -> None:
+        """Batch norm's moving statistics drift apart between replicas, which see different examples."""
+        if self._strategy.num_replicas_in_sync > 1:
+            self._averaging()
+
+    @functools.cached_property
+    def _averaging(self) -> Callable[[], None]:
+        floats = [weight for weight in self._network.non_trainable_weights if "float" in weight.dtype]
+
+        def average() -> None:
+            values = [tf.identity(weight.value) for weight in floats]
+            means = tf.distribute.get_replica_context().all_reduce("mean", values) if values else []
+            for weight, mean in zip(floats, means, strict=True):
+                weight.assign(mean)
+
+        return tf.function(lambda: self._strategy.run(average), autograph=False)  # type: ignore[no-any-return]
+
+    def _make(self) -> Callable[[Any], tf.Tensor]:
+        network, optimizer = self._network, self._optimizer
+        variables = network.trainable_variables
+
+        def gradients(batch: Tensors) -> tuple[tf.Tensor, list[tf.Tensor | None]]:
+            with tf.GradientTape() as tape:
+                loss = tf.reduce_mean(self._learner.losses(network, batch))
+                loss += sum(tf.cast(tf.reduce_sum(penalty), tf.float32) for penalty in network.losses)
+                share = loss / self._strategy.num_replicas_in_sync  # the optimizer sums over replicas
+                scaled = optimizer.scale_loss(share)
+            return share, tape.gradient(scaled, variables)
+
+        compiled = tf.function(gradients, jit_compile=True) if self._xla and not self._eager else gradients
+
+        def on_replica(batch: Tensors) -> tf.Tensor:
+            share, found = compiled(batch)
+            optimizer.apply(found, variables)
+            return share
+
+        def step(batch: Any) -> tf.Tensor:
+            return self._strategy.reduce("sum", self._strategy.run(on_replica, (batch,)), None)
+
+        # Autograph is for users' own functions, which may branch on a tensor; ours need none, and it is slow.
+        has_user_code = ".py:" in str(self._learner.context.settings)
+        graph: Callable[[Any], tf.Tensor] = tf.function(
+            step,
+            autograph=has_user_code,
+            reduce_retracing=not (self._learner.context.static or self._learner.FEW_SHAPES),
+        )
+        return step if self._eager else graph

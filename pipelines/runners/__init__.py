@@ -1,0 +1,1 @@
+"""Where the DAG runs: on this machine, on Vertex AI or on Kubeflow."""

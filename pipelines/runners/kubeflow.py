@@ -1,0 +1,82 @@
+"""Open-source Kubeflow Pipelines 2. It trips on TFX's artifact types, so each TFX node gets a plain component."""
+
+import contextlib
+import json
+import os
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import kfp
+import kfp_server_api
+import urllib3
+from google.protobuf import json_format
+from kfp import dsl
+
+from tfmill.core.base.errors import InputError, TfmillError
+from tfmill.core.recipe import shipping
+from tfmill.core.recipe.recipe import Recipe
+from tfmill.pipelines import dag
+
+
+def compile(recipe: Recipe) -> dict[str, Any]:
+    cloud, packed = recipe.cloud, shipping.pack(recipe)
+
+    def component(step: str) -> Any:
+        def node(state_in: str, state_out: dsl.OutputPath(str)) -> dsl.ContainerSpec:  # type: ignore[valid-type]
+            return dsl.ContainerSpec(
+                cloud.image, ["python", "-m", "tfmill.pipelines.node"], [step, packed, state_in, state_out]
+            )
+
+        node.__name__ = step.lower()
+        node.__annotations__.pop("return")
+        return dsl.container_component(node)
+
+    @dsl.pipeline(name=recipe.name, pipeline_root=cloud.pipeline_root)
+    def pipeline() -> None:
+        state: Any = "{}"
+        for step in dag.nodes(recipe):
+            task = component(step.id)(state_in=state).set_display_name(step.id)
+            task.set_caching_options(False)  # it goes by parameters, which stay the same when the data changes
+            task.set_cpu_request(f"{cloud.cpu:g}").set_memory_limit(f"{cloud.memory_gb:g}G")
+            if step.id == "Trainer" and cloud.accelerator:
+                task.set_accelerator_type(cloud.accelerator).set_accelerator_limit(cloud.accelerator_count)
+            state = task.outputs["state_out"]
+
+    return dict(json_format.MessageToDict(pipeline.pipeline_spec))
+
+
+@contextlib.contextmanager
+def connected(recipe: Recipe) -> Iterator[tuple[kfp.Client, str]]:
+    """The client, and the id of the recipe's experiment."""
+    cloud = recipe.cloud
+    if not cloud.endpoint:
+        raise InputError("Kubeflow needs cloud.endpoint, the address of its Pipelines API.")
+    try:
+        token = os.environ.get("TFMILL_KUBEFLOW_TOKEN")
+        client = kfp.Client(cloud.endpoint, namespace=cloud.namespace or "kubeflow", existing_token=token)
+        yield client, client.create_experiment(recipe.name, namespace=cloud.namespace).experiment_id
+    except kfp_server_api.ApiException as error:
+        raise TfmillError(f"Kubeflow answered {error.status} {error.reason}: {error.body}") from error
+    except (urllib3.exceptions.HTTPError, TimeoutError) as error:
+        raise TfmillError(f"Cannot reach Kubeflow at {cloud.endpoint}: {error}") from error
+
+
+@contextlib.contextmanager
+def package(recipe: Recipe) -> Iterator[dict[str, Any]]:
+    """The arguments that a run and a recurring run share."""
+    with tempfile.TemporaryDirectory(prefix="tfmill-") as folder:
+        (file := Path(folder, "pipeline.yaml")).write_text(json.dumps(compile(recipe)))
+        yield {
+            "job_name": recipe.name,
+            "pipeline_package_path": str(file),
+            "pipeline_root": recipe.cloud.pipeline_root,
+            "service_account": recipe.cloud.service_account,
+            "enable_caching": False,
+        }
+
+
+def submit(recipe: Recipe) -> str:
+    with connected(recipe) as (client, experiment), package(recipe) as arguments:
+        return str(client.run_pipeline(experiment, **arguments).run_id)

@@ -1,0 +1,52 @@
+"""Vertex AI Pipelines, through TFX's own compiler."""
+
+from typing import Any
+
+from kfp.pipeline_spec import pipeline_spec_pb2
+from tfx.orchestration import pipeline
+from tfx.orchestration.kubeflow.v2 import kubeflow_v2_dag_runner
+
+from tfmill.core.backends import vertex_api
+from tfmill.core.recipe.recipe import Recipe
+from tfmill.pipelines import dag
+
+_Resources = pipeline_spec_pb2.PipelineDeploymentConfig.PipelineContainerSpec.ResourceSpec
+
+
+def tfx_pipeline(recipe: Recipe) -> pipeline.Pipeline:
+    cloud, nodes = recipe.cloud, dag.nodes(recipe, shipped=True)
+    for node in nodes:
+        resources = _Resources(cpu_limit=cloud.cpu, memory_limit=cloud.memory_gb)
+        if node.id == "Trainer" and cloud.accelerator and recipe.train.workers == 1:  # else its workers get them
+            resources.accelerator.type, resources.accelerator.count = cloud.accelerator, cloud.accelerator_count
+        node.with_platform_config(resources)
+    # The platform's cache goes by a step's parameters, which stay the same when the data changes.
+    return pipeline.Pipeline(recipe.name, cloud.pipeline_root, components=nodes, enable_cache=False)
+
+
+def tfx_runner(recipe: Recipe) -> kubeflow_v2_dag_runner.KubeflowV2DagRunner:
+    config = kubeflow_v2_dag_runner.KubeflowV2DagRunnerConfig(
+        default_image=recipe.cloud.image, use_pipeline_spec_2_1=True
+    )
+    return kubeflow_v2_dag_runner.KubeflowV2DagRunner(config)
+
+
+def compile(recipe: Recipe) -> dict[str, Any]:
+    spec: dict[str, Any] = tfx_runner(recipe).run(tfx_pipeline(recipe), write_out=False)["pipelineSpec"]
+    return spec | {"defaultPipelineRoot": recipe.cloud.pipeline_root}
+
+
+def job(recipe: Recipe) -> dict[str, Any]:
+    return {
+        "display_name": recipe.name,
+        "pipeline_spec": compile(recipe),
+        "runtime_config": {"gcs_output_directory": recipe.cloud.pipeline_root},
+        "service_account": recipe.cloud.service_account,
+        "network": recipe.cloud.network,
+    }
+
+
+def submit(recipe: Recipe) -> str:
+    parent = vertex_api.parent(recipe.cloud)
+    with vertex_api.client("Pipeline", recipe.cloud) as pipelines:
+        return str(pipelines.create_pipeline_job(parent=parent, pipeline_job=job(recipe), timeout=120).name)

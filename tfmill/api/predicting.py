@@ -1,0 +1,82 @@
+"""`tfmill predict`: a pushed model's answers for files."""
+
+import contextlib
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from tfmill.core import tasks
+from tfmill.core.base import events, files
+from tfmill.core.base.errors import InputError, Unreadable
+from tfmill.core.sources.tree import Tree
+from tfmill.core.store import versions
+
+Location = str | os.PathLike[str]
+
+
+def predict(model: Location, inputs: Iterable[Location], out: Location | None) -> list[dict[str, Any]]:
+    answers = []
+    with _opened(model) as (about, served), contextlib.ExitStack() as stack:
+        found = [entry for location in inputs for entry in _expanded(str(location))]
+        advance = stack.enter_context(events.listener().progress("Predicting", len(found)))
+        task, layout = tasks.restore(about)
+        serving = task.serving(layout)
+        if (out is not None) != serving.ANSWERS_ARE_FILES:
+            if out is None:
+                raise InputError("This model's answers are pictures. Say where they go, with --out DIR.")
+            raise InputError("--out is for restored pictures. To keep these answers, use --json > FILE.")
+        for (path, _), target in zip(found, _targets(found, out), strict=True):
+            try:
+                answers.append({"path": path, **serving.predict(served, str(files.path(path)), target)})
+            except Unreadable as reason:
+                answers.append({"path": path, "error": str(reason)})
+            advance(1)
+    return answers
+
+
+@contextlib.contextmanager
+def _opened(model: Location) -> Iterator[tuple[Mapping[str, Any], Callable[[str, Mapping[str, Any]], Any]]]:
+    """What the model says about itself, and a function that runs its signatures."""
+    if not files.path(model).is_file():
+        version = versions.locate(model)
+        from tfmill.core.formats.served import Served
+
+        with Served(version.folder) as served:
+            yield version.card, served
+        return
+    from tfmill.core.exports import tflite
+
+    runner = tflite.Runner(files.path(model))
+    task, layout = tasks.restore(about := runner.about())
+    serving: Any = task.serving(layout)
+
+    def run(signature: str, inputs: Mapping[str, Any]) -> Any:
+        shape = serving.portable_shape(about["tuned"])
+        if any(side not in (None, given) for side, given in zip(shape, inputs["pixels"].shape, strict=True)):
+            raise Unreadable(f"this model takes only pictures of {shape[2]}x{shape[1]}")
+        return serving.from_portable(runner(inputs["pixels"]))
+
+    yield about, run
+
+
+def _expanded(location: str) -> Iterator[tuple[str, str]]:
+    """Each file's path, and its name for an answer that is a file."""
+    path = files.path(location)
+    if path.is_dir():
+        yield from ((os.path.join(location, name), name) for name in Tree.at(path, location).names)
+    else:
+        yield location, path.name
+
+
+def _targets(found: list[tuple[str, str]], out: Location | None) -> list[Path | None]:
+    if out is None:
+        return [None] * len(found)
+    inputs = {os.path.realpath(path) for path, _ in found}
+    targets: dict[Path, str] = {}
+    for path, name in found:
+        target = files.path(out) / name
+        if target in targets or os.path.realpath(target) in inputs:
+            raise InputError(f"The answer for {path} would overwrite {targets.get(target, 'an input')}: {target}")
+        targets[target] = path
+    return list(targets)

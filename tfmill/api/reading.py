@@ -1,0 +1,34 @@
+"""Converted records as a tf.data.Dataset."""
+
+import os
+
+import tensorflow as tf
+
+from tfmill.core import tasks
+from tfmill.core.base import files
+from tfmill.core.base.errors import InputError
+from tfmill.core.formats.records import Records
+from tfmill.core.sources import splits
+
+_SHUFFLE_BYTES = 2**28
+
+
+def dataset(
+    folder: str | os.PathLike[str], split: str, batch_size: int, shuffle: bool, seed: int | None
+) -> tf.data.Dataset:
+    records = Records.open(files.path(folder))
+    name = records.gate_split if splits.role(split) == "test" else splits.role(split)
+    if name not in records.splits:
+        raise InputError(f"{folder} has no split {split!r}. It has: {', '.join(records.splits)}.")
+    if batch_size < 1:
+        raise InputError(f"batch_size must be at least 1, not {batch_size}.")
+    task, layout = tasks.restore(records.description)
+    shards, lengths = records.shards(name), records.split(name).column("length")
+    names = tf.data.Dataset.from_tensor_slices(shards)
+    serialized = (names.shuffle(len(shards), seed) if shuffle else names).interleave(
+        tf.data.TFRecordDataset, cycle_length=min(len(shards), 16), num_parallel_calls=tf.data.AUTOTUNE
+    )
+    if shuffle:
+        serialized = serialized.shuffle(min(len(lengths), 1 + _SHUFFLE_BYTES // int(lengths.mean())), seed)
+    counted = serialized.apply(tf.data.experimental.assert_cardinality(len(lengths)))
+    return task.preprocessing(layout).batched(counted, batch_size).prefetch(tf.data.AUTOTUNE)

@@ -1,0 +1,62 @@
+"""`tfmill init`: a commented recipe that fits the data."""
+
+import dataclasses
+import os
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from tfmill.core import tasks
+from tfmill.core.base import files, text
+from tfmill.core.base.errors import InputError
+from tfmill.core.recipe.recipe import FORMAT, KEYS, Recipe
+from tfmill.core.sources import fetch
+from tfmill.pipelines.recipe_files import toml_value
+
+
+def write(recipe: Recipe, given: set[str], out: str | None, force: bool) -> dict[str, Any]:
+    """`given` are the keys that the user set, which are written out even where they equal the default."""
+    file = files.path(out or f"{recipe.name}.toml")
+    if file.exists() and not force:
+        raise InputError(f"{file} exists. Choose another --out, or replace it with --force.")
+    if not file.parent.is_dir() or file.is_dir():
+        raise InputError(f"Cannot write {file}: --out must name a file in a folder that exists.")
+    fetch.fingerprint(recipe.data)
+    from tfmill.core.conversion.convert import Conversion
+
+    with tempfile.TemporaryDirectory() as scratch:
+        in_spans = fetch.spans_of(recipe.data)
+        data = dataclasses.replace(recipe.data, path=str(in_spans.taken[0])) if in_spans else recipe.data
+        source, scan, _, layout = Conversion(data).survey(Path(scratch))
+    defaults = Recipe.build("", "", {}).settings()
+    chosen = {key: value for key, value in recipe.settings().items() if key in given or value != defaults.get(key)}
+    chosen = layout.settings() | chosen
+    if os.path.isabs(recipe.data.path) and not os.path.relpath(recipe.data.path, file.parent).startswith("../.."):
+        chosen["data.path"] = os.path.relpath(recipe.data.path, file.parent)
+    found = f"{len(scan.items):,} items ({source}): {layout.describe()}"
+    lines = [
+        f"# {text.printable(found).replace(chr(10), ' ')}",
+        "# Settings that are commented out show their default; where none is shown, tfmill chooses from the data.",
+        f"format = {FORMAT}",
+        *_sections(chosen, defaults, tasks.METRICS[scan.task][0]),
+    ]
+    with files.replacing(file) as partial:
+        partial.write_text("\n".join(lines) + "\n", encoding="utf-8")
+    return {"recipe": str(file), "task": scan.task, "classes": layout.names(), "found": found}
+
+
+def _sections(chosen: dict[str, Any], defaults: dict[str, Any], metric: str) -> list[str]:
+    lines, section = [], ""
+    for dotted, field in KEYS.items():
+        name, key = dotted.split(".")
+        if name != section:
+            lines += ["", f"[{(section := name)}]"]
+        entries = [
+            f"{key}{'.' + toml_value(full[len(dotted) + 1 :]) if full != dotted else ''} = {toml_value(value)}"
+            for full, value in chosen.items()
+            if f"{full}.".startswith(f"{dotted}.")
+        ]
+        shown = f"{key}.{metric if name == 'gate' else 'NAME'}" if field.metadata.get("table") else key
+        for entry in entries or [f"# {shown} = {toml_value(defaults[dotted]) if dotted in defaults else ''}"]:
+            lines.append(f"{entry:<32}  # {field.metadata['meaning']}")
+    return lines

@@ -1,0 +1,95 @@
+"""The `tfmill` command: parses, runs one command, and turns whatever happens into a message and an exit status."""
+
+import argparse
+import atexit
+import contextlib
+import json
+import os
+import signal
+import sys
+import traceback
+from collections.abc import Sequence
+
+from tfmill.cli.commands import (
+    check,
+    compile,
+    convert,
+    evaluate,
+    init,
+    inspect,
+    predict,
+    rollback,
+    run,
+    runs,
+    schedule,
+    submit,
+)
+from tfmill.cli.commands.common import Outcome
+from tfmill.cli.console import Console
+from tfmill.core.base import events
+from tfmill.core.base.errors import TfmillError
+from tfmill.core.base.release import VERSION
+
+COMMANDS = (run, init, check, convert, predict, evaluate, inspect, runs, rollback, compile, submit, schedule)
+_FULL = ("No space left on device", "disk is full", "Disk quota exceeded", "File too large", "disk I/O error")
+
+
+def parser() -> argparse.ArgumentParser:
+    top = argparse.ArgumentParser(prog="tfmill", description="From raw files to a checked, pushed SavedModel.")
+    top.add_argument("--version", action="version", version=f"tfmill {VERSION}")
+    commands = top.add_subparsers(required=True, metavar="COMMAND")
+    for module in COMMANDS:
+        command = commands.add_parser(module.__name__.rpartition(".")[2], help=module.HELP, description=module.HELP)
+        module.add_arguments(command)
+        command.add_argument("--json", action="store_true", help="print one JSON value on stdout")
+        command.add_argument("--verbose", action="store_true", help="show the libraries' logs")
+        command.set_defaults(main=module.main)
+    return top
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = parser().parse_args(argv)
+    with Console(arguments.verbose) as console, events.listening(console):
+        try:
+            outcome: Outcome = arguments.main(arguments, console)
+        except (Exception, KeyboardInterrupt) as error:
+            message, status = _explain(error, console, arguments.verbose)
+            console.say(f"Error     {message}")
+            outcome = Outcome({"status": "failed", "error": message}, "", status)
+        with contextlib.suppress(BrokenPipeError):
+            if arguments.json:
+                console.raw(json.dumps(outcome.value))
+            elif outcome.text:
+                console.result(outcome.text)
+    return outcome.status
+
+
+def _explain(error: BaseException, console: Console, verbose: bool) -> tuple[str, int]:
+    if isinstance(error, KeyboardInterrupt):
+        return "Interrupted. The same command carries on from here.", 1
+    trace = "".join(traceback.format_exception(error))
+    if any(sign in trace for sign in _FULL):
+        return (
+            "The disk is full, or a limit on it was reached. Free some space; the same command carries on.",
+            1,
+        )
+    if isinstance(error, ImportError):
+        from tfmill import stack
+
+        error = stack.broken(str(error))
+    if isinstance(error, TfmillError):
+        return str(error), error.exit_status
+    with contextlib.suppress(OSError):
+        print(trace, file=sys.stderr, flush=True)
+    where = "" if verbose else f"\nDetails: {console.log or 'run again with --verbose'}"
+    return f"{type(error).__name__}: {str(error).strip()[-1500:]}{where}", 1
+
+
+def entry() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    status = main()
+    # Tearing TensorFlow and Beam down takes over a second, prints noise, and can crash a finished run.
+    with open(os.devnull, "w") as nowhere:
+        os.dup2(nowhere.fileno(), 2)
+    atexit._run_exitfuncs()
+    os._exit(status)
