@@ -1,7 +1,6 @@
 """From what the user typed to a checked recipe: a data path, a TOML file or a ready-made recipe's name."""
 
 import datetime
-import json
 import os
 import re
 import tomllib
@@ -45,15 +44,6 @@ def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
             bare_list = re.fullmatch(r"\[(.*)\]", value) and key.startswith(("train.", "export."))
             settings[key.replace('"', "")] = value[1:-1] if bare_list else value  # the shell took its quotes
     return settings
-
-
-def as_toml(recipe: Recipe) -> str:
-    settings = {"format": FORMAT, "name": recipe.name, **recipe.settings()}
-    return "".join(f"{toml_value(key)} = {toml_value(value)}\n" for key, value in settings.items())
-
-
-def toml_value(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
 
 
 def _target(target: str) -> tuple[str, dict[str, Any]]:

@@ -124,7 +124,7 @@ def snapshot(folder):
 
 
 @contextlib.contextmanager
-def serving(answer):
+def serving(answer, headers=None):
     """A server on loopback. `answer(method, path, body)` returns a status and bytes. Yields its address."""
 
     class Handler(http.server.BaseHTTPRequestHandler):
@@ -134,6 +134,8 @@ def serving(answer):
             self.send_response(status)
             self.send_header("Content-Type", "application/json")
             self.send_header("Content-Length", str(len(content)))
+            for header in (headers or {}).items():
+                self.send_header(*header)
             self.end_headers()
             self.wfile.write(content)
 

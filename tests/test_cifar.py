@@ -103,6 +103,13 @@ def test_no_code_runs_from_a_pickle():
     assert not Path("ran").exists()
 
 
+def test_a_download_that_the_server_calls_gzip_encoded_is_checked_as_it_lies_there():
+    archive = Path(shutil.make_archive("c", "gztar", cifar("data"))).read_bytes()
+    with making.serving(lambda *request: (200, archive), {"Content-Encoding": "gzip"}) as address:
+        summary, _ = converted(f"{address}/c.tar.gz", checksum=f"md5:{hashlib.md5(archive).hexdigest()}")
+    assert summary["examples"] == {"train": 90, "eval": 30}
+
+
 def test_a_download_is_checked_and_fetched_once():
     expected = contents(converted(cifar("cifar-10-batches-bin"))[1])
     archive = Path(shutil.make_archive("c", "gztar", ".", "cifar-10-batches-bin")).read_bytes()
@@ -113,7 +120,7 @@ def test_a_download_is_checked_and_fetched_once():
         return (200, archive) if path == "/c.tar.gz" else (404, b"")
 
     with making.serving(answer) as address:
-        with pytest.raises(InputError, match=f"{load_recipe('cifar10').data.checksum} was expected"):
+        with pytest.raises(InputError, match=f"(?s)correct data.checksum.*{load_recipe('cifar10').data.checksum}"):
             converted("cifar10", path=f"{address}/c.tar.gz")
         assert not snapshot(".cache")
         checksum = f"sha256:{hashlib.sha256(archive).hexdigest()}"

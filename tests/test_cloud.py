@@ -151,11 +151,38 @@ def test_a_schedule_is_created_updated_and_removed_without_duplicates(runner, co
 
 
 @pytest.mark.parametrize(
-    ("cron", "zone"), [("0 3 * *", None), ("61 3 * * *", None), ("0 3 * * *;id", None), ("0 3 * * *", "Paris")]
+    ("cron", "zone"),
+    [("0 3 * * *", "Paris")]
+    + [
+        (cron, None)
+        for cron in (
+            "0 3 * *",
+            "61 3 * * *",
+            "0 3 * * *;id",
+            "0 3 * mon *",
+            "0 3 L * *",
+            "0 3 * * 1#2",
+            "15/10 * * * *",
+            "0 0 30 2 *",
+        )
+    ],
 )
 def test_a_bad_time_is_refused(cron, zone):
     with pytest.raises(tfmill.InputError):
         When.parse(cron, zone)
+
+
+@pytest.mark.parametrize(
+    ("cron", "shared"),
+    [
+        ("0 3 * * 1-7", "0 3 * * 0,1,2,3,4,5,6"),
+        ("0 3 * * fri-sun", "0 3 * * 0,5,6"),
+        ("0 3 * * 7", "0 3 * * 0"),
+        ("10-40/15 */2 1,17 JAN-jul sun-tue", "10-40/15 */2 1,17 1-7 0-2"),
+    ],
+)
+def test_a_cron_expression_is_spelt_as_every_scheduler_reads_it(cron, shared):
+    assert When.parse(cron, None).cron == shared
 
 
 def test_a_crontab_keeps_its_other_lines_and_gets_one_that_runs(cli, tmp_path, monkeypatch, pushed):

@@ -112,13 +112,17 @@ def test_a_one_sided_degradation_is_not_flipped():
     assert not probes.flips_hold([(np.roll(target, 1, 1), target) for target in targets], 1)
 
 
-def test_psnr_and_ssim_equal_tensorflows():
+def test_psnr_equals_tensorflows():
     target = scene(0, (30, 40))
     assert scorer.psnr(noisy(target, 0), target) == pytest.approx(float(tf.image.psnr(noisy(target, 0), target, 255)))
-    assert scorer.ssim(noisy(target, 0), target) == pytest.approx(
-        float(tf.image.ssim(noisy(target, 0), target, 255)), abs=1e-4
-    )
-    assert (scorer.psnr(target, target), scorer.ssim(target[:3], target[:3])) == (100, pytest.approx(1))
+    assert scorer.psnr(target, target) == 100
+
+
+@pytest.mark.parametrize("size", [(30, 40), (4, 40), (1, 1)])
+def test_ssim_of_flat_pictures_is_their_likeness_in_brightness_at_any_size(size):
+    dark, light = (np.full((*size, 3), level, np.uint8) for level in (50, 100))
+    expected = (2 * 50 * 100 + 2.55**2) / (50**2 + 100**2 + 2.55**2)
+    assert scorer.ssim(np.stack([dark, light]), np.stack([light, light])) == pytest.approx([expected, 1], abs=1e-3)
 
 
 def test_a_denoiser_scores_what_its_served_files_score(restorer):

@@ -2,7 +2,6 @@
 
 import json
 import os
-import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -20,8 +19,8 @@ from tests import making
 from tests.making import class_folders, converted, put, snapshot
 from tfmill import TfmillError
 from tfmill.core import tasks
-from tfmill.core.conversion import convert
-from tfmill.core.conversion.helpers import Helpers
+from tfmill.core.base import threads
+from tfmill.core.conversion import convert, processes
 from tfmill.core.formats.records import Records
 from tfmill.core.recipe.settings import Train
 from tfmill.core.tasks import winograd
@@ -127,30 +126,26 @@ def test_helper_processes_write_the_same_files(monkeypatch):
     put(data / "bars/odd.png", making.noise(0, (20, 30, 3)))
     put(data / "dots/broken.png", b"\x89PNG")
     tfmill.convert(data, "alone", settings={"data.max_skipped": 0.1})
-    calls, real = [], Helpers.call
-    monkeypatch.setattr(Helpers, "call", lambda *arguments: (calls.append(1), real(*arguments))[1])
-    monkeypatch.setattr(convert, "_suits_helpers", lambda *arguments: True)
+    monkeypatch.setattr(convert, "_cores", lambda *arguments: (2, True))
     monkeypatch.setattr(convert, "_CHUNK_ITEMS", 50)
-    monkeypatch.setattr(os, "sched_getaffinity", lambda process: {0, 1})
-    before = psutil.Process().children()
+    pools, real = [], threads.ahead
+    monkeypatch.setattr(
+        threads, "ahead", lambda pool, *rest: (pools.append(pool.submit(os.getpid).result()), real(pool, *rest))[1]
+    )
     tfmill.convert(data, "helped", settings={"data.max_skipped": 0.1})
-    assert len(calls) == 10
     assert snapshot("helped") == snapshot("alone")
-    assert psutil.Process().children() == before
+    assert pools and not any(map(psutil.pid_exists, pools))
 
 
-def test_a_helper_passes_on_errors_and_its_death_is_one():
-    with Helpers(1) as helpers:
-        with pytest.raises(FileNotFoundError):
-            helpers.call(os.stat, "absent")
-        assert helpers.call(os.write, 1, b"noise") == 5
-        os.kill(helpers.call(os.getpid), signal.SIGKILL)
-        with pytest.raises(TfmillError, match="ended with status -9"):
-            helpers.call(os.getpid)
+def test_the_death_of_a_helper_is_explained(monkeypatch):
+    monkeypatch.setattr(convert, "_cores", lambda *arguments: (2, True))
+    monkeypatch.setattr(threads, "ahead", lambda pool, *rest: pool.submit(os._exit, 9).result())
+    with pytest.raises(TfmillError, match="Did memory run out"):
+        converted(class_folders("data"))
 
 
 def test_helpers_end_with_a_parent_that_is_killed():
-    code = f"import os; from {Helpers.__module__} import Helpers; Helpers(2).call(os.getpid); os.kill(os.getpid(), 9)"
+    code = f"import os; from {processes.__name__} import pool; pool(2).submit(int).result(); os.kill(os.getpid(), 9)"
     # The helpers share the parent's stderr, so this returns only once they are gone.
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, timeout=120).returncode == -9
 

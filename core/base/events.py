@@ -3,6 +3,7 @@
 import contextlib
 import json
 from collections.abc import Callable, Iterator, Mapping
+from contextvars import ContextVar
 from pathlib import Path
 from typing import IO, Any
 
@@ -31,20 +32,20 @@ class Listener:
         yield lambda amount: None
 
 
-_listeners = [Listener()]
+_listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
 
 
 def listener() -> Listener:
-    return _listeners[-1]
+    return _listener.get() or Listener()
 
 
 @contextlib.contextmanager
 def listening(new: Listener) -> Iterator[None]:
-    _listeners.append(new)
+    token = _listener.set(new)
     try:
         yield
     finally:
-        _listeners.remove(new)
+        _listener.reset(token)
 
 
 class Forwarder(Listener):

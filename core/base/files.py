@@ -3,12 +3,10 @@
 import atexit
 import contextlib
 import hashlib
-import io
 import json
 import os
 import shutil
 import tempfile
-import threading
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
@@ -163,26 +161,22 @@ def reading(location: str) -> BinaryIO:
 
 
 class Slices(contextlib.AbstractContextManager["Slices"]):
-    """Reads parts of a few large files, in any order and from any thread."""
+    """Reads parts of a few large files, in any order. For one thread."""
 
     _MOST_OPEN = 256
 
     def __init__(self) -> None:
-        self._open: dict[str, BinaryIO] = {}
-        self._lock = threading.Lock()
+        self._open: dict[str, int] = {}
 
     def read(self, file: str, offset: int, length: int) -> bytes:
-        with self._lock:
-            if file not in self._open:
-                if len(self._open) == self._MOST_OPEN:
-                    self._open.popitem()[1].close()
-                self._open[file] = reading(file) if is_remote(file) else io.FileIO(file)
-            handle = self._open[file]
-            if isinstance(handle, io.FileIO):
-                return os.pread(handle.fileno(), length, offset)
-            handle.seek(offset)
-            return handle.read(length)
+        if is_remote(file):  # an open file would fetch megabytes ahead
+            return bytes(cast(Any, path(file)).fs.cat_file(file, start=offset, end=offset + length))
+        if file not in self._open:
+            if len(self._open) == self._MOST_OPEN:
+                os.close(self._open.popitem()[1])
+            self._open[file] = os.open(file, os.O_RDONLY)
+        return os.pread(self._open[file], length, offset)
 
     def __exit__(self, *error: object) -> None:
         while self._open:
-            self._open.popitem()[1].close()
+            os.close(self._open.popitem()[1])

@@ -1,35 +1,28 @@
 """Users' text: decoding files however they were saved, and ordering and showing names."""
 
-import codecs
 import re
 import unicodedata
 from pathlib import Path
 
 from tfmill.core.base.errors import InputError
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 
 
 def read_text(file: Path) -> str:
-    """Reads UTF-8, UTF-16 or UTF-32, or failing those Windows-1252, with any kind of line end."""
+    """Reads Unicode or Windows-1252, with any kind of line end, and without padding."""
+    import chardet  # not charset_normalizer, which takes "gâté" in Windows-1252 for UTF-16
+
     try:
         data = file.read_bytes()
+        text = data.decode(
+            chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS)["encoding"] or "utf-8"
+        )
     except OSError as error:
         raise InputError(f"Cannot read {file}: {error.strerror or error}.") from error
-    encodings = [name for mark, name in _MARKS if data.startswith(mark)][:1]
-    if not encodings and 4 * (head := data[:200].rstrip(b"\0")).count(0) > len(head):  # UTF-16 without its mark
-        encodings = ["utf-16-le" if data[1:200:2].count(0) > data[:200:2].count(0) else "utf-16-be"]
-    for encoding in encodings or ["utf-8", "cp1252"]:
-        try:
-            return re.sub(r"\r*\n|\r", "\n", data.decode(encoding)).lstrip("\ufeff").rstrip("\x1a\0")
-        except UnicodeDecodeError:
-            continue
-    raise InputError(f"{file} is not text in a known encoding. Save it as UTF-8.")
+    except UnicodeDecodeError as error:
+        raise InputError(f"{file} is not text in a known encoding. Save it as UTF-8.") from error
+    return re.sub(r"\r*\n|\r", "\n", text.replace("\0", "")).lstrip("\ufeff").rstrip("\x1a")
 
 
 def clean(name: str) -> str:

@@ -5,7 +5,9 @@ import dataclasses
 import json
 import math
 import os
-from collections.abc import Collection, Mapping
+import threading
+from collections.abc import Callable, Collection, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -18,13 +20,12 @@ from tfmill.core import tasks
 from tfmill.core.backends import beam_runner
 from tfmill.core.base import events, files
 from tfmill.core.base.errors import InputError, TfmillError, Unreadable
-from tfmill.core.conversion import describing, groups, shards
+from tfmill.core.conversion import describing, groups, processes, shards
 from tfmill.core.conversion.encoding import Encoder
-from tfmill.core.conversion.helpers import Helpers
 from tfmill.core.formats import records
 from tfmill.core.recipe.settings import Beam, Data
 from tfmill.core.sources import detect, fetch
-from tfmill.core.sources.base import Sample, Scan
+from tfmill.core.sources.base import Item, Sample, Scan
 from tfmill.core.tasks.layout import Layout
 
 _SAMPLES, _SAMPLE_BYTES = 200, 2**27
@@ -79,16 +80,14 @@ class Conversion:
     def _convert(self, folder: Path, scratch: Path) -> dict[str, Any]:
         source, scan, samples, layout = self.survey(scratch)
         found, has_own_splits = len(scan.items) + len(scan.skipped), bool(scan.items[0].split)
-        cores = min(len(os.sched_getaffinity(0)), 8)
-        heavy = np.median([sample.values.size for sample in samples]) >= _HEAVY
-        helped = not heavy and cores > 1 and self.beam.runner == "local" and _suits_helpers(scan, samples, layout)
+        record_bytes = [layout.record_bytes(sample) for sample in samples]
         writer = shards.ShardWriter(
             *(str(folder), str(scratch), self.split_prefix, Encoder(scan.reader, layout, self.data.eval_share)),
-            chunk_items=min(_CHUNK_ITEMS, math.ceil(_CHUNK_BYTES / max(_record_bytes(samples, layout)))),
-            threads=cores if heavy or helped else 1,
+            min(_CHUNK_ITEMS, math.ceil(_CHUNK_BYTES / max(record_bytes))),
+            *_cores(scan, samples, layout, self.beam),
         )
-        with Helpers(cores) if helped else contextlib.nullcontext() as helpers:
-            count = _write_shards(writer, scan, samples, self.beam, helpers)
+        samples.clear()
+        count = _write_shards(writer, scan.items, float(np.mean(record_bytes)), self.beam)
         index, names = _merged_index(writer, count)
         skipped = scan.skipped + [
             tuple(entry) for shard in range(count) for entry in files.read_json(writer.part(shard, "skipped"))
@@ -139,35 +138,40 @@ def _samples(scan: Scan, data: Data) -> list[Sample]:
     return samples
 
 
-def _suits_helpers(scan: Scan, samples: list[Sample], layout: Layout) -> bool:
-    return len(scan.items) >= _MANY and not files.is_remote(scan.items[0].file) and layout.encodes_lightly(samples)
+def _cores(scan: Scan, samples: list[Sample], layout: Layout, settings: Beam) -> tuple[int, bool]:
+    """How many encode a shard, and whether as processes rather than threads."""
+    cores = min(len(os.sched_getaffinity(0)), 8)
+    if np.median([sample.values.size for sample in samples]) >= _HEAVY:
+        return cores, False
+    is_here = settings.runner == "local" and not files.is_remote(scan.items[0].file)
+    pays = cores > 1 and is_here and len(scan.items) >= _MANY and layout.encodes_lightly(samples)
+    return (cores, True) if pays else (1, False)
 
 
-def _record_bytes(samples: list[Sample], layout: Layout) -> list[int]:
-    shape = getattr(layout, "shape", None)
-    return [math.prod(shape) if shape else max(1, sample.values.nbytes) for sample in samples]
-
-
-def _write_shards(
-    writer: shards.ShardWriter, scan: Scan, samples: list[Sample], settings: Beam, helpers: Helpers | None
-) -> int:
-    record_bytes = np.mean(_record_bytes(samples, writer.encoder.layout))
-    wanted = max(len(scan.items) * record_bytes / _SHARD_BYTES, len(scan.items) / _SHARD_ITEMS, 2)
-    total = len(scan.items)
+def _write_shards(writer: shards.ShardWriter, items: list[Item], record_bytes: float, settings: Beam) -> int:
+    """Empties `items`, and returns the number of shards."""
+    total, is_over = len(items), threading.Event()
+    wanted = max(total * record_bytes / _SHARD_BYTES, total / _SHARD_ITEMS, 2)
     count = min(math.ceil(wanted), _MOST_SHARDS, math.ceil(total / 200))
-    writer.part(0, "items").parent.mkdir(parents=True, exist_ok=True)
-    for shard in range(count):
-        part = scan.items[shard * total // count : (shard + 1) * total // count]
-        writer.part(shard, "items").write_text(json.dumps(part))
-    scan.items.clear()
-    samples.clear()
-    with events.listener().progress("Converting", total) as advance:
-        shards.hosts[writer.scratch] = shards.Host(advance, helpers)
-        try:
-            with beam_runner.pipeline(settings) as pipeline:
-                _ = pipeline | beam_runner.spread(range(count)) | "WriteShard" >> beam.Map(writer.write)
-        finally:
-            del shards.hosts[writer.scratch]
+
+    def follow(advance: Callable[[int], object], shown: int = 0) -> None:
+        while not is_over.wait(5 if files.is_remote(writer.scratch) else 0.2):
+            advance(-shown + (shown := writer.items_done()))
+
+    with contextlib.ExitStack() as stack:
+        if writer.in_processes:  # they load their modules while Beam starts
+            stack.enter_context(processes.pool(writer.cores)).map(writer.encoder, [[]] * writer.cores)
+        writer.part(0, "items").parent.mkdir(parents=True, exist_ok=True)
+        for shard in range(count):
+            writer.part(shard, "items").write_text(
+                json.dumps(items[shard * total // count : (shard + 1) * total // count])
+            )
+        items.clear()
+        advance = stack.enter_context(events.listener().progress("Converting", total))
+        stack.enter_context(ThreadPoolExecutor(1)).submit(follow, advance)
+        stack.callback(is_over.set)
+        with beam_runner.pipeline(settings) as pipeline:
+            _ = pipeline | beam_runner.spread(range(count)) | "WriteShard" >> beam.Map(writer.write)
     return count
 
 

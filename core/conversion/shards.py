@@ -1,34 +1,21 @@
 """Writes one shard of each split. This is what runs on Beam's workers."""
 
-import collections
 import contextlib
-import functools
-import json
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Iterator
+from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tfmill.core.base import files
+from tfmill.core.base import files, threads
+from tfmill.core.base.errors import TfmillError
+from tfmill.core.conversion import processes
 from tfmill.core.conversion.encoding import Chunk, Encoder
-from tfmill.core.conversion.helpers import Helpers
 from tfmill.core.formats import records, tfrecord
-
-
-class Host(NamedTuple):
-    """What the converting process offers to shards that are written inside it."""
-
-    advance: Callable[[int], object] = lambda amount: None
-    helpers: Helpers | None = None
-
-
-# By scratch folder. Beam pickles its functions, so what cannot be pickled reaches them through here.
-hosts: dict[str, Host] = {}
 
 
 @dataclass(frozen=True)
@@ -38,7 +25,8 @@ class ShardWriter:
     split_prefix: str
     encoder: Encoder
     chunk_items: int
-    threads: int
+    cores: int
+    in_processes: bool
 
     def part(self, shard: int, suffix: str) -> Path:
         return files.path(self.scratch) / "parts" / f"{shard}.{suffix}"
@@ -48,11 +36,12 @@ class ShardWriter:
 
     def write(self, shard: int) -> None:
         """Reads the shard's list of items, and leaves its records, their index and what was skipped."""
-        host, items = hosts.get(self.scratch, Host()), json.loads(self.part(shard, "items").read_bytes())
+        items = files.read_json(self.part(shard, "items"))
         streams: dict[str, IO[bytes]] = {}
         tables, skipped = [], []
         with contextlib.ExitStack() as stack:
-            for chunk in self._chunks(items, host.helpers):
+            done = stack.enter_context(self.part(shard, "done").open("wb"))  # a byte for each item
+            for chunk in self._chunks(items):
                 for split, frames in chunk.frames.items():
                     if split not in streams:
                         file = files.path(self.folder) / self.name(split, shard)
@@ -61,22 +50,24 @@ class ShardWriter:
                     streams[split].write(frames)
                 tables += [chunk.rows] if chunk.rows else []
                 skipped += chunk.skipped
-                host.advance(len(chunk.rows or ()) + len(chunk.skipped))
+                done.write(bytes(len(chunk.rows or ()) + len(chunk.skipped)))
+                done.flush()
         index = _with_offsets(pa.concat_tables(tables).combine_chunks()) if tables else pa.table({})
         records.write_table(self.part(shard, "index"), index)
         files.write_json(self.part(shard, "skipped"), skipped)
 
-    def _chunks(self, items: list[Any], helpers: Helpers | None) -> Iterator[Chunk]:
-        encode: Callable[[list[Any]], Chunk] = (
-            functools.partial(helpers.call, self.encoder) if helpers else self.encoder
-        )
-        with ThreadPoolExecutor(self.threads) as pool:
-            pending: collections.deque[Future[Chunk]] = collections.deque()
-            for start in range(0, len(items), self.chunk_items):
-                pending.append(pool.submit(encode, items[start : start + self.chunk_items]))
-                if len(pending) > 2 * self.threads:
-                    yield pending.popleft().result()
-            yield from (future.result() for future in pending)
+    def items_done(self) -> int:
+        """By all workers so far, wherever they run."""
+        return sum(file.stat().st_size for file in self.part(0, "done").parent.glob("*.done"))
+
+    def _chunks(self, items: list[list[str | int]]) -> Iterator[Chunk]:
+        chunks = (items[start : start + self.chunk_items] for start in range(0, len(items), self.chunk_items))
+        with ThreadPoolExecutor(self.cores) as in_threads:
+            try:
+                pool = processes.pool(self.cores) if self.in_processes else in_threads
+                yield from threads.ahead(pool, self.encoder, chunks, 2 * self.cores)
+            except BrokenExecutor as error:
+                raise TfmillError("A process that was reading the data died. Did memory run out?") from error
 
 
 def _with_offsets(index: pa.Table) -> pa.Table:

@@ -1,5 +1,7 @@
 """TF.js, run by @tensorflow/tfjs under Node."""
 
+import contextlib
+import io
 import json
 import os
 import shutil
@@ -10,7 +12,6 @@ import types
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import filelock
 import numpy as np
@@ -45,7 +46,7 @@ class Tfjs:
         finally:
             for name in stubs:
                 del sys.modules[name]
-        with mock.patch.object(conversion, "print", create=True):
+        with contextlib.redirect_stdout(io.StringIO()):
             conversion.convert_tf_saved_model(
                 model.freeze(tf.float32, scratch), str(folder / "tfjs"), strip_debug_ops=True
             )

@@ -66,11 +66,11 @@ def to_pcm(waveform: Waveform) -> bytes:
     return np.rint(waveform * 32768).clip(-32768, 32767).astype("<i2").tobytes()
 
 
-def encode_wav(pcm: bytes, rate: int) -> bytes:
-    header = struct.pack(
-        "<4sI8sIHHIIHH4sI", b"RIFF", 36 + len(pcm), b"WAVEfmt ", 16, 1, 1, rate, 2 * rate, 2, 16, b"data", len(pcm)
-    )
-    return header + pcm
+def encode_wav(waveform: Waveform, rate: int) -> bytes:
+    import soundfile
+
+    soundfile.write(stream := io.BytesIO(), np.frombuffer(to_pcm(waveform), "<i2"), rate, format="WAV")
+    return stream.getvalue()
 
 
 def _is_cut_wav(data: bytes) -> bool:

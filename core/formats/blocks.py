@@ -63,4 +63,4 @@ def picture(pixels: Pixels, longest: int = 128) -> str:
 def sound(waveform: audio.Waveform, rate: int) -> str:
     """At telephone quality, which keeps the page small."""
     start = audio.resample(waveform[: _LONGEST_SOUND * rate], rate, 8000)
-    return data_url("audio/wav", audio.encode_wav(audio.to_pcm(start), 8000))
+    return data_url("audio/wav", audio.encode_wav(start, 8000))

@@ -116,6 +116,11 @@ def resized(pixels: Pixels, size: Sequence[int], method: Image.Resampling) -> Pi
     return np.asarray(_image(pixels).resize((size[1], size[0]), method)).reshape(*size, -1)
 
 
+def in_batches(pictures: Sequence[Pixels]) -> list[Pixels]:
+    """One batch if all have one shape, else one each."""
+    return [np.stack(pictures)] if len({one.shape for one in pictures}) == 1 else [one[None] for one in pictures]
+
+
 def _image(pixels: Pixels) -> Image.Image:
     return Image.fromarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels)
 

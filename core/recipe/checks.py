@@ -1,124 +1,101 @@
-"""Checks for single settings. Each returns the value to use, or raises ValueError with what it expected."""
+"""The rules for single settings: a type that pydantic validates, and what a message calls it."""
 
 import datetime
 import math
-import re
-from collections.abc import Callable
-from typing import Any
+from typing import Annotated, Any, Literal, NamedTuple
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    Strict,
+    StrictBool,
+    StrictFloat,
+    StrictInt,
+    StrictStr,
+    TypeAdapter,
+)
 
 from tfmill.core.base import limits, user_code
 
-Check = Callable[[Any], Any]
+
+class Rule(NamedTuple):
+    kind: Any
+    expected: str
+
+    def apply(self, value: object) -> Any:
+        """The value to use. Raises ValueError if it breaks the rule."""
+        return TypeAdapter(self.kind).validate_python(value)
 
 
-def text(value: Any) -> str:
-    if isinstance(value, bool) or not isinstance(value, str | int | datetime.date) or not str(value).strip():
-        raise ValueError("text")
-    return str(value)
-
-
-def texts(value: Any) -> tuple[str, ...]:
-    """A list, or one text with commas, which is easier to type after --set."""
-    if value is False or value in ("none", ""):
-        return ()
-    try:
-        return tuple(text(one).strip() for one in (value.split(",") if isinstance(value, str) else value))
-    except (TypeError, ValueError):
-        raise ValueError("a list of names") from None
-
-
-def or_function(check: Check) -> Check:
-    def either(value: Any) -> Any:
-        try:
-            return value if user_code.is_reference(value) else check(value)
-        except ValueError as error:
-            raise ValueError(f"{error}, or file.py:function") from None
-
-    return either
-
-
-def flag(value: Any) -> bool:
-    if not isinstance(value, bool):
-        raise ValueError("true or false")
-    return value
-
-
-def whole(low: int, high: int = 2**31 - 1) -> Check:
-    def check(value: Any) -> int:
-        if isinstance(value, bool) or not isinstance(value, int) or not low <= value <= high:
-            raise ValueError(f"a whole number from {low} to {high:,}")
+def _such_that(holds: Any) -> AfterValidator:
+    def check(value: object) -> object:
+        if not holds(value):
+            raise ValueError
         return value
 
-    return check
+    return AfterValidator(check)
 
 
-def number(low: float = -math.inf, high: float = math.inf) -> Check:
-    def check(value: Any) -> float:
-        is_number = isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value)
-        if not is_number or not low <= value <= high:
-            span = f" from {low:g}" * math.isfinite(low) + f" to {high:g}" * math.isfinite(high)
-            raise ValueError(f"a number{span}")
-        return float(value)
-
-    return check
+def _listed(value: object) -> object:
+    """One text with commas is easier to type after --set than a list."""
+    return () if value is False or value in ("none", "") else value.split(",") if isinstance(value, str) else value
 
 
-def one_of(*options: Any) -> Check:
-    def check(value: Any) -> Any:
-        for option in options:
-            if str(value).strip().lower() == str(option):
-                return option
-        raise ValueError("one of " + ", ".join(map(str, options)))
+_Date = Annotated[datetime.datetime, Strict()] | Annotated[datetime.date, Strict()]
+_Text = Annotated[StrictStr | StrictInt | _Date, AfterValidator(str), _such_that(str.strip)]
+_Plain = StrictStr | StrictBool | StrictInt | StrictFloat
+Name = Annotated[_Text, AfterValidator(lambda name: name.strip().lower())]
 
-    return check
-
-
-def some_of(*options: str) -> Check:
-    def check(value: Any) -> tuple[str, ...]:
-        try:
-            return tuple(dict.fromkeys(map(one_of(*options), texts(value))))
-        except ValueError:
-            raise ValueError("a list of " + ", ".join(options)) from None
-
-    return check
+text = Rule(_Text, "text")
+texts = Rule(
+    Annotated[tuple[Annotated[_Text, AfterValidator(str.strip)], ...], BeforeValidator(_listed)], "a list of names"
+)
+flag = Rule(StrictBool, "true or false")
+beam_option = Rule(_Plain | list[_Plain], "text, a number, true or false, or a list of those")
 
 
-def beam_runner(value: Any) -> Any:
-    name = str(value).lower().removesuffix("runner")
-    if name == "dask":
-        raise ValueError("another runner, since Beam's DaskRunner reports success and loses records")
-    return one_of("local", "flink", "spark", "dataflow", "portable")("local" if name == "direct" else name)
+def integer(low: int, high: int = 2**31 - 1) -> Rule:
+    return Rule(Annotated[StrictInt, Field(ge=low, le=high)], f"a whole number from {low} to {high:,}")
 
 
-def beam_option(value: Any) -> Any:
-    if not all(isinstance(one, str | int | float) for one in (value if isinstance(value, list) else [value])):
-        raise ValueError("text, a number, true or false, or a list of those")
-    return value
+def number(low: float = -math.inf, high: float = math.inf) -> Rule:
+    span = f" from {low:g}" * math.isfinite(low) + f" to {high:g}" * math.isfinite(high)
+    return Rule(Annotated[StrictFloat, Field(ge=low, le=high, allow_inf_nan=False)], f"a number{span}")
 
 
-def pattern(expression: str, expected: str) -> Check:
-    def check(value: Any) -> str:
-        if not isinstance(value, str) or not re.fullmatch(expression, value):
-            raise ValueError(expected)
-        return value
-
-    return check
+def one_of(*options: str | int, **aliases: str) -> Rule:
+    """In any letter case."""
+    by_name = {str(option): option for option in options} | aliases
+    spelt = BeforeValidator(lambda value: by_name.get(str(value).strip().lower()))
+    return Rule(Annotated[Literal[options], spelt], "one of " + ", ".join(map(str, options)))
 
 
-def image_size(value: Any) -> tuple[int, int]:
-    sides = value if isinstance(value, list | tuple) else [value, value]
-    try:
-        height, width = map(whole(1, limits.IMAGE_SIZE), sides)
-    except ValueError:
-        raise ValueError(f"one side, or [height, width], from 1 to {limits.IMAGE_SIZE} pixels") from None
-    return height, width
+def set_of(kind: Any, expected: str) -> Rule:
+    distinct = AfterValidator(lambda values: tuple(dict.fromkeys(values)))
+    return Rule(Annotated[tuple[kind, ...], BeforeValidator(_listed), distinct], expected)
 
 
-def shape(value: Any) -> tuple[int, ...]:
-    try:
-        sizes = tuple(map(whole(1), value))
-    except (TypeError, ValueError):
-        sizes = ()
-    if len(sizes) not in (2, 3):
-        raise ValueError("[height, width] or [height, width, channels]")
-    return sizes
+def some_of(*options: str) -> Rule:
+    return set_of(one_of(*options).kind, "a list of " + ", ".join(options))
+
+
+def pattern(expression: str, expected: str) -> Rule:
+    return Rule(Annotated[StrictStr, Field(pattern=f"^(?:{expression})$")], expected)
+
+
+def or_function(rule: Rule) -> Rule:
+    return Rule(
+        rule.kind | Annotated[StrictStr, _such_that(user_code.is_reference)], f"{rule.expected}, or file.py:function"
+    )
+
+
+_Side = Annotated[StrictInt, Field(ge=1, le=limits.IMAGE_SIZE)]
+image_size = Rule(
+    tuple[_Side, _Side] | Annotated[_Side, AfterValidator(lambda side: (side, side))],
+    f"one side, or [height, width], from 1 to {limits.IMAGE_SIZE} pixels",
+)
+shape = Rule(
+    Annotated[tuple[Annotated[StrictInt, Field(ge=1)], ...], Field(min_length=2, max_length=3)],
+    "[height, width] or [height, width, channels]",
+)

@@ -40,10 +40,11 @@ class Recipe:
         values: dict[str, dict[str, Any]] = {section: {} for section in _SECTIONS}
         for dotted, value in flatten(settings):
             section, key, *entry = _known(dotted).split(".", 2)
+            rule = KEYS[f"{section}.{key}"].metadata["rule"]
             try:
-                checked = KEYS[f"{section}.{key}"].metadata["check"](value)
-            except ValueError as error:
-                raise InputError(f"{dotted} must be {error}, not {value!r}.") from None
+                checked = rule.apply(value)
+            except ValueError:
+                raise InputError(f"{dotted} must be {rule.expected}, not {value!r}.") from None
             if entry:
                 values[section].setdefault(key, {})[entry[0]] = checked
             else:

@@ -11,13 +11,13 @@ from tfmill.core.base.errors import InputError, nearest
 from tfmill.core.recipe import checks
 
 
-def _key(default: Any, check: checks.Check, meaning: str) -> Any:
-    return field(default=default, metadata={"check": check, "meaning": meaning})
+def _key(default: Any, rule: checks.Rule, meaning: str) -> Any:
+    return field(default=default, metadata={"rule": rule, "meaning": meaning})
 
 
-def _table(check: checks.Check, meaning: str) -> Any:
+def _table(rule: checks.Rule, meaning: str) -> Any:
     """A key whose own keys the user names, such as gate.min.accuracy."""
-    return field(default_factory=dict, metadata={"check": check, "meaning": meaning, "table": True})
+    return field(default_factory=dict, metadata={"rule": rule, "meaning": meaning, "table": True})
 
 
 @dataclass(frozen=True)
@@ -39,10 +39,10 @@ class Data:
     label: str | None = _key(None, checks.text, "Which label: fine or coarse (CIFAR-100), or a column's name.")
     group_by: str | None = _key(None, checks.text, "What must stay on one side of the split.")
     noise: float | None = _key(None, checks.number(0.1, 255), "Make inputs by adding noise of this deviation.")
-    downscale: int | None = _key(None, checks.whole(2, 8), "Make inputs by shrinking pictures this many times.")
-    sample_rate: int | None = _key(None, checks.whole(4000, 48_000), "The rate at which speech is stored.")
+    downscale: int | None = _key(None, checks.integer(2, 8), "Make inputs by shrinking pictures this many times.")
+    sample_rate: int | None = _key(None, checks.integer(4000, 48_000), "The rate at which speech is stored.")
     spans: bool | None = _key(None, checks.flag, "Whether the top folders are spans; known by their names.")
-    window: int | None = _key(None, checks.whole(1), "How many of the latest spans to take.")
+    window: int | None = _key(None, checks.integer(1), "How many of the latest spans to take.")
     exclude: tuple[str, ...] = _key((), checks.texts, "Spans to leave out.")
     settle_seconds: float = _key(10.0, checks.number(0, 3600), "How long a span must be at rest to be taken.")
     shape: tuple[int, ...] | None = _key(None, checks.shape, "Shape of raw pictures in TFRecords or arrays.")
@@ -60,9 +60,9 @@ class Data:
 class Train:
     preset: str = _key("standard", checks.one_of("quick", "standard", "best"), "quick, standard or best.")
     model: str | None = _key(None, checks.text, "The model to train.")
-    epochs: int | None = _key(None, checks.whole(1, 100_000), "Passes over the training split.")
+    epochs: int | None = _key(None, checks.integer(1, 100_000), "Passes over the training split.")
     batch_size: int | str | None = _key(
-        None, checks.or_function(checks.whole(2, 2**20)), "Examples per step, over all devices."
+        None, checks.or_function(checks.integer(2, 2**20)), "Examples per step, over all devices."
     )
     optimizer: str | None = _key(None, checks.text, "A Keras optimizer's name, such as adamw.")
     learning_rate: float | str | None = _key(None, checks.or_function(checks.number(1e-12)), "The peak rate.")
@@ -72,12 +72,12 @@ class Train:
     loss: str | None = _key(None, checks.text, "The loss, by name.")
     augment: tuple[str, ...] | None = _key(None, checks.texts, "Augmentations, such as flip and shift.")
     callbacks: tuple[str, ...] = _key((), checks.texts, "Keras callbacks, such as early_stopping.")
-    patience: int = _key(3, checks.whole(1), "Epochs without gain that early_stopping waits for.")
+    patience: int = _key(3, checks.integer(1), "Epochs without gain that early_stopping waits for.")
     balance: str = _key(
         "auto", checks.one_of("auto", "sampling", "weights", "none"), "auto, sampling, weights or none."
     )
     flip: bool | None = _key(None, checks.flag, "Whether a mirrored picture means the same.")
-    seed: int = _key(0, checks.whole(0), "The same seed, data and machine give the same model.")
+    seed: int = _key(0, checks.integer(0), "The same seed, data and machine give the same model.")
     precision: str = _key(
         "auto", checks.one_of("auto", "float32", "bfloat16", "float16"), "auto, float32, bfloat16 or float16."
     )
@@ -86,8 +86,8 @@ class Train:
         checks.one_of("auto", "one", "mirrored", "multi_worker", "tpu"),
         "auto, one, mirrored, multi_worker or tpu.",
     )
-    devices: int | None = _key(None, checks.whole(1, 64), "GPUs to use; without any, parts to split the CPU into.")
-    workers: int = _key(1, checks.whole(1, 256), "Worker processes to start, where TF_CONFIG names none.")
+    devices: int | None = _key(None, checks.integer(1, 64), "GPUs to use; without any, parts to split the CPU into.")
+    workers: int = _key(1, checks.integer(1, 256), "Worker processes to start, where TF_CONFIG names none.")
     xla: bool | None = _key(None, checks.flag, "Compile the step with XLA; on by default for GPUs.")
     warm_start: bool = _key(False, checks.flag, "Start from the serving model's weights.")
     eager: bool = _key(False, checks.flag, "Run step by step in Python, for debugging.")
@@ -133,9 +133,14 @@ class Export:
     formats: tuple[str, ...] = _key((), checks.some_of(*exports.FORMATS), "Any of tflite, tflite-int8 and tfjs.")
 
 
+_RUNNERS = ("local", "flink", "spark", "dataflow", "portable")
+_RUNNER = checks.one_of(*_RUNNERS, direct="local", directrunner="local", **{f"{name}runner": name for name in _RUNNERS})
+_NO_DASK = f"{_RUNNER.expected} (Beam's DaskRunner reports success and loses records)"
+
+
 @dataclass(frozen=True)
 class Beam:
-    runner: str = _key("local", checks.beam_runner, "local, flink, spark, dataflow or portable.")
+    runner: str = _key("local", _RUNNER._replace(expected=_NO_DASK), "local, flink, spark, dataflow or portable.")
     options: Mapping[str, Any] = _table(checks.beam_option, "Passed to Beam, such as options.job_endpoint.")
 
     def check(self, workdir: str) -> None:

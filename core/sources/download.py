@@ -1,7 +1,8 @@
 """Downloads a file once, and checks it against its checksum."""
 
-import hashlib
+import contextlib
 import re
+import types
 import urllib.parse
 from pathlib import Path
 
@@ -14,40 +15,27 @@ def is_url(location: str) -> bool:
 
 
 def cached(url: str, checksum: str) -> Path:
-    algorithm, expected = checksum.lower().split(":")
-    name = re.sub(r"[^\w.-]", "_", urllib.parse.urlsplit(url).path.rpartition("/")[2]).lstrip(".")
-    file = files.cache_folder() / expected[:16] / (name or "download")
-    if file.exists() and _hash(file, algorithm) == expected:
-        return file
-    file.parent.mkdir(parents=True, exist_ok=True)
-    with files.replacing(file) as partial:
-        _fetch(url, partial)
-        if (found := _hash(partial, algorithm)) != expected:
-            raise InputError(
-                f"The download of {url} has the checksum {algorithm}:{found}, and {checksum} was expected. "
-                "Try again, or correct data.checksum."
-            )
-    return file
-
-
-def _hash(file: Path, algorithm: str) -> str:
-    with file.open("rb") as stream:
-        return hashlib.file_digest(stream, algorithm).hexdigest()
-
-
-def _fetch(url: str, target: Path) -> None:
+    import pooch
     import requests
-    import urllib3
 
-    try:
+    def start(reply: requests.Response, **options: object) -> None:
         # The checksum is that of the file as it lies on the server, so its bytes must not be decoded.
-        with requests.get(url, stream=True, timeout=30, headers={"Accept-Encoding": "identity"}) as reply:
-            reply.raise_for_status()
+        reply.raw.headers.pop("Content-Encoding", None)
+        if reply.status_code == 200:
             size = int(reply.headers.get("Content-Length", 0)) or None
-            with target.open("wb") as writer, events.listener().progress("Downloading", size) as advance:
-                for chunk in reply.raw.stream(2**18, decode_content=False):
-                    advance(writer.write(chunk))
-    except (requests.RequestException, urllib3.exceptions.HTTPError) as error:
-        raise TfmillError(
-            f"Cannot download {url}: {error}\nDownload it some other way, and give tfmill the file."
-        ) from error
+            bar.update = stack.enter_context(events.listener().progress("Downloading", size))
+
+    name = re.sub(r"[^\w.-]", "_", urllib.parse.urlsplit(url).path.rpartition("/")[2]).lstrip(".") or "download"
+    folder = files.cache_folder() / checksum.partition(":")[2][:16]
+    bar = types.SimpleNamespace(update=lambda amount: None, reset=lambda: None, close=lambda: None)
+    get = pooch.HTTPDownloader(
+        bar, 2**18, timeout=30, headers={"Accept-Encoding": "identity"}, hooks={"response": start}
+    )
+    try:
+        with contextlib.ExitStack() as stack:
+            return Path(pooch.retrieve(url, checksum, name, folder, downloader=get))
+    except requests.RequestException as error:
+        advice = "Download it some other way, and give tfmill the file."
+        raise TfmillError(f"Cannot download {url}: {error}\n{advice}") from error
+    except ValueError as error:
+        raise InputError(f"The download of {url} is wrong. Try again, or correct data.checksum.\n{error}") from error

@@ -18,7 +18,7 @@ from tfmill.core.sources.tree import TABLES, Tree
 _DELIMITERS = (",", ";", "\t", "|", " ")
 _FILE_COLUMNS = "path file filename filepath image imagepath imagename img audio wav wavfilename id imageid".split()
 _SPLIT_COLUMNS = ("split", "set", "subset", "partition", "usage", "dataset")
-_DEBRIS = re.compile(r"\0|\x1b\[[\d;]*m|^```\w*$", re.MULTILINE)  # padding, terminal colours, Markdown fences
+_DEBRIS = re.compile(r"\x1b\[[\d;]*m|^```\w*$", re.MULTILINE)  # terminal colours, Markdown fences
 _PROBED_ROWS = 200
 
 

@@ -51,6 +51,10 @@ class Layout(abc.ABC):
         """Whether `encode` does without TensorFlow on these, so that a fresh process is quickly of help."""
         return False
 
+    def record_bytes(self, sample: Sample) -> int:
+        """Roughly, to size shards by."""
+        return max(1, sample.values.nbytes)
+
     def joined(self, other: Self) -> Self | None:
         """The layout under which the records of both are right, if there is one."""
         return self if self == other else None

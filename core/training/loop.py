@@ -1,10 +1,9 @@
 """The training loop. Order and augmentation are functions of the seed and the step, so a resumed run repeats."""
 
-import collections
 import math
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,7 +11,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tfmill.core.base import events
+from tfmill.core.base import events, threads
 from tfmill.core.base.errors import TfmillError
 from tfmill.core.tasks.learner import Learner
 from tfmill.core.training.checkpoints import Checkpoints
@@ -80,12 +79,7 @@ class Loop:
             return self.stepper.distribute(order[step % steps], noise, epoch)
 
         with ThreadPoolExecutor(1) as pool:
-            pending: collections.deque[Future[Any]] = collections.deque()
-            for step in range(self.step, (epoch + 1) * steps):
-                pending.append(pool.submit(read, step))
-                if len(pending) > 2:
-                    yield pending.popleft().result()
-            yield from (future.result() for future in pending)
+            yield from threads.ahead(pool, read, range(self.step, (epoch + 1) * steps), 2)
 
     def _take_step(self, batch: Any, index: int) -> None:
         self.callbacks.on_train_batch_begin(index)

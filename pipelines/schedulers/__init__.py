@@ -1,18 +1,20 @@
 """Schedules, kept by the platforms' own schedulers. Each module has `apply(recipe, when)`; None removes it."""
 
+import datetime
 import importlib
 import re
 import zoneinfo
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
+
+from cronsim import cronsim
 
 from tfmill.core.base.errors import InputError, nearest
 from tfmill.core.recipe.recipe import Recipe
 
-SCHEDULERS = ("local", "vertex", "kubeflow", "kubernetes")
+_RANGES = "minute 0-59, hour 0-23, day 1-31, month 1-12 and weekday 0-7"
 _SHORT = {"@hourly": "0 * * * *", "@daily": "0 0 * * *", "@weekly": "0 0 * * 0", "@monthly": "0 0 1 * *"}
-_FIELDS = (("minute", 0, 59), ("hour", 0, 23), ("day", 1, 31), ("month", 1, 12), ("weekday", 0, 6))
-_WORDS = {"month": "jan feb mar apr may jun jul aug sep oct nov dec", "weekday": "sun mon tue wed thu fri sat"}
+_NAMES = dict(zip(cronsim.SYMBOLIC_MONTHS + cronsim.SYMBOLIC_DAYS, [*range(1, 13), *range(7)], strict=True))
 
 
 @dataclass(frozen=True)
@@ -22,27 +24,24 @@ class When:
 
     @classmethod
     def parse(cls, cron: str, zone: str | None) -> "When":
-        """Takes the five-field syntax that all four schedulers share."""
-        fields = _SHORT.get(cron.strip(), cron).lower().split()
-        if len(fields) != len(_FIELDS):
+        """Gives the five-field syntax that all four schedulers share: numbers alone, and Sunday as 0."""
+        spelt = _SHORT.get(cron.strip(), cron).upper().replace("-SUN", "-7").replace("SUN-7", "SUN-SUN")
+        fields = re.sub("[A-Z]+", lambda name: str(_NAMES.get(name[0], "?")), spelt).split()
+        if len(fields) != 5:
             raise InputError(f"A cron expression has five fields, as in '0 3 * * *', and {cron!r} has {len(fields)}.")
         if zone is not None and zone not in (known := zoneinfo.available_timezones() | {"UTC"}):
             raise InputError(f"Unknown time zone {zone}.{nearest(zone, known)}")
-        return cls(" ".join(_numeric(field, *spec) for field, spec in zip(fields, _FIELDS, strict=True)), zone)
-
-
-def _numeric(field: str, name: str, low: int, high: int) -> str:
-    numeric = "0" if (name, field) == ("weekday", "7") else field
-    for number, word in enumerate(_WORDS.get(name, "").split(), low):
-        numeric = numeric.replace(word, str(number))
-    for part in numeric.split(","):
-        match = re.fullmatch(r"([0-9]+)|(?:\*|([0-9]+)-([0-9]+))(?:/[1-9][0-9]?)?", part)
-        numbers = [int(group) for group in match.groups() if group] if match else [-1]
-        if numbers != sorted(numbers) or not all(low <= number <= high for number in numbers):
+        try:
+            weekdays = cronsim.CronSim(spelt, datetime.datetime.now()).weekdays
+        except cronsim.CronSimError as error:
+            raise InputError(f"{error} in the cron expression {cron!r}. Its fields are {_RANGES}.") from None
+        if re.search(r"[#?]|\b(?<!-)\d+/", " ".join(fields)):
             raise InputError(
-                f"In the cron expression, the {name} {field!r} must be *, or numbers from {low} to {high}."
+                f"Not every scheduler can read {cron!r}. Do without L and #, and put * or a range before /."
             )
-    return numeric
+        if "7" in fields[4] and fields[4][0] != "*":
+            fields[4] = ",".join(map(str, sorted({cast(int, day) % 7 for day in weekdays})))
+        return cls(" ".join(fields), zone)
 
 
 def apply(recipe: Recipe, when: When | None) -> dict[str, Any]:

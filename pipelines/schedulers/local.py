@@ -8,12 +8,13 @@ import subprocess
 import sys
 import zoneinfo
 
+import tomlkit
+
 from tfmill.core.base import files
 from tfmill.core.base.errors import InputError, TfmillError
-from tfmill.core.recipe.recipe import Recipe
+from tfmill.core.recipe.recipe import FORMAT, Recipe
 from tfmill.core.store import reuse
 from tfmill.core.store.workdir import Workdir
-from tfmill.pipelines import recipe_files
 from tfmill.pipelines.schedulers import When
 
 
@@ -45,7 +46,8 @@ def _lines(recipe: Recipe, when: When, others: str) -> str:
         )
     workdir.create()
     workdir.logs.mkdir(exist_ok=True)
-    (file := workdir.root / "scheduled.toml").write_text(recipe_files.as_toml(recipe), encoding="utf-8")
+    settings = {"format": FORMAT, "name": recipe.name, **recipe.settings()}
+    (file := workdir.root / "scheduled.toml").write_text(tomlkit.dumps(settings), encoding="utf-8")
     command = shlex.join(
         [sys.executable, "-P", "-m", "tfmill", "run", str(file), "--workdir", recipe.workdir, "--no-wait"]
     )

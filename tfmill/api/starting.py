@@ -6,12 +6,13 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+import tomlkit
+
 from tfmill.core import tasks
 from tfmill.core.base import files, text
 from tfmill.core.base.errors import InputError
 from tfmill.core.recipe.recipe import FORMAT, KEYS, Recipe
 from tfmill.core.sources import fetch
-from tfmill.pipelines.recipe_files import toml_value
 
 
 def write(recipe: Recipe, given: set[str], out: str | None, force: bool) -> dict[str, Any]:
@@ -52,11 +53,12 @@ def _sections(chosen: dict[str, Any], defaults: dict[str, Any], metric: str) -> 
         if name != section:
             lines += ["", f"[{(section := name)}]"]
         entries = [
-            f"{key}{'.' + toml_value(full[len(dotted) + 1 :]) if full != dotted else ''} = {toml_value(value)}"
+            f"{tomlkit.key(full.split('.', 2)[1:]).as_string()} = {tomlkit.item(value).as_string()}"
             for full, value in chosen.items()
             if f"{full}.".startswith(f"{dotted}.")
         ]
         shown = f"{key}.{metric if name == 'gate' else 'NAME'}" if field.metadata.get("table") else key
-        for entry in entries or [f"# {shown} = {toml_value(defaults[dotted]) if dotted in defaults else ''}"]:
+        default = tomlkit.item(defaults[dotted]).as_string() if dotted in defaults else ""
+        for entry in entries or [f"# {shown} = {default}"]:
             lines.append(f"{entry:<32}  # {field.metadata['meaning']}")
     return lines

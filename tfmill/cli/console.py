@@ -97,18 +97,10 @@ class Console(events.Listener, contextlib.AbstractContextManager["Console"]):
         from tqdm import tqdm
 
         layout = "{desc}: {percentage:3.0f}% |{bar}| {n:,}/{total:,} [{elapsed}<{remaining}]" if total else "{desc}..."
-        bar = tqdm(
-            desc=label,
-            total=total,
-            initial=done,
-            file=self._err,
-            disable=None,
-            leave=False,
-            bar_format=layout,
-        )
+        bar = tqdm(desc=label, total=total, initial=done, file=self._err, disable=None, leave=False, bar_format=layout)
         self._bars.append(bar)
         try:
-            yield bar.update
+            yield lambda amount: bar.update(min(amount, total - bar.n) if total else amount)
         finally:
             self._bars.pop().close()
 

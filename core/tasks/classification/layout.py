@@ -1,6 +1,7 @@
 """Records of pictures of one size, each with a class."""
 
 import functools
+import math
 from collections import Counter
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
@@ -84,6 +85,9 @@ class Classes(Layout):
 
     def encodes_lightly(self, samples: list[Sample]) -> bool:
         return all(sample.values.shape == self.shape for sample in samples)
+
+    def record_bytes(self, sample: Sample) -> int:
+        return math.prod(self.shape)
 
     def describe(self) -> str:
         height, width, channels = self.shape

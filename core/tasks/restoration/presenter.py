@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from tfmill.core.formats import picture_ops
 from tfmill.core.formats.blocks import Block, Card, Gallery, picture
-from tfmill.core.formats.pictures import Pixels
+from tfmill.core.formats.pictures import Pixels, in_batches
 from tfmill.core.formats.records import Examples, Records
 from tfmill.core.tasks.presenter import Presenter, size_tally, tally
 from tfmill.core.tasks.restoration.layout import Pairs
@@ -25,8 +25,7 @@ class Pictures(Presenter[Pairs]):
 
     def thumbnails(self, examples: Examples) -> NDArray[Any]:
         targets = [self.layout.decode(record)[1] for record in examples.read()]
-        batches = [np.stack(targets)] if len({t.shape for t in targets}) == 1 else [t[None] for t in targets]
-        return np.concatenate([picture_ops.thumbnails(batch) for batch in batches])
+        return np.concatenate([picture_ops.thumbnails(batch) for batch in in_batches(targets)])
 
     def card(self, record: bytes, caption: list[str]) -> Card:
         return self._card(caption, *self.layout.decode(record))

@@ -1,10 +1,12 @@
 """PSNR and SSIM of the 8-bit output, beside those of the untouched input."""
 
 import functools
+from typing import Any
 
 import numpy as np
+import tensorflow as tf
+from numpy.typing import NDArray
 from PIL import Image
-from scipy import ndimage
 
 from tfmill.core.formats import pictures
 from tfmill.core.formats.pictures import Pixels
@@ -14,17 +16,18 @@ from tfmill.core.tasks.restoration.layout import Pairs
 from tfmill.core.tasks.scorer import LUCK, Check, Columns, Metric, Scorer, luck_of_gains
 
 PERFECT = 100.0  # dB, for a picture with no error, so that a mean stays finite
-_WINDOW, _SIGMA = 11, 1.5
+_WINDOW = 11
 
 
 class Scores(Scorer[Pairs]):
     def score(self, outputs: Outputs, examples: Examples, owner: Pairs) -> Columns:
-        rows = []
-        for answer, record in zip(outputs["image_bytes"], examples.read(), strict=True):
-            given, target = self.layout.decode(record)
-            restored, untouched = (like(pixels, target) for pixels in (pictures.decode(answer).pixels, given))
-            rows.append([measure(pixels, target) for pixels in (restored, untouched) for measure in (psnr, ssim)])
-        return dict(zip(self.metrics(), np.array(rows).T, strict=True))
+        given, targets = zip(*map(self.layout.decode, examples.read()), strict=True)
+        restored, columns = [pictures.decode(answer).pixels for answer in outputs["image_bytes"]], {}
+        for prefix, side in (("", restored), ("input_", given)):
+            sized = list(map(like, side, targets))
+            columns[f"{prefix}psnr"] = np.array(list(map(psnr, sized, targets)))
+            columns[f"{prefix}ssim"] = np.concatenate(list(map(ssim, *map(pictures.in_batches, (sized, targets)))))
+        return columns
 
     def metrics(self) -> dict[str, Metric]:
         tolerances = {"psnr": 0.1, "ssim": 0.005, "input_psnr": 0.0, "input_ssim": 0.0}
@@ -53,18 +56,11 @@ def psnr(pixels: Pixels, target: Pixels) -> float:
     return min(PERFECT, 10 * float(np.log10(255**2 / error))) if error else PERFECT
 
 
-def ssim(pixels: Pixels, target: Pixels) -> float:
-    """Wang et al. (2004), as tf.image.ssim computes it. The window shrinks for smaller pictures."""
-    reach = (min(_WINDOW, *target.shape[:2]) - 1) // 2
-    weights = np.exp(-(np.arange(-reach, reach + 1) ** 2) / (2 * _SIGMA**2))
-    weights /= weights.sum()
-    inner = slice(reach, -reach or None)
-    values = []
-    for channel in range(target.shape[2]):
-        x, y = (half[..., channel].astype(np.float32) / 255 for half in (pixels, target))
-        rows = ndimage.correlate1d(np.stack([x, y, x * x + y * y, x * y]), weights, 1)[:, inner]
-        mean_x, mean_y, squares, product = ndimage.correlate1d(rows, weights, 2)[:, :, inner]
-        both, sum_of_squares = 2 * mean_x * mean_y, mean_x**2 + mean_y**2
-        luminance = (both + 0.01**2) / (sum_of_squares + 0.01**2)
-        values.append(np.mean(luminance * (2 * product - both + 0.03**2) / (squares - sum_of_squares + 0.03**2)))
-    return float(np.mean(values))
+def ssim(pixels: Pixels, target: Pixels) -> NDArray[Any]:
+    """Of a picture, or of each in a batch. The window shrinks for smaller pictures."""
+    return np.asarray(_ssim((min(_WINDOW, *target.shape[-3:-1]) - 1) // 2 * 2 + 1)(pixels, target), float)
+
+
+@functools.cache
+def _ssim(window: int) -> Any:
+    return tf.function(lambda a, b: tf.image.ssim(a, b, 255, window), reduce_retracing=True, autograph=False)

@@ -57,9 +57,7 @@ class Signatures(Serving[Clips]):
     def requests(self, record: bytes) -> dict[str, dict[str, Any]]:
         waveform, _ = self.layout.decode(record)
         return {
-            "serving_default": {
-                "audio_bytes": np.array([audio.encode_wav(audio.to_pcm(waveform), self.layout.rate)], object)
-            },
+            "serving_default": {"audio_bytes": np.array([audio.encode_wav(waveform, self.layout.rate)], object)},
             "tensor": {"waveform": waveform[None], "lengths": np.array([len(waveform)], np.int32)},
             "examples": {"examples": [record]},
         }

@@ -1,0 +1,33 @@
+"""Processes that lend their cores to work that holds Python's lock.
+
+loky's, since a fork is unsafe once TensorFlow has threads, and `multiprocessing`'s spawn runs the user's script again.
+"""
+
+import os
+import signal
+import threading
+import time
+from concurrent.futures import Executor
+from typing import cast
+
+import loky
+
+_ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1", "PYTHONSAFEPATH": "1"}
+
+
+def pool(count: int) -> Executor:
+    """The same one on each call, until it is shut down."""
+    return cast(
+        Executor,
+        loky.get_reusable_executor(count, timeout=None, initializer=_start, initargs=(os.getpid(),), env=_ENVIRONMENT),
+    )
+
+
+def _start(parent: int) -> None:
+    def end_with_the_parent() -> None:  # loky's processes outlive one that is killed
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to handle
+    threading.Thread(target=end_with_the_parent, daemon=True).start()
