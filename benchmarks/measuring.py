@@ -2,10 +2,12 @@
 
 import json
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -33,6 +35,17 @@ def measure(*arguments: str | Path, statuses: tuple[int, ...] = (0,)) -> Measure
 
 def tfmill(*arguments: str | Path, statuses: tuple[int, ...] = (0,)) -> Measured:
     return measure("-m", "tfmill", *arguments, "--json", statuses=statuses)
+
+
+def in_turns(calls: Mapping[str, Callable[[], object]], rounds: int, warm_up: int) -> dict[str, float]:
+    """Each call's median seconds. They take turns, since the machine's speed wanders."""
+    times: dict[str, list[float]] = {name: [] for name in calls}
+    for _ in range(warm_up + rounds):
+        for name, call in calls.items():
+            started = time.perf_counter()
+            call()
+            times[name].append(time.perf_counter() - started)
+    return {name: statistics.median(each[warm_up:]) for name, each in times.items()}
 
 
 def row(*cells: object) -> None:

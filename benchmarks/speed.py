@@ -23,6 +23,7 @@ def main() -> None:
         row(*["---"] * 4)
         _conversion(arguments.data, Path(scratch))
         _pipelines(arguments.data, Path(scratch), seeds)
+        _start_up(_command(arguments.data, Path(scratch), next(iter(seeds)), 0))
 
 
 def _conversion(data: Path, scratch: Path) -> None:
@@ -44,21 +45,17 @@ def _conversion(data: Path, scratch: Path) -> None:
     )
 
 
+def _command(data: Path, scratch: Path, preset: str, seed: int) -> tuple[str, ...]:
+    settings = (f"--set=train.preset={preset}", f"--set=train.seed={seed}")
+    return ("run", str(data), f"--workdir={scratch}/{preset}{seed}", *settings)
+
+
 def _pipelines(data: Path, scratch: Path, seeds: dict[str, int]) -> None:
     textbook = measure("-m", "benchmarks.textbook", data, scratch / "textbook")
     around = textbook.seconds - textbook.output["trainer_seconds"]
     row("textbook TFX", f"{textbook.output['accuracy']:.1%} in {textbook.seconds:.0f} s", "", "")
     for preset, count in seeds.items():
-        commands = [
-            (
-                "run",
-                str(data),
-                f"--workdir={scratch}/{preset}{seed}",
-                f"--set=train.preset={preset}",
-                f"--set=train.seed={seed}",
-            )
-            for seed in range(count)
-        ]
+        commands = [_command(data, scratch, preset, seed) for seed in range(count)]
         runs = [_noted(tfmill(*command), command) for command in commands]
         seconds = statistics.mean(run.seconds for run in runs)
         scores = [run.output["metrics"]["accuracy"] for run in runs]
@@ -69,8 +66,6 @@ def _pipelines(data: Path, scratch: Path, seeds: dict[str, int]) -> None:
         for batch, took in measure("-m", "benchmarks.latency", runs[0].output["model"]).output.items():
             measured = f"{took['all']:.1f} ms; one view {took['one']:.1f} ms"
             row(f"`{preset}`, serving a batch of {batch}", measured, f"{took['all'] / took['one']:.2f}", "")
-        if preset == next(iter(seeds)):
-            _start_up(commands[0])
 
 
 def _start_up(finished: tuple[str, ...]) -> None:
@@ -78,7 +73,7 @@ def _start_up(finished: tuple[str, ...]) -> None:
     for title, result, limit in (
         ("nothing changed", tfmill(*finished), 0.33),
         ("`--help`", measure("-m", "tfmill", "--help"), 0.1),
-        ("a bad recipe", tfmill("run", "--set", "train.epoch=1", statuses=(2,)), 0.1),
+        ("a bad recipe", tfmill("run", "--set", "train.optimizer=adamm", statuses=(2,)), 0.1),
     ):
         row(
             title,

@@ -2,41 +2,46 @@
 
 import json
 import sys
-import time
+import tempfile
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from benchmarks import training
-from tfmill.core.formats.records import Records
-from tfmill.core.recipe.settings import Train
-from tfmill.core.training.stepper import Stepper
+import tfmill
+from benchmarks.measuring import in_turns
 
-_ROUNDS, _STEPS = 4, 8
+_STEPS = 8
 
 
-def stepper(records: Records, settings: Train) -> tuple[Stepper, Any]:
-    learner, _, _, step = training.start(records, records.split("train"), settings)
-    random, last = np.random.default_rng(0), learner.design.epochs - 1  # whose pictures have their full size
-    order = learner.order(random, 100, learner.design.batch_size)
-    return step, lambda at: step.distribute(order[at], random.random((order.shape[1], learner.NOISE), np.float32), last)
+def stepper(records: str, settings: dict[str, object]) -> tuple[Callable[[Any], Any], Callable[[int], Any]]:
+    """The Trainer's own step, and a function that reads a batch for it."""
+    import tensorflow as tf
+
+    from tfmill.core.training import job, train
+
+    pixels, _ = next(tfmill.dataset(records, batch_size=2000, seed=0).as_numpy_iterator())
+    constants = {"mean": pixels.mean((0, 1, 2)).tolist(), "deviation": pixels.std((0, 1, 2)).tolist()}
+    recipe = tfmill.load_recipe(records, settings=settings)
+    training = train.Training(job.Job(recipe.to_json(), records, constants, tempfile.gettempdir()))
+    loop, learner, random = training.loop(tf.summary.create_noop_writer()), training.learner, np.random.default_rng(0)
+    learner.design.initialize(training.network)
+    order, last = learner.order(random, _STEPS, loop.batch_size), learner.design.epochs - 1  # at full size
+    noise = random.random((loop.batch_size, learner.NOISE), np.float32)
+    return loop.stepper, lambda at: loop.stepper.distribute(order[at], noise, last)
 
 
-def main(folder: Path) -> dict[str, float]:
-    records = Records.open(folder)
-    (real, read), (bare, read_bare) = stepper(records, Train()), stepper(records, Train(augment=()))
-    constant, seconds = read_bare(0), {"real": 0.0, "constant": 0.0}
+def main(records: str) -> dict[str, float]:
+    (real, read), (bare, read_bare) = stepper(records, {}), stepper(records, {"train.augment": []})
+    constant = read_bare(0)
     with ThreadPoolExecutor(1) as pool:
-        for round_ in range(_ROUNDS + 1):  # they take turns, since the machine's speed wanders; the first warms up
-            for name in seconds:
-                started = time.monotonic()
-                for batch in pool.map(read, range(_STEPS)) if name == "real" else [constant] * _STEPS:
-                    float((real if name == "real" else bare)(batch))
-                seconds[name] += (time.monotonic() - started) * bool(round_)
-    return seconds
+        calls = {
+            "real": lambda: [float(real(batch)) for batch in pool.map(read, range(_STEPS))],
+            "constant": lambda: [float(bare(constant)) for _ in range(_STEPS)],
+        }
+        return in_turns(calls, 4, 1)
 
 
 if __name__ == "__main__":
-    print(json.dumps(main(Path(sys.argv[1]))))
+    print(json.dumps(main(sys.argv[1])))

@@ -1,14 +1,16 @@
 """What all our TFX components share: the recipe as their parameter, reusable outputs, and a record of the run."""
 
 import contextlib
+import json
 import os
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Generic
 
 from tfx import types
 from tfx.dsl.components.base import base_component, base_executor, executor_spec
+from tfx.types import standard_artifacts as standard
 from tfx.types.component_spec import ChannelParameter, ExecutionParameter
 
 from tfmill.core.base import events, files
@@ -16,92 +18,107 @@ from tfmill.core.base.errors import InputError, Refused
 from tfmill.core.recipe import shipping
 from tfmill.core.recipe.recipe import Recipe
 from tfmill.core.report import closing
-from tfmill.core.store import reuse, summary
-from tfmill.core.store.workdir import Workdir
+from tfmill.core.store import code, results, reuse
+from tfmill.core.store.reuse import Output, R
+from tfmill.core.store.run import Run, new_id
 
 RUN = "tfmill_run"
+PLAN = "steps"
 Artifacts = dict[str, list[types.Artifact]]
+# Each channel's artifact type, and the result of the step that fills it.
+CHANNELS: dict[str, tuple[type[types.Artifact], type[results.Result]]] = {
+    "examples": (standard.Examples, results.Converted),
+    "statistics": (standard.ExampleStatistics, results.Statistics),
+    "health": (standard.ExampleAnomalies, results.Examined),
+    "anomalies": (standard.ExampleAnomalies, results.Validated),
+    "transform_graph": (standard.TransformGraph, results.Transformed),
+    "model": (standard.Model, results.Trained),
+    "model_run": (standard.ModelRun, results.Trained),
+    "evaluation": (standard.ModelEvaluation, results.Evaluated),
+    "blessing": (standard.ModelBlessing, results.Evaluated),
+    "exports": (standard.InfraBlessing, results.Exported),
+    "pushed_model": (standard.PushedModel, results.Pushed),
+    "report": (standard.ModelRun, results.Reported),
+}
 
 
-class Executor(base_executor.BaseExecutor):
+class Executor(base_executor.BaseExecutor, Generic[R]):
     """Runs one step. Its artifacts point into the step's reusable folder, not at TFX's folder per attempt."""
 
-    STEP: ClassVar[str]
+    RESULT: type[R]
     recipe: Recipe
-    workdir: Workdir
-    run_id: str
+    run: Run
     is_managed: bool
-    # Does the step's work, or finds it done. Takes each input's `reuse.Output` under the name of its channel.
-    produce: Callable[..., reuse.Output]
+    # Does the step's work, or finds it done. Takes each input's `Output` under the name of its channel.
+    produce: Callable[..., Output[R]]
 
-    def describe(self, output: reuse.Output, **artifacts: types.Artifact) -> None:
+    def describe(self, result: R, **artifacts: types.Artifact) -> None:
         """Sets the properties that stock TFX components look for."""
+        for artifact in artifacts.values():
+            if splits := getattr(result, "splits", None):
+                artifact.split_names = json.dumps(splits)
 
-    def folder(self, *depends_on: Any) -> Path:
-        return self.workdir.steps / self.STEP / reuse.key(self.STEP, *depends_on)
+    def key(self, *depends_on: object, runs: Iterable[str] = ()) -> str:
+        """Covers all that the step's module imports. `runs` names what it reaches through a seam, as module:object."""
+        # The report is written once a step has failed, and shapes no output.
+        return reuse.key(code.digest([type(self).__module__, *runs], without=[closing.__name__]), *depends_on)
 
-    def earlier(self, fits: Callable[[dict[str, Any]], bool]) -> Path | None:
-        """The folder of a finished output of this step whose info fits."""
-        outputs = reuse.finished(self.workdir.steps / self.STEP)
-        return next((output.folder for output in outputs if fits(output.info)), None)
+    def obtain(self, key: str, build: Callable[[Path], R], resumable: bool = False) -> Output[R]:
+        return reuse.obtain(self.run.workdir.steps / self.RESULT.STEP / key, self.RESULT, build, resumable)
+
+    def earlier(self, fits: Callable[[R], bool]) -> str | None:
+        """The key of a finished output of this step whose result fits."""
+        outputs = reuse.finished(self.run.workdir.steps / self.RESULT.STEP, self.RESULT)
+        return next((output.folder.name for output in outputs if fits(output.result)), None)
 
     def Do(self, input_dict: Artifacts, output_dict: Artifacts, exec_properties: dict[str, Any]) -> None:
-        self.recipe = shipping.unpack(exec_properties["recipe"])
-        self.workdir = Workdir.at(self.recipe.workdir)
-        self.workdir.create()
         # Managed runners give a step no run id, so the first step makes one and its artifacts carry it on.
         given = getattr(self._context, "pipeline_run_id", None)
         carried = (artifacts[0].get_string_custom_property(RUN) for artifacts in input_dict.values())
-        self.is_managed, self.run_id = not given, given or next(carried, None) or summary.new_id()
+        self.recipe, self.is_managed = shipping.unpack(exec_properties["recipe"]), not given
+        self.run = Run(self.recipe, given or next(carried, None) or new_id(), (exec_properties.get(PLAN) or "").split())
+        self.run.workdir.create()
         try:
             self._do(input_dict, output_dict)
         except Refused:
             raise
         except Exception as error:
             with contextlib.suppress(OSError):  # the disk may be full
-                closing.close(self.recipe, self.run_id, str(error) or type(error).__name__)
+                closing.close(self.run, str(error) or type(error).__name__)
             raise
 
     def _do(self, input_dict: Artifacts, output_dict: Artifacts) -> None:
-        started = time.monotonic()
-        output = self.produce(**{name: _opened(artifacts[0]) for name, artifacts in input_dict.items()})
+        started, listener = time.monotonic(), events.listener()
+        output = self.produce(**{name: _opened(name, artifacts[0]) for name, artifacts in input_dict.items()})
         for (artifact,) in output_dict.values():
             with contextlib.suppress(OSError):
                 os.rmdir(artifact.uri)  # the empty one that TFX made
             artifact.uri = str(output.folder)
             artifact.set_string_custom_property("tfmill_key", output.key)
-            artifact.set_string_custom_property(RUN, self.run_id)
-        self.describe(output, **{name: artifacts[0] for name, artifacts in output_dict.items()})
-        record = {
-            "seconds": round(time.monotonic() - started, 2),
-            "cached": output.cached,
-            "folder": str(output.folder),
-            "info": output.info,
-        }
-        files.write_json(self.workdir.run(self.run_id) / f"{self.STEP}.json", record)
-        events.listener().finished(self.STEP, record)
+            artifact.set_string_custom_property(RUN, self.run.id)
+        self.describe(output.result, **{name: artifacts[0] for name, artifacts in output_dict.items()})
+        self.run.record(output, seconds := time.monotonic() - started)
+        for warning in output.result.warnings():
+            listener.warn(warning)
+        listener.say(f"{'Reused' if output.cached else 'Done':<10}{self.RESULT.STEP} ({seconds:.1f} s)")
 
 
-def _opened(artifact: types.Artifact) -> reuse.Output:
-    output = reuse.find(files.path(artifact.uri))
-    if output is None:
+def _opened(channel: str, artifact: types.Artifact) -> Output[results.Result]:
+    if not (output := reuse.find(files.path(artifact.uri), CHANNELS[channel][1])):
         raise InputError(f"{artifact.uri} is not the whole output of a tfmill component.")
     return output
 
 
-def spec(inputs: Mapping[str, type], outputs: Mapping[str, type]) -> Any:
-    """The ComponentSpec of a step with these typed channels."""
+def specs(executor: type[Executor[Any]], *inputs: str) -> tuple[Any, Any]:
+    """A component's SPEC_CLASS and EXECUTOR_SPEC. Its outputs are the channels that carry its result."""
+    outputs = {name: kind for name, (kind, result) in CHANNELS.items() if result is executor.RESULT}
 
     class Spec(types.ComponentSpec):
-        PARAMETERS: ClassVar = {"recipe": ExecutionParameter(type=str)}
-        INPUTS: ClassVar = {name: ChannelParameter(type=kind) for name, kind in inputs.items()}
+        PARAMETERS: ClassVar = {"recipe": ExecutionParameter(str), PLAN: ExecutionParameter(str, optional=True)}
+        INPUTS: ClassVar = {name: ChannelParameter(type=CHANNELS[name][0]) for name in inputs}
         OUTPUTS: ClassVar = {name: ChannelParameter(type=kind) for name, kind in outputs.items()}
 
-    return Spec
-
-
-def runs(executor: type[Executor]) -> Any:
-    return executor_spec.ExecutorClassSpec(executor)
+    return Spec, executor_spec.ExecutorClassSpec(executor)
 
 
 class Component(base_component.BaseComponent):

@@ -1,28 +1,43 @@
 """The one DAG that every runner executes. It has no resolver nodes or custom drivers, which clusters reject."""
 
 import re
-from typing import Any
 
+from tfx import types
 from tfx.dsl.components.base import base_node
 from tfx.orchestration import metadata, pipeline
 
 from tfmill import components
+from tfmill.components import step
 from tfmill.core.base import files
 from tfmill.core.recipe import shipping
 from tfmill.core.recipe.recipe import Recipe
-from tfmill.core.store import summary
 from tfmill.core.store.workdir import Workdir
+
+STEPS = (
+    components.ExampleGen,
+    components.StatisticsGen,
+    components.DataHealth,
+    components.ExampleValidator,
+    components.Transform,
+    components.Trainer,
+    components.Evaluator,
+    components.Exporter,
+    components.Pusher,
+    components.Report,
+)
 
 
 def nodes(recipe: Recipe, push: bool = True, shipped: bool = False) -> list[base_node.BaseNode]:
     """In the order that they run. If `shipped`, they carry the user's files with them."""
     text = shipping.pack(recipe) if shipped else recipe.to_json()
     steps: list[base_node.BaseNode] = []
-    channels: dict[str, Any] = {}
-    for name in summary.STEPS:
-        if name != "Pusher" or push:
-            kind = getattr(components, name)
+    channels: dict[str, types.BaseChannel] = {}
+    for kind in STEPS:
+        if push or kind is not components.Pusher:
             node = kind(text, **{key: channels[key] for key in kind.SPEC_CLASS.INPUTS})
+            node.exec_properties[step.PLAN] = " ".join(
+                each.__name__ for each in STEPS
+            )  # for the summary and the report
             if steps:  # one after another on a cluster too, so that a failure is the last thing recorded
                 node.add_upstream_node(steps[-1])
             steps.append(node)

@@ -7,7 +7,7 @@ from pathlib import Path
 from tfx import types
 
 from tfmill.components import step
-from tfmill.core.base.errors import TfmillError
+from tfmill.core.base.errors import exiting
 from tfmill.core.recipe import shipping
 from tfmill.pipelines import dag
 
@@ -20,7 +20,7 @@ def main(name: str, recipe: str, state_in: str, state_out: str) -> None:
     for key, (artifact,) in inputs.items():
         artifact.uri = state[key]
         artifact.set_string_custom_property(step.RUN, state[step.RUN])
-    node.executor_spec.executor_class().Do(inputs, outputs, {"recipe": recipe})
+    node.executor_spec.executor_class().Do(inputs, outputs, node.exec_properties | {"recipe": recipe})
     for key, (artifact,) in outputs.items():
         state |= {key: artifact.uri, step.RUN: artifact.get_string_custom_property(step.RUN)}
     Path(state_out).parent.mkdir(parents=True, exist_ok=True)
@@ -28,8 +28,5 @@ def main(name: str, recipe: str, state_in: str, state_out: str) -> None:
 
 
 if __name__ == "__main__":
-    try:
+    with exiting():
         main(*sys.argv[1:])
-    except TfmillError as error:
-        print(error, file=sys.stderr)
-        sys.exit(error.exit_status)

@@ -8,17 +8,18 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from tfmill.core.base import files, text, user_code
-from tfmill.core.base.errors import InputError, nearest
+from tfmill.core import exports, sources, tasks
+from tfmill.core.base import InputError, files, nearest, text, user_code
+from tfmill.core.base.files import Location
+from tfmill.core.recipe import choices
 from tfmill.core.recipe.recipe import FORMAT, Recipe, flatten
 
 READY_MADE = {file.stem: file for file in sorted((Path(__file__).parent / "recipes").glob("*.toml"))}
 DEFAULT = "digits"
 WORK = "tfmill-work"
-Location = str | os.PathLike[str]
 
 
-def load(target: Location | None, workdir: Location | None, overrides: Mapping[str, Any]) -> Recipe:
+def load(target: Location | None, workdir: Location | None, overrides: Mapping[str, object]) -> Recipe:
     """Paths in a recipe file are relative to it; all others to the current folder."""
     name, settings = _read(READY_MADE[DEFAULT]) if target is None else _target(str(target))
     settings |= _resolved(dict(flatten(overrides)), Path.cwd())
@@ -27,10 +28,14 @@ def load(target: Location | None, workdir: Location | None, overrides: Mapping[s
     recipe = Recipe.build(name, _located(str(workdir or home or f"{WORK}/{_slug(name)}"), Path.cwd()), settings)
     if not recipe.data.path:
         raise InputError(f'{target} has no data.path. Add path = "photos" under [data], or --set data.path=photos.')
+    choices.Choices.union(task.choices for task in tasks.every()).check(recipe)
+    for seam, names in ((sources.SOURCES, [recipe.data.format]), (exports.FORMATS, recipe.export.formats)):
+        for chosen in filter(None, names):
+            seam.reference(chosen)
     return recipe
 
 
-def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
+def parse_overrides(assignments: Iterable[str]) -> dict[str, object]:
     """KEY=VALUE, where the value is read as TOML, and else as text."""
     settings = {}
     for assignment in assignments:
@@ -46,7 +51,7 @@ def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
     return settings
 
 
-def _target(target: str) -> tuple[str, dict[str, Any]]:
+def _target(target: str) -> tuple[str, dict[str, object]]:
     if not target.strip():
         raise InputError("The data's path is empty.")
     if target.lower().endswith(".toml"):
@@ -62,7 +67,7 @@ def _target(target: str) -> tuple[str, dict[str, Any]]:
     return name if os.path.isdir(location) else re.sub(r"(\.tar)?\.\w+$", "", name), {"data.path": location}
 
 
-def _read(file: Path) -> tuple[str, dict[str, Any]]:
+def _read(file: Path) -> tuple[str, dict[str, object]]:
     try:
         settings = dict(flatten(tomllib.loads(text.read_text(file).replace("\xa0", " "))))
     except tomllib.TOMLDecodeError as error:
@@ -75,7 +80,7 @@ def _read(file: Path) -> tuple[str, dict[str, Any]]:
     return file.stem, _resolved(settings, Path.cwd() if file in READY_MADE.values() else file.parent)
 
 
-def _resolved(settings: Mapping[str, Any], home: Path) -> dict[str, Any]:
+def _resolved(settings: Mapping[str, object], home: Path) -> dict[str, object]:
     def resolve(key: str, value: Any) -> Any:
         if isinstance(value, list | tuple):
             return [resolve(key, entry) for entry in value]
@@ -85,7 +90,7 @@ def _resolved(settings: Mapping[str, Any], home: Path) -> dict[str, Any]:
             file, function = user_code.split(value)
             return f"{_located(str(file), home)}:{function}"
         is_path = isinstance(value, os.PathLike) or key in ("data.path", "workdir")
-        is_path |= key == "train.model" and isinstance(value, str) and "/" in value
+        is_path |= key == "train.model" and isinstance(value, str) and choices.of_model(value) == choices.PRETRAINED
         return _located(str(value), home) if is_path and value != "" else value
 
     return {key: resolve(key, value) for key, value in settings.items()}

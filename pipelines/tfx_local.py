@@ -10,8 +10,9 @@ from typing import Any
 
 from tfx.orchestration.local import local_dag_runner
 
-from tfmill.core.base.errors import TfmillError
+from tfmill.core.base.errors import exiting
 from tfmill.core.recipe.recipe import Recipe
+from tfmill.core.store.summary import Summary
 from tfmill.pipelines import dag, recipe_files
 from tfmill.pipelines.runners import local, local_dag
 
@@ -25,18 +26,16 @@ class Runner(local_dag_runner.LocalDagRunner):
 
     def run_with_ir(self, pipeline: Any, run_options: Any = None) -> None:
         result = local.run(self._recipe, launch=lambda run_id: local_dag.Numbered(run_id).run_with_ir(pipeline))
-        print(result["status"], result["model"] or "", *(check["text"] for check in result["checks"]), sep="\n")
-        if result["status"] == "refused":
+        if isinstance(result, Summary):
+            print(result.status, result.model or "", *(check.text for check in result.checks), sep="\n")
+        if result.status == "refused":
             sys.exit(3)
 
 
 def main() -> None:
-    try:
+    with exiting():
         recipe = recipe_files.load(os.environ.get("TFMILL_RECIPE"), os.environ.get("TFMILL_WORKDIR"), {})
         Runner(recipe).run(dag.local_pipeline(recipe))
-    except TfmillError as error:
-        print(error, file=sys.stderr)
-        sys.exit(error.exit_status)
 
 
 if __name__ == "__main__":

@@ -5,16 +5,12 @@ cloud.pipeline_root.
 """
 
 import os
-import sys
 
-from tfmill.core.base.errors import TfmillError
+from tfmill.core.base.errors import exiting
 from tfmill.pipelines import recipe_files
 from tfmill.pipelines.runners import managed, vertex
 
 if __name__ == "__main__":
-    try:
+    with exiting():
         recipe = managed.prepared(recipe_files.load(os.environ.get("TFMILL_RECIPE"), None, {"cloud.runner": "vertex"}))
-    except TfmillError as error:
-        print(error, file=sys.stderr)
-        sys.exit(error.exit_status)
     vertex.tfx_runner(recipe).run(vertex.tfx_pipeline(recipe))

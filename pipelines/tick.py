@@ -4,16 +4,13 @@ import base64
 import json
 import sys
 
-from tfmill.core.base.errors import Refused, TfmillError
+from tfmill.core.base.errors import Refused, exiting
 from tfmill.core.recipe import shipping
 from tfmill.pipelines.runners import local
 
 if __name__ == "__main__":
-    try:
+    with exiting():
         recipe = shipping.unpack(base64.b64decode(sys.argv[1]).decode())
         result = local.run(recipe)
-    except TfmillError as error:
-        print(error, file=sys.stderr)
-        sys.exit(error.exit_status)
-    print(json.dumps(result))
-    sys.exit(Refused.exit_status if result["status"] == "refused" and recipe.cloud.fail_on_refusal else 0)
+    print(json.dumps(result.plain()))
+    sys.exit(Refused.exit_status if result.status == "refused" and recipe.cloud.fail_on_refusal else 0)

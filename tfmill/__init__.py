@@ -16,7 +16,7 @@ from tfmill.api import (
     run,
     runs,
 )
-from tfmill.core.base.errors import InputError, TfmillError
+from tfmill.core.base import InputError, TfmillError
 from tfmill.core.base.release import VERSION
 
 __version__ = VERSION

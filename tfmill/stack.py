@@ -2,14 +2,13 @@
 
 import contextlib
 import gc
-import importlib.metadata
 import shlex
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 
 from tfmill import platform_check
-from tfmill.core.base.errors import TfmillError
+from tfmill.core.base import TfmillError
 
 PINS = Path(__file__).parent / "requirements.txt"
 # These work only in each other's company. Of the rest it is enough that they import.
@@ -42,6 +41,8 @@ def checked() -> Iterator[None]:
 
 
 def _problem(name: str) -> str:
+    import importlib.metadata
+
     try:
         found = importlib.metadata.version(name)
     except importlib.metadata.PackageNotFoundError:

@@ -9,8 +9,8 @@ import apache_beam as beam
 import tensorflow as tf
 import tensorflow_transform as tft
 import tensorflow_transform.beam as tft_beam
+from pydantic import JsonValue
 from tensorflow_transform.tf_metadata import dataset_metadata, schema_utils
-from tfx.types import standard_artifacts
 from tfx_bsl.coders import example_coder
 from tfx_bsl.public import tfxio
 
@@ -18,26 +18,29 @@ from tfmill.components import step
 from tfmill.core import tasks
 from tfmill.core.backends import beam_runner
 from tfmill.core.base import events, files
-from tfmill.core.formats import records, tfrecord
+from tfmill.core.formats import tfrecord
+from tfmill.core.formats.records import Records
 from tfmill.core.recipe.settings import Beam
-from tfmill.core.store import reuse
+from tfmill.core.store.results import Converted, Transformed, Validated
+from tfmill.core.store.reuse import Output
 from tfmill.core.tasks.preprocessing import CONSTANT, Preprocessing
 
 _BATCH_BYTES = 2**20
 
 
-class Executor(step.Executor):
-    STEP = "Transform"
+class Executor(step.Executor[Transformed]):
+    RESULT = Transformed
 
-    def produce(self, examples: reuse.Output, anomalies: reuse.Output) -> reuse.Output:
-        def build(folder: Path) -> dict[str, Any]:
-            task, layout = tasks.restore(examples.info)
-            preprocessing, data = task.preprocessing(layout), records.Records.open(examples.folder)
+    def produce(self, examples: Output[Converted], anomalies: Output[Validated]) -> Output[Transformed]:
+        task, layout = tasks.restore(examples.result)
+
+        def build(folder: Path) -> Transformed:
+            data = Records.open(examples.folder)
             with events.listener().progress("Analyzing", None):
-                _analyze(preprocessing, data.shards("train"), folder, self.recipe.beam)
-                return {"constants": _constants(folder, data.split("train").read([0]))}
+                _analyze(task.preprocessing(layout), data.shards("train"), folder, self.recipe.beam)
+                return Transformed(constants=_constants(folder, data.split("train").read([0])))
 
-        return reuse.obtain(self.folder(examples.info["content"]["train"]), build)
+        return self.obtain(self.key(examples.result.content["train"], runs=task.code(task.preprocessing)), build)
 
 
 def _analyze(preprocessing: Preprocessing[Any], shards: list[str], folder: Path, settings: Beam) -> None:
@@ -72,7 +75,7 @@ def _batches(shard: str, schema: bytes) -> Iterator[Any]:
         yield decoder.DecodeBatch(batch)
 
 
-def _constants(folder: Path, serialized: list[bytes]) -> dict[str, Any]:
+def _constants(folder: Path, serialized: list[bytes]) -> dict[str, JsonValue]:
     output = tft.TFTransformOutput(str(files.local(folder)))
     transformed = output.transform_features_layer()(tf.io.parse_example(serialized, output.raw_feature_spec()))
     constants = {name.removeprefix(CONSTANT): transformed[name][0] for name in transformed if name.startswith(CONSTANT)}
@@ -82,8 +85,4 @@ def _constants(folder: Path, serialized: list[bytes]) -> dict[str, Any]:
 class Transform(step.Component):
     """Inputs: `examples`, `anomalies`. Output: `transform_graph`."""
 
-    SPEC_CLASS = step.spec(
-        {"examples": standard_artifacts.Examples, "anomalies": standard_artifacts.ExampleAnomalies},
-        {"transform_graph": standard_artifacts.TransformGraph},
-    )
-    EXECUTOR_SPEC = step.runs(Executor)
+    SPEC_CLASS, EXECUTOR_SPEC = step.specs(Executor, "examples", "anomalies")

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from tfmill.core.base.errors import InputError, TfmillError
+from tfmill.core.base import InputError, TfmillError
 from tfmill.core.recipe.settings import Cloud
 
 _POLL_SECONDS = 10

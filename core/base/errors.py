@@ -1,7 +1,17 @@
 """Errors meant for users: the message names the cause and the fix, and needs no traceback."""
 
+import contextlib
 import difflib
-from collections.abc import Iterable, Sequence
+import re
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+
+_SINGULAR = {"are": "is", "were": "was", "have": "has", "exceed": "exceeds", "repeat": "repeats"}
+_SINGULAR |= {
+    "exact copies": "an exact copy",
+    "copies or near copies": "a copy or near copy",
+    "not pictures": "no picture",
+}
 
 
 class TfmillError(Exception):
@@ -36,3 +46,22 @@ def some(names: Sequence[str], limit: int = 5) -> str:
     """The first few names, and how many follow."""
     rest = f" and {len(names) - limit:,} more" if len(names) > limit else ""
     return ", ".join(names[:limit]) + rest
+
+
+def counted(number: int, phrase: str) -> str:
+    """The number before a phrase of ours, written in the plural: its first noun and its verbs are made to agree."""
+    if number == 1:
+        phrase = re.sub(r"(?<=\w\w)((?<=ss)e)?s\b", "", phrase, count=1)
+        for many, one in _SINGULAR.items():
+            phrase = re.sub(rf"\b{many}\b", one, phrase)
+    return f"{number:,} {phrase}"
+
+
+@contextlib.contextmanager
+def exiting() -> Iterator[None]:
+    """For scripts: an error that is meant for users ends the process with its message and its status."""
+    try:
+        yield
+    except TfmillError as error:
+        print(error, file=sys.stderr)
+        sys.exit(error.exit_status)

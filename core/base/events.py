@@ -5,7 +5,7 @@ import json
 from collections.abc import Callable, Iterator, Mapping
 from contextvars import ContextVar
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 
 class Listener:
@@ -22,9 +22,6 @@ class Listener:
 
     def row(self, cells: Mapping[str, str]) -> None:
         """One row of a table, such as an epoch."""
-
-    def finished(self, step: str, record: Mapping[str, Any]) -> None:
-        pass
 
     @contextlib.contextmanager
     def progress(self, label: str, total: int | None, done: int = 0) -> Iterator[Callable[[int], object]]:
@@ -54,7 +51,7 @@ class Forwarder(Listener):
     def __init__(self, pipe: IO[str]) -> None:
         self._pipe = pipe
 
-    def send(self, message: Mapping[str, Any]) -> None:
+    def send(self, message: Mapping[str, object]) -> None:
         self._pipe.write(json.dumps(message) + "\n")
 
     def say(self, message: str) -> None:
@@ -75,10 +72,10 @@ class Forwarder(Listener):
             self.send({"end": None})
 
 
-def relay(lines: Iterator[str], advance: Callable[[int], object] = lambda amount: None) -> dict[str, Any]:
+def relay(lines: Iterator[str], advance: Callable[[int], object] = lambda amount: None) -> dict[str, object]:
     """Tells the listener what a `Forwarder` heard. Returns the first message that is meant for the caller."""
     for line in lines:
-        message: dict[str, Any] = json.loads(line)
+        message = json.loads(line)
         kind, content = next(iter(message.items()))
         if kind == "progress":
             with listener().progress(*content) as inner:
@@ -87,5 +84,5 @@ def relay(lines: Iterator[str], advance: Callable[[int], object] = lambda amount
         elif kind in ("say", "warn", "row", "advance"):
             (advance if kind == "advance" else getattr(listener(), kind))(content)
         else:
-            return message
+            return dict(message)
     return {}

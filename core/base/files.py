@@ -12,10 +12,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO, cast
 
-from tfmill.core.base.errors import InputError
+from tfmill.core.base import InputError
+
+Location = str | os.PathLike[str]
 
 
-def path(location: str | os.PathLike[str]) -> Path:
+def path(location: Location) -> Path:
     """A local path made absolute, or an object with the same methods for a URL such as gs://bucket/x."""
     text = str(location).removeprefix("file://")
     if not is_remote(text):
@@ -58,7 +60,6 @@ def read_versioned(file: Path, newest: int) -> dict[str, Any]:
 
 def write_json(file: Path, content: Any) -> None:
     """Writes the whole file or none of it."""
-    file.parent.mkdir(parents=True, exist_ok=True)
     with replacing(file) as partial:
         partial.write_text(json.dumps(content, indent=1), encoding="utf-8")
 
@@ -66,6 +67,7 @@ def write_json(file: Path, content: Any) -> None:
 @contextlib.contextmanager
 def replacing(file: Path) -> Iterator[Path]:
     """Yields a path to write to, which takes the place of `file` if the block succeeds."""
+    file.parent.mkdir(parents=True, exist_ok=True)
     if is_remote(file):  # an object appears whole or not at all
         yield file
         return

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from pathlib import Path
 
-from tfmill.core.base.errors import InputError
+from tfmill.core.base import InputError
 
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 

@@ -11,11 +11,18 @@ from typing import Any
 
 import xxhash
 
-from tfmill.core.base.errors import InputError, nearest
+from tfmill.core.base import InputError, nearest
 
 
 def is_reference(value: object) -> bool:
     return isinstance(value, str) and (value.endswith(".py") or value.rpartition(":")[0].endswith(".py"))
+
+
+def replaced(value: object, change: Callable[[str], str]) -> object:
+    """A setting's value, with each reference in it changed."""
+    if isinstance(value, list | tuple):
+        return [replaced(entry, change) for entry in value]
+    return change(str(value)) if is_reference(value) else value
 
 
 def split(reference: str) -> tuple[Path, str]:

@@ -6,23 +6,22 @@ import json
 import math
 import os
 import threading
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
 
 import apache_beam as beam
 import numpy as np
 import pyarrow as pa
 import xxhash
 
-from tfmill.core import tasks
+from tfmill.core import sources, tasks
 from tfmill.core.backends import beam_runner
-from tfmill.core.base import events, files
-from tfmill.core.base.errors import InputError, TfmillError, Unreadable
+from tfmill.core.base import InputError, TfmillError, Unreadable, events, files
 from tfmill.core.conversion import describing, groups, processes, shards
 from tfmill.core.conversion.encoding import Encoder
 from tfmill.core.formats import records
+from tfmill.core.formats.description import Description, Skipped
 from tfmill.core.recipe.settings import Beam, Data
 from tfmill.core.sources import detect, fetch
 from tfmill.core.sources.base import Item, Sample, Scan
@@ -44,14 +43,14 @@ class Conversion:
     data: Data
     ignore: Collection[str] = ()  # our own folders, should they lie inside the data
     split_prefix: str = ""
-    serving: Mapping[str, Any] | None = None  # the serving model's task and layout
+    serving: Layout | None = None  # the serving model's
     may_start_over: bool = False
     beam: Beam = dataclasses.field(default_factory=Beam)
     classes: Collection[str] = ()  # a folder of such a name may be given alone
     span: str = ""  # its name, if the data is one span of several
 
-    def run(self, folder: Path, fingerprint: str) -> dict[str, Any]:
-        """Fills `folder` from data that had this fingerprint, and returns the content of its dataset.json."""
+    def run(self, folder: Path, fingerprint: str) -> Description:
+        """Fills `folder` from data that had this fingerprint, and describes it."""
         try:
             description = self._convert(folder, folder / ".scratch")
         finally:
@@ -77,7 +76,7 @@ class Conversion:
         samples = _samples(scan, self.data)
         return source, scan, samples, self._layout(scan, samples)
 
-    def _convert(self, folder: Path, scratch: Path) -> dict[str, Any]:
+    def _convert(self, folder: Path, scratch: Path) -> Description:
         source, scan, samples, layout = self.survey(scratch)
         found, has_own_splits = len(scan.items) + len(scan.skipped), bool(scan.items[0].split)
         record_bytes = [layout.record_bytes(sample) for sample in samples]
@@ -97,28 +96,27 @@ class Conversion:
                 f"Beam lost records: {found:,} items were found, {index.num_rows:,} written "
                 f"and {len(skipped):,} skipped."
             )
-        about = {
-            "task": scan.task,
-            "source": source,
-            "own_splits": has_own_splits,
-            "skipped": [{"path": path, "reason": reason} for path, reason in sorted(skipped)],
-            "shards": names,
-            "notes": scan.notes,
-        }
-        return describing.write(folder, index, layout, about)
+        listed = [Skipped(path=path, reason=reason) for path, reason in sorted(skipped)]
+        origin = describing.Origin(scan.task, source, has_own_splits, listed, names, scan.notes)
+        return describing.write(folder, index, layout, origin)
 
     def _layout(self, scan: Scan, samples: list[Sample]) -> Layout:
-        kind, remembered = tasks.get(scan.task).layout, None
-        if self.serving:
-            remembered = tasks.restore(self.serving)[1]
-            if not isinstance(remembered, kind) or not (self.span or kind.continues(remembered, scan, samples)):
-                if not self.may_start_over:
-                    raise OtherData(
-                        f"This work folder serves a model of other data: {remembered.describe()}. Choose another "
-                        "--workdir, or replace that model with --set gate.baseline=none."
-                    )
-                remembered = None
+        kind, remembered = tasks.TASKS.get(scan.task).layout.load(), self.serving
+        if remembered and not (
+            isinstance(remembered, kind) and (self.span or kind.continues(remembered, scan, samples))
+        ):
+            if not self.may_start_over:
+                raise OtherData(
+                    f"This work folder serves a model of other data: {remembered.describe()}. Choose another "
+                    "--workdir, or replace that model with --set gate.baseline=none."
+                )
+            remembered = None
         return kind.plan(scan, samples, self.data, remembered)
+
+
+def plugged_in() -> list[str]:
+    """The code that a conversion reaches through the seams."""
+    return [*sources.SOURCES.references().values(), *(task.layout.reference for task in tasks.every())]
 
 
 def _samples(scan: Scan, data: Data) -> list[Sample]:
@@ -191,9 +189,9 @@ def _merged_index(writer: shards.ShardWriter, count: int) -> tuple[pa.Table, lis
     return pa.concat_tables(tables), names
 
 
-def check_skipped(description: Mapping[str, Any], allowed: float) -> None:
-    skipped = description["skipped"]
-    found = len(skipped) + sum(description["examples"].values())
+def check_skipped(description: Description, allowed: float) -> None:
+    skipped = description.skipped
+    found = len(skipped) + sum(description.examples.values())
     if len(skipped) > allowed * found + 1e-9:
         listed = "".join(f"\n  {entry['path']}: {entry['reason']}" for entry in skipped[:100])
         raise InputError(

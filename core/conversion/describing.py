@@ -1,54 +1,61 @@
 """Writes a data set's index and its dataset.json."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import xxhash
 
-from tfmill.core.base import files
 from tfmill.core.conversion import groups
 from tfmill.core.formats import records
+from tfmill.core.formats.description import Description, Skipped, Span
 from tfmill.core.sources import splits
 from tfmill.core.store import reuse
 from tfmill.core.tasks.layout import Layout
 
 
-def write(folder: Path, index: pa.Table, layout: Layout, about: Mapping[str, Any]) -> dict[str, Any]:
+class Origin(NamedTuple):
+    task: str
+    source: str
+    own_splits: bool
+    skipped: list[Skipped]
+    shards: list[str]
+    notes: list[str]
+
+
+def write(folder: Path, index: pa.Table, layout: Layout, origin: Origin, spans: Sequence[Span] = ()) -> Description:
     # Sorted by content, so that training does not depend on what the files are called.
     index = index.sort_by([(name, "ascending") for name in ("digest", "check", "split", "source")])
-    records.write_table(folder / records.INDEX, index)
-    sizes = {entry["values"]: entry["counts"] for entry in index["split"].value_counts().to_pylist()}
-    description = {
-        "format": records.FORMAT,
-        "classes": layout.names(),
-        "layout": layout.stored(),
-        "description": layout.describe(),
-        "examples": {split: sizes[split] for split in splits.ORDER if split in sizes},
-        **about,
-    }
+    records.write_table(folder / Description.INDEX, index)
+    seen, present = index.select(["split", "digest", "check", "fold"]), index["split"].unique().to_pylist()
+    parts = {split: seen.filter(pc.equal(seen["split"], split)) for split in splits.ORDER if split in present}
+    description = Description(
+        **origin._asdict(),
+        format=Description.FORMAT,
+        classes=layout.names(),
+        layout=layout.stored(),
+        description=layout.describe(),
+        examples={split: len(part) for split, part in parts.items()},
+        source_notes=origin.notes,
+        content={split: reuse.digest(layout.stored(), _hash_of(part.columns[1:])) for split, part in parts.items()},
+    )
     converted = records.Records(description, records.Examples([], index))
-    description["source_notes"] = about["notes"]
-    description["notes"] = about["notes"] + layout.losses(converted) + groups.straddling(converted)
-    # All that training and scoring see: not the files' names or formats.
-    description["content"] = {
-        split: reuse.digest(layout.stored(), _hash_of(converted.split(split).table, ["digest", "check", "fold"]))
-        for split in description["examples"]
-    }
-    description["key"] = reuse.digest(description | {"spans": None}, _hash_of(index, index.column_names))
-    files.write_json(folder / records.DESCRIPTION, description)
+    description = description.but(notes=origin.notes + layout.losses(converted) + groups.straddling(converted))
+    key = reuse.digest(description.plain() | {"spans": None}, _hash_of(index.columns))
+    description = description.but(key=key, spans=spans) if spans else description.but(key=key)
+    description.write(folder / Description.FILE)
     return description
 
 
-def _hash_of(index: pa.Table, columns: list[str]) -> str:
+def _hash_of(columns: list[pa.ChunkedArray]) -> str:
     total = xxhash.xxh3_128()
-    for column in index.select(columns).columns:
+    for column in columns:
         if pa.types.is_string(column.type):
             texts = column.cast(pa.large_string()).combine_chunks()
-            whole = pa.LargeListArray.from_arrays([0, len(texts)], texts)
-            total.update(pc.binary_join(whole, pa.scalar("\0", pa.large_string()))[0].as_buffer())
+            as_one = pa.LargeListArray.from_arrays([0, len(texts)], texts)
+            total.update(pc.binary_join(as_one, pa.scalar("\0", pa.large_string()))[0].as_buffer())
         else:
             total.update(column.to_numpy().tobytes())
     return total.hexdigest()

@@ -9,8 +9,7 @@ import numpy as np
 import pyarrow as pa
 import xxhash
 
-from tfmill.core.base import files
-from tfmill.core.base.errors import Unreadable
+from tfmill.core.base import Unreadable, files
 from tfmill.core.formats import example_proto, tfrecord
 from tfmill.core.sources.base import Item, Reader, Sample
 from tfmill.core.tasks.layout import Layout
@@ -37,12 +36,12 @@ class Encoder:
                 except Unreadable as reason:
                     skipped.append((item.source, str(reason)))
                 else:
-                    frames[row["split"]].append(tfrecord.frame(payload))
+                    frames[str(row["split"])].append(tfrecord.frame(payload))
                     rows.append(row)
         index = pa.Table.from_struct_array(pa.array(rows)) if rows else None
         return Chunk({split: b"".join(parts) for split, parts in frames.items()}, index, skipped)
 
-    def _record(self, item: Item, slices: files.Slices) -> tuple[bytes, dict[str, Any]]:
+    def _record(self, item: Item, slices: files.Slices) -> tuple[bytes, dict[str, str | float]]:
         sample = self.reader(item, slices)
         features, light = self.layout.encode(item, sample)
         digest = _digest(sample)

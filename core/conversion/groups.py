@@ -2,7 +2,7 @@
 
 import re
 
-from tfmill.core.base.errors import InputError, some
+from tfmill.core.base import InputError, counted, some
 from tfmill.core.formats.records import Records
 from tfmill.core.sources.base import Scan
 
@@ -33,4 +33,4 @@ def straddling(records: Records) -> list[str]:
     train, held_out = records.split("train"), records.split(records.gate_split)
     ours, theirs = (set(side.table["group"].unique().to_pylist()) for side in (train, held_out))
     both = sorted(ours & theirs - {""})
-    return [f"{len(both):,} groups are in both train and {records.gate_split}: {some(both)}."] if both else []
+    return [f"{counted(len(both), 'groups are')} in both train and {records.gate_split}: {some(both)}."] if both else []

@@ -11,8 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tfmill.core.base import files, threads
-from tfmill.core.base.errors import TfmillError
+from tfmill.core.base import TfmillError, files, threads
 from tfmill.core.conversion import processes
 from tfmill.core.conversion.encoding import Chunk, Encoder
 from tfmill.core.formats import records, tfrecord

@@ -2,83 +2,84 @@
 
 import dataclasses
 from collections import Counter
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from tfmill.core import tasks
-from tfmill.core.base import events, files
-from tfmill.core.base.errors import InputError
+from tfmill.core.base import InputError, counted, events, files
 from tfmill.core.conversion import convert, describing
 from tfmill.core.formats import records
-from tfmill.core.sources import fetch, spans
-from tfmill.core.store import reuse
+from tfmill.core.formats.description import Description, Span
+from tfmill.core.sources import fetch
+from tfmill.core.store import code, reuse
+from tfmill.core.store.results import Converted
+from tfmill.core.tasks.layout import Layout
 
 
-def run(conversion: convert.Conversion, found: spans.Spans, cache: Path, folder: Path) -> dict[str, Any]:
-    """`cache` keeps the converted spans between runs."""
-    known = {key: conversion.serving[key] for key in ("task", "layout")} if conversion.serving else None
-    earlier, outputs = list(reuse.finished(cache)), list[reuse.Output]()
-    for span in found.taken:
+def convert_all(
+    conversion: convert.Conversion, folder: Path, fingerprint: str, cache: Path | None = None
+) -> Description:
+    """Whether or not the data comes in spans. `cache` keeps the converted spans between runs."""
+    if not (found := fetch.spans_of(conversion.data)):
+        return conversion.run(folder, fingerprint)
+    try:
+        description = _join(conversion, found.taken, cache or folder / ".spans", folder)
+    finally:
+        files.remove(folder / ".spans")
+    conversion.check_unchanged(fingerprint)
+    return description
+
+
+def _join(conversion: convert.Conversion, spans: list[Path], cache: Path, folder: Path) -> Description:
+    known, earlier, outputs = (
+        conversion.serving,
+        list(reuse.finished(cache, Converted)),
+        list[reuse.Output[Converted]](),
+    )
+    tables, shards = [], list[str]()
+    for span in spans:
         output = _converted(conversion, span, known, earlier, cache)
-        own = {key: output.info[key] for key in ("task", "layout")}
-        if outputs and not _joined(known, own):
-            raise InputError(f"{span.name} holds {output.info['description']}, unlike the spans before it.")
-        known = _joined(known, own) or own
+        own = tasks.restore(output.result)[1]
+        if not (joined := known and known.joined(own)) and outputs:
+            raise InputError(f"{span.name} holds {output.result.description}, unlike the spans before it.")
+        known = joined or own
         outputs.append(output)
         if not output.cached:
             events.listener().say(f"Span      {span.name} is new, and was converted.")
-    assert known is not None
-    tables, shards = [], list[str]()
-    for output in outputs:
-        index = records.read_table(output.folder / records.INDEX)
-        tables.append(
-            index.set_column(index.schema.get_field_index("shard"), "shard", pc.add(index["shard"], len(shards)))
-        )
-        for name in output.info["shards"]:
+        index = records.read_table(output.folder / Description.INDEX)
+        column = index.schema.get_field_index("shard")
+        tables.append(index.set_column(column, "shard", pc.add(index["shard"], len(shards))))
+        for name in output.result.shards:
             shards.append(f"{conversion.split_prefix}{name.partition('/')[0]}/part-{len(shards):05d}.tfrecord")
             files.link(output.folder / name, folder / shards[-1])
-    about = {
-        "task": known["task"],
-        "source": f"{len(outputs)} spans of {Counter(o.info['source'] for o in outputs).most_common(1)[0][0]}",
-        "own_splits": all(output.info["own_splits"] for output in outputs),
-        "skipped": [entry for output in outputs for entry in output.info["skipped"]],
-        "shards": shards,
-        "notes": [note for output in outputs for note in output.info["source_notes"]],
-        "spans": [
-            {"name": s.name, "folder": str(o.folder), "cached": o.cached}
-            for s, o in zip(found.taken, outputs, strict=True)
-        ],
-    }
-    return describing.write(folder, pa.concat_tables(tables), tasks.restore(known)[1], about)
+    assert known is not None
+    each = [output.result for output in outputs]
+    origin = describing.Origin(
+        each[-1].task,
+        f"{counted(len(each), 'spans')} of {Counter(one.source for one in each).most_common(1)[0][0]}",
+        all(one.own_splits for one in each),
+        [entry for one in each for entry in one.skipped],
+        shards,
+        [note for one in each for note in one.source_notes],
+    )
+    taken = [Span(name=s.name, folder=str(o.folder), cached=o.cached) for s, o in zip(spans, outputs, strict=True)]
+    return describing.write(folder, pa.concat_tables(tables), known, origin, taken)
 
 
 def _converted(
     conversion: convert.Conversion,
     span: Path,
-    known: Mapping[str, Any] | None,
-    earlier: list[reuse.Output],
+    known: Layout | None,
+    earlier: list[reuse.Output[Converted]],
     cache: Path,
-) -> reuse.Output:
+) -> reuse.Output[Converted]:
     data = dataclasses.replace(conversion.data, path=str(span), spans=False, window=None, exclude=())
     fingerprint = fetch.fingerprint(data)
-    inputs = reuse.key(span.name, fingerprint, data.shaping())
-    fitting = (
-        one.folder for one in earlier if one.info["inputs"] == inputs and (not known or _joined(known, one.info))
-    )
-    one = dataclasses.replace(conversion, data=data, serving=known, split_prefix="", span=span.name)
-    return reuse.obtain(
-        next(fitting, cache / reuse.key(inputs, known)),
-        lambda folder: one.run(folder, fingerprint) | {"inputs": inputs},
-    )
-
-
-def _joined(first: Mapping[str, Any] | None, second: Mapping[str, Any]) -> dict[str, Any] | None:
-    """The layout under which the records of both are right, if there is one."""
-    if not first or first["task"] != second["task"]:
-        return None
-    layout = tasks.restore(first)[1].joined(tasks.restore(second)[1])
-    return {"task": first["task"], "layout": layout.stored()} if layout else None
+    inputs = reuse.key(code.digest([__name__, *convert.plugged_in()]), span.name, fingerprint, data.shaping())
+    same = (one for one in earlier if one.result.inputs == inputs)
+    fitting = (one.folder for one in same if not known or known.joined(tasks.restore(one.result)[1]))
+    alone = dataclasses.replace(conversion, data=data, serving=known, split_prefix="", span=span.name)
+    home = next(fitting, cache / reuse.key(inputs, repr(known)))
+    return reuse.obtain(home, Converted, lambda to: Converted(**alone.run(to, fingerprint).plain(), inputs=inputs))

@@ -1,20 +1,21 @@
 """The gate's checks: the recipe's bounds, and the comparison with a model that was pushed before."""
 
+import functools
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tfmill.core import tasks
-from tfmill.core.base.errors import some
+from tfmill.core.base import counted, some
 from tfmill.core.evaluation import scoring
 from tfmill.core.formats.records import Examples, spans_in
 from tfmill.core.formats.served import Served
 from tfmill.core.recipe.settings import Gate
 from tfmill.core.store import versions
-from tfmill.core.tasks.scorer import Check, Columns, Scorer, rows
+from tfmill.core.store.results import Check, Comparison
+from tfmill.core.tasks.scorer import Columns, Scorer, rows
 
 _RESAMPLES = 100
 _FEWEST_NEW = 5
@@ -35,7 +36,7 @@ def bounds(gate: Gate, figures: Mapping[str, float]) -> Iterator[Check]:
 
 def forgotten(learned: list[str], serving: versions.Version) -> Iterator[Check]:
     """A class whose folder went missing leaves no examples on which the loss could show."""
-    if lost := sorted(set(serving.card["learned"]) - set(learned)):
+    if lost := sorted(set(serving.card.learned) - set(learned)):
         text = (
             f"version {serving.number} knows {some(lost)}, of which there are no training examples now. "
             "Bring them back, or drop them with gate.baseline=none"
@@ -49,7 +50,7 @@ class Candidate:
     scorer: Scorer[Any]
     examples: Examples
     columns: Columns
-    trained_on: NDArray[Any]
+    trained_on: np.ndarray
 
     def check_new_data(self, serving: versions.Version, name: str, spans: list[str]) -> Iterator[Check]:
         """Shuffled labels can leave the overall score nearly intact. They show where the data is new: there the
@@ -69,19 +70,19 @@ class Candidate:
                 )
                 yield Check("new_data", False, text)
 
-    def compare(self, rival: versions.Version, name: str, tolerance: float | None) -> dict[str, Any]:
+    def compare(self, rival: versions.Version, name: str, tolerance: float | None) -> Comparison:
         """On the classes that both know and the examples that neither trained on."""
         _, layout = tasks.restore(rival.card)
         fair, metric = self.scorer.against(layout), self.scorer.metrics()[name]
         seen = np.concatenate([self.trained_on, rival.trained_on()])
         usable = fair.comparable(self.examples) & ~np.isin(self.examples.column("digest"), seen)
-        result = {"version": rival.number, "metric": name, "examples": int(usable.sum())}
+        result = functools.partial(Comparison, version=rival.number, metric=name, examples=int(usable.sum()))
         if not usable.any():
             text = (
                 f"it cannot be compared with version {rival.number}: no held-out example is new to both. "
                 "Add some, or set gate.baseline=none"
             )
-            return result | {"passed": False, "text": text, "gain": 0.0}
+            return result(passed=False, text=text, gain=0.0)
         shared = self.examples.where(usable)
         if fair is self.scorer:
             ours = rows(self.columns, usable)
@@ -100,10 +101,9 @@ class Candidate:
         passed = gain >= -allowed - 1e-12
         text = (
             f"{name} {value:.4f} is {'no worse' if gain >= 0 else 'worse'} than version {rival.number}'s "
-            f"{baseline:.4f} on {len(shared):,} shared examples"
+            f"{baseline:.4f} on {counted(len(shared), 'shared examples')}"
             + f", {'but within' if passed else 'beyond'} gate.tolerance ({allowed:.4f})"
             * (gain < 0)
         )
         interval = [value - baseline - 1.96 * noise, value - baseline + 1.96 * noise]
-        figures = {"value": value, "baseline": baseline, "gain": gain, "interval": interval}
-        return result | figures | {"passed": passed, "text": text}
+        return result(passed=passed, text=text, gain=gain, value=value, baseline=baseline, interval=interval)

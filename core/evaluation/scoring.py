@@ -1,30 +1,44 @@
 """Scores a SavedModel on raw records."""
 
-from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
-from tfmill.core.base import events
-from tfmill.core.base.errors import TfmillError
+from tfmill.core.base import InputError, TfmillError, Unreadable, events
 from tfmill.core.formats.records import Examples
-from tfmill.core.formats.served import Served
+from tfmill.core.formats.served import Outputs, Served
 from tfmill.core.tasks.layout import Layout
 from tfmill.core.tasks.scorer import Columns, Scorer
 from tfmill.core.tasks.serving import Serving
 
 
 def score(model: Served, owner: Layout, scorer: Scorer[Any], examples: Examples, label: str = "Scoring") -> Columns:
-    parts = defaultdict(list)
+    return columns(answers(model, examples, label), owner, scorer)
+
+
+def answers(model: Served, examples: Examples, label: str) -> Iterator[tuple[Examples, Outputs]]:
     with events.listener().progress(label, len(examples)) as advance:
         for batch in examples.batches(128):
-            outputs = model("examples", {"examples": np.array(batch.read(), object)})
+            outputs = _ask(model, batch)
             if any(values.dtype.kind == "f" and not np.isfinite(values).all() for values in outputs.values()):
                 raise TfmillError("The model answers with NaN or infinity, so nothing was pushed.")
-            for name, values in scorer.score(outputs, batch, owner).items():
-                parts[name].append(values)
+            yield batch, outputs
             advance(len(batch))
-    return {name: np.concatenate(values) for name, values in parts.items()}
+
+
+def _ask(model: Served, batch: Examples) -> Outputs:
+    try:
+        return model("examples", {"examples": np.array(batch.read(), object)})
+    except Unreadable as reason:
+        for one in batch.batches(1) if len(batch) > 1 else ():  # to name the one at fault
+            _ask(model, one)
+        raise InputError(f"Cannot score {batch.column('source')[0]}: {reason}.") from reason
+
+
+def columns(answered: Iterable[tuple[Examples, Outputs]], owner: Layout, scorer: Scorer[Any]) -> Columns:
+    parts = [scorer.score(outputs, batch, owner) for batch, outputs in answered]
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
 def measure(scorer: Scorer[Any], columns: Columns) -> dict[str, float]:

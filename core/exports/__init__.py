@@ -1,15 +1,15 @@
-"""The export seam: write a format, and run it in its real runtime. A format is a module and a line in this table."""
+"""The export seam: write a format, and run it in its real runtime."""
 
-import importlib
 from typing import TYPE_CHECKING
+
+from tfmill.core.base.plugins import Seam
 
 if TYPE_CHECKING:
     from tfmill.core.exports.base import Format
 
-FORMATS = {"tflite": ("tflite", "FLOAT"), "tflite-int8": ("tflite", "INT8"), "tfjs": ("tfjs", "TFJS")}
-
-
-def get(name: str) -> "Format":
-    module, attribute = FORMATS[name]
-    found: Format = getattr(importlib.import_module(f"{__name__}.{module}"), attribute)
-    return found
+_BUILT_IN = {
+    "tflite": f"{__name__}.tflite:FLOAT",
+    "tflite-int8": f"{__name__}.tflite:INT8",
+    "tfjs": f"{__name__}.tfjs:Tfjs",
+}
+FORMATS: "Seam[Format]" = Seam("tfmill.exports", "Each of export.formats", _BUILT_IN)

@@ -2,7 +2,7 @@
 
 import re
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
@@ -11,8 +11,9 @@ import tensorflow as tf
 from numpy.typing import NDArray
 from tensorflow.python.framework import convert_to_constants
 
-from tfmill.core.base import files
-from tfmill.core.base.errors import InputError
+from tfmill.core.base import InputError, files
+from tfmill.core.exports import FORMATS
+from tfmill.core.store.versions import About
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,7 @@ class Portable:
     shape: tuple[int | None, ...]
     output: str
     calibration: Callable[[], Iterator[NDArray[Any]]]  # training inputs, each a batch of one
-    about: Mapping[str, Any]  # the task, the layout and the classes
+    about: About
 
     def freeze(self, dtype: tf.DType, folder: Path) -> str:
         """Saves it with constants for variables, which is what the converters take."""
@@ -49,7 +50,8 @@ class Format(Protocol):
         """One output for each batch of uint8 pixels."""
 
 
-def write(name: str, format: Format, model: Portable, folder: Path) -> None:
+def write(name: str, model: Portable, folder: Path) -> None:
+    format = FORMATS.get(name)
     with tempfile.TemporaryDirectory(prefix="tfmill-") as scratch:
         try:
             format.write(model, Path(scratch, "out"), Path(scratch, "scratch"))

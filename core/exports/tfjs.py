@@ -11,15 +11,12 @@ import tempfile
 import types
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
 
 import filelock
 import numpy as np
 import tensorflow as tf
-from numpy.typing import NDArray
 
-from tfmill.core.base import events, files
-from tfmill.core.base.errors import InputError, TfmillError
+from tfmill.core.base import InputError, TfmillError, events, files
 from tfmill.core.exports.base import Portable
 
 VERSION = "4.22.0"
@@ -50,9 +47,9 @@ class Tfjs:
             conversion.convert_tf_saved_model(
                 model.freeze(tf.float32, scratch), str(folder / "tfjs"), strip_debug_ops=True
             )
-        files.write_json(folder / "tfjs/tfmill.json", {**model.about, "format": 1})
+        model.about.write(folder / "tfjs/tfmill.json")
 
-    def run(self, folder: Path, inputs: Iterable[NDArray[Any]]) -> Iterator[NDArray[Any]]:
+    def run(self, folder: Path, inputs: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
         with tempfile.TemporaryDirectory(prefix="tfmill-") as scratch:
             for name, file in files.below(folder / "tfjs").items():
                 files.copy(file, Path(scratch, name))
@@ -89,6 +86,3 @@ def _modules() -> Path:
         if result.returncode:
             raise InputError(f"Cannot install {_PACKAGES[0]} into {home}: {result.stderr.strip()[-500:]}")
     return home / "node_modules"
-
-
-TFJS = Tfjs()

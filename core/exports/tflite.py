@@ -12,10 +12,10 @@ import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter
 from numpy.typing import NDArray
 
-from tfmill.core.base.errors import InputError
+from tfmill.core.base import InputError
 from tfmill.core.exports.base import Portable
+from tfmill.core.store.versions import About
 
-FORMAT = 1
 _ABOUT = "tfmill.json"
 
 
@@ -35,7 +35,7 @@ class Lite:
             converter.representative_dataset = lambda: ({"pixels": pixels} for pixels in model.calibration())
         stream = io.BytesIO(converter.convert())
         with zipfile.ZipFile(stream, "a") as attached:  # TFLite's own way to attach files: a zip at the end
-            attached.writestr(zipfile.ZipInfo(_ABOUT), json.dumps({**model.about, "format": FORMAT}))
+            attached.writestr(zipfile.ZipInfo(_ABOUT), json.dumps(model.about.plain() | {"format": About.FORMAT}))
         folder.mkdir(parents=True)
         (folder / self.file).write_bytes(stream.getvalue())
 
@@ -48,16 +48,16 @@ class Runner:
         self._file, self._content = file, file.read_bytes()
         self._shape: tuple[int, ...] = ()
 
-    def about(self) -> dict[str, Any]:
+    def about(self) -> About:
         try:
-            found: dict[str, Any] = json.loads(zipfile.ZipFile(io.BytesIO(self._content)).read(_ABOUT))
+            found = json.loads(zipfile.ZipFile(io.BytesIO(self._content)).read(_ABOUT))
         except (zipfile.BadZipFile, KeyError) as error:
             raise InputError(
                 f"{self._file} is not a whole .tflite file of tfmill's. The model comes first, then the files."
             ) from error
-        if found["format"] > FORMAT:
+        if found["format"] > About.FORMAT:
             raise InputError(f"{self._file} has format {found['format']}. Upgrade tfmill.")
-        return found
+        return About.model_validate(found)
 
     def __call__(self, pixels: NDArray[Any]) -> NDArray[Any]:
         if pixels.shape != self._shape:  # LiteRT's XNNPACK delegate does not always survive a change of shape

@@ -8,8 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tfmill.core.base import files, limits
-from tfmill.core.base.errors import Unreadable
+from tfmill.core.base import Unreadable, files, limits
 
 Waveform = NDArray[np.float32]
 SUFFIXES = (".wav", ".wave", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aif", ".aiff", ".au", ".caf", ".sph", ".m4a")

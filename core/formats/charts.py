@@ -7,7 +7,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tfmill.core.base import text
 from tfmill.core.formats.blocks import Chart, data_url
@@ -64,7 +63,7 @@ def history(metric: str, runs: Sequence[tuple[float, str]]) -> Chart:
     return Chart("Score across runs", urls[0])
 
 
-def confusion(matrix: NDArray[Any], names: Sequence[str]) -> Chart:
+def confusion(matrix: np.ndarray, names: Sequence[str]) -> Chart:
     count, urls = len(names), list[str]()
     is_numbered = count <= MOST_NUMBERED
     side = max(3.6, 1.6 + count * (0.42 if is_numbered else 0.115))

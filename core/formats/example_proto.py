@@ -4,7 +4,7 @@ import functools
 from collections.abc import Mapping
 from typing import Any
 
-from tfmill.core.base.errors import Unreadable
+from tfmill.core.base import Unreadable
 
 Features = dict[str, list[Any]]
 

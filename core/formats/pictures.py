@@ -10,8 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps, UnidentifiedImageError
 
-from tfmill.core.base import files, limits
-from tfmill.core.base.errors import Unreadable
+from tfmill.core.base import Unreadable, files, limits
 
 Pixels = NDArray[np.uint8]
 
@@ -29,6 +28,10 @@ _WRITTEN: dict[str, dict[str, Any]] = {
 }
 _MAGIC = (b"\x89PNG", b"\xff\xd8\xff", b"GIF8", b"II*\0", b"MM\0*")
 _MAGIC_AT_8 = (b"WEBP", b"heic", b"heix", b"mif1", b"avif")
+LOSSES = {  # what storing them can drop
+    "lost_depth": "pictures have more than 8 bits per channel, and are stored with 8.",
+    "lost_colour": "colour pictures are stored as grey; data.channels=3 keeps colour.",
+}
 
 
 class Picture(NamedTuple):
@@ -98,7 +101,6 @@ def save(pixels: Pixels, format: str, file: Path) -> Path:
     format = "JPEG" if format == "MPO" else format
     if format not in _WRITTEN:
         format, file = "PNG", file.with_name(f"{file.name}.png")
-    file.parent.mkdir(parents=True, exist_ok=True)
     with files.replacing(file) as partial, partial.open("wb") as stream:
         _image(pixels).save(stream, format, **_WRITTEN[format])
     return file
@@ -125,13 +127,13 @@ def _image(pixels: Pixels) -> Image.Image:
     return Image.fromarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels)
 
 
-def on_white(pixels: NDArray[Any]) -> Pixels:
+def on_white(pixels: np.ndarray) -> Pixels:
     """Removes the last channel, alpha, by laying the picture on white."""
     colour, alpha = pixels[..., :-1].astype(np.uint16), pixels[..., -1:].astype(np.uint16)
     return np.asarray((colour * alpha + 255 * (255 - alpha) + 127) // 255, np.uint8)
 
 
-def from_unit_floats(values: NDArray[Any]) -> Pixels:
+def from_unit_floats(values: np.ndarray) -> Pixels:
     if not np.isfinite(values).all():
         raise Unreadable("it holds NaN or infinity")
     if values.min() < -0.002 or values.max() > 1.002:

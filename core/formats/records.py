@@ -3,19 +3,15 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from tfmill.core.base import files
-from tfmill.core.base.errors import InputError
+from tfmill.core.base import InputError, counted, files
+from tfmill.core.formats.description import Description
 
-FORMAT = 1
-DESCRIPTION = "dataset.json"
-INDEX = "index.arrow"
 # Every task's index has these, and adds its own. `digest` is a hash of the item's content, `fold` a number
 # in 0..1 that all copies and all members of a group share, and `check` a hash of the record without its name.
 PLUMBING = ("split", "shard", "offset", "length", "digest", "fold", "check", "source", "group")
@@ -41,10 +37,10 @@ class Examples:
     def __len__(self) -> int:
         return int(self.table.num_rows)
 
-    def column(self, name: str) -> NDArray[Any]:
+    def column(self, name: str) -> np.ndarray:
         return np.asarray(self.table[name].to_numpy())
 
-    def take(self, rows: NDArray[Any] | Sequence[int]) -> "Examples":
+    def take(self, rows: np.ndarray | Sequence[int]) -> "Examples":
         return Examples(self.shards, self.table.take(np.asarray(rows, np.int64)))
 
     def where(self, mask: NDArray[np.bool_]) -> "Examples":
@@ -62,7 +58,7 @@ class Examples:
         count = min(len(self), most, max(1, most_bytes // int(self.column("length").mean()))) if len(self) else 0
         return self.take(np.arange(count) * len(self) // max(count, 1))
 
-    def read(self, rows: NDArray[Any] | Sequence[int] | None = None) -> list[bytes]:
+    def read(self, rows: np.ndarray | Sequence[int] | None = None) -> list[bytes]:
         places = self.table.select(["shard", "offset", "length"])
         wanted = places if rows is None else places.take(np.asarray(rows, np.int64))
         with files.Slices() as slices:
@@ -84,20 +80,20 @@ class Examples:
 
 @dataclass(frozen=True)
 class Records:
-    description: dict[str, Any]
+    description: Description
     everything: Examples
 
     @classmethod
     def open(cls, folder: Path) -> "Records":
-        if not (folder / DESCRIPTION).exists():
-            raise InputError(f"{folder} has no {DESCRIPTION}. Make records with: tfmill convert DATA --out DIR")
-        description = files.read_versioned(folder / DESCRIPTION, FORMAT)
-        shards = [str(folder / name) for name in description["shards"]]
-        return cls(description, Examples(shards, read_table(folder / INDEX).combine_chunks()))
+        if not (folder / Description.FILE).exists():
+            raise InputError(f"{folder} has no {Description.FILE}. Make records with: tfmill convert DATA --out DIR")
+        description = Description.read(folder / Description.FILE)
+        shards = [str(folder / name) for name in description.shards]
+        return cls(description, Examples(shards, read_table(folder / Description.INDEX).combine_chunks()))
 
     @property
     def splits(self) -> list[str]:
-        return list(self.description["examples"])
+        return list(self.description.examples)
 
     @property
     def gate_split(self) -> str:
@@ -107,9 +103,11 @@ class Records:
         for split in ("train", "eval"):
             if split not in self.splits:
                 advice = "Add more examples or splits of your own, or change data.eval_share."
-                if group_by and not self.description["own_splits"]:
+                if group_by and not self.description.own_splits:
                     groups = len(self.everything.table["group"].unique())
-                    advice = f"data.group_by={group_by} makes only {groups:,} groups, and all fell on one side."
+                    advice = (
+                        f"data.group_by={group_by} makes only {counted(groups, 'groups')}, and all fell on one side."
+                    )
                 raise InputError(f"None of the {len(self.everything):,} examples is in the {split} split. {advice}")
 
     def split(self, name: str) -> Examples:
@@ -118,7 +116,7 @@ class Records:
 
     def spans(self) -> dict[str, NDArray[np.bool_]]:
         """Which rows each span holds. Empty if the data is not in spans."""
-        return spans_in(self.everything, [span["name"] for span in self.description.get("spans", [])])
+        return spans_in(self.everything, [span.name for span in self.description.spans])
 
     def shards(self, split: str) -> list[str]:
         return [self.everything.shards[at] for at in np.unique(self.split(split).column("shard"))]

@@ -1,6 +1,7 @@
 """Runs a SavedModel as TF Serving does: in a Session. A model can load in Python and still fail here."""
 
 import contextlib
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -8,8 +9,10 @@ from typing import Any
 import tensorflow as tf
 from numpy.typing import NDArray
 
-from tfmill.core.base import files
+from tfmill.core.base import Unreadable, files
+from tfmill.core.formats.signatures import Signatures, TensorType
 
+Feed = Mapping[str, Any]  # whatever a Session takes for each input
 Outputs = dict[str, NDArray[Any]]
 
 
@@ -21,30 +24,34 @@ class Served(contextlib.AbstractContextManager["Served"]):
                 self._session, ["serve"], str(files.local(folder))
             ).signature_def
 
-    def __call__(self, signature: str, inputs: Mapping[str, Any]) -> Outputs:
+    def __call__(self, signature: str, inputs: Feed) -> Outputs:
         spec = self._signatures[signature]
         fetches = {name: tensor.name for name, tensor in spec.outputs.items()}
-        return dict(self._session.run(fetches, {spec.inputs[name].name: value for name, value in inputs.items()}))
+        try:
+            return dict(self._session.run(fetches, {spec.inputs[name].name: value for name, value in inputs.items()}))
+        except tf.errors.InvalidArgumentError as error:
+            if reason := re.search(r"assertion failed: \[(.*?)\]", error.message):  # the model refuses this input
+                raise Unreadable(reason[1]) from error
+            if shapes := re.search(r"(\[\S*\]) is not compatible with expected shape (\[\S*\])", error.message):
+                raise Unreadable(f"this model takes only the size {shapes[2]}, not {shapes[1]}") from error
+            raise
 
-    def describe(self) -> dict[str, Any]:
+    def describe(self) -> Signatures:
         return describe(self._signatures)
 
     def __exit__(self, *error: object) -> None:
         self._session.close()
 
 
-def describe(signatures: Mapping[str, Any]) -> dict[str, Any]:
-    def tensors(side: Mapping[str, Any]) -> dict[str, Any]:
+def describe(signatures: Mapping[str, Any]) -> Signatures:
+    def typed(info: Any) -> TensorType:
+        dtype = tf.as_dtype(info.dtype).name if info.dtype else "composite"
+        return {"dtype": dtype, "shape": [dim.size for dim in info.tensor_shape.dim]}
+
+    def sides(spec: Any) -> dict[str, dict[str, TensorType]]:
         return {
-            name: {
-                "dtype": tf.as_dtype(info.dtype).name if info.dtype else "composite",
-                "shape": [dim.size for dim in info.tensor_shape.dim],
-            }
-            for name, info in sorted(side.items())
+            side: {key: typed(one) for key, one in sorted(getattr(spec, side).items())}
+            for side in ("inputs", "outputs")
         }
 
-    return {
-        name: {"inputs": tensors(spec.inputs), "outputs": tensors(spec.outputs)}
-        for name, spec in sorted(signatures.items())
-        if not name.startswith("__")
-    }
+    return {name: sides(spec) for name, spec in sorted(signatures.items()) if not name.startswith("__")}

@@ -8,53 +8,58 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfmill.core import tasks
-from tfmill.core.base import events, text
-from tfmill.core.base.errors import InputError, some
+from tfmill.core.base import InputError, counted, events, some, text
 from tfmill.core.formats.records import Examples, Records
 from tfmill.core.health import drift, near_copies
-from tfmill.core.recipe.settings import Health
+from tfmill.core.health.findings import Conflict, Health, Leak
+from tfmill.core.recipe import settings
+from tfmill.core.tasks.layout import IMBALANCE
 from tfmill.core.tasks.presenter import Presenter
 
 _BLANK = 0.5  # levels of deviation
 _NEARLY_BLANK = 3.0
-_IMBALANCE = 3
 
 
-def examine(records: Records, with_near_copies: bool) -> dict[str, Any]:
+def examine(records: Records, with_near_copies: bool) -> Health:
     task, layout = tasks.restore(records.description)
     presenter, everything = task.presenter(layout), records.everything.local()
     sources, is_train = everything.column("source"), everything.column("split") == "train"
-    health = {key: records.description[key] for key in ("task", "classes", "examples", "skipped")}
-    health |= presenter.facts(records) | {"blank": [], "nearly_blank": []} | presenter.findings(records)
-    health |= _copies(everything, presenter.LABEL)
-    leaks, moments = _exact_leaks(everything, is_train), None
+    blank, nearly_blank, leaks, moments = presenter.blank(records), [], _exact_leaks(everything, is_train), None
     with tempfile.TemporaryFile() as scratch:
         if (found := _thumbnails(presenter, everything, is_train, scratch)) is not None:
             thumbnails, moments = found
-            health["blank"] = sources[moments[:, 1] < _BLANK].tolist()
-            health["nearly_blank"] = sources[(moments[:, 1] >= _BLANK) & (moments[:, 1] < _NEARLY_BLANK)].tolist()
+            blank += sources[moments[:, 1] < _BLANK].tolist()
+            nearly_blank = sources[(moments[:, 1] >= _BLANK) & (moments[:, 1] < _NEARLY_BLANK)].tolist()
             train, held_out = np.flatnonzero(is_train), np.flatnonzero(~is_train)
             if with_near_copies and presenter.can_match() and len(train) and len(held_out):
                 with events.listener().progress("Looking for near copies", None):
                     matches = near_copies.find(thumbnails[: len(train)], thumbnails[len(train) :])
                     leaks = {int(held_out[a]): (int(train[b]), similarity) for a, b, similarity in matches} | leaks
-    health["leaks"] = [
-        {"train": sources[ours], "eval": sources[theirs], "similarity": round(similarity, 4)}
-        for theirs, (ours, similarity) in sorted(leaks.items(), key=lambda leak: (-leak[1][1], sources[leak[0]]))
-    ]
-    health["drift"] = drift.between_spans(records, layout.SKEW_FEATURE, moments)
-    health["findings"] = _findings(health, int((~is_train).sum()))
-    return health
+    ranked = sorted(leaks.items(), key=lambda leak: (-leak[1][1], sources[leak[0]]))
+    copies, conflicts = _copies(everything, presenter.LABEL)
+    health = Health.part_of(
+        records.description,
+        blank=blank,
+        nearly_blank=nearly_blank,
+        copies=copies,
+        conflicts=conflicts,
+        leaks=[Leak(train=sources[a], eval=sources[b], similarity=round(alike, 4)) for b, (a, alike) in ranked],
+        drift=drift.between_spans(records, layout.SKEW_FEATURE, moments),
+    )
+    if counts := presenter.counts(records):
+        present = list(filter(None, next(iter(counts.values())).values()))
+        health = health.but(counts=counts, imbalance=round(max(present) / min(present), 2))
+    return health.but(**presenter.facts(records), findings=_findings(health, int((~is_train).sum())))
 
 
-def enforce(findings: dict[str, str], settings: Health) -> None:
-    if stopping := [findings[kind] for kind in settings.stop_on if kind in findings]:
+def enforce(findings: dict[str, str], chosen: settings.Health) -> None:
+    if stopping := [findings[kind] for kind in chosen.stop_on if kind in findings]:
         raise InputError("The data has findings that health.stop_on names:\n  " + "\n  ".join(stopping))
 
 
 def _thumbnails(
-    presenter: Presenter[Any], everything: Examples, is_train: NDArray[Any], scratch: Any
-) -> tuple[NDArray[np.uint8], NDArray[Any]] | None:
+    presenter: Presenter[Any], everything: Examples, is_train: np.ndarray, scratch: Any
+) -> tuple[NDArray[np.uint8], np.ndarray] | None:
     """On disk, the training split's first; and each example's mean and deviation, in the examples' own order."""
     order, moments = np.argsort(~is_train, kind="stable"), []
     with events.listener().progress("Checking the data", len(order)) as advance:
@@ -69,7 +74,7 @@ def _thumbnails(
     return np.memmap(scratch, np.uint8, "r", shape=shape), np.concatenate(moments)[np.argsort(order)]
 
 
-def _copies(everything: Examples, label: str | None) -> dict[str, Any]:
+def _copies(everything: Examples, label: str | None) -> tuple[list[list[str]], list[Conflict]]:
     digests = everything.column("digest")  # sorted, so copies are neighbours
     repeated = everything.where(np.isin(digests, digests[1:][digests[1:] == digests[:-1]]))
     copies, conflicts = [], []
@@ -78,31 +83,32 @@ def _copies(everything: Examples, label: str | None) -> dict[str, Any]:
         group = sorted(same, key=lambda row: text.natural(row["source"]))
         copies.append([row["source"] for row in group])
         if label and len({row[label] for row in group}) > 1:
-            conflicts.append({"sources": copies[-1], "labels": [row[label] for row in group]})
-    return {"copies": copies, "conflicts": conflicts}
+            conflicts.append(Conflict(sources=copies[-1], labels=[row[label] for row in group]))
+    return copies, conflicts
 
 
-def _exact_leaks(everything: Examples, is_train: NDArray[Any]) -> dict[int, tuple[int, float]]:
+def _exact_leaks(everything: Examples, is_train: np.ndarray) -> dict[int, tuple[int, float]]:
     digests, train = everything.column("digest"), np.flatnonzero(is_train)
     leaked = np.flatnonzero(~is_train & np.isin(digests, digests[train]))
     twins = train[np.searchsorted(digests[train], digests[leaked])]
     return {row: (twin, 1.0) for row, twin in zip(leaked.tolist(), twins.tolist(), strict=True)}
 
 
-def _findings(health: dict[str, Any], held_out: int) -> dict[str, str]:
-    leaks, copies, conflicts = health["leaks"], health["copies"], health["conflicts"]
-    blank, skipped = health["blank"] + health["nearly_blank"], [entry["path"] for entry in health["skipped"]]
+def _findings(health: Health, held_out: int) -> dict[str, str]:
+    leaks, copies, conflicts = health.leaks, health.copies, health.conflicts
+    blank, skipped = health.blank + health.nearly_blank, [entry["path"] for entry in health.skipped]
     texts = {
         "leaks": leaks
-        and f"{len(leaks):,} held-out examples ({len(leaks) / held_out:.1%}) are copies or near copies of training "
-        f"examples, which flatters the score: {leaks[0]['eval']} of {leaks[0]['train']}, for one.",
+        and f"{counted(len(leaks), f'held-out examples ({len(leaks) / held_out:.1%}) are copies or near copies')} "
+        f"of training examples, which flatters the score: {leaks[0].eval} of {leaks[0].train}, for one.",
         "conflicts": conflicts
-        and f"{len(conflicts):,} examples have copies under other labels: {some(conflicts[0]['sources'], 3)}, for one.",
-        "copies": copies and f"{sum(map(len, copies)) - len(copies):,} examples are exact copies of others.",
-        "blank": blank and f"{len(blank):,} examples are blank, silent or nearly so: {some(blank, 3)}.",
-        "unreadable": skipped and f"{len(skipped):,} items cannot be used: {some(skipped, 3)}.",
-        "imbalance": health.get("imbalance", 1) >= _IMBALANCE
-        and f"The classes are imbalanced: the largest has {health['imbalance']:g} times the examples of the smallest.",
-        "drift": drift.finding(health["drift"]),
+        and f"{counted(len(conflicts), 'examples have')} copies under other labels: "
+        f"{some(conflicts[0].sources, 3)}, for one.",
+        "copies": copies and counted(sum(map(len, copies)) - len(copies), "examples are exact copies of others."),
+        "blank": blank and f"{counted(len(blank), 'examples are')} blank, silent or nearly so: {some(blank, 3)}.",
+        "unreadable": skipped and f"{counted(len(skipped), 'items')} cannot be used: {some(skipped, 3)}.",
+        "imbalance": health.imbalance >= IMBALANCE
+        and f"The classes are imbalanced: the largest has {health.imbalance:g} times the examples of the smallest.",
+        "drift": drift.finding(health.drift),
     }
     return {kind: text for kind, text in texts.items() if text}

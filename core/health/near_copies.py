@@ -55,17 +55,17 @@ def _index(train: NDArray[np.uint8]) -> tuple[Any, Floats]:
     return index, whitening
 
 
-def _blur(centres: NDArray[Any], sigma: float) -> Floats:
+def _blur(centres: np.ndarray, sigma: float) -> Floats:
     weights = np.exp(-((np.arange(SIDE) - centres[:, None]) ** 2) / (2 * sigma**2))
     return np.asarray(weights / weights.sum(1, keepdims=True), np.float32)
 
 
-def _filtered(pictures: NDArray[Any], rows: Floats, columns: Floats) -> Floats:
+def _filtered(pictures: np.ndarray, rows: Floats, columns: Floats) -> Floats:
     across = pictures.reshape(-1, SIDE).astype(np.float32) @ columns.T
     return np.asarray(rows @ across.reshape(*pictures.shape[:-1], -1))
 
 
-def _coarse(pictures: NDArray[Any], down: float = 0, right: float = 0) -> Floats:
+def _coarse(pictures: np.ndarray, down: float = 0, right: float = 0) -> Floats:
     centres = np.linspace(4, SIDE - 5, 8)
     values = _filtered(pictures, _blur(centres + down, 1.5), _blur(centres + right, 1.5)).reshape(len(pictures), -1)
     return np.asarray(values - values.mean(1, keepdims=True))
@@ -75,13 +75,13 @@ def _unit(rows: Floats) -> Floats:
     return np.asarray(rows / (np.linalg.norm(rows, axis=-1, keepdims=True) + 1e-3))
 
 
-def _best_distinct(scores: Floats, rows: NDArray[Any]) -> NDArray[Any]:
+def _best_distinct(scores: Floats, rows: np.ndarray) -> np.ndarray:
     ranked = np.take_along_axis(rows, np.argsort(-scores, 1), 1)
     distinct = ([*dict.fromkeys(row), *[-1] * _CANDIDATES][:_CANDIDATES] for row in ranked.tolist())
     return np.array(list(distinct))
 
 
-def _correlation(queries: NDArray[Any], candidates: NDArray[Any]) -> Floats:
+def _correlation(queries: np.ndarray, candidates: np.ndarray) -> Floats:
     """Queries x candidates, each at its best shift, without the rim that a shift fills in."""
     fine, broad = _blur(np.arange(SIDE), 0.8), _blur(np.arange(SIDE), 3.0)
     ours, theirs = (_filtered(side, fine, fine) - _filtered(side, broad, broad) for side in (queries, candidates))

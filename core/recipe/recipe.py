@@ -6,13 +6,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from tfmill.core import tasks
-from tfmill.core.base.errors import InputError, nearest
+from tfmill.core.base import InputError, nearest
 from tfmill.core.recipe.settings import Beam, Cloud, Data, Export, Gate, Health, Notify, Train
 
 FORMAT = 1
-
-
 _SECTIONS: dict[str, type[Any]] = {
     kind.__name__.lower(): kind for kind in (Data, Health, Train, Gate, Export, Beam, Notify, Cloud)
 }
@@ -35,7 +32,7 @@ class Recipe:
     cloud: Cloud
 
     @classmethod
-    def build(cls, name: str, workdir: str, settings: Mapping[str, Any]) -> "Recipe":
+    def build(cls, name: str, workdir: str, settings: Mapping[str, object]) -> "Recipe":
         """Checks settings, given as nested tables or dotted keys."""
         values: dict[str, dict[str, Any]] = {section: {} for section in _SECTIONS}
         for dotted, value in flatten(settings):
@@ -50,16 +47,15 @@ class Recipe:
             else:
                 values[section][key] = checked
         recipe = cls(name, workdir, **{section: kind(**values[section]) for section, kind in _SECTIONS.items()})
-        recipe.gate.check_names([metric for metrics in tasks.METRICS.values() for metric in metrics])
         if recipe.cloud.model_registry and not (recipe.cloud.project and recipe.cloud.serving_image):
             raise InputError("cloud.model_registry needs cloud.project and cloud.serving_image.")
         return recipe
 
-    def settings(self) -> dict[str, Any]:
+    def settings(self) -> dict[str, object]:
         """The settings that have a value, by dotted key."""
         return dict(flatten({section: dataclasses.asdict(getattr(self, section)) for section in _SECTIONS}))
 
-    def shown_settings(self) -> dict[str, Any]:
+    def shown_settings(self) -> dict[str, object]:
         """For summaries and model cards: without the webhook, whose address is often a secret, or the cloud's."""
         return {key: value for key, value in self.settings().items() if not key.startswith(("notify.", "cloud."))}
 
@@ -67,7 +63,7 @@ class Recipe:
         return json.dumps({"name": self.name, "workdir": self.workdir, "settings": self.settings()})
 
 
-def flatten(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+def flatten(settings: Mapping[str, object], prefix: str = "") -> Iterator[tuple[str, object]]:
     for key, value in settings.items():
         if isinstance(value, Mapping):
             yield from flatten(value, f"{prefix}{key}.")

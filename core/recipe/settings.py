@@ -3,16 +3,15 @@
 import dataclasses
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
-from tfmill.core import exports
-from tfmill.core.base import files, user_code
-from tfmill.core.base.errors import InputError, nearest
-from tfmill.core.recipe import checks
+from tfmill.core.base import InputError, files, nearest, user_code
+from tfmill.core.recipe import checks, choices
 
 
-def _key(default: Any, rule: checks.Rule, meaning: str) -> Any:
-    return field(default=default, metadata={"rule": rule, "meaning": meaning})
+def _key(default: Any, rule: checks.Rule, meaning: str = "") -> Any:
+    return field(default=default, metadata={"rule": rule, "meaning": meaning or f"{rule.expected.capitalize()}."})
 
 
 def _table(rule: checks.Rule, meaning: str) -> Any:
@@ -31,9 +30,7 @@ class Data:
     format: str | None = _key(None, checks.text, "The layout, where more than one fits.")
     image_size: tuple[int, int] | None = _key(None, checks.image_size, "Stored size: a side, or [height, width].")
     channels: int | None = _key(None, checks.one_of(1, 3), "1 for grey, 3 for colour.")
-    fit: str | None = _key(
-        None, checks.one_of("stretch", "crop", "pad"), "How other shapes fit that size: stretch, crop or pad."
-    )
+    fit: str | None = _key(None, checks.one_of("stretch", "crop", "pad"), "stretch, crop or pad other shapes.")
     eval_share: float = _key(0.2, checks.number(0.001, 0.9), "Share held out when the data has no splits.")
     max_skipped: float = _key(0.01, checks.number(0, 1), "Share of unreadable items allowed.")
     label: str | None = _key(None, checks.text, "Which label: fine or coarse (CIFAR-100), or a column's name.")
@@ -50,7 +47,7 @@ class Data:
         None, checks.one_of("uint8", "uint16", "float32", "float64"), "Type of raw pictures in TFRecords."
     )
 
-    def shaping(self) -> dict[str, Any]:
+    def shaping(self) -> dict[str, object]:
         """The settings that shape the records, given the files."""
         others = ("path", "checksum", "max_skipped", "window", "exclude", "settle_seconds")
         return {key: value for key, value in dataclasses.asdict(self).items() if key not in others}
@@ -58,7 +55,7 @@ class Data:
 
 @dataclass(frozen=True)
 class Train:
-    preset: str = _key("standard", checks.one_of("quick", "standard", "best"), "quick, standard or best.")
+    preset: str = _key("standard", checks.one_of("quick", "standard", "best"))
     model: str | None = _key(None, checks.text, "The model to train.")
     epochs: int | None = _key(None, checks.integer(1, 100_000), "Passes over the training split.")
     batch_size: int | str | None = _key(
@@ -66,43 +63,42 @@ class Train:
     )
     optimizer: str | None = _key(None, checks.text, "A Keras optimizer's name, such as adamw.")
     learning_rate: float | str | None = _key(None, checks.or_function(checks.number(1e-12)), "The peak rate.")
-    schedule: str | None = _key(
-        None, checks.or_function(checks.one_of("constant", "linear", "cosine")), "constant, linear or cosine."
-    )
+    schedule: str | None = _key(None, checks.or_function(checks.one_of("constant", "linear", "cosine")))
     loss: str | None = _key(None, checks.text, "The loss, by name.")
     augment: tuple[str, ...] | None = _key(None, checks.texts, "Augmentations, such as flip and shift.")
     callbacks: tuple[str, ...] = _key((), checks.texts, "Keras callbacks, such as early_stopping.")
     patience: int = _key(3, checks.integer(1), "Epochs without gain that early_stopping waits for.")
-    balance: str = _key(
-        "auto", checks.one_of("auto", "sampling", "weights", "none"), "auto, sampling, weights or none."
-    )
+    balance: str = _key("auto", checks.one_of("auto", "sampling", "weights", "none"))
     flip: bool | None = _key(None, checks.flag, "Whether a mirrored picture means the same.")
     seed: int = _key(0, checks.integer(0), "The same seed, data and machine give the same model.")
-    precision: str = _key(
-        "auto", checks.one_of("auto", "float32", "bfloat16", "float16"), "auto, float32, bfloat16 or float16."
-    )
-    strategy: str = _key(
-        "auto",
-        checks.one_of("auto", "one", "mirrored", "multi_worker", "tpu"),
-        "auto, one, mirrored, multi_worker or tpu.",
-    )
+    precision: str = _key("auto", checks.one_of("auto", "float32", "bfloat16", "float16"))
+    strategy: str = _key("auto", checks.one_of("auto", "one", "mirrored", "multi_worker", "tpu"))
     devices: int | None = _key(None, checks.integer(1, 64), "GPUs to use; without any, parts to split the CPU into.")
     workers: int = _key(1, checks.integer(1, 256), "Worker processes to start, where TF_CONFIG names none.")
     xla: bool | None = _key(None, checks.flag, "Compile the step with XLA; on by default for GPUs.")
     warm_start: bool = _key(False, checks.flag, "Start from the serving model's weights.")
     eager: bool = _key(False, checks.flag, "Run step by step in Python, for debugging.")
 
-    def fingerprint(self) -> dict[str, Any]:
+    @property
+    def model_choice(self) -> str:
+        return choices.of_model(self.model or "")
+
+    @property
+    def model_folder(self) -> Path | None:
+        """Where the pretrained model lies, if that is on this machine."""
+        is_here = self.model_choice == choices.PRETRAINED and not files.is_remote(str(self.model))
+        return files.path(str(self.model)) if is_here else None
+
+    @property
+    def has_own_code(self) -> bool:
+        return any(map(user_code.is_reference, (*dataclasses.astuple(self), *(self.augment or ()), *self.callbacks)))
+
+    def fingerprint(self) -> dict[str, object]:
         """The settings, with each of the user's files replaced by a hash of its content."""
-
-        def one(value: Any) -> Any:
-            if isinstance(value, tuple):
-                return [one(entry) for entry in value]
-            if isinstance(value, str) and value.startswith("/") and not user_code.is_reference(value):
-                return files.digest(files.path(value))  # a pretrained model's folder
-            return user_code.fingerprint(value) if user_code.is_reference(value) else value
-
-        return {key: one(value) for key, value in dataclasses.asdict(self).items()}
+        found = {
+            key: user_code.replaced(value, user_code.fingerprint) for key, value in dataclasses.asdict(self).items()
+        }
+        return found | ({"model": files.digest(self.model_folder)} if self.model_folder else {})
 
 
 @dataclass(frozen=True)
@@ -113,7 +109,7 @@ class Gate:
     baseline: str = _key("serving", checks.one_of("serving", "none"), "none skips the comparison, and resets it.")
     tolerance: float | None = _key(None, checks.number(0), "How much worse than the serving model is allowed.")
 
-    def check_names(self, known: Sequence[str]) -> None:
+    def check_names(self, known: Sequence[str], unbounded: Sequence[str]) -> None:
         """A known name that ends in a dot stands for all that begin with it."""
         prefixes = tuple(name for name in known if name.endswith("."))
         overall = [name for name in known if "." not in name]
@@ -121,16 +117,18 @@ class Gate:
             raise InputError(f"gate.metric must be one of {', '.join(overall)}, not {self.metric!r}.")
         for side, bounds in (("min", self.min), ("max", self.max)):
             for name, bound in bounds.items():
-                if bound >= 10 and "psnr" not in name:
-                    raise InputError(f"gate.{side}.{name} is a share, not a percentage. Did you mean {bound / 100:g}?")
                 if name.endswith(".") or (name not in known and not name.startswith(prefixes)):
                     hint = nearest(name, known) or f" The metrics are: {', '.join(overall)}."
                     raise InputError(f"Unknown metric in gate.{side}.{name}.{hint.replace('.?', '.CLASS?')}")
+                if bound >= 10 and name not in unbounded:
+                    raise InputError(f"gate.{side}.{name} is a share, not a percentage. Did you mean {bound / 100:g}?")
 
 
 @dataclass(frozen=True)
 class Export:
-    formats: tuple[str, ...] = _key((), checks.some_of(*exports.FORMATS), "Any of tflite, tflite-int8 and tfjs.")
+    formats: tuple[str, ...] = _key(
+        (), checks.set_of(checks.Name, "a list of names"), "Any of tflite, tflite-int8 and tfjs."
+    )
 
 
 _RUNNERS = ("local", "flink", "spark", "dataflow", "portable")
@@ -141,7 +139,7 @@ _NO_DASK = f"{_RUNNER.expected} (Beam's DaskRunner reports success and loses rec
 @dataclass(frozen=True)
 class Beam:
     runner: str = _key("local", _RUNNER._replace(expected=_NO_DASK), "local, flink, spark, dataflow or portable.")
-    options: Mapping[str, Any] = _table(checks.beam_option, "Passed to Beam, such as options.job_endpoint.")
+    options: Mapping[str, object] = _table(checks.beam_option, "Passed to Beam, such as options.job_endpoint.")
 
     def check(self, workdir: str) -> None:
         if "runner" in self.options:

@@ -2,9 +2,8 @@
 
 import base64
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
 
 from tfmill.core.base import files, user_code
 from tfmill.core.recipe.recipe import Recipe
@@ -21,7 +20,8 @@ def pack(recipe: Recipe) -> str:
             code[f"{folder}/{source.relative_to(file.parent)}"] = base64.b64encode(source.read_bytes()).decode()
         return f"{folder}/{file.name}:{function}"
 
-    return json.dumps(_with_references(json.loads(recipe.to_json()), shipped) | {"code": code})
+    settings = _with_references(recipe.settings(), shipped)
+    return json.dumps({"name": recipe.name, "workdir": recipe.workdir, "settings": settings, "code": code})
 
 
 def unpack(text: str) -> Recipe:
@@ -32,16 +32,9 @@ def unpack(text: str) -> Recipe:
         for name, encoded in code.items():
             (home / name).parent.mkdir(parents=True, exist_ok=True)
             (home / name).write_bytes(base64.b64decode(encoded))
-        content = _with_references(content, lambda reference: f"{home}/{reference}")
+        content["settings"] = _with_references(content["settings"], lambda reference: f"{home}/{reference}")
     return Recipe.build(**content)
 
 
-def _with_references(content: dict[str, Any], change: Callable[[str], str]) -> dict[str, Any]:
-    def one(value: Any) -> Any:
-        if isinstance(value, list):
-            return [one(entry) for entry in value]
-        return change(value) if user_code.is_reference(value) else value
-
-    return content | {
-        "settings": {key: one(v) if key.startswith("train.") else v for key, v in content["settings"].items()}
-    }
+def _with_references(settings: Mapping[str, object], change: Callable[[str], str]) -> dict[str, object]:
+    return {key: user_code.replaced(one, change) if key.startswith("train.") else one for key, one in settings.items()}

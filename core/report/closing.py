@@ -1,41 +1,42 @@
 """Ends a run, however it went: the summary, the report, the webhook and the clearing up."""
 
+import html
 import logging
+import time
 
 from tfmill.core.base import events
 from tfmill.core.recipe.recipe import Recipe
-from tfmill.core.store import retention, summary
-from tfmill.core.store.workdir import Workdir
+from tfmill.core.store import retention
+from tfmill.core.store.results import Converted, Reported
+from tfmill.core.store.run import Run, Timing
+from tfmill.core.store.summary import Summary, build
 
 
-def close(recipe: Recipe, run_id: str, error: str | None = None) -> summary.Summary:
+def close(run: Run, error: str | None = None) -> Summary:
     from tfmill.core.report import page
 
-    workdir = Workdir.at(recipe.workdir)
-    run = workdir.run(run_id)
-    recorded = summary.step_records(run)
-    result = summary.build(recipe, run, error)
+    started, summary = time.monotonic(), build(run, error)
     try:
-        page.write(recipe.name, result, recorded, run / summary.REPORT)
-        result["report"] = str(run / summary.REPORT)
+        page.write(run, summary, run.folder / Summary.REPORT)
+        summary = summary.but(report=str(run.folder / Summary.REPORT))
     except Exception as problem:  # the model may be pushed by now, and the run must say so
         logging.exception("The report failed")
         events.listener().warn(f"The report could not be written: {problem}")
-    spans = [span["folder"] for span in recorded.get("ExampleGen", {}).get("info", {}).get("spans", [])]
-    retention.clear(workdir, [step["folder"] for step in result["steps"].values()], spans)
-    if recipe.notify.webhook and result["status"] != "unchanged":
-        _notify(recipe, result)
-    return summary.save(workdir, result)
+    spans = [span.folder for span in data.spans] if (data := run.result(Converted)) else []
+    retention.clear(run.workdir, [step.folder for step in summary.steps.values()], spans)
+    if run.recipe.notify.webhook and summary.status != "unchanged":
+        _notify(run.recipe, summary)
+    own = Timing(seconds=round(time.monotonic() - started, 2), cached=False, folder=str(run.folder))
+    return (summary if error else summary.but(steps=summary.steps | {Reported.STEP: own})).save(run.workdir)
 
 
-def _notify(recipe: Recipe, result: summary.Summary) -> None:
+def _notify(recipe: Recipe, summary: Summary) -> None:
     import requests
 
-    reasons = [result.get("error"), *(check["text"] for check in result["checks"] if not check["passed"])]
-    text = f"tfmill {recipe.name}: {result['status']}. {'; '.join(filter(None, reasons))}".strip()
-    for plain, escaped in (("&", "&amp;"), ("<", "&lt;"), (">", "&gt;")):  # as Slack asks, lest a name be markup
-        text = text.replace(plain, escaped)
-    body = {key: result.get(key) for key in ("status", "run", "metrics", "checks", "model", "report", "error")}
+    reasons = "; ".join(filter(None, [summary.error, *summary.failed_checks]))
+    text = f"tfmill {recipe.name}: {summary.status}. {reasons}".strip()
+    text = html.escape(text, quote=False)  # as Slack asks, lest a name be markup
+    body = {key: summary.plain().get(key) for key in ("status", "run", "metrics", "checks", "model", "report", "error")}
     try:
         reply = requests.post(
             str(recipe.notify.webhook), json={"text": text, **body}, timeout=10, allow_redirects=False

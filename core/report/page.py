@@ -1,14 +1,14 @@
 """Writes the report: one HTML file that needs nothing else."""
 
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import jinja2
 
 from tfmill.core.base import files, text
 from tfmill.core.report.sections import Sections
-from tfmill.core.store import summary
+from tfmill.core.store.results import Evaluated, Reported
+from tfmill.core.store.run import Run
+from tfmill.core.store.summary import Summary
 
 _VERDICTS = {
     "pushed": "The model passed the gate, and is now version {version}.",
@@ -19,7 +19,7 @@ _VERDICTS = {
 }
 
 
-def write(name: str, result: summary.Summary, recorded: Mapping[str, Any], file: Path) -> None:
+def write(run: Run, summary: Summary, file: Path) -> None:
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
         autoescape=True,
@@ -29,19 +29,15 @@ def write(name: str, result: summary.Summary, recorded: Mapping[str, Any], file:
         lstrip_blocks=True,
     )
     templates.filters["kind"] = lambda block: type(block).__name__
-    status = result["status"]
-    stopped_at = next((step for step in summary.STEPS if step not in recorded), None) if status == "failed" else None
+    scored, steps = run.result(Evaluated), [step for step in run.plan or run.done if step != Reported.STEP]
     page = templates.get_template("report.html").render(
-        name=name,
-        run=result,
-        verdict=_VERDICTS[status].format(version=(result["model"] or "").rpartition("/")[2]),
-        comparisons=[
-            c for c in recorded.get("Evaluator", {}).get("info", {}).get("comparisons", []) if "interval" in c
-        ],
-        steps=[step for step in summary.STEPS if step != "Report"],
-        stopped_at=stopped_at,
-        sections=Sections(result, recorded).all(),
+        name=run.recipe.name,
+        run=summary,
+        verdict=_VERDICTS[summary.status].format(version=(summary.model or "").rpartition("/")[2]),
+        comparisons=[one for one in scored.comparisons if one.interval] if scored else [],
+        steps=steps,
+        stopped_at=next((step for step in steps if step not in run.done), None) if summary.error else None,
+        sections=Sections(run, summary).all(),
     )
-    file.parent.mkdir(parents=True, exist_ok=True)
     with files.replacing(file) as partial:
         partial.write_text(page, encoding="utf-8")

@@ -11,8 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
-from tfmill.core.base import events, files, limits
-from tfmill.core.base.errors import InputError
+from tfmill.core.base import InputError, events, files, limits
 
 SUFFIXES = (".zip", ".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz")
 DAMAGE = (zipfile.BadZipFile, tarfile.TarError, EOFError, zlib.error, lzma.LZMAError)
@@ -119,10 +118,7 @@ def _zip_members(stream: IO[bytes], budget: Budget) -> Iterator[Member]:
                     name = name.encode("cp437").decode()
             if stat.S_ISLNK(member.external_attr >> 16):
                 with archive.open(member) as link:
-                    yield (
-                        name,
-                        posixpath.join(posixpath.dirname(name), link.read(4096).decode(errors="replace")),
-                    )
+                    yield (name, posixpath.join(posixpath.dirname(name), link.read(4096).decode(errors="replace")))
             elif not name.endswith(("/", "\\")):
                 with archive.open(member) as content:
                     yield name, content

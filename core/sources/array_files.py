@@ -6,13 +6,11 @@ import re
 import struct
 import zipfile
 from pathlib import Path
-from typing import IO, Any, cast
+from typing import IO, cast
 
 import numpy as np
-from numpy.typing import NDArray
 
-from tfmill.core.base import files
-from tfmill.core.base.errors import InputError
+from tfmill.core.base import InputError, files
 from tfmill.core.sources import archives
 from tfmill.core.sources.tree import Tree
 
@@ -24,7 +22,7 @@ def is_one(name: str) -> bool:
     return bool(_NAME.search(name))
 
 
-def load(tree: Tree, scratch: Path) -> dict[str, NDArray[Any]]:
+def load(tree: Tree, scratch: Path) -> dict[str, np.ndarray]:
     """By file name, or by FILE:NAME for an .npz."""
     if files.is_remote(scratch):
         scratch = files.local_scratch()
@@ -53,7 +51,7 @@ def _plain(file: Path, copy: Path) -> Path:
     return copy
 
 
-def _mapped(file: Path, shown: str) -> NDArray[Any]:
+def _mapped(file: Path, shown: str) -> np.ndarray:
     with file.open("rb") as stream:
         head = stream.read(1024)
     if len(head) >= 4 and head[:2] == b"\0\0" and head[2] in _IDX_TYPES and len(head) >= 4 + 4 * head[3]:

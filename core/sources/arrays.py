@@ -7,17 +7,13 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
-from numpy.typing import NDArray
 
-from tfmill.core.base import text
-from tfmill.core.base.errors import InputError, some
-from tfmill.core.recipe.settings import Data
+from tfmill.core.base import InputError, some, text
 from tfmill.core.sources import array_files, splits
-from tfmill.core.sources.base import Item, Scan
+from tfmill.core.sources.base import Data, Item, Scan, Tree
 from tfmill.core.sources.rows import Rows
-from tfmill.core.sources.tree import Tree
 
-Named = tuple[str, NDArray[Any]]
+Named = tuple[str, np.ndarray]
 _PICTURES = {"x", "xs", "image", "images", "imgs", "img", "data", "inputs", "features"}
 _LABELS = {"y", "ys", "label", "labels", "target", "targets"}
 _CLASS_NAMES = ("classes", "class_names", "label_names", "target_names")
@@ -60,7 +56,7 @@ class Arrays:
         return Scan("classification", items, rows, classes, notes)
 
 
-def _paired(arrays: dict[str, NDArray[Any]], shown: str) -> tuple[dict[str, tuple[Named, Named]], list[str]]:
+def _paired(arrays: dict[str, np.ndarray], shown: str) -> tuple[dict[str, tuple[Named, Named]], list[str]]:
     """Pictures and labels by role, and the names of the other arrays."""
     found: dict[str, dict[str, list[Named]]] = defaultdict(lambda: defaultdict(list))
     for name, values in arrays.items():
@@ -94,7 +90,7 @@ def _paired(arrays: dict[str, NDArray[Any]], shown: str) -> tuple[dict[str, tupl
     return pairs, unused
 
 
-def _layout(name: str, values: NDArray[Any], given: tuple[int, ...] | None) -> tuple[tuple[int, ...], bool]:
+def _layout(name: str, values: np.ndarray, given: tuple[int, ...] | None) -> tuple[tuple[int, ...], bool]:
     """One picture's shape as stored, and whether its channels come first."""
     shape = given or values.shape[1:]
     if math.prod(shape) != math.prod(values.shape[1:]) or (values.ndim > 2 and shape != values.shape[1:]):
@@ -112,7 +108,7 @@ def _all_bytes(pairs: dict[str, tuple[Named, Named]]) -> bool:
     return all(values.dtype.kind in "iu" for (_, values), _ in pairs.values())
 
 
-def _white(name: str, values: NDArray[Any]) -> float:
+def _white(name: str, values: np.ndarray) -> float:
     if values.dtype.kind not in "biuf":
         raise InputError(f"{name} holds {values.dtype}, and numbers were expected.")
     if values.dtype == np.uint8:
@@ -135,12 +131,12 @@ def _white(name: str, values: NDArray[Any]) -> float:
     )
 
 
-def _chunks(values: NDArray[Any]) -> Iterator[NDArray[Any]]:
+def _chunks(values: np.ndarray) -> Iterator[np.ndarray]:
     count = max(1, _CHUNK // max(1, math.prod(values.shape[1:])))
     return (np.asarray(values[start : start + count]) for start in range(0, len(values), count))
 
 
-def _labels(name: str, values: NDArray[Any], classes: list[str]) -> list[str]:
+def _labels(name: str, values: np.ndarray, classes: list[str]) -> list[str]:
     if values.ndim == 2 and values.shape[1] == 1:
         values = values[:, 0]
     if values.ndim == 1 and values.dtype.kind in "US":

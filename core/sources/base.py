@@ -11,6 +11,8 @@ from tfmill.core.formats import pictures
 from tfmill.core.recipe.settings import Data
 from tfmill.core.sources.tree import Tree
 
+__all__ = ["Data", "Item", "Reader", "Sample", "Scan", "Source", "Tree", "read_picture"]  # all that a source needs
+
 
 class Item(NamedTuple):
     """One example, found but not yet read."""

@@ -3,18 +3,14 @@
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
-from numpy.typing import NDArray
 
-from tfmill.core.base import text
-from tfmill.core.base.errors import InputError, some
-from tfmill.core.recipe.settings import Data
+from tfmill.core.base import InputError, some, text
 from tfmill.core.sources import pickles, splits
-from tfmill.core.sources.base import Item, Scan
+from tfmill.core.sources.base import Data, Item, Scan, Tree
 from tfmill.core.sources.rows import Rows
-from tfmill.core.sources.tree import Tree
 
 _ROWS = Rows((3, 32, 32), channels_first=True)
 _BATCH = re.compile(r"(data_batch_\d+|test_batch|train|test)(\.bin)?", re.IGNORECASE)
@@ -53,17 +49,9 @@ class Cifar:
         items = []
         for name in batches:
             if name.lower().endswith(".bin"):
-                file, start, labels = (
-                    tree.file(name),
-                    variant.label_bytes,
-                    _binary_labels(tree.path(name), variant),
-                )
+                file, start, labels = (tree.file(name), variant.label_bytes, _binary_labels(tree.path(name), variant))
             else:
-                file, start, labels = (
-                    str(scratch / name),
-                    0,
-                    _unpickle(tree.path(name), scratch / name, variant),
-                )
+                file, start, labels = (str(scratch / name), 0, _unpickle(tree.path(name), scratch / name, variant))
             if (wrong := np.flatnonzero((labels < 0) | (labels >= len(classes)))).size:
                 raise InputError(
                     f"{tree.file(name)}: record {wrong[0]} has the label {labels[wrong[0]]}, "
@@ -110,7 +98,7 @@ def _class_names(tree: Tree, variant: _Variant) -> list[str]:
     return names or [str(number) for number in range(variant.classes)]
 
 
-def _binary_labels(file: Path, variant: _Variant) -> NDArray[Any]:
+def _binary_labels(file: Path, variant: _Variant) -> np.ndarray:
     record, size = variant.label_bytes + _ROWS.size, file.stat().st_size
     if size % record or not size:
         raise InputError(
@@ -122,7 +110,7 @@ def _binary_labels(file: Path, variant: _Variant) -> NDArray[Any]:
         return np.frombuffer(b"".join(chunk[variant.label_at :: record] for chunk in chunks), np.uint8)
 
 
-def _unpickle(file: Path, rows_file: Path, variant: _Variant) -> NDArray[Any]:
+def _unpickle(file: Path, rows_file: Path, variant: _Variant) -> np.ndarray:
     batch = pickles.load(file)
     pixels, labels = np.asarray(batch.get("data")), np.asarray(batch.get(variant.labels_key))
     if labels.ndim != 1 or labels.dtype.kind not in "iu":

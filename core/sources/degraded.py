@@ -8,13 +8,10 @@ import numpy as np
 import xxhash
 from PIL import Image
 
-from tfmill.core.base import files, text
-from tfmill.core.base.errors import Unreadable
+from tfmill.core.base import Unreadable, files, text
 from tfmill.core.formats import pictures
-from tfmill.core.recipe.settings import Data
 from tfmill.core.sources import splits, tables
-from tfmill.core.sources.base import Item, Sample, Scan
-from tfmill.core.sources.tree import Tree
+from tfmill.core.sources.base import Data, Item, Sample, Scan, Tree
 
 
 class Degraded:

@@ -1,35 +1,18 @@
-"""The table of sources, and which of them reads a tree."""
+"""Which source reads a tree."""
 
 from pathlib import Path
 
-from tfmill.core.base.errors import InputError, nearest, some
-from tfmill.core.recipe.settings import Data
-from tfmill.core.sources import archives, arrays, cifar, degraded, folders, labelled, pairs, speech, tfrecords
-from tfmill.core.sources.base import Scan, Source
-from tfmill.core.sources.tree import Tree
-
-# The first that claims a tree reads it, so the more particular layouts come first.
-SOURCES: dict[str, Source] = {
-    "clean": degraded.Degraded(),
-    "cifar": cifar.Cifar(),
-    "arrays": arrays.Arrays(),
-    "speech": speech.Speech(),
-    "tfrecords": tfrecords.TFRecords(),
-    "pairs": pairs.Pairs(),
-    "csv": labelled.LabelTable(),
-    "folders": folders.ClassFolders(),
-}
+from tfmill.core.base import InputError, some
+from tfmill.core.sources import SOURCES, archives
+from tfmill.core.sources.base import Data, Scan, Tree
 
 
 def scan(tree: Tree, data: Data, scratch: Path) -> tuple[str, Scan]:
     """The layout's name, and what the tree holds."""
-    if data.format and data.format not in SOURCES:
-        hint = nearest(data.format, SOURCES)
-        raise InputError(f"data.format must be one of {', '.join(SOURCES)}, not {data.format!r}.{hint}")
     if not tree.names:
         raise InputError(f"{tree.shown} holds no data files.")
     chosen = data.format or ("clean" if data.noise or data.downscale else None)
-    tried = {chosen: SOURCES[chosen]} if chosen else SOURCES
+    tried = {name: SOURCES.get(name) for name in ([chosen] if chosen else SOURCES.references())}
     for name, source in tried.items():
         if source.claims(tree, data):
             return name, source.scan(tree, data, scratch)

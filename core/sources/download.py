@@ -6,8 +6,7 @@ import types
 import urllib.parse
 from pathlib import Path
 
-from tfmill.core.base import events, files
-from tfmill.core.base.errors import InputError, TfmillError
+from tfmill.core.base import InputError, TfmillError, events, files
 
 
 def is_url(location: str) -> bool:

@@ -3,8 +3,7 @@
 from collections.abc import Collection
 from pathlib import Path
 
-from tfmill.core.base import files
-from tfmill.core.base.errors import InputError
+from tfmill.core.base import InputError, files
 from tfmill.core.recipe.settings import Data
 from tfmill.core.sources import archives, download, spans
 from tfmill.core.sources.tree import Tree

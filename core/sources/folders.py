@@ -5,13 +5,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import ClassVar
 
-from tfmill.core.base import text
-from tfmill.core.base.errors import InputError, some
+from tfmill.core.base import InputError, counted, some, text
 from tfmill.core.formats import pictures
-from tfmill.core.recipe.settings import Data
 from tfmill.core.sources import splits
-from tfmill.core.sources.base import Item, Scan, read_picture
-from tfmill.core.sources.tree import Tree
+from tfmill.core.sources.base import Data, Item, Scan, Tree, read_picture
 
 Placed = tuple[str, str, str]  # a picture's name, its split's role and its class
 _UNLABELLED = ("unknown", "unlabeled", "unlabelled", "images")
@@ -34,9 +31,9 @@ class ClassFolders:
             )
         if len(placed) < len(names):
             left = sorted(set(names) - {name for name, _, _ in placed})
-            notes.append(f"{len(left):,} pictures are in no class folder and were left out: {some(left, 3)}.")
+            notes.append(f"{counted(len(left), 'pictures are in no class folder and were')} left out: {some(left, 3)}.")
         if others := sorted(name for name in set(tree.names) - set(names) if "/" in name):
-            notes.append(f"{len(others):,} files are not pictures and were left out: {some(others, 3)}.")
+            notes.append(f"{counted(len(others), 'files are not pictures and were')} left out: {some(others, 3)}.")
         split_of = splits.settle(role for _, role, _ in placed)
         labels = {label: text.clean(label).strip() for _, _, label in placed}
         items = [Item(text.clean(name), split_of[role], labels[label], tree.file(name)) for name, role, label in placed]

@@ -5,12 +5,10 @@ from collections import defaultdict
 from pathlib import Path
 from typing import ClassVar
 
-from tfmill.core.base import text
-from tfmill.core.base.errors import InputError, some
+from tfmill.core.base import InputError, counted, some, text
 from tfmill.core.formats import pictures
-from tfmill.core.recipe.settings import Data
 from tfmill.core.sources import splits, tables
-from tfmill.core.sources.base import Scan, read_picture
+from tfmill.core.sources.base import Data, Scan, read_picture
 from tfmill.core.sources.tree import TABLES, Tree
 
 _LABEL_COLUMNS = ("label", "labels", "class", "class_name", "category", "target", "class_id", "y")
@@ -42,7 +40,9 @@ class LabelTable:
                 problem = "no label" if entry.name else "no such picture"
                 scan.skipped.append((entry.written or entry.where, f"{problem} ({entry.where})"))
         if unlisted := sorted(set(names) - {entry.name for entry in entries if entry.name}):
-            scan.notes.append(f"{len(unlisted):,} pictures have no label and were left out: {some(unlisted, 3)}.")
+            scan.notes.append(
+                f"{counted(len(unlisted), 'pictures have no label and were')} left out: {some(unlisted, 3)}."
+            )
         scan.notes += _near_twins({entry.value for entry in usable})
         return scan
 

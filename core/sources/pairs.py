@@ -7,13 +7,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import ClassVar, NamedTuple
 
-from tfmill.core.base import files, text
-from tfmill.core.base.errors import InputError, Unreadable, some
+from tfmill.core.base import InputError, Unreadable, counted, files, some, text
 from tfmill.core.formats import pictures
-from tfmill.core.recipe.settings import Data
 from tfmill.core.sources import splits, tables
-from tfmill.core.sources.base import Item, Sample, Scan
-from tfmill.core.sources.tree import Tree
+from tfmill.core.sources.base import Data, Item, Sample, Scan, Tree
 
 # The second list of each could also be the names of two classes, so there the files' names must match as well.
 _INPUT = (
@@ -69,7 +66,7 @@ class Pairs:
             raise InputError(f"No input in {tree.shown} has a target of its name: {some([h.name for h in halves])}.")
         if others:
             scan.notes.append(
-                f"{len(others):,} pictures have no folder to pair with and were left out: {some(others, 3)}."
+                f"{counted(len(others), 'pictures have no folder to pair with and were')} left out: {some(others, 3)}."
             )
         if not data.format and not any(half.is_certain for half in halves):
             scan.notes.append(

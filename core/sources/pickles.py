@@ -5,9 +5,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from tfmill.core.base.errors import InputError
+from tfmill.core.base import InputError
 
 
 class _Noted:
@@ -31,7 +30,7 @@ class _Type(_Noted):
 
 
 class _Array(_Noted):
-    def value(self) -> NDArray[Any]:
+    def value(self) -> np.ndarray:
         *_, shape, kind, fortran, raw = self.state
         return np.frombuffer(raw, kind.dtype()).reshape(shape, order="F" if fortran else "C")
 

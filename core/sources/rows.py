@@ -3,13 +3,10 @@
 import functools
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from tfmill.core.base import files
-from tfmill.core.base.errors import Unreadable
+from tfmill.core.base import Unreadable, files
 from tfmill.core.formats import pictures
 from tfmill.core.sources.base import Item, Sample
 
@@ -42,7 +39,7 @@ class Rows:
         opaque = pictures.on_white(pixels) if pixels.shape[-1] in (2, 4) else pixels
         return Sample(opaque, "raw", deep=self.white > 255)
 
-    def _eight_bits(self, values: NDArray[Any]) -> pictures.Pixels:
+    def _eight_bits(self, values: np.ndarray) -> pictures.Pixels:
         if values.dtype == np.uint8 and self.white == 255:
             return values
         if self.white == 65535 and values.dtype.kind in "iu":

@@ -6,8 +6,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from tfmill.core.base import files, text
-from tfmill.core.base.errors import InputError, nearest
+from tfmill.core.base import InputError, files, nearest, text
 from tfmill.core.recipe.settings import Data
 
 _NAME = re.compile(r"span[-_]?\d+|\d{4}-\d\d-\d\d([T_ -][\d:-]+)?", re.IGNORECASE)

@@ -3,13 +3,10 @@
 from pathlib import Path
 from typing import ClassVar
 
-from tfmill.core.base import files, text
-from tfmill.core.base.errors import InputError, some
+from tfmill.core.base import InputError, counted, files, some, text
 from tfmill.core.formats import audio
-from tfmill.core.recipe.settings import Data
 from tfmill.core.sources import splits, tables
-from tfmill.core.sources.base import Item, Sample, Scan
-from tfmill.core.sources.tree import Tree
+from tfmill.core.sources.base import Data, Item, Sample, Scan, Tree
 
 _COLUMNS = ("transcript", "transcription", "text", "sentence", "normalized_text", "words", "label")
 
@@ -39,7 +36,7 @@ class Speech:
                 scan.skipped.append((text.clean(entry.name or entry.written), f"{problem} ({entry.where})"))
         if unlisted := sorted(set(sounds) - {entry.name for entry in entries if entry.name}):
             scan.notes.append(
-                f"{len(unlisted):,} sound files have no transcript and were left out: {some(unlisted, 3)}."
+                f"{counted(len(unlisted), 'sound files have no transcript and were')} left out: {some(unlisted, 3)}."
             )
         return scan
 

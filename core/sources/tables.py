@@ -9,8 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from tfmill.core.base import text
-from tfmill.core.base.errors import InputError, nearest, some
+from tfmill.core.base import InputError, nearest, some, text
 from tfmill.core.sources import splits
 from tfmill.core.sources.base import Item
 from tfmill.core.sources.tree import TABLES, Tree
@@ -59,12 +58,7 @@ class Finder:
             pairs = zip(reversed(_folded(name).split("/")[:-1]), reversed(wanted.split("/")[:-1]), strict=False)
             shared = len(list(itertools.takewhile(lambda pair: pair[0] == pair[1], pairs)))
             beside = _folded(name) == _folded(f"{home}/{written}")
-            return (
-                shared,
-                beside,
-                role_of(name) == role_of(table) != "",
-                name.endswith(written.rpartition("/")[2]),
-            )
+            return (shared, beside, role_of(name) == role_of(table) != "", name.endswith(written.rpartition("/")[2]))
 
         best = max(map(rank, fits))
         return [name for name in fits if rank(name) == best]
@@ -107,11 +101,7 @@ class Table:
         return left[0] if left else None
 
     def entries(self, finder: Finder, column: int, group_by: str | None = None) -> Iterator[Entry]:
-        split_column, group_column, width = (
-            self.column(_SPLIT_COLUMNS),
-            self.column([group_by or "\0"]),
-            self.width,
-        )
+        split_column, group_column, width = (self.column(_SPLIT_COLUMNS), self.column([group_by or "\0"]), self.width)
         if split_column is not None and not any(splits.role(_cell(row, split_column)) for row in self.rows):
             split_column = None
         for row in self.rows:

@@ -11,14 +11,11 @@ from typing import IO, Any, ClassVar, cast
 
 import numpy as np
 
-from tfmill.core.base import files, text
-from tfmill.core.base.errors import InputError, Unreadable
+from tfmill.core.base import InputError, Unreadable, counted, files, text
 from tfmill.core.formats import example_proto, pictures, tfrecord
-from tfmill.core.recipe.settings import Data
 from tfmill.core.sources import archives, splits, tables
-from tfmill.core.sources.base import Item, Sample, Scan
+from tfmill.core.sources.base import Data, Item, Sample, Scan, Tree
 from tfmill.core.sources.rows import Rows
-from tfmill.core.sources.tree import Tree
 
 _NAME = re.compile(r"\.(tfrecords?|tfrec|records?)\b|-\d+-of-\d+(\.gz)?$", re.IGNORECASE)
 _IMAGE = ("image", "image/encoded", "image_raw")
@@ -52,7 +49,9 @@ class TFRecords:
         classes = sorted(ids, key=ids.__getitem__) if len(set(ids.values())) == len(ids) else []
         scan = Scan("classification", items, reader(probes, data, tree.shown), classes)
         if loose := sum(pictures.suffix(name) in pictures.SUFFIXES for name in tree.names):
-            scan.notes.append(f"Read the TFRecords and left out {loose:,} picture files; data.format chooses.")
+            scan.notes.append(
+                f"Read the TFRecords and left out {counted(loose, 'picture files')}; data.format chooses."
+            )
         return scan
 
 

@@ -1,16 +1,18 @@
 """The files of a data set, without the litter that operating systems and tools leave among them."""
 
+import contextlib
 import functools
 import os
 import re
+import time
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import xxhash
 
-from tfmill.core.base import files
-from tfmill.core.base.errors import InputError
+from tfmill.core.base import InputError, files
+from tfmill.core.formats.description import Description
 from tfmill.core.sources import splits
 from tfmill.core.store import workdir
 
@@ -21,7 +23,9 @@ _LITTER = re.compile(
     re.IGNORECASE | re.DOTALL,
 )
 _LITTER_FILES = ("readme", "license", "licence", "copying")  # a folder of that name may be a class
-_OURS = (workdir.MARKER, "index.arrow")  # mark a work folder, or converted records, inside the data
+_OURS = (workdir.MARKER, Description.INDEX)  # mark a work folder, or converted records, inside the data
+_LONGEST_TICK = 2 * 10**9  # nanoseconds; FAT's
+_WORTH_KEEPING = 2**24  # bytes, from which a fingerprint is kept between runs
 TABLES = (".csv", ".tsv", ".txt")
 
 
@@ -66,15 +70,21 @@ class Tree:
         return self
 
     def fingerprint(self) -> str:
-        """Covers relative paths and contents. Within a process, files that `stat` shows untouched are read once."""
+        """Covers relative paths and contents. Files that `stat` shows untouched are not read again."""
         if files.is_remote(self.root):
             return self._contents()
-        stamp = xxhash.xxh3_128(os.fsencode(f"{self.root}\0{self.focus}"))
-        for name in self.names:
-            stamp.update(os.fsencode(f"{name}\0{_stat(self.file(name))}"))
-        memo = _memo(stamp.digest())
-        if not memo:
+        states, place = [_stat(self.file(name)) for name in self.names], repr((self.root, self.focus)).encode()
+        stamp = xxhash.xxh3_128_hexdigest(place + repr((self.names, states)).encode())
+        kept = files.cache_folder() / "fingerprints" / xxhash.xxh3_128_hexdigest(place)
+        with contextlib.suppress(OSError, ValueError, KeyError):
+            return str(files.read_json(kept)[stamp])
+        if not (memo := _memo(stamp)):
+            # A file's times move in ticks, so one that changed just now may change again without a trace.
+            is_at_rest = all(changed < time.time_ns() - _LONGEST_TICK for _, _, changed, _ in states)
             memo.append(self._contents())
+            if is_at_rest and sum(max(size, 2**14) for size, *_ in states) >= _WORTH_KEEPING:
+                with contextlib.suppress(OSError):
+                    files.write_json(kept, {stamp: memo[0]})
         return memo[0]
 
     def _contents(self) -> str:
@@ -92,7 +102,7 @@ class Tree:
 
 
 @functools.lru_cache(maxsize=64)
-def _memo(stamp: bytes) -> list[str]:
+def _memo(stamp: str) -> list[str]:
     return []
 
 
@@ -100,7 +110,7 @@ def _stat(file: str) -> tuple[int, ...]:
     try:
         status = os.stat(file)
     except OSError:
-        return ()
+        return 0, 0, 0, 0
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
 
 

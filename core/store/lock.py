@@ -9,8 +9,7 @@ from pathlib import Path
 
 import filelock
 
-from tfmill.core.base import events, files
-from tfmill.core.base.errors import TfmillError
+from tfmill.core.base import TfmillError, events, files
 
 
 @contextlib.contextmanager

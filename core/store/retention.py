@@ -4,7 +4,9 @@ from collections.abc import Collection
 from pathlib import Path
 
 from tfmill.core.base import files
-from tfmill.core.store import reuse, summary
+from tfmill.core.store import reuse
+from tfmill.core.store.results import Result, Trained
+from tfmill.core.store.summary import Summary
 from tfmill.core.store.workdir import Workdir
 
 OUTPUTS_PER_STEP = 3
@@ -19,9 +21,9 @@ def clear(workdir: Workdir, in_use: Collection[str], spans_in_use: Collection[st
         _keep_latest(workdir.spans, spans_in_use, len(spans_in_use) + OUTPUTS_PER_STEP)
     for old in sorted(workdir.logs.glob("*.log"), key=str)[:-LOGS]:
         files.remove(old)
-    for old in sorted(workdir.runs.glob(f"*/{summary.REPORT}"), key=str)[:-REPORTS]:
+    for old in sorted(workdir.runs.glob(f"*/{Summary.REPORT}"), key=str)[:-REPORTS]:
         for file in list(old.parent.iterdir()):
-            if file.name != summary.FILE:
+            if file.name != Summary.FILE:
                 files.remove(file)
 
 
@@ -34,4 +36,4 @@ def _keep_latest(home: Path, in_use: Collection[str], count: int) -> None:
 
 def _is_abandoned(folder: Path) -> bool:
     """Unfinished, with nothing to resume. In a bucket there is no lock, so another run may be at work on it."""
-    return not (files.is_remote(folder) or reuse.find(folder) or (folder / "checkpoints").exists())
+    return not (files.is_remote(folder) or reuse.find(folder, Result) or (folder / Trained.CHECKPOINTS).exists())

@@ -10,19 +10,21 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Generic, TypeVar
 
 import xxhash
 
 from tfmill.core.base import files
 from tfmill.core.base.release import VERSION
+from tfmill.core.store.results import Result
 
-FORMAT = 1
+R = TypeVar("R", bound=Result)
+R_co = TypeVar("R_co", bound=Result, covariant=True)
 _MARKER = "step.json"
 _LIBRARIES = ("tensorflow", "tensorflow-transform", "keras", "pillow", "scikit-learn")
 
 
-def digest(*parts: Any) -> str:
+def digest(*parts: object) -> str:
     return xxhash.xxh3_128_hexdigest(json.dumps(parts, sort_keys=True).encode())
 
 
@@ -31,62 +33,56 @@ def libraries() -> dict[str, str]:
     return {"tfmill": VERSION, **{name: importlib.metadata.version(name) for name in _LIBRARIES}}
 
 
-@functools.cache
-def _source_digest() -> str:
-    sources = sorted(file for top in ("core", "components") for file in (Path(__file__).parents[2] / top).rglob("*.py"))
-    return xxhash.xxh3_128_hexdigest(b"".join(source.read_bytes() for source in sources))
-
-
-def key(*parts: Any) -> str:
-    """A name for the result of running this code, with these libraries, on `parts`."""
-    return digest(libraries(), _source_digest(), *parts)[:20]
+def key(*parts: object) -> str:
+    """A name for a result made with these libraries. One of `parts` must be a hash of its code."""
+    return digest(libraries(), *parts)[:20]
 
 
 @dataclass(frozen=True)
-class Output:
+class Output(Generic[R_co]):
     """A finished step's folder, and what the step recorded about it."""
 
     folder: Path
-    info: dict[str, Any]
+    result: R_co
     cached: bool = True
 
     @property
     def key(self) -> str:
         """What later steps depend on. A step may name its result, so that an equal result reruns nothing."""
-        return str(self.info.get("key", self.folder.name))
+        return str(getattr(self.result, "key", self.folder.name))
 
 
-def find(folder: Path) -> Output | None:
+def find(folder: Path, kind: type[R]) -> Output[R] | None:
     """The output in `folder`, if the step finished and none of its files has gone or changed size."""
     try:
         marker = files.read_json(folder / _MARKER)
         intact = all((folder / name).stat().st_size == size for name, size in marker["files"].items())
+        return (
+            Output(folder, kind.model_validate(marker["info"])) if intact and marker["format"] == kind.FORMAT else None
+        )
     except (OSError, ValueError, KeyError):
         return None
-    return Output(folder, marker["info"]) if intact and marker["format"] == FORMAT else None
 
 
-def finished(step_folder: Path) -> Iterator[Output]:
-    for folder in sorted(step_folder.glob("*"), key=str):
-        if output := find(folder):
-            yield output
+def finished(step_folder: Path, kind: type[R]) -> Iterator[Output[R]]:
+    return filter(None, (find(folder, kind) for folder in sorted(step_folder.glob("*"), key=str)))
 
 
-def obtain(folder: Path, build: Callable[[Path], dict[str, Any]], resumable: bool = False) -> Output:
+def obtain(folder: Path, kind: type[R], build: Callable[[Path], R], resumable: bool = False) -> Output[R]:
     """Returns the output in `folder`, building it first if need be.
 
     `build` starts from an empty folder, unless it is `resumable` and an earlier attempt was cut short.
     """
-    if output := find(folder):
+    if output := find(folder, kind):
         touch(folder)
         return output
     if not resumable or (folder / _MARKER).exists():
         files.remove(folder)
     folder.mkdir(parents=True, exist_ok=True)
-    info = json.loads(json.dumps(build(folder)))  # so that a fresh output equals a reused one
+    info = build(folder).plain()
     sizes = {name: file.stat().st_size for name, file in files.below(folder).items()}
-    files.write_json(folder / _MARKER, {"format": FORMAT, "used": time.time(), "info": info, "files": sizes})
-    return Output(folder, info, cached=False)
+    files.write_json(folder / _MARKER, {"format": kind.FORMAT, "used": time.time(), "info": info, "files": sizes})
+    return Output(folder, kind.model_validate(info), cached=False)  # so that a fresh output equals a reused one
 
 
 def touch(folder: Path) -> None:

@@ -1,97 +1,94 @@
-"""A run's summary, put together from what each of its steps recorded."""
+"""A run's summary, which `tfmill run --json` prints. It is put together from what the steps recorded."""
 
-import datetime
 from collections.abc import Iterator
-from pathlib import Path
-from typing import Any
+from typing import ClassVar, Literal, Self
 
-from tfmill.core.base import files
-from tfmill.core.recipe.recipe import Recipe
+from tfmill.core.base.stored import Stored
+from tfmill.core.formats.description import Skipped, Span
+from tfmill.core.store import results
+from tfmill.core.store.run import Run, Timing, now
 from tfmill.core.store.workdir import Workdir
 
-FORMAT = 1
-FILE = "summary.json"
-REPORT = "report.html"
-STEPS = (
-    "ExampleGen",
-    "StatisticsGen",
-    "DataHealth",
-    "ExampleValidator",
-    "Transform",
-    "Trainer",
-    "Evaluator",
-    "Exporter",
-    "Pusher",
-    "Report",
-)
-Summary = dict[str, Any]
+
+class Summary(results.Scores):
+    """A rollback's has only the keys without a default, the scores and `model`."""
+
+    FORMAT: ClassVar = 1
+    FILE: ClassVar = "summary.json"
+    REPORT: ClassVar = "report.html"
+
+    format: int
+    run: str
+    name: str | None
+    finished: str
+    status: Literal["pushed", "unchanged", "passed", "refused", "failed", "rolled back"]
+    error: str | None = None
+    task: str | None
+    classes: list[str] | None
+    examples: dict[str, int]
+    skipped: list[Skipped] = []
+    warnings: list[str] = []
+    trained: results.HowTrained | Stored = Stored()  # empty if the run ended before
+    checks: list[results.Check] = []
+    exports: dict[str, results.Export] = {}
+    rolled_back: bool = False
+    model: str | None = None
+    candidate: str | None = None
+    report: str | None = None
+    spans: list[Span] = []
+    workdir: str = ""
+    fingerprint: str | None
+    settings: dict[str, object]
+    steps: dict[str, Timing] = {}
+    key: str | None = None  # of a local run: a hash of all that it depended on,
+    serving: tuple[int, str] | None = None  # and the number and key of the version that it left serving
+
+    def save(self, workdir: Workdir) -> Self:
+        self.write(workdir.run(self.run) / self.FILE)
+        return self
+
+    @property
+    def failed_checks(self) -> list[str]:
+        return [check.text for check in self.checks if not check.passed]
 
 
-def new_id() -> str:
-    return f"{datetime.datetime.now(datetime.UTC):%Y%m%d-%H%M%S-%f}"
-
-
-def now() -> str:
-    return datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
-
-
-def step_records(run: Path) -> dict[str, dict[str, Any]]:
-    return {step: files.read_json(run / f"{step}.json") for step in STEPS if (run / f"{step}.json").exists()}
-
-
-def build(recipe: Recipe, run: Path, error: str | None = None) -> Summary:
-    records = step_records(run)
-    data, trained, scored, pushed = (
-        records.get(step, {}).get("info", {}) for step in ("ExampleGen", "Trainer", "Evaluator", "Pusher")
-    )
-    steps = {step: {key: record[key] for key in ("seconds", "cached", "folder")} for step, record in records.items()}
+def build(run: Run, error: str | None = None) -> Summary:
+    data, trained, pushed = run.result(results.Converted), run.result(results.Trained), run.result(results.Pushed)
+    scored, exported = run.result(results.Evaluated), run.result(results.Exported)
+    steps = {step: timing for step, (timing, _) in run.done.items()}
     if trained:
-        steps["Trainer"]["resumed_from_step"] = 0 if steps["Trainer"]["cached"] else trained["resumed_from_step"]
-    formats = records.get("Exporter", {}).get("info", {}).get("formats", {})
-    checks = scored.get("checks", []) + [one["check"] for one in formats.values()]
-    verdict = "passed" if all(check["passed"] for check in checks) else "refused"
-    status = "failed" if error else pushed.get("status", verdict)
-    scored = scored | pushed  # after a rollback, the scores are those of what is being served
-    return {
-        "format": FORMAT,
-        "run": run.name,
-        "name": None,
-        "finished": now(),
-        "status": status,
-        **({"error": error} if error else {}),
-        "task": data.get("task"),
-        "classes": data.get("classes"),
-        "examples": data.get("examples", {}),
-        "skipped": data.get("skipped", []),
-        "warnings": [note for step in STEPS[:5] for note in records.get(step, {}).get("info", {}).get("notes", [])],
-        "trained": {key: trained[key] for key in ("model", "precision", "strategy", "notes", "tuned") if trained},
-        "metric": scored.get("metric"),
-        "metrics": scored.get("metrics", {}),
-        "details": scored.get("details", {}),
-        "checks": checks,
-        "exports": {name: {key: one[key] for key in one if key != "check"} for name, one in formats.items()},
-        "rolled_back": pushed.get("rolled_back", False),
-        "model": pushed.get("model"),
-        "candidate": f"{steps['Trainer']['folder']}/Format-Serving" if trained else None,
-        "report": str(run / REPORT) if (run / REPORT).exists() else None,
-        "spans": [
-            {"name": span["name"], "cached": span["cached"] or steps["ExampleGen"]["cached"]}
-            for span in data.get("spans", [])
-        ],
-        "workdir": recipe.workdir,
-        "fingerprint": data.get("fingerprint"),
-        "settings": recipe.shown_settings(),
-        "steps": steps,
-    }
-
-
-def save(workdir: Workdir, summary: Summary) -> Summary:
-    """Returns it as it reads back."""
-    file = workdir.run(summary["run"]) / FILE
-    files.write_json(file, summary)
-    return files.read_versioned(file, FORMAT)
+        timing = steps[trained.STEP]
+        steps[trained.STEP] = timing.but(resumed_from_step=0 if timing.cached else trained.resumed_from_step)
+    formats = exported.formats if exported else {}
+    checks = [*(scored.checks if scored else ()), *(one.check for one in formats.values())]
+    scores = pushed if pushed and pushed.rolled_back else scored or results.Scores()
+    summary = Summary(
+        **dict(results.Scores.part_of(scores)),
+        format=Summary.FORMAT,
+        run=run.folder.name,
+        name=None,
+        finished=now(),
+        status=pushed.status if pushed else "passed" if all(check.passed for check in checks) else "refused",
+        task=data.task if data else None,
+        classes=data.classes if data else None,
+        examples=data.examples if data else {},
+        skipped=data.skipped if data else [],
+        warnings=[warning for _, result in run.done.values() for warning in result.warnings()],
+        trained=results.HowTrained.part_of(trained) if trained else Stored(),
+        checks=checks,
+        exports={name: results.Export.part_of(one) for name, one in formats.items()},
+        rolled_back=bool(pushed and pushed.rolled_back),
+        model=pushed.model if pushed else None,
+        candidate=str(run.folder_of(results.Trained) / trained.MODEL) if trained else None,
+        report=None,
+        spans=[Span(name=one.name, cached=one.cached or steps[data.STEP].cached) for one in data.spans] if data else [],
+        workdir=run.recipe.workdir,
+        fingerprint=data.fingerprint if data else None,
+        settings=run.recipe.shown_settings(),
+        steps=steps,
+    )
+    return summary.but(status="failed", error=error) if error else summary
 
 
 def newest_first(workdir: Workdir) -> Iterator[Summary]:
-    for file in sorted(workdir.runs.glob(f"*/{FILE}"), key=str, reverse=True):
-        yield files.read_versioned(file, FORMAT)
+    return map(Summary.read, sorted(workdir.runs.glob(f"*/{Summary.FILE}"), key=str, reverse=True))

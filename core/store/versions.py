@@ -4,47 +4,83 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
-from tfmill.core.base import files
-from tfmill.core.base.errors import InputError
+from pydantic import JsonValue
+
+from tfmill.core.base import InputError, files
+from tfmill.core.base.stored import Stored
+from tfmill.core.formats.signatures import Signatures
+from tfmill.core.store import results
 from tfmill.core.store.workdir import Workdir
 
-FORMAT = 1
-CARD = "assets.extra/model_card.json"
-TRAINED_ON = "assets.extra/trained_on.npy"
-SCORED_ON = "assets.extra/scored_on.npy"
 GRAPH = "saved_model.pb"
+
+
+class About(Stored):
+    """What it takes to use a model. An exported file carries it too."""
+
+    FORMAT: ClassVar = 1
+
+    task: str
+    classes: list[str] | None
+    layout: dict[str, JsonValue]
+    tuned: results.Tuned
+
+
+class Card(About, results.Scores):
+    FORMAT: ClassVar = 1
+    FILE: ClassVar = f"{results.Exported.FOLDER}/model_card.json"
+    TRAINED_ON: ClassVar = f"{results.Exported.FOLDER}/{results.Trained.TRAINED_ON}"
+    SCORED_ON: ClassVar = f"{results.Exported.FOLDER}/{results.Evaluated.SCORED_ON}"
+
+    class Data(Stored):
+        fingerprint: str
+        examples: dict[str, int]
+
+    key: str
+    pushed: str
+    data: Data
+    recipe: dict[str, object]
+    model: str
+    parameters: int
+    learned: list[str]
+    signatures: Signatures
+    champion: int | None
+    libraries: dict[str, str]
+    exports: dict[str, results.CheckedExport]
+    restores: int | None = None  # the version that a rollback copied
+    rolled_back_from: list[str] = []  # the keys of the models that were abandoned
 
 
 @dataclass(frozen=True)
 class Version:
     folder: Path
-    card: dict[str, Any]
+    card: Card
 
     @classmethod
     def open(cls, folder: Path) -> "Version":
-        if not (folder / CARD).exists():
-            raise InputError(f"{folder} was not pushed by tfmill: it has no {CARD}.")
-        return cls(folder, files.read_versioned(folder / CARD, FORMAT))
+        if not (folder / Card.FILE).exists():
+            raise InputError(f"{folder} was not pushed by tfmill: it has no {Card.FILE}.")
+        return cls(folder, Card.read(folder / Card.FILE))
 
     @property
     def number(self) -> int:
         return int(self.folder.name)
 
     def holds(self, model_key: str) -> bool:
-        return bool(self.card["key"] == model_key)
+        return self.card.key == model_key
 
     def settles(self, model_key: str) -> bool:
         """Whether that model needs no push: it is this one, or was rolled back from."""
-        return self.holds(model_key) or model_key in self.card.get("rolled_back_from", [])
+        return self.holds(model_key) or model_key in self.card.rolled_back_from
 
     def trained_on(self) -> Any:
         """The content hashes of the examples that shaped the model."""
-        return self._hashes(TRAINED_ON)
+        return self._hashes(Card.TRAINED_ON)
 
     def scored_on(self) -> Any:
-        return self._hashes(SCORED_ON)
+        return self._hashes(Card.SCORED_ON)
 
     def _hashes(self, name: str) -> Any:
         import numpy as np
@@ -54,7 +90,7 @@ class Version:
 
     def rivals(self) -> list["Version"]:
         """What a new model is compared with: this version, then the better one before it, if there was one."""
-        champion = self.folder.parent / str(self.card.get("champion"))
+        champion = self.folder.parent / str(self.card.champion)
         return [self, Version.open(champion)] if (champion / GRAPH).exists() else [self]
 
 
@@ -69,11 +105,11 @@ def every(serving: Path) -> list[Version]:
 
 def latest(serving: Path) -> Version | None:
     """The version that TF Serving would serve."""
-    whole = [folder for folder in _numbered(serving) if (folder / GRAPH).exists()]
-    return Version.open(whole[-1]) if whole else None
+    complete = [folder for folder in _numbered(serving) if (folder / GRAPH).exists()]
+    return Version.open(complete[-1]) if complete else None
 
 
-def locate(model: str | os.PathLike[str]) -> Version:
+def locate(model: files.Location) -> Version:
     """The version that a user means by a version's folder, a serving folder or a work folder."""
     folder = files.path(model)
     if not folder.exists():
@@ -85,7 +121,7 @@ def locate(model: str | os.PathLike[str]) -> Version:
     raise InputError(f"{model} holds no pushed model. Name a work folder, its serving/ folder, or a version.")
 
 
-def publish(workdir: Workdir, content: Mapping[str, Path], card: Mapping[str, Any]) -> Version:
+def publish(workdir: Workdir, content: Mapping[str, Path], card: Card) -> Version:
     """Writes the next version so that a reader never sees a part of it."""
     existing = _numbered(workdir.serving)
     target = workdir.serving / str(int(existing[-1].name) + 1 if existing else 1)
@@ -107,7 +143,7 @@ def publish(workdir: Workdir, content: Mapping[str, Path], card: Mapping[str, An
     return Version.open(target)
 
 
-def _fill(folder: Path, content: Mapping[str, Path], card: Mapping[str, Any]) -> None:
-    files.write_json(folder / CARD, {**card, "format": FORMAT})
+def _fill(folder: Path, content: Mapping[str, Path], card: Card) -> None:
+    card.write(folder / Card.FILE)
     for name in sorted(content, key=lambda name: name == GRAPH):
         files.copy(content[name], folder / name)

@@ -1,27 +1,23 @@
-"""The task seam. A task is a folder here with a `task.py`, and a line in this table."""
+"""The task seam: what is learned."""
 
-import importlib
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from tfmill.core.base.plugins import Seam
 
 if TYPE_CHECKING:
+    from tfmill.core.formats.description import Description
+    from tfmill.core.store.versions import About
     from tfmill.core.tasks.base import Task
     from tfmill.core.tasks.layout import Layout
 
-# Each task's metrics are listed here, so that a recipe can be checked without loading TensorFlow.
-METRICS = {
-    "classification": ("accuracy", "balanced_accuracy", "macro_f1", "pr_auc", "recall.", "precision.", "f1."),
-    "restoration": ("psnr", "ssim", "input_psnr", "input_ssim"),
-    "transcription": ("cer", "wer"),
-}
+_BUILT_IN = {name: f"{__name__}.{name}.task:TASK" for name in ("classification", "restoration", "transcription")}
+TASKS: "Seam[Task]" = Seam("tfmill.tasks", "The task", _BUILT_IN)
 
 
-def get(name: str) -> "Task":
-    task: Task = importlib.import_module(f"{__name__}.{name}.task").TASK
-    return task
+def every() -> "list[Task]":
+    return [TASKS.get(name) for name in TASKS.references()]
 
 
-def restore(stored: Mapping[str, Any]) -> "tuple[Task, Layout]":
-    """From a model card or a dataset.json."""
-    task = get(stored["task"])
-    return task, task.layout.restore(stored["layout"])
+def restore(stored: "Description | About") -> "tuple[Task, Layout]":
+    task = TASKS.get(stored.task)
+    return task, task.layout.load().restore(stored.layout)

@@ -1,21 +1,28 @@
-"""What a task consists of."""
+"""What a task consists of. Its parts load on first use, so that a recipe is checked without TensorFlow."""
+
+from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from tfmill.core.tasks.layout import Layout
-from tfmill.core.tasks.learner import Learner
-from tfmill.core.tasks.preprocessing import Preprocessing
-from tfmill.core.tasks.presenter import Presenter
-from tfmill.core.tasks.scorer import Scorer
-from tfmill.core.tasks.serving import Serving
+from tfmill.core.base.plugins import Lazy
+from tfmill.core.recipe.choices import Choices
+
+if TYPE_CHECKING:
+    from tfmill.core.tasks import layout, learner, preprocessing, presenter, scorer, serving
 
 
 @dataclass(frozen=True)
 class Task:
-    layout: type[Layout]
-    preprocessing: type[Preprocessing[Any]]
-    learner: type[Learner[Any]]
-    serving: type[Serving[Any]]
-    scorer: type[Scorer[Any]]
-    presenter: type[Presenter[Any]]
+    layout: Lazy[layout.Layout]
+    preprocessing: Lazy[preprocessing.Preprocessing[Any]]
+    learner: Lazy[learner.Learner[Any]]
+    serving: Lazy[serving.Serving[Any]]
+    scorer: Lazy[scorer.Scorer[Any]]
+    presenter: Lazy[presenter.Presenter[Any]]
+    choices: Choices
+    no_class_mark: str = ""  # a feature that tells its records apart, if they have a `label` that is no class
+
+    def code(self, *parts: Lazy[object]) -> list[str]:
+        """For the key of a step that runs these parts. All of them run the layout."""
+        return [part.reference for part in (self.layout, *parts)]

@@ -4,17 +4,15 @@ import abc
 import dataclasses
 import json
 from collections.abc import Mapping
-from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
+from typing import ClassVar, Generic, NamedTuple, Self, TypeVar
 
+from pydantic import JsonValue
+
+from tfmill.core.base import counted
 from tfmill.core.formats.records import Records
-from tfmill.core.recipe.settings import Data
-from tfmill.core.sources.base import Item, Sample, Scan
+from tfmill.core.sources.base import Data, Item, Sample, Scan
 
-_LOSSES = {  # light features that flag a loss
-    "lost_depth": "pictures have more than 8 bits per channel, and are stored with 8.",
-    "lost_colour": "colour pictures are stored as grey; data.channels=3 keeps colour.",
-    "lost_peaks": "clips exceed full scale, and are clipped to it.",
-}
+IMBALANCE = 3  # the ratio of the largest class to the smallest, from which the data is imbalanced
 
 
 class Encoded(NamedTuple):
@@ -25,6 +23,7 @@ class Encoded(NamedTuple):
 @dataclasses.dataclass(frozen=True)
 class Layout(abc.ABC):
     SKEW_FEATURE: ClassVar[str | None] = None  # a light feature whose shares should agree between splits
+    LOSSES: ClassVar[Mapping[str, str]] = {}  # light features that flag a loss, and what to say of such examples
 
     @classmethod
     @abc.abstractmethod
@@ -38,9 +37,9 @@ class Layout(abc.ABC):
     @abc.abstractmethod
     def describe(self) -> str: ...
 
-    @abc.abstractmethod
     def review(self, records: Records) -> list[str]:
         """Warnings about the converted data. Raises InputError if nothing can be trained on it."""
+        return []
 
     @classmethod
     def continues(cls, remembered: Self, scan: Scan, samples: list[Sample]) -> bool:
@@ -55,17 +54,16 @@ class Layout(abc.ABC):
         """Roughly, to size shards by."""
         return max(1, sample.values.nbytes)
 
-    def joined(self, other: Self) -> Self | None:
+    def joined(self, other: "Layout") -> Self | None:
         """The layout under which the records of both are right, if there is one."""
         return self if self == other else None
 
     def losses(self, records: Records) -> list[str]:
         """Warnings about what the conversion dropped."""
-        table = records.everything.table
-        counts = {name: int(records.everything.column(name).sum()) for name in _LOSSES if name in table.column_names}
-        return [f"{count:,} {_LOSSES[name]}" for name, count in counts.items() if count]
+        counts = {name: int(records.everything.column(name).sum()) for name in self.LOSSES}
+        return [counted(count, self.LOSSES[name]) for name, count in counts.items() if count]
 
-    def settings(self) -> dict[str, Any]:
+    def settings(self) -> dict[str, object]:
         """The recipe's keys that would fix this layout."""
         return {}
 
@@ -73,11 +71,11 @@ class Layout(abc.ABC):
         """The class names by id, if the task has classes."""
         return None
 
-    def stored(self) -> dict[str, Any]:
+    def stored(self) -> dict[str, JsonValue]:
         return dict(json.loads(json.dumps(dataclasses.asdict(self))))
 
     @classmethod
-    def restore(cls, stored: Mapping[str, Any]) -> Self:
+    def restore(cls, stored: Mapping[str, JsonValue]) -> Self:
         return cls(**{key: tuple(value) if isinstance(value, list) else value for key, value in stored.items()})
 
 

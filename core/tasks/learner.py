@@ -3,21 +3,22 @@
 import abc
 import dataclasses
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic
 
 import keras
 import numpy as np
 import tensorflow as tf
-from numpy.typing import NDArray
 
-from tfmill.core.base import user_code
-from tfmill.core.base.errors import InputError, nearest
+from tfmill.core.base import InputError, user_code
 from tfmill.core.formats.records import Examples
 from tfmill.core.recipe.settings import Train
+from tfmill.core.store.results import Tuned
 from tfmill.core.tasks.layout import L
 from tfmill.core.tasks.preprocessing import Constants, Tensors
+
+Batch = dict[str, np.ndarray | tf.Tensor]
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class Design:
     pretrained: bool = False
     size: tuple[int, int] | None = None  # the only picture size that it takes
     shrunk: float = 0.0  # the share of epochs, at the start, that see smaller pictures
-    costly: bool = False  # whether a second, mirrored view would make serving too slow
+    single_view: bool = False  # whether a second, mirrored view would make serving too slow
     shifted_views: bool = False  # whether two more views are worth their cost
 
 
@@ -76,7 +77,6 @@ class Context(Generic[L]):
 
 class Learner(abc.ABC, Generic[L]):
     NOISE: ClassVar = 12  # uniform numbers per example; drawn outside the step, so that replicas do not matter
-    FEW_SHAPES: ClassVar = False  # whether each shape of batch is worth a graph of its own
 
     def __init__(self, context: Context[L]) -> None:
         self.context = context
@@ -94,7 +94,7 @@ class Learner(abc.ABC, Generic[L]):
         """The model that `train.model` names."""
 
     @abc.abstractmethod
-    def prepare(self, rows: NDArray[Any], noise: NDArray[Any], epoch: int) -> dict[str, Any]:
+    def prepare(self, rows: np.ndarray, noise: np.ndarray, epoch: int) -> Batch:
         """One replica's batch as numbers. Runs on the host, beside the step."""
 
     @abc.abstractmethod
@@ -109,10 +109,14 @@ class Learner(abc.ABC, Generic[L]):
         """Makes whatever else holds variables. Runs under the strategy's scope."""
         return
 
+    def has_many_shapes(self) -> bool:
+        """Whether batches differ in shape so often that one graph must serve them all."""
+        return False
+
     def steps_per_epoch(self, batch_size: int) -> int:
         return math.ceil(len(self.context.train) / batch_size)
 
-    def order(self, random: np.random.Generator, steps: int, batch_size: int) -> NDArray[Any]:
+    def order(self, random: np.random.Generator, steps: int, batch_size: int) -> np.ndarray:
         """An epoch's rows as steps x batch_size. The last batch wraps around, so that no replica goes empty."""
         return np.resize(random.permutation(len(self.context.train)), (steps, batch_size))
 
@@ -121,15 +125,6 @@ class Learner(abc.ABC, Generic[L]):
         """Whether `tune` would use these examples, were they held out."""
         return False
 
-    def tune(self, network: keras.Model, validation: Examples | None, metric: str | None) -> dict[str, Any]:
+    def tune(self, network: keras.Model, validation: Examples | None, metric: str | None) -> Tuned:
         """What the signatures need to know beyond the weights."""
         return {}
-
-    def pick(self, models: Mapping[str, Callable[[Context[L]], Design]], default: str) -> Design:
-        name = (self.context.settings.model or default).lower()
-        if name not in models:
-            raise InputError(
-                f"train.model must be one of {', '.join(models)}, or file.py:function, not {name!r}."
-                f"{nearest(name, models)}"
-            )
-        return models[name](self.context)

@@ -6,13 +6,11 @@ from typing import Any
 import keras
 import numpy as np
 import tensorflow as tf
-from numpy.typing import NDArray
 
-from tfmill.core.base import user_code
-from tfmill.core.base.errors import InputError
+from tfmill.core.base import InputError, user_code
 
 
-def build_own(reference: str, trial: tf.Tensor, **offered: Any) -> tuple[keras.Model, NDArray[Any]]:
+def build_own(reference: str, trial: tf.Tensor, **offered: Any) -> tuple[keras.Model, np.ndarray]:
     """The model, and what it gives for the trial input."""
     model = user_code.call(reference, **offered)
     if not isinstance(model, keras.Model):

@@ -2,7 +2,7 @@
 
 import abc
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, ClassVar
 
 from numpy.typing import NDArray
@@ -13,15 +13,18 @@ from tfmill.core.tasks.layout import L, Part
 from tfmill.core.tasks.scorer import Columns
 from tfmill.core.tasks.serving import Model
 
+Facts = Mapping[str, Mapping[str, float]]
+
 
 class Presenter(Part[L]):
     LABEL: ClassVar[str | None] = None  # the light feature on which copies must agree
     FILE_INPUT: ClassVar = "image_bytes"
     SAMPLE_FILE: ClassVar = "picture.jpg"
+    CARDS: ClassVar = 16  # how many examples a gallery has room for
 
     @abc.abstractmethod
-    def facts(self, records: Records) -> dict[str, Any]:
-        """Figures about the data, as plain values."""
+    def facts(self, records: Records) -> Facts:
+        """Figures about the data. `check` and the report give each a line."""
 
     @abc.abstractmethod
     def card(self, record: bytes, caption: list[str]) -> Card:
@@ -40,8 +43,12 @@ class Presenter(Part[L]):
         """Whether the pictures have enough detail to tell a near copy from a look-alike."""
         return True
 
-    def findings(self, records: Records) -> dict[str, list[str]]:
-        """The sources of odd examples, by kind."""
+    def blank(self, records: Records) -> list[str]:
+        """The sources of empty examples, where thumbnails cannot tell."""
+        return []
+
+    def counts(self, records: Records) -> dict[str, dict[str, int]]:
+        """Examples by split and class, if there are classes."""
         return {}
 
 

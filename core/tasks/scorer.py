@@ -2,16 +2,17 @@
 
 import abc
 from collections.abc import Callable
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tfmill.core.formats.records import Examples
 from tfmill.core.formats.served import Outputs
+from tfmill.core.store.results import Check
 from tfmill.core.tasks.layout import L, Part
 
-Columns = dict[str, NDArray[Any]]  # one row per example
+Columns = dict[str, np.ndarray]  # one row per example
 LUCK = 0.01  # a model must be this unlikely to have beaten the trivial answer by luck
 
 
@@ -19,12 +20,6 @@ class Metric(NamedTuple):
     measure: Callable[[Columns], float]
     tolerance: float  # the loss against the serving model that always passes
     higher_is_better: bool = True
-
-
-class Check(NamedTuple):
-    name: str
-    passed: bool
-    text: str  # with the number and its bound
 
 
 class Scorer(Part[L]):
@@ -60,11 +55,11 @@ class Scorer(Part[L]):
         return np.ones(len(examples), bool)
 
 
-def rows(columns: Columns, which: NDArray[Any]) -> Columns:
+def rows(columns: Columns, which: np.ndarray) -> Columns:
     return {name: values[which] for name, values in columns.items()}
 
 
-def luck_of_gains(gains: NDArray[Any]) -> float:
+def luck_of_gains(gains: np.ndarray) -> float:
     """How often flipping the signs of these per-example gains at random does as well."""
     random = np.random.default_rng(0)
     total = gains.sum()

@@ -8,15 +8,16 @@ from typing import Any, ClassVar, NamedTuple
 import keras
 import numpy as np
 import tensorflow as tf
-from numpy.typing import NDArray
 
-from tfmill.core.formats import example_proto
-from tfmill.core.formats.served import Outputs
+from tfmill.core.formats import example_proto, pictures
+from tfmill.core.formats.served import Feed, Outputs
+from tfmill.core.store.results import Tuned
 from tfmill.core.tasks.layout import L, Part
 from tfmill.core.tasks.preprocessing import Constants
 
 Network = Callable[[Any], tf.Tensor]
-Model = Callable[[str, Mapping[str, Any]], Outputs]  # runs a signature
+Answer = dict[str, str | float]  # as `predict --json` prints it
+Model = Callable[[str, Feed], Outputs]  # runs a signature
 
 
 class Signature(NamedTuple):
@@ -28,15 +29,23 @@ def strings(name: str) -> list[tf.TensorSpec]:
     return [tf.TensorSpec([None], tf.string, name)]
 
 
+def for_pictures(from_files: Network, from_pixels: Network, from_records: Network) -> dict[str, Signature]:
+    return {
+        "serving_default": Signature(from_files, strings("image_bytes")),
+        "tensor": Signature(from_pixels, [tf.TensorSpec([None] * 4, tf.uint8, "pixels")]),
+        "examples": Signature(from_records, strings("examples")),
+    }
+
+
 class Serving(Part[L]):
     ANSWERS_ARE_FILES: ClassVar = False
 
     @abc.abstractmethod
-    def signatures(self, network: Network, constants: Constants, tuned: Mapping[str, Any]) -> dict[str, Signature]:
+    def signatures(self, network: Network, constants: Constants, tuned: Tuned) -> dict[str, Signature]:
         """serving_default, tensor and examples."""
 
     @abc.abstractmethod
-    def requests(self, record: bytes) -> dict[str, dict[str, Any]]:
+    def requests(self, record: bytes) -> dict[str, Feed]:
         """One record as a request to each signature."""
 
     @abc.abstractmethod
@@ -44,7 +53,7 @@ class Serving(Part[L]):
         """Whether two signatures gave the same answer to `requests`."""
 
     @abc.abstractmethod
-    def predict(self, model: Model, file: str, out: Path | None) -> dict[str, Any]:
+    def predict(self, model: Model, file: str, out: Path | None) -> Answer:
         """Reads the file as ingest does. `out` is where an answer that is a file goes."""
 
     def backbone(self, network: keras.Model, constants: Constants) -> Signature | None:
@@ -53,26 +62,34 @@ class Serving(Part[L]):
 
 
 class Convertible(Serving[L]):
-    """A task whose model is also one function of numbers, which TFLite and TF.js can run."""
+    """A task whose model is also one function of pixels, which TFLite and TF.js can run."""
 
     OUTPUT: ClassVar[str]
     QUANTIZATION_LOSS: ClassVar[Mapping[str, float]]  # what int8 may cost, by metric
 
     @abc.abstractmethod
-    def portable_shape(self, tuned: Mapping[str, Any]) -> tuple[int | None, ...]: ...
+    def portable_shape(self, tuned: Tuned) -> tuple[int | None, ...]: ...
 
     @abc.abstractmethod
-    def portable(self, network: Network, constants: Constants, tuned: Mapping[str, Any]) -> Signature:
+    def portable(self, network: Network, constants: Constants, tuned: Tuned) -> Signature:
         """From float pixels in 0..255 to one float tensor."""
 
     @abc.abstractmethod
-    def from_portable(self, output: NDArray[Any]) -> Outputs:
+    def from_portable(self, output: np.ndarray) -> Outputs:
         """All that the signatures would have answered."""
 
     @abc.abstractmethod
     def same_answers(self, one: Outputs, other: Outputs) -> list[bool]: ...
 
-    def pixels(self, record: bytes) -> NDArray[Any]:
+    def requests(self, record: bytes) -> dict[str, Feed]:
+        file = pictures.encode_png((pixels := self.pixels(record))[0])
+        return {
+            "serving_default": {"image_bytes": [file]},
+            "tensor": {"pixels": pixels},
+            "examples": {"examples": [record]},
+        }
+
+    def pixels(self, record: bytes) -> np.ndarray:
         features = example_proto.parse(record)
         shape = [features[side][0] for side in ("height", "width", "channels")]
         return np.frombuffer(features["image"][0], np.uint8).reshape(1, *shape)

@@ -8,19 +8,25 @@ float32 on a CPU. Sixteen bits are too few for the interpolation, and a GPU's ow
 import functools
 import itertools
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
-from numpy.typing import NDArray
 
 _LONGEST_TILE = 11  # rounding errors triple with each further output; here they are 1/2,000 of the result's deviation
 
 
 class _Axis(NamedTuple):
-    from_input: NDArray[Any]
-    from_kernel: NDArray[Any]
-    to_output: NDArray[Any]
+    from_input: np.ndarray
+    from_kernel: np.ndarray
+    to_output: np.ndarray
+
+
+def applies(device: str, compiled: bool, maps: tf.Tensor | None = None) -> bool:
+    """Whether it is the faster way on this machine, and can take `maps`."""
+    return (
+        device == "CPU" and not compiled and (maps is None or (maps.dtype == tf.float32 and None not in maps.shape[1:]))
+    )
 
 
 def convolve(maps: tf.Tensor, kernel: tf.Tensor, sides: tuple[int, int]) -> tf.Tensor:
@@ -31,7 +37,7 @@ def convolve(maps: tf.Tensor, kernel: tf.Tensor, sides: tuple[int, int]) -> tf.T
     return _apply(down.to_output, across.to_output, tf.matmul(inputs, weights))
 
 
-def _apply(down: NDArray[Any], across: NDArray[Any], grid: tf.Tensor) -> tf.Tensor:
+def _apply(down: np.ndarray, across: np.ndarray, grid: tf.Tensor) -> tf.Tensor:
     height, width, _, depth = grid.shape
     grid = tf.matmul(down, tf.reshape(grid, [height, -1]))
     grid = tf.matmul(across[None], tf.reshape(grid, [len(down), width, -1]))
@@ -52,7 +58,7 @@ def _axis(side: int, kept: int) -> _Axis:
     return _Axis(from_input, from_kernel, to_output.T.copy())
 
 
-def _powers(points: int, terms: int) -> NDArray[Any]:
+def _powers(points: int, terms: int) -> np.ndarray:
     """A Vandermonde matrix. Its points are ratios sin/cos around a half circle, which keeps it well conditioned."""
     angles, exponents = np.pi * np.arange(points)[:, None] / points, np.arange(terms)
     return np.asarray(np.sin(angles) ** exponents * np.cos(angles) ** exponents[::-1])

@@ -5,7 +5,7 @@ import json
 import os
 from dataclasses import dataclass
 
-from tfmill.core.base.errors import InputError
+from tfmill.core.base import InputError
 from tfmill.core.recipe.settings import Train
 
 

@@ -1,14 +1,16 @@
 """Makes the distribution strategy, and chooses the precision."""
 
 import contextlib
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 import keras
 import tensorflow as tf
+from tensorflow.python.util import _pywrap_util_port
 
-from tfmill.core.base.errors import InputError
+from tfmill.core.base import InputError, events
 from tfmill.core.recipe.settings import Train
 from tfmill.core.tasks.learner import Design
 from tfmill.core.training import cluster
@@ -27,6 +29,8 @@ def set_up(settings: Train) -> Hardware:
     kind = "GPU" if gpus else "CPU"
     if name == "tpu":
         return _tpu()
+    if not gpus and os.environ.get("TF_ENABLE_ONEDNN_OPTS") == "1" and not _pywrap_util_port.IsMklEnabled():
+        events.listener().warn("oneDNN is off, so training is much slower. Import tfmill before TensorFlow or TFX.")
     if gpus:
         tf.config.experimental.enable_op_determinism()
         if settings.devices and settings.devices > len(gpus):

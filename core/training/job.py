@@ -5,7 +5,9 @@ from __future__ import annotations
 import functools
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from pydantic import JsonValue
 
 from tfmill.core.recipe import shipping
 from tfmill.core.recipe.recipe import Recipe
@@ -23,7 +25,7 @@ _HELD_OUT_FROM = 0.85  # the folds above this; the eval split takes the lowest
 class Job:
     packed_recipe: str
     examples: str
-    constants: Mapping[str, Any]
+    constants: Mapping[str, JsonValue]
     folder: str
     warm_start: str | None = None  # a version's folder
 
@@ -44,5 +46,5 @@ def divide(records: Records, task: Task, layout: Layout, settings: Train) -> tup
     else:
         folds = train.column("fold")
         rest, validation = train.where(folds < _HELD_OUT_FROM), train.where(folds >= _HELD_OUT_FROM)
-    wanted = settings.callbacks or task.learner.tunes(layout, validation)
+    wanted = settings.callbacks or task.learner.load().tunes(layout, validation)
     return (rest, validation) if wanted and len(rest) and len(validation) else (train, None)

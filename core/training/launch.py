@@ -14,51 +14,61 @@ import time
 import uuid
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import ClassVar
 
 from tfmill.core.backends import vertex_api
-from tfmill.core.base import events, files
-from tfmill.core.base.errors import InputError, TfmillError
+from tfmill.core.base import InputError, TfmillError, events, files
+from tfmill.core.base.stored import Stored
+from tfmill.core.store.results import Trained
 from tfmill.core.training.cluster import Cluster
 from tfmill.core.training.job import Job
 
 SILENCE = 30  # seconds without a heartbeat, after which a worker counts as dead
 JOINING = 600  # seconds that a worker may take to start
-LAST_WORD = "chief.json"
 _JOB = "job.json"
-_WORKER = "tfmill.components.trainer.worker"  # which images of every release have
+WORKER = "tfmill.components.trainer.worker"  # which images of every release have
 
 
-def lead(job: Job, meeting: Path) -> dict[str, Any]:
+class Outcome(Stored):
+    """How a worker ended. The chief also leaves it in a file, for a parent on another machine."""
+
+    FILE: ClassVar = "chief.json"
+
+    result: Trained | None = None
+    error: str = ""
+    status: int = 1
+
+
+def lead(job: Job, jobs: Path) -> Trained:
     """Trains as the chief. Without TF_CONFIG, `train.workers` processes start on this machine."""
-    cluster, attempt = Cluster.from_environment(), meeting / uuid.uuid4().hex
+    cluster, attempt = Cluster.from_environment(), jobs / uuid.uuid4().hex
     count = cluster.size if cluster else job.settings.workers
     configs: list[str | None] = [None] if cluster or count == 1 else _on_loopback(count)
-    files.remove(meeting)
+    files.remove(jobs)
     files.write_json(attempt / _JOB, dataclasses.asdict(job))
     try:
         return _run(attempt, configs)
     finally:
-        files.remove(meeting)
+        files.remove(jobs)
 
 
-def lead_on_vertex(job: Job, meeting: Path) -> dict[str, Any]:
+def lead_on_vertex(job: Job, jobs: Path) -> Trained:
     """Has Vertex AI start the workers, and waits for them."""
-    attempt = meeting / uuid.uuid4().hex
+    attempt = jobs / uuid.uuid4().hex
     files.write_json(attempt / _JOB, dataclasses.asdict(job))
     try:
-        vertex_api.run_workers(job.recipe.cloud, job.settings.workers, ["python", "-m", _WORKER, str(attempt)])
-        return _outcome(files.read_json(attempt / LAST_WORD), 0)
+        vertex_api.run_workers(job.recipe.cloud, job.settings.workers, ["python", "-m", WORKER, str(attempt)])
+        return _outcome(files.read_json(attempt / Outcome.FILE), 0)
     finally:
         files.remove(attempt)
 
 
-def follow(meeting: Path, is_over: Callable[[], bool]) -> bool:
+def follow(jobs: Path, is_over: Callable[[], bool]) -> bool:
     """Trains as another worker once the chief is ready. False if its run ends without training."""
     beats: dict[Path, bytes] = {}
-    events.listener().say(f"Waiting for the chief, which must use the same work folder, {meeting.parent}.")
+    events.listener().say(f"Waiting for the chief, which must use the same work folder, {jobs.parent}.")
     while not is_over():
-        for beat in meeting.glob("*/beat-0"):  # one that a killed chief left behind never changes
+        for beat in jobs.glob("*/beat-0"):  # one that a killed chief left behind never changes
             with contextlib.suppress(FileNotFoundError):
                 if beats.setdefault(beat, now := beat.read_bytes()) != now:
                     _run(beat.parent, [None])
@@ -80,12 +90,12 @@ def _on_loopback(count: int) -> list[str | None]:
     ]
 
 
-def _run(attempt: Path, configs: list[str | None]) -> dict[str, Any]:
+def _run(attempt: Path, configs: list[str | None]) -> Trained:
     """Starts one process per config, and relays what the first says until it ends."""
     reading, writing = os.pipe()
     processes = [
         subprocess.Popen(
-            [sys.executable, "-P", "-m", _WORKER, str(attempt), *[str(writing)] * (not at)],
+            [sys.executable, "-P", "-m", WORKER, str(attempt), *[str(writing)] * (not at)],
             env=os.environ | ({"TF_CONFIG": config} if config else {}),
             pass_fds=[writing] * (not at),
             start_new_session=True,  # Ctrl-C is ours to handle
@@ -103,10 +113,10 @@ def _run(attempt: Path, configs: list[str | None]) -> dict[str, Any]:
     return _outcome(last, processes[0].returncode)
 
 
-def _outcome(last: dict[str, Any], status: int) -> dict[str, Any]:
-    if "result" in last:
-        return dict(last["result"])
-    message = last.get("error") or f"The training process died (status {status})."
-    if last.get("status") == InputError.exit_status:
+def _outcome(last: object, status: int) -> Trained:
+    if (outcome := Outcome.model_validate(last)).result:
+        return outcome.result
+    message = outcome.error or f"The training process died (status {status})."
+    if outcome.status == InputError.exit_status:
         raise InputError(message)
     raise TfmillError(f"{message}\nNothing was pushed. The same command carries on from the last checkpoint.")

@@ -11,10 +11,9 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tfmill.core.base import events, threads
-from tfmill.core.base.errors import TfmillError
+from tfmill.core.base import TfmillError, events, threads
 from tfmill.core.tasks.learner import Learner
-from tfmill.core.training.checkpoints import Checkpoints
+from tfmill.core.training.checkpoints import Checkpoints, Progress
 from tfmill.core.training.stepper import Stepper
 
 _CHECKPOINT_SECONDS = 30  # within an epoch; each epoch's end is saved too
@@ -38,23 +37,23 @@ class Loop:
     summaries: tf.summary.SummaryWriter
     step: int = 0
     history: list[dict[str, float]] = field(default_factory=list)
-    losses: list[float] = field(default_factory=list)  # of the current epoch
-    factor: float = 1.0  # what callbacks have made of the scheduled rate
+    losses: list[float] = field(default_factory=list)
+    factor: float = 1.0
     _rate: float | None = None
     _saved: float = 0.0
 
     def resume(self) -> bool:
-        state = self.checkpoints.restore()
-        if state:
-            self.step, self.history, self.losses, self.factor = (
-                state[key] for key in ("step", "history", "losses", "factor")
-            )
-        return bool(state)
+        if saved := self.checkpoints.restore():
+            self.step, self.history, self.losses, self.factor = saved.step, saved.history, saved.losses, saved.factor
+            # The rate of the last step, so that a change which a callback made after it is noticed.
+            self._rate = float(np.float32(self.rates(self.step - 1) * self.factor)) if self.rates else None
+        return bool(saved)
 
     def run(self) -> None:
         epochs, per_epoch = self.learner.design.epochs, self.learner.steps_per_epoch(self.batch_size)
         self.network.stop_training, self._saved = False, time.monotonic()
         self.callbacks.on_train_begin()
+        self.checkpoints.restore_callbacks(self.step, self.callbacks.callbacks)  # after they have reset themselves
         with events.listener().progress("Training", epochs * per_epoch, self.step) as advance:
             for epoch in range(self.step // per_epoch, epochs):
                 started = time.monotonic()
@@ -122,5 +121,6 @@ class Loop:
 
     def _save(self) -> None:
         if self.is_chief:
-            self.checkpoints.save(self.step, {"history": self.history, "losses": self.losses, "factor": self.factor})
+            progress = Progress(step=self.step, history=self.history, losses=self.losses, factor=self.factor)
+            self.checkpoints.save(progress, self.callbacks.callbacks)
         self._saved = time.monotonic()

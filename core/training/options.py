@@ -6,8 +6,7 @@ from typing import Any
 
 import keras
 
-from tfmill.core.base import user_code
-from tfmill.core.base.errors import InputError, nearest
+from tfmill.core.base import InputError, user_code
 from tfmill.core.recipe.settings import Train
 from tfmill.core.tasks.learner import Design
 
@@ -35,7 +34,8 @@ def optimizer(settings: Train, design: Design, steps: int) -> keras.Optimizer:
         if not isinstance(made, keras.Optimizer):
             raise InputError(f"{chosen} must return a Keras optimizer, not {made!r}.")
     else:
-        made = _by_name(chosen)
+        (kind,) = (kind for name, kind in vars(keras.optimizers).items() if name.lower() == chosen.lower())
+        made = kind(**({"momentum": 0.9, "nesterov": True} if kind is keras.optimizers.SGD else {}))
     return made
 
 
@@ -63,23 +63,8 @@ def callbacks(settings: Train, folder: str) -> list[keras.callbacks.Callback]:
         if user_code.is_reference(name):
             result = user_code.call(name, folder=folder)
             made += list(result) if isinstance(result, list | tuple) else [result]
-        elif name in CALLBACKS:
-            made.append(CALLBACKS[name](settings))
         else:
-            raise InputError(
-                f"train.callbacks takes {', '.join(CALLBACKS)} and file.py:function, not {name!r}."
-                f"{nearest(name, CALLBACKS)}"
-            )
+            made.append(CALLBACKS[name](settings))
         if not all(isinstance(callback, keras.callbacks.Callback) for callback in made):
             raise InputError(f"{name} must return a Keras callback, or a list of them.")
     return made
-
-
-def _by_name(name: str) -> keras.Optimizer:
-    known = {key.lower(): kind for key, kind in vars(keras.optimizers).items() if isinstance(kind, type)}
-    known = {key: kind for key, kind in known.items() if "optimizer" not in key}
-    if name.lower() not in known:
-        raise InputError(
-            f"train.optimizer takes {', '.join(known)} or file.py:function, not {name!r}.{nearest(name, known)}"
-        )
-    return known[name.lower()](**({"momentum": 0.9, "nesterov": True} if name.lower() == "sgd" else {}))

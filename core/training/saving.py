@@ -2,28 +2,26 @@
 
 import functools
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import keras
 import tensorflow as tf
 
-from tfmill.core import exports
 from tfmill.core.exports import base
 from tfmill.core.formats.records import Records
+from tfmill.core.store.results import Tuned
+from tfmill.core.store.versions import About
 from tfmill.core.tasks.preprocessing import Constants
 from tfmill.core.tasks.serving import Convertible, Serving
 
-FOLDER = "Format-Serving"  # where stock TFX components look
 WEIGHTS = "variables"  # in the network's order
 PORTABLE = "portable"
 _CALIBRATION = 300
 
 
-def save(
-    network: keras.Model, serving: Serving[Any], constants: Constants, tuned: Mapping[str, Any], folder: Path
-) -> None:
+def save(network: keras.Model, serving: Serving[Any], constants: Constants, tuned: Tuned, folder: Path) -> None:
     # tf.saved_model.save can give a model that loads in Python and fails in a Session.
     archive, infer = keras.export.ExportArchive(), functools.partial(network, training=False)
     # Not `archive.track`: in Keras 3.15 it adds copies of the weights, which double the size and tune nothing.
@@ -40,10 +38,8 @@ def save(
     archive.write_out(str(folder), verbose=False)
 
 
-def portable(
-    function: Callable[..., Any], serving: Convertible[Any], data: Records, tuned: Mapping[str, Any]
-) -> base.Portable:
-    about = {key: data.description[key] for key in ("task", "classes", "layout")} | {"tuned": tuned}
+def portable(function: Callable[..., Any], serving: Convertible[Any], data: Records, tuned: Tuned) -> base.Portable:
+    about = About.part_of(data.description, tuned=tuned)
     sample = data.split("train").sample(_CALIBRATION, 2**23)
     shape = serving.portable_shape(tuned)
     return base.Portable(function, shape, serving.OUTPUT, lambda: map(serving.pixels, sample.read()), about)
@@ -54,7 +50,7 @@ def rehearse(
     serving: Serving[Any],
     constants: Constants,
     data: Records,
-    tuned: Mapping[str, Any],
+    tuned: Tuned,
     formats: Sequence[str],
 ) -> None:
     """Converts the untrained network, so that one that cannot be converted is refused before it is trained."""
@@ -62,4 +58,4 @@ def rehearse(
     signature = serving.portable(functools.partial(network, training=False), constants, tuned)
     for name in formats:
         with tempfile.TemporaryDirectory(prefix="tfmill-") as scratch:
-            base.write(name, exports.get(name), portable(signature.function, serving, data, tuned), Path(scratch))
+            base.write(name, portable(signature.function, serving, data, tuned), Path(scratch))

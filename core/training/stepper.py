@@ -7,7 +7,6 @@ from typing import Any
 import keras
 import numpy as np
 import tensorflow as tf
-from numpy.typing import NDArray
 
 from tfmill.core.tasks.learner import Learner
 from tfmill.core.tasks.preprocessing import Tensors
@@ -26,7 +25,7 @@ class Stepper:
         self._xla, self._eager = xla, learner.context.settings.eager
         self._step = self._make()
 
-    def distribute(self, rows: NDArray[Any], noise: NDArray[Any], epoch: int) -> Any:
+    def distribute(self, rows: np.ndarray, noise: np.ndarray, epoch: int) -> Any:
         """Each of this worker's replicas reads its own equal part of the global batch."""
 
         def part(replica: tf.distribute.experimental.ValueContext) -> Tensors:
@@ -79,10 +78,9 @@ class Stepper:
             return self._strategy.reduce("sum", self._strategy.run(on_replica, (batch,)), None)
 
         # Autograph is for users' own functions, which may branch on a tensor; ours need none, and it is slow.
-        has_user_code = ".py:" in str(self._learner.context.settings)
         graph: Callable[[Any], tf.Tensor] = tf.function(
             step,
-            autograph=has_user_code,
-            reduce_retracing=not (self._learner.context.static or self._learner.FEW_SHAPES),
+            autograph=self._learner.context.settings.has_own_code,
+            reduce_retracing=self._learner.has_many_shapes(),
         )
         return step if self._eager else graph

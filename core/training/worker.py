@@ -7,12 +7,12 @@ import threading
 import time
 import traceback
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import NoReturn
 
-from tfmill.core.base import events, files
-from tfmill.core.base.errors import TfmillError
+from tfmill.core.base import TfmillError, events, files
 from tfmill.core.training import launch
 from tfmill.core.training.cluster import Cluster
+from tfmill.core.training.launch import Outcome
 
 _BEAT = 2  # seconds
 
@@ -29,24 +29,19 @@ class Worker:
             from tfmill.core.training import train
 
             with events.listening(self._reporter):
-                self._end({"result": train.train(launch.read_job(self._attempt), self._agree)})
+                self._end(Outcome(result=train.train(launch.read_job(self._attempt), self._agree)))
         except TfmillError as error:
-            self._end({"error": str(error), "status": error.exit_status})
+            self._end(Outcome(error=str(error), status=error.exit_status))
         except Exception as error:
             traceback.print_exc()
-            lost = type(error).__name__ in (
+            is_lost = type(error).__name__ in (
                 "UnavailableError",
                 "AbortedError",
                 "CancelledError",
                 "DeadlineExceededError",
             )
-            self._end(
-                {
-                    "error": "Lost contact with another worker."
-                    if lost
-                    else f"{type(error).__name__}: {str(error)[-1500:]}"
-                }
-            )
+            reason = f"{type(error).__name__}: {str(error)[-1500:]}"
+            self._end(Outcome(error="Lost contact with another worker." if is_lost else reason))
 
     def _agree(self, digest: str) -> None:
         """Waits for all workers to finish, and checks that they hold the same weights."""
@@ -73,15 +68,17 @@ class Worker:
                     seen[rank] = (beat, now)
                 deadline = seen[rank][1] + launch.SILENCE if rank in seen else started + launch.JOINING
                 if now > deadline and not self._trained:
-                    self._end({"error": f"Worker {rank} {'stopped answering' if rank in seen else 'never started'}."})
+                    self._end(
+                        Outcome(error=f"Worker {rank} {'stopped answering' if rank in seen else 'never started'}.")
+                    )
             time.sleep(_BEAT)
         os._exit(1)
 
-    def _end(self, last: dict[str, Any]) -> NoReturn:
+    def _end(self, outcome: Outcome) -> NoReturn:
         if not self._cluster.rank:
             with contextlib.suppress(OSError):
-                files.write_json(self._attempt / launch.LAST_WORD, last)
-        self._reporter.send(last)
+                files.write_json(self._attempt / Outcome.FILE, outcome.plain())
+        self._reporter.send(outcome.plain())
         os._exit(0)  # TensorFlow's own shutdown waits for the other workers
 
 

@@ -14,7 +14,7 @@ import urllib3
 from google.protobuf import json_format
 from kfp import dsl
 
-from tfmill.core.base.errors import InputError, TfmillError
+from tfmill.core.base import InputError, TfmillError
 from tfmill.core.recipe import shipping
 from tfmill.core.recipe.recipe import Recipe
 from tfmill.pipelines import dag

@@ -4,17 +4,27 @@ import contextlib
 import dataclasses
 import itertools
 from collections.abc import Callable
-from typing import Any
 
-from tfmill.core.base import events, files
-from tfmill.core.base.errors import InputError
+from tfmill.core import exports, sources, tasks
+from tfmill.core.base import InputError, events, files
+from tfmill.core.base.stored import Stored
+from tfmill.core.formats.description import tell_skipped
 from tfmill.core.recipe.recipe import Recipe
 from tfmill.core.sources import fetch
-from tfmill.core.store import lock, reuse, summary, versions
+from tfmill.core.store import code, lock, reuse, summary, versions
+from tfmill.core.store.results import Pushed, Reported, Result, Trained
+from tfmill.core.store.run import Run, new_id, now
 from tfmill.core.store.summary import Summary
 from tfmill.core.store.workdir import Workdir
 from tfmill.core.training import cluster
 from tfmill.core.training import launch as launch_training
+
+
+class Helped(Stored):
+    """How the run of a worker other than the chief ends."""
+
+    status: str
+    worker: int
 
 
 def run(
@@ -23,7 +33,7 @@ def run(
     name: str | None = None,
     wait: bool = True,
     launch: Callable[[str], None] | None = None,
-) -> Summary:
+) -> Summary | Helped:
     """`launch` runs the DAG under a run id, for a caller that has compiled it already."""
     workdir, strategy = Workdir.at(recipe.workdir), cluster.choose(recipe.train)
     recipe.beam.check(recipe.workdir)
@@ -34,41 +44,40 @@ def run(
         return _follow(workdir, key, member.rank)
     workdir.create()
     with lock.holding(workdir.root, wait) as waited:
-        run_id, key = summary.new_id(), _key(recipe, push) if waited else key
+        run, key = Run(recipe, new_id()), _key(recipe, push) if waited else key
         for span in getattr(fetch.spans_of(recipe.data), "waiting", ()):
             events.listener().warn(f"{span} is empty or still being copied, and is left for a later run.")
         if repeated := _repeat(workdir, key):
-            fresh = {"run": run_id, "name": name, "finished": summary.now(), "settings": recipe.shown_settings()}
-            return summary.save(workdir, repeated | fresh)
+            tell_skipped(repeated.skipped)
+            return repeated.but(run=run.id, name=name, finished=now(), settings=recipe.shown_settings()).save(workdir)
 
         def finish(error: str | None) -> Summary:
-            result = summary.build(recipe, workdir.run(run_id), error)
+            closed = run.folder / Summary.FILE  # by the last step or a failing one, unless the run was interrupted
+            result = Summary.read(closed) if closed.exists() else summary.build(run, error)
             is_current = not error and key == _key(recipe, push)  # the data may have changed meanwhile
             files.remove(workdir.tfx / "attempts")
-            return summary.save(
-                workdir, result | {"name": name, "key": key if is_current else None, "serving": _serving(workdir)}
-            )
+            return result.but(name=name, key=key if is_current else None, serving=_serving(workdir)).save(workdir)
 
-        events.listener().loading(workdir.logs / f"{run_id}.log")
+        events.listener().loading(workdir.logs / f"{run.id}.log")
         try:
-            launch(run_id) if launch else _launch(recipe, push, run_id)
+            launch(run.id) if launch else _launch(recipe, push, run.id)
         except BaseException as error:
             with contextlib.suppress(OSError):  # the disk may be full
-                if report := finish(str(error) or type(error).__name__)["report"]:
+                if report := finish(str(error) or type(error).__name__).report:
                     events.listener().say(f"Report    {report}")
             raise
         return finish(None)
 
 
-def _follow(workdir: Workdir, key: str, rank: int) -> Summary:
+def _follow(workdir: Workdir, key: str, rank: int) -> Helped:
     """A worker other than the chief runs no pipeline, and only lends a hand in training."""
 
     def newest() -> str | None:
-        return next((run["run"] for run in summary.newest_first(workdir)), None)
+        return next((run.run for run in summary.newest_first(workdir)), None)
 
     before = newest()
-    trained = not _repeat(workdir, key) and launch_training.follow(workdir.meeting, lambda: newest() != before)
-    return {"status": "helped" if trained else "unchanged", "worker": rank}
+    trained = not _repeat(workdir, key) and launch_training.follow(workdir.jobs, lambda: newest() != before)
+    return Helped(status="helped" if trained else "unchanged", worker=rank)
 
 
 def _launch(recipe: Recipe, push: bool, run_id: str) -> None:
@@ -82,33 +91,32 @@ def _launch(recipe: Recipe, push: bool, run_id: str) -> None:
 
 def _key(recipe: Recipe, push: bool) -> str:
     data = fetch.fingerprint(recipe.data, [recipe.workdir])
-    settings: dict[str, Any] = dataclasses.asdict(recipe) | {"name": None, "train": recipe.train.fingerprint()}
-    del settings["data"]["path"]
-    return reuse.key(data, settings, push, getattr(cluster.Cluster.from_environment(), "size", 1))
+    settings = dataclasses.asdict(recipe) | {"name": None, "train": recipe.train.fingerprint()}
+    settings["data"] = dataclasses.asdict(recipe.data) | {"path": None}
+    plugged_in = [one for seam in (sources.SOURCES, tasks.TASKS, exports.FORMATS) for one in seam.references().values()]
+    workers = getattr(cluster.Cluster.from_environment(), "size", 1)
+    return reuse.key(code.digest_of_packages(plugged_in), data, settings, push, workers)
 
 
-def _serving(workdir: Workdir) -> list[object] | None:
+def _serving(workdir: Workdir) -> tuple[int, str] | None:
     version = versions.latest(workdir.serving)
-    return [version.number, version.card["key"]] if version else None
+    return (version.number, version.card.key) if version else None
 
 
 def _repeat(workdir: Workdir, key: str) -> Summary | None:
     """An earlier run's outcome, if all that it depended on and all that it made are as they were."""
     recent = itertools.islice(summary.newest_first(workdir), 20)
-    earlier = next((run for run in recent if run.get("key") == key), None)
-    if not earlier or earlier["serving"] != _serving(workdir):
+    earlier = next((run for run in recent if run.key == key), None)
+    if not earlier or earlier.serving != _serving(workdir) or not files.path(earlier.report or "/").exists():
         return None
     folders = [
-        files.path(step["folder"]) for name, step in earlier["steps"].items() if name not in ("Pusher", "Report")
+        files.path(one.folder) for name, one in earlier.steps.items() if name not in (Pushed.STEP, Reported.STEP)
     ]
-    if not all(map(reuse.find, folders)) or not files.path(earlier["report"] or "/").exists():
+    if not all(reuse.find(folder, Result) for folder in folders):
         return None
     for folder in folders:
         reuse.touch(folder)
-    steps = {name: step | {"seconds": 0.0, "cached": True} for name, step in earlier["steps"].items()}
-    steps["Trainer"]["resumed_from_step"] = 0
-    return earlier | {
-        "spans": [span | {"cached": True} for span in earlier["spans"]],
-        "status": earlier["status"].replace("pushed", "unchanged"),
-        "steps": steps,
-    }
+    steps = {name: step.but(seconds=0.0, cached=True) for name, step in earlier.steps.items()}
+    steps[Trained.STEP] = steps[Trained.STEP].but(resumed_from_step=0)
+    spans = [span.but(cached=True) for span in earlier.spans]
+    return earlier.but(spans=spans, status=earlier.status.replace("pushed", "unchanged"), steps=steps)

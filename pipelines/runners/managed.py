@@ -5,8 +5,7 @@ import importlib
 import re
 from typing import Any, Protocol, cast
 
-from tfmill.core.base import files, user_code
-from tfmill.core.base.errors import InputError
+from tfmill.core.base import InputError, files
 from tfmill.core.recipe.recipe import Recipe
 
 RUNNERS = ("vertex", "kubeflow")
@@ -48,7 +47,7 @@ def prepared(recipe: Recipe, runners: tuple[str, ...] = RUNNERS) -> Recipe:
             )
     if recipe.data.path.startswith("http") and not recipe.data.checksum:
         raise InputError("A download needs data.checksum.")
-    if (recipe.train.model or "").startswith("/") and not user_code.is_reference(recipe.train.model):
+    if recipe.train.model_folder:
         raise InputError(f"train.model is a folder on this machine, {recipe.train.model}. Name a hub's preset instead.")
     is_vertex_gpu = re.fullmatch(r"(NVIDIA|TPU)_[A-Z0-9_]+", cloud.accelerator or "")
     if cloud.accelerator and bool(is_vertex_gpu) != (cloud.runner == "vertex"):

@@ -5,11 +5,11 @@ import importlib
 import re
 import zoneinfo
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import TypedDict, cast
 
 from cronsim import cronsim
 
-from tfmill.core.base.errors import InputError, nearest
+from tfmill.core.base import InputError, nearest
 from tfmill.core.recipe.recipe import Recipe
 
 _RANGES = "minute 0-59, hour 0-23, day 1-31, month 1-12 and weekday 0-7"
@@ -44,14 +44,17 @@ class When:
         return cls(" ".join(fields), zone)
 
 
-def apply(recipe: Recipe, when: When | None) -> dict[str, Any]:
+class Scheduled(TypedDict):
+    scheduler: str
+    name: str
+    action: str
+    cron: str | None
+    time_zone: str | None
+
+
+def apply(recipe: Recipe, when: When | None) -> Scheduled:
     name = recipe.cloud.runner or "local"
     replaced = importlib.import_module(f"{__name__}.{name}").apply(recipe, when)
     action = ("updated" if replaced else "created") if when else ("removed" if replaced else "absent")
-    return {
-        "scheduler": name,
-        "name": recipe.name,
-        "action": action,
-        "cron": when and when.cron,
-        "time_zone": when and when.zone,
-    }
+    cron, zone = (when.cron, when.zone) if when else (None, None)
+    return Scheduled(scheduler=name, name=recipe.name, action=action, cron=cron, time_zone=zone)

@@ -1,6 +1,6 @@
 """A Kubeflow recurring run."""
 
-from tfmill.core.base.errors import InputError
+from tfmill.core.base import InputError
 from tfmill.core.recipe.recipe import Recipe
 from tfmill.pipelines.runners import kubeflow, managed
 from tfmill.pipelines.schedulers import When

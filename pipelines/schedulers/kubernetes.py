@@ -6,7 +6,7 @@ import shutil
 import subprocess
 from typing import Any
 
-from tfmill.core.base.errors import InputError, TfmillError
+from tfmill.core.base import InputError, TfmillError
 from tfmill.core.recipe import shipping
 from tfmill.core.recipe.recipe import Recipe
 from tfmill.pipelines.runners import managed

@@ -10,8 +10,7 @@ import zoneinfo
 
 import tomlkit
 
-from tfmill.core.base import files
-from tfmill.core.base.errors import InputError, TfmillError
+from tfmill.core.base import InputError, TfmillError, files
 from tfmill.core.recipe.recipe import FORMAT, Recipe
 from tfmill.core.store import reuse
 from tfmill.core.store.workdir import Workdir

@@ -2,21 +2,35 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from tfmill.core.base.errors import InputError
+from tfmill import stack
+from tfmill.api import in_memory
+from tfmill.core.base import InputError
+from tfmill.core.base.files import Location
 
 if TYPE_CHECKING:
     import tensorflow as tf
     from numpy.typing import NDArray
 
+    from tfmill.api import converting, evaluating, rolling_back
+    from tfmill.api.inspection import examples, tensors
     from tfmill.core.recipe.recipe import Recipe
+    from tfmill.core.tasks.serving import Answer
 
-Location = str | os.PathLike[str]
-Settings = Mapping[str, Any]
-Arrays = Mapping[str, Any] | tuple[Any, ...]
+Settings = Mapping[str, object]
+Arrays = Mapping[str, Any] | tuple[Any, ...]  # of whatever NumPy can make an array of
+
+
+@contextlib.contextmanager
+def _working_on(
+    data: Location | Arrays | None, settings: Settings | None, workdir: Location | None = None
+) -> Iterator[Recipe]:
+    with stack.checked(), in_memory.as_files(data) as location:
+        yield load_recipe(location, workdir=workdir, settings=settings)
 
 
 def load_recipe(
@@ -38,23 +52,15 @@ def run(
     wait: bool = True,
 ) -> dict[str, Any]:
     """Runs the whole pipeline, and returns the summary that `tfmill run --json` prints."""
-    from tfmill import stack
-    from tfmill.api import in_memory
-
-    with stack.checked(), in_memory.as_files(target) as location:
-        recipe = load_recipe(location, workdir=workdir, settings=settings)
+    with _working_on(target, settings, workdir) as recipe:
         from tfmill.pipelines.runners import local
 
-        return local.run(recipe, push, name, wait)
+        return local.run(recipe, push, name, wait).plain()
 
 
-def convert(data: Location | Arrays, out: Location, *, settings: Settings | None = None) -> dict[str, Any]:
+def convert(data: Location | Arrays, out: Location, *, settings: Settings | None = None) -> converting.Written:
     """Writes `out`/<split>/*.tfrecord, and returns the classes, the counts and what was skipped."""
-    from tfmill import stack
-    from tfmill.api import in_memory
-
-    with stack.checked(), in_memory.as_files(data) as location:
-        recipe = load_recipe(location, workdir=out, settings=settings)
+    with _working_on(data, settings, out) as recipe:
         from tfmill.api import converting
 
         return converting.convert(recipe, out)
@@ -62,23 +68,14 @@ def convert(data: Location | Arrays, out: Location, *, settings: Settings | None
 
 def check(data: Location | Arrays, *, settings: Settings | None = None) -> dict[str, Any]:
     """The data's health: counts, sizes, blank examples, copies, conflicts and leaks."""
-    from tfmill import stack
-    from tfmill.api import in_memory
-
-    with stack.checked(), in_memory.as_files(data) as location:
-        recipe = load_recipe(location, settings=settings)
+    with _working_on(data, settings) as recipe:
         from tfmill.api import checking
 
-        return checking.check(recipe)
+        return checking.check(recipe).plain()
 
 
 def dataset(
-    records: Location,
-    split: str = "train",
-    *,
-    batch_size: int = 128,
-    shuffle: bool = True,
-    seed: int | None = None,
+    records: Location, split: str = "train", *, batch_size: int = 128, shuffle: bool = True, seed: int | None = None
 ) -> tf.data.Dataset:
     """One split of what `convert` wrote, as batches of (inputs, labels) that are read in parallel."""
     from tfmill.api import reading
@@ -86,10 +83,8 @@ def dataset(
     return reading.dataset(records, split, batch_size, shuffle, seed)
 
 
-def predict(model: Location, files: Iterable[Location], *, out: Location | None = None) -> list[dict[str, Any]]:
+def predict(model: Location, files: Iterable[Location], *, out: Location | None = None) -> list[Answer]:
     """One answer per file. A file that cannot be read gets an `error` in place of it."""
-    from tfmill import stack
-
     with stack.checked():
         from tfmill.api import predicting
 
@@ -98,13 +93,9 @@ def predict(model: Location, files: Iterable[Location], *, out: Location | None 
 
 def evaluate(
     model: Location, data: Location | Arrays, *, split: str | None = None, settings: Settings | None = None
-) -> dict[str, Any]:
+) -> evaluating.Evaluation:
     """Scores a pushed model on the data's held-out split, or on all of it if it has no splits."""
-    from tfmill import stack
-    from tfmill.api import in_memory
-
-    with stack.checked(), in_memory.as_files(data) as location:
-        recipe = load_recipe(location, settings=settings)
+    with _working_on(data, settings) as recipe:
         from tfmill.api import evaluating
 
         return evaluating.evaluate(model, recipe.data, split)
@@ -114,10 +105,10 @@ def runs(workdir: Location | None = None) -> list[dict[str, Any]]:
     """The summaries of a work folder's runs, oldest first."""
     from tfmill.api import history
 
-    return history.runs(workdir)
+    return [run.plain() for run in history.runs(workdir)]
 
 
-def rollback(workdir: Location | None = None, *, version: int | None = None) -> dict[str, Any]:
+def rollback(workdir: Location | None = None, *, version: int | None = None) -> rolling_back.RolledBack:
     """Publishes an earlier version again as the next number; by default the one before the current."""
     from tfmill.api import rolling_back
 
@@ -132,37 +123,34 @@ def inspect(
     pictures: Location | None = None,
     count: int = 16,
     settings: Settings | None = None,
-) -> dict[str, Any]:
+) -> tensors.Listing | examples.Listing:
     """Lists the tensors of a checkpoint or model, or describes TFRecords and writes `count` of their `pictures`."""
     from tfmill.api.inspection import examples, stores, tensors
-    from tfmill.core.base import files
     from tfmill.core.recipe.recipe import Recipe
 
-    if not (tree := examples.found_at(files.path(path))):
+    if not (tree := examples.found_at(path)):
         if pictures:
             raise InputError(f"{path} holds no TFRecords, so it has no pictures to write.")
-        return tensors.listing(stores.open_store(files.path(path)), pattern, stats)
+        return tensors.listing(stores.open_store(path), pattern, stats)
     result = examples.describe(tree)
     if pictures and count > 0:
         data = Recipe.build("", "", settings or {}).data
-        result["pictures"] = examples.write_pictures(tree, files.path(pictures), count, data)
+        result["pictures"] = examples.write_pictures(tree, pictures, count, data)
     return result
 
 
 def read_tensor(path: Location, name: str) -> NDArray[Any]:
     """All values of one tensor of a checkpoint or model."""
     from tfmill.api.inspection import stores, tensors
-    from tfmill.core.base import files
 
-    return tensors.read(stores.open_store(files.path(path)), name)
+    return tensors.read(stores.open_store(path), name)
 
 
-def diff(first: Location, second: Location, *, pattern: str | None = None) -> dict[str, Any]:
+def diff(first: Location, second: Location, *, pattern: str | None = None) -> tensors.Difference:
     """Which tensors differ between two checkpoints or models, and by how much."""
     from tfmill.api.inspection import stores, tensors
-    from tfmill.core.base import files
 
-    return tensors.difference(stores.open_store(files.path(first)), stores.open_store(files.path(second)), pattern)
+    return tensors.difference(stores.open_store(first), stores.open_store(second), pattern)
 
 
 def dense_to_sparse(labels: tf.Tensor, end_token: int) -> tf.SparseTensor:

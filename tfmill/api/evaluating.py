@@ -1,23 +1,35 @@
 """`tfmill evaluate`: a pushed model's scores on any data."""
 
-import os
 import tempfile
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 
 from tfmill.core import tasks
-from tfmill.core.base.errors import InputError, some
+from tfmill.core.base import InputError, some
+from tfmill.core.base.files import Location
+from tfmill.core.formats.description import Skipped, tell_skipped
 from tfmill.core.recipe.settings import Data
 from tfmill.core.sources import fetch, splits
 from tfmill.core.store import versions
 
 
-def evaluate(model: str | os.PathLike[str], data: Data, split: str | None) -> dict[str, Any]:
+class Evaluation(TypedDict):
+    model: str
+    task: str
+    split: str
+    examples: int
+    metrics: dict[str, float]
+    details: dict[str, float]
+    skipped: list[Skipped]
+    warnings: list[str]
+
+
+def evaluate(model: Location, data: Data, split: str | None) -> Evaluation:
     version = versions.locate(model)
     fingerprint = fetch.fingerprint(data)
-    from tfmill.core.conversion import convert, whole
+    from tfmill.core.conversion import convert, spanning
     from tfmill.core.evaluation import scoring
     from tfmill.core.formats.records import Records
     from tfmill.core.formats.served import Served
@@ -25,33 +37,31 @@ def evaluate(model: str | os.PathLike[str], data: Data, split: str | None) -> di
     task, own_layout = tasks.restore(version.card)
     with tempfile.TemporaryDirectory(prefix="tfmill-") as folder, Served(version.folder) as served:
         try:
-            description = whole.run(
-                convert.Conversion(data, serving=version.card, classes=own_layout.names() or ()),
-                Path(folder),
-                fingerprint,
-            )
+            conversion = convert.Conversion(data, serving=own_layout, classes=own_layout.names() or ())
+            description = spanning.convert_all(conversion, Path(folder), fingerprint)
         except convert.OtherData as error:
             raise InputError(f"{data.path} is not what {model} was made for: {own_layout.describe()}.") from error
         convert.check_skipped(description, data.max_skipped)
         records, layout = Records.open(Path(folder)), tasks.restore(description)[1]
-        name = split or (records.gate_split if description["own_splits"] else "all")
+        name = split or (records.gate_split if description.own_splits else "all")
         name = {"test": records.gate_split}.get(splits.role(name), splits.role(name) or name)
         if name not in ("all", *records.splits):
             raise InputError(f"{data.path} has no split {split!r}. Choose from: all, {', '.join(records.splits)}.")
         examples, scorer = records.everything if name == "all" else records.split(name), task.scorer(layout)
         columns = scoring.score(served, own_layout, scorer, examples)
-    warnings = description["notes"]
+    tell_skipped(description.skipped)
+    warnings = list(description.notes)
     if seen := np.isin(examples.column("digest"), version.trained_on()).sum():
         warnings.append(f"The model was trained on {seen:,} of these {len(examples):,} examples, which flatters it.")
     if unknown := (layout.names() or [])[len(own_layout.names() or []) :]:
         warnings.append(f"The model does not know {some(unknown)}; those examples count as mistakes.")
     return {
         "model": str(version.folder),
-        "task": description["task"],
+        "task": description.task,
         "split": name,
         "examples": len(examples),
         "metrics": scoring.measure(scorer, columns),
         "details": scorer.details(columns),
-        "skipped": description["skipped"],
+        "skipped": description.skipped,
         "warnings": warnings,
     }

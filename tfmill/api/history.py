@@ -1,19 +1,28 @@
 """A work folder's past: its runs, and how two of them differ."""
 
-import os
-from typing import Any
+from typing import TypedDict
 
-from tfmill.core.base import files
-from tfmill.core.base.errors import InputError, nearest, some
+from tfmill.core.base import InputError, files, nearest, some
 from tfmill.core.store import summary
 from tfmill.core.store.summary import Summary
 from tfmill.core.store.workdir import MARKER, Workdir
 from tfmill.pipelines.recipe_files import WORK
 
-Location = str | os.PathLike[str]
+
+class Listed(Summary):
+    number: int
+    version: int | None
 
 
-def workdir(location: Location | None) -> Workdir:
+class Compared(TypedDict):
+    runs: list[str]
+    status: list[str]
+    same_data: bool
+    settings: dict[str, list[object]]
+    metrics: dict[str, list[float | None]]
+
+
+def workdir(location: files.Location | None) -> Workdir:
     """The one named, or else the only one here."""
     if location is None:
         found = [str(marker.parent) for marker in sorted(files.path(WORK).glob(f"*/{MARKER}"))]
@@ -22,35 +31,32 @@ def workdir(location: Location | None) -> Workdir:
         location = found[0]
     if not (files.path(location) / MARKER).exists():
         raise InputError(f"{location} is not a tfmill work folder.")
-    return Workdir.at(str(location))
+    return Workdir.at(location)
 
 
-def runs(location: Location | None) -> list[Summary]:
-    oldest_first = reversed(list(summary.newest_first(workdir(location))))
-    return [
-        run | {"number": number, "version": int(run["model"].rpartition("/")[2]) if run["model"] else None}
-        for number, run in enumerate(oldest_first, 1)
-    ]
+def runs(location: files.Location | None) -> list[Listed]:
+    listed: list[Listed] = []
+    for run in reversed(list(summary.newest_first(workdir(location)))):
+        version = int(run.model.rpartition("/")[2]) if run.model else None
+        listed.append(Listed(**run.plain(), number=len(listed) + 1, version=version))
+    return listed
 
 
-def compare(every: list[Summary], first: str, second: str) -> dict[str, Any]:
-    both = [_chosen(every, first), _chosen(every, second)]
-
-    def side_by_side(part: str) -> dict[str, list[Any]]:
-        return {key: [run[part].get(key) for run in both] for key in both[0][part] | both[1][part]}
-
+def compare(every: list[Listed], *names: str) -> Compared:
+    a, b = (_chosen(every, name) for name in names)
+    settings = {key: [a.settings.get(key), b.settings.get(key)] for key in a.settings | b.settings}
     return {
-        "runs": [run["name"] or run["run"] for run in both],
-        "status": [run["status"] for run in both],
-        "same_data": both[0]["fingerprint"] == both[1]["fingerprint"],
-        "settings": {key: pair for key, pair in side_by_side("settings").items() if pair[0] != pair[1]},
-        "metrics": side_by_side("metrics"),
+        "runs": [a.name or a.run, b.name or b.run],
+        "status": [a.status, b.status],
+        "same_data": a.fingerprint == b.fingerprint,
+        "settings": {key: pair for key, pair in settings.items() if pair[0] != pair[1]},
+        "metrics": {key: [a.metrics.get(key), b.metrics.get(key)] for key in a.metrics | b.metrics},
     }
 
 
-def _chosen(every: list[Summary], wanted: str) -> Summary:
+def _chosen(every: list[Listed], wanted: str) -> Listed:
     """By name (the latest of that name), id or number."""
     for key in ("name", "run", "number"):
-        if found := [run for run in every if str(run[key]) == wanted]:
+        if found := [run for run in every if str(getattr(run, key)) == wanted]:
             return found[-1]
-    raise InputError(f"No run is called {wanted}.{nearest(wanted, [run['name'] for run in every if run['name']])}")
+    raise InputError(f"No run is called {wanted}.{nearest(wanted, [run.name for run in every if run.name])}")

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from tfmill.core.base.errors import InputError
+from tfmill.core.base import InputError
 
 _SPLITS = {1: [""], 2: ["_train", "_test"], 3: ["_train", "_val", "_test"]}
 

@@ -1,22 +1,26 @@
 """`tfmill predict`: a pushed model's answers for files."""
 
+from __future__ import annotations
+
 import contextlib
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tfmill.core import tasks
-from tfmill.core.base import events, files
-from tfmill.core.base.errors import InputError, Unreadable
+from tfmill.core.base import InputError, Unreadable, events, files
+from tfmill.core.base.files import Location
 from tfmill.core.sources.tree import Tree
 from tfmill.core.store import versions
 
-Location = str | os.PathLike[str]
+if TYPE_CHECKING:
+    from tfmill.core.formats.served import Feed, Outputs
+    from tfmill.core.tasks.serving import Answer, Model
 
 
-def predict(model: Location, inputs: Iterable[Location], out: Location | None) -> list[dict[str, Any]]:
-    answers = []
+def predict(model: Location, inputs: Iterable[Location], out: Location | None) -> list[Answer]:
+    answers: list[Answer] = []
     with _opened(model) as (about, served), contextlib.ExitStack() as stack:
         found = [entry for location in inputs for entry in _expanded(str(location))]
         advance = stack.enter_context(events.listener().progress("Predicting", len(found)))
@@ -36,7 +40,7 @@ def predict(model: Location, inputs: Iterable[Location], out: Location | None) -
 
 
 @contextlib.contextmanager
-def _opened(model: Location) -> Iterator[tuple[Mapping[str, Any], Callable[[str, Mapping[str, Any]], Any]]]:
+def _opened(model: Location) -> Iterator[tuple[versions.About, Model]]:
     """What the model says about itself, and a function that runs its signatures."""
     if not files.path(model).is_file():
         version = versions.locate(model)
@@ -51,11 +55,11 @@ def _opened(model: Location) -> Iterator[tuple[Mapping[str, Any], Callable[[str,
     task, layout = tasks.restore(about := runner.about())
     serving: Any = task.serving(layout)
 
-    def run(signature: str, inputs: Mapping[str, Any]) -> Any:
-        shape = serving.portable_shape(about["tuned"])
+    def run(signature: str, inputs: Feed) -> Outputs:
+        shape = serving.portable_shape(about.tuned)
         if any(side not in (None, given) for side, given in zip(shape, inputs["pixels"].shape, strict=True)):
             raise Unreadable(f"this model takes only pictures of {shape[2]}x{shape[1]}")
-        return serving.from_portable(runner(inputs["pixels"]))
+        return dict(serving.from_portable(runner(inputs["pixels"])))
 
     yield about, run
 

@@ -1,21 +1,16 @@
 """Converted records as a tf.data.Dataset."""
 
-import os
-
 import tensorflow as tf
 
 from tfmill.core import tasks
-from tfmill.core.base import files
-from tfmill.core.base.errors import InputError
+from tfmill.core.base import InputError, files
 from tfmill.core.formats.records import Records
 from tfmill.core.sources import splits
 
 _SHUFFLE_BYTES = 2**28
 
 
-def dataset(
-    folder: str | os.PathLike[str], split: str, batch_size: int, shuffle: bool, seed: int | None
-) -> tf.data.Dataset:
+def dataset(folder: files.Location, split: str, batch_size: int, shuffle: bool, seed: int | None) -> tf.data.Dataset:
     records = Records.open(files.path(folder))
     name = records.gate_split if splits.role(split) == "test" else splits.role(split)
     if name not in records.splits:

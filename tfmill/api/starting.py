@@ -4,18 +4,24 @@ import dataclasses
 import os
 import tempfile
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 import tomlkit
 
 from tfmill.core import tasks
-from tfmill.core.base import files, text
-from tfmill.core.base.errors import InputError
+from tfmill.core.base import InputError, counted, files, text
 from tfmill.core.recipe.recipe import FORMAT, KEYS, Recipe
 from tfmill.core.sources import fetch
 
 
-def write(recipe: Recipe, given: set[str], out: str | None, force: bool) -> dict[str, Any]:
+class Started(TypedDict):
+    recipe: str
+    task: str
+    classes: list[str] | None
+    found: str
+
+
+def write(recipe: Recipe, given: set[str], out: str | None, force: bool) -> Started:
     """`given` are the keys that the user set, which are written out even where they equal the default."""
     file = files.path(out or f"{recipe.name}.toml")
     if file.exists() and not force:
@@ -34,19 +40,19 @@ def write(recipe: Recipe, given: set[str], out: str | None, force: bool) -> dict
     chosen = layout.settings() | chosen
     if os.path.isabs(recipe.data.path) and not os.path.relpath(recipe.data.path, file.parent).startswith("../.."):
         chosen["data.path"] = os.path.relpath(recipe.data.path, file.parent)
-    found = f"{len(scan.items):,} items ({source}): {layout.describe()}"
+    found = f"{counted(len(scan.items), 'items')} ({source}): {layout.describe()}"
     lines = [
         f"# {text.printable(found).replace(chr(10), ' ')}",
         "# Settings that are commented out show their default; where none is shown, tfmill chooses from the data.",
         f"format = {FORMAT}",
-        *_sections(chosen, defaults, tasks.METRICS[scan.task][0]),
+        *_sections(chosen, defaults, tasks.TASKS.get(scan.task).choices.metrics[0]),
     ]
     with files.replacing(file) as partial:
         partial.write_text("\n".join(lines) + "\n", encoding="utf-8")
     return {"recipe": str(file), "task": scan.task, "classes": layout.names(), "found": found}
 
 
-def _sections(chosen: dict[str, Any], defaults: dict[str, Any], metric: str) -> list[str]:
+def _sections(chosen: dict[str, object], defaults: dict[str, object], metric: str) -> list[str]:
     lines, section = [], ""
     for dotted, field in KEYS.items():
         name, key = dotted.split(".")

@@ -10,27 +10,15 @@ import sys
 import traceback
 from collections.abc import Sequence
 
-from tfmill.cli.commands import (
-    check,
-    compile,
-    convert,
-    evaluate,
-    init,
-    inspect,
-    predict,
-    rollback,
-    run,
-    runs,
-    schedule,
-    submit,
-)
-from tfmill.cli.commands.common import Outcome
+from tfmill import stack
+from tfmill.cli import cloud, data, history, inspect, models, run
+from tfmill.cli.common import Outcome
 from tfmill.cli.console import Console
-from tfmill.core.base import events
-from tfmill.core.base.errors import TfmillError
+from tfmill.core.base import TfmillError, events
 from tfmill.core.base.release import VERSION
 
-COMMANDS = (run, init, check, convert, predict, evaluate, inspect, runs, rollback, compile, submit, schedule)
+COMMANDS = [run.run, data.init, data.check, data.convert, models.predict, models.evaluate, inspect.inspect]
+COMMANDS += [history.runs, history.rollback, cloud.compile, cloud.submit, cloud.schedule]
 _FULL = ("No space left on device", "disk is full", "Disk quota exceeded", "File too large", "disk I/O error")
 
 
@@ -38,12 +26,13 @@ def parser() -> argparse.ArgumentParser:
     top = argparse.ArgumentParser(prog="tfmill", description="From raw files to a checked, pushed SavedModel.")
     top.add_argument("--version", action="version", version=f"tfmill {VERSION}")
     commands = top.add_subparsers(required=True, metavar="COMMAND")
-    for module in COMMANDS:
-        command = commands.add_parser(module.__name__.rpartition(".")[2], help=module.HELP, description=module.HELP)
-        module.add_arguments(command)
+    for help, options, function in COMMANDS:
+        command = commands.add_parser(function.__name__, help=help, description=help)
+        for add in options:
+            add(command)
         command.add_argument("--json", action="store_true", help="print one JSON value on stdout")
         command.add_argument("--verbose", action="store_true", help="show the libraries' logs")
-        command.set_defaults(main=module.main)
+        command.set_defaults(main=function)
     return top
 
 
@@ -51,7 +40,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = parser().parse_args(argv)
     with Console(arguments.verbose) as console, events.listening(console):
         try:
-            outcome: Outcome = arguments.main(arguments, console)
+            outcome: Outcome = arguments.main(arguments)
         except (Exception, KeyboardInterrupt) as error:
             message, status = _explain(error, console, arguments.verbose)
             console.say(f"Error     {message}")
@@ -69,13 +58,8 @@ def _explain(error: BaseException, console: Console, verbose: bool) -> tuple[str
         return "Interrupted. The same command carries on from here.", 1
     trace = "".join(traceback.format_exception(error))
     if any(sign in trace for sign in _FULL):
-        return (
-            "The disk is full, or a limit on it was reached. Free some space; the same command carries on.",
-            1,
-        )
+        return "The disk is full, or a limit on it was reached. Free some space; the same command carries on.", 1
     if isinstance(error, ImportError):
-        from tfmill import stack
-
         error = stack.broken(str(error))
     if isinstance(error, TfmillError):
         return str(error), error.exit_status

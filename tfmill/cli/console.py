@@ -21,7 +21,6 @@ class Console(events.Listener, contextlib.AbstractContextManager["Console"]):
         self._columns: list[str] = []
         self._bars: list[Any] = []
         self.log: Path | None = None
-        self.has_shown_data = False
 
     def __enter__(self) -> "Console":
         self._out, self._err = _duplicate(1), _duplicate(2)
@@ -72,25 +71,6 @@ class Console(events.Listener, contextlib.AbstractContextManager["Console"]):
             self._columns = list(cells)
             self.say("  ".join(f"{name:>8}" for name in cells))
         self.say("  ".join(f"{cell:>{max(8, len(name))}}" for name, cell in cells.items()))
-
-    def finished(self, step: str, record: Mapping[str, Any]) -> None:
-        info = record["info"]
-        if step == "ExampleGen":
-            counts = ", ".join(f"{count:,} {split}" for split, count in info["examples"].items())
-            self.say(f"Data      {counts} ({info['source']})\n          {info['description']}")
-            self.skipped(info["skipped"])
-            self.has_shown_data = True
-        if step != "Trainer":
-            for note in info.get("notes", []):
-                self.warn(note)
-        if "seconds" in record:
-            self.say(f"{'Reused' if record['cached'] else 'Done':<10}{step} ({record['seconds']:.1f} s)")
-
-    def skipped(self, entries: list[dict[str, str]]) -> None:
-        for entry in entries[:20]:
-            self.say(f"Skipped   {entry['path']}: {entry['reason']}")
-        if len(entries) > 20:
-            self.say(f"Skipped   {len(entries):,} in all; --json lists every one.")
 
     @contextlib.contextmanager
     def progress(self, label: str, total: int | None, done: int = 0) -> Iterator[Callable[[int], object]]:

@@ -7,7 +7,6 @@ import tensorflow as tf
 from numpy.typing import NDArray
 
 from tfmill.core.base import user_code
-from tfmill.core.base.errors import InputError, nearest
 
 Augmentation = Callable[[tf.Tensor, tf.Tensor], tf.Tensor]  # float pictures in 0..255, and batch x numbers
 FLIP = 0  # which of the numbers decides on a flip
@@ -65,10 +64,6 @@ def named(name: str) -> Augmentation:
         function = user_code.callable_or_factory(name)
         options = {"training": True} if hasattr(function, "trainable") else {}  # a Keras layer
         return lambda images, noise: tf.cast(function(images, **options), tf.float32)
-    if name not in BUILT_IN:
-        raise InputError(
-            f"train.augment takes {', '.join(BUILT_IN)} and file.py:function, not {name!r}.{nearest(name, BUILT_IN)}"
-        )
     return BUILT_IN[name]
 
 

@@ -4,27 +4,25 @@ import functools
 import math
 from collections import Counter
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tfmill.core.base import limits, text
-from tfmill.core.base.errors import InputError, nearest, some
+from tfmill.core.base import InputError, counted, limits, nearest, some, text
 from tfmill.core.formats import pictures
 from tfmill.core.formats.records import Examples, Records
-from tfmill.core.recipe.settings import Data
-from tfmill.core.sources.base import Item, Sample, Scan
-from tfmill.core.tasks.layout import Encoded, Layout
+from tfmill.core.sources.base import Data, Item, Sample, Scan
+from tfmill.core.tasks.layout import IMBALANCE, Encoded, Layout
 
 _LONGEST_SIDE = 224  # what pretrained models expect
-_IMBALANCE = 3
 _FEWEST_TO_SCORE = 5
 
 
 @dataclass(frozen=True)
 class Classes(Layout):
     SKEW_FEATURE: ClassVar = "class_name"
+    LOSSES: ClassVar = pictures.LOSSES
 
     classes: tuple[str, ...]
     shape: tuple[int, int, int]
@@ -51,7 +49,9 @@ class Classes(Layout):
             item.label.casefold() for item in scan.items
         )
 
-    def joined(self, other: Self) -> Self | None:
+    def joined(self, other: Layout) -> Self | None:
+        if not isinstance(other, type(self)):
+            return None
         shorter, longer = sorted((self, other), key=lambda layout: len(layout.classes))
         return longer if replace(longer, classes=longer.classes[: len(shorter.classes)]) == shorter else None
 
@@ -92,9 +92,9 @@ class Classes(Layout):
     def describe(self) -> str:
         height, width, channels = self.shape
         kind = "grey" if channels == 1 else "colour"
-        return f"{len(self.classes):,} classes ({some(self.classes, 10)}), stored as {width}x{height} {kind}"
+        return f"{counted(len(self.classes), 'classes')} ({some(self.classes, 10)}), stored as {width}x{height} {kind}"
 
-    def settings(self) -> dict[str, Any]:
+    def settings(self) -> dict[str, object]:
         return {"data.image_size": self.shape[:2], "data.channels": self.shape[2], "data.fit": self.fit}
 
     def names(self) -> list[str]:
@@ -105,7 +105,7 @@ class Classes(Layout):
 
     def is_imbalanced(self, train: Examples) -> bool:
         counts = self.counts(train)
-        return bool(counts.max() >= _IMBALANCE * counts[counts > 0].min())
+        return bool(counts.max() >= IMBALANCE * counts[counts > 0].min())
 
     def review(self, records: Records) -> list[str]:
         train, scored = self.counts(records.split("train")), self.counts(records.split(records.gate_split))

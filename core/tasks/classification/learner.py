@@ -1,20 +1,19 @@
 """Batches and the loss of a classifier."""
 
 from collections.abc import Callable
-from typing import Any, ClassVar
 
 import keras
 import numpy as np
 import tensorflow as tf
-from numpy.typing import NDArray
 
-from tfmill.core.base import user_code
+from tfmill.core.base import events
 from tfmill.core.formats.records import Examples
+from tfmill.core.store.results import Tuned
 from tfmill.core.tasks.classification import augment, losses, models, serving, threshold
 from tfmill.core.tasks.classification.layout import Classes
 from tfmill.core.tasks.classification.preprocessing import parse
 from tfmill.core.tasks.classification.scorer import BY_DECISION, Scores
-from tfmill.core.tasks.learner import Context, Design, Learner
+from tfmill.core.tasks.learner import Batch, Context, Design, Learner
 from tfmill.core.tasks.preprocessing import Tensors, normalize
 
 _FEW_PER_CLASS = 500
@@ -22,8 +21,6 @@ _SHRUNK = 0.75  # of each side, which halves the work
 
 
 class Classifier(Learner[Classes]):
-    FEW_SHAPES: ClassVar = True
-
     def __init__(self, context: Context[Classes]) -> None:
         super().__init__(context)
         self._labels = context.train.column("label")
@@ -43,19 +40,22 @@ class Classifier(Learner[Classes]):
         if not self.design.epochs:
             self.notes.append("This model takes no training steps, so epochs, optimizer and the like do not apply.")
         self._flips = self._decides_to_flip()
+        # A callback may end training at any epoch, and must not end it on small pictures.
+        self._shrunk_epochs = 0 if context.settings.callbacks else int(self.design.shrunk * self.design.epochs)
 
     def choose(self) -> Design:
-        name = self.context.settings.model or ""
-        if user_code.is_reference(name):
-            return models.custom.design(self.context)
-        return models.pretrained.design(self.context) if "/" in name else self.pick(models.MODELS, "fast")
+        return models.MODELS[self.context.settings.model_choice or "fast"](self.context)
 
     def setup(self) -> None:
         names = ["flip"] * self._flips + [name for name in self.design.augment if name != "flip"]
         self._augmentations = [augment.named(name) for name in names]
         self._loss = losses.named(self.design.loss or "crossentropy")
+        if self._shrunk_epochs:
+            events.listener().say(
+                f"          Up to epoch {self._shrunk_epochs}, pictures are smaller and the val_ figures lag."
+            )
 
-    def order(self, random: np.random.Generator, steps: int, batch_size: int) -> NDArray[Any]:
+    def order(self, random: np.random.Generator, steps: int, batch_size: int) -> np.ndarray:
         if self._balance != "sampling":
             return super().order(random, steps, batch_size)
         classes = np.unique(self._labels)
@@ -63,7 +63,7 @@ class Classifier(Learner[Classes]):
         drawn = [np.resize(random.permutation(np.flatnonzero(self._labels == at)), share) for at in classes]
         return np.resize(random.permutation(np.concatenate(drawn)), (steps, batch_size))
 
-    def prepare(self, rows: NDArray[Any], noise: NDArray[Any], epoch: int) -> dict[str, Any]:
+    def prepare(self, rows: np.ndarray, noise: np.ndarray, epoch: int) -> Batch:
         noise = noise.copy()
         if self._balance != "sampling":  # each picture is seen both ways in any two epochs, which beats a coin
             noise[:, augment.FLIP] = (rows + epoch) % 2
@@ -76,9 +76,9 @@ class Classifier(Learner[Classes]):
         }
 
     def _size(self, epoch: int) -> list[int]:
-        # A callback may end training at any epoch, and must not end it on small pictures.
-        is_early = epoch < int(self.design.shrunk * self.design.epochs) and not self.context.settings.callbacks
-        return [round(side * _SHRUNK) if is_early else side for side in self.context.layout.shape[:2]]
+        return [
+            round(side * _SHRUNK) if epoch < self._shrunk_epochs else side for side in self.context.layout.shape[:2]
+        ]
 
     def losses(self, network: keras.Model, batch: Tensors) -> tf.Tensor:
         images = tf.cast(batch["pixels"], tf.float32)
@@ -91,19 +91,13 @@ class Classifier(Learner[Classes]):
         return each * tf.gather(self._weights, batch["label"]) if self._balance == "weights" else each
 
     def validator(self, network: keras.Model) -> Callable[[Examples], dict[str, float]]:
-        predict, metric = (
-            self._predictor(network, {}),
-            Scores(self.context.layout).default_metric(self.context.train),
-        )
+        predict, metric = (self._predictor(network, {}), Scores(self.context.layout).default_metric(self.context.train))
 
         def validate(examples: Examples) -> dict[str, float]:
             chances, labels = predict(examples), examples.column("label")
             loss = -np.log(np.maximum(chances[np.arange(len(labels)), labels], 1e-9)).mean()
             columns = {"label": labels, "predicted": chances.argmax(1)}
-            return {
-                "loss": float(loss),
-                **{name: BY_DECISION[name](columns) for name in ("accuracy", metric)},
-            }
+            return {"loss": float(loss), **{name: BY_DECISION[name](columns) for name in ("accuracy", metric)}}
 
         return validate
 
@@ -111,9 +105,9 @@ class Classifier(Learner[Classes]):
     def tunes(cls, layout: Classes, validation: Examples) -> bool:
         return len(layout.classes) == 2 and bool(layout.counts(validation).min() >= threshold.FEWEST)
 
-    def tune(self, network: keras.Model, validation: Examples | None, metric: str | None) -> dict[str, Any]:
+    def tune(self, network: keras.Model, validation: Examples | None, metric: str | None) -> Tuned:
         layout = self.context.layout
-        tuned: dict[str, Any] = {"mirror": self._flips and not self.design.costly}
+        tuned: Tuned = {"mirror": self._flips and not self.design.single_view}
         if self.design.shifted_views and "shift" in self.design.augment:
             tuned["shift"] = True
         if validation is not None and self.tunes(layout, validation):
@@ -122,7 +116,7 @@ class Classifier(Learner[Classes]):
             tuned["threshold"] = threshold.tune(chances, validation.column("label"), metric)
         return tuned
 
-    def _predictor(self, network: keras.Model, tuned: dict[str, Any]) -> Callable[[Examples], NDArray[Any]]:
+    def _predictor(self, network: keras.Model, tuned: Tuned) -> Callable[[Examples], np.ndarray]:
         layout = self.context.layout
 
         @tf.function(input_signature=[tf.TensorSpec([None, *layout.shape], tf.uint8)], autograph=False)

@@ -8,7 +8,6 @@ import keras
 import tensorflow as tf
 
 from tfmill.core.base import user_code
-from tfmill.core.base.errors import InputError, nearest
 
 Loss = Callable[[tf.Tensor, tf.Tensor], tf.Tensor]  # one-hot labels and logits, to one loss per example
 SMOOTHING = 0.2
@@ -36,14 +35,7 @@ BUILT_IN: dict[str, Loss] = {
 def named(name: str) -> Loss:
     if name in BUILT_IN:
         return BUILT_IN[name]
-    function: Any
-    try:
-        function = user_code.callable_or_factory(name) if user_code.is_reference(name) else keras.losses.get(name)
-    except ValueError:
-        raise InputError(
-            f"train.loss takes {', '.join(BUILT_IN)}, a Keras loss's name or file.py:function, not {name!r}."
-            f"{nearest(name, BUILT_IN)}"
-        ) from None
+    function: Any = user_code.callable_or_factory(name) if user_code.is_reference(name) else keras.losses.get(name)
     is_object = isinstance(function, keras.losses.Loss)
     wants_logits = is_object and function.get_config().get("from_logits", False)
     wants_ids = is_object and function.name.startswith("sparse")

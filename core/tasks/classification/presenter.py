@@ -2,17 +2,17 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
-from numpy.typing import NDArray
 
+from tfmill.core.base import counted
 from tfmill.core.formats import charts, picture_ops
 from tfmill.core.formats.blocks import Block, Card, Gallery, Table, picture
 from tfmill.core.formats.records import Examples, Records
 from tfmill.core.tasks.classification.layout import Classes
 from tfmill.core.tasks.classification.preprocessing import parse
-from tfmill.core.tasks.presenter import Presenter, size_tally, tally
+from tfmill.core.tasks.presenter import Facts, Presenter, size_tally, tally
 from tfmill.core.tasks.scorer import Columns
 from tfmill.core.tasks.serving import Model
 
@@ -24,17 +24,17 @@ _MOST_ROWS = 200
 class Pictures(Presenter[Classes]):
     LABEL: ClassVar = "class_name"
 
-    def facts(self, records: Records) -> dict[str, Any]:
-        counts = {split: self.layout.counts(records.split(split)) for split in records.splits}
-        present = next(iter(counts.values()))
+    def facts(self, records: Records) -> Facts:
         return {
-            "counts": {split: dict(zip(self.layout.classes, n.tolist(), strict=True)) for split, n in counts.items()},
-            "imbalance": round(float(present.max() / present[present > 0].min()), 2),
             "sizes": size_tally(records.everything, "source_"),
             "formats": tally(records.everything.column("format")),
         }
 
-    def thumbnails(self, examples: Examples) -> NDArray[Any]:
+    def counts(self, records: Records) -> dict[str, dict[str, int]]:
+        counts = {split: self.layout.counts(records.split(split)).tolist() for split in records.splits}
+        return {split: dict(zip(self.layout.classes, each, strict=True)) for split, each in counts.items()}
+
+    def thumbnails(self, examples: Examples) -> np.ndarray:
         return picture_ops.thumbnails(parse(examples.read(), self.layout))
 
     def can_match(self) -> bool:
@@ -67,7 +67,7 @@ class Pictures(Presenter[Classes]):
         ]
         yield Table("Scores by class", ["Class", "Examples", "Recall", "Precision", "F1"], rows, "Weakest first.")
 
-        def gallery(title: str, note: str, chosen: NDArray[Any]) -> Gallery:
+        def gallery(title: str, note: str, chosen: np.ndarray) -> Gallery:
             shown = examples.take(chosen[:_SHOWN])
             captions = (
                 [
@@ -86,6 +86,6 @@ class Pictures(Presenter[Classes]):
         doubted = wrong[columns["confidence"][wrong] >= np.maximum(usual[predicted[wrong]], 0.5)]
         yield gallery(
             "Likely wrong labels",
-            f"{len(doubted):,} examples where the model is as sure of another class as it usually is when right.",
+            f"{counted(len(doubted), 'examples')} where the model is as sure of another class as it is when right.",
             doubted[np.argsort(columns["chance_of_label"][doubted], kind="stable")],
         )

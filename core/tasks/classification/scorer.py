@@ -1,15 +1,17 @@
 """A classifier's metrics."""
 
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tfmill.core.base import counted
 from tfmill.core.formats.records import Examples
 from tfmill.core.formats.served import Outputs
+from tfmill.core.store.results import Check
 from tfmill.core.tasks.classification.layout import Classes
-from tfmill.core.tasks.scorer import LUCK, Check, Columns, Metric, Scorer
+from tfmill.core.tasks.scorer import LUCK, Columns, Metric, Scorer
 
 _MOST_CLASSES_FOR_CURVES = 1000  # beyond that, every example's probabilities would fill the memory
 
@@ -64,7 +66,7 @@ class Scores(Scorer[Classes]):
         luck = (1 + np.count_nonzero(shuffled >= recall - 1e-9)) / 1000
         passed = bool(luck <= LUCK and recall > 1 / classes)
         verb = "beats" if passed else "does not beat"
-        why = "" if passed else f" by more than luck on {len(labels):,} examples"
+        why = "" if passed else f" by more than luck on {counted(len(labels), 'examples')}"
         if not passed and recall > 0.9:
             why += ": too few to tell, so add data or raise data.eval_share"
         return Check("trivial", passed, f"mean recall {recall:.4f} {verb} chance ({1 / classes:.4f}){why}")
@@ -84,7 +86,7 @@ class Scores(Scorer[Classes]):
         return np.asarray(counted[examples.column("label")])
 
 
-def _per_class(columns: Columns) -> tuple[NDArray[Any], ...]:
+def _per_class(columns: Columns) -> tuple[np.ndarray, ...]:
     """The classes that have examples, and the recall, precision and F1 of each."""
     # scikit-learn takes fifty times as long, and this runs on thousands of resamples: tuning a threshold on 500
     # examples would take 5.5 s in place of 0.1 s. A test holds the two equal.

@@ -1,28 +1,26 @@
 """A classifier's signatures."""
 
 import math
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import keras
 import numpy as np
 import tensorflow as tf
-from numpy.typing import NDArray
 
 from tfmill.core.formats import picture_ops, pictures
 from tfmill.core.formats.served import Outputs
+from tfmill.core.store.results import Tuned
 from tfmill.core.tasks.classification.layout import Classes
-from tfmill.core.tasks.classification.preprocessing import parse
 from tfmill.core.tasks.preprocessing import Constants, Tensors, normalize
-from tfmill.core.tasks.serving import Convertible, Model, Network, Signature, strings
+from tfmill.core.tasks.serving import Answer, Convertible, Model, Network, Signature, for_pictures
 
 
 class Signatures(Convertible[Classes]):
     OUTPUT: ClassVar = "probabilities"
     QUANTIZATION_LOSS: ClassVar = dict.fromkeys(("accuracy", "balanced_accuracy", "macro_f1", "pr_auc"), 0.01)
 
-    def signatures(self, network: Network, constants: Constants, tuned: Mapping[str, Any]) -> dict[str, Signature]:
+    def signatures(self, network: Network, constants: Constants, tuned: Tuned) -> dict[str, Signature]:
         layout = self.layout
 
         def fit(pixels: tf.Tensor) -> tf.Tensor:
@@ -34,12 +32,10 @@ class Signatures(Convertible[Classes]):
             return {"label": label, "probabilities": chances}
 
         def from_files(image_bytes: tf.Tensor) -> Tensors:
-            fitted = tf.map_fn(
-                lambda data: fit(picture_ops.decode(data)[None])[0],
-                image_bytes,
-                fn_output_signature=tf.TensorSpec(layout.shape, tf.uint8),
+            spec = tf.TensorSpec(layout.shape, tf.uint8)
+            return answer(
+                tf.map_fn(lambda data: fit(picture_ops.decode(data)[None])[0], image_bytes, fn_output_signature=spec)
             )
-            return answer(fitted)
 
         def from_pixels(pixels: tf.Tensor) -> Tensors:
             return answer(fit(pixels))
@@ -47,24 +43,12 @@ class Signatures(Convertible[Classes]):
         def from_records(examples: tf.Tensor) -> Tensors:
             return answer(tf.ensure_shape(picture_ops.from_records(examples, fit, tf.uint8), [None, *layout.shape]))
 
-        return {
-            "serving_default": Signature(from_files, strings("image_bytes")),
-            "tensor": Signature(from_pixels, [tf.TensorSpec([None] * 4, tf.uint8, "pixels")]),
-            "examples": Signature(from_records, strings("examples")),
-        }
-
-    def requests(self, record: bytes) -> dict[str, dict[str, Any]]:
-        pixels = parse([record], self.layout).numpy()
-        return {
-            "serving_default": {"image_bytes": [pictures.encode_png(pixels[0])]},
-            "tensor": {"pixels": pixels},
-            "examples": {"examples": [record]},
-        }
+        return for_pictures(from_files, from_pixels, from_records)
 
     def agree(self, one: Outputs, other: Outputs) -> bool:
         return bool(np.allclose(one["probabilities"], other["probabilities"], atol=1e-4))
 
-    def predict(self, model: Model, file: str, out: Path | None) -> dict[str, Any]:
+    def predict(self, model: Model, file: str, out: Path | None) -> Answer:
         pixels = picture_ops.fit_array(pictures.read(file).pixels, self.layout.shape, self.layout.fit)
         outputs = model("tensor", {"pixels": pixels[None]})
         label = outputs["label"][0].decode()
@@ -78,16 +62,16 @@ class Signatures(Convertible[Classes]):
 
         return Signature(features, [tf.TensorSpec(self.portable_shape({}), tf.float32, "images")])
 
-    def portable_shape(self, tuned: Mapping[str, Any]) -> tuple[int | None, ...]:
+    def portable_shape(self, tuned: Tuned) -> tuple[int | None, ...]:
         return (None, *self.layout.shape)
 
-    def portable(self, network: Network, constants: Constants, tuned: Mapping[str, Any]) -> Signature:
+    def portable(self, network: Network, constants: Constants, tuned: Tuned) -> Signature:
         def chances(pixels: tf.Tensor) -> tf.Tensor:
             return probabilities(network, normalize(pixels, constants), tuned)
 
         return Signature(chances, [tf.TensorSpec(self.portable_shape(tuned), tf.float32, "pixels")])
 
-    def from_portable(self, output: NDArray[Any]) -> Outputs:
+    def from_portable(self, output: np.ndarray) -> Outputs:
         labels = [self.layout.classes[at].encode() for at in output.argmax(1)]
         return {"probabilities": output, "label": np.array(labels, object)}
 
@@ -96,15 +80,15 @@ class Signatures(Convertible[Classes]):
         return list((one["label"] == other["label"]) | is_tie)
 
 
-def probabilities(network: Network, images: tf.Tensor, tuned: Mapping[str, Any]) -> tf.Tensor:
+def probabilities(network: Network, images: tf.Tensor, tuned: Tuned) -> tf.Tensor:
     each = [tf.cast(network(view), tf.float32) for view in _views(images, tuned)]
     logits = sum(each[1:], each[0]) / len(each)
-    if threshold := tuned.get("threshold"):  # moved to one half, so that in every format the larger one wins
+    if isinstance(threshold := tuned.get("threshold"), float):  # moved to one half, so that the larger one wins
         logits -= [0.0, math.log(threshold / (1 - threshold))]
     return tf.nn.softmax(logits)
 
 
-def _views(images: tf.Tensor, tuned: Mapping[str, Any]) -> list[tf.Tensor]:
+def _views(images: tf.Tensor, tuned: Tuned) -> list[tf.Tensor]:
     def mirrored(view: tf.Tensor) -> tf.Tensor:
         return tf.reverse(view, [2]) if tuned.get("mirror") else view
 

@@ -1,16 +1,13 @@
 """Tunes the probability from which the second of two classes is the answer."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
 from tfmill.core.tasks.classification.scorer import BY_DECISION
 
 FEWEST = 5  # validation examples of each class
 
 
-def tune(chances: NDArray[Any], labels: NDArray[Any], metric: str) -> float:
+def tune(chances: np.ndarray, labels: np.ndarray, metric: str) -> float:
     """The median of the best thresholds over resamples: the single best one follows a few examples too closely."""
     measure = BY_DECISION.get(metric, BY_DECISION["macro_f1"])  # PR-AUC has no threshold of its own
     ordered = np.unique(chances)

@@ -2,21 +2,21 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 
-from tfmill.core.base.errors import InputError, Unreadable
+from tfmill.core.base import InputError, Unreadable
 from tfmill.core.formats import example_proto, pictures
 from tfmill.core.formats.pictures import Pixels
-from tfmill.core.formats.records import Records
-from tfmill.core.recipe.settings import Data
-from tfmill.core.sources.base import Item, Sample, Scan
+from tfmill.core.sources.base import Data, Item, Sample, Scan
 from tfmill.core.tasks.layout import Encoded, Layout
 
 
 @dataclass(frozen=True)
 class Pairs(Layout):
+    LOSSES: ClassVar = pictures.LOSSES
+
     channels: int
     target_channels: int
     scale: int
@@ -76,9 +76,6 @@ class Pairs(Layout):
     def describe(self) -> str:
         kinds = " to ".join("grey" if channels == 1 else "colour" for channels in (self.channels, self.target_channels))
         return f"pairs, {kinds}" + f", enlarged {self.scale} times" * (self.scale > 1)
-
-    def review(self, records: Records) -> list[str]:
-        return []
 
 
 def _scale(sample: Sample) -> int:

@@ -1,18 +1,16 @@
 """Aligned patches of pairs, and a restorer's loss."""
 
 from collections.abc import Callable
-from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
-from numpy.typing import NDArray
 
-from tfmill.core.base import user_code
-from tfmill.core.base.errors import InputError
+from tfmill.core.base import InputError, user_code
 from tfmill.core.formats.pictures import Pixels
 from tfmill.core.formats.records import Examples
-from tfmill.core.tasks.learner import Context, Design, Learner
+from tfmill.core.store.results import Tuned
+from tfmill.core.tasks.learner import Batch, Context, Design, Learner
 from tfmill.core.tasks.preprocessing import Tensors, normalize
 from tfmill.core.tasks.restoration import models, probes, scorer, serving
 from tfmill.core.tasks.restoration.layout import Pairs
@@ -31,43 +29,32 @@ class Restorer(Learner[Pairs]):
             self.notes.append("Pairs are not flipped, as their degradation seems to have a direction (train.flip).")
 
     def choose(self) -> Design:
-        name = self.context.settings.model
-        if user_code.is_reference(name):
-            return models.custom(self.context)
-        return self.pick(models.MODELS, name or models.suitable(self.context))
+        return models.MODELS[self.context.settings.model_choice or models.suitable(self.context)](self.context)
 
     def setup(self) -> None:
-        others = [name for name in self.design.augment if name != "flip"]
-        if unknown := [name for name in others if not user_code.is_reference(name)]:
-            raise InputError(f"For pairs, train.augment takes flip and file.py:function, not {unknown[0]!r}.")
-        self._augmentations = [user_code.callable_or_factory(name) for name in others]
+        self._augmentations = [user_code.callable_or_factory(name) for name in self.design.augment if name != "flip"]
         name = self.design.loss
-        try:
-            loss = user_code.callable_or_factory(name) if user_code.is_reference(name) else keras.losses.get(name)
-        except ValueError:
-            raise InputError(
-                f"train.loss takes a Keras loss, such as mae, or file.py:function, not {name!r}."
-            ) from None
+        loss = user_code.callable_or_factory(name) if user_code.is_reference(name) else keras.losses.get(name)
         self._loss = getattr(loss, "call", loss)
 
     def steps_per_epoch(self, batch_size: int) -> int:
         return models.steps_per_epoch(self.context, self._patch, batch_size)
 
-    def order(self, random: np.random.Generator, steps: int, batch_size: int) -> NDArray[Any]:
+    def order(self, random: np.random.Generator, steps: int, batch_size: int) -> np.ndarray:
         lengths = self.context.train.column("length")
         repeats = int(np.clip(lengths.mean() // _READ_PER_PATCH, 1, max(1, batch_size // 4)))
         rounds = -(-steps * batch_size // (len(lengths) * repeats))
         rows = np.concatenate([random.permutation(len(lengths)) for _ in range(rounds)])
         return np.resize(np.repeat(rows, repeats), (steps, batch_size))
 
-    def prepare(self, rows: NDArray[Any], noise: NDArray[Any], epoch: int) -> dict[str, Any]:
+    def prepare(self, rows: np.ndarray, noise: np.ndarray, epoch: int) -> Batch:
         unique, which = np.unique(rows, return_inverse=True)
         pairs: list[probes.Pair] = [self.context.layout.decode(record) for record in self.context.train.read(unique)]
         patches = [self._cut(*pairs[int(at)], numbers) for at, numbers in zip(which, noise, strict=True)]
         inputs, targets = map(np.stack, zip(*patches, strict=True))
         return {"inputs": inputs, "targets": targets}
 
-    def _cut(self, given: Pixels, target: Pixels, noise: NDArray[Any]) -> list[Pixels]:
+    def _cut(self, given: Pixels, target: Pixels, noise: np.ndarray) -> list[Pixels]:
         (height, width), halves = self._patch, []
         top, left = (
             int(n * max(0, side - size + 1))
@@ -98,6 +85,10 @@ class Restorer(Learner[Pairs]):
         )
 
         def validate(examples: Examples) -> dict[str, float]:
+            if size := self.design.size:
+                fits = (examples.column("height") == size[0]) & (examples.column("width") == size[1])
+                if not fits.all():
+                    raise InputError(f"Cannot score {examples.column('source')[fits.argmin()]}: {serving.ONE_SIZE}.")
             pairs = map(layout.decode, examples.sample(128, 2**21).read())
             values = np.array([scorer.psnr(restore(given[None]).numpy()[0], target) for given, target in pairs])
             error = np.mean(10 ** (-values / 10)) * (255 / constants["deviation"][0]) ** 2
@@ -105,5 +96,5 @@ class Restorer(Learner[Pairs]):
 
         return validate
 
-    def tune(self, network: keras.Model, validation: Examples | None, metric: str | None) -> dict[str, Any]:
-        return {"size": self.design.size}
+    def tune(self, network: keras.Model, validation: Examples | None, metric: str | None) -> Tuned:
+        return {"size": [*self.design.size] if self.design.size else None}

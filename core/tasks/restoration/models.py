@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import keras
 import numpy as np
 import tensorflow as tf
-from numpy.typing import NDArray
 
-from tfmill.core.base.errors import InputError
+from tfmill.core.base import InputError
+from tfmill.core.recipe.choices import FUNCTION
 from tfmill.core.tasks.learner import Context, Design
 from tfmill.core.tasks.own_model import build_own
 from tfmill.core.tasks.preprocessing import normalize
@@ -26,8 +26,8 @@ class Preset(NamedTuple):
 PRESETS = {"quick": Preset(48, 3, 600), "standard": Preset(64, 4, 5500), "best": Preset(64, 8, 16_000)}
 PATCH = 48  # target pixels
 _LONGEST_EPOCH = 500  # steps; large photos would otherwise make one epoch of hours
-_MOST_WHOLE_VALUES = 4096  # a whole-picture layer has the square of this many weights
-_WHOLE_MUST_GAIN = 2  # times less squared error than a small filter
+_MOST_GLOBAL_VALUES = 4096  # a whole-picture layer has the square of this many weights
+_GLOBAL_MUST_GAIN = 2  # times less squared error than a small filter
 
 
 def patch_size(context: Context[Pairs]) -> tuple[int, int]:
@@ -42,11 +42,11 @@ def steps_per_epoch(context: Context[Pairs], patch: tuple[int, int], batch_size:
     return min(_LONGEST_EPOCH, math.ceil(pixels / math.prod(patch) / batch_size))
 
 
-def whole_size(context: Context[Pairs]) -> tuple[int, int] | None:
+def common_size(context: Context[Pairs]) -> tuple[int, int] | None:
     """The pictures' size, if all have the same and it is small enough for a layer over the whole of it."""
     heights, widths = (np.unique(context.train.column(side)) for side in ("height", "width"))
     values = int(heights[0] * widths[0]) * context.layout.channels
-    fits = len(heights) == len(widths) == 1 and values * context.layout.scale <= _MOST_WHOLE_VALUES
+    fits = len(heights) == len(widths) == 1 and values * context.layout.scale <= _MOST_GLOBAL_VALUES
     return (int(heights[0]), int(widths[0])) if fits else None
 
 
@@ -55,11 +55,11 @@ def sampled(context: Context[Pairs], count: int) -> list[probes.Pair]:
 
 
 def suitable(context: Context[Pairs]) -> str:
-    if not whole_size(context) or len(context.train) < 10:
+    if not common_size(context) or len(context.train) < 10:
         return "local"
     pairs = sampled(context, 10_000)
     local_error = probes.local_error(pairs[:200], context.layout.scale)
-    return "global" if probes.best_ridge(*_rows(pairs))[1] * _WHOLE_MUST_GAIN < local_error else "local"
+    return "global" if probes.best_ridge(*_rows(pairs))[1] * _GLOBAL_MUST_GAIN < local_error else "local"
 
 
 def local(context: Context[Pairs]) -> Design:
@@ -68,11 +68,11 @@ def local(context: Context[Pairs]) -> Design:
     return _design(context, title, lambda: Refiner(layout, preset), patch_size(context), preset.steps)
 
 
-def whole(context: Context[Pairs]) -> Design:
+def global_map(context: Context[Pairs]) -> Design:
     """A linear map over the whole picture, fitted by least squares, and then a small local network."""
-    size, layout = whole_size(context), context.layout
+    size, layout = common_size(context), context.layout
     if not size:
-        raise InputError(f"train.model=global needs pictures of one size, with at most {_MOST_WHOLE_VALUES:,} values.")
+        raise InputError(f"train.model=global needs pictures of one size, with at most {_MOST_GLOBAL_VALUES:,} values.")
     shape = (size[0] * layout.scale, size[1] * layout.scale, layout.target_channels)
 
     def build() -> keras.Model:
@@ -123,7 +123,7 @@ def custom(context: Context[Pairs]) -> Design:
     )
 
 
-MODELS = {"local": local, "global": whole}
+MODELS = {"local": local, "global": global_map, FUNCTION: custom}
 
 
 def _design(
@@ -142,7 +142,7 @@ def _design(
     )
 
 
-def _rows(pairs: list[probes.Pair]) -> tuple[NDArray[Any], NDArray[Any]]:
+def _rows(pairs: list[probes.Pair]) -> tuple[np.ndarray, np.ndarray]:
     inputs, outputs = (np.stack(side).reshape(len(pairs), -1).astype(np.float32) for side in zip(*pairs, strict=True))
     return inputs, outputs
 

@@ -1,16 +1,15 @@
 """What is shown of a restorer and its data."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import ClassVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tfmill.core.formats import picture_ops
 from tfmill.core.formats.blocks import Block, Card, Gallery, picture
 from tfmill.core.formats.pictures import Pixels, in_batches
 from tfmill.core.formats.records import Examples, Records
-from tfmill.core.tasks.presenter import Presenter, size_tally, tally
+from tfmill.core.tasks.presenter import Facts, Presenter, size_tally, tally
 from tfmill.core.tasks.restoration.layout import Pairs
 from tfmill.core.tasks.scorer import Columns
 from tfmill.core.tasks.serving import Model
@@ -20,10 +19,12 @@ _SHOWN = 4
 
 
 class Pictures(Presenter[Pairs]):
-    def facts(self, records: Records) -> dict[str, Any]:
+    CARDS: ClassVar = 6
+
+    def facts(self, records: Records) -> Facts:
         return {"sizes": size_tally(records.everything), "formats": tally(records.everything.column("format"))}
 
-    def thumbnails(self, examples: Examples) -> NDArray[Any]:
+    def thumbnails(self, examples: Examples) -> np.ndarray:
         targets = [self.layout.decode(record)[1] for record in examples.read()]
         return np.concatenate([picture_ops.thumbnails(batch) for batch in in_batches(targets)])
 

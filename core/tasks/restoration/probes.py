@@ -1,10 +1,7 @@
 """Linear fits that tell what kind of mapping the pairs hold, before any network is trained."""
 
-from typing import Any
-
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from numpy.typing import NDArray
 
 from tfmill.core.formats.pictures import Pixels
 
@@ -13,7 +10,7 @@ _REACH = 2
 _MOST_PATCHES = 100_000
 
 
-def linear_map(inputs: NDArray[Any], outputs: NDArray[Any], ridge: float = 1e-6) -> tuple[NDArray[Any], NDArray[Any]]:
+def linear_map(inputs: np.ndarray, outputs: np.ndarray, ridge: float = 1e-6) -> tuple[np.ndarray, np.ndarray]:
     """The matrix and the offset of the least-squares map between rows."""
     mean_in, mean_out = inputs.mean(0), outputs.mean(0)
     centred = (inputs - mean_in).astype(np.float64)
@@ -23,7 +20,7 @@ def linear_map(inputs: NDArray[Any], outputs: NDArray[Any], ridge: float = 1e-6)
     return matrix, mean_out - mean_in @ matrix
 
 
-def best_ridge(inputs: NDArray[Any], outputs: NDArray[Any]) -> tuple[float, float]:
+def best_ridge(inputs: np.ndarray, outputs: np.ndarray) -> tuple[float, float]:
     """The ridge that does best on a held-out fifth, and its squared error there."""
     cut = len(inputs) * 4 // 5
     errors = {
@@ -47,11 +44,11 @@ def flips_hold(pairs: list[Pair], scale: int) -> bool:
     return all(_error(fitted, *_patches(other, scale)) <= allowed for other in turned)
 
 
-def _error(fitted: tuple[NDArray[Any], NDArray[Any]], inputs: NDArray[Any], outputs: NDArray[Any]) -> float:
+def _error(fitted: tuple[np.ndarray, np.ndarray], inputs: np.ndarray, outputs: np.ndarray) -> float:
     return float(np.mean((inputs @ fitted[0] + fitted[1] - outputs) ** 2))
 
 
-def _patches(pairs: list[Pair], scale: int) -> tuple[NDArray[Any], NDArray[Any]]:
+def _patches(pairs: list[Pair], scale: int) -> tuple[np.ndarray, np.ndarray]:
     """Each input pixel's surroundings and the target's pixels over it, from the middle of each picture."""
     half = max(4, int((_MOST_PATCHES / len(pairs)) ** 0.5) // 2)
     inputs, outputs = [], []

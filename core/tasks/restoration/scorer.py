@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from numpy.typing import NDArray
 from PIL import Image
 
 from tfmill.core.formats import pictures
 from tfmill.core.formats.pictures import Pixels
 from tfmill.core.formats.records import Examples
 from tfmill.core.formats.served import Outputs
+from tfmill.core.store.results import Check
 from tfmill.core.tasks.restoration.layout import Pairs
-from tfmill.core.tasks.scorer import LUCK, Check, Columns, Metric, Scorer, luck_of_gains
+from tfmill.core.tasks.scorer import LUCK, Columns, Metric, Scorer, luck_of_gains
 
 PERFECT = 100.0  # dB, for a picture with no error, so that a mean stays finite
 _WINDOW = 11
@@ -56,7 +56,7 @@ def psnr(pixels: Pixels, target: Pixels) -> float:
     return min(PERFECT, 10 * float(np.log10(255**2 / error))) if error else PERFECT
 
 
-def ssim(pixels: Pixels, target: Pixels) -> NDArray[Any]:
+def ssim(pixels: Pixels, target: Pixels) -> np.ndarray:
     """Of a picture, or of each in a batch. The window shrinks for smaller pictures."""
     return np.asarray(_ssim((min(_WINDOW, *target.shape[-3:-1]) - 1) // 2 * 2 + 1)(pixels, target), float)
 

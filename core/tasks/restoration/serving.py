@@ -1,25 +1,24 @@
 """A restorer's signatures."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar, cast
 
 import numpy as np
 import tensorflow as tf
-from numpy.typing import NDArray
 from PIL import Image
 
-from tfmill.core.base.errors import Unreadable
 from tfmill.core.formats import picture_ops, pictures
 from tfmill.core.formats.served import Outputs
+from tfmill.core.store.results import Tuned
 from tfmill.core.tasks.preprocessing import Constants, Tensors, normalize
 from tfmill.core.tasks.restoration.layout import Pairs
 from tfmill.core.tasks.restoration.preprocessing import to_pixels
-from tfmill.core.tasks.serving import Convertible, Model, Network, Signature, strings
+from tfmill.core.tasks.serving import Answer, Convertible, Model, Network, Signature, for_pictures
 
 TILE = 640
 MARGIN = 48  # more than the built-in models can see, so that tiles leave no seams
-_ONE_SIZE = "this model sees the whole picture, and takes only the size that it was trained on"
+ONE_SIZE = "this model takes only the size that it was trained on, as it sees the whole picture (train.model=global)"
 Restore = Callable[[tf.Tensor], tf.Tensor]
 
 
@@ -28,9 +27,9 @@ class Signatures(Convertible[Pairs]):
     OUTPUT: ClassVar = "restored"
     QUANTIZATION_LOSS: ClassVar = {"psnr": 0.5, "ssim": 0.02, "input_psnr": 0.0, "input_ssim": 0.0}
 
-    def signatures(self, network: Network, constants: Constants, tuned: Mapping[str, Any]) -> dict[str, Signature]:
+    def signatures(self, network: Network, constants: Constants, tuned: Tuned) -> dict[str, Signature]:
         restore = tf.function(
-            restorer(network, self.layout, constants, tuned.get("size")),
+            restorer(network, self.layout, constants, _size(tuned)),
             input_signature=[tf.TensorSpec([None] * 4, tf.uint8)],
             autograph=False,
         )
@@ -50,58 +49,39 @@ class Signatures(Convertible[Pairs]):
         def from_records(examples: tf.Tensor) -> Tensors:
             return {"image_bytes": picture_ops.from_records(examples, to_files, tf.string)}
 
-        return {
-            "serving_default": Signature(from_files, strings("image_bytes")),
-            "tensor": Signature(from_pixels, [tf.TensorSpec([None] * 4, tf.uint8, "pixels")]),
-            "examples": Signature(from_records, strings("examples")),
-        }
-
-    def requests(self, record: bytes) -> dict[str, dict[str, Any]]:
-        pixels, _ = self.layout.decode(record)
-        return {
-            "serving_default": {"image_bytes": [pictures.encode_png(pixels)]},
-            "tensor": {"pixels": pixels[None]},
-            "examples": {"examples": [record]},
-        }
+        return for_pictures(from_files, from_pixels, from_records)
 
     def agree(self, one: Outputs, other: Outputs) -> bool:
         a, b = (o["pixels"][0] if "pixels" in o else pictures.decode(o["image_bytes"][0]).pixels for o in (one, other))
         return bool(np.abs(a.astype(np.int16) - b).max() <= 1)
 
-    def predict(self, model: Model, file: str, out: Path | None) -> dict[str, Any]:
+    def predict(self, model: Model, file: str, out: Path | None) -> Answer:
         assert out is not None
         picture, layout = pictures.read(file, keep_alpha=True), self.layout
         colour, alpha = np.split(picture.pixels, [1 if picture.pixels.shape[-1] < 3 else 3], -1)
         keeps_channels = layout.channels == layout.target_channels
-        try:
-            if keeps_channels and layout.channels == 1:  # a grey model restores each channel by itself
-                restored = model("tensor", {"pixels": colour.T.swapaxes(1, 2)[..., None]})["pixels"][..., 0]
-                restored = np.moveaxis(restored, 0, -1)
-            else:
-                restored = model("tensor", {"pixels": pictures.with_channels(colour, layout.channels)[None]})["pixels"][
-                    0
-                ]
-        except tf.errors.InvalidArgumentError as error:
-            if _ONE_SIZE in error.message:
-                raise Unreadable(_ONE_SIZE) from error
-            raise
+        if keeps_channels and layout.channels == 1:  # a grey model restores each channel by itself
+            restored = model("tensor", {"pixels": colour.T.swapaxes(1, 2)[..., None]})["pixels"][..., 0]
+            restored = np.moveaxis(restored, 0, -1)
+        else:
+            (restored,) = model("tensor", {"pixels": pictures.with_channels(colour, layout.channels)[None]})["pixels"]
         if keeps_channels:
             restored = pictures.with_channels(restored, colour.shape[-1])
         if alpha.size:
             restored = np.dstack([restored, pictures.resized(alpha, restored.shape[:2], Image.Resampling.BICUBIC)])
         return {"output": str(pictures.save(restored, picture.format, out))}
 
-    def portable_shape(self, tuned: Mapping[str, Any]) -> tuple[int | None, ...]:
-        return (None, *(tuned.get("size") or (None, None)), self.layout.channels)
+    def portable_shape(self, tuned: Tuned) -> tuple[int | None, ...]:
+        return (None, *(_size(tuned) or (None, None)), self.layout.channels)
 
-    def portable(self, network: Network, constants: Constants, tuned: Mapping[str, Any]) -> Signature:
+    def portable(self, network: Network, constants: Constants, tuned: Tuned) -> Signature:
         def restore(pixels: tf.Tensor) -> tf.Tensor:
             values = network(normalize(pixels, constants)) * constants["deviation"] + constants["mean"]
             return tf.clip_by_value(values, 0, 255)
 
         return Signature(restore, [tf.TensorSpec(self.portable_shape(tuned), tf.float32, "pixels")])
 
-    def from_portable(self, output: NDArray[Any]) -> Outputs:
+    def from_portable(self, output: np.ndarray) -> Outputs:
         pixels = np.rint(output).clip(0, 255).astype(np.uint8)
         return {"pixels": pixels, "image_bytes": np.array([pictures.encode_png(one) for one in pixels], object)}
 
@@ -110,10 +90,14 @@ class Signatures(Convertible[Pairs]):
         return [self.agree(*({"image_bytes": np.array([file], object)} for file in pair)) for pair in pairs]
 
 
+def _size(tuned: Tuned) -> list[int] | None:
+    return cast(list[int] | None, tuned.get("size"))
+
+
 def restorer(network: Network, layout: Pairs, constants: Constants, size: Sequence[int] | None) -> Restore:
     """From a batch of uint8 pictures to their restored versions. `size` is the only one taken, if given."""
 
-    def whole(pixels: tf.Tensor) -> tf.Tensor:
+    def at_once(pixels: tf.Tensor) -> tf.Tensor:
         restored = to_pixels(network(normalize(pixels, constants)), constants)
         return tf.ensure_shape(restored, [None, None, None, layout.target_channels])
 
@@ -121,10 +105,10 @@ def restorer(network: Network, layout: Pairs, constants: Constants, size: Sequen
         pixels = picture_ops.with_channels(pixels, layout.channels)
         if size:
             with tf.control_dependencies(
-                [tf.debugging.Assert(tf.reduce_all(tf.shape(pixels)[1:3] == size), [_ONE_SIZE])]
+                [tf.debugging.Assert(tf.reduce_all(tf.shape(pixels)[1:3] == size), [ONE_SIZE])]
             ):
-                return whole(tf.ensure_shape(pixels, [None, *size, layout.channels]))
-        return _in_strips(lambda strip: _in_strips(whole, strip, 2, layout), pixels, 1, layout)
+                return at_once(tf.ensure_shape(pixels, [None, *size, layout.channels]))
+        return _in_strips(lambda strip: _in_strips(at_once, strip, 2, layout), pixels, 1, layout)
 
     return restore
 

@@ -1,6 +1,21 @@
+from tfmill.core.base.plugins import Lazy
+from tfmill.core.recipe.choices import FUNCTION, KERAS_LOSS, Choices
 from tfmill.core.tasks.base import Task
-from tfmill.core.tasks.restoration import layout, learner, preprocessing, presenter, scorer, serving
 
 TASK = Task(
-    layout.Pairs, preprocessing.Pictures, learner.Restorer, serving.Signatures, scorer.Scores, presenter.Pictures
+    Lazy(f"{__package__}.layout:Pairs"),
+    Lazy(f"{__package__}.preprocessing:Pictures"),
+    Lazy(f"{__package__}.learner:Restorer"),
+    Lazy(f"{__package__}.serving:Signatures"),
+    Lazy(f"{__package__}.scorer:Scores"),
+    Lazy(f"{__package__}.presenter:Pictures"),
+    Choices(
+        metrics=("psnr", "ssim", "input_psnr", "input_ssim"),
+        unbounded=("psnr", "input_psnr"),
+        models=("local", "global", FUNCTION),
+        convertible=("local", "global", FUNCTION),
+        losses=(KERAS_LOSS, FUNCTION),
+        augmentations=("flip", FUNCTION),
+    ),
+    no_class_mark="label_height",
 )

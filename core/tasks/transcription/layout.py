@@ -2,16 +2,15 @@
 
 import itertools
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from tfmill.core.base.errors import Unreadable, some
+from tfmill.core.base import Unreadable, some
 from tfmill.core.formats import audio, audio_ops, example_proto
 from tfmill.core.formats.audio import Waveform
 from tfmill.core.formats.records import Records
-from tfmill.core.recipe.settings import Data
-from tfmill.core.sources.base import Item, Sample, Scan
+from tfmill.core.sources.base import Data, Item, Sample, Scan
 from tfmill.core.tasks.layout import Encoded, Layout
 
 STRIDE = 2  # spectrogram frames to each of the model's output frames
@@ -19,6 +18,8 @@ STRIDE = 2  # spectrogram frames to each of the model's output frames
 
 @dataclass(frozen=True)
 class Clips(Layout):
+    LOSSES: ClassVar = {"lost_peaks": "clips exceed full scale, and are clipped to it."}
+
     rate: int
 
     @classmethod
@@ -55,7 +56,7 @@ class Clips(Layout):
     def describe(self) -> str:
         return f"speech, stored as mono at {self.rate:,} Hz"
 
-    def settings(self) -> dict[str, Any]:
+    def settings(self) -> dict[str, object]:
         return {"data.sample_rate": self.rate}
 
     def review(self, records: Records) -> list[str]:

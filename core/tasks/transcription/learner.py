@@ -6,12 +6,10 @@ from typing import Any
 import keras
 import numpy as np
 import tensorflow as tf
-from numpy.typing import NDArray
 
 from tfmill.core.base import user_code
-from tfmill.core.base.errors import InputError
 from tfmill.core.formats.records import Examples
-from tfmill.core.tasks.learner import Context, Design, Learner
+from tfmill.core.tasks.learner import Batch, Context, Design, Learner
 from tfmill.core.tasks.preprocessing import Tensors
 from tfmill.core.tasks.transcription import batching, models, scorer, serving
 from tfmill.core.tasks.transcription.layout import Clips, output_frames
@@ -29,25 +27,21 @@ class Transcriber(Learner[Clips]):
         ).get_concrete_function()
 
     def choose(self) -> Design:
-        if user_code.is_reference(self.context.settings.model):
-            return models.custom(self.context)
-        return self.pick(models.MODELS, "convolutions")
+        return models.MODELS[self.context.settings.model_choice or "convolutions"](self.context)
 
     def setup(self) -> None:
-        if self.design.loss not in ("", "ctc"):
-            raise InputError(f"For speech, train.loss can only be ctc, not {self.design.loss!r}.")
-        others = [name for name in self.design.augment if name != "mask"]
-        if unknown := [name for name in others if not user_code.is_reference(name)]:
-            raise InputError(f"For speech, train.augment takes mask and file.py:function, not {unknown[0]!r}.")
-        self._augmentations = [user_code.callable_or_factory(name) for name in others]
+        self._augmentations = [user_code.callable_or_factory(name) for name in self.design.augment if name != "mask"]
 
-    def order(self, random: np.random.Generator, steps: int, batch_size: int) -> NDArray[Any]:
+    def has_many_shapes(self) -> bool:
+        return not self.context.static
+
+    def order(self, random: np.random.Generator, steps: int, batch_size: int) -> np.ndarray:
         """Buckets by length, blurred a little so that the batches differ between epochs."""
         rows = super().order(random, steps, batch_size).ravel()
         lengths = self.context.train.column("seconds")[rows] * random.uniform(0.85, 1.15, len(rows))
         return random.permutation(rows[np.argsort(lengths)].reshape(steps, batch_size))
 
-    def prepare(self, rows: NDArray[Any], noise: NDArray[Any], epoch: int) -> dict[str, Any]:
+    def prepare(self, rows: np.ndarray, noise: np.ndarray, epoch: int) -> Batch:
         batch = self.padded(self.context.train.read(rows)) | {"noise": noise}
         if self.context.static:  # powers of two, so that there are few shapes to compile
             frames = 1 << max(5, (batch["spectrograms"].shape[1] - 1).bit_length())
@@ -56,7 +50,7 @@ class Transcriber(Learner[Clips]):
                 batch[name] = np.pad(batch[name], widths, constant_values=filler)
         return batch
 
-    def padded(self, records: list[bytes]) -> dict[str, Any]:
+    def padded(self, records: list[bytes]) -> Batch:
         waveforms, transcripts = zip(*map(self.context.layout.decode, records), strict=True)
         labels = [np.array([self._ids[c] for c in text if c in self._ids], np.int32) for text in transcripts]
         with tf.device("/CPU:0"):
@@ -99,7 +93,7 @@ def ctc(logits: tf.Tensor, batch: Tensors, dense: bool = False) -> tf.Tensor:
     return each / tf.cast(tf.maximum(letters, 1), tf.float32)
 
 
-def _stacked(rows: Any, padding: int) -> NDArray[Any]:
+def _stacked(rows: Any, padding: int) -> np.ndarray:
     stacked = np.full((len(rows), max(1, *map(len, rows))), padding, rows[0].dtype)
     for target, row in zip(stacked, rows, strict=True):
         target[: len(row)] = row

@@ -6,8 +6,9 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from tfmill.core.base.errors import InputError
+from tfmill.core.base import InputError
 from tfmill.core.formats import audio_ops
+from tfmill.core.recipe.choices import FUNCTION
 from tfmill.core.tasks.learner import Context, Design
 from tfmill.core.tasks.own_model import build_own
 from tfmill.core.tasks.transcription.layout import STRIDE, Clips, output_frames
@@ -43,7 +44,7 @@ def custom(context: Context[Clips]) -> Design:
     return _design(context, reference, build)
 
 
-MODELS = {"convolutions": convolutions}
+MODELS = {"convolutions": convolutions, FUNCTION: custom}
 
 
 def _symbols(context: Context[Clips]) -> int:

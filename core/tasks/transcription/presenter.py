@@ -3,13 +3,13 @@
 import difflib
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
 from tfmill.core.formats.blocks import Block, Card, Gallery, sound
 from tfmill.core.formats.records import Examples, Records
-from tfmill.core.tasks.presenter import Presenter, tally
+from tfmill.core.tasks.presenter import Facts, Presenter, tally
 from tfmill.core.tasks.scorer import Columns
 from tfmill.core.tasks.serving import Model
 from tfmill.core.tasks.transcription.layout import Clips
@@ -22,8 +22,9 @@ class Sounds(Presenter[Clips]):
     LABEL: ClassVar = "transcript"
     FILE_INPUT: ClassVar = "audio_bytes"
     SAMPLE_FILE: ClassVar = "clip.wav"
+    CARDS: ClassVar = 4
 
-    def facts(self, records: Records) -> dict[str, Any]:
+    def facts(self, records: Records) -> Facts:
         clips, seconds = records.everything, records.everything.column("seconds")
         figures = {
             "shortest": seconds.min(),
@@ -38,8 +39,8 @@ class Sounds(Presenter[Clips]):
             "alphabet": dict(sorted(Counter("".join(clips.column("transcript"))).items())),
         }
 
-    def findings(self, records: Records) -> dict[str, list[str]]:
-        return {"blank": records.everything.column("source")[records.everything.column("peak") < _SILENT].tolist()}
+    def blank(self, records: Records) -> list[str]:
+        return list(records.everything.column("source")[records.everything.column("peak") < _SILENT])
 
     def card(self, record: bytes, caption: list[str]) -> Card:
         return Card(caption, sound=sound(self.layout.decode(record)[0], self.layout.rate))

@@ -6,9 +6,11 @@ from collections.abc import Sequence
 import numpy as np
 from rapidfuzz.distance import Levenshtein
 
+from tfmill.core.base import counted
 from tfmill.core.formats.records import Examples
 from tfmill.core.formats.served import Outputs
-from tfmill.core.tasks.scorer import LUCK, Check, Columns, Metric, Scorer, luck_of_gains
+from tfmill.core.store.results import Check
+from tfmill.core.tasks.scorer import LUCK, Columns, Metric, Scorer, luck_of_gains
 from tfmill.core.tasks.transcription.layout import Clips
 
 
@@ -22,7 +24,9 @@ class Scores(Scorer[Clips]):
     def beats_trivial(self, columns: Columns) -> Check:
         passed = luck_of_gains(columns["cer_length"] - columns["cer_edits"]) <= LUCK
         verb, why = (
-            ("beats", "") if passed else ("does not beat", f" by more than luck on {len(columns['heard'])} clips")
+            ("beats", "")
+            if passed
+            else ("does not beat", f" by more than luck on {counted(len(columns['heard']), 'clips')}")
         )
         return Check("trivial", passed, f"cer {rate('cer', columns):.4f} {verb} an empty transcript's 1.0{why}")
 

@@ -1,16 +1,15 @@
 """A transcriber's signatures. Decoding is inside them."""
 
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from tfmill.core.formats import audio, audio_ops
-from tfmill.core.formats.served import Outputs
+from tfmill.core.formats.served import Feed, Outputs
+from tfmill.core.store.results import Tuned
 from tfmill.core.tasks.preprocessing import Constants, Tensors
-from tfmill.core.tasks.serving import Model, Network, Serving, Signature, strings
+from tfmill.core.tasks.serving import Answer, Model, Network, Serving, Signature, strings
 from tfmill.core.tasks.transcription.layout import Clips, output_frames
 from tfmill.core.tasks.transcription.preprocessing import spectrograms
 
@@ -18,7 +17,7 @@ _RAGGED = tf.RaggedTensorSpec([None], tf.float32, 0)
 
 
 class Signatures(Serving[Clips]):
-    def signatures(self, network: Network, constants: Constants, tuned: Mapping[str, Any]) -> dict[str, Signature]:
+    def signatures(self, network: Network, constants: Constants, tuned: Tuned) -> dict[str, Signature]:
         rate = self.layout.rate
 
         def from_waveforms(waveform: tf.Tensor, lengths: tf.Tensor) -> Tensors:
@@ -54,7 +53,7 @@ class Signatures(Serving[Clips]):
             "examples": Signature(from_records, strings("examples")),
         }
 
-    def requests(self, record: bytes) -> dict[str, dict[str, Any]]:
+    def requests(self, record: bytes) -> dict[str, Feed]:
         waveform, _ = self.layout.decode(record)
         return {
             "serving_default": {"audio_bytes": np.array([audio.encode_wav(waveform, self.layout.rate)], object)},
@@ -65,7 +64,7 @@ class Signatures(Serving[Clips]):
     def agree(self, one: Outputs, other: Outputs) -> bool:
         return bool(one["transcript"][0] == other["transcript"][0])
 
-    def predict(self, model: Model, file: str, out: Path | None) -> dict[str, Any]:
+    def predict(self, model: Model, file: str, out: Path | None) -> Answer:
         clip = audio.read(file)
         waveform = audio.resample(clip.waveform, clip.rate, self.layout.rate)
         outputs = model("tensor", {"waveform": waveform[None], "lengths": [len(waveform)]})

@@ -1,34 +1,49 @@
 """Counts, features and class balance of TFRecords, and their first pictures as files."""
 
+import functools
 import re
 import tempfile
 from collections import Counter
 from pathlib import Path
-from typing import Any
+from typing import NotRequired, TypedDict, final
 
-from tfmill.core.base import files, text
-from tfmill.core.base.errors import InputError, Unreadable
+from tfmill.core import tasks
+from tfmill.core.base import InputError, Unreadable, files, text
 from tfmill.core.formats import example_proto, pictures
-from tfmill.core.recipe.settings import Data
 from tfmill.core.sources import tfrecords
-from tfmill.core.sources.base import Item
-from tfmill.core.sources.tree import Tree
+from tfmill.core.sources.base import Data, Item, Tree
 
 _KINDS = {bytes: "bytes", int: "int64", float: "float"}
 
 
-def found_at(path: Path) -> Tree | None:
+class Feature(TypedDict):
+    name: str
+    type: str
+    records: int
+
+
+@final
+class Listing(TypedDict):
+    format: str
+    files: int
+    records: int
+    counts: dict[str, int]
+    features: list[Feature]
+    classes: dict[str, int]
+    pictures: NotRequired[list[str]]
+
+
+def found_at(location: files.Location) -> Tree | None:
     """The TFRecord files there, unless it is a model, whose logs and warm-up requests are TFRecords too."""
-    if not path.exists() or any(
-        (path / name).exists() for name in ("saved_model.pb", "checkpoint", "checkpoints", "steps")
-    ):
+    path, marks = files.path(location), ("saved_model.pb", "checkpoint", "checkpoints", "steps")
+    if not path.exists() or any((path / name).exists() for name in marks):
         return None
     tree = Tree.at(path, str(path))
     shards = [name for name in tfrecords.shards(tree) if not re.search(r"tfevents|warmup|\.data-\d+-of-", name)]
     return Tree(tree.root, shards, tree.shown) if shards else None
 
 
-def describe(tree: Tree) -> dict[str, Any]:
+def describe(tree: Tree) -> Listing:
     counts: Counter[str] = Counter()
     features: Counter[tuple[str, str]] = Counter()
     classes: Counter[str] = Counter()
@@ -49,7 +64,7 @@ def describe(tree: Tree) -> dict[str, Any]:
     }
 
 
-def write_pictures(tree: Tree, out: Path, count: int, data: Data) -> list[str]:
+def write_pictures(tree: Tree, out: files.Location, count: int, data: Data) -> list[str]:
     written: list[str] = []
     with tempfile.TemporaryDirectory(prefix="tfmill-") as scratch, files.Slices() as slices:
         for number, name in enumerate(tree.names):
@@ -61,15 +76,20 @@ def write_pictures(tree: Tree, out: Path, count: int, data: Data) -> list[str]:
                 except Unreadable as reason:
                     raise InputError(f"Cannot read a picture in {tree.file(name)}: {reason}.") from reason
                 label = re.sub(r"[^\w-]+", "_", _class_of(record))[:60]
-                target = out / f"{len(written):04d}{'-' * bool(label)}{label}.png"
+                target = files.path(out) / f"{len(written):04d}{'-' * bool(label)}{label}.png"
                 written.append(str(pictures.save(pixels, "PNG", target)))
                 if len(written) == count:
                     return written
     return written
 
 
+@functools.cache
+def _marks() -> set[str]:
+    return {task.no_class_mark for task in tasks.every()}
+
+
 def _class_of(record: example_proto.Features) -> str:
     try:
-        return "" if "label_height" in record else tfrecords.label_of(record, None, "")
+        return "" if not _marks().isdisjoint(record) else tfrecords.label_of(record, None, "")
     except InputError:
         return ""

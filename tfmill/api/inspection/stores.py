@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from tfmill.core.base import files
-from tfmill.core.base.errors import InputError, some
+from tfmill.core.base import InputError, files, some
+from tfmill.core.formats.signatures import Signatures
 from tfmill.core.store import versions
+from tfmill.core.store.results import Trained
 
 _PART = re.compile(r"\.(index|meta|data-\d+-of-\d+)$")
 _OBJECT_GRAPH = "_CHECKPOINTABLE_OBJECT_GRAPH"
@@ -23,13 +23,13 @@ _OBJECT_GRAPH = "_CHECKPOINTABLE_OBJECT_GRAPH"
 class Store:
     format: str
     tensors: dict[str, tuple[str, list[int]]]  # dtype and shape by name
-    read: Callable[[str], NDArray[Any]]
-    extras: dict[str, Any] = field(default_factory=dict)
+    read: Callable[[str], np.ndarray]
+    signatures: Signatures | None = None  # of a SavedModel
     variables: dict[str, str] = field(default_factory=dict)  # the variable's own name, where the tensor's says little
 
 
-def open_store(path: Path) -> Store:
-    if path.is_dir():
+def open_store(location: files.Location) -> Store:
+    if (path := files.path(location)).is_dir():
         return _folder(path)
     if path.name == versions.GRAPH:
         return _folder(path.parent)
@@ -52,8 +52,8 @@ def _folder(folder: Path) -> Store:
         return _saved_model(folder)
     if (folder / "checkpoint").is_file():
         return _checkpoint(_latest(folder / "checkpoint"))
-    if (folder / "checkpoints").is_dir():
-        return _folder(folder / "checkpoints")
+    if (folder / Trained.CHECKPOINTS).is_dir():
+        return _folder(folder / Trained.CHECKPOINTS)
     prefixes = sorted({_PART.sub("", file.name) for file in folder.iterdir() if _PART.search(file.name)})
     found = prefixes or sorted(file.name for file in folder.iterdir() if file.suffix in (".keras", ".h5"))
     if len(found) > 1:
@@ -102,7 +102,7 @@ def _read_checkpoint(prefix: Path) -> Store:
     reader = guarded(lambda: tf.train.load_checkpoint(str(prefix)))
     dtypes, shapes = reader.get_variable_to_dtype_map(), reader.get_variable_to_shape_map()
 
-    def read(name: str) -> NDArray[Any]:
+    def read(name: str) -> np.ndarray:
         return np.asarray(guarded(lambda: reader.get_tensor(name)), object if dtypes[name] == tf.string else None)
 
     tensors = {name: (dtypes[name].name, list(shapes[name])) for name in dtypes}
@@ -113,20 +113,20 @@ def _saved_model(folder: Path) -> Store:
     from google.protobuf.message import DecodeError
     from tensorflow.core.protobuf import saved_model_pb2, trackable_object_graph_pb2
 
-    from tfmill.core.formats import served
+    from tfmill.core.formats.served import describe
 
     try:
         graphs = saved_model_pb2.SavedModel.FromString((folder / versions.GRAPH).read_bytes()).meta_graphs
     except DecodeError as error:
         raise InputError(f"{folder / versions.GRAPH} is damaged.") from error
-    signatures = {name: spec for graph in graphs for name, spec in served.describe(graph.signature_def).items()}
+    signatures = {name: spec for graph in graphs for name, spec in describe(graph.signature_def).items()}
     if not any((folder / "variables").glob("variables.*")):
-        return Store("SavedModel", {}, lambda name: np.empty(0), {"signatures": signatures})
+        return Store("SavedModel", {}, lambda name: np.empty(0), signatures)
     variables = _checkpoint(files.local(folder) / "variables/variables")
     stored = variables.read(_OBJECT_GRAPH).item() if _OBJECT_GRAPH in variables.tensors else b""
     nodes = trackable_object_graph_pb2.TrackableObjectGraph.FromString(stored).nodes
     names = {one.checkpoint_key: one.full_name for node in nodes for one in node.attributes if one.full_name}
-    return Store("SavedModel", variables.tensors, variables.read, {"signatures": signatures}, names)
+    return Store("SavedModel", variables.tensors, variables.read, signatures, names)
 
 
 def _keras(path: Path) -> Store:
@@ -140,7 +140,7 @@ def _hdf5(format: str, stream: Any, path: Path) -> Store:
     import h5py
     import ml_dtypes
 
-    found: dict[str, Any] = {}
+    found: dict[str, h5py.Dataset] = {}
 
     def note(name: str, node: Any) -> None:  # links are not followed, and data kept in other files is left out
         if isinstance(node, h5py.Dataset) and node.shape is not None and not node.external and not node.is_virtual:
@@ -154,7 +154,7 @@ def _hdf5(format: str, stream: Any, path: Path) -> Store:
     def dtype(node: Any) -> str:  # Keras stores bfloat16 as opaque pairs of bytes
         return "string" if node.dtype.kind in "OS" else "bfloat16" if node.dtype.str == "|V2" else str(node.dtype.name)
 
-    def read(name: str) -> NDArray[Any]:
+    def read(name: str) -> np.ndarray:
         values = np.asarray(found[name][()])
         return values.view(ml_dtypes.bfloat16) if dtype(found[name]) == "bfloat16" else values
 

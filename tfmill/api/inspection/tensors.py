@@ -3,36 +3,59 @@
 import difflib
 import fnmatch
 import math
-from typing import Any
+from typing import Any, NotRequired, TypedDict, final
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tfmill.api.inspection.stores import Store
-from tfmill.core.base import text
-from tfmill.core.base.errors import InputError
+from tfmill.core.base import InputError, text
+from tfmill.core.formats.signatures import Signatures
 
 _ENDINGS = ("", "/.ATTRIBUTES/VARIABLE_VALUE", ":0")
 
 
-def listing(store: Store, pattern: str | None, stats: bool) -> dict[str, Any]:
+class Tensor(TypedDict, total=False):
+    name: str
+    dtype: str
+    shape: list[int]
+    variable: str
+    min: float | None
+    max: float | None
+    mean: float | None
+    std: float | None
+    nan: int
+    inf: int
+
+
+@final
+class Listing(TypedDict):
+    format: str
+    tensors: list[Tensor]
+    total_tensors: int
+    total_values: int
+    signatures: NotRequired[Signatures]
+
+
+class Difference(TypedDict):
+    changed: list[dict[str, object]]  # name, with first and second, or with values_changed and max_difference
+    equal: int
+    only_in_first: list[str]
+    only_in_second: list[str]
+
+
+def listing(store: Store, pattern: str | None, stats: bool) -> Listing:
     tensors = [
-        {"name": name, "dtype": store.tensors[name][0], "shape": store.tensors[name][1]}
-        | ({"variable": store.variables[name]} if name in store.variables else {})
-        | (statistics(store.read(name)) if stats else {})
+        Tensor(name=name, dtype=store.tensors[name][0], shape=store.tensors[name][1])
+        | (Tensor(variable=store.variables[name]) if name in store.variables else Tensor())
+        | (statistics(store.read(name)) if stats else Tensor())
         for name in _matching(store, pattern)
     ]
-    values = sum(math.prod(store.tensors[name][1]) for name in _matching(store, pattern))
-    return {
-        "format": store.format,
-        "tensors": tensors,
-        "total_tensors": len(tensors),
-        "total_values": values,
-        **store.extras,
-    }
+    values = sum(math.prod(tensor["shape"]) for tensor in tensors)
+    found = Listing(format=store.format, tensors=tensors, total_tensors=len(tensors), total_values=values)
+    return found if store.signatures is None else found | {"signatures": store.signatures}
 
 
-def read(store: Store, name: str) -> NDArray[Any]:
+def read(store: Store, name: str) -> np.ndarray:
     for spelling in (*(name + ending for ending in _ENDINGS), name.removesuffix(":0")):
         if spelling in store.tensors:
             return store.read(spelling)
@@ -44,18 +67,20 @@ def read(store: Store, name: str) -> NDArray[Any]:
     raise InputError(f"There is no tensor {name}." + (f" Did you mean {' or '.join(near)}?" if near else ""))
 
 
-def statistics(values: NDArray[Any]) -> dict[str, Any]:
+def statistics(values: np.ndarray) -> Tensor:
     if values.dtype.kind in "OSU":
         return {}
     numbers = _numbers(values)
     finite = numbers[np.isfinite(numbers)]
-    figures = {name: float(getattr(finite, name)()) if finite.size else None for name in ("min", "max", "mean", "std")}
-    return figures | {"nan": int(np.isnan(numbers).sum()), "inf": int(np.isinf(numbers).sum())}
+    low, high, mean, std = (float(of(finite)) if finite.size else None for of in (np.min, np.max, np.mean, np.std))
+    return Tensor(
+        min=low, max=high, mean=mean, std=std, nan=int(np.isnan(numbers).sum()), inf=int(np.isinf(numbers).sum())
+    )
 
 
-def difference(first: Store, second: Store, pattern: str | None) -> dict[str, Any]:
+def difference(first: Store, second: Store, pattern: str | None) -> Difference:
     ours, theirs = _matching(first, pattern), _matching(second, pattern)
-    changed: list[dict[str, Any]] = []
+    changed: list[dict[str, object]] = []
     for name in (name for name in ours if name in second.tensors):
         if first.tensors[name] != second.tensors[name]:
             changed.append({"name": name, "first": first.tensors[name], "second": second.tensors[name]})
@@ -87,12 +112,12 @@ def plain(values: Any) -> Any:
     return str(values) if isinstance(values, complex) else values
 
 
-def widened(values: NDArray[Any]) -> NDArray[Any]:
+def widened(values: np.ndarray) -> np.ndarray:
     """bfloat16 and the other types that NumPy lacks become float32, which holds them exactly."""
     return values.astype(np.float32) if values.dtype.kind == "V" else values
 
 
-def _numbers(values: NDArray[Any]) -> NDArray[Any]:
+def _numbers(values: np.ndarray) -> np.ndarray:
     return np.asarray(np.abs(values) if values.dtype.kind == "c" else values).astype(np.float64)
 
 

@@ -7,7 +7,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tfmill.core.base.errors import InputError
+from tfmill.core.base import InputError
 from tfmill.core.store import versions
 
 _USUAL_SIZE = (224, 224)
@@ -21,11 +21,11 @@ class Backbone(NamedTuple):
     offset: Any
 
 
-def load(name: str) -> Backbone:
+def load(name: str | Path) -> Backbone:
     """A KerasHub preset, by address or folder, or a SavedModel's folder."""
-    if not name.startswith("/") or (Path(name) / "config.json").exists():
-        return _from_hub(name)
-    folder = Path(name) if (Path(name) / versions.GRAPH).exists() else versions.locate(name).folder
+    if isinstance(name, str) or (name / "config.json").exists():
+        return _from_hub(str(name))
+    folder = name if (name / versions.GRAPH).exists() else versions.locate(name).folder
     layer = Saved(folder)
     _, *size, channels = layer.input_shape_
     return Backbone(layer, tuple(size) if all(size) else _USUAL_SIZE, channels or 3, 1 / 255, 0.0)  # TF Hub's rule

@@ -37,16 +37,16 @@ class Block(keras.layers.Layer):
 
 
 class Body(keras.Model):
-    """With `by_winograd`, training takes a faster way to the same numbers. Inference is always plain convolutions."""
+    """Where `by_winograd` agrees, training takes a faster way to the same numbers. Inference never does."""
 
-    def __init__(self, whiten: keras.Layer, blocks: Sequence[Block], by_winograd: bool) -> None:
+    def __init__(self, whiten: keras.Layer, blocks: Sequence[Block], by_winograd: Callable[[tf.Tensor], bool]) -> None:
         super().__init__()
         self.whiten, self.blocks, self._by_winograd = whiten, list(blocks), by_winograd
         self.built = True
 
     def call(self, x: tf.Tensor, training: bool = False) -> tf.Tensor:
         x = tf.nn.relu(self.whiten(x))
-        by_winograd = bool(training) and self._by_winograd and x.dtype == tf.float32 and None not in x.shape[1:]
+        by_winograd = bool(training) and self._by_winograd(x)
         x = tf.transpose(x, [1, 2, 0, 3]) if by_winograd else x
         for block in self.blocks:
             x = block(x, training=training, by_winograd=by_winograd)

@@ -4,7 +4,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tfmill.core.base.errors import InputError
+from tfmill.core.base import InputError
 from tfmill.core.tasks.classification.layout import Classes
 from tfmill.core.tasks.learner import Context, Design
 from tfmill.core.tasks.own_model import Adapted, build_own
@@ -18,7 +18,7 @@ def design(context: Context[Classes]) -> Design:
         epochs=context.epochs(context.by_preset(2, 10, 30), batch_size, context.by_preset(150, 300, 600)),
         batch_size=batch_size,
         mixed_precision=False,
-        costly=True,
+        single_view=True,
     )
 
 

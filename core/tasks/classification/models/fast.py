@@ -1,12 +1,15 @@
 """The default classifier: the method of Keller Jordan's CIFAR-10 speed records, adapted to any picture size."""
 
+import functools
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import keras
 import numpy as np
 import tensorflow as tf
 
+from tfmill.core.tasks import winograd
 from tfmill.core.tasks.classification.layout import Classes
 from tfmill.core.tasks.classification.models.blocks import Activation, Block, Body, smooth
 from tfmill.core.tasks.classification.preprocessing import parse
@@ -45,7 +48,7 @@ def design(context: Context[Classes]) -> Design:
     widths = (32,) * (grid > 48) + preset.widths
     batch_size = context.batch_size(preset.batch_size // (4 if grid > 48 else 1))
     rate = preset.rate * (batch_size / 250) ** 0.4
-    by_winograd = context.device == "CPU" and not context.static
+    by_winograd = functools.partial(winograd.applies, context.device, context.static)
 
     return Design(
         title=f"fast, widths {'-'.join(map(str, widths))}",
@@ -57,7 +60,7 @@ def design(context: Context[Classes]) -> Design:
         schedule="linear",
         loss="smoothed_crossentropy",
         augment=("flip", "shift"),
-        quick_in_float32=by_winograd and max(widths) >= _WIDE,
+        quick_in_float32=by_winograd() and max(widths) >= _WIDE,
         shrunk=preset.shrunk if min(layout.shape[:2]) // stride >= 24 else 0.0,
         shifted_views=preset.shifted_views and stride == 1 and min(layout.shape[:2]) >= 16,
         initialize=lambda network: _whiten(network.body.whiten, context),
@@ -65,7 +68,12 @@ def design(context: Context[Classes]) -> Design:
 
 
 def _network(
-    layout: Classes, widths: tuple[int, ...], stride: int, momentum: float, activation: Activation, by_winograd: bool
+    layout: Classes,
+    widths: tuple[int, ...],
+    stride: int,
+    momentum: float,
+    activation: Activation,
+    by_winograd: Callable[[tf.Tensor], bool],
 ) -> keras.Model:
     *sides, channels = layout.shape
     patch = [min(stride + 1, side) for side in sides]

@@ -7,7 +7,6 @@ from typing import Any
 import keras
 import numpy as np
 import tensorflow as tf
-from numpy.typing import NDArray
 
 from tfmill.core.base import events
 from tfmill.core.tasks.classification.layout import Classes
@@ -28,7 +27,7 @@ def design(context: Context[Classes]) -> Design:
         epochs=0,
         batch_size=0,
         mixed_precision=False,
-        costly=True,
+        single_view=True,
     )
 
 
@@ -68,11 +67,11 @@ class Forest(keras.Model):
         roots = np.cumsum([0] + [tree.node_count for tree in trees])[:-1]
         self._classes, self._depth = classes, max(tree.max_depth for tree in trees)
 
-        def table(name: str, parts: list[NDArray[Any]], dtype: str = "int64") -> keras.Variable:
+        def table(name: str, parts: list[np.ndarray], dtype: str = "int64") -> keras.Variable:
             values = np.concatenate(parts).astype(dtype)
             return self.add_weight(values.shape, lambda shape, dtype: values, dtype, trainable=False, name=name)
 
-        def children(tree: Any, root: int) -> NDArray[Any]:
+        def children(tree: Any, root: int) -> np.ndarray:
             both = np.stack([tree.children_left, tree.children_right], 1)
             return np.asarray(root + np.where(both < 0, np.arange(tree.node_count)[:, None], both)).ravel()
 

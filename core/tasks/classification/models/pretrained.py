@@ -22,7 +22,7 @@ def design(context: Context[Classes]) -> Design:
     name, layout, batch_size = str(context.settings.model), context.layout, context.batch_size(32)
 
     def build() -> keras.Model:
-        body = Body(backbones.load(name), context.constants)
+        body = Body(backbones.load(context.settings.model_folder or name), context.constants)
         width = body(tf.zeros((1, *layout.shape))).shape[-1]
         return Headed(body, keras.layers.Dense(len(layout.classes), dtype="float32"), width)
 
@@ -34,9 +34,9 @@ def design(context: Context[Classes]) -> Design:
         learning_rate=1e-4,
         augment=("flip", "shift"),
         initialize=lambda network: _fit_head(network, context),
-        mixed_precision=not name.startswith("/"),  # a SavedModel's types are fixed
+        mixed_precision=not context.settings.model_folder,  # a SavedModel's types are fixed
         pretrained=True,
-        costly=True,
+        single_view=True,
     )
 
 
@@ -46,10 +46,8 @@ class Body(keras.Layer):
     def __init__(self, backbone: backbones.Backbone, constants: Constants) -> None:
         super().__init__(autocast=False)
         self.backbone = backbone.layer
-        self._expects: Callable[[], tuple[backbones.Backbone, Constants]] = lambda: (
-            backbone,
-            constants,
-        )  # out of the reach of Keras's tracking
+        # In a function, out of the reach of Keras's tracking.
+        self._expects: Callable[[], tuple[backbones.Backbone, Constants]] = lambda: (backbone, constants)
 
     def call(self, images: tf.Tensor, training: bool = False) -> tf.Tensor:
         backbone, constants = self._expects()

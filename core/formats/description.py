@@ -1,0 +1,55 @@
+"""What dataset.json says about a converted data set."""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+from pydantic import JsonValue
+from typing_extensions import TypedDict
+
+from tfmill.core.base import events
+from tfmill.core.base.stored import Stored
+
+
+class Skipped(TypedDict):
+    path: str
+    reason: str
+
+
+class Span(Stored):
+    name: str
+    cached: bool
+    folder: str = ""
+
+
+class Description(Stored):
+    FORMAT: ClassVar = 1
+    FILE: ClassVar = "dataset.json"
+    INDEX: ClassVar = "index.arrow"
+
+    format: int
+    classes: list[str] | None
+    layout: dict[str, JsonValue]  # the task's own; `tasks.restore` gives it its type
+    description: str
+    examples: dict[str, int]  # by split
+    task: str
+    source: str
+    own_splits: bool
+    skipped: list[Skipped]
+    shards: list[str]
+    notes: list[str]  # the source's, and those on the converted data
+    spans: Sequence[Span] = ()
+    source_notes: list[str]
+    content: dict[str, str]  # by split, a hash of all that training and scoring see: not the files' names or formats
+    key: str = ""  # a hash of everything
+
+    def tell(self) -> None:
+        counts = ", ".join(f"{count:,} {split}" for split, count in self.examples.items())
+        events.listener().say(f"Data      {counts} ({self.source})\n          {self.description}")
+        tell_skipped(self.skipped)
+
+
+def tell_skipped(entries: Sequence[Skipped]) -> None:
+    for entry in entries[:20]:
+        events.listener().say(f"Skipped   {entry['path']}: {entry['reason']}")
+    if len(entries) > 20:
+        events.listener().say(f"Skipped   {len(entries):,} in all; --json lists every one.")

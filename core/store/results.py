@@ -1,0 +1,166 @@
+"""What each step hands to the later ones: its result, and the names of the files in its folder."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+
+from pydantic import JsonValue
+
+from tfmill.core.base.stored import Stored
+from tfmill.core.formats.description import Description
+from tfmill.core.formats.signatures import Signatures
+
+Tuned = dict[str, JsonValue]  # what a task's signatures need to know beyond the weights
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    passed: bool
+    text: str  # with the number and its bound
+
+
+class Result(Stored):
+    """Kept as `info` in the step's step.json, whose format it shares."""
+
+    FORMAT: ClassVar = 1
+    STEP: ClassVar[str]
+
+    def warnings(self) -> list[str]:
+        return list(getattr(self, "notes", ()))
+
+
+class Converted(Description, Result):
+    STEP: ClassVar = "ExampleGen"
+
+    inputs: str  # a hash of the files, the settings and the code
+    fingerprint: str = ""
+
+    @property
+    def splits(self) -> list[str]:
+        return list(self.examples)
+
+
+class Statistics(Result):
+    STEP: ClassVar = "StatisticsGen"
+    FILE: ClassVar = "Split-{}/FeatureStats.pb"
+
+    splits: list[str]
+
+
+class Examined(Result):
+    STEP: ClassVar = "DataHealth"
+
+    findings: dict[str, str]
+    notes: list[str]
+
+
+class Validated(Result):
+    STEP: ClassVar = "ExampleValidator"
+    SCHEMA: ClassVar = "schema.pbtxt"
+    ANOMALIES: ClassVar = "Split-{}/SchemaDiff.pb"
+
+    splits: list[str]
+    notes: list[str]
+
+
+class Transformed(Result):
+    STEP: ClassVar = "Transform"
+
+    constants: dict[str, JsonValue]
+
+
+class HowTrained(Stored):
+    model: str
+    precision: str
+    strategy: str
+    notes: list[str]
+    tuned: Tuned
+
+
+class Trained(HowTrained, Result):
+    STEP: ClassVar = "Trainer"
+    MODEL: ClassVar = "Format-Serving"  # where stock TFX components look
+    CHECKPOINTS: ClassVar = "checkpoints"
+    TRAINED_ON: ClassVar = "trained_on.npy"
+
+    history: list[dict[str, int | float]]
+    resumed_from_step: int
+    batch_size: int = 0
+    examples: dict[str, int]
+    parameters: int
+    inputs: str = ""  # a hash of all that it depends on, apart from a warm start
+
+    def warnings(self) -> list[str]:
+        return []  # its notes are advice
+
+
+class Scores(Stored):
+    metric: str | None = None  # the one that the gate goes by
+    metrics: dict[str, float] = {}
+    details: dict[str, float] = {}
+
+
+class Comparison(Stored):
+    """With a pushed version. The figures are absent if the two share no example."""
+
+    version: int
+    metric: str
+    examples: int
+    passed: bool
+    text: str
+    gain: float
+    value: float = 0
+    baseline: float = 0
+    interval: Sequence[float] = ()
+
+
+class Evaluated(Scores, Result):
+    STEP: ClassVar = "Evaluator"
+    COLUMNS: ClassVar = "scores.npz"
+    SCORED_ON: ClassVar = "scored_on.npy"
+
+    blessed: bool
+    split: str
+    metric: str
+    learned: list[str]
+    checks: list[Check]
+    comparisons: list[Comparison]
+    champion: int | None  # the version that later models must match too
+    signatures: Signatures
+    inputs: str  # a hash of all that it depends on, apart from its rivals
+
+
+class Export(Stored):
+    file: str
+    bytes: int
+    examples: int
+    agreement: float
+    metrics: dict[str, float]
+
+
+class CheckedExport(Export):
+    check: Check
+
+
+class Exported(Result):
+    STEP: ClassVar = "Exporter"
+    FOLDER: ClassVar = "assets.extra"
+
+    formats: dict[str, CheckedExport]
+
+
+class Pushed(Scores, Result):
+    """It has scores only after a rollback: those of what is being served."""
+
+    STEP: ClassVar = "Pusher"
+
+    status: Literal["pushed", "unchanged", "refused"]
+    model: str | None
+    rolled_back: bool = False
+
+
+class Reported(Result):
+    STEP: ClassVar = "Report"
+
+    report: str | None

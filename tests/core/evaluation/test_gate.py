@@ -1,0 +1,105 @@
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from sklearn import metrics as reference
+
+import tfmill
+from tests import making
+from tests.making import FAST, FAST_FLAGS, cached, class_folders, put, snapshot
+from tfmill.core.store import versions
+from tfmill.core.store.workdir import Workdir
+from tfmill.core.tasks.classification.layout import Classes
+from tfmill.core.tasks.classification.scorer import Scores
+
+SCORER = Scores(Classes(("a", "b", "c"), (1, 1, 1), "stretch"))
+
+
+def test_a_missed_bound_is_refused_with_both_numbers_and_again_without_training(pushed, cli):
+    shutil.copytree(pushed.workdir, "work")
+    shutil.rmtree("work/serving")
+    arguments = ("run", pushed.data, "--workdir", "work", *FAST_FLAGS, "--set", "gate.min.accuracy=1.01")
+    result = cli(*arguments)
+    assert result.status == 3
+    assert f"accuracy {pushed.summary['metrics']['accuracy']:.4f} is below gate.min.accuracy = 1.01" in result.out
+    again = cli(*arguments, "--json")
+    assert (again.status, again.json["status"], again.json["model"]) == (3, "refused", None)
+    assert "Trainer" in cached(again.json)
+    assert not Path("work/serving").exists()
+
+
+def test_a_worse_model_is_refused_until_the_baseline_is_reset(pushed):
+    data, before = Path(shutil.copytree(pushed.data, "data")), snapshot(pushed.workdir / "serving")
+    shutil.copytree(pushed.workdir, "work")
+    for file in list(data.glob("train/dots/*"))[1:]:
+        file.rename(data / "train/bars" / file.name)
+    settings = FAST | {"train.balance": "none"}
+    summary = tfmill.run(data, workdir="work", settings=settings)
+    assert {check["name"]: check["passed"] for check in summary["checks"]} == {"trivial": True, "baseline": False}
+    assert (summary["status"], snapshot("work/serving")) == ("refused", before)
+    assert tfmill.run(data, workdir="work", settings=settings | {"gate.baseline": "none"})["status"] == "pushed"
+
+
+def test_a_new_class_is_appended_and_the_old_ones_are_compared(pushed):
+    class_folders(shutil.copytree(pushed.data, "data"), ["ring"])
+    shutil.copytree(pushed.workdir, "work")
+    summary = tfmill.run("data", workdir="work", settings=FAST | {"gate.tolerance": 0.2})
+    assert (summary["status"], summary["classes"]) == ("pushed", [*making.CLASSES, "ring"])
+    assert "on 36 shared examples" in summary["checks"][-1]["text"]
+
+
+def test_small_losses_do_not_add_up(pushed):
+    workdir, card = Workdir.at("work"), versions.locate(pushed.workdir).card
+    workdir.create()
+    graph = {versions.GRAPH: put("graph", b"")}
+    for champion in (None, 1, 1):
+        latest = versions.publish(workdir, graph, card.but(champion=champion))
+    assert [rival.number for rival in latest.rivals()] == [3, 1]
+
+
+def test_metrics_equal_scikit_learns():
+    random = np.random.default_rng(0)
+    labels = random.choice(3, 300, p=[0.7, 0.2, 0.1])
+    chances = random.dirichlet(np.ones(3), 300) + 0.3 * np.eye(3)[labels]
+    predicted = chances.argmax(1)
+    columns = {"label": labels, "predicted": predicted, "probabilities": chances}
+    assert {name: metric.measure(columns) for name, metric in SCORER.metrics().items()} == pytest.approx(
+        {
+            "accuracy": reference.accuracy_score(labels, predicted),
+            "balanced_accuracy": reference.balanced_accuracy_score(labels, predicted),
+            "macro_f1": reference.f1_score(labels, predicted, average="macro"),
+            "pr_auc": reference.average_precision_score(np.eye(3)[labels], chances),
+        }
+    )
+    assert SCORER.details(columns)["precision.c"] == reference.precision_score(labels, predicted, average=None)[2]
+
+
+@pytest.mark.parametrize(
+    ("labels", "predicted", "passed"),
+    [
+        ([0] * 97 + [1] * 3, [0] * 100, False),
+        ([0, 1] * 2, [0, 1] * 2, False),
+        ([0, 1] * 10, [0, 1] * 10, True),
+        ([0, 1] * 50, [0, 1] * 28 + [1, 0] * 22, False),
+    ],
+    ids=["always-the-majority", "too-few-to-tell", "perfect", "lucky"],
+)
+def test_chance_must_be_beaten_by_more_than_luck(labels, predicted, passed):
+    assert SCORER.beats_trivial({"label": np.array(labels), "predicted": np.array(predicted)}).passed is passed
+
+
+def test_a_loss_that_turns_nan_is_never_pushed(pushed, cli):
+    shutil.copytree(pushed.workdir, "work")
+    result = cli("run", pushed.data, "--workdir", "work", *FAST_FLAGS, "--set", "train.learning_rate=1e38")
+    assert result.status == 1
+    assert "The loss became" in result.err
+    assert [folder.name for folder in Path("work/serving").iterdir()] == ["1"]
+
+
+def test_a_class_whose_folder_went_missing_is_not_forgotten_in_silence(pushed):
+    shutil.copytree(pushed.data, "data", ignore=shutil.ignore_patterns("dots"))
+    shutil.copytree(pushed.workdir, "work")
+    summary = tfmill.run("data", workdir="work", settings=FAST)
+    assert summary["status"] == "refused"
+    assert [check["text"][:20] for check in summary["checks"] if not check["passed"]] == ["version 1 knows dots"]

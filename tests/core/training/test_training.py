@@ -1,0 +1,103 @@
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from sklearn.datasets import load_digits
+
+import tfmill
+from tests import making
+from tests.making import FAST, weights
+from tfmill.core.base import events
+from tfmill.core.store import reuse
+from tfmill.core.store.results import Trained
+from tfmill.core.tasks.classification import augment
+from tfmill.core.tasks.classification.layout import Classes
+from tfmill.core.tasks.classification.models import fast
+from tfmill.core.training import hardware
+
+
+def test_an_interrupted_run_resumes_and_ends_with_the_same_weights(pushed):
+    class Interrupts(events.Listener):
+        def row(self, cells):
+            raise KeyboardInterrupt
+
+    shutil.copytree(pushed.workdir, "work", ignore=shutil.ignore_patterns("Trainer", "Evaluator", "serving"))
+    with pytest.raises(KeyboardInterrupt), events.listening(Interrupts()):
+        tfmill.run(pushed.data, workdir="work", settings=FAST)
+    summary = tfmill.run(pushed.data, workdir="work", settings=FAST)
+    assert summary["steps"]["Trainer"]["resumed_from_step"] == 8
+    assert (weights(summary["model"]) == weights(pushed.summary["model"])).all()
+
+
+@pytest.mark.parametrize("settings", [{"train.strategy": "mirrored"}, {"train.precision": "float16"}], ids=str)
+def test_other_strategies_and_precisions_learn_too(pushed, settings):
+    shutil.copytree(pushed.workdir, "work", ignore=shutil.ignore_patterns("serving"))
+    assert tfmill.run(pushed.data, workdir="work", settings=FAST | settings)["metrics"]["accuracy"] > 0.9
+
+
+def test_float32_is_chosen_on_a_cpu_without_bfloat16():
+    assert hardware.cpu_precision("flags : avx2 avx512f") == "float32"
+    assert hardware.cpu_precision("flags : avx2 avx512_bf16") == "bfloat16"
+
+
+def test_a_model_that_is_quick_in_float32_leaves_it_only_for_matrix_units():
+    assert hardware.cpu_precision("flags : avx2 avx512_bf16", quick_in_float32=True) == "float32"
+    assert hardware.cpu_precision("flags : avx512_bf16 amx_bf16", quick_in_float32=True) == "bfloat16"
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 1), (2, 300, 3), (8, 8, 1), (168, 224, 3)])
+def test_the_default_model_takes_any_picture_size(shape):
+    network = fast._network(
+        Classes(("a", "b"), shape, "stretch"), (8, 8, 8), -(-max(shape) // 80), 0.6, tf.nn.relu, lambda maps: True
+    )
+    assert network(tf.zeros((2, *shape)), training=True).shape == (2, 2)
+
+
+def test_digits_are_not_flipped_and_symmetric_things_are():
+    digits, random = load_digits(), np.random.default_rng(0)
+    assert not augment.mirror_is_harmless(digits.images[..., None], digits.target)
+    things = np.stack([making.shape(kind, random) for kind in ("ring", "stripes") * 50])
+    assert augment.mirror_is_harmless(things, np.arange(100) % 2)
+
+
+def test_a_shift_moves_each_picture_by_its_own_amount():
+    images = np.zeros((2, 32, 32, 1), np.float32)
+    images[:, 10, 10] = 1
+    shifted = augment.shift(tf.constant(images), tf.constant([[0, 0, 0.0, 0.99], [0, 0, 0.5, 0.5]])).numpy()
+    assert np.argwhere(shifted[..., 0]).tolist() == [[0, 12, 8], [1, 10, 10]]
+
+
+def test_callbacks_carry_on_where_an_interrupted_run_left_them(pushed):
+    class Interrupts(events.Listener):
+        def row(self, cells):
+            if cells["epoch"] == "4/12":
+                raise KeyboardInterrupt
+
+    # The loss is made to look worse from the third epoch on, so both callbacks are mid-way at the interruption.
+    worse = "import keras\ndef make():\n    return keras.callbacks.LambdaCallback(on_epoch_end=lambda epoch, logs: logs.update(val_loss=abs(epoch - 1)))"
+    halves = "import keras\ndef make():\n    return keras.callbacks.ReduceLROnPlateau(factor=0.5, patience=2)"
+    callbacks = [f"{making.put('worse.py', worse)}:make", f"{making.put('halves.py', halves)}:make", "early_stopping"]
+    settings = {"train.model": "linear", "train.epochs": 12, "train.patience": 5, "train.callbacks": callbacks}
+    for name in ("straight", "resumed"):
+        shutil.copytree(pushed.workdir, name, ignore=shutil.ignore_patterns("Trainer", "Evaluator", "serving"))
+    with pytest.raises(KeyboardInterrupt), events.listening(Interrupts()):
+        tfmill.run(pushed.data, workdir="resumed", settings=settings)
+    runs = [tfmill.run(pushed.data, workdir=name, settings=settings) for name in ("straight", "resumed")]
+    straight, resumed = (reuse.find(Path(run["steps"]["Trainer"]["folder"]), Trained).result for run in runs)
+    assert resumed.resumed_from_step > 0
+    assert [row["loss"] for row in resumed.history] == [row["loss"] for row in straight.history]
+    assert len(straight.history) == 7
+    assert (weights(runs[0]["candidate"]) == weights(runs[1]["candidate"])).all()
+
+
+@pytest.mark.slow
+def test_a_program_that_loaded_tensorflow_without_onednn_is_told():
+    code = (
+        "import os; os.environ['TF_ENABLE_ONEDNN_OPTS'] = '0'; import tensorflow; del os.environ['TF_ENABLE_ONEDNN_OPTS']\n"
+        "from tfmill import cli; cli.main(['run', '--set=train.model=linear', '--set=train.epochs=1'])"
+    )
+    assert "oneDNN is off" in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr

@@ -1,0 +1,214 @@
+import json
+import os
+import subprocess
+import sys
+import urllib.parse
+from pathlib import Path
+
+import pytest
+
+import tfmill
+from tests import making
+from tests.clusters import RECIPE, flags
+from tests.making import NET, NET_HELPER, put
+from tfmill.core.backends import vertex_api
+from tfmill.core.recipe.settings import Cloud
+from tfmill.pipelines import dag
+from tfmill.pipelines.schedulers import When
+
+
+@pytest.fixture(autouse=True)
+def _recipe(_own_folder):
+    put("r.toml", RECIPE)
+    put("net.py", NET)
+    put("helper.py", NET_HELPER)
+
+
+@pytest.mark.parametrize(("runner", "accelerator"), [("vertex", "NVIDIA_L4"), ("kubeflow", "nvidia.com/gpu")])
+def test_a_spec_loads_in_kfp_and_holds_nothing_of_this_machine(runner, accelerator, cli, tmp_path):
+    from kfp import components
+
+    assert cli("compile", "r.toml", "--runner", runner, *flags(cloud__accelerator=accelerator)).status == 0
+    text = Path("pipeline.yaml").read_text()
+    spec = components.load_component_from_file("pipeline.yaml").pipeline_spec
+    assert len(spec.root.dag.tasks) == len(dag.STEPS)
+    assert not any(task.caching_options.enable_cache for task in spec.root.dag.tasks.values())
+    assert not any(path in text for path in (str(tmp_path), sys.prefix, str(Path(tfmill.__file__).parent)))
+    resources = {
+        name: one["container"]["resources"] for name, one in json.loads(text)["deploymentSpec"]["executors"].items()
+    }
+    assert ["trainer" in name.lower() for name, one in resources.items() if accelerator in str(one)] == [True]
+    assert all("24" in str(one) for one in resources.values())
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"data__path": "photos"}, "not where a cluster can reach it"),
+        ({"name": "My_Parts"}, "lower-case letters"),
+        ({"cloud__pipeline_root": "/mnt/root"}, "The pipeline's root"),
+        ({"train__model": "gone.py:build"}, "No such file"),
+        ({"cloud__accelerator": "nvidia.com/gpu"}, "NVIDIA_L4"),
+        ({"cloud__network": "inner"}, "projects/NUMBER/global/networks/NAME"),
+    ],
+)
+def test_what_would_fail_in_the_cluster_is_refused_at_compile_time(settings, message, cli):
+    result = cli("compile", "r.toml", "--runner", "vertex", *flags(**settings))
+    assert (result.status, message in result.err, Path("pipeline.yaml").exists()) == (2, True, False)
+
+
+class Platform:
+    """Keeps the collections that Vertex AI and Kubeflow have, as far as their clients need."""
+
+    def __init__(self):
+        self.posted, self.kept, self.refusal = [], {}, None
+
+    def __call__(self, method, path, body):
+        path = urllib.parse.urlsplit(path).path
+        if self.refusal and not path.endswith("healthz"):
+            return 403, json.dumps({"error": {"code": 403, "message": self.refusal}}).encode()
+        return self.answer(method, path, path.rpartition("/")[2], json.loads(body or "{}"))
+
+    def answer(self, method, path, last, body):
+        done = {"name": "operation", "done": True, "response": {"@type": "type.googleapis.com/google.protobuf.Empty"}}
+        reply = {}
+        if method == "POST":
+            self.posted.append((path, body))
+            name = f"{path.removeprefix('/v1/')}/{len(self.posted)}"
+            ids = dict.fromkeys(("run_id", "recurring_run_id", "experiment_id"), str(len(self.posted)))
+            reply = self.kept[f"{path}/{len(self.posted)}"] = ({"name": name} if "/v1/" in path else ids) | body
+            if last == "models:upload":
+                kind = "type.googleapis.com/google.cloud.aiplatform.v1.UploadModelResponse"
+                reply = done | {"response": {"@type": kind, "model": "models/parts"}}
+        elif method == "DELETE":
+            del self.kept[path]
+            reply = done if "/v1/" in path else {}
+        elif "/models/" in path:
+            return (200, json.dumps({"name": path[4:]}).encode()) if self.posted else (404, b'{"error": {"code": 404}}')
+        elif last != "healthz":
+            found = [item for key, item in self.kept.items() if key.startswith(f"{path}/")]
+            reply = {last.replace("recurringruns", "recurringRuns"): found} if found else {}
+        return 200, json.dumps(reply).encode()
+
+    def all(self, collection):
+        return [item for key, item in self.kept.items() if f"/{collection}/" in key]
+
+
+@pytest.fixture
+def platform():
+    with making.serving(served := Platform()) as address:
+        served.flags, served.address = flags(cloud__endpoint=address), address
+        yield served
+
+
+def test_submit_sends_vertex_the_job_that_the_recipe_describes(platform, cli):
+    result = cli("submit", "r.toml", "--runner", "vertex", *platform.flags, "--json")
+    ((path, job),) = platform.posted
+    assert path == "/v1/projects/my-project/locations/europe-west4/pipelineJobs"
+    assert (job["serviceAccount"][:7], job["network"]) == ("runner@", "projects/12/global/networks/inner")
+    assert job["runtimeConfig"]["gcsOutputDirectory"] == "gs://bucket/root"
+    assert result.json == {"job": f"{path[4:]}/1", "runner": "vertex", "workdir": "gs://bucket/root/parts"}
+
+
+def test_submit_starts_a_kubeflow_run(platform, cli):
+    assert cli("submit", "r.toml", "--runner", "kubeflow", *platform.flags, "--json").json["job"] == "2"
+    (run,) = platform.all("runs")
+    assert (run["experiment_id"], len(run["pipeline_spec"]["root"]["dag"]["tasks"])) == ("1", len(dag.STEPS))
+
+
+@pytest.mark.parametrize("runner", ["vertex", "kubeflow"])
+def test_an_error_reply_is_passed_on(runner, platform, cli):
+    platform.refusal = "Permission denied on my-project"
+    result = cli("submit", "r.toml", "--runner", runner, *platform.flags)
+    assert (result.status, platform.refusal in result.err, "Details" in result.err) == (1, True, False)
+
+
+@pytest.mark.parametrize(
+    ("runner", "collection", "expected"),
+    [
+        ("vertex", "schedules", "'cron': 'TZ=Europe/Paris 30 4 * * 1-5'"),
+        ("kubeflow", "recurringruns", "'cron': '0 30 4 * * 1-5'"),
+    ],
+)
+def test_a_schedule_is_created_updated_and_removed_without_duplicates(runner, collection, expected, platform, cli):
+    command = (
+        "schedule",
+        "r.toml",
+        "--runner",
+        runner,
+        *platform.flags,
+        *flags(cloud__time_zone="Europe/Paris"),
+        "--json",
+    )
+    actions = [
+        cli(*command, "--cron", cron, "--time-zone", "Europe/Paris").json["action"]
+        for cron in ("@daily", "30 4 * * MON-FRI")
+    ]
+    (schedule,) = platform.all(collection)
+    assert expected in str(schedule)
+    actions += [cli(*command, "--remove").json["action"] for _ in range(2)]
+    assert (actions, platform.all(collection)) == (["created", "updated", "removed", "absent"], [])
+
+
+@pytest.mark.parametrize(
+    ("cron", "zone"),
+    [("0 3 * * *", "Paris")]
+    + [
+        (cron, None)
+        for cron in (
+            "0 3 * *",
+            "61 3 * * *",
+            "0 3 * * *;id",
+            "0 3 * mon *",
+            "0 3 L * *",
+            "0 3 * * 1#2",
+            "15/10 * * * *",
+            "0 0 30 2 *",
+        )
+    ],
+)
+def test_a_bad_time_is_refused(cron, zone):
+    with pytest.raises(tfmill.InputError):
+        When.parse(cron, zone)
+
+
+@pytest.mark.parametrize(
+    ("cron", "shared"),
+    [
+        ("0 3 * * 1-7", "0 3 * * 0,1,2,3,4,5,6"),
+        ("0 3 * * fri-sun", "0 3 * * 0,5,6"),
+        ("0 3 * * 7", "0 3 * * 0"),
+        ("10-40/15 */2 1,17 JAN-jul sun-tue", "10-40/15 */2 1,17 1-7 0-2"),
+    ],
+)
+def test_a_cron_expression_is_spelt_as_every_scheduler_reads_it(cron, shared):
+    assert When.parse(cron, None).cron == shared
+
+
+def test_a_crontab_keeps_its_other_lines_and_gets_one_that_runs(cli, tmp_path, monkeypatch, pushed):
+    making.crontab(tmp_path)
+    monkeypatch.setenv("PATH", f"{tmp_path}/bin:{os.environ['PATH']}")
+    command = ("schedule", put("it's 100%/$(x).doc", b"").parent, "--workdir", "work 50%")
+    for cron in ("@daily", "5 3 * * *"):
+        assert cli(*command, "--cron", cron, "--set", "train.epochs=7").status == 0
+    backup, line = (line for line in Path("table").read_text().splitlines() if line[0] != "#")
+    assert (backup, line[:10]) == ("0 1 * * * backup", "5 3 * * * ")
+    assert tfmill.load_recipe("work 50%/scheduled.toml").train.epochs == 7
+    Path("it's 100%").rename("moved")
+    assert subprocess.run(["sh", "-c", line[10:].replace("\\%", "%")], cwd="/").returncode == 2
+    assert f"No such file or folder: {tmp_path}/it's 100%" in Path("work 50%/logs/last-tick.txt").read_text()
+    Path("moved").rename("it's 100%")
+    assert "system's time zone" in cli(*command, "--cron", "@daily", "--time-zone", "Pacific/Chatham").err
+    cli(*command, "--remove")
+    assert Path("table").read_text() == "0 1 * * * backup\n"
+
+
+def test_versions_go_to_the_model_registry_as_versions_of_one_model(platform, rerun):
+    settings = {
+        "cloud": {"project": "p", "endpoint": platform.address, "model_registry": "parts", "serving_image": "i"}
+    }
+    model = rerun(settings)["model"]
+    vertex_api.register(Cloud(**settings["cloud"]), Path("2"))
+    (_, first), (_, second) = platform.posted
+    assert (first["modelId"], first["model"]["artifactUri"]) == ("parts", model)
+    assert second["parentModel"] == "projects/p/locations/us-central1/models/parts"

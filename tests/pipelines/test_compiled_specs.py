@@ -1,0 +1,129 @@
+"""Each task's own container command, run as a process from the installed wheel."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import tfmill
+from tests import making
+from tests.clusters import RECIPE, flags, play_kubeflow, play_vertex
+from tests.making import NET, NET_HELPER, class_folders, put
+from tests.processes import BIN, ROOT, call, checkout
+from tfmill.core.backends import vertex_api
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture
+def image(tmp_path):
+    """The environment of a container that has the wheel installed."""
+    call(BIN / "pip", "install", "--no-deps", "--no-build-isolation", "--target", "site", checkout())
+    Path("container").mkdir()
+    return {
+        "env": os.environ | {"PYTHONPATH": str(tmp_path / "site"), "PATH": f"{BIN}:{os.environ['PATH']}"},
+        "cwd": "container",
+    }
+
+
+def compiled(cli, command, tmp_path, **settings):
+    class_folders("data")
+    put("mine/r.toml", RECIPE)
+    put("mine/net.py", NET)
+    put("mine/helper.py", NET_HELPER)
+    where = (
+        "--pipeline-root",
+        f"file://{tmp_path}/root",
+        *flags(data__path=f"file://{tmp_path}/data", train__epochs=5, **settings),
+    )
+    assert cli(*command[:1], "mine/r.toml", *command[1:], *where, "--out", "spec.json").status == 0
+    shutil.rmtree("mine")
+    return json.loads(Path("spec.json").read_text())
+
+
+@pytest.mark.parametrize(("runner", "play"), [("vertex", play_vertex), ("kubeflow", play_kubeflow)])
+def test_a_spec_pushes_a_model_and_then_picks_up_new_data(runner, play, image, cli, tmp_path):
+    spec = compiled(cli, ("compile", "--runner", runner), tmp_path)
+    play(spec, image)
+    class_folders("data", counts=[("train", 5)], seed=1)
+    play(spec, image)
+    first, second = tfmill.runs("root/parts")
+    assert [(run["status"], run["examples"]["train"]) for run in (first, second)] == [("pushed", 120), ("pushed", 135)]
+    assert "version 1's" in second["checks"][1]["text"]
+    assert Path(second["report"]).exists()
+
+
+def test_a_cron_jobs_command_runs_and_a_refusal_fails_it(image, cli, tmp_path):
+    from kubernetes_validate import validate
+
+    command = ("schedule", "--runner", "kubernetes", "--cron", "0 3 * * *", "--time-zone", "Asia/Tokyo")
+    job = compiled(cli, command, tmp_path, gate__max__accuracy=0, cloud__volume="work", cloud__service_account="runner")
+    validate(job, "1.32", strict=True)
+    assert (job["spec"]["timeZone"], job["spec"]["concurrencyPolicy"]) == ("Asia/Tokyo", "Forbid")
+    (container,) = job["spec"]["jobTemplate"]["spec"]["template"]["spec"]["containers"]
+    result = subprocess.run(container["command"], capture_output=True, **image)
+    assert (result.returncode, json.loads(result.stdout)["status"]) == (3, "refused")
+
+
+def test_several_workers_on_vertex_train_in_a_custom_job(pushed, monkeypatch, tmp_path):
+    from tfmill.core.recipe import shipping
+    from tfmill.core.training import launch
+    from tfmill.core.training.job import Job
+
+    def vertex(method, path, body):
+        pools = json.loads(body)["jobSpec"]["workerPoolSpecs"]
+        commands = [pool["containerSpec"]["command"] for pool in pools for _ in range(int(pool["replicaCount"]))]
+        configs = launch._on_loopback(len(commands))
+        workers = [
+            subprocess.Popen([sys.executable, *c[1:]], env=os.environ | {"TF_CONFIG": config})
+            for c, config in zip(commands, configs, strict=True)
+        ]
+        state = "JOB_STATE_FAILED" if any(worker.wait() for worker in workers) else "JOB_STATE_SUCCEEDED"
+        return 200, json.dumps({"name": "job", "state": state, "endTime": "2026-01-01T00:00:00Z"}).encode()
+
+    monkeypatch.setattr(vertex_api, "_POLL_SECONDS", 0)
+    with making.serving(vertex) as address:
+        settings = making.FAST | {"train.workers": 2, "cloud": {"project": "p", "endpoint": address, "image": "i"}}
+        recipe = shipping.pack(tfmill.load_recipe(pushed.data, settings=settings))
+        job = Job(
+            recipe,
+            pushed.summary["steps"]["ExampleGen"]["folder"],
+            {"mean": [120.0], "deviation": [60.0]},
+            str(tmp_path / "model"),
+        )
+        assert launch.lead_on_vertex(job, tmp_path / "jobs").strategy == "multi_worker, 2 workers"
+    assert Path("model/Format-Serving/saved_model.pb").exists()
+
+
+def test_the_tfx_command_creates_the_vertex_pipeline(tmp_path):
+    put("r.toml", RECIPE.replace('train.model = "net.py:build"', ""))
+    environment = os.environ | {"PATH": f"{BIN}:{os.environ['PATH']}", "HOME": str(tmp_path), "TFMILL_RECIPE": "r.toml"}
+    call(
+        "tfx",
+        "pipeline",
+        "create",
+        "--engine=vertex",
+        f"--pipeline_path={ROOT}/pipelines/tfx_vertex.py",
+        env=environment,
+    )
+    assert "gs://bucket/root/parts" in (tmp_path / "tfx/vertex/parts/pipeline.json").read_text()
+
+
+def test_the_manifests_fit_kubernetes_schema_and_the_image_is_pinned_and_not_root():
+    import yaml
+    from kubernetes_validate import validate
+
+    documents = [
+        one for file in ROOT.glob("deploy/**/kubernetes*.yaml") for one in yaml.safe_load_all(file.read_text())
+    ]
+    assert len(documents) >= 2
+    for document in documents:
+        validate(document, "1.32", strict=True)
+    lines = (ROOT / "deploy/Dockerfile").read_text().splitlines()
+    assert [line for line in lines if line.startswith("USER")][-1] == "USER 65532:65532"
+    call(BIN / "hadolint", ROOT / "deploy/Dockerfile")
+    call(BIN / "check-jsonschema", "--builtin-schema", "compose-spec", ROOT / "deploy/serving/compose.yaml")

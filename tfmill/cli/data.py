@@ -1,0 +1,50 @@
+"""The commands that look at data, and train nothing."""
+
+import argparse
+
+from tfmill import api, stack
+from tfmill.cli import common
+from tfmill.cli.common import DATA, SET, Outcome, command, option, typed
+from tfmill.core.base import counted
+
+_ROWS = 30
+_OUT = option("--out", metavar="FILE", help="the recipe to write (default: NAME.toml)")
+_FORCE = option("--force", action="store_true", help="replace the file if it exists")
+_RECORDS = option("--out", required=True, metavar="DIR", help="gets a folder of shards for each split")
+
+
+@command("write a commented recipe that fits the data", DATA, _OUT, _FORCE, SET)
+def init(arguments: argparse.Namespace) -> Outcome:
+    settings = common.settings(arguments)
+    recipe = api.load_recipe(arguments.data, settings=settings)
+    with stack.checked():
+        from tfmill.api import starting
+
+        result = starting.write(recipe, set(settings), arguments.out, arguments.force)
+    file = typed(result["recipe"])
+    return Outcome(result, f"Found     {result['found']}\nWrote     {file}\nNext      tfmill run {file}")
+
+
+@command("check the data's health, without training", DATA, SET)
+def check(arguments: argparse.Namespace) -> Outcome:
+    from tfmill.core.health.findings import Health
+
+    health = Health(**api.check(arguments.data, settings=common.settings(arguments)))
+    names = list(next(iter(health.counts.values()), ()))
+    rows = [[name, *(f"{split[name]:,}" for split in health.counts.values())] for name in names[:_ROWS]]
+    rows += [["..."] * len(rows[0])] if names[_ROWS:] else []
+    lines = [
+        common.table([["", *health.examples], *rows, ["all", *(f"{n:,}" for n in health.examples.values())]]),
+        *(f"{name.capitalize():<9} {text}" for name, text in health.facts().items()),
+        *(f"Warning   {note}" for note in health.warnings),
+        *(f"{'STOP' if kind in health.stops else 'Finding':<10}{text}" for kind, text in health.findings.items()),
+    ]
+    lines += ["Next      --json lists every item"] if health.findings else ["No findings."] * (not health.warnings)
+    return Outcome(health.plain(), "\n".join(lines), 2 if health.stops else 0)
+
+
+@command("only write the TFRecords", DATA, _RECORDS, SET)
+def convert(arguments: argparse.Namespace) -> Outcome:
+    result = api.convert(arguments.data, arguments.out, settings=common.settings(arguments))
+    wrote = f"Wrote     {counted(sum(result['examples'].values()), 'records')} to {result['out']}"
+    return Outcome(result, f"{wrote}\nNext      in Python: tfmill.dataset({arguments.out!r}, 'train')")

@@ -1,0 +1,42 @@
+"""The commands that ask a pushed model."""
+
+import argparse
+
+from tfmill import api
+from tfmill.cli import common
+from tfmill.cli.common import DATA, SET, Outcome, command, option
+from tfmill.core.base import counted, events
+
+
+@command(
+    "ask a pushed model about files",
+    option("model", metavar="MODEL", help="a version, a serving folder, a work folder or a .tflite file"),
+    option("files", nargs="+", metavar="FILE", help="files, or folders of them"),
+    option("--out", metavar="DIR", help="where restored pictures go"),
+)
+def predict(arguments: argparse.Namespace) -> Outcome:
+    answers = api.predict(arguments.model, arguments.files, out=arguments.out)
+    failed = [answer for answer in answers if "error" in answer]
+    for answer in failed:
+        events.listener().say(f"Error     {answer['path']}: {answer['error']}")
+    lines = ["  ".join(map(_shown, answer.values())) for answer in answers if "error" not in answer]
+    return Outcome(answers, "\n".join(lines), 2 if failed else 0)
+
+
+def _shown(value: object) -> str:
+    return f"{value:.4f}" if isinstance(value, float) else str(value).replace("\n", "\\n")
+
+
+@command(
+    "score a pushed model on any data",
+    option("model", metavar="MODEL", help="a version, a serving folder or a work folder"),
+    DATA,
+    option("--split", help="train, val, test or all (default: the held-out one, or all if none is)"),
+    SET,
+)
+def evaluate(arguments: argparse.Namespace) -> Outcome:
+    result = api.evaluate(arguments.model, arguments.data, split=arguments.split, settings=common.settings(arguments))
+    for warning in result["warnings"]:
+        events.listener().warn(warning)
+    scored = f"{counted(result['examples'], 'examples')} ({result['split']})"
+    return Outcome(result, f"Scored    {scored}\nScore     {common.figures(result['metrics'])}")

@@ -1,0 +1,52 @@
+"""The main job."""
+
+import argparse
+
+from tfmill import api
+from tfmill.cli import common
+from tfmill.cli.common import SET, WORKDIR, Outcome, command, option, typed
+
+_VERDICTS = {
+    "pushed": "Pushed    {model}",
+    "unchanged": "Unchanged {model} is this very model, so there is no new version.",
+    "passed": "Passed    the gate, and was not pushed, as asked.",
+    "refused": "Refused   by the gate. Nothing was pushed.",
+}
+
+
+@command(
+    "convert, train, gate and push",
+    option("target", nargs="?", metavar="TARGET", help="data, RECIPE.toml or a recipe's name (default: digits)"),
+    WORKDIR,
+    SET,
+    option("--no-push", action="store_true", help="train and score, and leave what is served alone"),
+    option("--no-wait", action="store_true", help="fail at once if another run holds the work folder"),
+    option("--name", help="what to call this run"),
+)
+def run(arguments: argparse.Namespace) -> Outcome:
+    settings, name, push, wait = (
+        common.settings(arguments),
+        arguments.name,
+        not arguments.no_push,
+        not arguments.no_wait,
+    )
+    printed = api.run(arguments.target, workdir=arguments.workdir, settings=settings, push=push, name=name, wait=wait)
+    if "worker" in printed:
+        return Outcome(printed, f"Worker {printed['worker']} is done. The chief gives the verdict.")
+    from tfmill.core.store.summary import Summary
+
+    summary = Summary(**printed)
+    lines = [
+        f"Score     {common.figures(summary.metrics)}",
+        *(f"{'Gate ok' if check.passed else 'GATE FAIL':<10}{check.text}" for check in summary.checks),
+        _VERDICTS[summary.status].format(model=summary.model),
+    ]
+    if summary.rolled_back:
+        lines[1:] = [f"Unchanged {summary.model} stays: this run's model is one that was rolled back."]
+    if summary.report:
+        lines.append(f"Report    {summary.report}")
+    if summary.model:
+        lines.append(f"Next      tfmill predict {typed(summary.model)} FILE...")
+    elif summary.status == "refused":
+        lines.append("Next      open the report: it shows the model's mistakes and the data's health")
+    return Outcome(printed, "\n".join(lines), 3 if summary.status == "refused" else 0)
