@@ -6,7 +6,7 @@ import os
 import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any, ClassVar, Generic
+from typing import Any, ClassVar, Generic, get_args
 
 from tfx import types
 from tfx.dsl.components.base import base_component, base_executor, executor_spec
@@ -45,12 +45,15 @@ CHANNELS: dict[str, tuple[type[types.Artifact], type[results.Result]]] = {
 class Executor(base_executor.BaseExecutor, Generic[R]):
     """Runs one step. Its artifacts point into the step's reusable folder, not at TFX's folder per attempt."""
 
-    RESULT: type[R]
+    RESULT: type[R]  # the type argument, as in Executor[Trained]
     recipe: Recipe
     run: Run
     is_managed: bool
     # Does the step's work, or finds it done. Takes each input's `Output` under the name of its channel.
     produce: Callable[..., Output[R]]
+
+    def __init_subclass__(cls) -> None:
+        (cls.RESULT,) = get_args(cls.__orig_bases__[0])
 
     def describe(self, result: R, **artifacts: types.Artifact) -> None:
         """Sets the properties that stock TFX components look for."""

@@ -17,8 +17,6 @@ from tfmill.core.store.reuse import Output
 
 
 class Executor(step.Executor[Evaluated]):
-    RESULT = Evaluated
-
     def produce(self, examples: Output[Converted], model: Output[Trained]) -> Output[Evaluated]:
         (task, layout), content, settings = tasks.restore(examples.result), examples.result.content, self.recipe.gate
         code = task.code(task.scorer, task.serving)

@@ -12,8 +12,6 @@ from tfmill.core.store.reuse import Output
 
 
 class Executor(step.Executor[Converted]):
-    RESULT = Converted
-
     def produce(self) -> Output[Converted]:
         data, workdir = self.recipe.data, self.run.workdir
         version, ignore = versions.latest(workdir.serving), [str(workdir.root)]

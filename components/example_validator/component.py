@@ -17,8 +17,6 @@ _SKEW = 0.2  # how far a value's share may differ between splits without a warni
 
 
 class Executor(step.Executor[Validated]):
-    RESULT = Validated
-
     def produce(
         self, examples: Output[Converted], statistics: Output[Statistics], health: Output[Examined]
     ) -> Output[Validated]:

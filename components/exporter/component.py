@@ -18,8 +18,6 @@ from tfmill.core.training import saving
 
 
 class Executor(step.Executor[Exported]):
-    RESULT = Exported
-
     def produce(
         self, examples: Output[Converted], model: Output[Trained], blessing: Output[Evaluated]
     ) -> Output[Exported]:

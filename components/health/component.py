@@ -11,8 +11,6 @@ from tfmill.core.store.reuse import Output
 
 
 class Executor(step.Executor[Examined]):
-    RESULT = Examined
-
     def produce(self, examples: Output[Converted]) -> Output[Examined]:
         def build(folder: Path) -> Examined:
             health = examine.examine(Records.open(examples.folder), self.recipe.health.near_copies)

@@ -15,8 +15,6 @@ from tfmill.core.store.versions import Card
 
 
 class Executor(step.Executor[Pushed]):
-    RESULT = Pushed
-
     def produce(self, **inputs: Output[Any]) -> Output[Pushed]:
         output = self._push(**inputs)
         # Marked apart from the push, so that a later run makes up for an upload that failed.

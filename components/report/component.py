@@ -8,8 +8,6 @@ from tfmill.core.store.reuse import Output
 
 
 class Executor(step.Executor[Reported]):
-    RESULT = Reported
-
     def produce(self, exports: Output[Exported]) -> Output[Reported]:
         summary = closing.close(self.run)
         if summary.status == "refused" and self.is_managed and self.recipe.cloud.fail_on_refusal:

@@ -14,8 +14,6 @@ from tfmill.core.store.reuse import Output
 
 
 class Executor(step.Executor[Statistics]):
-    RESULT = Statistics
-
     def produce(self, examples: Output[Converted]) -> Output[Statistics]:
         def build(folder: Path) -> Statistics:
             data = Records.open(examples.folder)

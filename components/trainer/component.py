@@ -14,8 +14,6 @@ from tfmill.core.training import cluster, job, launch, train
 
 
 class Executor(step.Executor[Trained]):
-    RESULT = Trained
-
     def produce(self, examples: Output[Converted], transform_graph: Output[Transformed]) -> Output[Trained]:
         settings, content, jobs = self.recipe.train, examples.result.content, self.run.workdir.jobs
         task, layout = tasks.restore(examples.result)

@@ -29,8 +29,6 @@ _BATCH_BYTES = 2**20
 
 
 class Executor(step.Executor[Transformed]):
-    RESULT = Transformed
-
     def produce(self, examples: Output[Converted], anomalies: Output[Validated]) -> Output[Transformed]:
         task, layout = tasks.restore(examples.result)
 

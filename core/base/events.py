@@ -17,6 +17,10 @@ class Listener:
     def say(self, message: str) -> None:
         pass
 
+    def add(self, detail: str) -> None:
+        """A line that goes on from the last one said."""
+        self.say(f"          {detail}")
+
     def warn(self, message: str) -> None:
         pass
 

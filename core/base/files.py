@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO, cast
 
-from tfmill.core.base import InputError
+from tfmill.core.base import InputError, Unreadable
 
 Location = str | os.PathLike[str]
 
@@ -102,13 +102,17 @@ def local_scratch() -> Path:
     return Path(folder)
 
 
+@contextlib.contextmanager
+def temporary() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="tfmill-") as folder:
+        yield Path(folder)
+
+
 def local(target: Path) -> Path:
     """The file or folder itself, or a copy on this machine, for libraries that cannot read a URL."""
     if not is_remote(target):
         return target
-    home = local_scratch() / target.name
-    for name, file in (below(target) if target.is_dir() else {"": target}).items():
-        copy(file, home / name)
+    copy(target, home := local_scratch() / target.name)
     return home
 
 
@@ -121,16 +125,17 @@ def filling(folder: Path, keep: bool = False) -> Iterator[Path]:
         folder.mkdir(parents=True, exist_ok=True)
         yield folder
         return
-    with tempfile.TemporaryDirectory(prefix="tfmill-") as home:
-        yield Path(home)
-        for name, file in below(Path(home)).items():
-            copy(file, folder / name)
+    with temporary() as home:
+        yield home
+        copy(home, folder)
 
 
 def copy(source: Path, target: Path) -> None:
-    target.parent.mkdir(parents=True, exist_ok=True)
-    with source.open("rb") as reader, target.open("wb") as writer:
-        shutil.copyfileobj(reader, writer)
+    """A file, or a folder's files."""
+    for name, file in (below(source) if source.is_dir() else {"": source}).items():
+        (target / name).parent.mkdir(parents=True, exist_ok=True)
+        with file.open("rb") as reader, (target / name).open("wb") as writer:
+            shutil.copyfileobj(reader, writer)
 
 
 def link(source: Path, target: Path) -> None:
@@ -160,6 +165,15 @@ def remove(target: Path) -> None:
 def reading(location: str) -> BinaryIO:
     """Opens a file by name, without the cost of a Path where it is local."""
     return path(location).open("rb") if is_remote(location) else open(location, "rb")
+
+
+def read_item(location: str) -> bytes:
+    """All of one item's file."""
+    try:
+        with reading(location) as stream:
+            return stream.read()
+    except OSError as error:
+        raise Unreadable(error.strerror or str(error)) from error
 
 
 class Slices(contextlib.AbstractContextManager["Slices"]):

@@ -21,7 +21,7 @@ from tfmill.core.base import InputError, TfmillError, Unreadable, events, files
 from tfmill.core.conversion import describing, groups, processes, shards
 from tfmill.core.conversion.encoding import Encoder
 from tfmill.core.formats import records
-from tfmill.core.formats.description import Description, Skipped
+from tfmill.core.formats.description import Description, Origin, Skipped
 from tfmill.core.recipe.settings import Beam, Data
 from tfmill.core.sources import detect, fetch
 from tfmill.core.sources.base import Item, Sample, Scan
@@ -78,7 +78,7 @@ class Conversion:
 
     def _convert(self, folder: Path, scratch: Path) -> Description:
         source, scan, samples, layout = self.survey(scratch)
-        found, has_own_splits = len(scan.items) + len(scan.skipped), bool(scan.items[0].split)
+        found, own_splits = len(scan.items) + len(scan.skipped), bool(scan.items[0].split)
         record_bytes = [layout.record_bytes(sample) for sample in samples]
         writer = shards.ShardWriter(
             *(str(folder), str(scratch), self.split_prefix, Encoder(scan.reader, layout, self.data.eval_share)),
@@ -97,7 +97,9 @@ class Conversion:
                 f"and {len(skipped):,} skipped."
             )
         listed = [Skipped(path=path, reason=reason) for path, reason in sorted(skipped)]
-        origin = describing.Origin(scan.task, source, has_own_splits, listed, names, scan.notes)
+        origin = Origin(
+            task=scan.task, source=source, own_splits=own_splits, skipped=listed, shards=names, source_notes=scan.notes
+        )
         return describing.write(folder, index, layout, origin)
 
     def _layout(self, scan: Scan, samples: list[Sample]) -> Layout:
@@ -158,7 +160,8 @@ def _write_shards(writer: shards.ShardWriter, items: list[Item], record_bytes: f
 
     with contextlib.ExitStack() as stack:
         if writer.in_processes:  # they load their modules while Beam starts
-            stack.enter_context(processes.pool(writer.cores)).map(writer.encoder, [[]] * writer.cores)
+            (pool := processes.pool(writer.cores)).map(writer.encoder, [[]] * writer.cores)
+            stack.callback(pool.shutdown, kill_workers=True)  # letting them end by themselves takes half a second
         writer.part(0, "items").parent.mkdir(parents=True, exist_ok=True)
         for shard in range(count):
             writer.part(shard, "items").write_text(

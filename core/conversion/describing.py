@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -10,19 +9,10 @@ import xxhash
 
 from tfmill.core.conversion import groups
 from tfmill.core.formats import records
-from tfmill.core.formats.description import Description, Skipped, Span
+from tfmill.core.formats.description import Description, Origin, Span
 from tfmill.core.sources import splits
 from tfmill.core.store import reuse
 from tfmill.core.tasks.layout import Layout
-
-
-class Origin(NamedTuple):
-    task: str
-    source: str
-    own_splits: bool
-    skipped: list[Skipped]
-    shards: list[str]
-    notes: list[str]
 
 
 def write(folder: Path, index: pa.Table, layout: Layout, origin: Origin, spans: Sequence[Span] = ()) -> Description:
@@ -32,17 +22,17 @@ def write(folder: Path, index: pa.Table, layout: Layout, origin: Origin, spans: 
     seen, present = index.select(["split", "digest", "check", "fold"]), index["split"].unique().to_pylist()
     parts = {split: seen.filter(pc.equal(seen["split"], split)) for split in splits.ORDER if split in present}
     description = Description(
-        **origin._asdict(),
+        **dict(origin),
         format=Description.FORMAT,
         classes=layout.names(),
         layout=layout.stored(),
         description=layout.describe(),
         examples={split: len(part) for split, part in parts.items()},
-        source_notes=origin.notes,
+        notes=[],
         content={split: reuse.digest(layout.stored(), _hash_of(part.columns[1:])) for split, part in parts.items()},
     )
     converted = records.Records(description, records.Examples([], index))
-    description = description.but(notes=origin.notes + layout.losses(converted) + groups.straddling(converted))
+    description = description.but(notes=origin.source_notes + layout.losses(converted) + groups.straddling(converted))
     key = reuse.digest(description.plain() | {"spans": None}, _hash_of(index.columns))
     description = description.but(key=key, spans=spans) if spans else description.but(key=key)
     description.write(folder / Description.FILE)

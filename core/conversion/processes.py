@@ -7,20 +7,16 @@ import os
 import signal
 import threading
 import time
-from concurrent.futures import Executor
-from typing import cast
+from typing import Any
 
 import loky
 
-_ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1", "PYTHONSAFEPATH": "1"}
+_VARIABLES = {"OPENBLAS_NUM_THREADS": "1", "PYTHONSAFEPATH": "1"}
 
 
-def pool(count: int) -> Executor:
-    """The same one on each call, until it is shut down."""
-    return cast(
-        Executor,
-        loky.get_reusable_executor(count, timeout=None, initializer=_start, initargs=(os.getpid(),), env=_ENVIRONMENT),
-    )
+def pool(count: int) -> Any:
+    """The same executor on each call, until it is shut down."""
+    return loky.get_reusable_executor(count, timeout=None, initializer=_start, initargs=(os.getpid(),), env=_VARIABLES)
 
 
 def _start(parent: int) -> None:

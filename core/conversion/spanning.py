@@ -11,11 +11,13 @@ from tfmill.core import tasks
 from tfmill.core.base import InputError, counted, events, files
 from tfmill.core.conversion import convert, describing
 from tfmill.core.formats import records
-from tfmill.core.formats.description import Description, Span
+from tfmill.core.formats.description import Description, Origin, Span
 from tfmill.core.sources import fetch
 from tfmill.core.store import code, reuse
 from tfmill.core.store.results import Converted
 from tfmill.core.tasks.layout import Layout
+
+Output = reuse.Output[Converted]
 
 
 def convert_all(
@@ -33,12 +35,8 @@ def convert_all(
 
 
 def _join(conversion: convert.Conversion, spans: list[Path], cache: Path, folder: Path) -> Description:
-    known, earlier, outputs = (
-        conversion.serving,
-        list(reuse.finished(cache, Converted)),
-        list[reuse.Output[Converted]](),
-    )
-    tables, shards = [], list[str]()
+    known, earlier = conversion.serving, list(reuse.finished(cache, Converted))
+    outputs, tables, shards = list[Output](), [], list[str]()
     for span in spans:
         output = _converted(conversion, span, known, earlier, cache)
         own = tasks.restore(output.result)[1]
@@ -56,25 +54,21 @@ def _join(conversion: convert.Conversion, spans: list[Path], cache: Path, folder
             files.link(output.folder / name, folder / shards[-1])
     assert known is not None
     each = [output.result for output in outputs]
-    origin = describing.Origin(
-        each[-1].task,
-        f"{counted(len(each), 'spans')} of {Counter(one.source for one in each).most_common(1)[0][0]}",
-        all(one.own_splits for one in each),
-        [entry for one in each for entry in one.skipped],
-        shards,
-        [note for one in each for note in one.source_notes],
+    origin = Origin(
+        task=each[-1].task,
+        source=f"{counted(len(each), 'spans')} of {Counter(one.source for one in each).most_common(1)[0][0]}",
+        own_splits=all(one.own_splits for one in each),
+        skipped=[entry for one in each for entry in one.skipped],
+        shards=shards,
+        source_notes=[note for one in each for note in one.source_notes],
     )
     taken = [Span(name=s.name, folder=str(o.folder), cached=o.cached) for s, o in zip(spans, outputs, strict=True)]
     return describing.write(folder, pa.concat_tables(tables), known, origin, taken)
 
 
 def _converted(
-    conversion: convert.Conversion,
-    span: Path,
-    known: Layout | None,
-    earlier: list[reuse.Output[Converted]],
-    cache: Path,
-) -> reuse.Output[Converted]:
+    conversion: convert.Conversion, span: Path, known: Layout | None, earlier: list[Output], cache: Path
+) -> Output:
     data = dataclasses.replace(conversion.data, path=str(span), spans=False, window=None, exclude=())
     fingerprint = fetch.fingerprint(data)
     inputs = reuse.key(code.digest([__name__, *convert.plugged_in()]), span.name, fingerprint, data.shaping())

@@ -1,7 +1,6 @@
 """What a format must do, and what it is made from."""
 
 import re
-import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -52,9 +51,9 @@ class Format(Protocol):
 
 def write(name: str, model: Portable, folder: Path) -> None:
     format = FORMATS.get(name)
-    with tempfile.TemporaryDirectory(prefix="tfmill-") as scratch:
+    with files.temporary() as scratch:
         try:
-            format.write(model, Path(scratch, "out"), Path(scratch, "scratch"))
+            format.write(model, scratch / "out", scratch / "scratch")
         except (OSError, MemoryError):
             raise
         except Exception as error:  # the converters raise kinds of their own
@@ -64,5 +63,4 @@ def write(name: str, model: Portable, folder: Path) -> None:
                 f"This model cannot be converted to {name}: {reason}\n"
                 "Change the model, or take that format out of export.formats."
             ) from error
-        for below, file in files.below(Path(scratch, "out")).items():
-            files.copy(file, folder / below)
+        files.copy(scratch / "out", folder)

@@ -7,7 +7,6 @@ import os
 import shutil
 import subprocess
 import sys
-import tempfile
 import types
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -50,9 +49,8 @@ class Tfjs:
         model.about.write(folder / "tfjs/tfmill.json")
 
     def run(self, folder: Path, inputs: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
-        with tempfile.TemporaryDirectory(prefix="tfmill-") as scratch:
-            for name, file in files.below(folder / "tfjs").items():
-                files.copy(file, Path(scratch, name))
+        with files.temporary() as scratch:
+            files.copy(folder / "tfjs", scratch)
             shapes = []
             for at, pixels in enumerate(inputs):
                 pixels.tofile(f"{scratch}/in-{at}")

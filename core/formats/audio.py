@@ -26,11 +26,7 @@ def is_named_like_one(name: str) -> bool:
 
 
 def read(file: str) -> Clip:
-    try:
-        with files.reading(file) as stream:
-            return decode(stream.read())
-    except OSError as error:
-        raise Unreadable(error.strerror or str(error)) from error
+    return decode(files.read_item(file))
 
 
 def decode(data: bytes) -> Clip:

@@ -23,53 +23,48 @@ _COLOURS = {"pushed": "#1a7f4b", "unchanged": "#1a7f4b", "passed": "#2563a8", "r
 
 
 @contextlib.contextmanager
-def _drawing(width: float, height: float, urls: list[str]) -> Iterator[Any]:
-    import matplotlib
-    from matplotlib.figure import Figure
+def _drawing(width: float, height: float) -> Iterator[Any]:
+    import matplotlib.figure
 
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings(action="ignore"):
-        figure, stream = Figure((width, height), layout="constrained"), io.BytesIO()
-        yield figure.subplots()
-        figure.savefig(stream, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
-    urls.append(data_url("image/svg+xml", stream.getvalue()))
+        yield matplotlib.figure.Figure((width, height), layout="constrained").subplots()
+
+
+def _svg(axes: Any) -> str:
+    stream = io.BytesIO()
+    axes.figure.savefig(stream, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
+    return data_url("image/svg+xml", stream.getvalue())
 
 
 def curves(title: str, epochs: Sequence[int], series: Mapping[str, Sequence[float]]) -> Chart:
-    urls: list[str] = []
-    with _drawing(4.6, 2.8, urls) as axes:
+    with _drawing(4.6, 2.8) as axes:
         for name, values in series.items():
             axes.plot(epochs, values, marker="o", markersize=3, label=name)
         axes.set_xlabel("epoch")
         axes.xaxis.get_major_locator().set_params(integer=True, min_n_ticks=1)
         axes.legend(frameon=False)
-    return Chart(title, urls[0])
+        return Chart(title, _svg(axes))
 
 
 def history(metric: str, runs: Sequence[tuple[float, str]]) -> Chart:
-    urls: list[str] = []
-    with _drawing(4.6, 2.8, urls) as axes:
+    with _drawing(4.6, 2.8) as axes:
         axes.plot(range(1, len(runs) + 1), [score for score, _ in runs], color="#bbb", zorder=1)
         for status in dict.fromkeys(status for _, status in runs):
             points = [(at, score) for at, (score, its) in enumerate(runs, 1) if its == status]
-            axes.scatter(
-                *zip(*points, strict=True),
-                color=_COLOURS[status],
-                marker="x" if status == "refused" else "o",
-                label=status,
-            )
+            marker = "x" if status == "refused" else "o"
+            axes.scatter(*zip(*points, strict=True), color=_COLOURS[status], marker=marker, label=status)
         axes.set(xlabel="run, oldest first", ylabel=metric)
         axes.xaxis.get_major_locator().set_params(integer=True, min_n_ticks=1)
         axes.legend(frameon=False, loc="lower left", bbox_to_anchor=(0, 1), ncols=4)  # inside, it would look like a run
-    return Chart("Score across runs", urls[0])
+        return Chart("Score across runs", _svg(axes))
 
 
 def confusion(matrix: np.ndarray, names: Sequence[str]) -> Chart:
-    count, urls = len(names), list[str]()
-    is_numbered = count <= MOST_NUMBERED
+    count, is_numbered = len(names), len(names) <= MOST_NUMBERED
     side = max(3.6, 1.6 + count * (0.42 if is_numbered else 0.115))
     shares = matrix / np.maximum(matrix.sum(1, keepdims=True), 1)
     labels = [text.printable(name if len(name) <= 18 else name[:17] + "…").replace("\n", " ") for name in names]
-    with _drawing(side, side, urls) as axes:
+    with _drawing(side, side) as axes:
         axes.imshow(np.sqrt(shares), cmap="Blues", vmin=0, vmax=1, interpolation="none")  # the root shows small shares
         axes.set_xticks(range(count), labels, rotation=90, fontsize=9 if is_numbered else 7)
         axes.set_yticks(range(count), labels, fontsize=9 if is_numbered else 7)
@@ -77,4 +72,4 @@ def confusion(matrix: np.ndarray, names: Sequence[str]) -> Chart:
         for row, column in np.argwhere(matrix) if is_numbered else ():
             colour = "white" if shares[row, column] > 0.35 else "black"
             axes.text(column, row, matrix[row, column], ha="center", va="center", fontsize=8, color=colour)
-    return Chart("Confusion matrix", urls[0], "Shaded by each label's share.", 0 if count <= 12 else int(side * 80))
+        return Chart("Confusion matrix", _svg(axes), "Shaded by each label's share.", int(side * 80) * (count > 12))

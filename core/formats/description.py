@@ -21,7 +21,18 @@ class Span(Stored):
     folder: str = ""
 
 
-class Description(Stored):
+class Origin(Stored):
+    """What the source and the conversion know."""
+
+    task: str
+    source: str
+    own_splits: bool
+    skipped: list[Skipped]
+    shards: list[str]
+    source_notes: list[str]
+
+
+class Description(Origin):
     FORMAT: ClassVar = 1
     FILE: ClassVar = "dataset.json"
     INDEX: ClassVar = "index.arrow"
@@ -31,14 +42,8 @@ class Description(Stored):
     layout: dict[str, JsonValue]  # the task's own; `tasks.restore` gives it its type
     description: str
     examples: dict[str, int]  # by split
-    task: str
-    source: str
-    own_splits: bool
-    skipped: list[Skipped]
-    shards: list[str]
     notes: list[str]  # the source's, and those on the converted data
     spans: Sequence[Span] = ()
-    source_notes: list[str]
     content: dict[str, str]  # by split, a hash of all that training and scoring see: not the files' names or formats
     key: str = ""  # a hash of everything
 

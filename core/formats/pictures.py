@@ -60,12 +60,7 @@ def looks_like_one(file: str) -> bool:
 def read(file: str, keep_alpha: bool = False) -> Picture:
     if suffix(file) in UNSUPPORTED:
         raise Unreadable(f".{suffix(file)} pictures are not supported; export them as PNG or JPEG")
-    try:
-        with files.reading(file) as stream:
-            data = stream.read()
-    except OSError as error:
-        raise Unreadable(error.strerror or str(error)) from error
-    return decode(data, keep_alpha)
+    return decode(files.read_item(file), keep_alpha)
 
 
 def decode(data: bytes, keep_alpha: bool = False) -> Picture:

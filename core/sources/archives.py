@@ -1,6 +1,7 @@
 """Unpacks zip and tar files, within limits and never outside the folder given."""
 
 import contextlib
+import gzip
 import lzma
 import posixpath
 import stat
@@ -9,9 +10,10 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO
+from typing import IO, cast
 
 from tfmill.core.base import InputError, events, files, limits
+from tfmill.core.formats import tfrecord
 
 SUFFIXES = (".zip", ".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz")
 DAMAGE = (zipfile.BadZipFile, tarfile.TarError, EOFError, zlib.error, lzma.LZMAError)
@@ -57,6 +59,17 @@ class Budget:
             return stream.read(2**20)
         except (*DAMAGE, OSError) as error:
             raise _damaged(self._packed, error) from error
+
+
+def gunzipped(file: Path, copy: Path) -> Path:
+    """The file itself, or if it is gzipped an unpacked copy."""
+    with file.open("rb") as stream:
+        head = stream.read(tfrecord.HEADER)
+        if tfrecord.starts(head) or not head.startswith(b"\x1f\x8b"):  # a record's length may look like gzip's mark
+            return file
+        stream.seek(0)
+        Budget(file).copy(cast(IO[bytes], gzip.GzipFile(fileobj=stream)), copy)
+    return copy
 
 
 def unpack(archive: Path, folder: Path) -> None:

@@ -1,12 +1,10 @@
 """Opens .npz, .npy and IDX files as arrays mapped from disk, so that their size does not matter."""
 
-import gzip
 import math
 import re
 import struct
 import zipfile
 from pathlib import Path
-from typing import IO, cast
 
 import numpy as np
 
@@ -28,7 +26,7 @@ def load(tree: Tree, scratch: Path) -> dict[str, np.ndarray]:
         scratch = files.local_scratch()
     names, arrays = set(filter(is_one, tree.names)), {}
     for number, name in enumerate(sorted(name for name in names if name[-3:] != ".gz" or name[:-3] not in names)):
-        file = _plain(tree.path(name), scratch / f"array-{number}")
+        file = archives.gunzipped(files.local(tree.path(name)), scratch / f"array-{number}")
         if not name.lower().endswith(".npz"):
             arrays[name] = _mapped(file, tree.file(name))
             continue
@@ -39,16 +37,6 @@ def load(tree: Tree, scratch: Path) -> dict[str, np.ndarray]:
             key = f"{name}:{member.removesuffix('.npy')}"
             arrays[key] = _mapped(path, key)
     return arrays
-
-
-def _plain(file: Path, copy: Path) -> Path:
-    with file.open("rb") as stream:
-        is_packed = stream.read(2) == b"\x1f\x8b"
-        if not is_packed and not files.is_remote(file):
-            return file
-        stream.seek(0)
-        archives.Budget(file).copy(cast(IO[bytes], gzip.GzipFile(fileobj=stream)) if is_packed else stream, copy)
-    return copy
 
 
 def _mapped(file: Path, shown: str) -> np.ndarray:

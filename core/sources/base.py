@@ -1,12 +1,13 @@
 """The source seam: is this folder mine, what is in it, and how is one item read? No source imports TensorFlow."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Protocol
 
 from numpy.typing import NDArray
 
-from tfmill.core.base import files
+from tfmill.core.base import counted, files, some
 from tfmill.core.formats import pictures
 from tfmill.core.recipe.settings import Data
 from tfmill.core.sources.tree import Tree
@@ -52,6 +53,11 @@ class Scan:
     classes: list[str] = field(default_factory=list)  # in the data's own order, if it has one
     notes: list[str] = field(default_factory=list)
     skipped: list[tuple[str, str]] = field(default_factory=list)  # source and reason
+
+    def leave_out(self, names: Sequence[str], why: str) -> None:
+        """`why` is a plural phrase that ends in "were"."""
+        if names:
+            self.notes.append(f"{counted(len(names), why)} left out: {some(names, 3)}.")
 
 
 class Source(Protocol):

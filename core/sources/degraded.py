@@ -18,14 +18,10 @@ class Degraded:
     LOOKS_LIKE: ClassVar = "clean pictures in any folders, with data.noise or data.downscale set"
 
     def claims(self, tree: Tree, data: Data) -> bool:
-        return bool(data.noise or data.downscale) and any(map(pictures.looks_like_one, map(tree.file, tree.names)))
+        return bool(data.noise or data.downscale) and any(tree.pictures())
 
     def scan(self, tree: Tree, data: Data, scratch: Path) -> Scan:
-        roles = {
-            name: tables.role_of(name.rpartition("/")[0])
-            for name in tree.names
-            if pictures.looks_like_one(tree.file(name))
-        }
+        roles = {name: tables.role_of(name.rpartition("/")[0]) for name in tree.pictures()}
         split_of = splits.settle(roles.values())
         items = [Item(text.clean(name), split_of[role], "", tree.file(name)) for name, role in roles.items()]
         return Scan("restoration", items, _Degrade(data.noise or 0, data.downscale or 1))

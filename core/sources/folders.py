@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import ClassVar
 
-from tfmill.core.base import InputError, counted, some, text
-from tfmill.core.formats import pictures
+from tfmill.core.base import InputError, some, text
 from tfmill.core.sources import splits
 from tfmill.core.sources.base import Data, Item, Scan, Tree, read_picture
 
@@ -18,10 +17,10 @@ class ClassFolders:
     LOOKS_LIKE: ClassVar = "pictures in a folder per class: CLASS/a.jpg, or train/CLASS/a.jpg and test/CLASS/b.jpg"
 
     def claims(self, tree: Tree, data: Data) -> bool:
-        return not tree.focus and any(pictures.looks_like_one(tree.file(name)) for name in tree.names)
+        return not tree.focus and any(tree.pictures())
 
     def scan(self, tree: Tree, data: Data, scratch: Path) -> Scan:
-        names = [name for name in tree.names if pictures.looks_like_one(tree.file(name))]
+        names = list(tree.pictures())
         notes: list[str] = []
         placed = list(_place(tree, names, notes))
         if not placed:
@@ -29,15 +28,14 @@ class ClassFolders:
                 f"The pictures in {tree.shown} are not in class folders, so there is only one class. "
                 "Put each class in its own folder, or add a CSV of file names and labels."
             )
-        if len(placed) < len(names):
-            left = sorted(set(names) - {name for name, _, _ in placed})
-            notes.append(f"{counted(len(left), 'pictures are in no class folder and were')} left out: {some(left, 3)}.")
-        if others := sorted(name for name in set(tree.names) - set(names) if "/" in name):
-            notes.append(f"{counted(len(others), 'files are not pictures and were')} left out: {some(others, 3)}.")
         split_of = splits.settle(role for _, role, _ in placed)
         labels = {label: text.clean(label).strip() for _, _, label in placed}
         items = [Item(text.clean(name), split_of[role], labels[label], tree.file(name)) for name, role, label in placed]
-        return Scan("classification", items, read_picture, notes=notes)
+        scan = Scan("classification", items, read_picture, notes=notes)
+        scan.leave_out(sorted(set(names) - {one[0] for one in placed}), "pictures are in no class folder and were")
+        others = set(tree.names) - set(names)
+        scan.leave_out(sorted(name for name in others if "/" in name), "files are not pictures and were")
+        return scan
 
 
 def _by_folder(names: list[str], depth: int) -> dict[str, list[str]]:
@@ -56,11 +54,9 @@ def _place(tree: Tree, names: list[str], notes: list[str]) -> Iterator[Placed]:
     split_folders = [folder for folder in top if splits.role(folder) and _classes(top[folder], folder)]
     others = [folder for folder in top if folder not in split_folders]
     if not split_folders:
-        if (top and all(map(splits.role, top)) and len(set(map(splits.role, top))) > 1) or all(
-            map(splits.is_plain, top)
-        ):
-            return
-        yield from _classes_first(top, notes)
+        roles = set(map(splits.role, top))
+        if not (all(roles) and len(roles) > 1) and not all(map(splits.is_plain, top)):
+            yield from _classes_first(top, notes)
         return
     unsplit = [folder for folder in others if not splits.role(folder)]
     if unsplit and len({splits.role(folder) for folder in split_folders}) == 1:

@@ -5,8 +5,7 @@ from collections import defaultdict
 from pathlib import Path
 from typing import ClassVar
 
-from tfmill.core.base import InputError, counted, some, text
-from tfmill.core.formats import pictures
+from tfmill.core.base import InputError, text
 from tfmill.core.sources import splits, tables
 from tfmill.core.sources.base import Data, Scan, read_picture
 from tfmill.core.sources.tree import TABLES, Tree
@@ -21,10 +20,10 @@ class LabelTable:
     def claims(self, tree: Tree, data: Data) -> bool:
         if not any(name.lower().endswith(TABLES) for name in tree.names):
             return False
-        return bool(tables.find(tree, tables.Finder(_pictures(tree))))
+        return bool(tables.find(tree, tables.Finder(tree.pictures())))
 
     def scan(self, tree: Tree, data: Data, scratch: Path) -> Scan:
-        names = _pictures(tree)
+        names = list(tree.pictures())
         finder = tables.Finder(names)
         rows = tables.entries(tables.find(tree, finder), finder, data.label, _LABEL_COLUMNS, data.group_by)
         entries = list(tables.merged(entry._replace(value=_label(entry.value)) for entry in rows))
@@ -39,16 +38,9 @@ class LabelTable:
             else:
                 problem = "no label" if entry.name else "no such picture"
                 scan.skipped.append((entry.written or entry.where, f"{problem} ({entry.where})"))
-        if unlisted := sorted(set(names) - {entry.name for entry in entries if entry.name}):
-            scan.notes.append(
-                f"{counted(len(unlisted), 'pictures have no label and were')} left out: {some(unlisted, 3)}."
-            )
+        scan.leave_out(sorted(set(names) - {entry.name for entry in entries}), "pictures have no label and were")
         scan.notes += _near_twins({entry.value for entry in usable})
         return scan
-
-
-def _pictures(tree: Tree) -> list[str]:
-    return [name for name in tree.names if pictures.looks_like_one(tree.file(name))]
 
 
 def _label(value: str) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import ClassVar, NamedTuple
 
-from tfmill.core.base import InputError, Unreadable, counted, files, some, text
+from tfmill.core.base import InputError, Unreadable, files, some, text
 from tfmill.core.formats import pictures
 from tfmill.core.sources import splits, tables
 from tfmill.core.sources.base import Data, Item, Sample, Scan, Tree
@@ -64,10 +64,7 @@ class Pairs:
                 scan.skipped += [(text.clean(name), reason) for name in inputs + targets]
         if not scan.items:
             raise InputError(f"No input in {tree.shown} has a target of its name: {some([h.name for h in halves])}.")
-        if others:
-            scan.notes.append(
-                f"{counted(len(others), 'pictures have no folder to pair with and were')} left out: {some(others, 3)}."
-            )
+        scan.leave_out(others, "pictures have no folder to pair with and were")
         if not data.format and not any(half.is_certain for half in halves):
             scan.notes.append(
                 "Read as pairs, since the names match. If the folders are classes, set data.format=folders."
@@ -105,7 +102,7 @@ def _folder(folder: str) -> tuple[str, bool, str]:
 
 def _halves(tree: Tree) -> tuple[list[_Half], list[str]]:
     halves, others = [], []
-    for name in (name for name in tree.names if pictures.looks_like_one(tree.file(name))):
+    for name in tree.pictures():
         folder, _, base = name.rpartition("/")
         side, is_certain, rest = _folder(folder)
         key = text.clean(f"{rest}/{base.rpartition('.')[0] or base}").casefold()

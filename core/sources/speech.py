@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import ClassVar
 
-from tfmill.core.base import InputError, counted, files, some, text
+from tfmill.core.base import InputError, files, text
 from tfmill.core.formats import audio
 from tfmill.core.sources import splits, tables
 from tfmill.core.sources.base import Data, Item, Sample, Scan, Tree
@@ -34,10 +34,7 @@ class Speech:
             else:
                 problem = "the transcript is empty or missing" if entry.name else "no such sound file"
                 scan.skipped.append((text.clean(entry.name or entry.written), f"{problem} ({entry.where})"))
-        if unlisted := sorted(set(sounds) - {entry.name for entry in entries if entry.name}):
-            scan.notes.append(
-                f"{counted(len(unlisted), 'sound files have no transcript and were')} left out: {some(unlisted, 3)}."
-            )
+        scan.leave_out(sorted(set(sounds) - {one.name for one in entries}), "sound files have no transcript and were")
         return scan
 
 

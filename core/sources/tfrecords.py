@@ -1,13 +1,12 @@
 """Existing TFRecords of tf.train.Examples with a picture, encoded or raw, and a label."""
 
-import gzip
 import math
 import re
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any, ClassVar, cast
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -36,7 +35,7 @@ class TFRecords:
         items, ids = [], {}
         probes: list[example_proto.Features] = []
         for number, name in enumerate(names):
-            file = uncompressed(tree.path(name), scratch / f"records-{number}")
+            file = archives.gunzipped(tree.path(name), scratch / f"records-{number}")
             location, split = str(file), split_of[tables.role_of(name)]
             for row, (offset, length, features) in enumerate(examples(file, tree.file(name))):
                 source = f"{text.clean(name)}#{row}"
@@ -137,16 +136,6 @@ def _head(file: str) -> bytes:
         return head if tfrecord.starts(head) else zlib.decompressobj(wbits=31).decompress(head, 64)
     except (OSError, zlib.error):
         return b""
-
-
-def uncompressed(file: Path, copy: Path) -> Path:
-    with file.open("rb") as stream:
-        head = stream.read(tfrecord.HEADER)
-        if tfrecord.starts(head) or not head.startswith(b"\x1f\x8b"):
-            return file
-        stream.seek(0)
-        archives.Budget(file).copy(cast(IO[bytes], gzip.GzipFile(fileobj=stream)), copy)
-    return copy
 
 
 def examples(file: Path, shown: str) -> Iterator[tuple[int, int, example_proto.Features]]:

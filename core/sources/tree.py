@@ -50,6 +50,11 @@ class Tree:
     def path(self, name: str) -> Path:
         return files.path(self.file(name))
 
+    def pictures(self) -> Iterator[str]:
+        from tfmill.core.formats import pictures  # and NumPy, which a run that finds nothing changed does without
+
+        return (name for name in self.names if pictures.looks_like_one(self.file(name)))
+
     def under(self, folder: str) -> "Tree":
         prefix = f"{folder}/"
         names = [name[len(prefix) :] for name in self.names if name.startswith(prefix)]

@@ -18,6 +18,7 @@ from tfmill.core.store.results import Tuned
 from tfmill.core.tasks.layout import L
 from tfmill.core.tasks.preprocessing import Constants, Tensors
 
+Build = Callable[[], keras.Model]
 Batch = dict[str, np.ndarray | tf.Tensor]
 
 
@@ -26,7 +27,7 @@ class Design:
     """A model, and the way that it likes to be trained. A recipe can override the latter."""
 
     title: str
-    build: Callable[[], keras.Model]
+    build: Build
     epochs: int
     batch_size: int
     optimizer: str | Callable[[], keras.Optimizer] = "adam"

@@ -25,12 +25,12 @@ def build_own(reference: str, trial: tf.Tensor, **offered: Any) -> tuple[keras.M
 
 
 class Adapted(keras.Model):
-    """A model whose outputs pass through a function."""
+    """A model that is called in another way than its own: `adapt` gets a function that runs it, and the inputs."""
 
-    def __init__(self, inner: keras.Model, finish: Callable[[tf.Tensor], tf.Tensor]) -> None:
+    def __init__(self, inner: keras.Model, adapt: Callable[[Any, Any], tf.Tensor]) -> None:
         super().__init__(autocast=False)
-        self.inner, self._finish = inner, finish
+        self.inner, self._adapt = inner, adapt
         self.built = True
 
-    def call(self, inputs: tf.Tensor, training: bool = False) -> tf.Tensor:
-        return self._finish(self.inner(inputs, training=training))
+    def call(self, inputs: Any, training: bool = False) -> tf.Tensor:
+        return self._adapt(lambda given: self.inner(given, training=training), inputs)

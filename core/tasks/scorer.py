@@ -59,6 +59,12 @@ def rows(columns: Columns, which: np.ndarray) -> Columns:
     return {name: values[which] for name, values in columns.items()}
 
 
+def trivial(passed: bool, score: str, baseline: str, doubt: str = "") -> Check:
+    """The check that `beats_trivial` returns. `doubt` ends its text if it fails."""
+    text = f"{score} beats {baseline}" if passed else f"{score} does not beat {baseline} by more than luck{doubt}"
+    return Check("trivial", passed, text)
+
+
 def luck_of_gains(gains: np.ndarray) -> float:
     """How often flipping the signs of these per-example gains at random does as well."""
     random = np.random.default_rng(0)

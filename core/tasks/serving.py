@@ -71,7 +71,7 @@ class Convertible(Serving[L]):
     def portable_shape(self, tuned: Tuned) -> tuple[int | None, ...]: ...
 
     @abc.abstractmethod
-    def portable(self, network: Network, constants: Constants, tuned: Tuned) -> Signature:
+    def portable(self, network: Network, constants: Constants, tuned: Tuned) -> Network:
         """From float pixels in 0..255 to one float tensor."""
 
     @abc.abstractmethod

@@ -1,8 +1,7 @@
 """Writes the SavedModel."""
 
 import functools
-import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +13,7 @@ from tfmill.core.formats.records import Records
 from tfmill.core.store.results import Tuned
 from tfmill.core.store.versions import About
 from tfmill.core.tasks.preprocessing import Constants
-from tfmill.core.tasks.serving import Convertible, Serving
+from tfmill.core.tasks.serving import Convertible, Serving, Signature
 
 WEIGHTS = "variables"  # in the network's order
 PORTABLE = "portable"
@@ -31,7 +30,8 @@ def save(network: keras.Model, serving: Serving[Any], constants: Constants, tune
         archive.add_endpoint(name, signature.function, signature.inputs)
     functions = {"__call__": serving.backbone(network, constants)}
     if isinstance(serving, Convertible):
-        functions[PORTABLE] = serving.portable(infer, constants, tuned)
+        pixels = tf.TensorSpec(serving.portable_shape(tuned), tf.float32, "pixels")
+        functions[PORTABLE] = Signature(serving.portable(infer, constants, tuned), [pixels])
     for name, extra in functions.items():  # ExportArchive has no public way to add a function that is no signature
         if extra:
             setattr(archive._tf_trackable, name, tf.function(extra.function, input_signature=extra.inputs))
@@ -43,19 +43,3 @@ def portable(function: Callable[..., Any], serving: Convertible[Any], data: Reco
     sample = data.split("train").sample(_CALIBRATION, 2**23)
     shape = serving.portable_shape(tuned)
     return base.Portable(function, shape, serving.OUTPUT, lambda: map(serving.pixels, sample.read()), about)
-
-
-def rehearse(
-    network: keras.Model,
-    serving: Serving[Any],
-    constants: Constants,
-    data: Records,
-    tuned: Tuned,
-    formats: Sequence[str],
-) -> None:
-    """Converts the untrained network, so that one that cannot be converted is refused before it is trained."""
-    assert isinstance(serving, Convertible)
-    signature = serving.portable(functools.partial(network, training=False), constants, tuned)
-    for name in formats:
-        with tempfile.TemporaryDirectory(prefix="tfmill-") as scratch:
-            base.write(name, portable(signature.function, serving, data, tuned), Path(scratch))

@@ -12,11 +12,13 @@ import xxhash
 
 from tfmill.core import tasks
 from tfmill.core.base import events, files
+from tfmill.core.exports import base
 from tfmill.core.formats.records import Records
 from tfmill.core.recipe.choices import FUNCTION, PRETRAINED
 from tfmill.core.store import versions
 from tfmill.core.store.results import Trained
 from tfmill.core.tasks.learner import Context
+from tfmill.core.tasks.serving import Convertible
 from tfmill.core.training import hardware, options, saving, warm_start
 from tfmill.core.training.checkpoints import Checkpoints, by_name
 from tfmill.core.training.job import Job, divide
@@ -65,8 +67,7 @@ class Training:
     """A job's hardware, examples and untrained network."""
 
     def __init__(self, job: Job) -> None:
-        settings, formats, say = job.settings, job.recipe.export.formats, events.listener().say
-        machine, records = hardware.set_up(settings), Records.open(files.path(job.examples))
+        settings, machine, records = job.settings, hardware.set_up(job.settings), Records.open(files.path(job.examples))
         task, layout = tasks.restore(records.description)
         examples, self.validation = divide(records, task, layout, settings)
         compiled = machine.kind == "TPU" or (machine.kind == "GPU" if settings.xla is None else settings.xla)
@@ -75,20 +76,24 @@ class Training:
         self.precision = settings.precision
         if self.precision == "auto":
             self.precision = hardware.fastest_precision(machine.kind, learner.design)
-        say(f"Model     {learner.design.title}; {self.precision}; strategy: {machine.title}")
+        events.listener().say(f"Model     {learner.design.title}; {self.precision}; strategy: {machine.title}")
         for note in learner.notes:
-            say(f"          {note}")
-        if (
-            formats and settings.model_choice in (FUNCTION, PRETRAINED) and machine.is_chief
-        ):  # ours are known to convert
-            untrained = learner.design.build()
-            saving.rehearse(
-                untrained, self.serving, job.constants, records, learner.tune(untrained, None, None), formats
-            )
+            events.listener().add(note)
+        if job.recipe.export.formats and settings.model_choice in (FUNCTION, PRETRAINED) and machine.is_chief:
+            self._rehearse(records)
         keras.utils.set_random_seed(settings.seed)
         with machine.strategy.scope(), hardware.precision(self.precision):
             self.network = learner.design.build()
         self._watched = self.validation or records.split("eval").sample(min(1024, max(128, len(examples) // 5)), 2**24)
+
+    def _rehearse(self, records: Records) -> None:
+        """Converts an untrained network that is not ours, so that one that cannot be converted is never trained."""
+        assert isinstance(self.serving, Convertible)
+        tuned = self.learner.tune(network := self.learner.design.build(), None, None)
+        function = self.serving.portable(functools.partial(network, training=False), self._job.constants, tuned)
+        for name in self._job.recipe.export.formats:
+            with files.temporary() as folder:
+                base.write(name, saving.portable(function, self.serving, records, tuned), folder)
 
     def fit(self) -> tuple[Loop | None, int]:
         """The finished loop, if the model takes steps, and the step that it resumed from."""
@@ -101,7 +106,7 @@ class Training:
                 summaries = stack.enter_context(contextlib.closing(tf.summary.create_file_writer(str(logs))))
             loop = self.loop(summaries)
             if loop.resume():
-                events.listener().say(f"          Resuming from step {loop.step:,}.")
+                events.listener().add(f"Resuming from step {loop.step:,}.")
             else:
                 self.learner.design.initialize(self.network)
                 if self._job.warm_start:
@@ -115,7 +120,7 @@ class Training:
         replicas = strategy.num_replicas_in_sync
         batch_size = math.ceil(learner.design.batch_size / replicas) * replicas
         if batch_size != learner.design.batch_size:
-            events.listener().say(f"          The batch grows to {batch_size}, to divide among {replicas} replicas.")
+            events.listener().add(f"The batch grows to {batch_size}, to divide among {replicas} replicas.")
         epochs, per_epoch = learner.design.epochs, learner.steps_per_epoch(batch_size)
         with strategy.scope():
             learner.setup()

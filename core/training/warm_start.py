@@ -20,7 +20,5 @@ def apply(network: keras.Model, version: Path) -> bool:
     for ours, theirs, does_fit in zip(new, old, fits, strict=True):
         if does_fit:
             ours.assign(theirs.numpy())
-    events.listener().say(
-        f"          Starting from version {version.name}{'' if all(fits) else ', with a fresh head'}."
-    )
+    events.listener().add(f"Starting from version {version.name}{'' if all(fits) else ', with a fresh head'}.")
     return True

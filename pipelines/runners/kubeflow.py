@@ -3,9 +3,7 @@
 import contextlib
 import json
 import os
-import tempfile
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import kfp
@@ -14,7 +12,7 @@ import urllib3
 from google.protobuf import json_format
 from kfp import dsl
 
-from tfmill.core.base import InputError, TfmillError
+from tfmill.core.base import InputError, TfmillError, files
 from tfmill.core.recipe import shipping
 from tfmill.core.recipe.recipe import Recipe
 from tfmill.pipelines import dag
@@ -66,8 +64,8 @@ def connected(recipe: Recipe) -> Iterator[tuple[kfp.Client, str]]:
 @contextlib.contextmanager
 def package(recipe: Recipe) -> Iterator[dict[str, Any]]:
     """The arguments that a run and a recurring run share."""
-    with tempfile.TemporaryDirectory(prefix="tfmill-") as folder:
-        (file := Path(folder, "pipeline.yaml")).write_text(json.dumps(compile(recipe)))
+    with files.temporary() as folder:
+        (file := folder / "pipeline.yaml").write_text(json.dumps(compile(recipe)))
         yield {
             "job_name": recipe.name,
             "pipeline_package_path": str(file),

@@ -9,17 +9,20 @@ from typing import TYPE_CHECKING, Any
 
 from tfmill import stack
 from tfmill.api import in_memory
-from tfmill.core.base import InputError
+from tfmill.core.base import InputError, TfmillError
 from tfmill.core.base.files import Location
 
 if TYPE_CHECKING:
     import tensorflow as tf
     from numpy.typing import NDArray
 
-    from tfmill.api import converting, evaluating, rolling_back
+    from tfmill.api import evaluating, rolling_back
     from tfmill.api.inspection import examples, tensors
     from tfmill.core.recipe.recipe import Recipe
     from tfmill.core.tasks.serving import Answer
+
+__all__ = ["InputError", "TfmillError", "check", "convert", "dataset", "dense_to_sparse", "diff", "evaluate", "inspect"]
+__all__ += ["load_recipe", "padded_batches", "predict", "read_tensor", "rollback", "run", "runs"]
 
 Settings = Mapping[str, object]
 Arrays = Mapping[str, Any] | tuple[Any, ...]  # of whatever NumPy can make an array of
@@ -58,12 +61,12 @@ def run(
         return local.run(recipe, push, name, wait).plain()
 
 
-def convert(data: Location | Arrays, out: Location, *, settings: Settings | None = None) -> converting.Written:
+def convert(data: Location | Arrays, out: Location, *, settings: Settings | None = None) -> dict[str, Any]:
     """Writes `out`/<split>/*.tfrecord, and returns the classes, the counts and what was skipped."""
     with _working_on(data, settings, out) as recipe:
         from tfmill.api import converting
 
-        return converting.convert(recipe, out)
+        return converting.convert(recipe, out).plain()
 
 
 def check(data: Location | Arrays, *, settings: Settings | None = None) -> dict[str, Any]:

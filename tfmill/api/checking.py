@@ -1,10 +1,7 @@
 """`tfmill check`: the data's health, from records that are thrown away afterwards."""
 
-import tempfile
-from pathlib import Path
-
 from tfmill.core import tasks
-from tfmill.core.base import InputError
+from tfmill.core.base import InputError, files
 from tfmill.core.formats.description import tell_skipped
 from tfmill.core.health.findings import Health
 from tfmill.core.recipe.recipe import Recipe
@@ -17,9 +14,9 @@ def check(recipe: Recipe) -> Health:
     from tfmill.core.formats.records import Records
     from tfmill.core.health import examine
 
-    with tempfile.TemporaryDirectory(prefix="tfmill-") as folder:
-        description = spanning.convert_all(convert.Conversion(recipe.data), Path(folder), fingerprint)
-        records = Records.open(Path(folder))
+    with files.temporary() as folder:
+        description = spanning.convert_all(convert.Conversion(recipe.data), folder, fingerprint)
+        records = Records.open(folder)
         health = examine.examine(records, recipe.health.near_copies)
         try:
             records.require_splits(recipe.data.group_by)

@@ -2,9 +2,9 @@
 
 import contextlib
 from pathlib import Path
-from typing import TypedDict
 
 from tfmill.core.base import InputError, events, files
+from tfmill.core.base.stored import Stored
 from tfmill.core.formats.description import Description, Skipped
 from tfmill.core.recipe.recipe import Recipe
 from tfmill.core.recipe.settings import Beam, Data
@@ -14,7 +14,7 @@ from tfmill.core.store import lock
 _STAGING = ".converting"
 
 
-class Written(TypedDict):
+class Written(Stored):
     task: str
     classes: list[str] | None
     examples: dict[str, int]
@@ -42,14 +42,7 @@ def convert(recipe: Recipe, out: files.Location) -> Written:
     described.tell()
     for note in described.notes:
         events.listener().warn(note)
-    return Written(
-        task=described.task,
-        classes=described.classes,
-        examples=described.examples,
-        skipped=described.skipped,
-        warnings=described.notes,
-        out=str(folder),
-    )
+    return Written.part_of(described, warnings=described.notes, out=str(folder))
 
 
 def _claim(folder: Path) -> None:

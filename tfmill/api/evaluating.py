@@ -1,13 +1,11 @@
 """`tfmill evaluate`: a pushed model's scores on any data."""
 
-import tempfile
-from pathlib import Path
 from typing import TypedDict
 
 import numpy as np
 
 from tfmill.core import tasks
-from tfmill.core.base import InputError, some
+from tfmill.core.base import InputError, files, some
 from tfmill.core.base.files import Location
 from tfmill.core.formats.description import Skipped, tell_skipped
 from tfmill.core.recipe.settings import Data
@@ -35,14 +33,14 @@ def evaluate(model: Location, data: Data, split: str | None) -> Evaluation:
     from tfmill.core.formats.served import Served
 
     task, own_layout = tasks.restore(version.card)
-    with tempfile.TemporaryDirectory(prefix="tfmill-") as folder, Served(version.folder) as served:
+    with files.temporary() as folder, Served(version.folder) as served:
         try:
             conversion = convert.Conversion(data, serving=own_layout, classes=own_layout.names() or ())
-            description = spanning.convert_all(conversion, Path(folder), fingerprint)
+            description = spanning.convert_all(conversion, folder, fingerprint)
         except convert.OtherData as error:
             raise InputError(f"{data.path} is not what {model} was made for: {own_layout.describe()}.") from error
         convert.check_skipped(description, data.max_skipped)
-        records, layout = Records.open(Path(folder)), tasks.restore(description)[1]
+        records, layout = Records.open(folder), tasks.restore(description)[1]
         name = split or (records.gate_split if description.own_splits else "all")
         name = {"test": records.gate_split}.get(splits.role(name), splits.role(name) or name)
         if name not in ("all", *records.splits):

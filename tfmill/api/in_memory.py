@@ -2,12 +2,11 @@
 
 import contextlib
 import os
-import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from tfmill.core.base import InputError
+from tfmill.core.base import InputError, files
 
 _SPLITS = {1: [""], 2: ["_train", "_test"], 3: ["_train", "_val", "_test"]}
 
@@ -20,8 +19,8 @@ def as_files(target: Any) -> Iterator[Any]:
         return
     import numpy as np
 
-    with tempfile.TemporaryDirectory(prefix="tfmill-") as home:
-        (folder := Path(home, "arrays")).mkdir()
+    with files.temporary() as home:
+        (folder := home / "arrays").mkdir()
         for name, values in _named(target).items():
             try:
                 array = np.asarray(values)

@@ -2,8 +2,6 @@
 
 import dataclasses
 import os
-import tempfile
-from pathlib import Path
 from typing import TypedDict
 
 import tomlkit
@@ -31,10 +29,10 @@ def write(recipe: Recipe, given: set[str], out: str | None, force: bool) -> Star
     fetch.fingerprint(recipe.data)
     from tfmill.core.conversion.convert import Conversion
 
-    with tempfile.TemporaryDirectory() as scratch:
+    with files.temporary() as scratch:
         in_spans = fetch.spans_of(recipe.data)
         data = dataclasses.replace(recipe.data, path=str(in_spans.taken[0])) if in_spans else recipe.data
-        source, scan, _, layout = Conversion(data).survey(Path(scratch))
+        source, scan, _, layout = Conversion(data).survey(scratch)
     defaults = Recipe.build("", "", {}).settings()
     chosen = {key: value for key, value in recipe.settings().items() if key in given or value != defaults.get(key)}
     chosen = layout.settings() | chosen

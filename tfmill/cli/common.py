@@ -35,9 +35,11 @@ def option(*names: str, **how: Any) -> Option:
 
 
 def either(*options: Option, required: bool = False) -> Option:
-    return lambda parser: [
-        add(group) for group in [parser.add_mutually_exclusive_group(required=required)] for add in options
-    ]
+    def add(parser: argparse._ActionsContainer) -> object:
+        group = parser.add_mutually_exclusive_group(required=required)
+        return [option(group) for option in options]
+
+    return add
 
 
 DATA = option("data", metavar="DATA")

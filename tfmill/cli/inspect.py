@@ -37,14 +37,8 @@ def inspect(arguments: argparse.Namespace) -> Outcome:
         return _tensor(arguments)
     if arguments.diff:
         return Outcome(found := api.diff(arguments.path, arguments.diff, pattern=arguments.filter), _difference(found))
-    result = api.inspect(
-        arguments.path,
-        pattern=arguments.filter,
-        stats=arguments.stats,
-        pictures=arguments.pictures,
-        count=arguments.count,
-        settings=common.settings(arguments),
-    )
+    options = {name: getattr(arguments, name) for name in ("stats", "pictures", "count")}
+    result = api.inspect(arguments.path, pattern=arguments.filter, settings=common.settings(arguments), **options)
     return Outcome(result, _records(result) if "records" in result else _listing(result))
 
 

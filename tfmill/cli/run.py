@@ -24,13 +24,8 @@ _VERDICTS = {
     option("--name", help="what to call this run"),
 )
 def run(arguments: argparse.Namespace) -> Outcome:
-    settings, name, push, wait = (
-        common.settings(arguments),
-        arguments.name,
-        not arguments.no_push,
-        not arguments.no_wait,
-    )
-    printed = api.run(arguments.target, workdir=arguments.workdir, settings=settings, push=push, name=name, wait=wait)
+    options = {"name": arguments.name, "push": not arguments.no_push, "wait": not arguments.no_wait}
+    printed = api.run(arguments.target, workdir=arguments.workdir, settings=common.settings(arguments), **options)
     if "worker" in printed:
         return Outcome(printed, f"Worker {printed['worker']} is done. The chief gives the verdict.")
     from tfmill.core.store.summary import Summary

@@ -51,9 +51,7 @@ class Classifier(Learner[Classes]):
         self._augmentations = [augment.named(name) for name in names]
         self._loss = losses.named(self.design.loss or "crossentropy")
         if self._shrunk_epochs:
-            events.listener().say(
-                f"          Up to epoch {self._shrunk_epochs}, pictures are smaller and the val_ figures lag."
-            )
+            events.listener().add(f"Up to epoch {self._shrunk_epochs}, pictures are smaller and the val_ figures lag.")
 
     def order(self, random: np.random.Generator, steps: int, batch_size: int) -> np.ndarray:
         if self._balance != "sampling":

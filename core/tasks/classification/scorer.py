@@ -11,7 +11,7 @@ from tfmill.core.formats.records import Examples
 from tfmill.core.formats.served import Outputs
 from tfmill.core.store.results import Check
 from tfmill.core.tasks.classification.layout import Classes
-from tfmill.core.tasks.scorer import LUCK, Columns, Metric, Scorer
+from tfmill.core.tasks.scorer import LUCK, Columns, Metric, Scorer, trivial
 
 _MOST_CLASSES_FOR_CURVES = 1000  # beyond that, every example's probabilities would fill the memory
 
@@ -65,11 +65,9 @@ class Scores(Scorer[Classes]):
         shuffled = np.array([weights[labels == random.permutation(predicted)].sum() for _ in range(999)])
         luck = (1 + np.count_nonzero(shuffled >= recall - 1e-9)) / 1000
         passed = bool(luck <= LUCK and recall > 1 / classes)
-        verb = "beats" if passed else "does not beat"
-        why = "" if passed else f" by more than luck on {counted(len(labels), 'examples')}"
-        if not passed and recall > 0.9:
-            why += ": too few to tell, so add data or raise data.eval_share"
-        return Check("trivial", passed, f"mean recall {recall:.4f} {verb} chance ({1 / classes:.4f}){why}")
+        doubt = f" on {counted(len(labels), 'examples')}"
+        doubt += ": too few to tell, so add data or raise data.eval_share" * bool(recall > 0.9)
+        return trivial(passed, f"mean recall {recall:.4f}", f"chance ({1 / classes:.4f})", doubt)
 
     def learned(self, train: Examples) -> list[str]:
         return [name for name, count in zip(self.layout.classes, self.layout.counts(train), strict=True) if count]

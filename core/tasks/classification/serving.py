@@ -65,11 +65,8 @@ class Signatures(Convertible[Classes]):
     def portable_shape(self, tuned: Tuned) -> tuple[int | None, ...]:
         return (None, *self.layout.shape)
 
-    def portable(self, network: Network, constants: Constants, tuned: Tuned) -> Signature:
-        def chances(pixels: tf.Tensor) -> tf.Tensor:
-            return probabilities(network, normalize(pixels, constants), tuned)
-
-        return Signature(chances, [tf.TensorSpec(self.portable_shape(tuned), tf.float32, "pixels")])
+    def portable(self, network: Network, constants: Constants, tuned: Tuned) -> Network:
+        return lambda pixels: probabilities(network, normalize(pixels, constants), tuned)
 
     def from_portable(self, output: np.ndarray) -> Outputs:
         labels = [self.layout.classes[at].encode() for at in output.argmax(1)]

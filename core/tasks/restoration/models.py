@@ -1,7 +1,6 @@
 """The restorers that `train.model` can name."""
 
 import math
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import keras
@@ -10,7 +9,7 @@ import tensorflow as tf
 
 from tfmill.core.base import InputError
 from tfmill.core.recipe.choices import FUNCTION
-from tfmill.core.tasks.learner import Context, Design
+from tfmill.core.tasks.learner import Build, Context, Design
 from tfmill.core.tasks.own_model import build_own
 from tfmill.core.tasks.preprocessing import normalize
 from tfmill.core.tasks.restoration import probes
@@ -65,7 +64,7 @@ def suitable(context: Context[Pairs]) -> str:
 def local(context: Context[Pairs]) -> Design:
     preset, layout = PRESETS[context.settings.preset], context.layout
     title = f"local, {2 * preset.blocks + 2} convolutions of width {preset.width}"
-    return _design(context, title, lambda: Refiner(layout, preset), patch_size(context), preset.steps)
+    return _design(context, title, lambda: Refiner(layout, preset), preset.steps)
 
 
 def global_map(context: Context[Pairs]) -> Design:
@@ -86,60 +85,34 @@ def global_map(context: Context[Pairs]) -> Design:
         fitted = probes.linear_map(inputs, outputs, probes.best_ridge(inputs, outputs)[0])
         network.get_layer("whole").set_weights([part.astype(np.float32) for part in fitted])
 
-    steps = PRESETS[context.settings.preset].steps // 3
-    return _design(
-        context,
-        "global, a whole-picture layer and 8 convolutions",
-        build,
-        size,
-        steps,
-        initialize=initialize,
-        augment=(),
-        size=size,
-    )
+    title, steps = "global, a whole-picture layer and 8 convolutions", PRESETS[context.settings.preset].steps // 3
+    return _design(context, title, build, steps, initialize=initialize, augment=(), size=size)
 
 
 def custom(context: Context[Pairs]) -> Design:
     layout, reference = context.layout, str(context.settings.model)
 
     def build() -> keras.Model:
-        patch = patch_size(context)
-        model, outputs = build_own(
-            reference,
-            tf.zeros((2, *patch, layout.channels)),
-            input_shape=(None, None, layout.channels),
-            output_channels=layout.target_channels,
-            scale=layout.scale,
-        )
-        if outputs.shape[1:] != (expected := (*(side * layout.scale for side in patch), layout.target_channels)):
-            raise InputError(
-                f"The model of {reference} turns {patch} pictures into {outputs.shape[1:]}, not {expected}."
-            )
+        patch, offered = patch_size(context), {"output_channels": layout.target_channels, "scale": layout.scale}
+        trial = tf.zeros((2, *patch, layout.channels))
+        model, outputs = build_own(reference, trial, input_shape=(None, None, layout.channels), **offered)
+        if (made := outputs.shape[1:]) != (expected := (*(n * layout.scale for n in patch), layout.target_channels)):
+            raise InputError(f"The model of {reference} turns {patch} pictures into {made}, not {expected}.")
         return model
 
     steps = PRESETS[context.settings.preset].steps
-    return _design(
-        context, reference, build, patch_size(context), steps, learning_rate=1e-3, mixed_precision=False, augment=()
-    )
+    return _design(context, reference, build, steps, learning_rate=1e-3, mixed_precision=False, augment=())
 
 
 MODELS = {"local": local, "global": global_map, FUNCTION: custom}
 
 
-def _design(
-    context: Context[Pairs],
-    title: str,
-    build: Callable[[], keras.Model],
-    patch: tuple[int, int],
-    steps: int,
-    **options: Any,
-) -> Design:
+def _design(context: Context[Pairs], title: str, build: Build, steps: int, **options: Any) -> Design:
     batch_size = context.asked_batch_size() or 16
-    per_epoch = steps_per_epoch(context, patch, batch_size)
+    per_epoch = steps_per_epoch(context, options.get("size") or patch_size(context), batch_size)
     epochs = max(min(math.ceil(steps / per_epoch), context.by_preset(10, 40, 160)), math.ceil(200 / per_epoch))
-    return Design(
-        title, build, epochs, batch_size, **{"learning_rate": 2e-3, "loss": "mse", "augment": ("flip",), **options}
-    )
+    usual: dict[str, Any] = {"learning_rate": 2e-3, "loss": "mse", "augment": ("flip",)}
+    return Design(title, build, epochs, batch_size, **usual | options)
 
 
 def _rows(pairs: list[probes.Pair]) -> tuple[np.ndarray, np.ndarray]:
@@ -169,9 +142,8 @@ class Refiner(keras.Model):
         x = inputs
         if self._fold > 1:
             x = tf.pad(x, [[0, 0], [0, height % 2], [0, width % 2], [0, 0]], "SYMMETRIC")
-            x = tf.reshape(
-                x, [-1, height + height % 2, width + width % 2, self._channels[0]]
-            )  # tells TFLite the channels
+            # Only to tell TFLite the channels.
+            x = tf.reshape(x, [-1, height + height % 2, width + width % 2, self._channels[0]])
         x = self.first(x)
         for opening, closing in zip(self.opening, self.closing, strict=True):
             x += closing(opening(x))

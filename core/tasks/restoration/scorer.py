@@ -13,7 +13,7 @@ from tfmill.core.formats.records import Examples
 from tfmill.core.formats.served import Outputs
 from tfmill.core.store.results import Check
 from tfmill.core.tasks.restoration.layout import Pairs
-from tfmill.core.tasks.scorer import LUCK, Columns, Metric, Scorer, luck_of_gains
+from tfmill.core.tasks.scorer import LUCK, Columns, Metric, Scorer, luck_of_gains, trivial
 
 PERFECT = 100.0  # dB, for a picture with no error, so that a mean stays finite
 _WINDOW = 11
@@ -37,9 +37,8 @@ class Scores(Scorer[Pairs]):
         gains = columns["psnr"] - columns["input_psnr"]
         # Under seven pictures, no test of signs can rule luck out. Each holds many pixels, so there all must gain.
         passed = bool(luck_of_gains(gains) <= LUCK or (len(gains) < 10 and gains.min() > 0.1))
-        verb, why = ("beats", "") if passed else ("does not beat", " by more than luck")
-        text = f"psnr {columns['psnr'].mean():.2f} {verb} the untouched input's {columns['input_psnr'].mean():.2f}{why}"
-        return Check("trivial", passed, text)
+        ours, untouched = columns["psnr"].mean(), columns["input_psnr"].mean()
+        return trivial(passed, f"psnr {ours:.2f}", f"the untouched input's {untouched:.2f}")
 
 
 def _mean(name: str, columns: Columns) -> float:

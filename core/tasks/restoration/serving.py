@@ -74,12 +74,12 @@ class Signatures(Convertible[Pairs]):
     def portable_shape(self, tuned: Tuned) -> tuple[int | None, ...]:
         return (None, *(_size(tuned) or (None, None)), self.layout.channels)
 
-    def portable(self, network: Network, constants: Constants, tuned: Tuned) -> Signature:
+    def portable(self, network: Network, constants: Constants, tuned: Tuned) -> Network:
         def restore(pixels: tf.Tensor) -> tf.Tensor:
             values = network(normalize(pixels, constants)) * constants["deviation"] + constants["mean"]
             return tf.clip_by_value(values, 0, 255)
 
-        return Signature(restore, [tf.TensorSpec(self.portable_shape(tuned), tf.float32, "pixels")])
+        return restore
 
     def from_portable(self, output: np.ndarray) -> Outputs:
         pixels = np.rint(output).clip(0, 255).astype(np.uint8)

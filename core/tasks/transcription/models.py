@@ -1,6 +1,6 @@
 """The transcribers that `train.model` can name. Each maps (spectrograms, frames) to logits at half the frame rate."""
 
-from collections.abc import Callable
+import functools
 from typing import Any
 
 import keras
@@ -9,8 +9,8 @@ import tensorflow as tf
 from tfmill.core.base import InputError
 from tfmill.core.formats import audio_ops
 from tfmill.core.recipe.choices import FUNCTION
-from tfmill.core.tasks.learner import Context, Design
-from tfmill.core.tasks.own_model import build_own
+from tfmill.core.tasks.learner import Build, Context, Design
+from tfmill.core.tasks.own_model import Adapted, build_own
 from tfmill.core.tasks.transcription.layout import STRIDE, Clips, output_frames
 
 _DILATIONS = (1, 2, 4, 8, 1)  # together they see 1.3 seconds
@@ -19,13 +19,8 @@ _DILATIONS = (1, 2, 4, 8, 1)  # together they see 1.3 seconds
 def convolutions(context: Context[Clips]) -> Design:
     width, repeats = context.by_preset((96, 1), (128, 1), (192, 2))
     title = f"convolutions, {len(_DILATIONS) * repeats + 1} of width {width}"
-    return _design(
-        context,
-        title,
-        lambda: Listener(width, _DILATIONS * repeats, _symbols(context)),
-        learning_rate=3e-3,
-        augment=("mask",),
-    )
+    build = functools.partial(Listener, width, _DILATIONS * repeats, _symbols(context))
+    return _design(context, title, build, learning_rate=3e-3, augment=("mask",))
 
 
 def custom(context: Context[Clips]) -> Design:
@@ -39,7 +34,7 @@ def custom(context: Context[Clips]) -> Design:
                 f"The model of {reference} turns 41 frames into {outputs.shape[1:]}, and (21, {symbols}) logits were "
                 "expected: stride once by 2, with padding='same'."
             )
-        return WithoutLengths(model)
+        return Adapted(model, lambda run, inputs: run(inputs[0]))  # without the lengths
 
     return _design(context, reference, build)
 
@@ -51,7 +46,7 @@ def _symbols(context: Context[Clips]) -> int:
     return len(context.constants["alphabet"]) + 1
 
 
-def _design(context: Context[Clips], title: str, build: Callable[[], keras.Model], **options: Any) -> Design:
+def _design(context: Context[Clips], title: str, build: Build, **options: Any) -> Design:
     batch_size = context.batch_size(32 if context.train.column("seconds").mean() < 2 else 8)
     epochs = context.epochs(context.by_preset(10, 40, 80), batch_size, context.by_preset(400, 1000, 2000))
     return Design(title, build, epochs, batch_size, mixed_precision=False, **options)
@@ -78,13 +73,3 @@ class Listener(keras.Model):
         for norm, block in zip(self.norms, self.blocks, strict=True):
             x += block(norm(x) * mask)
         return self.last(self.last_norm(x))
-
-
-class WithoutLengths(keras.Model):
-    def __init__(self, inner: keras.Model) -> None:
-        super().__init__()
-        self.inner = inner
-        self.built = True
-
-    def call(self, inputs: tuple[tf.Tensor, tf.Tensor], training: bool = False) -> tf.Tensor:
-        return self.inner(inputs[0], training=training)

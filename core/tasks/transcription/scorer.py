@@ -10,7 +10,7 @@ from tfmill.core.base import counted
 from tfmill.core.formats.records import Examples
 from tfmill.core.formats.served import Outputs
 from tfmill.core.store.results import Check
-from tfmill.core.tasks.scorer import LUCK, Columns, Metric, Scorer, luck_of_gains
+from tfmill.core.tasks.scorer import LUCK, Columns, Metric, Scorer, luck_of_gains, trivial
 from tfmill.core.tasks.transcription.layout import Clips
 
 
@@ -23,12 +23,8 @@ class Scores(Scorer[Clips]):
 
     def beats_trivial(self, columns: Columns) -> Check:
         passed = luck_of_gains(columns["cer_length"] - columns["cer_edits"]) <= LUCK
-        verb, why = (
-            ("beats", "")
-            if passed
-            else ("does not beat", f" by more than luck on {counted(len(columns['heard']), 'clips')}")
-        )
-        return Check("trivial", passed, f"cer {rate('cer', columns):.4f} {verb} an empty transcript's 1.0{why}")
+        doubt = f" on {counted(len(columns['heard']), 'clips')}"
+        return trivial(passed, f"cer {rate('cer', columns):.4f}", "an empty transcript's 1.0", doubt)
 
 
 def compare(heard: Sequence[str], said: Sequence[str]) -> Columns:

@@ -6,12 +6,11 @@ import tensorflow as tf
 
 from tfmill.core.formats import picture_ops, pictures
 from tfmill.core.formats.blocks import Card, Table, picture
-from tfmill.core.store.results import Check
 from tfmill.core.tasks.learner import Design, Learner
 from tfmill.core.tasks.preprocessing import Preprocessing, normalize, pixel_moments, pixel_sums
 from tfmill.core.tasks.presenter import Presenter
-from tfmill.core.tasks.scorer import LUCK, Metric, Scorer, luck_of_gains
-from tfmill.core.tasks.serving import Convertible, Signature, for_pictures
+from tfmill.core.tasks.scorer import LUCK, Metric, Scorer, luck_of_gains, trivial
+from tfmill.core.tasks.serving import Convertible, for_pictures
 
 
 def pixels_of(records):
@@ -59,7 +58,7 @@ class Signatures(Convertible):
     OUTPUT = "level"
 
     def signatures(self, network, constants, tuned):
-        level = self.portable(network, constants, tuned).function
+        level = self.portable(network, constants, tuned)
 
         def from_pixels(pixels):
             return {"level": level(picture_ops.fit(pixels, (8, 8, 1), "stretch"))}
@@ -79,8 +78,7 @@ class Signatures(Convertible):
         return (None, 8, 8, 1)
 
     def portable(self, network, constants, tuned):
-        spec = tf.TensorSpec(self.portable_shape(tuned), tf.float32, "pixels")
-        return Signature(lambda pixels: 100 * network(normalize(pixels, constants))[:, 0], [spec])
+        return lambda pixels: 100 * network(normalize(pixels, constants))[:, 0]
 
     def from_portable(self, output):
         return {"level": output}
@@ -100,7 +98,7 @@ class Errors(Scorer):
 
     def beats_trivial(self, columns):
         gains = abs(np.median(columns["level"]) - columns["level"]) - abs(columns["said"] - columns["level"])
-        return Check("trivial", luck_of_gains(gains) <= LUCK, f"it is {gains.mean():.1f} nearer than the median")
+        return trivial(luck_of_gains(gains) <= LUCK, f"a mean gain of {gains.mean():.1f}", "the median")
 
 
 class Shown(Presenter):

@@ -2,15 +2,13 @@
 
 import functools
 import re
-import tempfile
 from collections import Counter
-from pathlib import Path
 from typing import NotRequired, TypedDict, final
 
 from tfmill.core import tasks
 from tfmill.core.base import InputError, Unreadable, files, text
 from tfmill.core.formats import example_proto, pictures
-from tfmill.core.sources import tfrecords
+from tfmill.core.sources import archives, tfrecords
 from tfmill.core.sources.base import Data, Item, Tree
 
 _KINDS = {bytes: "bytes", int: "int64", float: "float"}
@@ -47,9 +45,9 @@ def describe(tree: Tree) -> Listing:
     counts: Counter[str] = Counter()
     features: Counter[tuple[str, str]] = Counter()
     classes: Counter[str] = Counter()
-    with tempfile.TemporaryDirectory(prefix="tfmill-") as scratch:
+    with files.temporary() as scratch:
         for name in tree.names:
-            file = tfrecords.uncompressed(tree.path(name), Path(scratch, "plain"))
+            file = archives.gunzipped(tree.path(name), scratch / "plain")
             for _, _, record in tfrecords.examples(file, tree.file(name)):
                 counts[name.rpartition("/")[0] or name] += 1
                 features.update((key, _KINDS[type(values[0])] if values else "empty") for key, values in record.items())
@@ -66,9 +64,9 @@ def describe(tree: Tree) -> Listing:
 
 def write_pictures(tree: Tree, out: files.Location, count: int, data: Data) -> list[str]:
     written: list[str] = []
-    with tempfile.TemporaryDirectory(prefix="tfmill-") as scratch, files.Slices() as slices:
+    with files.temporary() as scratch, files.Slices() as slices:
         for number, name in enumerate(tree.names):
-            file = tfrecords.uncompressed(tree.path(name), Path(scratch, str(number)))
+            file = archives.gunzipped(tree.path(name), scratch / str(number))
             for offset, length, record in tfrecords.examples(file, tree.file(name)):
                 try:
                     read = tfrecords.reader([record], data, tree.shown)

@@ -44,7 +44,7 @@ def _network(reference: str, layout: Classes) -> keras.Model:
             values = undone if inner is None else inner
         return tf.concat([tf.zeros_like(values), values], 1) if is_single else values
 
-    return Adapted(model, logits)
+    return Adapted(model, lambda run, pictures: logits(run(pictures)))
 
 
 def _last_layer(model: keras.Layer) -> keras.Layer:

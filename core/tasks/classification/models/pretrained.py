@@ -81,6 +81,4 @@ def _fit_head(network: Headed, context: Context[Classes]) -> None:
     kernel[:, classes] = (fitted.coef_ / deviation).T
     bias[classes] = fitted.intercept_ - mean @ kernel[:, classes]
     network.head.set_weights([kernel, bias])
-    events.listener().say(
-        f"          Fitted the head on the frozen backbone's {len(mean):,} features; now fine-tuning."
-    )
+    events.listener().add(f"Fitted the head on the frozen backbone's {len(mean):,} features; now fine-tuning.")
