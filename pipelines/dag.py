@@ -35,9 +35,7 @@ def nodes(recipe: Recipe, push: bool = True, shipped: bool = False) -> list[base
     for kind in STEPS:
         if push or kind is not components.Pusher:
             node = kind(text, **{key: channels[key] for key in kind.SPEC_CLASS.INPUTS})
-            node.exec_properties[step.PLAN] = " ".join(
-                each.__name__ for each in STEPS
-            )  # for the summary and the report
+            node.exec_properties[step.PLAN] = " ".join(each.__name__ for each in STEPS)  # for the summary
             if steps:  # one after another on a cluster too, so that a failure is the last thing recorded
                 node.add_upstream_node(steps[-1])
             steps.append(node)

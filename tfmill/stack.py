@@ -53,7 +53,6 @@ def _problem(name: str) -> str:
 
 def broken(what: str) -> TfmillError:
     fix = shlex.join([sys.executable, "-m", "pip", "install", "--no-deps", "-r", str(PINS)])
-    advice = platform_check.problem_here() or (
-        f"Install the pinned versions:\n  {fix}\nIf that changes nothing, add --force-reinstall."
-    )
+    usual = f"Install the pinned versions:\n  {fix}\nIf that changes nothing, add --force-reinstall."
+    advice = platform_check.problem_here() or usual
     return TfmillError(f"tfmill's libraries are not installed as it needs them: {what}.\n{advice}")

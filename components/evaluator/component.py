@@ -29,13 +29,11 @@ class Executor(step.Executor[Evaluated]):
             data, scorer = Records.open(examples.folder), task.scorer(layout)
             held_out = data.split(data.gate_split).local()
             metric = settings.metric or scorer.default_metric(data.split("train"))
-            with (
-                Served(model.folder / Trained.MODEL) as served,
-                (model.folder / Trained.TRAINED_ON).open("rb") as stream,
-            ):
+            with Served(model.folder / Trained.MODEL) as served:
                 columns = scoring.score(served, layout, scorer, held_out)
                 scoring.check_signatures(served, task.serving(layout), held_out)
-                candidate = gate.Candidate(served, scorer, held_out, columns, np.load(stream))
+                with (model.folder / Trained.TRAINED_ON).open("rb") as stream:
+                    candidate = gate.Candidate(served, scorer, held_out, columns, np.load(stream))
                 comparisons = [candidate.compare(rival, metric, settings.tolerance) for rival in rivals]
                 signatures = served.describe()
             metrics, details = scoring.measure(scorer, columns), scorer.details(columns)

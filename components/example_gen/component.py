@@ -16,9 +16,8 @@ class Executor(step.Executor[Converted]):
         data, workdir = self.recipe.data, self.run.workdir
         version, ignore = versions.latest(workdir.serving), [str(workdir.root)]
         serving = tasks.restore(version.card)[1] if version else None
-        conversion = convert.Conversion(
-            data, ignore, "Split-", serving, self.recipe.gate.baseline == "none", self.recipe.beam
-        )
+        may_start_over = self.recipe.gate.baseline == "none"
+        conversion = convert.Conversion(data, ignore, "Split-", serving, may_start_over, self.recipe.beam)
         fingerprint = fetch.fingerprint(data, ignore)
         inputs = self.key(fingerprint, data.shaping(), runs=convert.plugged_in())
 

@@ -39,12 +39,8 @@ class Executor(step.Executor[Validated]):
 
 def _anomalies(statistics: Output[Statistics], skew_feature: str | None, folder: Path) -> list[str]:
     """Holds the other splits against a schema of the training split."""
-    train, *others = (
-        statistics_pb2.DatasetFeatureStatisticsList.FromString(
-            (statistics.folder / Statistics.FILE.format(s)).read_bytes()
-        )
-        for s in statistics.result.splits
-    )
+    stored = (statistics.folder / Statistics.FILE.format(split) for split in statistics.result.splits)
+    train, *others = (statistics_pb2.DatasetFeatureStatisticsList.FromString(file.read_bytes()) for file in stored)
     schema = validation_api.infer_schema(train, max_string_domain_size=0)
     for feature in schema.feature:
         feature.ClearField("bool_domain")  # inferred from the values 0 and 1, though a third class may follow

@@ -40,9 +40,8 @@ class Executor(step.Executor[Exported]):
                 base.write(name, portable, extra)
             with Served(model.folder / Trained.MODEL) as served:
                 original = comparing.Original(served, serving, task.scorer(layout), data.split(data.gate_split))
-                return Exported(
-                    formats={name: original.compare(name, extra, blessing.result.metric) for name in formats}
-                )
+                checked = {name: original.compare(name, extra, blessing.result.metric) for name in formats}
+                return Exported(formats=checked)
 
         code = [*task.code(task.scorer, task.serving), *map(exports.FORMATS.reference, formats)]
         return self.obtain(self.key(model.key, formats, checked_on, runs=code), build)

@@ -19,9 +19,8 @@ class Executor(step.Executor[Examined]):
             return Examined(findings=health.findings, notes=notes)
 
         task, _ = tasks.restore(examples.result)
-        return self.obtain(
-            self.key(examples.key, self.recipe.health.near_copies, runs=task.code(task.presenter)), build
-        )
+        key = self.key(examples.key, self.recipe.health.near_copies, runs=task.code(task.presenter))
+        return self.obtain(key, build)
 
 
 class DataHealth(step.Component):

@@ -7,8 +7,8 @@ from tfx import types
 from tfmill.components import step
 from tfmill.core.backends import vertex_api
 from tfmill.core.base import files
-from tfmill.core.store import results, reuse, versions
-from tfmill.core.store.results import Converted, Evaluated, Exported, Pushed, Trained
+from tfmill.core.store import reuse, versions
+from tfmill.core.store.results import Converted, Evaluated, Exported, Pushed, Scores, Trained
 from tfmill.core.store.reuse import Output
 from tfmill.core.store.run import now
 from tfmill.core.store.versions import Card
@@ -37,15 +37,13 @@ class Executor(step.Executor[Pushed]):
         if serving and serving.settles(model.key):
             result = Pushed(status="unchanged", model=str(serving.folder))
             if not serving.holds(model.key):
-                return Output(
-                    serving.folder, result.but(**dict(results.Scores.part_of(serving.card)), rolled_back=True)
-                )
+                result = result.but(**dict(Scores.part_of(serving.card)), rolled_back=True)
+                return Output(serving.folder, result)
             if set(serving.card.exports) == set(formats):
                 return Output(serving.folder, result)
         content = files.below(model.folder / Trained.MODEL)
-        content |= {
-            f"{Exported.FOLDER}/{name}": file for name, file in files.below(exports.folder / Exported.FOLDER).items()
-        }
+        extra = files.below(exports.folder / Exported.FOLDER)
+        content |= {f"{Exported.FOLDER}/{name}": file for name, file in extra.items()}
         content[Card.TRAINED_ON] = model.folder / Trained.TRAINED_ON
         content[Card.SCORED_ON] = blessing.folder / Evaluated.SCORED_ON
         own = {"recipe": self.recipe.shown_settings(), "libraries": reuse.libraries(), "exports": formats}

@@ -33,11 +33,8 @@ class Executor(step.Executor[Trained]):
             work = job.Job(self.recipe.to_json(), str(examples.folder), constants, str(folder), start)
             if self.is_managed and self.recipe.cloud.runner == "vertex" and settings.workers > 1:
                 return launch.lead_on_vertex(dataclasses.replace(work, packed_recipe=shipping.pack(self.recipe)), jobs)
-            return (
-                launch.lead(work, jobs)
-                if strategy in ("multi_worker", "tpu") or settings.devices
-                else train.train(work)
-            )
+            needs_fresh_process = strategy in ("multi_worker", "tpu") or settings.devices
+            return launch.lead(work, jobs) if needs_fresh_process else train.train(work)
 
         # A model must not be started from itself again and again while nothing changes.
         key = self.earlier(lambda result: result.inputs == inputs) if parent else None

@@ -29,16 +29,13 @@ def client(service: str, cloud: Cloud) -> Iterator[Any]:
 
     endpoint = cloud.endpoint or f"{cloud.region}-aiplatform.googleapis.com"
     is_plain = urllib.parse.urlsplit(endpoint).scheme == "http"  # credentials never travel unencrypted
+    options = {"api_endpoint": endpoint}
     try:
-        yield getattr(aiplatform_v1, f"{service}ServiceClient")(
-            credentials=credentials.AnonymousCredentials() if is_plain else None,
-            transport="rest",
-            client_options={"api_endpoint": endpoint},
-        )
+        kind, anonymous = getattr(aiplatform_v1, f"{service}ServiceClient"), credentials.AnonymousCredentials()
+        yield kind(credentials=anonymous if is_plain else None, transport="rest", client_options=options)
     except auth_exceptions.GoogleAuthError as error:
-        raise TfmillError(
-            f"No usable Google credentials: {error}\nRun: gcloud auth application-default login"
-        ) from error
+        advice = "Run: gcloud auth application-default login"
+        raise TfmillError(f"No usable Google credentials: {error}\n{advice}") from error
     except (exceptions.GoogleAPIError, RequestException) as error:
         raise TfmillError(f"Vertex AI: {error}") from error
 
@@ -68,15 +65,11 @@ def run_workers(cloud: Cloud, count: int, command: list[str]) -> None:
     if cloud.accelerator:
         machine |= {"accelerator_type": cloud.accelerator, "accelerator_count": cloud.accelerator_count}
     pool = {"machine_spec": machine, "container_spec": {"image_uri": cloud.image, "command": command}}
-    spec = {
-        "worker_pool_specs": [pool | {"replica_count": 1}, pool | {"replica_count": count - 1}],  # the chief, the rest
-        "service_account": cloud.service_account,
-        "network": cloud.network,
-    }
+    pools = [pool | {"replica_count": 1}, pool | {"replica_count": count - 1}]  # the chief, the rest
+    spec = {"worker_pool_specs": pools, "service_account": cloud.service_account, "network": cloud.network}
+    custom_job = {"display_name": "tfmill-trainer", "job_spec": spec}
     with client("Job", cloud) as jobs:
-        job = jobs.create_custom_job(
-            parent=parent(cloud), custom_job={"display_name": "tfmill-trainer", "job_spec": spec}
-        )
+        job = jobs.create_custom_job(parent=parent(cloud), custom_job=custom_job)
         try:
             while not job.end_time:
                 time.sleep(_POLL_SECONDS)

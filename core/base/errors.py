@@ -7,11 +7,8 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 
 _SINGULAR = {"are": "is", "were": "was", "have": "has", "exceed": "exceeds", "repeat": "repeats"}
-_SINGULAR |= {
-    "exact copies": "an exact copy",
-    "copies or near copies": "a copy or near copy",
-    "not pictures": "no picture",
-}
+_SINGULAR |= {"exact copies": "an exact copy", "copies or near copies": "a copy or near copy"}
+_SINGULAR |= {"not pictures": "no picture"}
 
 
 class TfmillError(Exception):

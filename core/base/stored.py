@@ -26,10 +26,8 @@ class Stored(BaseModel):
     @classmethod
     def part_of(cls, *larger: "Stored | None", **own: object) -> Self:
         """Each field from `own`, or else from the first of the others that has it."""
-        found = {
-            name: value for one in filter(None, reversed(larger)) for name, value in one if name in cls.model_fields
-        }
-        return cls(**found | own)
+        found = {name: value for one in filter(None, reversed(larger)) for name, value in one}
+        return cls(**{name: value for name, value in found.items() if name in cls.model_fields} | own)
 
     def write(self, file: Path) -> None:
         files.write_json(file, self.plain() | {"format": self.FORMAT})

@@ -15,9 +15,8 @@ def read_text(file: Path) -> str:
 
     try:
         data = file.read_bytes()
-        text = data.decode(
-            chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS)["encoding"] or "utf-8"
-        )
+        found = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS)
+        text = data.decode(found["encoding"] or "utf-8")
     except OSError as error:
         raise InputError(f"Cannot read {file}: {error.strerror or error}.") from error
     except UnicodeDecodeError as error:

@@ -88,14 +88,11 @@ class Conversion:
         samples.clear()
         count = _write_shards(writer, scan.items, float(np.mean(record_bytes)), self.beam)
         index, names = _merged_index(writer, count)
-        skipped = scan.skipped + [
-            tuple(entry) for shard in range(count) for entry in files.read_json(writer.part(shard, "skipped"))
-        ]
+        unread = (files.read_json(writer.part(shard, "skipped")) for shard in range(count))
+        skipped = scan.skipped + [tuple(entry) for entries in unread for entry in entries]
         if index.num_rows + len(skipped) != found:
-            raise TfmillError(
-                f"Beam lost records: {found:,} items were found, {index.num_rows:,} written "
-                f"and {len(skipped):,} skipped."
-            )
+            counts = f"{found:,} items were found, {index.num_rows:,} written and {len(skipped):,} skipped"
+            raise TfmillError(f"Beam lost records: {counts}.")
         listed = [Skipped(path=path, reason=reason) for path, reason in sorted(skipped)]
         origin = Origin(
             task=scan.task, source=source, own_splits=own_splits, skipped=listed, shards=names, source_notes=scan.notes
@@ -104,9 +101,8 @@ class Conversion:
 
     def _layout(self, scan: Scan, samples: list[Sample]) -> Layout:
         kind, remembered = tasks.TASKS.get(scan.task).layout.load(), self.serving
-        if remembered and not (
-            isinstance(remembered, kind) and (self.span or kind.continues(remembered, scan, samples))
-        ):
+        is_same_task = isinstance(remembered, kind)
+        if remembered and not (is_same_task and (self.span or kind.continues(remembered, scan, samples))):
             if not self.may_start_over:
                 raise OtherData(
                     f"This work folder serves a model of other data: {remembered.describe()}. Choose another "
@@ -164,9 +160,8 @@ def _write_shards(writer: shards.ShardWriter, items: list[Item], record_bytes: f
             stack.callback(pool.shutdown, kill_workers=True)  # letting them end by themselves takes half a second
         writer.part(0, "items").parent.mkdir(parents=True, exist_ok=True)
         for shard in range(count):
-            writer.part(shard, "items").write_text(
-                json.dumps(items[shard * total // count : (shard + 1) * total // count])
-            )
+            start, end = shard * total // count, (shard + 1) * total // count
+            writer.part(shard, "items").write_text(json.dumps(items[start:end]))
         items.clear()
         advance = stack.enter_context(events.listener().progress("Converting", total))
         stack.enter_context(ThreadPoolExecutor(1)).submit(follow, advance)

@@ -9,7 +9,8 @@ import pyarrow.compute as pc
 
 from tfmill.core import tasks
 from tfmill.core.base import InputError, counted, events, files
-from tfmill.core.conversion import convert, describing
+from tfmill.core.conversion import describing
+from tfmill.core.conversion.convert import Conversion, plugged_in
 from tfmill.core.formats import records
 from tfmill.core.formats.description import Description, Origin, Span
 from tfmill.core.sources import fetch
@@ -20,9 +21,7 @@ from tfmill.core.tasks.layout import Layout
 Output = reuse.Output[Converted]
 
 
-def convert_all(
-    conversion: convert.Conversion, folder: Path, fingerprint: str, cache: Path | None = None
-) -> Description:
+def convert_all(conversion: Conversion, folder: Path, fingerprint: str, cache: Path | None = None) -> Description:
     """Whether or not the data comes in spans. `cache` keeps the converted spans between runs."""
     if not (found := fetch.spans_of(conversion.data)):
         return conversion.run(folder, fingerprint)
@@ -34,7 +33,7 @@ def convert_all(
     return description
 
 
-def _join(conversion: convert.Conversion, spans: list[Path], cache: Path, folder: Path) -> Description:
+def _join(conversion: Conversion, spans: list[Path], cache: Path, folder: Path) -> Description:
     known, earlier = conversion.serving, list(reuse.finished(cache, Converted))
     outputs, tables, shards = list[Output](), [], list[str]()
     for span in spans:
@@ -66,12 +65,10 @@ def _join(conversion: convert.Conversion, spans: list[Path], cache: Path, folder
     return describing.write(folder, pa.concat_tables(tables), known, origin, taken)
 
 
-def _converted(
-    conversion: convert.Conversion, span: Path, known: Layout | None, earlier: list[Output], cache: Path
-) -> Output:
+def _converted(conversion: Conversion, span: Path, known: Layout | None, earlier: list[Output], cache: Path) -> Output:
     data = dataclasses.replace(conversion.data, path=str(span), spans=False, window=None, exclude=())
     fingerprint = fetch.fingerprint(data)
-    inputs = reuse.key(code.digest([__name__, *convert.plugged_in()]), span.name, fingerprint, data.shaping())
+    inputs = reuse.key(code.digest([__name__, *plugged_in()]), span.name, fingerprint, data.shaping())
     same = (one for one in earlier if one.result.inputs == inputs)
     fitting = (one.folder for one in same if not known or known.joined(tasks.restore(one.result)[1]))
     alone = dataclasses.replace(conversion, data=data, serving=known, split_prefix="", span=span.name)

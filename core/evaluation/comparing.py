@@ -27,9 +27,8 @@ class Original:
         @functools.cache
         def answers(most: int) -> tuple[Answered, dict[str, float]]:
             examples = held_out.sample(most, max(2**23, most * _BYTES_PER_EXAMPLE))
-            return (answered := list(scoring.answers(served, examples, "Asking the SavedModel"))), self._measure(
-                answered
-            )
+            answered = list(scoring.answers(served, examples, "Asking the SavedModel"))
+            return answered, self._measure(answered)
 
         self._serving, self._scorer, self._answers = serving, scorer, answers
 

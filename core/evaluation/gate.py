@@ -37,10 +37,8 @@ def bounds(gate: Gate, figures: Mapping[str, float]) -> Iterator[Check]:
 def forgotten(learned: list[str], serving: versions.Version) -> Iterator[Check]:
     """A class whose folder went missing leaves no examples on which the loss could show."""
     if lost := sorted(set(serving.card.learned) - set(learned)):
-        text = (
-            f"version {serving.number} knows {some(lost)}, of which there are no training examples now. "
-            "Bring them back, or drop them with gate.baseline=none"
-        )
+        advice = "Bring them back, or drop them with gate.baseline=none"
+        text = f"version {serving.number} knows {some(lost)}, of which there are no training examples now. {advice}"
         yield Check("lost_classes", False, text)
 
 
@@ -78,10 +76,8 @@ class Candidate:
         usable = fair.comparable(self.examples) & ~np.isin(self.examples.column("digest"), seen)
         result = functools.partial(Comparison, version=rival.number, metric=name, examples=int(usable.sum()))
         if not usable.any():
-            text = (
-                f"it cannot be compared with version {rival.number}: no held-out example is new to both. "
-                "Add some, or set gate.baseline=none"
-            )
+            advice = "Add some, or set gate.baseline=none"
+            text = f"it cannot be compared with version {rival.number}: no held-out example is new to both. {advice}"
             return result(passed=False, text=text, gain=0.0)
         shared = self.examples.where(usable)
         if fair is self.scorer:

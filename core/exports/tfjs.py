@@ -43,9 +43,8 @@ class Tfjs:
             for name in stubs:
                 del sys.modules[name]
         with contextlib.redirect_stdout(io.StringIO()):
-            conversion.convert_tf_saved_model(
-                model.freeze(tf.float32, scratch), str(folder / "tfjs"), strip_debug_ops=True
-            )
+            frozen = model.freeze(tf.float32, scratch)
+            conversion.convert_tf_saved_model(frozen, str(folder / "tfjs"), strip_debug_ops=True)
         model.about.write(folder / "tfjs/tfmill.json")
 
     def run(self, folder: Path, inputs: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
@@ -55,13 +54,9 @@ class Tfjs:
             for at, pixels in enumerate(inputs):
                 pixels.tofile(f"{scratch}/in-{at}")
                 shapes.append(pixels.shape)
-            result = subprocess.run(
-                ["node", Path(__file__).with_name("run_tfjs.js"), scratch],
-                input=json.dumps(shapes),
-                env=os.environ | {"NODE_PATH": str(_modules())},
-                capture_output=True,
-                text=True,
-            )
+            command = ["node", str(Path(__file__).with_name("run_tfjs.js")), str(scratch)]
+            env = os.environ | {"NODE_PATH": str(_modules())}
+            result = subprocess.run(command, input=json.dumps(shapes), env=env, capture_output=True, text=True)
             if result.returncode:
                 raise TfmillError(f"The TF.js model fails under Node, so nothing was pushed: {result.stderr[-800:]}")
             for at, shape in enumerate(json.loads(result.stdout.splitlines()[-1])):
@@ -78,9 +73,8 @@ def _modules() -> Path:
         home.mkdir(parents=True, exist_ok=True)
         command = ["npm", "install", "--ignore-scripts", "--no-audit", "--no-fund", "--prefix", str(home)]
         with filelock.FileLock(home / ".lock"), events.listener().progress("Installing TF.js", None):
-            result = subprocess.run(
-                [*command, *(f"{name}@{VERSION}" for name in _PACKAGES)], capture_output=True, text=True
-            )
+            packages = [f"{name}@{VERSION}" for name in _PACKAGES]
+            result = subprocess.run([*command, *packages], capture_output=True, text=True)
         if result.returncode:
             raise InputError(f"Cannot install {_PACKAGES[0]} into {home}: {result.stderr.strip()[-500:]}")
     return home / "node_modules"

@@ -52,9 +52,8 @@ class Runner:
         try:
             found = json.loads(zipfile.ZipFile(io.BytesIO(self._content)).read(_ABOUT))
         except (zipfile.BadZipFile, KeyError) as error:
-            raise InputError(
-                f"{self._file} is not a whole .tflite file of tfmill's. The model comes first, then the files."
-            ) from error
+            order = "The model comes first, then the files."
+            raise InputError(f"{self._file} is not a whole .tflite file of tfmill's. {order}") from error
         if found["format"] > About.FORMAT:
             raise InputError(f"{self._file} has format {found['format']}. Upgrade tfmill.")
         return About.model_validate(found)

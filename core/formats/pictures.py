@@ -69,9 +69,8 @@ def decode(data: bytes, keep_alpha: bool = False) -> Picture:
     try:
         with Image.open(io.BytesIO(data), formats=_formats()) as image:
             if image.width * image.height > limits.PIXELS_PER_PICTURE:
-                raise Unreadable(
-                    f"{image.width}x{image.height} is over the limit of {limits.PIXELS_PER_PICTURE:,} pixels"
-                )
+                size = f"{image.width}x{image.height}"
+                raise Unreadable(f"{size} is over the limit of {limits.PIXELS_PER_PICTURE:,} pixels")
             deep = _is_deep(image, data)
             image.load()
             _turn_upright(image)

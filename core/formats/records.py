@@ -49,9 +49,8 @@ class Examples:
     def local(self) -> "Examples":
         """With shards in a bucket copied here first: reading them record by record would take a request each."""
         used = set(np.unique(self.column("shard")).tolist())
-        return Examples(
-            [str(files.local(files.path(s))) if at in used else s for at, s in enumerate(self.shards)], self.table
-        )
+        shards = [str(files.local(files.path(shard))) if at in used else shard for at, shard in enumerate(self.shards)]
+        return Examples(shards, self.table)
 
     def sample(self, most: int, most_bytes: int = 2**28) -> "Examples":
         """Evenly spaced examples. The order is by content hash, so they are as good as random."""
@@ -62,10 +61,8 @@ class Examples:
         places = self.table.select(["shard", "offset", "length"])
         wanted = places if rows is None else places.take(np.asarray(rows, np.int64))
         with files.Slices() as slices:
-            return [
-                slices.read(self.shards[shard], offset, length)
-                for shard, offset, length in zip(*wanted.to_pydict().values(), strict=True)
-            ]
+            each = zip(*wanted.to_pydict().values(), strict=True)
+            return [slices.read(self.shards[shard], offset, length) for shard, offset, length in each]
 
     def batches(self, most: int = 256, most_bytes: int = 2**21) -> Iterator["Examples"]:
         start = size = 0
@@ -104,10 +101,8 @@ class Records:
             if split not in self.splits:
                 advice = "Add more examples or splits of your own, or change data.eval_share."
                 if group_by and not self.description.own_splits:
-                    groups = len(self.everything.table["group"].unique())
-                    advice = (
-                        f"data.group_by={group_by} makes only {counted(groups, 'groups')}, and all fell on one side."
-                    )
+                    groups = counted(len(self.everything.table["group"].unique()), "groups")
+                    advice = f"data.group_by={group_by} makes only {groups}, and all fell on one side."
                 raise InputError(f"None of the {len(self.everything):,} examples is in the {split} split. {advice}")
 
     def split(self, name: str) -> Examples:

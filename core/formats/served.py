@@ -20,9 +20,8 @@ class Served(contextlib.AbstractContextManager["Served"]):
     def __init__(self, folder: Path) -> None:
         self._session = tf.compat.v1.Session(graph=tf.Graph())
         with self._session.graph.as_default():
-            self._signatures = tf.compat.v1.saved_model.load(
-                self._session, ["serve"], str(files.local(folder))
-            ).signature_def
+            graph = tf.compat.v1.saved_model.load(self._session, ["serve"], str(files.local(folder)))
+            self._signatures = graph.signature_def
 
     def __call__(self, signature: str, inputs: Feed) -> Outputs:
         spec = self._signatures[signature]
@@ -48,10 +47,8 @@ def describe(signatures: Mapping[str, Any]) -> Signatures:
         dtype = tf.as_dtype(info.dtype).name if info.dtype else "composite"
         return {"dtype": dtype, "shape": [dim.size for dim in info.tensor_shape.dim]}
 
-    def sides(spec: Any) -> dict[str, dict[str, TensorType]]:
-        return {
-            side: {key: typed(one) for key, one in sorted(getattr(spec, side).items())}
-            for side in ("inputs", "outputs")
-        }
+    def side(tensors: Mapping[str, Any]) -> dict[str, TensorType]:
+        return {key: typed(one) for key, one in sorted(tensors.items())}
 
-    return {name: sides(spec) for name, spec in sorted(signatures.items()) if not name.startswith("__")}
+    own = ((name, spec) for name, spec in sorted(signatures.items()) if not name.startswith("__"))
+    return {name: {"inputs": side(spec.inputs), "outputs": side(spec.outputs)} for name, spec in own}

@@ -44,9 +44,8 @@ def _index(train: NDArray[np.uint8]) -> tuple[Any, Floats]:
     # Partly whitened: otherwise a bright top and a dark bottom would be all that counts.
     whitening = (vectors / (values.clip(0) + 1e-3) ** 0.3).astype(np.float32)
     cells = int(2 * len(train) ** 0.5) if len(train) >= 5000 else 0
-    index: Any = faiss.index_factory(
-        len(whitening), f"IVF{cells},Flat" if cells else "Flat", faiss.METRIC_INNER_PRODUCT
-    )
+    kind = f"IVF{cells},Flat" if cells else "Flat"
+    index: Any = faiss.index_factory(len(whitening), kind, faiss.METRIC_INNER_PRODUCT)
     if cells:
         index.cp.niter, index.cp.min_points_per_centroid, index.nprobe = 5, 1, 4
         index.train(_unit(sample @ whitening))

@@ -4,17 +4,8 @@ import datetime
 import math
 from typing import Annotated, Any, Literal, NamedTuple
 
-from pydantic import (
-    AfterValidator,
-    BeforeValidator,
-    Field,
-    Strict,
-    StrictBool,
-    StrictFloat,
-    StrictInt,
-    StrictStr,
-    TypeAdapter,
-)
+from pydantic import AfterValidator, BeforeValidator, Field, Strict, TypeAdapter
+from pydantic.types import StrictBool, StrictFloat, StrictInt, StrictStr
 
 from tfmill.core.base import limits, user_code
 
@@ -45,12 +36,11 @@ def _listed(value: object) -> object:
 _Date = Annotated[datetime.datetime, Strict()] | Annotated[datetime.date, Strict()]
 _Text = Annotated[StrictStr | StrictInt | _Date, AfterValidator(str), _such_that(str.strip)]
 _Plain = StrictStr | StrictBool | StrictInt | StrictFloat
-Name = Annotated[_Text, AfterValidator(lambda name: name.strip().lower())]
+_Stripped = Annotated[_Text, AfterValidator(str.strip)]
+_Function = Annotated[StrictStr, _such_that(user_code.is_reference)]
 
 text = Rule(_Text, "text")
-texts = Rule(
-    Annotated[tuple[Annotated[_Text, AfterValidator(str.strip)], ...], BeforeValidator(_listed)], "a list of names"
-)
+texts = Rule(Annotated[tuple[_Stripped, ...], BeforeValidator(_listed)], "a list of names")
 flag = Rule(StrictBool, "true or false")
 beam_option = Rule(_Plain | list[_Plain], "text, a number, true or false, or a list of those")
 
@@ -85,17 +75,14 @@ def pattern(expression: str, expected: str) -> Rule:
 
 
 def or_function(rule: Rule) -> Rule:
-    return Rule(
-        rule.kind | Annotated[StrictStr, _such_that(user_code.is_reference)], f"{rule.expected}, or file.py:function"
-    )
+    return Rule(rule.kind | _Function, f"{rule.expected}, or file.py:function")
 
 
+names = set_of(Annotated[_Stripped, AfterValidator(str.lower)], "a list of names")
 _Side = Annotated[StrictInt, Field(ge=1, le=limits.IMAGE_SIZE)]
 image_size = Rule(
     tuple[_Side, _Side] | Annotated[_Side, AfterValidator(lambda side: (side, side))],
     f"one side, or [height, width], from 1 to {limits.IMAGE_SIZE} pixels",
 )
-shape = Rule(
-    Annotated[tuple[Annotated[StrictInt, Field(ge=1)], ...], Field(min_length=2, max_length=3)],
-    "[height, width] or [height, width, channels]",
-)
+_Sizes = Annotated[tuple[Annotated[StrictInt, Field(ge=1)], ...], Field(min_length=2, max_length=3)]
+shape = Rule(_Sizes, "[height, width] or [height, width, channels]")

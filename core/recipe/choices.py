@@ -12,9 +12,8 @@ if TYPE_CHECKING:
 FUNCTION, PRETRAINED, KERAS_LOSS = "file.py:function", "a pretrained model's address or folder", "a Keras loss's name"
 
 # Keras takes seconds to import, so its names are listed. A test holds them equal to its own.
-OPTIMIZERS = (
-    "adadelta adafactor adagrad adam adamax adamw ftrl lamb lion muon nadam rmsprop schedulefreeadamw sgd".split()
-)
+OPTIMIZERS = """
+    adadelta adafactor adagrad adam adamax adamw ftrl lamb lion muon nadam rmsprop schedulefreeadamw sgd""".split()
 KERAS_LOSSES = """
     BCE BinaryCrossentropy BinaryFocalCrossentropy CTC CategoricalCrossentropy CategoricalFocalCrossentropy
     CategoricalHinge Circle CosineSimilarity Dice Hinge Huber KLD KLDivergence LogCosh MAE MAPE MSE MSLE
@@ -60,7 +59,6 @@ class Choices(NamedTuple):
                     raise InputError(f"train.{key}{scope} takes {listed}; not {value!r}.{nearest(value, known)}")
         if recipe.export.formats and (not self.convertible or train.model_choice not in ("", *self.convertible)):
             what = f"The model {train.model}" if self.convertible else f"A model{scope}"
-            raise InputError(
-                f"{what} cannot be converted to {recipe.export.formats[0]}. Take it out of export.formats."
-            )
+            advice = "Take it out of export.formats."
+            raise InputError(f"{what} cannot be converted to {recipe.export.formats[0]}. {advice}")
         recipe.gate.check_names(self.metrics, self.unbounded)

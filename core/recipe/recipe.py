@@ -75,9 +75,8 @@ def _known(dotted: str) -> str:
     parts = dotted.split(".")
     key = KEYS.get(".".join(parts[:2]))
     if key and key.metadata.get("table") and len(parts) == 2:
-        raise InputError(
-            f"{dotted} needs a name after it, as in {dotted}.{'parallelism' if parts[0] == 'beam' else 'accuracy'}."
-        )
+        example = "parallelism" if parts[0] == "beam" else "accuracy"
+        raise InputError(f"{dotted} needs a name after it, as in {dotted}.{example}.")
     if key and (len(parts) == 2 or key.metadata.get("table")):
         return dotted
     same_ending = [known for known in KEYS if known.split(".")[1] == parts[-1]]

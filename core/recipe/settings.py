@@ -9,6 +9,19 @@ from typing import Any
 from tfmill.core.base import InputError, files, nearest, user_code
 from tfmill.core.recipe import checks, choices
 
+_CHECKSUM = checks.pattern("sha256:[0-9a-fA-F]{64}|md5:[0-9a-fA-F]{32}", "sha256:HEX or md5:HEX")
+_DTYPE = checks.one_of("uint8", "uint16", "float32", "float64")
+_BATCH_SIZE = checks.or_function(checks.integer(2, 2**20))
+_FINDINGS = checks.some_of("leaks", "conflicts", "copies", "blank", "unreadable", "imbalance", "drift")
+_REGION = checks.pattern(r"[a-z]+-[a-z]+\d+", "a region such as us-central1")
+_NETWORK = checks.pattern(r"projects/\d+/global/networks/[\w-]+", "projects/NUMBER/global/networks/NAME")
+_LABEL = checks.pattern(r"[a-z]([a-z0-9-]{0,61}[a-z0-9])?", "lower-case letters, digits and hyphens")
+_WORD = checks.pattern(r"\w[\w.:/@+-]*", "a name without spaces")
+_RUNNERS = ("local", "flink", "spark", "dataflow", "portable")
+_RUNNER = checks.one_of(*_RUNNERS, direct="local", directrunner="local", **{f"{name}runner": name for name in _RUNNERS})
+_NO_DASK = f"{_RUNNER.expected} (Beam's DaskRunner reports success and loses records)"
+_NEEDED = {"portable": ["job_endpoint"], "dataflow": ["project", "region", "temp_location", "sdk_container_image"]}
+
 
 def _key(default: Any, rule: checks.Rule, meaning: str = "") -> Any:
     return field(default=default, metadata={"rule": rule, "meaning": meaning or f"{rule.expected.capitalize()}."})
@@ -22,11 +35,7 @@ def _table(rule: checks.Rule, meaning: str) -> Any:
 @dataclass(frozen=True)
 class Data:
     path: str = _key("", checks.text, "A folder, file, archive or URL; relative to the recipe.")
-    checksum: str | None = _key(
-        None,
-        checks.pattern("sha256:[0-9a-fA-F]{64}|md5:[0-9a-fA-F]{32}", "sha256:HEX or md5:HEX"),
-        "What a download must hash to.",
-    )
+    checksum: str | None = _key(None, _CHECKSUM, "What a download must hash to.")
     format: str | None = _key(None, checks.text, "The layout, where more than one fits.")
     image_size: tuple[int, int] | None = _key(None, checks.image_size, "Stored size: a side, or [height, width].")
     channels: int | None = _key(None, checks.one_of(1, 3), "1 for grey, 3 for colour.")
@@ -43,9 +52,7 @@ class Data:
     exclude: tuple[str, ...] = _key((), checks.texts, "Spans to leave out.")
     settle_seconds: float = _key(10.0, checks.number(0, 3600), "How long a span must be at rest to be taken.")
     shape: tuple[int, ...] | None = _key(None, checks.shape, "Shape of raw pictures in TFRecords or arrays.")
-    dtype: str | None = _key(
-        None, checks.one_of("uint8", "uint16", "float32", "float64"), "Type of raw pictures in TFRecords."
-    )
+    dtype: str | None = _key(None, _DTYPE, "Type of raw pictures in TFRecords.")
 
     def shaping(self) -> dict[str, object]:
         """The settings that shape the records, given the files."""
@@ -58,9 +65,7 @@ class Train:
     preset: str = _key("standard", checks.one_of("quick", "standard", "best"))
     model: str | None = _key(None, checks.text, "The model to train.")
     epochs: int | None = _key(None, checks.integer(1, 100_000), "Passes over the training split.")
-    batch_size: int | str | None = _key(
-        None, checks.or_function(checks.integer(2, 2**20)), "Examples per step, over all devices."
-    )
+    batch_size: int | str | None = _key(None, _BATCH_SIZE, "Examples per step, over all devices.")
     optimizer: str | None = _key(None, checks.text, "A Keras optimizer's name, such as adamw.")
     learning_rate: float | str | None = _key(None, checks.or_function(checks.number(1e-12)), "The peak rate.")
     schedule: str | None = _key(None, checks.or_function(checks.one_of("constant", "linear", "cosine")))
@@ -95,9 +100,8 @@ class Train:
 
     def fingerprint(self) -> dict[str, object]:
         """The settings, with each of the user's files replaced by a hash of its content."""
-        found = {
-            key: user_code.replaced(value, user_code.fingerprint) for key, value in dataclasses.asdict(self).items()
-        }
+        settings = dataclasses.asdict(self)
+        found = {key: user_code.replaced(value, user_code.fingerprint) for key, value in settings.items()}
         return found | ({"model": files.digest(self.model_folder)} if self.model_folder else {})
 
 
@@ -126,14 +130,7 @@ class Gate:
 
 @dataclass(frozen=True)
 class Export:
-    formats: tuple[str, ...] = _key(
-        (), checks.set_of(checks.Name, "a list of names"), "Any of tflite, tflite-int8 and tfjs."
-    )
-
-
-_RUNNERS = ("local", "flink", "spark", "dataflow", "portable")
-_RUNNER = checks.one_of(*_RUNNERS, direct="local", directrunner="local", **{f"{name}runner": name for name in _RUNNERS})
-_NO_DASK = f"{_RUNNER.expected} (Beam's DaskRunner reports success and loses records)"
+    formats: tuple[str, ...] = _key((), checks.names, "Any of tflite, tflite-int8 and tfjs.")
 
 
 @dataclass(frozen=True)
@@ -144,37 +141,23 @@ class Beam:
     def check(self, workdir: str) -> None:
         if "runner" in self.options:
             raise InputError("Choose Beam's runner with beam.runner, not in beam.options.")
-        needed = {
-            "portable": ["job_endpoint"],
-            "dataflow": ["project", "region", "temp_location", "sdk_container_image"],
-        }
-        if missing := [f"beam.options.{key}" for key in needed.get(self.runner, []) if key not in self.options]:
+        if missing := [f"beam.options.{key}" for key in _NEEDED.get(self.runner, []) if key not in self.options]:
             raise InputError(f"beam.runner={self.runner} needs {', '.join(missing)}.")
-        if self.runner == "dataflow" and not all(
-            str(p).startswith("gs://") for p in (workdir, self.options["temp_location"])
-        ):
-            raise InputError(
-                "Dataflow's workers reach only buckets: the work folder and temp_location must be gs:// paths."
-            )
+        paths = (workdir, self.options.get("temp_location"))
+        if self.runner == "dataflow" and not all(str(path).startswith("gs://") for path in paths):
+            rule = "the work folder and temp_location must be gs:// paths"
+            raise InputError(f"Dataflow's workers reach only buckets: {rule}.")
 
 
 @dataclass(frozen=True)
 class Health:
-    stop_on: tuple[str, ...] = _key(
-        (),
-        checks.some_of("leaks", "conflicts", "copies", "blank", "unreadable", "imbalance", "drift"),
-        "Findings that stop the run, such as leaks.",
-    )
+    stop_on: tuple[str, ...] = _key((), _FINDINGS, "Findings that stop the run, such as leaks.")
     near_copies: bool = _key(True, checks.flag, "Whether to look for near copies between the splits.")
 
 
 @dataclass(frozen=True)
 class Notify:
     webhook: str | None = _key(None, checks.pattern(r"https?://\S+", "an http(s) URL"), "Gets each verdict as a POST.")
-
-
-_LABEL = checks.pattern(r"[a-z]([a-z0-9-]{0,61}[a-z0-9])?", "lower-case letters, digits and hyphens")
-_WORD = checks.pattern(r"\w[\w.:/@+-]*", "a name without spaces")
 
 
 @dataclass(frozen=True)
@@ -184,14 +167,10 @@ class Cloud:
     pipeline_root: str | None = _key(None, checks.text, "As --pipeline-root.")
     endpoint: str | None = _key(None, _WORD, "Kubeflow's address, or Vertex AI's if it is not the region's.")
     project: str | None = _key(None, _WORD, "The Google Cloud project.")
-    region: str = _key(
-        "us-central1", checks.pattern(r"[a-z]+-[a-z]+\d+", "a region such as us-central1"), "Its region."
-    )
+    region: str = _key("us-central1", _REGION, "Its region.")
     namespace: str | None = _key(None, _LABEL, "The Kubernetes namespace.")
     service_account: str | None = _key(None, _WORD, "Whom the steps run as.")
-    network: str | None = _key(
-        None, checks.pattern(r"projects/\d+/global/networks/[\w-]+", "projects/NUMBER/global/networks/NAME"), "A VPC."
-    )
+    network: str | None = _key(None, _NETWORK, "A VPC.")
     cpu: float = _key(4.0, checks.number(0.1, 448), "Cores for each step.")
     memory_gb: float = _key(16.0, checks.number(1, 12_000), "Memory for each step.")
     accelerator: str | None = _key(None, _WORD, "For the Trainer: NVIDIA_L4, or on Kubernetes nvidia.com/gpu.")

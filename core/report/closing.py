@@ -38,9 +38,8 @@ def _notify(recipe: Recipe, summary: Summary) -> None:
     text = html.escape(text, quote=False)  # as Slack asks, lest a name be markup
     body = {key: summary.plain().get(key) for key in ("status", "run", "metrics", "checks", "model", "report", "error")}
     try:
-        reply = requests.post(
-            str(recipe.notify.webhook), json={"text": text, **body}, timeout=10, allow_redirects=False
-        )
+        url = str(recipe.notify.webhook)
+        reply = requests.post(url, json={"text": text, **body}, timeout=10, allow_redirects=False)
         problem = "" if reply.status_code < 300 else f"status {reply.status_code}"
     except requests.RequestException as error:
         problem = type(error).__name__  # its message would hold the URL, which is often a secret

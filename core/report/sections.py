@@ -127,7 +127,5 @@ class Sections:
 
     def _cards(self, examples: Examples) -> list[Card]:
         columns = [examples.column(name) for name in (self._presenter.LABEL, "source") if name]
-        return [
-            self._presenter.card(record, list(caption))
-            for record, *caption in zip(examples.read(), *columns, strict=True)
-        ]
+        each = zip(examples.read(), *columns, strict=True)
+        return [self._presenter.card(record, list(caption)) for record, *caption in each]

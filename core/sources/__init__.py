@@ -8,17 +8,14 @@ if TYPE_CHECKING:
     from tfmill.core.sources.base import Source
 
 # The first that claims a tree reads it, so the more particular layouts come first.
-SOURCES: "Seam[Source]" = Seam(
-    "tfmill.sources",
-    "data.format",
-    {
-        "clean": f"{__name__}.degraded:Degraded",
-        "cifar": f"{__name__}.cifar:Cifar",
-        "arrays": f"{__name__}.arrays:Arrays",
-        "speech": f"{__name__}.speech:Speech",
-        "tfrecords": f"{__name__}.tfrecords:TFRecords",
-        "pairs": f"{__name__}.pairs:Pairs",
-        "csv": f"{__name__}.labelled:LabelTable",
-        "folders": f"{__name__}.folders:ClassFolders",
-    },
-)
+_BUILT_IN = {
+    "clean": f"{__name__}.degraded:Degraded",
+    "cifar": f"{__name__}.cifar:Cifar",
+    "arrays": f"{__name__}.arrays:Arrays",
+    "speech": f"{__name__}.speech:Speech",
+    "tfrecords": f"{__name__}.tfrecords:TFRecords",
+    "pairs": f"{__name__}.pairs:Pairs",
+    "csv": f"{__name__}.labelled:LabelTable",
+    "folders": f"{__name__}.folders:ClassFolders",
+}
+SOURCES: "Seam[Source]" = Seam("tfmill.sources", "data.format", _BUILT_IN)

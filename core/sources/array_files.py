@@ -46,15 +46,12 @@ def _mapped(file: Path, shown: str) -> np.ndarray:
         shape, dtype = struct.unpack_from(f">{head[3]}I", head, 4), np.dtype(_IDX_TYPES[head[2]])
         start, size = 4 + 4 * len(shape), file.stat().st_size
         if size != (expected := start + math.prod(shape) * dtype.itemsize):
-            raise InputError(
-                f"{shown} has {size:,} bytes, and its shape {shape} takes {expected:,}. Download it again."
-            )
+            problem = f"{shown} has {size:,} bytes, and its shape {shape} takes {expected:,}."
+            raise InputError(f"{problem} Download it again.")
         return np.memmap(file, dtype, "r", start, shape)
     if b"'|O'" in head.partition(b"\n")[0]:
-        raise InputError(
-            f"{shown} is an array of Python objects, which only running code could load. "
-            "Save it as numbers or strings, with all pictures of one size."
-        )
+        advice = "Save it as numbers or strings, with all pictures of one size."
+        raise InputError(f"{shown} is an array of Python objects, which only running code could load. {advice}")
     try:
         return np.lib.format.open_memmap(file, "r")  # type: ignore[no-untyped-call,no-any-return,unused-ignore]
     except ValueError as error:

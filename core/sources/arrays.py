@@ -48,10 +48,8 @@ class Arrays:
                 for chunk in _chunks(values):
                     stream.write(chunk.astype(rows.dtype).tobytes())
             location = str(file)
-            items += [
-                Item(f"{role or 'all'}#{row}", split_of[role], label, location, row * rows.size)
-                for row, label in enumerate(_labels(*labels, classes))
-            ]
+            for row, label in enumerate(_labels(*labels, classes)):
+                items.append(Item(f"{role or 'all'}#{row}", split_of[role], label, location, row * rows.size))
         notes = [f"These arrays were left out: {some(unused)}."] if unused else []
         return Scan("classification", items, rows, classes, notes)
 
@@ -79,9 +77,8 @@ def _paired(arrays: dict[str, np.ndarray], shown: str) -> tuple[dict[str, tuple[
             )
         ((x_name, x),), ((y_name, y),) = kinds["x"], labels
         if x.shape[:1] != y.shape[:1] or not x.ndim or not len(x):
-            raise InputError(
-                f"{x_name} has the shape {x.shape} and {y_name} {y.shape}: one label per picture is needed."
-            )
+            shapes = f"{x_name} has the shape {x.shape} and {y_name} {y.shape}"
+            raise InputError(f"{shapes}: one label per picture is needed.")
         pairs[role] = (kinds["x"][0], labels[0])
     if not pairs:
         raise InputError(f"{shown} has no pictures among {some(list(arrays))}. Name them x_train and y_train.")
@@ -125,10 +122,8 @@ def _white(name: str, values: np.ndarray) -> float:
         return 255
     if low >= 0 and high <= 65535 and values.dtype.kind in "iu":
         return 65535
-    raise InputError(
-        f"{name} spans {low:g} to {high:g}, and pictures in 0..1 or 0..255 were expected. "
-        "Give them unnormalized: tfmill does the normalizing."
-    )
+    advice = "Give them unnormalized: tfmill does the normalizing."
+    raise InputError(f"{name} spans {low:g} to {high:g}, and pictures in 0..1 or 0..255 were expected. {advice}")
 
 
 def _chunks(values: np.ndarray) -> Iterator[np.ndarray]:
@@ -142,9 +137,8 @@ def _labels(name: str, values: np.ndarray, classes: list[str]) -> list[str]:
     if values.ndim == 1 and values.dtype.kind in "US":
         return [_text(value) for value in values]
     if values.ndim not in (1, 2) or values.dtype.kind not in "biuf":
-        raise InputError(
-            f"{name} is {values.dtype} of shape {values.shape}: class ids, names or one-hot rows are needed."
-        )
+        found = f"{values.dtype} of shape {values.shape}"
+        raise InputError(f"{name} is {found}: class ids, names or one-hot rows are needed.")
     if values.ndim == 2:
         wrong, values = ((values == 1).sum(1) != 1) | ((values != 0).sum(1) != 1), values.argmax(1)
     else:
@@ -152,9 +146,8 @@ def _labels(name: str, values: np.ndarray, classes: list[str]) -> list[str]:
     if classes:
         wrong |= (values < 0) | (values >= len(classes))
     if wrong.any():
-        raise InputError(
-            f"{name} has no class in row {wrong.argmax()}: NaN, a fraction, or not exactly one known class."
-        )
+        row = wrong.argmax()
+        raise InputError(f"{name} has no class in row {row}: NaN, a fraction, or not exactly one known class.")
     ids = values.astype(np.int64).tolist()
     names = {at: classes[at] if classes else str(at) for at in set(ids)}
     return [names[at] for at in ids]

@@ -53,15 +53,11 @@ class Cifar:
             else:
                 file, start, labels = (str(scratch / name), 0, _unpickle(tree.path(name), scratch / name, variant))
             if (wrong := np.flatnonzero((labels < 0) | (labels >= len(classes)))).size:
-                raise InputError(
-                    f"{tree.file(name)}: record {wrong[0]} has the label {labels[wrong[0]]}, "
-                    f"and labels from 0 to {len(classes) - 1} were expected."
-                )
+                found = f"{tree.file(name)}: record {wrong[0]} has the label {labels[wrong[0]]}"
+                raise InputError(f"{found}, and labels from 0 to {len(classes) - 1} were expected.")
             stem, split = name.lower().removesuffix(".bin"), split_of[roles[name]]
-            items += [
-                Item(f"{stem}#{row}", split, classes[label], file, row * (start + _ROWS.size) + start)
-                for row, label in enumerate(labels.tolist())
-            ]
+            for row, label in enumerate(labels.tolist()):
+                items.append(Item(f"{stem}#{row}", split, classes[label], file, row * (start + _ROWS.size) + start))
         return Scan("classification", items, _ROWS, classes, _missing_batches(batches))
 
 
@@ -115,10 +111,8 @@ def _unpickle(file: Path, rows_file: Path, variant: _Variant) -> np.ndarray:
     pixels, labels = np.asarray(batch.get("data")), np.asarray(batch.get(variant.labels_key))
     if labels.ndim != 1 or labels.dtype.kind not in "iu":
         raise InputError(f"{file} is not {variant.title}: it has no list of {variant.labels_key}.")
-    if pixels.dtype != np.uint8 or pixels.shape != (len(labels), _ROWS.size):
-        raise InputError(
-            f"{file} has data of {pixels.dtype} {pixels.shape}, and uint8 {(len(labels), _ROWS.size)} was expected."
-        )
+    if pixels.shape != (expected := (len(labels), _ROWS.size)) or pixels.dtype != np.uint8:
+        raise InputError(f"{file} has data of {pixels.dtype} {pixels.shape}, and uint8 {expected} was expected.")
     rows_file.parent.mkdir(parents=True, exist_ok=True)
     rows_file.write_bytes(pixels.tobytes())
     return labels

@@ -27,9 +27,8 @@ def cached(url: str, checksum: str) -> Path:
     name = re.sub(r"[^\w.-]", "_", urllib.parse.urlsplit(url).path.rpartition("/")[2]).lstrip(".") or "download"
     folder = files.cache_folder() / checksum.partition(":")[2][:16]
     bar = types.SimpleNamespace(update=lambda amount: None, reset=lambda: None, close=lambda: None)
-    get = pooch.HTTPDownloader(
-        bar, 2**18, timeout=30, headers={"Accept-Encoding": "identity"}, hooks={"response": start}
-    )
+    headers = {"Accept-Encoding": "identity"}
+    get = pooch.HTTPDownloader(bar, 2**18, timeout=30, headers=headers, hooks={"response": start})
     try:
         with contextlib.ExitStack() as stack:
             return Path(pooch.retrieve(url, checksum, name, folder, downloader=get))

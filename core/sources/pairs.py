@@ -12,16 +12,12 @@ from tfmill.core.formats import pictures
 from tfmill.core.sources import splits, tables
 from tfmill.core.sources.base import Data, Item, Sample, Scan, Tree
 
-# The second list of each could also be the names of two classes, so there the files' names must match as well.
-_INPUT = (
-    "input inputs images image imgs lr lq source degraded".split(),
-    "noisy noise low blur blurry blurred hazy rainy x".split(),
-)
-_TARGET = (
-    "target targets label labels gt groundtruth truth hr hq".split(),
-    "clean high sharp clear original y".split(),
-)
-_SIDE_WORDS = "|".join(word for words in (*_INPUT, *_TARGET) for word in words)
+_INPUT = "input inputs images image imgs lr lq source degraded".split()
+_TARGET = "target targets label labels gt groundtruth truth hr hq".split()
+# These could also be the names of two classes, so there the files' names must match as well.
+_MAYBE_INPUT = "noisy noise low blur blurry blurred hazy rainy x".split()
+_MAYBE_TARGET = "clean high sharp clear original y".split()
+_SIDE_WORDS = "|".join([*_INPUT, *_MAYBE_INPUT, *_TARGET, *_MAYBE_TARGET])
 _MARKS = re.compile(rf"^({_SIDE_WORDS})[-_ .]|[-_ .]({_SIDE_WORDS})$|x[2348]$")
 
 
@@ -66,9 +62,8 @@ class Pairs:
             raise InputError(f"No input in {tree.shown} has a target of its name: {some([h.name for h in halves])}.")
         scan.leave_out(others, "pictures have no folder to pair with and were")
         if not data.format and not any(half.is_certain for half in halves):
-            scan.notes.append(
-                "Read as pairs, since the names match. If the folders are classes, set data.format=folders."
-            )
+            advice = "If the folders are classes, set data.format=folders."
+            scan.notes.append(f"Read as pairs, since the names match. {advice}")
         return scan
 
 
@@ -87,11 +82,8 @@ def _folder(folder: str) -> tuple[str, bool, str]:
     side, is_certain, rest = "", False, []
     for part in folder.split("/"):
         words = set(splits.words(re.sub(r"(?i)x[2348]$", "", part)))
-        marks = [
-            (name, bool(words & set(lists[0])))
-            for name, lists in (("target", _TARGET), ("input", _INPUT))
-            if words & {*lists[0], *lists[1]}
-        ]
+        sides = (("target", _TARGET, _MAYBE_TARGET), ("input", _INPUT, _MAYBE_INPUT))
+        marks = [(name, bool(words & set(sure))) for name, sure, unsure in sides if words & {*sure, *unsure}]
         if marks:
             # `noisy_images` is an input and `clean_images` a target, but only `labels` and the like settle it.
             side, is_certain = marks[0][0], marks[0] == ("target", True)

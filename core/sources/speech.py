@@ -46,10 +46,8 @@ def read_sound(item: Item, slices: files.Slices) -> Sample:
 def _from_manifests(tree: Tree, sounds: list[str], data: Data) -> list[tables.Entry]:
     finder, beside = tables.Finder(sounds), set(map(_text_file, sounds))
     found = tables.find(tree, finder, lambda name: name.casefold() not in beside)
-    return [
-        entry._replace(value=_tidy(entry.value))
-        for entry in tables.entries(found, finder, data.label, _COLUMNS, data.group_by)
-    ]
+    entries = tables.entries(found, finder, data.label, _COLUMNS, data.group_by)
+    return [entry._replace(value=_tidy(entry.value)) for entry in entries]
 
 
 def _from_text_files(tree: Tree, sounds: list[str]) -> list[tables.Entry]:

@@ -94,9 +94,7 @@ class Table:
         taken = (self.file_column, self.column(_SPLIT_COLUMNS))
         left = [at for at in range(self.width) if at not in taken and (not self.header or self.header[at])]
         if len(left) > 1:
-            listed = (
-                ", ".join(self.header[at] for at in left) if self.header else "it has no header row, so count from 1"
-            )
+            listed = ", ".join(self.header[at] for at in left if self.header) or "it has no header row, so count from 1"
             raise InputError(f"Which column of {self.name} is the {usual[0]} ({listed})? Name it in data.label.")
         return left[0] if left else None
 
@@ -107,10 +105,8 @@ class Table:
         for row in self.rows:
             where, written = f"{self.name} line {row.line}", _cell(row, self.file_column)
             if len(row.cells) > width:
-                raise InputError(
-                    f"{where} has {len(row.cells)} cells, and the table has {width} columns. "
-                    "Put quotes around text that holds the separator."
-                )
+                advice = "Put quotes around text that holds the separator."
+                raise InputError(f"{where} has {len(row.cells)} cells, and the table has {width} columns. {advice}")
             found = finder.find(written, self.name)
             if len(found) > 1:
                 raise InputError(f"{where}: {written} could be any of {some(found)}. Give its folder and suffix.")
@@ -208,13 +204,10 @@ def _rows(content: str, delimiter: str, strict_for: str | None) -> Iterator[Row]
     """Rows with any content. Broken quoting is an error if `strict_for` names the table, and else the end."""
     # Tab- and bar-separated manifests are written without quoting, unless a spreadsheet saved them.
     quotings: list[Any] = [csv.QUOTE_MINIMAL, csv.QUOTE_NONE]
+    content = re.sub(r'(?<=") +(?=[,;\t|]|$)', "", content, flags=re.MULTILINE) if strict_for else content
     for quoting in quotings[delimiter == " " : 1 + (delimiter in "\t| ")]:
-        stream = io.StringIO(
-            re.sub(r'(?<=") +(?=[,;\t|]|$)', "", content, flags=re.MULTILINE) if strict_for else content
-        )
-        reader = csv.reader(
-            stream, delimiter=delimiter, skipinitialspace=True, quoting=quoting, strict=bool(strict_for)
-        )
+        stream, strict = io.StringIO(content), bool(strict_for)
+        reader = csv.reader(stream, delimiter=delimiter, skipinitialspace=True, quoting=quoting, strict=strict)
         rows, line = [], 1
         try:
             for raw in itertools.islice(reader, None if strict_for else 10 * _PROBED_ROWS):

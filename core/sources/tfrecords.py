@@ -48,9 +48,8 @@ class TFRecords:
         classes = sorted(ids, key=ids.__getitem__) if len(set(ids.values())) == len(ids) else []
         scan = Scan("classification", items, reader(probes, data, tree.shown), classes)
         if loose := sum(pictures.suffix(name) in pictures.SUFFIXES for name in tree.names):
-            scan.notes.append(
-                f"Read the TFRecords and left out {counted(loose, 'picture files')}; data.format chooses."
-            )
+            left_out = counted(loose, "picture files")
+            scan.notes.append(f"Read the TFRecords and left out {left_out}; data.format chooses.")
         return scan
 
 
@@ -103,9 +102,8 @@ def reader(probes: list[example_proto.Features], data: Data, shown: str) -> _Rea
         try:
             raw, rows = raw_reader.layout(features)
             if len(raw) != rows.size:
-                raise Unreadable(
-                    f"it has {len(raw):,} bytes, and {list(rows.shape)} of {rows.dtype} takes {rows.size:,}"
-                )
+                expected = f"{list(rows.shape)} of {rows.dtype} takes {rows.size:,}"
+                raise Unreadable(f"it has {len(raw):,} bytes, and {expected}")
             brightest = max(brightest, float(np.frombuffer(raw, rows.dtype).max()))
         except Unreadable as problem:
             problems.append(problem)

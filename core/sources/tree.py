@@ -124,9 +124,8 @@ def _names(folder: Path, ignore: Collection[str]) -> list[str]:
         return sorted(_walk(str(folder), "", {os.path.realpath(path) for path in ignore}, frozenset()))
     everything = files.below(folder)
     ours = tuple(name.removesuffix(workdir.MARKER) for name in everything if name.endswith(f"/{workdir.MARKER}"))
-    return sorted(
-        name for name in everything if not name.startswith(ours) and not any(map(_LITTER.fullmatch, name.split("/")))
-    )
+    theirs = (name for name in everything if not name.startswith(ours))
+    return sorted(name for name in theirs if not any(map(_LITTER.fullmatch, name.split("/"))))
 
 
 def _walk(folder: str, prefix: str, ignore: set[str], above: frozenset[str]) -> Iterator[str]:

@@ -9,6 +9,8 @@ from pathlib import Path
 
 import xxhash
 
+_SUFFIXES = (".py", ".js", ".html", ".css")
+
 
 def reached(references: Iterable[str], without: Collection[str] = ()) -> dict[str, Path]:
     """These modules, and all that they import from tfmill or their own packages, however indirectly."""
@@ -36,9 +38,7 @@ def digest_of_packages(references: Collection[str]) -> str:
     places = {_place(reference.partition(":")[0].partition(".")[0]) for reference in ("tfmill", *references)}
     walked = (entry for place in places for entry in os.walk(place, followlinks=True))
     found = {Path(folder, name) for folder, _, names in walked for name in names if not name.endswith(".pyc")}
-    return _hash(
-        sorted(references), {file for file in found | places if file.suffix in (".py", ".js", ".html", ".css")}
-    )
+    return _hash(sorted(references), {file for file in found | places if file.suffix in _SUFFIXES})
 
 
 def _hash(names: list[str], sources: set[Path]) -> str:

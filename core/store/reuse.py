@@ -57,9 +57,8 @@ def find(folder: Path, kind: type[R]) -> Output[R] | None:
     try:
         marker = files.read_json(folder / _MARKER)
         intact = all((folder / name).stat().st_size == size for name, size in marker["files"].items())
-        return (
-            Output(folder, kind.model_validate(marker["info"])) if intact and marker["format"] == kind.FORMAT else None
-        )
+        is_usable = intact and marker["format"] == kind.FORMAT
+        return Output(folder, kind.model_validate(marker["info"])) if is_usable else None
     except (OSError, ValueError, KeyError):
         return None
 

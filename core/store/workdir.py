@@ -27,9 +27,8 @@ class Workdir:
             files.read_versioned(marker, FORMAT)
             return
         if taken:
-            raise InputError(
-                f"{self.root} is not a tfmill work folder, and its {taken[0]}/ is in the way. Choose another --workdir."
-            )
+            problem = f"{self.root} is not a tfmill work folder, and its {taken[0]}/ is in the way."
+            raise InputError(f"{problem} Choose another --workdir.")
         try:
             files.write_json(marker, {"format": FORMAT})
         except (FileExistsError, NotADirectoryError, PermissionError) as error:

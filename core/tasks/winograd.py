@@ -24,9 +24,8 @@ class _Axis(NamedTuple):
 
 def applies(device: str, compiled: bool, maps: tf.Tensor | None = None) -> bool:
     """Whether it is the faster way on this machine, and can take `maps`."""
-    return (
-        device == "CPU" and not compiled and (maps is None or (maps.dtype == tf.float32 and None not in maps.shape[1:]))
-    )
+    can_take = maps is None or (maps.dtype == tf.float32 and None not in maps.shape[1:])
+    return device == "CPU" and not compiled and can_take
 
 
 def convolve(maps: tf.Tensor, kernel: tf.Tensor, sides: tuple[int, int]) -> tf.Tensor:

@@ -32,14 +32,11 @@ class Checkpoints:
 
     def save(self, progress: Progress, callbacks: Sequence[keras.callbacks.Callback]) -> None:
         """latest.json changes last, so a kill at any moment leaves a whole checkpoint."""
-        name = f"step-{progress.step}"
+        name, names = f"step-{progress.step}", list(self.variables)
         tensors = [tf.convert_to_tensor(variable.value) for variable in self.variables.values()]
         with tf.device("/CPU:0"), files.filling(self.folder, keep=True) as local:
             tf.raw_ops.SaveV2(
-                prefix=str(local / name),
-                tensor_names=list(self.variables),
-                shape_and_slices=[""] * len(tensors),
-                tensors=tensors,
+                prefix=str(local / name), tensor_names=names, shape_and_slices=[""] * len(names), tensors=tensors
             )
         for number, callback in enumerate(callbacks):
             with (self.folder / f"{name}.callback-{number}.npz").open("wb") as stream:
@@ -64,10 +61,8 @@ class Checkpoints:
 
     def restore_callbacks(self, step: int, callbacks: Sequence[keras.callbacks.Callback]) -> None:
         for number, callback in enumerate(callbacks):
-            with (
-                contextlib.suppress(FileNotFoundError),
-                (self.folder / f"step-{step}.callback-{number}.npz").open("rb") as stream,
-            ):
+            file = self.folder / f"step-{step}.callback-{number}.npz"
+            with contextlib.suppress(FileNotFoundError), file.open("rb") as stream:
                 for key, value in np.load(stream).items():
                     name, _, at = key.partition("/")
                     before = getattr(callback, name) if at not in ("", "0") else []

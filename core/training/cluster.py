@@ -24,9 +24,8 @@ class Cluster:
                 return None
             return cls(len(order), order.index((config["task"]["type"], int(config["task"]["index"]))))
         except (ValueError, KeyError, TypeError, AttributeError) as error:
-            raise InputError(
-                f"TF_CONFIG must be JSON with a cluster of workers and this task among them ({error})."
-            ) from error
+            rule = "TF_CONFIG must be JSON with a cluster of workers and this task among them"
+            raise InputError(f"{rule} ({error}).") from error
 
 
 def tpu_address() -> str | None:
@@ -37,15 +36,13 @@ def choose(settings: Train) -> str:
     """The strategy, or `auto` where it depends on the GPUs that TensorFlow will find."""
     has_workers = bool(Cluster.from_environment()) or settings.workers > 1
     if settings.strategy == "multi_worker" and not has_workers:
-        raise InputError(
-            "train.strategy=multi_worker needs TF_CONFIG with several workers, or train.workers=2 to start them here."
-        )
+        needed = "TF_CONFIG with several workers, or train.workers=2 to start them here"
+        raise InputError(f"train.strategy=multi_worker needs {needed}.")
     if settings.strategy == "tpu" and not tpu_address():
         raise InputError("train.strategy=tpu, and this machine has no TPU. To use a remote one, set TPU_NAME.")
     if settings.strategy not in ("auto", "multi_worker") and settings.workers > 1:
-        raise InputError(
-            f"train.workers={settings.workers} needs train.strategy=multi_worker, not {settings.strategy}."
-        )
+        needed = f"train.strategy=multi_worker, not {settings.strategy}"
+        raise InputError(f"train.workers={settings.workers} needs {needed}.")
     if settings.strategy != "auto":
         return settings.strategy
     return "multi_worker" if has_workers else "tpu" if tpu_address() else "auto"

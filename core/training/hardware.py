@@ -41,16 +41,14 @@ def set_up(settings: Train) -> Hardware:
     if name == "multi_worker":
         found = cluster.Cluster.from_environment()
         assert found is not None
-        return Hardware(
-            tf.distribute.MultiWorkerMirroredStrategy(), f"multi_worker, {found.size} workers", kind, not found.rank
-        )
+        strategy = tf.distribute.MultiWorkerMirroredStrategy()
+        return Hardware(strategy, f"multi_worker, {found.size} workers", kind, not found.rank)
     devices = [device.name for device in tf.config.list_logical_devices(kind)][: settings.devices]
     if name == "mirrored" or (name == "auto" and len(devices) > 1 and (gpus or settings.devices)):
         # The default reduction cannot serve a second model of other shapes in the same process.
         reduction = tf.distribute.NcclAllReduce() if gpus else tf.distribute.ReductionToOneDevice()
-        return Hardware(
-            tf.distribute.MirroredStrategy(devices, reduction), f"mirrored, {kind} devices: {len(devices)}", kind
-        )
+        strategy = tf.distribute.MirroredStrategy(devices, reduction)
+        return Hardware(strategy, f"mirrored, {kind} devices: {len(devices)}", kind)
     return Hardware(tf.distribute.OneDeviceStrategy(devices[0]), f"one {kind}", kind)
 
 

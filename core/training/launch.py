@@ -84,10 +84,8 @@ def read_job(attempt: Path) -> Job:
 def _on_loopback(count: int) -> list[str | None]:
     with contextlib.ExitStack() as stack:
         servers = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
-        workers = [f"127.0.0.1:{server.getsockname()[1]}" for server in servers]
-    return [
-        json.dumps({"cluster": {"worker": workers}, "task": {"type": "worker", "index": at}}) for at in range(count)
-    ]
+        cluster = {"worker": [f"127.0.0.1:{server.getsockname()[1]}" for server in servers]}
+    return [json.dumps({"cluster": cluster, "task": {"type": "worker", "index": at}}) for at in range(count)]
 
 
 def _run(attempt: Path, configs: list[str | None]) -> Trained:

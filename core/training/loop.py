@@ -86,10 +86,8 @@ class Loop:
             self._set_rate(self.rates(self.step))
         loss = float(self.stepper(batch))
         if not math.isfinite(loss):
-            raise Diverged(
-                f"The loss became {loss} at step {self.step + 1}, so nothing was pushed. "
-                "Try a lower train.learning_rate, or train.precision=float32."
-            )
+            advice = "Try a lower train.learning_rate, or train.precision=float32."
+            raise Diverged(f"The loss became {loss} at step {self.step + 1}, so nothing was pushed. {advice}")
         self.step += 1
         self.losses.append(loss)
         self.callbacks.on_train_batch_end(index, {"loss": loss})
@@ -114,10 +112,8 @@ class Loop:
         self.summaries.flush()
         if not self.network.stop_training:
             self._save()
-        cells = {name: f"{value:.4f}" for name, value in logs.items()}
-        events.listener().row(
-            {"epoch": f"{epoch + 1}/{self.learner.design.epochs}", **cells, "seconds": f"{seconds:.1f}"}
-        )
+        cells = {name: f"{value:.4f}" for name, value in logs.items()} | {"seconds": f"{seconds:.1f}"}
+        events.listener().row({"epoch": f"{epoch + 1}/{self.learner.design.epochs}", **cells})
 
     def _save(self) -> None:
         if self.is_chief:

@@ -17,10 +17,8 @@ SCHEDULES: dict[str, Callable[[float], float]] = {
     "cosine": lambda progress: min(1.0, 0.1 + progress / _WARM_UP) * (1 + math.cos(math.pi * progress)) / 2,
 }
 CALLBACKS: dict[str, Callable[[Train], keras.callbacks.Callback]] = {
-    "early_stopping": lambda settings: keras.callbacks.EarlyStopping(
-        patience=settings.patience, restore_best_weights=True
-    ),
-    "reduce_on_plateau": lambda settings: keras.callbacks.ReduceLROnPlateau(factor=0.3, patience=settings.patience),
+    "early_stopping": lambda train: keras.callbacks.EarlyStopping(patience=train.patience, restore_best_weights=True),
+    "reduce_on_plateau": lambda train: keras.callbacks.ReduceLROnPlateau(factor=0.3, patience=train.patience),
 }
 
 

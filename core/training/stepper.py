@@ -14,14 +14,9 @@ from tfmill.core.tasks.preprocessing import Tensors
 
 class Stepper:
     def __init__(
-        self,
-        strategy: tf.distribute.Strategy,
-        learner: Learner[Any],
-        network: keras.Model,
-        optimizer: keras.Optimizer,
-        xla: bool = False,
+        self, strategy: tf.distribute.Strategy, learner: Learner[Any], network: keras.Model, xla: bool = False
     ) -> None:
-        self._strategy, self._learner, self._network, self._optimizer = strategy, learner, network, optimizer
+        self._strategy, self._learner, self._network, self._optimizer = strategy, learner, network, network.optimizer
         self._xla, self._eager = xla, learner.context.settings.eager
         self._step = self._make()
 
@@ -78,9 +73,6 @@ class Stepper:
             return self._strategy.reduce("sum", self._strategy.run(on_replica, (batch,)), None)
 
         # Autograph is for users' own functions, which may branch on a tensor; ours need none, and it is slow.
-        graph: Callable[[Any], tf.Tensor] = tf.function(
-            step,
-            autograph=self._learner.context.settings.has_own_code,
-            reduce_retracing=self._learner.has_many_shapes(),
-        )
+        autograph, many_shapes = self._learner.context.settings.has_own_code, self._learner.has_many_shapes()
+        graph: Callable[[Any], tf.Tensor] = tf.function(step, autograph=autograph, reduce_retracing=many_shapes)
         return step if self._eager else graph

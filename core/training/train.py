@@ -134,7 +134,7 @@ class Training:
         return Loop(
             learner,
             network,
-            Stepper(strategy, learner, network, optimizer, learner.context.static and self.machine.kind != "TPU"),
+            Stepper(strategy, learner, network, learner.context.static and self.machine.kind != "TPU"),
             batch_size,
             rates,
             functools.partial(learner.validator(network), self._watched),

@@ -15,6 +15,7 @@ from tfmill.core.training.cluster import Cluster
 from tfmill.core.training.launch import Outcome
 
 _BEAT = 2  # seconds
+_LOST = ("UnavailableError", "AbortedError", "CancelledError", "DeadlineExceededError")  # of tf.errors
 
 
 class Worker:
@@ -34,14 +35,8 @@ class Worker:
             self._end(Outcome(error=str(error), status=error.exit_status))
         except Exception as error:
             traceback.print_exc()
-            is_lost = type(error).__name__ in (
-                "UnavailableError",
-                "AbortedError",
-                "CancelledError",
-                "DeadlineExceededError",
-            )
             reason = f"{type(error).__name__}: {str(error)[-1500:]}"
-            self._end(Outcome(error="Lost contact with another worker." if is_lost else reason))
+            self._end(Outcome(error="Lost contact with another worker." if type(error).__name__ in _LOST else reason))
 
     def _agree(self, digest: str) -> None:
         """Waits for all workers to finish, and checks that they hold the same weights."""
@@ -68,9 +63,8 @@ class Worker:
                     seen[rank] = (beat, now)
                 deadline = seen[rank][1] + launch.SILENCE if rank in seen else started + launch.JOINING
                 if now > deadline and not self._trained:
-                    self._end(
-                        Outcome(error=f"Worker {rank} {'stopped answering' if rank in seen else 'never started'}.")
-                    )
+                    problem = "stopped answering" if rank in seen else "never started"
+                    self._end(Outcome(error=f"Worker {rank} {problem}."))
             time.sleep(_BEAT)
         os._exit(1)
 

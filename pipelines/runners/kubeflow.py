@@ -23,9 +23,8 @@ def compile(recipe: Recipe) -> dict[str, Any]:
 
     def component(step: str) -> Any:
         def node(state_in: str, state_out: dsl.OutputPath(str)) -> dsl.ContainerSpec:  # type: ignore[valid-type]
-            return dsl.ContainerSpec(
-                cloud.image, ["python", "-m", "tfmill.pipelines.node"], [step, packed, state_in, state_out]
-            )
+            command = ["python", "-m", "tfmill.pipelines.node"]
+            return dsl.ContainerSpec(cloud.image, command, [step, packed, state_in, state_out])
 
         node.__name__ = step.lower()
         node.__annotations__.pop("return")

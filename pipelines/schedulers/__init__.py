@@ -36,9 +36,8 @@ class When:
         except cronsim.CronSimError as error:
             raise InputError(f"{error} in the cron expression {cron!r}. Its fields are {_RANGES}.") from None
         if re.search(r"[#?]|\b(?<!-)\d+/", " ".join(fields)):
-            raise InputError(
-                f"Not every scheduler can read {cron!r}. Do without L and #, and put * or a range before /."
-            )
+            advice = "Do without L and #, and put * or a range before /."
+            raise InputError(f"Not every scheduler can read {cron!r}. {advice}")
         if "7" in fields[4] and fields[4][0] != "*":
             fields[4] = ",".join(map(str, sorted({cast(int, day) % 7 for day in weekdays})))
         return cls(" ".join(fields), zone)

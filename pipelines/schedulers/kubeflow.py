@@ -22,9 +22,8 @@ def apply(recipe: Recipe, when: When | None) -> bool:
                 break
         if when:  # a recurring run cannot be edited; the new one comes first, so that a failure leaves the old one
             with kubeflow.package(ready) as arguments:  # its cron expressions start with the second
-                client.create_recurring_run(
-                    experiment, cron_expression=f"0 {when.cron}", max_concurrency=1, no_catchup=True, **arguments
-                )
+                timing = {"cron_expression": f"0 {when.cron}", "max_concurrency": 1, "no_catchup": True}
+                client.create_recurring_run(experiment, **timing, **arguments)
         for run in old:
             client.delete_recurring_run(run)
     return bool(old)

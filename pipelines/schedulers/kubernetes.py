@@ -16,9 +16,8 @@ from tfmill.pipelines.schedulers import When
 def manifest(recipe: Recipe, when: When) -> dict[str, Any]:
     recipe = managed.prepared(recipe, ("kubernetes",))
     cloud = recipe.cloud
-    limits = {"memory": f"{cloud.memory_gb:g}G"} | (
-        {cloud.accelerator: str(cloud.accelerator_count)} if cloud.accelerator else {}
-    )
+    accelerators = {cloud.accelerator: str(cloud.accelerator_count)} if cloud.accelerator else {}
+    limits = {"memory": f"{cloud.memory_gb:g}G", **accelerators}
     packed = base64.b64encode(shipping.pack(recipe).encode()).decode()  # Kubernetes expands $(NAME) in arguments
     container = {
         "name": "tfmill",
@@ -26,11 +25,7 @@ def manifest(recipe: Recipe, when: When) -> dict[str, Any]:
         "command": ["python", "-m", "tfmill.pipelines.tick", packed],
         "resources": {"requests": {"cpu": f"{cloud.cpu:g}"}, "limits": limits},
     }
-    pod: dict[str, Any] = {
-        "restartPolicy": "Never",
-        "securityContext": {"runAsNonRoot": True},
-        "containers": [container],
-    }
+    pod = {"restartPolicy": "Never", "securityContext": {"runAsNonRoot": True}, "containers": [container]}
     if cloud.service_account:
         pod["serviceAccountName"] = cloud.service_account
     if cloud.volume:
@@ -53,9 +48,8 @@ def apply(recipe: Recipe, when: When | None) -> bool:
     managed.check_name(recipe.name)
     content = json.dumps(manifest(recipe, when)) if when else ""
     if not shutil.which("kubectl"):
-        raise InputError(
-            "This needs kubectl on the PATH. Or write the manifest with --out FILE, and apply it yourself."
-        )
+        advice = "Or write the manifest with --out FILE, and apply it yourself."
+        raise InputError(f"This needs kubectl on the PATH. {advice}")
 
     def kubectl(*arguments: str) -> str:
         namespace = [f"--namespace={recipe.cloud.namespace}"] * bool(recipe.cloud.namespace)

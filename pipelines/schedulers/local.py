@@ -34,22 +34,18 @@ def apply(recipe: Recipe, when: When | None) -> bool:
 def _lines(recipe: Recipe, when: When, others: str) -> str:
     workdir = Workdir.at(recipe.workdir)
     if files.is_remote(workdir.root) or re.search(r"[\n\\]", recipe.workdir):
-        raise InputError(
-            "A crontab line needs a work folder on this machine, with no line break or backslash in its path."
-        )
+        needed = "a work folder on this machine, with no line break or backslash in its path"
+        raise InputError(f"A crontab line needs {needed}.")
     needs_zone = when.zone is not None and not _is_the_systems(when.zone)
     if needs_zone and "cronie" not in _crontab("-V").stdout:
-        raise InputError(
-            f"This machine's cron goes by the system's time zone, which is not {when.zone}. "
-            "Give the time in that zone, and leave --time-zone out."
-        )
+        advice = "Give the time in that zone, and leave --time-zone out."
+        raise InputError(f"This machine's cron goes by the system's time zone, which is not {when.zone}. {advice}")
     workdir.create()
     workdir.logs.mkdir(exist_ok=True)
     settings = {"format": FORMAT, "name": recipe.name, **recipe.settings()}
     (file := workdir.root / "scheduled.toml").write_text(tomlkit.dumps(settings), encoding="utf-8")
-    command = shlex.join(
-        [sys.executable, "-P", "-m", "tfmill", "run", str(file), "--workdir", recipe.workdir, "--no-wait"]
-    )
+    arguments = ["run", str(file), "--workdir", recipe.workdir, "--no-wait"]
+    command = shlex.join([sys.executable, "-P", "-m", "tfmill", *arguments])
     line = f"{when.cron} {command} > {shlex.quote(str(workdir.logs / 'last-tick.txt'))} 2>&1".replace("%", "\\%")
     before = ['CRON_TZ=""', *re.findall(r"(?m)^CRON_TZ=.*$", others)][-1]
     return f"CRON_TZ={when.zone}\n{line}\n{before}" if needs_zone else line
@@ -61,6 +57,5 @@ def _is_the_systems(zone: str) -> bool:
 
 
 def _crontab(argument: str, content: str = "") -> subprocess.CompletedProcess[str]:
-    return subprocess.run(
-        ["crontab", argument], input=content, capture_output=True, text=True, errors="surrogateescape"
-    )
+    command = ["crontab", argument]
+    return subprocess.run(command, input=content, capture_output=True, text=True, errors="surrogateescape")

@@ -6,8 +6,7 @@ import shlex
 from typing import TYPE_CHECKING
 
 from tfmill import api, stack
-from tfmill.cli import common
-from tfmill.cli.common import SET, WORKDIR, Outcome, command, either, option
+from tfmill.cli.common import SET, WORKDIR, Outcome, command, either, option, overrides
 from tfmill.core.base import InputError, files
 
 if TYPE_CHECKING:
@@ -73,14 +72,13 @@ def schedule(arguments: argparse.Namespace) -> Outcome:
     with stack.checked():
         result = schedulers.apply(recipe, when)
     timing = f": {when.cron} {when.zone or ''}" if when else ""
-    return Outcome(
-        result, f"{result['action'].capitalize():<10}the {result['scheduler']} schedule of {recipe.name}{timing}"
-    )
+    action = result["action"].capitalize()
+    return Outcome(result, f"{action:<10}the {result['scheduler']} schedule of {recipe.name}{timing}")
 
 
 def _recipe(arguments: argparse.Namespace) -> "Recipe":
     flags = {f"cloud.{key}": getattr(arguments, key) for key in ("runner", "image", "pipeline_root")}
-    settings = common.settings(arguments) | {key: value for key, value in flags.items() if value}
+    settings = overrides(arguments) | {key: value for key, value in flags.items() if value}
     return api.load_recipe(arguments.target, workdir=arguments.workdir, settings=settings)
 
 

@@ -47,7 +47,7 @@ SET = option("--set", action="append", default=[], metavar="KEY=VALUE", help="ov
 WORKDIR = option("--workdir", metavar="DIR", help="the work folder (default: tfmill-work/NAME)")
 
 
-def settings(arguments: argparse.Namespace) -> dict[str, object]:
+def overrides(arguments: argparse.Namespace) -> dict[str, object]:
     from tfmill.pipelines import recipe_files
 
     return recipe_files.parse_overrides(arguments.set)

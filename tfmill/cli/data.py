@@ -3,8 +3,7 @@
 import argparse
 
 from tfmill import api, stack
-from tfmill.cli import common
-from tfmill.cli.common import DATA, SET, Outcome, command, option, typed
+from tfmill.cli.common import DATA, SET, Outcome, command, option, overrides, table, typed
 from tfmill.core.base import counted
 
 _ROWS = 30
@@ -15,7 +14,7 @@ _RECORDS = option("--out", required=True, metavar="DIR", help="gets a folder of 
 
 @command("write a commented recipe that fits the data", DATA, _OUT, _FORCE, SET)
 def init(arguments: argparse.Namespace) -> Outcome:
-    settings = common.settings(arguments)
+    settings = overrides(arguments)
     recipe = api.load_recipe(arguments.data, settings=settings)
     with stack.checked():
         from tfmill.api import starting
@@ -29,12 +28,12 @@ def init(arguments: argparse.Namespace) -> Outcome:
 def check(arguments: argparse.Namespace) -> Outcome:
     from tfmill.core.health.findings import Health
 
-    health = Health(**api.check(arguments.data, settings=common.settings(arguments)))
+    health = Health(**api.check(arguments.data, settings=overrides(arguments)))
     names = list(next(iter(health.counts.values()), ()))
     rows = [[name, *(f"{split[name]:,}" for split in health.counts.values())] for name in names[:_ROWS]]
     rows += [["..."] * len(rows[0])] if names[_ROWS:] else []
     lines = [
-        common.table([["", *health.examples], *rows, ["all", *(f"{n:,}" for n in health.examples.values())]]),
+        table([["", *health.examples], *rows, ["all", *(f"{n:,}" for n in health.examples.values())]]),
         *(f"{name.capitalize():<9} {text}" for name, text in health.facts().items()),
         *(f"Warning   {note}" for note in health.warnings),
         *(f"{'STOP' if kind in health.stops else 'Finding':<10}{text}" for kind, text in health.findings.items()),
@@ -45,6 +44,6 @@ def check(arguments: argparse.Namespace) -> Outcome:
 
 @command("only write the TFRecords", DATA, _RECORDS, SET)
 def convert(arguments: argparse.Namespace) -> Outcome:
-    result = api.convert(arguments.data, arguments.out, settings=common.settings(arguments))
+    result = api.convert(arguments.data, arguments.out, settings=overrides(arguments))
     wrote = f"Wrote     {counted(sum(result['examples'].values()), 'records')} to {result['out']}"
     return Outcome(result, f"{wrote}\nNext      in Python: tfmill.dataset({arguments.out!r}, 'train')")

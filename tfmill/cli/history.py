@@ -4,8 +4,7 @@ import argparse
 import os
 
 from tfmill import api
-from tfmill.cli import common
-from tfmill.cli.common import WORKDIR, Outcome, command, option
+from tfmill.cli.common import WORKDIR, Outcome, command, option, table
 from tfmill.core.base import InputError
 from tfmill.core.store.workdir import MARKER
 
@@ -28,13 +27,13 @@ def runs(arguments: argparse.Namespace) -> Outcome:
             score = f"{run.metric} {run.metrics[run.metric]:.4f}" if run.metric else ""
             finished, examples = run.finished[:19].replace("T", " "), f"{sum(run.examples.values()):,}"
             rows.append([run.number, finished, run.name or "", data, examples, score, run.status, run.version or ""])
-        return Outcome([run.plain() for run in runs], common.table(rows))
+        return Outcome([run.plain() for run in runs], table(rows))
     result = history.compare(runs, *names)
     same = "same" if result["same_data"] else "differs"
     rows = [["", *result["runs"]], ["verdict", *result["status"]], ["data", same, same]]
     rows += [[key, *("default" if one is None else one for one in pair)] for key, pair in result["settings"].items()]
     rows += [[key, *("" if one is None else f"{one:.4f}" for one in pair)] for key, pair in result["metrics"].items()]
-    return Outcome(result, common.table(rows))
+    return Outcome(result, table(rows))
 
 
 @command("serve an earlier version again, as the next number", _VERSION, WORKDIR)

@@ -8,8 +8,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from tfmill import api
-from tfmill.cli import common
-from tfmill.cli.common import SET, Outcome, command, either, option
+from tfmill.cli.common import SET, Outcome, command, either, option, overrides, table
 from tfmill.core.base import InputError, counted, files
 
 if TYPE_CHECKING:
@@ -38,7 +37,7 @@ def inspect(arguments: argparse.Namespace) -> Outcome:
     if arguments.diff:
         return Outcome(found := api.diff(arguments.path, arguments.diff, pattern=arguments.filter), _difference(found))
     options = {name: getattr(arguments, name) for name in ("stats", "pictures", "count")}
-    result = api.inspect(arguments.path, pattern=arguments.filter, settings=common.settings(arguments), **options)
+    result = api.inspect(arguments.path, pattern=arguments.filter, settings=overrides(arguments), **options)
     return Outcome(result, _records(result) if "records" in result else _listing(result))
 
 
@@ -64,19 +63,14 @@ def _tensor(arguments: argparse.Namespace) -> Outcome:
 
 def _figures(tensor: Mapping[str, object]) -> str:
     figures = [f"{key} {tensor[key]:.4g}" for key in ("min", "max", "mean", "std") if tensor.get(key) is not None]
-    return "  ".join(
-        figures
-        + [f"<-- {tensor[key]:,} {name}" for key, name in (("nan", "NaN"), ("inf", "infinite")) if tensor.get(key)]
-    )
+    odd = [f"<-- {tensor[key]:,} {name}" for key, name in (("nan", "NaN"), ("inf", "infinite")) if tensor.get(key)]
+    return "  ".join(figures + odd)
 
 
 def _listing(result: tensors.Listing) -> str:
     rows = [[t["name"], t.get("variable", ""), t["dtype"], t["shape"], _figures(t)] for t in result["tensors"]]
-    lines = [
-        result["format"],
-        common.table(rows),
-        f"{counted(result['total_tensors'], 'tensors')}, {counted(result['total_values'], 'values')}",
-    ]
+    totals = f"{counted(result['total_tensors'], 'tensors')}, {counted(result['total_values'], 'values')}"
+    lines = [result["format"], table(rows), totals]
     for name, signature in result.get("signatures", {}).items():
         sides = (", ".join(f"{key} {t['dtype']}{t['shape']}" for key, t in side.items()) for side in signature.values())
         lines.append(f"signature {name}: {' -> '.join(sides)}")
@@ -86,12 +80,10 @@ def _listing(result: tensors.Listing) -> str:
 def _records(result: examples.Listing) -> str:
     rows = [["records", name, f"{count:,}"] for name, count in result["counts"].items()]
     rows += [["feature", f"{one['name']} ({one['type']})", f"{one['records']:,}"] for one in result["features"]]
-    rows += [
-        ["class", name, f"{count:,}  {count / result['records']:.1%}"] for name, count in result["classes"].items()
-    ]
+    rows += [["class", name, f"{n:,}  {n / result['records']:.1%}"] for name, n in result["classes"].items()]
     rows += [["wrote", file, ""] for file in result.get("pictures", [])]
     title = f"TFRecords: {counted(result['records'], 'records')} in {counted(result['files'], 'files')}"
-    return f"{title}\n{common.table(rows)}"
+    return f"{title}\n{table(rows)}"
 
 
 def _difference(result: tensors.Difference) -> str:
@@ -99,4 +91,4 @@ def _difference(result: tensors.Difference) -> str:
     rows = [["changed", one["name"], (kinds if "first" in one else values).format(**one)] for one in result["changed"]]
     rows += [["only in first", name, ""] for name in result["only_in_first"]]
     rows += [["only in second", name, ""] for name in result["only_in_second"]]
-    return f"{common.table(rows)}\n{counted(result['equal'], 'tensors are')} equal".lstrip()
+    return f"{table(rows)}\n{counted(result['equal'], 'tensors are')} equal".lstrip()

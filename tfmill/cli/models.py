@@ -3,8 +3,7 @@
 import argparse
 
 from tfmill import api
-from tfmill.cli import common
-from tfmill.cli.common import DATA, SET, Outcome, command, option
+from tfmill.cli.common import DATA, SET, Outcome, command, figures, option, overrides
 from tfmill.core.base import counted, events
 
 
@@ -35,8 +34,8 @@ def _shown(value: object) -> str:
     SET,
 )
 def evaluate(arguments: argparse.Namespace) -> Outcome:
-    result = api.evaluate(arguments.model, arguments.data, split=arguments.split, settings=common.settings(arguments))
+    result = api.evaluate(arguments.model, arguments.data, split=arguments.split, settings=overrides(arguments))
     for warning in result["warnings"]:
         events.listener().warn(warning)
     scored = f"{counted(result['examples'], 'examples')} ({result['split']})"
-    return Outcome(result, f"Scored    {scored}\nScore     {common.figures(result['metrics'])}")
+    return Outcome(result, f"Scored    {scored}\nScore     {figures(result['metrics'])}")

@@ -3,8 +3,7 @@
 import argparse
 
 from tfmill import api
-from tfmill.cli import common
-from tfmill.cli.common import SET, WORKDIR, Outcome, command, option, typed
+from tfmill.cli.common import SET, WORKDIR, Outcome, command, figures, option, overrides, typed
 
 _VERDICTS = {
     "pushed": "Pushed    {model}",
@@ -25,14 +24,14 @@ _VERDICTS = {
 )
 def run(arguments: argparse.Namespace) -> Outcome:
     options = {"name": arguments.name, "push": not arguments.no_push, "wait": not arguments.no_wait}
-    printed = api.run(arguments.target, workdir=arguments.workdir, settings=common.settings(arguments), **options)
+    printed = api.run(arguments.target, workdir=arguments.workdir, settings=overrides(arguments), **options)
     if "worker" in printed:
         return Outcome(printed, f"Worker {printed['worker']} is done. The chief gives the verdict.")
     from tfmill.core.store.summary import Summary
 
     summary = Summary(**printed)
     lines = [
-        f"Score     {common.figures(summary.metrics)}",
+        f"Score     {figures(summary.metrics)}",
         *(f"{'Gate ok' if check.passed else 'GATE FAIL':<10}{check.text}" for check in summary.checks),
         _VERDICTS[summary.status].format(model=summary.model),
     ]

@@ -47,16 +47,12 @@ def contrast(images: tf.Tensor, noise: tf.Tensor) -> tf.Tensor:
 
 def cutout(images: tf.Tensor, noise: tf.Tensor) -> tf.Tensor:
     """Greys out a box of a quarter of each side."""
-    rows, columns = (
-        tf.abs(tf.range(side, dtype=tf.float32) / side - noise[:, at, None]) < 0.125
-        for at, side in zip((6, 7), images.shape[1:3], strict=True)
-    )
+    places = (tf.range(side, dtype=tf.float32) / side for side in images.shape[1:3])
+    rows, columns = (tf.abs(place - noise[:, at, None]) < 0.125 for at, place in enumerate(places, 6))
     return tf.where(rows[:, :, None, None] & columns[:, None, :, None], 127.5, images)
 
 
-BUILT_IN: dict[str, Augmentation] = {
-    function.__name__: function for function in (flip, flip_vertical, shift, brightness, contrast, cutout)
-}
+BUILT_IN = {one.__name__: one for one in (flip, flip_vertical, shift, brightness, contrast, cutout)}
 
 
 def named(name: str) -> Augmentation:

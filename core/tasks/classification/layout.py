@@ -45,9 +45,8 @@ class Classes(Layout):
 
     @classmethod
     def continues(cls, remembered: Self, scan: Scan, samples: list[Sample]) -> bool:
-        return not {name.casefold() for name in remembered.classes}.isdisjoint(
-            item.label.casefold() for item in scan.items
-        )
+        known = {name.casefold() for name in remembered.classes}
+        return any(item.label.casefold() in known for item in scan.items)
 
     def joined(self, other: Layout) -> Self | None:
         if not isinstance(other, type(self)):
@@ -71,17 +70,11 @@ class Classes(Layout):
 
             pixels = picture_ops.fit_array(pixels, self.shape, self.fit)
         shared: dict[str, str | int] = {"label": label, "class_name": self.classes[label]}
-        return Encoded(
-            {"image": pixels.tobytes(), "height": height, "width": width, "channels": channels, **shared},
-            {
-                **shared,
-                "source_height": sample.values.shape[0],
-                "source_width": sample.values.shape[1],
-                "format": sample.format,
-                "lost_depth": int(sample.deep),
-                "lost_colour": int(channels == 1 and not pictures.is_grey(sample.values)),
-            },
-        )
+        features = {"image": pixels.tobytes(), "height": height, "width": width, "channels": channels, **shared}
+        source = {"source_height": sample.values.shape[0], "source_width": sample.values.shape[1]}
+        lost_colour = channels == 1 and not pictures.is_grey(sample.values)
+        lost = {"lost_depth": int(sample.deep), "lost_colour": int(lost_colour)}
+        return Encoded(features, {**shared, **source, "format": sample.format, **lost})
 
     def encodes_lightly(self, samples: list[Sample]) -> bool:
         return all(sample.values.shape == self.shape for sample in samples)
@@ -111,10 +104,8 @@ class Classes(Layout):
         train, scored = self.counts(records.split("train")), self.counts(records.split(records.gate_split))
         for counts, split in ((train, "train"), (scored, records.gate_split)):
             if len(present := self._where(counts > 0)) < 2:
-                raise InputError(
-                    f"The {split} split has only one class ({some(present)}), and a classifier needs two or more. "
-                    "Add pictures, in a folder per class."
-                )
+                problem = f"The {split} split has only one class ({some(present)}), and a classifier needs two or more."
+                raise InputError(f"{problem} Add pictures, in a folder per class.")
         notes = []
         if untrained := self._where(train == 0):
             notes.append(f"No training examples of {some(untrained)}: the model cannot learn them.")

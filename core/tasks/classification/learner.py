@@ -74,9 +74,8 @@ class Classifier(Learner[Classes]):
         }
 
     def _size(self, epoch: int) -> list[int]:
-        return [
-            round(side * _SHRUNK) if epoch < self._shrunk_epochs else side for side in self.context.layout.shape[:2]
-        ]
+        factor = _SHRUNK if epoch < self._shrunk_epochs else 1
+        return [round(side * factor) for side in self.context.layout.shape[:2]]
 
     def losses(self, network: keras.Model, batch: Tensors) -> tf.Tensor:
         images = tf.cast(batch["pixels"], tf.float32)

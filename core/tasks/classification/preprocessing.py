@@ -2,9 +2,8 @@
 
 import tensorflow as tf
 
-from tfmill.core.tasks import preprocessing
 from tfmill.core.tasks.classification.layout import Classes
-from tfmill.core.tasks.preprocessing import Constants, Preprocessing, Tensors
+from tfmill.core.tasks.preprocessing import Constants, Preprocessing, Tensors, normalize, pixel_moments, pixel_sums
 
 
 class Pictures(Preprocessing[Classes]):
@@ -14,10 +13,10 @@ class Pictures(Preprocessing[Classes]):
     def analyze(self, inputs: Tensors) -> Tensors:
         height, width, channels = self.layout.shape
         pixels = tf.reshape(pixels_of(inputs["image"], self.layout), [-1, height * width, channels])
-        return preprocessing.pixel_moments(preprocessing.pixel_sums(pixels))
+        return pixel_moments(pixel_sums(pixels))
 
     def apply(self, inputs: Tensors, constants: Constants) -> Tensors:
-        image = preprocessing.normalize(pixels_of(inputs["image"], self.layout), constants)
+        image = normalize(pixels_of(inputs["image"], self.layout), constants)
         return {"image": image, "label": inputs["label"]}
 
     def batched(self, serialized: tf.data.Dataset, batch_size: int) -> tf.data.Dataset:

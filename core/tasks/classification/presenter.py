@@ -25,10 +25,8 @@ class Pictures(Presenter[Classes]):
     LABEL: ClassVar = "class_name"
 
     def facts(self, records: Records) -> Facts:
-        return {
-            "sizes": size_tally(records.everything, "source_"),
-            "formats": tally(records.everything.column("format")),
-        }
+        examples = records.everything
+        return {"sizes": size_tally(examples, "source_"), "formats": tally(examples.column("format"))}
 
     def counts(self, records: Records) -> dict[str, dict[str, int]]:
         counts = {split: self.layout.counts(records.split(split)).tolist() for split in records.splits}
@@ -52,29 +50,19 @@ class Pictures(Presenter[Classes]):
         counts = self.layout.counts(examples)
         if len(names) > charts.MOST_NUMBERED and len(wrong):
             pairs = Counter(zip(labels[wrong].tolist(), predicted[wrong].tolist(), strict=True)).most_common(15)
-            rows = [
-                [names[real], names[said], f"{count:,}", f"{count / counts[real]:.0%}"] for (real, said), count in pairs
-            ]
+            rows = [[names[real], names[said], f"{n:,}", f"{n / counts[real]:.0%}"] for (real, said), n in pairs]
             yield Table("Most confused", ["Class", "Taken for", "Times", "Share"], rows)
         scored = sorted((name for name in names if f"recall.{name}" in details), key=lambda name: details[f"f1.{name}"])
-        rows = [
-            [
-                name,
-                f"{counts[self.layout.ids[name]]:,}",
-                *(f"{details[f'{kind}.{name}']:.3f}" for kind in ("recall", "precision", "f1")),
-            ]
-            for name in scored[:_MOST_ROWS]
-        ]
+        rows = []
+        for name in scored[:_MOST_ROWS]:
+            figures = (details[f"{kind}.{name}"] for kind in ("recall", "precision", "f1"))
+            rows.append([name, f"{counts[self.layout.ids[name]]:,}", *(f"{figure:.3f}" for figure in figures)])
         yield Table("Scores by class", ["Class", "Examples", "Recall", "Precision", "F1"], rows, "Weakest first.")
 
         def gallery(title: str, note: str, chosen: np.ndarray) -> Gallery:
-            shown = examples.take(chosen[:_SHOWN])
+            shown, sure = examples.take(chosen[:_SHOWN]), columns["confidence"]
             captions = (
-                [
-                    f"labelled {names[labels[at]]}",
-                    f"said {names[predicted[at]]} {columns['confidence'][at]:.0%}",
-                    source,
-                ]
+                [f"labelled {names[labels[at]]}", f"said {names[predicted[at]]} {sure[at]:.0%}", source]
                 for at, source in zip(chosen, shown.column("source"), strict=False)
             )
             return Gallery(title, list(map(self.card, shown.read(), captions)), note)

@@ -33,9 +33,8 @@ class Signatures(Convertible[Classes]):
 
         def from_files(image_bytes: tf.Tensor) -> Tensors:
             spec = tf.TensorSpec(layout.shape, tf.uint8)
-            return answer(
-                tf.map_fn(lambda data: fit(picture_ops.decode(data)[None])[0], image_bytes, fn_output_signature=spec)
-            )
+            fitted = tf.map_fn(lambda one: fit(picture_ops.decode(one)[None])[0], image_bytes, fn_output_signature=spec)
+            return answer(fitted)
 
         def from_pixels(pixels: tf.Tensor) -> Tensors:
             return answer(fit(pixels))

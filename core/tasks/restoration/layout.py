@@ -41,28 +41,16 @@ class Pairs(Layout):
 
     def encode(self, item: Item, sample: Sample) -> Encoded:
         if sample.target is None or _scale(sample) != self.scale:
-            raise Unreadable(
-                f"it has {_sizes(sample)}, and the other targets are {self.scale} times their inputs' size"
-            )
+            others = f"the other targets are {self.scale} times their inputs' size"
+            raise Unreadable(f"it has {_sizes(sample)}, and {others}")
         halves = ((sample.values, self.channels), (sample.target, self.target_channels))
         given, target = (pictures.with_channels(pixels, channels).tobytes() for pixels, channels in halves)
         sides: dict[str, int] = {"height": sample.values.shape[0], "width": sample.values.shape[1]}
-        return Encoded(
-            {
-                "image": given,
-                "label": target,
-                **sides,
-                "channels": self.channels,
-                **{f"label_{side}": size * self.scale for side, size in sides.items()},
-                "label_channels": self.target_channels,
-            },
-            {
-                **sides,
-                "format": sample.format,
-                "lost_depth": int(sample.deep),
-                "lost_colour": int(any(channels == 1 and not pictures.is_grey(pixels) for pixels, channels in halves)),
-            },
-        )
+        target_sides = {f"label_{side}": size * self.scale for side, size in sides.items()}
+        sizes = {**sides, "channels": self.channels, **target_sides, "label_channels": self.target_channels}
+        lost_colour = any(channels == 1 and not pictures.is_grey(pixels) for pixels, channels in halves)
+        lost = {"lost_depth": int(sample.deep), "lost_colour": int(lost_colour)}
+        return Encoded({"image": given, "label": target, **sizes}, {**sides, "format": sample.format, **lost})
 
     def decode(self, record: bytes) -> tuple[Pixels, Pixels]:
         features = example_proto.parse(record)

@@ -56,16 +56,13 @@ class Restorer(Learner[Pairs]):
 
     def _cut(self, given: Pixels, target: Pixels, noise: np.ndarray) -> list[Pixels]:
         (height, width), halves = self._patch, []
-        top, left = (
-            int(n * max(0, side - size + 1))
-            for n, side, size in zip(noise[:2], given.shape[:2], self._patch, strict=True)
-        )
+        top = int(noise[0] * max(0, given.shape[0] - height + 1))
+        left = int(noise[1] * max(0, given.shape[1] - width + 1))
         for half, n in ((given, 1), (target, self.context.layout.scale)):
             patch = half[top * n : (top + height) * n, left * n : (left + width) * n]
             if patch.shape[:2] != (height * n, width * n):
-                patch = np.pad(
-                    patch, [(0, height * n - patch.shape[0]), (0, width * n - patch.shape[1]), (0, 0)], "symmetric"
-                )
+                lacking = [(0, height * n - patch.shape[0]), (0, width * n - patch.shape[1]), (0, 0)]
+                patch = np.pad(patch, lacking, "symmetric")
             halves.append(np.flip(patch, tuple(np.flatnonzero(noise[2:4] < 0.5))) if self._flips else patch)
         return halves
 
@@ -78,11 +75,7 @@ class Restorer(Learner[Pairs]):
 
     def validator(self, network: keras.Model) -> Callable[[Examples], dict[str, float]]:
         layout, constants = self.context.layout, self.context.constants
-        restore = tf.function(
-            serving.restorer(lambda x: network(x, training=False), layout, constants, self.design.size),
-            input_signature=[tf.TensorSpec([None] * 4, tf.uint8)],
-            autograph=False,
-        )
+        restore = serving.restorer(lambda x: network(x, training=False), layout, constants, self.design.size)
 
         def validate(examples: Examples) -> dict[str, float]:
             if size := self.design.size:

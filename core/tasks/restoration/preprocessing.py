@@ -2,8 +2,7 @@
 
 import tensorflow as tf
 
-from tfmill.core.tasks import preprocessing
-from tfmill.core.tasks.preprocessing import Constants, Preprocessing, Tensors
+from tfmill.core.tasks.preprocessing import Constants, Preprocessing, Tensors, normalize, pixel_moments
 from tfmill.core.tasks.restoration.layout import Pairs
 
 
@@ -17,29 +16,22 @@ class Pictures(Preprocessing[Pairs]):
             return tf.stack([tf.reduce_sum(counts * tf.range(256, dtype=tf.int64) ** power) for power in range(3)])
 
         each = tf.map_fn(sums, inputs["image"] + inputs["label"], fn_output_signature=tf.TensorSpec([3], tf.int64))
-        return preprocessing.pixel_moments(each[..., None])
+        return pixel_moments(each[..., None])
 
     def apply(self, inputs: Tensors, constants: Constants) -> Tensors:
         def flat(raw: tf.Tensor) -> tf.RaggedTensor:
-            values = preprocessing.normalize(tf.io.decode_raw(tf.strings.reduce_join(raw), tf.uint8), constants)
+            values = normalize(tf.io.decode_raw(tf.strings.reduce_join(raw), tf.uint8), constants)
             return tf.RaggedTensor.from_row_lengths(values, tf.cast(tf.strings.length(raw), tf.int64))
 
         return inputs | {name: flat(inputs[name]) for name in ("image", "label")}
 
     def batched(self, serialized: tf.data.Dataset, batch_size: int) -> tf.data.Dataset:
-        layout = self.layout
-
         def pair(record: tf.Tensor) -> tuple[tf.Tensor, ...]:
-            parsed = self.parse(record)
-            return tuple(
-                tf.reshape(
-                    tf.io.decode_raw(parsed[name], tf.uint8), [parsed["height"] * n, parsed["width"] * n, channels]
-                )
-                for name, n, channels in (
-                    ("image", 1, layout.channels),
-                    ("label", layout.scale, layout.target_channels),
-                )
-            )
+            parsed, layout = self.parse(record), self.layout
+            given, target = (tf.io.decode_raw(parsed[name], tf.uint8) for name in ("image", "label"))
+            height, width = parsed["height"], parsed["width"]
+            enlarged = [height * layout.scale, width * layout.scale, layout.target_channels]
+            return tf.reshape(given, [height, width, layout.channels]), tf.reshape(target, enlarged)
 
         def size(given: tf.Tensor, target: tf.Tensor) -> tf.Tensor:
             return tf.shape(given, tf.int64)[0] * 2**32 + tf.shape(given, tf.int64)[1]
@@ -54,6 +46,5 @@ class Pictures(Preprocessing[Pairs]):
 
 def to_pixels(values: tf.Tensor, constants: Constants) -> tf.Tensor:
     pixels = tf.cast(values, tf.float32) * constants["deviation"] + constants["mean"]
-    return tf.cast(
-        tf.clip_by_value(tf.round(tf.debugging.check_numerics(pixels, "The model's output")), 0, 255), tf.uint8
-    )
+    rounded = tf.round(tf.debugging.check_numerics(pixels, "The model's output"))
+    return tf.cast(tf.clip_by_value(rounded, 0, 255), tf.uint8)

@@ -37,10 +37,8 @@ class Pictures(Presenter[Pairs]):
             cards = []
             for at, record in zip(chosen, examples.read(chosen), strict=True):
                 given, target = self.layout.decode(record)
-                caption = [
-                    f"{columns['input_psnr'][at]:.2f} dB to {columns['psnr'][at]:.2f} dB",
-                    examples.column("source")[at],
-                ]
+                gain = f"{columns['input_psnr'][at]:.2f} dB to {columns['psnr'][at]:.2f} dB"
+                caption = [gain, examples.column("source")[at]]
                 cards.append(self._card(caption, given, model("tensor", {"pixels": given[None]})["pixels"][0], target))
             yield Gallery(title, cards, "Input, output and target; of larger pictures, the middle.")
 
@@ -48,6 +46,5 @@ class Pictures(Presenter[Pairs]):
         side = _SIDE // self.layout.scale
         top, left = (max(0, (size - side) // 2) for size in given.shape[:2])
         scaled = zip((given, *larger), (1, *[self.layout.scale] * len(larger)), strict=True)
-        return Card(
-            caption, [picture(p[top * n : (top + side) * n, left * n : (left + side) * n], _SIDE) for p, n in scaled]
-        )
+        middles = (pixels[top * n : (top + side) * n, left * n : (left + side) * n] for pixels, n in scaled)
+        return Card(caption, [picture(middle, _SIDE) for middle in middles])

@@ -23,10 +23,8 @@ def linear_map(inputs: np.ndarray, outputs: np.ndarray, ridge: float = 1e-6) -> 
 def best_ridge(inputs: np.ndarray, outputs: np.ndarray) -> tuple[float, float]:
     """The ridge that does best on a held-out fifth, and its squared error there."""
     cut = len(inputs) * 4 // 5
-    errors = {
-        ridge: _error(linear_map(inputs[:cut], outputs[:cut], ridge), inputs[cut:], outputs[cut:])
-        for ridge in (1e-6, 1e-3, 1e-1)
-    }
+    maps = ((ridge, linear_map(inputs[:cut], outputs[:cut], ridge)) for ridge in (1e-6, 1e-3, 1e-1))
+    errors = {ridge: _error(fitted, inputs[cut:], outputs[cut:]) for ridge, fitted in maps}
     return min(errors.items(), key=lambda entry: entry[1])
 
 

@@ -28,11 +28,7 @@ class Signatures(Convertible[Pairs]):
     QUANTIZATION_LOSS: ClassVar = {"psnr": 0.5, "ssim": 0.02, "input_psnr": 0.0, "input_ssim": 0.0}
 
     def signatures(self, network: Network, constants: Constants, tuned: Tuned) -> dict[str, Signature]:
-        restore = tf.function(
-            restorer(network, self.layout, constants, _size(tuned)),
-            input_signature=[tf.TensorSpec([None] * 4, tf.uint8)],
-            autograph=False,
-        )
+        restore = restorer(network, self.layout, constants, _size(tuned))
 
         def to_files(pixels: tf.Tensor) -> tf.Tensor:
             return tf.map_fn(lambda one: tf.io.encode_png(one, 1), restore(pixels), fn_output_signature=tf.string)
@@ -101,16 +97,16 @@ def restorer(network: Network, layout: Pairs, constants: Constants, size: Sequen
         restored = to_pixels(network(normalize(pixels, constants)), constants)
         return tf.ensure_shape(restored, [None, None, None, layout.target_channels])
 
+    @tf.function(input_signature=[tf.TensorSpec([None] * 4, tf.uint8)], autograph=False)
     def restore(pixels: tf.Tensor) -> tf.Tensor:
         pixels = picture_ops.with_channels(pixels, layout.channels)
         if size:
-            with tf.control_dependencies(
-                [tf.debugging.Assert(tf.reduce_all(tf.shape(pixels)[1:3] == size), [ONE_SIZE])]
-            ):
+            is_right_size = tf.reduce_all(tf.shape(pixels)[1:3] == size)
+            with tf.control_dependencies([tf.debugging.Assert(is_right_size, [ONE_SIZE])]):
                 return at_once(tf.ensure_shape(pixels, [None, *size, layout.channels]))
         return _in_strips(lambda strip: _in_strips(at_once, strip, 2, layout), pixels, 1, layout)
 
-    return restore
+    return cast(Restore, restore)
 
 
 def _in_strips(restore: Restore, pixels: tf.Tensor, axis: int, layout: Pairs) -> tf.Tensor:

@@ -33,21 +33,13 @@ class Clips(Layout):
         if frames < 1:
             raise Unreadable(f"its {seconds * 1000:.0f} ms are shorter than one 25 ms window")
         needed = len(item.label) + sum(a == b for a, b in itertools.pairwise(item.label))  # a blank parts doubles
-        if output_frames(frames) < needed:
-            raise Unreadable(
-                f"its {seconds:.2f} s give {output_frames(frames)} output frames, and its transcript needs {needed}"
-            )
-        return Encoded(
-            {"audio": audio.to_pcm(waveform), "sample_rate": self.rate, "transcript": item.label},
-            {
-                "transcript": item.label,
-                "seconds": seconds,
-                "source_rate": sample.rate,
-                "format": sample.format,
-                "peak": (peak := float(np.abs(sample.values).max())),
-                "lost_peaks": int(peak > 1.05),
-            },
-        )
+        if (given := output_frames(frames)) < needed:
+            raise Unreadable(f"its {seconds:.2f} s give {given} output frames, and its transcript needs {needed}")
+        peak = float(np.abs(sample.values).max())
+        features: dict[str, bytes | str | int] = {"audio": audio.to_pcm(waveform), "sample_rate": self.rate}
+        light: dict[str, str | int | float] = {"transcript": item.label, "seconds": seconds, "source_rate": sample.rate}
+        light |= {"format": sample.format, "peak": peak, "lost_peaks": int(peak > 1.05)}
+        return Encoded(features | {"transcript": item.label}, light)
 
     def decode(self, record: bytes) -> tuple[Waveform, str]:
         features = example_proto.parse(record)

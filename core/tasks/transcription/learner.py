@@ -87,9 +87,8 @@ def ctc(logits: tf.Tensor, batch: Tensors, dense: bool = False) -> tf.Tensor:
     labels, logits = batch["labels"], tf.cast(logits, tf.float32)
     letters = tf.reduce_sum(tf.cast(labels != END, tf.int32), 1)
     given = tf.maximum(labels, 0) if dense else batching.dense_to_sparse(labels, END)
-    each = tf.nn.ctc_loss(
-        given, logits, letters, output_frames(batch["frames"]), False, blank_index=logits.shape[-1] - 1
-    )
+    frames = output_frames(batch["frames"])
+    each = tf.nn.ctc_loss(given, logits, letters, frames, False, blank_index=logits.shape[-1] - 1)
     return each / tf.cast(tf.maximum(letters, 1), tf.float32)
 
 

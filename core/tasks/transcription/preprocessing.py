@@ -3,8 +3,7 @@
 import tensorflow as tf
 
 from tfmill.core.formats import audio_ops
-from tfmill.core.tasks import preprocessing
-from tfmill.core.tasks.preprocessing import Constants, Preprocessing, Tensors
+from tfmill.core.tasks.preprocessing import Constants, Preprocessing, Tensors, normalize, pixel_moments, pixel_sums
 from tfmill.core.tasks.transcription import batching
 from tfmill.core.tasks.transcription.layout import Clips
 
@@ -20,19 +19,19 @@ class Spectrograms(Preprocessing[Clips]):
         import tensorflow_transform as tft
 
         def sums(raw: tf.Tensor) -> tf.Tensor:
-            return preprocessing.pixel_sums(tf.round(self._log_mel(raw) * _STEPS)[None])[0]
+            return pixel_sums(tf.round(self._log_mel(raw) * _STEPS)[None])[0]
 
         each = tf.map_fn(sums, inputs["audio"], fn_output_signature=tf.TensorSpec([3, audio_ops.BANDS], tf.int64))
         # Counted as code points, since a vocabulary file cannot hold a space.
         codes = tf.strings.unicode_decode(inputs["transcript"], "UTF-8").flat_values
         file = tft.vocabulary(tf.strings.as_string(codes), vocab_filename="alphabet")
         known = tf.sort(tf.strings.to_number(tf.strings.split(tf.io.read_file(file)), tf.int32))
-        moments = {name: value / _STEPS for name, value in preprocessing.pixel_moments(each).items()}
+        moments = {name: value / _STEPS for name, value in pixel_moments(each).items()}
         return moments | {"alphabet": tf.strings.unicode_encode(tf.reshape(known, [1, -1]), "UTF-8")[0]}
 
     def apply(self, inputs: Tensors, constants: Constants) -> Tensors:
         def flat(raw: tf.Tensor) -> tf.Tensor:
-            return tf.reshape(preprocessing.normalize(self._log_mel(raw), constants), [-1])
+            return tf.reshape(normalize(self._log_mel(raw), constants), [-1])
 
         ragged = tf.RaggedTensorSpec([None], tf.float32, 0)
         codes = tf.strings.unicode_decode(inputs["transcript"], "UTF-8")
@@ -60,6 +59,6 @@ def spectrograms(
 ) -> tuple[tf.Tensor, tf.Tensor]:
     """A padded batch's spectrograms, zero past each clip's end, and how many frames each clip has."""
     long_enough = tf.pad(waveforms, [[0, 0], [0, tf.maximum(0, audio_ops.window(rate) - tf.shape(waveforms)[1])]])
-    values = preprocessing.normalize(audio_ops.log_mel(long_enough, rate), constants)
+    values = normalize(audio_ops.log_mel(long_enough, rate), constants)
     frames = tf.maximum(audio_ops.frames(lengths, rate), 0)
     return values * tf.sequence_mask(frames, tf.shape(values)[1], tf.float32)[..., None], frames

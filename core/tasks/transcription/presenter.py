@@ -26,12 +26,8 @@ class Sounds(Presenter[Clips]):
 
     def facts(self, records: Records) -> Facts:
         clips, seconds = records.everything, records.everything.column("seconds")
-        figures = {
-            "shortest": seconds.min(),
-            "median": np.median(seconds),
-            "longest": seconds.max(),
-            "total": seconds.sum(),
-        }
+        low, high = seconds.min(), seconds.max()
+        figures = {"shortest": low, "median": np.median(seconds), "longest": high, "total": seconds.sum()}
         return {
             "seconds": {name: round(float(value), 2) for name, value in figures.items()},
             "rates": tally(clips.column("source_rate")),

@@ -36,14 +36,11 @@ class Signatures(Serving[Clips]):
 
         def from_records(examples: tf.Tensor) -> Tensors:
             def one(record: Tensors) -> tf.Tensor:
-                return audio_ops.resample(
-                    audio_ops.from_pcm(record["audio"]), tf.cast(record["sample_rate"], tf.int32), rate
-                )
+                given_rate = tf.cast(record["sample_rate"], tf.int32)
+                return audio_ops.resample(audio_ops.from_pcm(record["audio"]), given_rate, rate)
 
-            spec = {
-                "audio": tf.io.FixedLenFeature([], tf.string),
-                "sample_rate": tf.io.FixedLenFeature([], tf.int64, rate),
-            }
+            single = tf.io.FixedLenFeature
+            spec = {"audio": single([], tf.string), "sample_rate": single([], tf.int64, rate)}
             return from_ragged(tf.map_fn(one, tf.io.parse_example(examples, spec), fn_output_signature=_RAGGED))
 
         numbers = [tf.TensorSpec([None, None], tf.float32, "waveform"), tf.TensorSpec([None], tf.int32, "lengths")]

@@ -92,6 +92,13 @@ def test_the_python_version_gives_the_same_records(protocol):
     assert snapshot("from-py") == snapshot("from-bin")
 
 
+@pytest.mark.parametrize("pixels", [np.zeros((2, 3072), np.float32), np.zeros((3, 3072), np.uint8)])
+def test_a_pickle_of_other_pixels_says_what_was_expected(pixels):
+    put("data/data_batch_1", pickle.dumps({"data": pixels, "labels": [0, 1]}))
+    with pytest.raises(InputError, match=r"uint8 \(2, 3072\) was expected"):
+        converted("data")
+
+
 def test_no_code_runs_from_a_pickle():
     class Payload:
         def __reduce__(self):

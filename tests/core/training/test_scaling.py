@@ -51,7 +51,8 @@ def two_steps(constants, strategy, static=False, **settings):
         learner.setup()
         network, optimizer = learner.design.build(), keras.optimizers.SGD(0.01)
         optimizer.build(network.trainable_variables)
-    stepper = Stepper(strategy, learner, network, optimizer, xla=static)
+    network.optimizer = optimizer
+    stepper = Stepper(strategy, learner, network, xla=static)
     batch = stepper.distribute(np.arange(8), np.random.default_rng(0).random((8, 12), np.float32), 0)
     return [float(stepper(batch)) for _ in range(2)], read
 

@@ -73,9 +73,8 @@ def statistics(values: np.ndarray) -> Tensor:
     numbers = _numbers(values)
     finite = numbers[np.isfinite(numbers)]
     low, high, mean, std = (float(of(finite)) if finite.size else None for of in (np.min, np.max, np.mean, np.std))
-    return Tensor(
-        min=low, max=high, mean=mean, std=std, nan=int(np.isnan(numbers).sum()), inf=int(np.isinf(numbers).sum())
-    )
+    nan, inf = int(np.isnan(numbers).sum()), int(np.isinf(numbers).sum())
+    return Tensor(min=low, max=high, mean=mean, std=std, nan=nan, inf=inf)
 
 
 def difference(first: Store, second: Store, pattern: str | None) -> Difference:
@@ -127,6 +126,5 @@ def _matching(store: Store, pattern: str | None) -> list[str]:
     def fits(name: str) -> bool:
         return not pattern or pattern in name or fnmatch.fnmatchcase(name, f"*{pattern}*")
 
-    return sorted(
-        (name for name in store.tensors if fits(name) or fits(store.variables.get(name, ""))), key=text.natural
-    )
+    names = (name for name in store.tensors if fits(name) or fits(store.variables.get(name, "")))
+    return sorted(names, key=text.natural)

@@ -43,9 +43,8 @@ def _from_hub(name: str) -> Backbone:
             "that the hub can be reached. Or download it elsewhere and give its folder as train.model."
         ) from error
     size = converter.image_size or getattr(layer, "image_shape", (None,))[:2]
-    scale, offset = (
-        np.float32(usual if x is None else x) for x, usual in ((converter.scale, 1), (converter.offset, 0))
-    )
+    scale = np.float32(1 if converter.scale is None else converter.scale)
+    offset = np.float32(0 if converter.offset is None else converter.offset)
     return Backbone(layer, tuple(size) if all(size) else _USUAL_SIZE, 3, scale, offset)
 
 

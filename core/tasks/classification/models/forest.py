@@ -21,13 +21,9 @@ _MOST_VALUES = 2**29  # the forest needs its data in memory
 def design(context: Context[Classes]) -> Design:
     trees = context.by_preset(30, 100, 300)
     grown = functools.cache(lambda: _grow(context, trees))
+    title, classes = f"forest of {trees} trees", len(context.layout.classes)
     return Design(
-        f"forest of {trees} trees",
-        lambda: Forest(grown(), len(context.layout.classes)),
-        epochs=0,
-        batch_size=0,
-        mixed_precision=False,
-        single_view=True,
+        title, lambda: Forest(grown(), classes), epochs=0, batch_size=0, mixed_precision=False, single_view=True
     )
 
 
