@@ -32,7 +32,8 @@ def test_killed_in_step_after_step_the_same_command_carries_on():
         ("steps/Trainer/*/Format-Serving", signal.SIGKILL),
     ]
     for pattern, number in moments:
-        process = start(*RUN)
+        # Tests that a shell runs in the background inherit an ignored SIGINT.
+        process = start(*RUN, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
         wait_for(lambda pattern=pattern: any(Path("work").glob(pattern)), process)
         process.send_signal(number)
         _, err = process.communicate()
