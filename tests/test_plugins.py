@@ -56,12 +56,16 @@ def test_the_pipeline_runs_through_an_installed_packages_source_task_and_format(
 
 
 @pytest.mark.parametrize(
-    ("name", "message"),
-    [("ours", "has ours twice: gone:Thing and json:JSONDecoder"), ("theirs", "Cannot load theirs.*gone")],
+    ("name", "reference", "message"),
+    [
+        ("ours", "gone:Thing", "has ours twice: gone:Thing and json:JSONDecoder"),
+        ("theirs", "gone:Thing", "Cannot load theirs.*gone"),
+        ("needy", "datetime:date", "Cannot load needy.*missing required argument"),
+    ],
 )
-def test_an_entry_point_that_clashes_or_is_broken_is_named(name, message, monkeypatch, tmp_path):
+def test_an_entry_point_that_clashes_or_is_broken_is_named(name, reference, message, monkeypatch, tmp_path):
     put("p-1.dist-info/METADATA", "Name: p\nVersion: 1\n")
-    put("p-1.dist-info/entry_points.txt", f"[test.{name}]\n{name} = gone:Thing\n")
+    put("p-1.dist-info/entry_points.txt", f"[test.{name}]\n{name} = {reference}\n")
     monkeypatch.syspath_prepend(tmp_path)
     with pytest.raises(TfmillError, match=message):
         plugins.Seam(f"test.{name}", "The thing", {"ours": "json:JSONDecoder"}).get(name)

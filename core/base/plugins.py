@@ -50,11 +50,11 @@ class Seam(Generic[T_co]):
         reference = self.reference(name)
         try:
             found = pkgutil.resolve_name(reference)
+            return cast(T_co, found() if isinstance(found, type) else found)
         except Exception as error:
             if name in self.built_in:
                 raise
             raise TfmillError(f"Cannot load {name} of {self.group} ({reference}): {error!r}") from error
-        return cast(T_co, found() if isinstance(found, type) else found)
 
 
 @functools.cache

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tfmill.core import exports
-from tfmill.core.base import counted, events, files
+from tfmill.core.base import InputError, counted, events, files
 from tfmill.core.evaluation import scoring
 from tfmill.core.formats.records import Examples
 from tfmill.core.formats.served import Outputs, Served
@@ -38,7 +38,10 @@ class Original:
         outputs = format.run(folder, (serving.pixels(record) for batch, _ in ours for record in batch.read()))
         with events.listener().progress(f"Checking {name}", count := sum(len(batch) for batch, _ in ours)) as advance:
             for batch, expected in ours:
-                each = [serving.from_portable(next(outputs)) for _ in range(len(batch))]
+                given = [next(outputs, np.array(np.nan)) for _ in range(len(batch))]
+                if not all(np.isfinite(one).all() for one in given):
+                    raise InputError(f"As {name}, the model answers NaN or not at all. Take it out of export.formats.")
+                each = list(map(serving.from_portable, given))
                 theirs.append((batch, {key: np.concatenate([one[key] for one in each]) for key in expected}))
                 agreed += serving.same_answers(expected, theirs[-1][1])
                 advance(len(batch))

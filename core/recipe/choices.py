@@ -11,15 +11,15 @@ if TYPE_CHECKING:
 # Each stands for a whole kind of value, and reads well in a message.
 FUNCTION, PRETRAINED, KERAS_LOSS = "file.py:function", "a pretrained model's address or folder", "a Keras loss's name"
 
-# Keras takes seconds to import, so its names are listed. A test holds them equal to its own.
+# Keras takes seconds to import, so its names are listed. A test holds them equal to its own, less CTC.
 OPTIMIZERS = """
     adadelta adafactor adagrad adam adamax adamw ftrl lamb lion muon nadam rmsprop schedulefreeadamw sgd""".split()
 KERAS_LOSSES = """
-    BCE BinaryCrossentropy BinaryFocalCrossentropy CTC CategoricalCrossentropy CategoricalFocalCrossentropy
+    BCE BinaryCrossentropy BinaryFocalCrossentropy CategoricalCrossentropy CategoricalFocalCrossentropy
     CategoricalHinge Circle CosineSimilarity Dice Hinge Huber KLD KLDivergence LogCosh MAE MAPE MSE MSLE
     MeanAbsoluteError MeanAbsolutePercentageError MeanSquaredError MeanSquaredLogarithmicError Poisson
     SparseCategoricalCrossentropy SquaredHinge Tversky bce binary_crossentropy binary_focal_crossentropy
-    categorical_crossentropy categorical_focal_crossentropy categorical_hinge circle cosine_similarity ctc dice hinge
+    categorical_crossentropy categorical_focal_crossentropy categorical_hinge circle cosine_similarity dice hinge
     huber kl_divergence kld log_cosh mae mape mean_absolute_error mean_absolute_percentage_error mean_squared_error
     mean_squared_logarithmic_error mse msle poisson sparse_categorical_crossentropy squared_hinge tversky""".split()
 CALLBACKS = ("early_stopping", "reduce_on_plateau")

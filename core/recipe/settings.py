@@ -118,7 +118,8 @@ class Gate:
         prefixes = tuple(name for name in known if name.endswith("."))
         overall = [name for name in known if "." not in name]
         if self.metric and self.metric not in overall:
-            raise InputError(f"gate.metric must be one of {', '.join(overall)}, not {self.metric!r}.")
+            hint = nearest(self.metric, overall)
+            raise InputError(f"gate.metric must be one of {', '.join(overall)}, not {self.metric!r}.{hint}")
         for side, bounds in (("min", self.min), ("max", self.max)):
             for name, bound in bounds.items():
                 if name.endswith(".") or (name not in known and not name.startswith(prefixes)):

@@ -26,6 +26,8 @@ class Workdir:
         if marker.exists():
             files.read_versioned(marker, FORMAT)
             return
+        if (legible := str(self.root).encode(errors="replace").decode()) != str(self.root):
+            raise InputError(f"TFX needs a path in UTF-8, which {legible} is not. Choose another --workdir.")
         if taken:
             problem = f"{self.root} is not a tfmill work folder, and its {taken[0]}/ is in the way."
             raise InputError(f"{problem} Choose another --workdir.")

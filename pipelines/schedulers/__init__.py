@@ -12,7 +12,7 @@ from cronsim import cronsim
 from tfmill.core.base import InputError, nearest
 from tfmill.core.recipe.recipe import Recipe
 
-_RANGES = "minute 0-59, hour 0-23, day 1-31, month 1-12 and weekday 0-7"
+_RANGES = "minute 0-59, hour 0-23, day 1-31, month 1-12 and weekday 0-7, and ranges run upward"
 _SHORT = {"@hourly": "0 * * * *", "@daily": "0 0 * * *", "@weekly": "0 0 * * 0", "@monthly": "0 0 1 * *"}
 _NAMES = dict(zip(cronsim.SYMBOLIC_MONTHS + cronsim.SYMBOLIC_DAYS, [*range(1, 13), *range(7)], strict=True))
 
@@ -31,8 +31,8 @@ class When:
             raise InputError(f"A cron expression has five fields, as in '0 3 * * *', and {cron!r} has {len(fields)}.")
         if zone is not None and zone not in (known := zoneinfo.available_timezones() | {"UTC"}):
             raise InputError(f"Unknown time zone {zone}.{nearest(zone, known)}")
-        try:
-            weekdays = cronsim.CronSim(spelt, datetime.datetime.now()).weekdays
+        try:  # with January added, as cronsim refuses 30 February, which people use to park a schedule
+            weekdays = cronsim.CronSim("{} {} {} {},1 {}".format(*spelt.split()), datetime.datetime.now()).weekdays
         except cronsim.CronSimError as error:
             raise InputError(f"{error} in the cron expression {cron!r}. Its fields are {_RANGES}.") from None
         if re.search(r"[#?]|\b(?<!-)\d+/", " ".join(fields)):

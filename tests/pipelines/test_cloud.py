@@ -163,7 +163,7 @@ def test_a_schedule_is_created_updated_and_removed_without_duplicates(runner, co
             "0 3 L * *",
             "0 3 * * 1#2",
             "15/10 * * * *",
-            "0 0 30 2 *",
+            "0 3 * * 5-1",
         )
     ],
 )
@@ -178,6 +178,7 @@ def test_a_bad_time_is_refused(cron, zone):
         ("0 3 * * 1-7", "0 3 * * 0,1,2,3,4,5,6"),
         ("0 3 * * fri-sun", "0 3 * * 0,5,6"),
         ("0 3 * * 7", "0 3 * * 0"),
+        ("0 0 30 2 *", "0 0 30 2 *"),
         ("10-40/15 */2 1,17 JAN-jul sun-tue", "10-40/15 */2 1,17 1-7 0-2"),
     ],
 )

@@ -72,8 +72,6 @@ class Pictures(Presenter[Classes]):
         # Confident learning (Northcutt et al., 2021): as sure of the other class as it is of that class's own examples.
         usual = np.bincount(labels, columns["chance_of_label"], len(names)) / np.maximum(counts, 1)
         doubted = wrong[columns["confidence"][wrong] >= np.maximum(usual[predicted[wrong]], 0.5)]
-        yield gallery(
-            "Likely wrong labels",
-            f"{counted(len(doubted), 'examples')} where the model is as sure of another class as it is when right.",
-            doubted[np.argsort(columns["chance_of_label"][doubted], kind="stable")],
-        )
+        doubted = doubted[np.argsort(columns["chance_of_label"][doubted], kind="stable")]
+        reason = "where the model is as sure of another class as it usually is when right"
+        yield gallery("Likely wrong labels", f"{counted(len(doubted), 'examples')} {reason}.", doubted)

@@ -49,6 +49,14 @@ def test_an_export_that_answers_differently_blocks_the_push(rerun, monkeypatch):
     assert not Path("work/serving").exists()
 
 
+@pytest.mark.parametrize("outputs", [[], [np.full((1, 3), np.nan)] * 100], ids=["nothing", "NaN"])
+def test_an_export_that_gives_no_numbers_is_named(outputs, rerun, monkeypatch):
+    monkeypatch.setattr(type(tflite.FLOAT), "run", lambda self, folder, inputs: iter(outputs))
+    with pytest.raises(InputError, match="As tflite, the model answers NaN or not at all"):
+        rerun({"export.formats": "tflite"})
+    assert not Path("work/serving").exists()
+
+
 def test_a_model_that_cannot_be_converted_is_refused_before_training(rerun):
     put(
         "own.py",

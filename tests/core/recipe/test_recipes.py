@@ -133,6 +133,7 @@ def test_each_data_set_gets_a_work_folder_of_its_own(cli):
         ("train.model=forrest", "Did you mean forest"),
         ("data.format=folder", "Did you mean folders"),
         ("export.formats=tflite,tfjss", "Did you mean tfjs"),
+        ("gate.metric=acuracy", "Did you mean accuracy"),
         ("gate.min.recall.psnr=95", "Did you mean 0.95"),
     ],
 )
@@ -141,9 +142,10 @@ def test_a_misspelt_name_is_refused_before_any_work(assignment, message, cli):
     assert (result.status, message in result.err, Path("work").exists()) == (2, True, False)
 
 
-def test_a_name_of_another_task_is_refused_once_the_data_shows_its_task():
-    with pytest.raises(InputError, match=r"train.augment for classification takes flip, .*; not 'mask'"):
-        tfmill.run(class_folders("data"), workdir="work", settings={"train.augment": "mask", "gate.min.psnr": 30})
+@pytest.mark.parametrize(("key", "name"), [("train.augment", "mask"), ("train.loss", "ctc")])
+def test_a_name_of_another_task_is_refused_once_the_data_shows_its_task(key, name):
+    with pytest.raises(InputError, match=f"{key} for classification takes .*; not '{name}'"):
+        tfmill.run(class_folders("data"), workdir="work", settings={key: name, "gate.min.psnr": 30})
     assert not Path("work/steps/Transform").exists()
 
 
@@ -153,7 +155,7 @@ def test_the_listed_names_are_keras_own():
 
     kinds = {name.lower() for name, kind in vars(keras.optimizers).items() if isinstance(kind, type)}
     assert set(choices.OPTIMIZERS) == {name for name in kinds if "optimizer" not in name}
-    assert set(choices.KERAS_LOSSES) == set(ALL_OBJECTS_DICT) - {"Loss", "LossFunctionWrapper"}
+    assert set(choices.KERAS_LOSSES) == set(ALL_OBJECTS_DICT) - {"Loss", "LossFunctionWrapper", "CTC", "ctc"}
 
 
 def test_each_task_offers_the_names_that_it_implements():

@@ -144,6 +144,12 @@ def test_retention_keeps_the_last_used_outputs_and_every_version():
     assert len(versions()) == 7
 
 
+def test_a_work_folder_whose_name_is_not_utf_8_is_refused(pushed):
+    with pytest.raises(tfmill.InputError, match=r"UTF-8, which .*caf\? is not"):
+        tfmill.run(pushed.data, workdir="caf\udce9")
+    assert not Path("caf\udce9").exists()
+
+
 def test_a_folder_that_is_not_ours_is_not_taken_over(pushed):
     put("project/logs/2020.log", "precious")
     with pytest.raises(tfmill.InputError, match="not a tfmill work folder"):
