@@ -142,9 +142,11 @@ def test_a_misspelt_name_is_refused_before_any_work(assignment, message, cli):
     assert (result.status, message in result.err, Path("work").exists()) == (2, True, False)
 
 
-@pytest.mark.parametrize(("key", "name"), [("train.augment", "mask"), ("train.loss", "ctc")])
-def test_a_name_of_another_task_is_refused_once_the_data_shows_its_task(key, name):
-    with pytest.raises(InputError, match=f"{key} for classification takes .*; not '{name}'"):
+@pytest.mark.parametrize(
+    ("key", "name", "offered"), [("train.augment", "mask", "flip"), ("train.loss", "ctc", "crossentropy")]
+)
+def test_a_name_of_another_task_is_refused_once_the_data_shows_its_task(key, name, offered):
+    with pytest.raises(InputError, match=f"{key} for classification takes {offered}, .*; not '{name}'"):
         tfmill.run(class_folders("data"), workdir="work", settings={key: name, "gate.min.psnr": 30})
     assert not Path("work/steps/Transform").exists()
 
