@@ -53,6 +53,6 @@ def _problem(name: str) -> str:
 
 def broken(what: str) -> TfmillError:
     fix = shlex.join([sys.executable, "-m", "pip", "install", "--no-deps", "-r", str(PINS)])
-    usual = f"Install the pinned versions:\n  {fix}\nIf that changes nothing, add --force-reinstall."
-    advice = platform_check.problem_here() or usual
-    return TfmillError(f"tfmill's libraries are not installed as it needs them: {what}.\n{advice}")
+    usual = ["Install the pinned versions:", f"  {fix}", "If that changes nothing, add --force-reinstall."]
+    advice = [problem] if (problem := platform_check.problem_here()) else usual
+    return TfmillError(f"tfmill's libraries are not installed as it needs them: {what}.", *advice)

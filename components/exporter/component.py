@@ -30,7 +30,7 @@ class Executor(step.Executor[Exported]):
             extra.mkdir(parents=True, exist_ok=True)
             warm_up.write(serving, data.split("train"), extra)
             if names := layout.names():
-                lines = (text.printable(name).replace("\n", "\\n") + "\n" for name in names)
+                lines = (f"{text.one_line(name)}\n" for name in names)
                 (extra / "labels.txt").write_text("".join(lines), encoding="utf-8")
             if not formats or not isinstance(serving, Convertible):
                 return Exported(formats={})

@@ -35,7 +35,7 @@ def client(service: str, cloud: Cloud) -> Iterator[Any]:
         yield kind(credentials=anonymous if is_plain else None, transport="rest", client_options=options)
     except auth_exceptions.GoogleAuthError as error:
         advice = "Run: gcloud auth application-default login"
-        raise TfmillError(f"No usable Google credentials: {error}\n{advice}") from error
+        raise TfmillError(f"No usable Google credentials: {error}", advice) from error
     except (exceptions.GoogleAPIError, RequestException) as error:
         raise TfmillError(f"Vertex AI: {error}") from error
 

@@ -6,15 +6,24 @@ import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 
-_SINGULAR = {"are": "is", "were": "was", "have": "has", "exceed": "exceeds", "repeat": "repeats"}
-_SINGULAR |= {"exact copies": "an exact copy", "copies or near copies": "a copy or near copy"}
-_SINGULAR |= {"not pictures": "no picture"}
+_SINGULAR = {
+    "are": "is",
+    "were": "was",
+    "have": "has",
+    "exceed": "exceeds",
+    "repeat": "repeats",
+    "exact copies": "an exact copy",
+    "copies or near copies": "a copy or near copy",
+}
 
 
 class TfmillError(Exception):
-    """Something went wrong that the user can mend."""
+    """Something went wrong that the user can mend. Each argument is one line, whatever the names in it hold."""
 
     exit_status = 1
+
+    def __str__(self) -> str:
+        return "\n".join(str(line).replace("\n", "\\n") for line in self.args)
 
 
 class InputError(TfmillError):

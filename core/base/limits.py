@@ -3,6 +3,8 @@
 PIXELS_PER_PICTURE = 250_000_000  # the largest phone sensors have 200 million
 IMAGE_SIZE = 2048  # the longest side of a stored picture
 CLIP_SECONDS = 300
+SAMPLE_RATES = range(1000, 768_001)  # of a sound file
+BITS = (8, 10, 12, 14, 16)  # that a 16-bit picture may use
 CLASSES = 25_000  # ImageNet-21k has 21,841
 ARCHIVE_MEMBERS = 20_000_000
 ARCHIVE_EXPANSION = 200  # times the archive's own size ...

@@ -100,7 +100,8 @@ def callable_or_factory(reference: str) -> Callable[..., Any]:
 def blame(reference: str, error: Exception) -> InputError:
     file = str(split(reference)[0])
     lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == file]
-    return InputError(f"{reference} failed{f' at line {lines[-1]}' if lines else ''}: {type(error).__name__}: {error}")
+    where = f" at line {lines[-1]}" if lines else ""
+    return InputError(*f"{reference} failed{where}: {type(error).__name__}: {error}".split("\n"))
 
 
 def _is_required(parameter: inspect.Parameter) -> bool:

@@ -129,8 +129,8 @@ def _samples(scan: Scan, data: Data) -> list[Sample]:
             if len(samples) == _SAMPLES or (size > _SAMPLE_BYTES and len(samples) >= 5):
                 break
     if not samples:
-        listed = "".join(f"\n  {path}: {reason}" for path, reason in sorted(failures)[:20])
-        raise InputError(f"{data.path} has no readable examples.{listed}")
+        listed = (f"  {path}: {reason}" for path, reason in sorted(failures)[:20])
+        raise InputError(f"{data.path} has no readable examples.", *listed)
     return samples
 
 
@@ -191,9 +191,9 @@ def check_skipped(description: Description, allowed: float) -> None:
     skipped = description.skipped
     found = len(skipped) + sum(description.examples.values())
     if len(skipped) > allowed * found + 1e-9:
-        listed = "".join(f"\n  {entry['path']}: {entry['reason']}" for entry in skipped[:100])
         raise InputError(
             f"{len(skipped):,} of {found:,} items cannot be read, more than data.max_skipped ({allowed:g}) allows. "
-            f"Mend or remove them, or --set data.max_skipped={math.ceil(len(skipped) / found * 100) / 100:g}"
-            f"{listed}" + (f"\n  and {len(skipped) - 100:,} more" if len(skipped) > 100 else "")
+            f"Mend or remove them, or --set data.max_skipped={math.ceil(len(skipped) / found * 100) / 100:g}",
+            *(f"  {entry['path']}: {entry['reason']}" for entry in skipped[:100]),
+            *[f"  and {len(skipped) - 100:,} more"] * (len(skipped) > 100),
         )

@@ -58,7 +58,7 @@ class Tfjs:
             env = os.environ | {"NODE_PATH": str(_modules())}
             result = subprocess.run(command, input=json.dumps(shapes), env=env, capture_output=True, text=True)
             if result.returncode:
-                raise TfmillError(f"The TF.js model fails under Node, so nothing was pushed: {result.stderr[-800:]}")
+                raise TfmillError("The TF.js model fails under Node, so nothing was pushed:", *_end_of(result))
             for at, shape in enumerate(json.loads(result.stdout.splitlines()[-1])):
                 yield np.fromfile(f"{scratch}/out-{at}", np.float32).reshape(shape)
 
@@ -76,5 +76,9 @@ def _modules() -> Path:
             packages = [f"{name}@{VERSION}" for name in _PACKAGES]
             result = subprocess.run([*command, *packages], capture_output=True, text=True)
         if result.returncode:
-            raise InputError(f"Cannot install {_PACKAGES[0]} into {home}: {result.stderr.strip()[-500:]}")
+            raise InputError(f"Cannot install {_PACKAGES[0]} into {home}:", *_end_of(result))
     return home / "node_modules"
+
+
+def _end_of(result: "subprocess.CompletedProcess[str]") -> list[str]:
+    return result.stderr.strip()[-800:].splitlines()

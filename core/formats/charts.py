@@ -63,7 +63,7 @@ def confusion(matrix: np.ndarray, names: Sequence[str]) -> Chart:
     count, is_numbered = len(names), len(names) <= MOST_NUMBERED
     side = max(3.6, 1.6 + count * (0.42 if is_numbered else 0.115))
     shares = matrix / np.maximum(matrix.sum(1, keepdims=True), 1)
-    labels = [text.printable(name if len(name) <= 18 else name[:17] + "…").replace("\n", " ") for name in names]
+    labels = [text.printable(name if len(name) <= 18 else name[:17] + "…") for name in names]
     with _drawing(side, side) as axes:
         axes.imshow(np.sqrt(shares), cmap="Blues", vmin=0, vmax=1, interpolation="none")  # the root shows small shares
         axes.set_xticks(range(count), labels, rotation=90, fontsize=9 if is_numbered else 7)

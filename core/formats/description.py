@@ -49,7 +49,8 @@ class Description(Origin):
 
     def tell(self) -> None:
         counts = ", ".join(f"{count:,} {split}" for split, count in self.examples.items())
-        events.listener().say(f"Data      {counts} ({self.source})\n          {self.description}")
+        events.listener().say(f"Data      {counts} ({self.source})")
+        events.listener().add(self.description)
         tell_skipped(self.skipped)
 
 

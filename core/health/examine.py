@@ -54,7 +54,7 @@ def examine(records: Records, with_near_copies: bool) -> Health:
 
 def enforce(findings: dict[str, str], chosen: settings.Health) -> None:
     if stopping := [findings[kind] for kind in chosen.stop_on if kind in findings]:
-        raise InputError("The data has findings that health.stop_on names:\n  " + "\n  ".join(stopping))
+        raise InputError("The data has findings that health.stop_on names:", *(f"  {one}" for one in stopping))
 
 
 def _thumbnails(

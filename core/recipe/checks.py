@@ -2,6 +2,7 @@
 
 import datetime
 import math
+import re
 from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import AfterValidator, BeforeValidator, Field, Strict, TypeAdapter
@@ -33,6 +34,20 @@ def _listed(value: object) -> object:
     return () if value is False or value in ("none", "") else value.split(",") if isinstance(value, str) else value
 
 
+def _is_encoding(name: str) -> bool:
+    try:
+        return bool("a".encode(name))
+    except LookupError:
+        return False
+
+
+def _has_group(expression: str) -> bool:
+    try:
+        return re.compile(expression).groups > 0
+    except re.error:
+        return False
+
+
 _Date = Annotated[datetime.datetime, Strict()] | Annotated[datetime.date, Strict()]
 _Text = Annotated[StrictStr | StrictInt | _Date, AfterValidator(str), _such_that(str.strip)]
 _Plain = StrictStr | StrictBool | StrictInt | StrictFloat
@@ -41,6 +56,8 @@ _Function = Annotated[StrictStr, _such_that(user_code.is_reference)]
 
 text = Rule(_Text, "text")
 texts = Rule(Annotated[tuple[_Stripped, ...], BeforeValidator(_listed)], "a list of names")
+encoding = Rule(Annotated[_Text, _such_that(_is_encoding)], "a text encoding, such as cp1251, gbk or shift_jis")
+expression = Rule(Annotated[StrictStr, _such_that(_has_group)], "a regular expression with a group in ( )")
 flag = Rule(StrictBool, "true or false")
 beam_option = Rule(_Plain | list[_Plain], "text, a number, true or false, or a list of those")
 

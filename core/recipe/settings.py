@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from tfmill.core.base import InputError, files, nearest, user_code
+from tfmill.core.base import InputError, files, limits, nearest, user_code
 from tfmill.core.recipe import checks, choices
 
 _CHECKSUM = checks.pattern("sha256:[0-9a-fA-F]{64}|md5:[0-9a-fA-F]{32}", "sha256:HEX or md5:HEX")
@@ -37,12 +37,17 @@ class Data:
     path: str = _key("", checks.text, "A folder, file, archive or URL; relative to the recipe.")
     checksum: str | None = _key(None, _CHECKSUM, "What a download must hash to.")
     format: str | None = _key(None, checks.text, "The layout, where more than one fits.")
+    task: str | None = _key(None, checks.text, "What to learn, where the data leaves that open.")
+    input: str | None = _key(None, checks.text, "The column, feature or folder that holds the input.")
+    label: str | None = _key(None, checks.text, "Which holds the label; for CIFAR-100, fine or coarse.")
+    label_from: str | None = _key(None, checks.expression, "Its group finds the label in a file's name or path.")
+    encoding: str | None = _key(None, checks.encoding, "The tables' text encoding, if it is not Unicode.")
     image_size: tuple[int, int] | None = _key(None, checks.image_size, "Stored size: a side, or [height, width].")
     channels: int | None = _key(None, checks.one_of(1, 3), "1 for grey, 3 for colour.")
+    bits: int | None = _key(None, checks.one_of(*limits.BITS), "How many of their bits 16-bit pictures use.")
     fit: str | None = _key(None, checks.one_of("stretch", "crop", "pad"), "stretch, crop or pad other shapes.")
     eval_share: float = _key(0.2, checks.number(0.001, 0.9), "Share held out when the data has no splits.")
     max_skipped: float = _key(0.01, checks.number(0, 1), "Share of unreadable items allowed.")
-    label: str | None = _key(None, checks.text, "Which label: fine or coarse (CIFAR-100), or a column's name.")
     group_by: str | None = _key(None, checks.text, "What must stay on one side of the split.")
     noise: float | None = _key(None, checks.number(0.1, 255), "Make inputs by adding noise of this deviation.")
     downscale: int | None = _key(None, checks.integer(2, 8), "Make inputs by shrinking pictures this many times.")

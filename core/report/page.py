@@ -24,7 +24,7 @@ def write(run: Run, summary: Summary, file: Path) -> None:
         loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
-        finalize=lambda value: text.printable(value) if type(value) is str else value,
+        finalize=lambda value: "\n".join(map(text.printable, value.split("\n"))) if type(value) is str else value,
         trim_blocks=True,
         lstrip_blocks=True,
     )

@@ -20,6 +20,6 @@ def scan(tree: Tree, data: Data, scratch: Path) -> tuple[str, Scan]:
     raise InputError(
         f"Unknown layout in {tree.shown}, which holds {some(tree.names)}. "
         + (f"Point at the archive itself, {packed[0]}, or arrange" if packed else "Arrange")
-        + " the data as:"
-        + "".join(f"\n  - {source.LOOKS_LIKE}" for source in tried.values())
+        + " the data as:",
+        *(f"  - {source.LOOKS_LIKE}" for source in tried.values()),
     )

@@ -34,6 +34,6 @@ def cached(url: str, checksum: str) -> Path:
             return Path(pooch.retrieve(url, checksum, name, folder, downloader=get))
     except requests.RequestException as error:
         advice = "Download it some other way, and give tfmill the file."
-        raise TfmillError(f"Cannot download {url}: {error}\n{advice}") from error
+        raise TfmillError(f"Cannot download {url}: {error}", advice) from error
     except ValueError as error:
-        raise InputError(f"The download of {url} is wrong. Try again, or correct data.checksum.\n{error}") from error
+        raise InputError(f"The download of {url} is wrong. Try again, or correct data.checksum.", error) from error

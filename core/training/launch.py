@@ -116,5 +116,5 @@ def _outcome(last: object, status: int) -> Trained:
         return outcome.result
     message = outcome.error or f"The training process died (status {status})."
     if outcome.status == InputError.exit_status:
-        raise InputError(message)
-    raise TfmillError(f"{message}\nNothing was pushed. The same command carries on from the last checkpoint.")
+        raise InputError(*message.split("\n"))
+    raise TfmillError(*message.split("\n"), "Nothing was pushed. The same command carries on from the last checkpoint.")

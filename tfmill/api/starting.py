@@ -40,7 +40,7 @@ def write(recipe: Recipe, given: set[str], out: str | None, force: bool) -> Star
         chosen["data.path"] = os.path.relpath(recipe.data.path, file.parent)
     found = f"{counted(len(scan.items), 'items')} ({source}): {layout.describe()}"
     lines = [
-        f"# {text.printable(found).replace(chr(10), ' ')}",
+        f"# {text.printable(found)}",
         "# Settings that are commented out show their default; where none is shown, tfmill chooses from the data.",
         f"format = {FORMAT}",
         *_sections(chosen, defaults, tasks.TASKS.get(scan.task).choices.metrics[0]),

@@ -43,13 +43,14 @@ def main(argv: Sequence[str] | None = None) -> int:
             outcome: Outcome = arguments.main(arguments)
         except (Exception, KeyboardInterrupt) as error:
             message, status = _explain(error, console, arguments.verbose)
-            console.say(f"Error     {message}")
-            outcome = Outcome({"status": "failed", "error": message}, "", status)
+            for line in f"Error     {message}".split("\n"):
+                console.say(line)
+            outcome = Outcome({"status": "failed", "error": message}, [], status)
         with contextlib.suppress(BrokenPipeError):
             if arguments.json:
                 console.raw(json.dumps(outcome.value))
-            elif outcome.text:
-                console.result(outcome.text)
+            else:
+                console.result(outcome.lines)
     return outcome.status
 
 
@@ -65,8 +66,8 @@ def _explain(error: BaseException, console: Console, verbose: bool) -> tuple[str
         return str(error), error.exit_status
     with contextlib.suppress(OSError):
         print(trace, file=sys.stderr, flush=True)
-    where = "" if verbose else f"\nDetails: {console.log or 'run again with --verbose'}"
-    return f"{type(error).__name__}: {str(error).strip()[-1500:]}{where}", 1
+    where = [] if verbose else [f"Details: {console.log or 'run again with --verbose'}"]
+    return str(TfmillError(f"{type(error).__name__}: {str(error).strip()[-1500:]}", *where)), 1
 
 
 def entry() -> None:

@@ -30,7 +30,7 @@ def compile(arguments: argparse.Namespace) -> Outcome:
     recipe = managed.prepared(_recipe(arguments))
     with stack.checked():
         file = _write(arguments.out, managed.runner(recipe).compile(recipe))
-    text = f"Wrote     {file}\nWorkdir   {recipe.workdir}"
+    text = [f"Wrote     {file}", f"Workdir   {recipe.workdir}"]
     return Outcome({"spec": file, "runner": recipe.cloud.runner, "workdir": recipe.workdir}, text)
 
 
@@ -41,7 +41,7 @@ def submit(arguments: argparse.Namespace) -> Outcome:
     recipe = managed.prepared(_recipe(arguments))
     with stack.checked():
         job = managed.runner(recipe).submit(recipe)
-    text = f"Submitted {job}\nNext      tfmill runs --workdir {shlex.quote(recipe.workdir)}"
+    text = [f"Submitted {job}", f"Next      tfmill runs --workdir {shlex.quote(recipe.workdir)}"]
     return Outcome({"job": job, "runner": recipe.cloud.runner, "workdir": recipe.workdir}, text)
 
 
@@ -68,12 +68,12 @@ def schedule(arguments: argparse.Namespace) -> Outcome:
         if not when or recipe.cloud.runner != "kubernetes":
             raise InputError("--out writes a Kubernetes manifest, so it needs --runner kubernetes and --cron.")
         file = _write(arguments.out, kubernetes.manifest(recipe, when))
-        return Outcome({"manifest": file}, f"Wrote     {file}")
+        return Outcome({"manifest": file}, [f"Wrote     {file}"])
     with stack.checked():
         result = schedulers.apply(recipe, when)
     timing = f": {when.cron} {when.zone or ''}" if when else ""
     action = result["action"].capitalize()
-    return Outcome(result, f"{action:<10}the {result['scheduler']} schedule of {recipe.name}{timing}")
+    return Outcome(result, [f"{action:<10}the {result['scheduler']} schedule of {recipe.name}{timing}"])
 
 
 def _recipe(arguments: argparse.Namespace) -> "Recipe":

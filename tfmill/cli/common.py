@@ -12,7 +12,7 @@ from tfmill.core.base import text
 
 class Outcome(NamedTuple):
     value: Any  # what --json prints
-    text: str
+    lines: list[str]
     status: int = 0
 
 
@@ -63,7 +63,7 @@ def figures(metrics: dict[str, float]) -> str:
     return ", ".join(f"{name} {value:.4f}" for name, value in metrics.items())
 
 
-def table(rows: list[list[Any]]) -> str:
-    cells = [[text.printable(str(cell)).replace("\n", "\\n") for cell in row] for row in rows]
+def table(rows: list[list[Any]]) -> list[str]:
+    cells = [[text.printable(str(cell)) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]

@@ -52,8 +52,8 @@ class Console(events.Listener, contextlib.AbstractContextManager["Console"]):
             os.dup2(stream.fileno(), 2)
         self.log = log
 
-    def result(self, message: str) -> None:
-        self._out.write(text.printable(message) + "\n")
+    def result(self, lines: list[str]) -> None:
+        self._out.write("".join(f"{text.printable(line)}\n" for line in lines))
 
     def raw(self, content: str) -> None:
         self._out.write(content + "\n")

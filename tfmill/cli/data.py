@@ -21,7 +21,7 @@ def init(arguments: argparse.Namespace) -> Outcome:
 
         result = starting.write(recipe, set(settings), arguments.out, arguments.force)
     file = typed(result["recipe"])
-    return Outcome(result, f"Found     {result['found']}\nWrote     {file}\nNext      tfmill run {file}")
+    return Outcome(result, [f"Found     {result['found']}", f"Wrote     {file}", f"Next      tfmill run {file}"])
 
 
 @command("check the data's health, without training", DATA, SET)
@@ -33,17 +33,17 @@ def check(arguments: argparse.Namespace) -> Outcome:
     rows = [[name, *(f"{split[name]:,}" for split in health.counts.values())] for name in names[:_ROWS]]
     rows += [["..."] * len(rows[0])] if names[_ROWS:] else []
     lines = [
-        table([["", *health.examples], *rows, ["all", *(f"{n:,}" for n in health.examples.values())]]),
+        *table([["", *health.examples], *rows, ["all", *(f"{n:,}" for n in health.examples.values())]]),
         *(f"{name.capitalize():<9} {text}" for name, text in health.facts().items()),
         *(f"Warning   {note}" for note in health.warnings),
         *(f"{'STOP' if kind in health.stops else 'Finding':<10}{text}" for kind, text in health.findings.items()),
     ]
     lines += ["Next      --json lists every item"] if health.findings else ["No findings."] * (not health.warnings)
-    return Outcome(health.plain(), "\n".join(lines), 2 if health.stops else 0)
+    return Outcome(health.plain(), lines, 2 if health.stops else 0)
 
 
 @command("only write the TFRecords", DATA, _RECORDS, SET)
 def convert(arguments: argparse.Namespace) -> Outcome:
     result = api.convert(arguments.data, arguments.out, settings=overrides(arguments))
     wrote = f"Wrote     {counted(sum(result['examples'].values()), 'records')} to {result['out']}"
-    return Outcome(result, f"{wrote}\nNext      in Python: tfmill.dataset({arguments.out!r}, 'train')")
+    return Outcome(result, [wrote, f"Next      in Python: tfmill.dataset({arguments.out!r}, 'train')"])

@@ -42,7 +42,7 @@ def rollback(arguments: argparse.Namespace) -> Outcome:
     if rest[1:] or not all(map(str.isdecimal, rest)):
         raise InputError(f"Give a work folder, a version's number, or both; not {' '.join(rest)}.")
     result = api.rollback(workdir, version=int(rest[0]) if rest else None)
-    return Outcome(result, f"Pushed    {result['model']}, a copy of version {result['restored']}")
+    return Outcome(result, [f"Pushed    {result['model']}, a copy of version {result['restored']}"])
 
 
 def _workdir_and_rest(arguments: argparse.Namespace, given: list[str]) -> tuple[str | None, list[str]]:

@@ -54,11 +54,11 @@ def _tensor(arguments: argparse.Namespace) -> Outcome:
         file = files.path(arguments.save)
         with files.replacing(file) as partial, partial.open("wb") as stream:
             np.save(stream, values.astype(bytes) if dtype == "string" else tensors.widened(values), allow_pickle=False)
-        return Outcome({**about, "saved": str(file)}, f"{title}\nWrote {file}")
+        return Outcome({**about, "saved": str(file)}, [title, f"Wrote {file}"])
     if arguments.json:
-        return Outcome({**about, "values": tensors.plain(values)}, "")
+        return Outcome({**about, "values": tensors.plain(values)}, [])
     shown = np.array2string(tensors.widened(values), 120, threshold=sys.maxsize, floatmode="unique")
-    return Outcome(None, f"{title}\n{shown}")
+    return Outcome(None, [title, *shown.split("\n")])
 
 
 def _figures(tensor: Mapping[str, object]) -> str:
@@ -67,28 +67,28 @@ def _figures(tensor: Mapping[str, object]) -> str:
     return "  ".join(figures + odd)
 
 
-def _listing(result: tensors.Listing) -> str:
+def _listing(result: tensors.Listing) -> list[str]:
     rows = [[t["name"], t.get("variable", ""), t["dtype"], t["shape"], _figures(t)] for t in result["tensors"]]
     totals = f"{counted(result['total_tensors'], 'tensors')}, {counted(result['total_values'], 'values')}"
-    lines = [result["format"], table(rows), totals]
+    lines = [result["format"], *table(rows), totals]
     for name, signature in result.get("signatures", {}).items():
         sides = (", ".join(f"{key} {t['dtype']}{t['shape']}" for key, t in side.items()) for side in signature.values())
         lines.append(f"signature {name}: {' -> '.join(sides)}")
-    return "\n".join(filter(None, lines))
+    return lines
 
 
-def _records(result: examples.Listing) -> str:
+def _records(result: examples.Listing) -> list[str]:
     rows = [["records", name, f"{count:,}"] for name, count in result["counts"].items()]
     rows += [["feature", f"{one['name']} ({one['type']})", f"{one['records']:,}"] for one in result["features"]]
     rows += [["class", name, f"{n:,}  {n / result['records']:.1%}"] for name, n in result["classes"].items()]
     rows += [["wrote", file, ""] for file in result.get("pictures", [])]
     title = f"TFRecords: {counted(result['records'], 'records')} in {counted(result['files'], 'files')}"
-    return f"{title}\n{table(rows)}"
+    return [title, *table(rows)]
 
 
-def _difference(result: tensors.Difference) -> str:
+def _difference(result: tensors.Difference) -> list[str]:
     kinds, values = "{first} -> {second}", "{values_changed:,} changed, by up to {max_difference}"
     rows = [["changed", one["name"], (kinds if "first" in one else values).format(**one)] for one in result["changed"]]
     rows += [["only in first", name, ""] for name in result["only_in_first"]]
     rows += [["only in second", name, ""] for name in result["only_in_second"]]
-    return f"{table(rows)}\n{counted(result['equal'], 'tensors are')} equal".lstrip()
+    return [*table(rows), f"{counted(result['equal'], 'tensors are')} equal"]

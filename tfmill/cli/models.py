@@ -19,11 +19,11 @@ def predict(arguments: argparse.Namespace) -> Outcome:
     for answer in failed:
         events.listener().say(f"Error     {answer['path']}: {answer['error']}")
     lines = ["  ".join(map(_shown, answer.values())) for answer in answers if "error" not in answer]
-    return Outcome(answers, "\n".join(lines), 2 if failed else 0)
+    return Outcome(answers, lines, 2 if failed else 0)
 
 
 def _shown(value: object) -> str:
-    return f"{value:.4f}" if isinstance(value, float) else str(value).replace("\n", "\\n")
+    return f"{value:.4f}" if isinstance(value, float) else str(value)
 
 
 @command(
@@ -38,4 +38,4 @@ def evaluate(arguments: argparse.Namespace) -> Outcome:
     for warning in result["warnings"]:
         events.listener().warn(warning)
     scored = f"{counted(result['examples'], 'examples')} ({result['split']})"
-    return Outcome(result, f"Scored    {scored}\nScore     {figures(result['metrics'])}")
+    return Outcome(result, [f"Scored    {scored}", f"Score     {figures(result['metrics'])}"])

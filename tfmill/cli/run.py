@@ -26,7 +26,7 @@ def run(arguments: argparse.Namespace) -> Outcome:
     options = {"name": arguments.name, "push": not arguments.no_push, "wait": not arguments.no_wait}
     printed = api.run(arguments.target, workdir=arguments.workdir, settings=overrides(arguments), **options)
     if "worker" in printed:
-        return Outcome(printed, f"Worker {printed['worker']} is done. The chief gives the verdict.")
+        return Outcome(printed, [f"Worker {printed['worker']} is done. The chief gives the verdict."])
     from tfmill.core.store.summary import Summary
 
     summary = Summary(**printed)
@@ -43,4 +43,4 @@ def run(arguments: argparse.Namespace) -> Outcome:
         lines.append(f"Next      tfmill predict {typed(summary.model)} FILE...")
     elif summary.status == "refused":
         lines.append("Next      open the report: it shows the model's mistakes and the data's health")
-    return Outcome(printed, "\n".join(lines), 3 if summary.status == "refused" else 0)
+    return Outcome(printed, lines, 3 if summary.status == "refused" else 0)

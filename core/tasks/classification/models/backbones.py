@@ -7,7 +7,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tfmill.core.base import InputError
+from tfmill.core.base import InputError, files
 from tfmill.core.store import versions
 
 _USUAL_SIZE = (224, 224)
@@ -39,8 +39,9 @@ def _from_hub(name: str) -> Backbone:
         converter = keras_hub.layers.ImageConverter.from_preset(name)
     except Exception as error:  # each hub's client raises kinds of its own
         raise InputError(
-            f"Cannot load the pretrained model {name}: {str(error).strip().splitlines()[0]}\nCheck its name, and "
-            "that the hub can be reached. Or download it elsewhere and give its folder as train.model."
+            f"Cannot load the pretrained model {name}: {str(error).strip().splitlines()[0]}",
+            "Check its name, and that the hub can be reached. "
+            "Or download it elsewhere and give its folder as train.model.",
         ) from error
     size = converter.image_size or getattr(layer, "image_shape", (None,))[:2]
     scale = np.float32(1 if converter.scale is None else converter.scale)
@@ -54,7 +55,7 @@ class Saved(keras.Layer):
     def __init__(self, folder: Path) -> None:
         super().__init__(dtype="float32")
         try:
-            loaded = tf.saved_model.load(str(folder))
+            loaded = tf.saved_model.load(str(files.local(folder)))
         except (OSError, ValueError, RuntimeError, tf.errors.OpError) as error:
             raise InputError(f"Cannot load the SavedModel in {folder}: {error}") from error
         function, self.input_shape_ = _entry(loaded, folder)
