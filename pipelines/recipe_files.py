@@ -13,6 +13,7 @@ from tfmill.core.base import InputError, files, nearest, text, user_code
 from tfmill.core.base.files import Location
 from tfmill.core.recipe import choices
 from tfmill.core.recipe.recipe import FORMAT, Recipe, flatten
+from tfmill.core.sources import evidence
 
 READY_MADE = {file.stem: file for file in sorted((Path(__file__).parent / "recipes").glob("*.toml"))}
 DEFAULT = "digits"
@@ -29,7 +30,13 @@ def load(target: Location | None, workdir: Location | None, overrides: Mapping[s
     if not recipe.data.path:
         raise InputError(f'{target} has no data.path. Add path = "photos" under [data], or --set data.path=photos.')
     choices.Choices.union(task.choices for task in tasks.every()).check(recipe)
-    for seam, names in ((sources.SOURCES, [recipe.data.format]), (exports.FORMATS, recipe.export.formats)):
+    evidence.refuse_lacking(recipe.data.task or "", tasks.TASKS.references())
+    chosen_by_seam = (
+        (tasks.TASKS, [recipe.data.task]),
+        (sources.SOURCES, [recipe.data.format]),
+        (exports.FORMATS, recipe.export.formats),
+    )
+    for seam, names in chosen_by_seam:
         for chosen in filter(None, names):
             seam.reference(chosen)
     return recipe

@@ -1,10 +1,12 @@
 """ExampleGen: detects the layout of raw files, and converts them to sharded TFRecords on Beam."""
 
+import dataclasses
 from pathlib import Path
 
 from tfmill.components import step
 from tfmill.core import tasks
 from tfmill.core.conversion import convert, spanning
+from tfmill.core.formats import plan
 from tfmill.core.sources import fetch
 from tfmill.core.store import reuse, versions
 from tfmill.core.store.results import Converted
@@ -27,10 +29,13 @@ class Executor(step.Executor[Converted]):
 
         # Records made before the serving model existed are still right if it took its layout from them.
         key = self.earlier(lambda result: result.inputs == inputs and tasks.restore(result)[1] == serving)
+        plan.show_beside_spans(beside := fetch.beside_spans(data))
         output = self.obtain(key or reuse.key(inputs, repr(serving)), build)
+        if output.cached:
+            output.result.show()
         convert.check_skipped(output.result, data.max_skipped)
         output.result.tell()
-        return output
+        return dataclasses.replace(output, result=output.result.beside(beside))
 
 
 class ExampleGen(step.Component):

@@ -2,9 +2,12 @@
 
 import atexit
 import contextlib
+import errno
+import functools
 import hashlib
 import json
 import os
+import re
 import shutil
 import tempfile
 import uuid
@@ -15,6 +18,16 @@ from typing import Any, BinaryIO, cast
 from tfmill.core.base import InputError, Unreadable
 
 Location = str | os.PathLike[str]
+_REFUSALS = (
+    errno.EACCES,
+    errno.EPERM,
+    errno.EROFS,
+    errno.ENAMETOOLONG,
+    errno.ENOTDIR,
+    errno.EISDIR,
+    errno.EEXIST,
+    errno.ELOOP,
+)
 
 
 def path(location: Location) -> Path:
@@ -71,7 +84,7 @@ def replacing(file: Path) -> Iterator[Path]:
     if is_remote(file):  # an object appears whole or not at all
         yield file
         return
-    partial = file.with_name(f".{file.name}.{uuid.uuid4().hex[:8]}")
+    partial = file.with_name(f".{file.name[:50]}.{uuid.uuid4().hex[:8]}")
     try:
         yield partial
         partial.replace(file)
@@ -109,11 +122,37 @@ def temporary() -> Iterator[Path]:
 
 
 def local(target: Path) -> Path:
-    """The file or folder itself, or a copy on this machine, for libraries that cannot read a URL."""
-    if not is_remote(target):
-        return target
-    copy(target, home := local_scratch() / target.name)
-    return home
+    """The file or folder as TensorFlow can open it: a copy of what is in a bucket, or a link to an awkward path."""
+    if is_remote(target):
+        copy(target, home := local_scratch() / target.name)
+        target = home
+    return target if is_plain(target) else _linked(target)
+
+
+def is_plain(target: Path) -> bool:
+    """TensorFlow and Beam take [, *, ? and \\ in a path for a pattern, and need it in UTF-8."""
+    return not re.search(r"[][*?\\\n\ud800-\udfff]", str(target))
+
+
+@functools.lru_cache(maxsize=1024)
+def _linked(target: Path) -> Path:
+    (alias := local_scratch() / "link").symlink_to(target)
+    return alias
+
+
+@contextlib.contextmanager
+def explained() -> Iterator[None]:
+    """Turns the system's refusal of a path into an error that names it."""
+    try:
+        os.getcwd()
+    except FileNotFoundError:
+        raise InputError("The current folder has been removed. Change to another one.") from None
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in _REFUSALS or not error.filename:
+            raise
+        raise InputError(f"Cannot use {os.fsdecode(error.filename2 or error.filename)}: {error.strerror}.") from error
 
 
 @contextlib.contextmanager
@@ -123,7 +162,7 @@ def filling(folder: Path, keep: bool = False) -> Iterator[Path]:
         remove(folder)
     if not is_remote(folder):
         folder.mkdir(parents=True, exist_ok=True)
-        yield folder
+        yield local(folder)
         return
     with temporary() as home:
         yield home

@@ -13,29 +13,24 @@ from pathlib import Path
 import apache_beam as beam
 import numpy as np
 import pyarrow as pa
-import xxhash
 
 from tfmill.core import sources, tasks
 from tfmill.core.backends import beam_runner
-from tfmill.core.base import InputError, TfmillError, Unreadable, events, files
-from tfmill.core.conversion import describing, groups, processes, shards
+from tfmill.core.base import InputError, TfmillError, events, files
+from tfmill.core.conversion import describing, processes, shards
 from tfmill.core.conversion.encoding import Encoder
+from tfmill.core.conversion.survey import Survey, Surveyor
 from tfmill.core.formats import records
 from tfmill.core.formats.description import Description, Origin, Skipped
 from tfmill.core.recipe.settings import Beam, Data
-from tfmill.core.sources import detect, fetch
+from tfmill.core.sources import fetch
 from tfmill.core.sources.base import Item, Sample, Scan
 from tfmill.core.tasks.layout import Layout
 
-_SAMPLES, _SAMPLE_BYTES = 200, 2**27
 _SHARD_BYTES, _SHARD_ITEMS, _MOST_SHARDS = 2**25, 10_000, 128
 _HEAVY = 2**15  # values per item from which decoding, which frees the GIL, outweighs Python's share
 _MANY = 10_000  # lighter items from which processes repay their start
 _CHUNK_BYTES, _CHUNK_ITEMS = 2**20, 500
-
-
-class OtherData(InputError):
-    """The data has nothing in common with the serving model's."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -62,22 +57,15 @@ class Conversion:
         if fetch.fingerprint(self.data, self.ignore) != fingerprint:
             raise TfmillError(f"{self.data.path} changed while it was being read. Run again once it is at rest.")
 
-    def survey(self, scratch: Path) -> tuple[str, Scan, list[Sample], Layout]:
-        """The source's name, what it found, a few of the items, and the layout chosen from them."""
-        tree = fetch.tree(self.data, scratch, self.ignore, unwrap=not self.span)  # a span may hold a single class
+    def survey(self, scratch: Path) -> Survey:
+        """Makes the plan and shows it."""
+        tree = fetch.tree(self.data, scratch, self.ignore, self.span)
         if tree.root.rpartition("/")[2] in self.classes and not tree.focus:
             tree = tree.wrapped()
-        source, scan = detect.scan(tree, self.data, scratch)
-        if self.span:
-            scan.items = [item._replace(source=f"{self.span}/{item.source}") for item in scan.items]
-            scan.skipped = [(f"{self.span}/{source}", reason) for source, reason in scan.skipped]
-        groups.assign(scan, self.data.group_by)
-        scan.items.sort(key=lambda item: xxhash.xxh3_64_intdigest(item.source.encode()))  # mixes the classes
-        samples = _samples(scan, self.data)
-        return source, scan, samples, self._layout(scan, samples)
+        return Surveyor(self.data, self.serving, self.may_start_over, self.span).survey(tree, scratch)
 
     def _convert(self, folder: Path, scratch: Path) -> Description:
-        source, scan, samples, layout = self.survey(scratch)
+        plan, scan, samples, layout = self.survey(scratch)
         found, own_splits = len(scan.items) + len(scan.skipped), bool(scan.items[0].split)
         record_bytes = [layout.record_bytes(sample) for sample in samples]
         writer = shards.ShardWriter(
@@ -94,44 +82,13 @@ class Conversion:
             counts = f"{found:,} items were found, {index.num_rows:,} written and {len(skipped):,} skipped"
             raise TfmillError(f"Beam lost records: {counts}.")
         listed = [Skipped(path=path, reason=reason) for path, reason in sorted(skipped)]
-        origin = Origin(
-            task=scan.task, source=source, own_splits=own_splits, skipped=listed, shards=names, source_notes=scan.notes
-        )
+        origin = Origin(**dict(plan), own_splits=own_splits, skipped=listed, shards=names, source_notes=scan.notes)
         return describing.write(folder, index, layout, origin)
-
-    def _layout(self, scan: Scan, samples: list[Sample]) -> Layout:
-        kind, remembered = tasks.TASKS.get(scan.task).layout.load(), self.serving
-        is_same_task = isinstance(remembered, kind)
-        if remembered and not (is_same_task and (self.span or kind.continues(remembered, scan, samples))):
-            if not self.may_start_over:
-                raise OtherData(
-                    f"This work folder serves a model of other data: {remembered.describe()}. Choose another "
-                    "--workdir, or replace that model with --set gate.baseline=none."
-                )
-            remembered = None
-        return kind.plan(scan, samples, self.data, remembered)
 
 
 def plugged_in() -> list[str]:
     """The code that a conversion reaches through the seams."""
     return [*sources.SOURCES.references().values(), *(task.layout.reference for task in tasks.every())]
-
-
-def _samples(scan: Scan, data: Data) -> list[Sample]:
-    samples, failures, size = [], list(scan.skipped), 0
-    with files.Slices() as slices:
-        for item in scan.items:
-            try:
-                samples.append(scan.reader(item, slices))
-                size += samples[-1].values.nbytes
-            except Unreadable as reason:
-                failures.append((item.source, str(reason)))
-            if len(samples) == _SAMPLES or (size > _SAMPLE_BYTES and len(samples) >= 5):
-                break
-    if not samples:
-        listed = (f"  {path}: {reason}" for path, reason in sorted(failures)[:20])
-        raise InputError(f"{data.path} has no readable examples.", *listed)
-    return samples
 
 
 def _cores(scan: Scan, samples: list[Sample], layout: Layout, settings: Beam) -> tuple[int, bool]:

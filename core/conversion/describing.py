@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 import xxhash
 
 from tfmill.core.conversion import groups
-from tfmill.core.formats import records
+from tfmill.core.formats import plan, records
 from tfmill.core.formats.description import Description, Origin, Span
 from tfmill.core.sources import splits
 from tfmill.core.store import reuse
@@ -32,7 +32,8 @@ def write(folder: Path, index: pa.Table, layout: Layout, origin: Origin, spans: 
         content={split: reuse.digest(layout.stored(), _hash_of(part.columns[1:])) for split, part in parts.items()},
     )
     converted = records.Records(description, records.Examples([], index))
-    description = description.but(notes=origin.source_notes + layout.losses(converted) + groups.straddling(converted))
+    notes = [*origin.source_notes, *plan.warnings(origin.left_out), *layout.losses(converted)]
+    description = description.but(notes=notes + groups.straddling(converted))
     key = reuse.digest(description.plain() | {"spans": None}, _hash_of(index.columns))
     description = description.but(key=key, spans=spans) if spans else description.but(key=key)
     description.write(folder / Description.FILE)

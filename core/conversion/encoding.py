@@ -11,7 +11,7 @@ import xxhash
 
 from tfmill.core.base import Unreadable, files
 from tfmill.core.formats import example_proto, tfrecord
-from tfmill.core.sources.base import Item, Reader, Sample
+from tfmill.core.sources.base import Item, Reader
 from tfmill.core.tasks.layout import Layout
 
 
@@ -44,7 +44,8 @@ class Encoder:
     def _record(self, item: Item, slices: files.Slices) -> tuple[bytes, dict[str, str | float]]:
         sample = self.reader(item, slices)
         features, light = self.layout.encode(item, sample)
-        digest = _digest(sample)
+        # Of a pair, the target counts: two noisy shots of one scene belong on one side.
+        digest = digest_of(sample.values if sample.target is None else sample.target)
         fold = _fold_of(xxhash.xxh3_64_intdigest(item.group.encode()) if item.group else digest)
         content = example_proto.entries(features)
         payload = example_proto.example(content + example_proto.entries({"source": item.source}))
@@ -64,10 +65,6 @@ def _fold_of(digest: int) -> float:
     return (digest & 0xFFFFFFFF) / 2**32
 
 
-def _digest(sample: Sample) -> int:
-    """Of the decoded content before any resizing, so that neither a file's format nor a setting moves it.
-
-    Of a pair, the target counts: two noisy shots of one scene belong on one side.
-    """
-    values = sample.values if sample.target is None else sample.target
+def digest_of(values: np.ndarray) -> int:
+    """Of the decoded content before any resizing, so that neither a file's format nor its stored size moves it."""
     return xxhash.xxh3_64_intdigest(np.ascontiguousarray(values).data, seed=values.shape[0])

@@ -11,9 +11,10 @@ from tfmill.core import tasks
 from tfmill.core.base import InputError, counted, events, files
 from tfmill.core.conversion import describing
 from tfmill.core.conversion.convert import Conversion, plugged_in
-from tfmill.core.formats import records
+from tfmill.core.formats import plan, records
 from tfmill.core.formats.description import Description, Origin, Span
 from tfmill.core.sources import fetch
+from tfmill.core.sources.spans import name_of
 from tfmill.core.store import code, reuse
 from tfmill.core.store.results import Converted
 from tfmill.core.tasks.layout import Layout
@@ -33,6 +34,12 @@ def convert_all(conversion: Conversion, folder: Path, fingerprint: str, cache: P
     return description
 
 
+def convert_and_account(conversion: Conversion, folder: Path, fingerprint: str) -> Description:
+    """For records that are not reused: their description also names what lies beside the spans."""
+    plan.show_beside_spans(beside := fetch.beside_spans(conversion.data))
+    return convert_all(conversion, folder, fingerprint).beside(beside)
+
+
 def _join(conversion: Conversion, spans: list[Path], cache: Path, folder: Path) -> Description:
     known, earlier = conversion.serving, list(reuse.finished(cache, Converted))
     outputs, tables, shards = list[Output](), [], list[str]()
@@ -40,11 +47,11 @@ def _join(conversion: Conversion, spans: list[Path], cache: Path, folder: Path) 
         output = _converted(conversion, span, known, earlier, cache)
         own = tasks.restore(output.result)[1]
         if not (joined := known and known.joined(own)) and outputs:
-            raise InputError(f"{span.name} holds {output.result.description}, unlike the spans before it.")
+            raise InputError(f"{name_of(span)} holds {output.result.description}, unlike the spans before it.")
         known = joined or own
         outputs.append(output)
         if not output.cached:
-            events.listener().say(f"Span      {span.name} is new, and was converted.")
+            events.listener().say(f"Span      {name_of(span)} is new, and was converted.")
         index = records.read_table(output.folder / Description.INDEX)
         column = index.schema.get_field_index("shard")
         tables.append(index.set_column(column, "shard", pc.add(index["shard"], len(shards))))
@@ -56,12 +63,17 @@ def _join(conversion: Conversion, spans: list[Path], cache: Path, folder: Path) 
     origin = Origin(
         task=each[-1].task,
         source=f"{counted(len(each), 'spans')} of {Counter(one.source for one in each).most_common(1)[0][0]}",
+        labels_from=each[-1].labels_from,
+        splits_from=each[-1].splits_from,
+        left_out=[entry for one in each for entry in one.left_out],
         own_splits=all(one.own_splits for one in each),
         skipped=[entry for one in each for entry in one.skipped],
         shards=shards,
-        source_notes=[note for one in each for note in one.source_notes],
+        source_notes=list(dict.fromkeys(note for one in each for note in one.source_notes)),
     )
-    taken = [Span(name=s.name, folder=str(o.folder), cached=o.cached) for s, o in zip(spans, outputs, strict=True)]
+    if all(output.cached for output in outputs):  # a new span shows its own
+        origin.show()
+    taken = [Span(name=name_of(s), folder=str(o.folder), cached=o.cached) for s, o in zip(spans, outputs, strict=True)]
     return describing.write(folder, pa.concat_tables(tables), known, origin, taken)
 
 
@@ -71,6 +83,6 @@ def _converted(conversion: Conversion, span: Path, known: Layout | None, earlier
     inputs = reuse.key(code.digest([__name__, *plugged_in()]), span.name, fingerprint, data.shaping())
     same = (one for one in earlier if one.result.inputs == inputs)
     fitting = (one.folder for one in same if not known or known.joined(tasks.restore(one.result)[1]))
-    alone = dataclasses.replace(conversion, data=data, serving=known, split_prefix="", span=span.name)
+    alone = dataclasses.replace(conversion, data=data, serving=known, split_prefix="", span=name_of(span))
     home = next(fitting, cache / reuse.key(inputs, repr(known)))
     return reuse.obtain(home, Converted, lambda to: Converted(**alone.run(to, fingerprint).plain(), inputs=inputs))

@@ -3,7 +3,7 @@
 import io
 import math
 import struct
-from typing import NamedTuple
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +12,7 @@ from tfmill.core.base import Unreadable, files, limits
 
 Waveform = NDArray[np.float32]
 SUFFIXES = (".wav", ".wave", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aif", ".aiff", ".au", ".caf", ".sph", ".m4a")
+_ROUNDING = 0.05  # seconds by which a manifest may be off
 _UNKNOWN_LENGTH = 0x7FFF0000  # and above: what programs write when they stream to a pipe
 
 
@@ -29,23 +30,51 @@ def read(file: str) -> Clip:
     return decode(files.read_item(file))
 
 
-def decode(data: bytes) -> Clip:
-    import soundfile
+def read_part(file: str, start: float, seconds: float | None) -> Clip:
+    """Reads only that stretch, so the recording may have any length. Without `seconds`, it goes to the end."""
+    try:
+        with files.reading(file) as stream:
+            return _decode(stream, start, seconds)
+    except OSError as error:
+        raise Unreadable(error.strerror or str(error)) from error
 
+
+def decode(data: bytes) -> Clip:
     if not data:
         raise Unreadable("the file is empty")
     if _is_cut_wav(data):
         raise Unreadable("the file is cut short")
+    return _decode(io.BytesIO(data), 0, None)
+
+
+def _decode(stream: IO[bytes], start: float, seconds: float | None) -> Clip:
+    import soundfile
+
     try:
-        with soundfile.SoundFile(io.BytesIO(data)) as sound:
-            if sound.frames > limits.CLIP_SECONDS * sound.samplerate:
+        with soundfile.SoundFile(stream) as sound:
+            if sound.samplerate not in (rates := limits.SAMPLE_RATES):
+                raise Unreadable(f"its header says {sound.samplerate:,} Hz, outside {rates[0]:,} to {rates[-1]:,}")
+            frames = _seek(sound, start, seconds)
+            if frames > limits.CLIP_SECONDS * sound.samplerate:
                 raise Unreadable(f"it is longer than the limit of {limits.CLIP_SECONDS} seconds; cut it into sentences")
-            waveform = sound.read(dtype="float32", always_2d=True).mean(1)
+            waveform = sound.read(frames, dtype="float32", always_2d=True).mean(1)
             if not np.isfinite(waveform).all():
                 raise Unreadable("it holds NaN or infinity")
             return Clip(waveform, sound.samplerate, sound.format)
     except soundfile.LibsndfileError as error:
         raise Unreadable(f"not readable as WAV, FLAC, Ogg, MP3 or AIFF: {error.error_string}") from error
+
+
+def _seek(sound: Any, start: float, seconds: float | None) -> int:
+    """Goes to the stretch, and returns its length in frames."""
+    length = sound.frames / sound.samplerate
+    if seconds is not None and abs(seconds - length) <= _ROUNDING:
+        return int(sound.frames)  # it was cut already, and the times are those of its original
+    if (start and start >= length) or start + (seconds or 0) > length + _ROUNDING:
+        raise Unreadable(f"the recording has {length:.2f} s, and its row goes on to {start + (seconds or 0):.2f} s")
+    if first := round(start * sound.samplerate):
+        sound.seek(first)
+    return int(sound.frames - first if seconds is None else round(seconds * sound.samplerate))
 
 
 def resample(waveform: Waveform, rate: int, wanted: int) -> Waveform:

@@ -3,6 +3,8 @@
 import numpy as np
 import tensorflow as tf
 
+from tfmill.core.base import limits
+
 BANDS = 40
 _ZERO_CROSSINGS, _KAISER_BETA = 10, 5.0  # those of scipy.signal.resample_poly, which ingest uses
 _FLOOR = 1e-6
@@ -54,10 +56,12 @@ def decode_wav(data: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     header, start = body(b"fmt "), body(b"data")
     kind, channels, width = (number(header + at, tf.uint16) for at in (0, 2, 14))
     kind = tf.cond(kind == 0xFFFE, lambda: number(header + 24, tf.uint16), lambda: kind)  # WAVE_FORMAT_EXTENSIBLE
-    width, stated, rest = width // 8, number(start - 4, tf.int32), tf.strings.length(data) - start
+    width = (width + 7) // 8  # 12 bits lie at the top of two bytes
+    rate, stated, rest = number(header + 4, tf.int32), number(start - 4, tf.int32), tf.strings.length(data) - start
     size = tf.where((stated > 0) & (stated < rest), stated, rest)
-    with tf.control_dependencies([require((kind == 1) | (kind == 3))]):
-        raw = tf.strings.substr(data, start, size - size % (width * channels))
+    is_packed = (width * channels > 0) & (number(header + 12, tf.uint16) == width * channels)
+    with tf.control_dependencies([require(((kind == 1) | (kind == 3)) & is_packed)]):
+        raw = tf.strings.substr(data, start, size - size % tf.maximum(width * channels, 1))
 
     def integers() -> tf.Tensor:
         digits = tf.reshape(tf.cast(tf.io.decode_raw(raw, tf.uint8), tf.float64), [-1, width])
@@ -69,10 +73,15 @@ def decode_wav(data: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         return tf.cond(width == 8, wide, lambda: tf.io.decode_raw(raw, tf.float32))
 
     samples = tf.reshape(tf.cond(kind == 3, floats, integers), [-1, channels])
-    return tf.reduce_mean(samples, 1), number(header + 4, tf.int32)
+    return tf.reduce_mean(samples, 1), rate
 
 
 def resample(waveform: tf.Tensor, rate: tf.Tensor, wanted: int) -> tf.Tensor:
+    low, high = limits.SAMPLE_RATES[0], limits.SAMPLE_RATES[-1]
+    is_usual = tf.debugging.Assert((rate >= low) & (rate <= high), [f"The sample rate must be {low} to {high} Hz."])
+    with tf.control_dependencies([is_usual]):
+        rate = tf.identity(rate)
+
     def interpolated() -> tf.Tensor:
         step = tf.cast(rate, tf.float64) / wanted
         cutoff = tf.cast(tf.minimum(1 / step, 1), tf.float32)

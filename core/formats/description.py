@@ -1,13 +1,15 @@
 """What dataset.json says about a converted data set."""
 
 from collections.abc import Sequence
-from typing import ClassVar
+from typing import ClassVar, Self
 
 from pydantic import JsonValue
 from typing_extensions import TypedDict
 
 from tfmill.core.base import events
 from tfmill.core.base.stored import Stored
+from tfmill.core.formats import plan
+from tfmill.core.formats.plan import LeftOut, Plan
 
 
 class Skipped(TypedDict):
@@ -21,11 +23,9 @@ class Span(Stored):
     folder: str = ""
 
 
-class Origin(Stored):
+class Origin(Plan):
     """What the source and the conversion know."""
 
-    task: str
-    source: str
     own_splits: bool
     skipped: list[Skipped]
     shards: list[str]
@@ -46,6 +46,10 @@ class Description(Origin):
     spans: Sequence[Span] = ()
     content: dict[str, str]  # by split, a hash of all that training and scoring see: not the files' names or formats
     key: str = ""  # a hash of everything
+
+    def beside(self, left_out: list[LeftOut]) -> Self:
+        """With what lies beside the data's spans."""
+        return self.but(left_out=[*self.left_out, *left_out], notes=[*plan.warnings(left_out), *self.notes])
 
     def tell(self) -> None:
         counts = ", ".join(f"{count:,} {split}" for split, count in self.examples.items())

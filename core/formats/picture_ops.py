@@ -66,7 +66,7 @@ def _fitter(shape: tuple[int, int, int], how: str) -> Callable[[Pixels], tf.Tens
     return function.get_concrete_function(tf.TensorSpec([None] * 4, tf.uint8))  # type: ignore[no-any-return]
 
 
-def decode(data: tf.Tensor) -> tf.Tensor:
+def decode(data: tf.Tensor, bits: int = 16) -> tf.Tensor:
     """One file's bytes to height x width x channels, for `with_channels` or `fit` to finish."""
 
     def has(magic: bytes, at: int = 0) -> tf.Tensor:
@@ -77,7 +77,8 @@ def decode(data: tf.Tensor) -> tf.Tensor:
 
     def png() -> tf.Tensor:
         def deep() -> tf.Tensor:
-            return tf.cast(tf.bitwise.right_shift(tf.io.decode_png(data, 4, dtype=tf.uint16), 8), tf.uint8)
+            wide = tf.cast(tf.io.decode_png(data, 4, dtype=tf.uint16), tf.int32)
+            return tf.cast(tf.minimum(wide // ([2 ** (bits - 8)] * 3 + [256]), 255), tf.uint8)
 
         # Below 8 bits, TensorFlow 2.21 makes an opaque picture nearly transparent if it is asked to add alpha.
         by_depth = [(has(b"\x10", 24), deep), (has(b"\x08", 24), lambda: tf.io.decode_png(data, 4))]

@@ -2,6 +2,7 @@
 
 import functools
 import io
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -31,13 +32,32 @@ _MAGIC_AT_8 = (b"WEBP", b"heic", b"heix", b"mif1", b"avif")
 LOSSES = {  # what storing them can drop
     "lost_depth": "pictures have more than 8 bits per channel, and are stored with 8.",
     "lost_colour": "colour pictures are stored as grey; data.channels=3 keeps colour.",
+    "lost_highlights": "pictures have values above the range of data.bits, which are stored as white.",
+    "lost_pages": "pictures have several pages or frames, and only the first is read.",
 }
+# Pillow keeps only the high bytes of 16-bit colour. Told the other byte order, it gives the low ones.
+_OTHER_ORDER = {"B": "L", "L": "B", "N": "B"}
+
+
+class Lost(NamedTuple):
+    """What a file held beyond its 8-bit pixels."""
+
+    depth: bool = False  # more than 8 bits per channel
+    peak: int = 0  # the largest value, if it has 16 bits
+    pages: bool = False
+
+    def joined(self, other: "Lost") -> "Lost":
+        return Lost(self.depth or other.depth, max(self.peak, other.peak), self.pages or other.pages)
+
+    def flags(self, bits: int, colour: bool) -> dict[str, int]:
+        """By the keys of LOSSES."""
+        return dict(zip(LOSSES, map(int, (self.depth, colour, self.peak >= 2**bits, self.pages)), strict=True))
 
 
 class Picture(NamedTuple):
     pixels: Pixels  # height x width x 1 or 3
     format: str
-    deep: bool  # whether the file had more than 8 bits per channel
+    lost: Lost
 
 
 def suffix(name: str) -> str:
@@ -57,13 +77,14 @@ def looks_like_one(file: str) -> bool:
     return head.startswith(_MAGIC) or head[8:12] in _MAGIC_AT_8 or (head[:2] == b"BM" and not any(head[6:10]))
 
 
-def read(file: str, keep_alpha: bool = False) -> Picture:
+def read(file: str, bits: int | None = 16, keep_alpha: bool = False) -> Picture:
     if suffix(file) in UNSUPPORTED:
         raise Unreadable(f".{suffix(file)} pictures are not supported; export them as PNG or JPEG")
-    return decode(files.read_item(file), keep_alpha)
+    return decode(files.read_item(file), bits, keep_alpha)
 
 
-def decode(data: bytes, keep_alpha: bool = False) -> Picture:
+def decode(data: bytes, bits: int | None = 16, keep_alpha: bool = False) -> Picture:
+    """`bits` is how many of them a 16-bit picture uses. With None, its own values decide."""
     if not data:
         raise Unreadable("the file is empty")
     try:
@@ -71,11 +92,17 @@ def decode(data: bytes, keep_alpha: bool = False) -> Picture:
             if image.width * image.height > limits.PIXELS_PER_PICTURE:
                 size = f"{image.width}x{image.height}"
                 raise Unreadable(f"{size} is over the limit of {limits.PIXELS_PER_PICTURE:,} pixels")
-            deep = _is_deep(image, data)
+            has_pages = image.format != "MPO" and getattr(image, "is_animated", False)  # MPO's other one is a preview
+            lost = Lost(_is_deep(image, data), pages=has_pages)
+            low_bytes = _low_bytes(data) if lost.depth and image.mode in ("RGB", "RGBA") else None
             image.load()
             _turn_upright(image)
-            pixels = _eight_bits(image, keep_alpha)
-            return Picture(pixels if pixels.ndim == 3 else pixels[..., None], image.format or "", deep)
+            if (wide := _sixteen_bits(image, low_bytes)) is None:
+                pixels = _eight_bits(image, keep_alpha)
+            else:
+                lost = lost._replace(peak=int(wide.max()))
+                pixels = _with_transparency(narrowed(wide, bits or bits_for(lost.peak)), wide, image, keep_alpha)
+            return Picture(pixels if pixels.ndim == 3 else pixels[..., None], image.format or "", lost)
     except UnidentifiedImageError:
         raise Unreadable("not a picture in a known format") from None
     except (Unreadable, MemoryError):
@@ -90,11 +117,18 @@ def encode_png(pixels: Pixels) -> bytes:
     return stream.getvalue()
 
 
+def name_to_save(original: str, file: Path) -> Path:
+    """`file`, with .png added if the original has a format that `save` turns into PNG."""
+    try:
+        with files.reading(original) as stream, Image.open(stream, formats=_formats()) as image:
+            return file if image.format in (*_WRITTEN, "MPO") else file.with_name(f"{file.name}.png")
+    except Exception:  # reading it will say what is wrong
+        return file
+
+
 def save(pixels: Pixels, format: str, file: Path) -> Path:
-    """In `format` at its best quality. What we cannot write faithfully becomes a PNG, with .png added to its name."""
-    format = "JPEG" if format == "MPO" else format
-    if format not in _WRITTEN:
-        format, file = "PNG", file.with_name(f"{file.name}.png")
+    """In `format` at its best quality. What we cannot write faithfully becomes a PNG."""
+    format = "JPEG" if format == "MPO" else format if format in _WRITTEN else "PNG"
     with files.replacing(file) as partial, partial.open("wb") as stream:
         _image(pixels).save(stream, format, **_WRITTEN[format])
     return file
@@ -135,6 +169,16 @@ def from_unit_floats(values: np.ndarray) -> Pixels:
     return np.asarray(np.rint(values.clip(0, 1) * 255.0), np.uint8)
 
 
+def bits_for(peak: int) -> int:
+    """The fewest usual bits that hold this value."""
+    return next(bits for bits in limits.BITS if peak < 2**bits)
+
+
+def narrowed(wide: np.ndarray, bits: int) -> Pixels:
+    """The highest 8 of the bits in use."""
+    return np.asarray(np.minimum(wide >> (bits - 8), 255), np.uint8)
+
+
 def is_grey(pixels: Pixels) -> bool:
     return pixels.shape[-1] == 1 or bool((pixels == pixels[..., :1]).all())
 
@@ -169,14 +213,42 @@ def _turn_upright(image: Image.Image) -> None:
         ImageOps.exif_transpose(image, in_place=True)
 
 
-def _eight_bits(image: Image.Image, keep_alpha: bool) -> Pixels:
-    if image.mode == "F":
-        return from_unit_floats(np.asarray(image))
+def _low_bytes(data: bytes) -> Pixels | None:
+    with Image.open(io.BytesIO(data), formats=_formats()) as image:
+        tiles = []
+        for tile in image.tile:
+            mode, *rest = tile.args if isinstance(tile.args, tuple) else (tile.args,)
+            if not re.fullmatch(r"RGB[AX]?;16[BLN]", str(mode)):
+                return None
+            other = f"{mode[:-1]}{_OTHER_ORDER[mode[-1]]}"
+            tiles.append(tile._replace(args=(other, *rest) if rest else other))
+        image.tile = tiles
+        image.load()
+        _turn_upright(image)
+        return np.asarray(image) if tiles else None
+
+
+def _sixteen_bits(image: Image.Image, low_bytes: Pixels | None) -> NDArray[np.uint16] | None:
+    """Its grey or colour values, if it has 16 bits of them."""
     if image.mode == "I" and image.format != "PPM":
         raise Unreadable("signed or 32-bit integer pixels have no agreed range; save them with 8 or 16 bits")
     if image.mode.startswith("I"):
-        values = np.asarray(image)
-        return np.where(values == image.info.get("transparency", -1), 255, values >> 8).astype(np.uint8)
+        return np.asarray(image).astype(np.uint16)[..., None]
+    return None if low_bytes is None else np.asarray(np.asarray(image, np.uint16) << 8 | low_bytes, np.uint16)[..., :3]
+
+
+def _with_transparency(pixels: Pixels, wide: NDArray[np.uint16], image: Image.Image, keep_alpha: bool) -> Pixels:
+    if image.mode == "RGBA":
+        with_alpha = np.dstack([pixels, np.asarray(image)[..., 3]])
+        return with_alpha if keep_alpha else on_white(with_alpha)
+    if (clear := image.info.get("transparency")) is not None:
+        pixels[(wide == clear).all(-1)] = 255
+    return pixels
+
+
+def _eight_bits(image: Image.Image, keep_alpha: bool) -> Pixels:
+    if image.mode == "F":
+        return from_unit_floats(np.asarray(image))
     mode = "L" if image.mode in ("1", "L", "LA", "La") else "RGB"
     if image.has_transparency_data:
         with_alpha = np.asarray(image.convert(f"{mode}A"))

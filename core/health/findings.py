@@ -4,6 +4,7 @@ from typing import ClassVar
 
 from tfmill.core.base.stored import Stored
 from tfmill.core.formats.description import Skipped
+from tfmill.core.formats.plan import LeftOut
 
 
 class Leak(Stored):
@@ -45,6 +46,7 @@ class Health(Stored):
     leaks: list[Leak]
     drift: list[SpanFigures]
     findings: dict[str, str] = {}  # a sentence for each kind
+    left_out: list[LeftOut] = []
     warnings: list[str] = []  # from `check` alone, as is the next
     stops: list[str] = []
 

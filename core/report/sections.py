@@ -56,6 +56,10 @@ class Sections:
         if skipped := self._summary.skipped:
             rows = [[entry["path"], entry["reason"]] for entry in skipped[:_LISTED]]
             yield Table("Skipped", ["Item", "Reason"], rows, f"{len(skipped):,} in all.")
+        if left_out := self._summary.left_out:
+            rows = [[entry["path"], f"{entry['files']:,}", entry["reason"]] for entry in left_out[:_LISTED]]
+            total = counted(sum(entry["files"] for entry in left_out), "files")
+            yield Table("Left out", ["Path", "Files", "Reason"], rows, f"{total} in all.")
 
     def _health(self) -> Iterator[Block]:
         if not self._run.result(Examined):

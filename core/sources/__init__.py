@@ -14,6 +14,7 @@ _BUILT_IN = {
     "arrays": f"{__name__}.arrays:Arrays",
     "speech": f"{__name__}.speech:Speech",
     "tfrecords": f"{__name__}.tfrecords:TFRecords",
+    "names": f"{__name__}.named:NamedPictures",
     "pairs": f"{__name__}.pairs:Pairs",
     "csv": f"{__name__}.labelled:LabelTable",
     "folders": f"{__name__}.folders:ClassFolders",

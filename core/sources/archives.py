@@ -3,6 +3,7 @@
 import contextlib
 import gzip
 import lzma
+import os
 import posixpath
 import stat
 import tarfile
@@ -17,6 +18,7 @@ from tfmill.core.formats import tfrecord
 
 SUFFIXES = (".zip", ".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz")
 DAMAGE = (zipfile.BadZipFile, tarfile.TarError, EOFError, zlib.error, lzma.LZMAError)
+_LONGEST_NAME = 255
 Member = tuple[str, IO[bytes] | str]  # a name, with its content or the name that it links to
 
 
@@ -106,6 +108,9 @@ def _inside(archive: Path, name: str) -> str:
     plain = posixpath.normpath(name.replace("\\", "/"))
     if plain.startswith("/") or plain.split("/")[0] == "..":
         raise InputError(f"{archive} has a member that points outside its folder: {name}. Pack it again.")
+    if "\0" in plain or any(len(os.fsencode(part)) > _LONGEST_NAME for part in plain.split("/")):
+        problem = f"{archive} has a member whose name has over {_LONGEST_NAME} bytes, or a NUL"
+        raise InputError(f"{problem}, which no folder here can hold: {name[:80]}... Rename it, and pack again.")
     return plain
 
 
@@ -115,7 +120,7 @@ def _members(archive: Path, budget: Budget) -> Iterator[Member]:
             is_zip = stream.read(2) == b"PK"
             stream.seek(0)
             yield from (_zip_members if is_zip else _tar_members)(stream, budget)
-    except (*DAMAGE, OSError) as error:
+    except (*DAMAGE, OSError, UnicodeError) as error:
         raise _damaged(archive, error) from error
     except (RuntimeError, NotImplementedError) as error:  # a password, or an unusual compression
         raise InputError(f"Cannot unpack {archive}: {error}. Unpack it yourself.") from error

@@ -17,15 +17,22 @@ _IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0
 
 
 def is_one(name: str) -> bool:
-    return bool(_NAME.search(name))
+    """An index of records, such as a.tfrecord.idx, is none."""
+    return bool(_NAME.search(name)) and not re.search(r"\.(tfrec\w*|records?)\b", name, re.IGNORECASE)
+
+
+def to_load(tree: Tree) -> list[str]:
+    """Without those that lie here unpacked too."""
+    names = set(filter(is_one, tree.names))
+    return sorted(name for name in names if name[-3:] != ".gz" or name[:-3] not in names)
 
 
 def load(tree: Tree, scratch: Path) -> dict[str, np.ndarray]:
     """By file name, or by FILE:NAME for an .npz."""
     if files.is_remote(scratch):
         scratch = files.local_scratch()
-    names, arrays = set(filter(is_one, tree.names)), {}
-    for number, name in enumerate(sorted(name for name in names if name[-3:] != ".gz" or name[:-3] not in names)):
+    arrays = {}
+    for number, name in enumerate(to_load(tree)):
         file = archives.gunzipped(files.local(tree.path(name)), scratch / f"array-{number}")
         if not name.lower().endswith(".npz"):
             arrays[name] = _mapped(file, tree.file(name))

@@ -1,14 +1,15 @@
 """The source seam: is this folder mine, what is in it, and how is one item read? No source imports TensorFlow."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Protocol
 
 from numpy.typing import NDArray
 
-from tfmill.core.base import counted, files, some
+from tfmill.core.base import files
 from tfmill.core.formats import pictures
+from tfmill.core.formats.plan import LeftOut
 from tfmill.core.recipe.settings import Data
 from tfmill.core.sources.tree import Tree
 
@@ -26,6 +27,7 @@ class Item(NamedTuple):
     length: int = 0
     target: str = ""  # the other half of a pair
     group: str = ""  # items of one group stay on one side of the split
+    bits: int = 16  # how many of them the data set's 16-bit pictures use
 
 
 class Sample(NamedTuple):
@@ -33,7 +35,7 @@ class Sample(NamedTuple):
 
     values: NDArray[Any]
     format: str
-    deep: bool = False  # whether bits were dropped
+    lost: pictures.Lost = pictures.Lost()
     target: NDArray[Any] | None = None
     rate: int = 0
 
@@ -53,11 +55,18 @@ class Scan:
     classes: list[str] = field(default_factory=list)  # in the data's own order, if it has one
     notes: list[str] = field(default_factory=list)
     skipped: list[tuple[str, str]] = field(default_factory=list)  # source and reason
+    labels_from: str = "the files"  # these two are shown in the plan
+    splits_from: str = "the files"
+    used: set[str] = field(default_factory=set)  # the tree's names that were read, beside the items' own files
+    unused: dict[str, str] = field(default_factory=dict)  # why a file is left out, where the source knows
+    parts_left_out: list[LeftOut] = field(default_factory=list)  # of files that are used otherwise
+    heeded: Collection[str] | None = None  # which of the keys that only some layouts take were followed
+    guessed: dict[str, object] = field(default_factory=dict)  # the recipe's keys that would fix this reading
+    aliases: dict[str, str] = field(default_factory=dict)  # each class's other name in the data: its id, or its folder
 
-    def leave_out(self, names: Sequence[str], why: str) -> None:
-        """`why` is a plural phrase that ends in "were"."""
-        if names:
-            self.notes.append(f"{counted(len(names), why)} left out: {some(names, 3)}.")
+    def leave_out(self, names: Iterable[str], reason: str) -> None:
+        """Any file that is neither used nor skipped is left out; this only says why. The first reason stands."""
+        self.unused = dict.fromkeys(names, reason) | self.unused
 
 
 class Source(Protocol):
@@ -70,4 +79,4 @@ class Source(Protocol):
 
 
 def read_picture(item: Item, slices: files.Slices) -> Sample:
-    return Sample(*pictures.read(item.file))
+    return Sample(*pictures.read(item.file, item.bits))

@@ -58,7 +58,11 @@ class Cifar:
             stem, split = name.lower().removesuffix(".bin"), split_of[roles[name]]
             for row, label in enumerate(labels.tolist()):
                 items.append(Item(f"{stem}#{row}", split, classes[label], file, row * (start + _ROWS.size) + start))
-        return Scan("classification", items, _ROWS, classes, _missing_batches(batches))
+        scan = Scan("classification", items, _ROWS, classes, _missing_batches(batches), heeded=("label",))
+        scan.labels_from, scan.splits_from = f"the batches of {variant.title}", "the batches' names"
+        names_files = {_TEN.names_file, "batches.meta", "meta", *(one.names_file for one in _HUNDRED.values())}
+        scan.used = {*batches, *(name for name in tree.names if name.lower() in names_files)}
+        return scan
 
 
 def _batches(tree: Tree) -> list[str]:

@@ -10,7 +10,7 @@ from PIL import Image
 
 from tfmill.core.base import Unreadable, files, text
 from tfmill.core.formats import pictures
-from tfmill.core.sources import splits, tables
+from tfmill.core.sources import splits
 from tfmill.core.sources.base import Data, Item, Sample, Scan, Tree
 
 
@@ -18,13 +18,15 @@ class Degraded:
     LOOKS_LIKE: ClassVar = "clean pictures in any folders, with data.noise or data.downscale set"
 
     def claims(self, tree: Tree, data: Data) -> bool:
-        return bool(data.noise or data.downscale) and any(tree.pictures())
+        return bool(data.noise or data.downscale) and bool(tree.pictures)
 
     def scan(self, tree: Tree, data: Data, scratch: Path) -> Scan:
-        roles = {name: tables.role_of(name.rpartition("/")[0]) for name in tree.pictures()}
+        roles = {name: tree.roles.of(name.rpartition("/")[0]) for name in tree.pictures}
         split_of = splits.settle(roles.values())
         items = [Item(text.clean(name), split_of[role], "", tree.file(name)) for name, role in roles.items()]
-        return Scan("restoration", items, _Degrade(data.noise or 0, data.downscale or 1))
+        scan = Scan("restoration", items, _Degrade(data.noise or 0, data.downscale or 1), heeded=("noise", "downscale"))
+        scan.labels_from, scan.splits_from = "the pictures themselves, whose inputs are made", "the folders' names"
+        return scan
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,7 @@ class _Degrade:
     downscale: int
 
     def __call__(self, item: Item, slices: files.Slices) -> Sample:
-        clean = pictures.read(item.file)
+        clean = pictures.read(item.file, item.bits)
         height, width = (side // self.downscale for side in clean.pixels.shape[:2])
         if not height or not width:
             raise Unreadable(f"it is too small to shrink {self.downscale} times")
@@ -44,4 +46,4 @@ class _Degrade:
             random = np.random.default_rng(xxhash.xxh3_64_intdigest(target.data))
             noisy = given + self.noise * random.standard_normal(given.shape, np.float32)
             given = np.rint(noisy).clip(0, 255).astype(np.uint8)
-        return Sample(given, clean.format, clean.deep, target)
+        return Sample(given, clean.format, clean.lost, target)

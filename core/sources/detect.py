@@ -1,25 +1,51 @@
-"""Which source reads a tree."""
+"""Makes the reading plan: which source reads a tree, what it finds, and what becomes of the other files."""
 
 from pathlib import Path
 
-from tfmill.core.base import InputError, some
-from tfmill.core.sources import SOURCES, archives
-from tfmill.core.sources.base import Data, Scan, Tree
+from tfmill.core.base import InputError, some, text
+from tfmill.core.formats.plan import Plan
+from tfmill.core.sources import SOURCES, accounting, archives
+from tfmill.core.sources.base import Data, Scan, Source, Tree
+
+_PARTICULAR = ("input", "label", "label_from", "encoding", "shape", "dtype", "noise", "downscale")  # to some layouts
 
 
-def scan(tree: Tree, data: Data, scratch: Path) -> tuple[str, Scan]:
-    """The layout's name, and what the tree holds."""
+def plan(tree: Tree, data: Data, scratch: Path) -> tuple[Plan, Scan]:
+    name, source = _source(tree, data)
+    scan = source.scan(tree, data, scratch)
+    if data.task not in (None, scan.task):
+        raise InputError(
+            f"data.task is {data.task}, and {tree.shown} holds data for {scan.task} ({name}). "
+            "docs/data.md shows how each task's data is laid out."
+        )
+    if scan.heeded is not None:
+        idle = [key for key in _PARTICULAR if getattr(data, key) and key not in scan.heeded]
+        scan.notes += [f"data.{key} does not apply to this data ({name}), and was not used." for key in idle]
+    if doubted := tree.roles.doubted:
+        scan.notes.append(f"Not taken for a split: {text.clean(some(doubted))}. Call a split val or test.")
+    hashed = f"{data.eval_share:.0%} are held out, by a hash of {'the group' if data.group_by else 'the content'}"
+    found = Plan(
+        task=scan.task,
+        source=name,
+        labels_from=text.clean(scan.labels_from),
+        splits_from=text.clean(scan.splits_from) if any(item.split for item in scan.items[:1]) else hashed,
+        left_out=accounting.left_out(tree, scan, name),
+    )
+    return found, scan
+
+
+def _source(tree: Tree, data: Data) -> tuple[str, Source]:
     if not tree.names:
-        raise InputError(f"{tree.shown} holds no data files.")
+        hidden = f" These are hidden by a dot: {some(tree.hidden)}." if tree.hidden else ""
+        raise InputError(f"{tree.shown} holds no data files.{hidden}")
     chosen = data.format or ("clean" if data.noise or data.downscale else None)
     tried = {name: SOURCES.get(name) for name in ([chosen] if chosen else SOURCES.references())}
     for name, source in tried.items():
         if source.claims(tree, data):
-            return name, source.scan(tree, data, scratch)
+            return name, source
     packed = [name for name in tree.names if name.lower().endswith(archives.SUFFIXES)]
-    raise InputError(
-        f"Unknown layout in {tree.shown}, which holds {some(tree.names)}. "
-        + (f"Point at the archive itself, {packed[0]}, or arrange" if packed else "Arrange")
-        + " the data as:",
-        *(f"  - {source.LOOKS_LIKE}" for source in tried.values()),
-    )
+    advice = f"Point at the archive itself, {packed[0]}, or arrange" if packed else "Arrange"
+    problem = f"Unknown layout in {tree.shown}, which holds {some(tree.names)}."
+    if tree.focus:
+        problem = f"{tree.shown} has no row that names a picture or a sound file in its folder, with a label."
+    raise InputError(f"{problem} {advice} the data as:", *(f"  - {source.LOOKS_LIKE}" for source in tried.values()))

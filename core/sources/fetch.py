@@ -4,6 +4,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from tfmill.core.base import InputError, files
+from tfmill.core.formats.plan import LeftOut
 from tfmill.core.recipe.settings import Data
 from tfmill.core.sources import archives, download, spans
 from tfmill.core.sources.tree import Tree
@@ -27,7 +28,12 @@ def spans_of(data: Data) -> spans.Spans | None:
     return None if data.path == DIGITS or download.is_url(data.path) else spans.select(data)
 
 
-def tree(data: Data, scratch: Path, ignore: Collection[str] = (), unwrap: bool = True) -> Tree:
+def beside_spans(data: Data) -> list[LeftOut]:
+    """It may change while the spans that are taken do not, so it is never kept with their records."""
+    return found.left_out() if (found := spans_of(data)) else []
+
+
+def tree(data: Data, scratch: Path, ignore: Collection[str] = (), span: str = "") -> Tree:
     if data.path == DIGITS:
         location = _write_digits(scratch / "digits")
     elif download.is_url(data.path):
@@ -38,7 +44,10 @@ def tree(data: Data, scratch: Path, ignore: Collection[str] = (), unwrap: bool =
         archives.unpack(location, scratch / "unpacked")
         location = scratch / "unpacked"
     found = Tree.at(location, data.path, ignore)
-    return found.unwrapped() if unwrap else found
+    if not span:
+        return found.unwrapped()
+    # A span may hold a single class, so only an archive's folder of the span's own name is stepped into.
+    return found.under(span) if all(name.startswith(f"{span}/") for name in found.names) else found
 
 
 def _checksum(data: Data) -> str:

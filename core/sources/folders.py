@@ -1,90 +1,85 @@
-"""Pictures in one folder per class, with or without split folders."""
+"""Pictures in one folder per class, with or without split folders or lists of splits."""
 
-from collections import defaultdict
-from collections.abc import Iterator
 from pathlib import Path
 from typing import ClassVar
 
-from tfmill.core.base import InputError, some, text
-from tfmill.core.sources import splits
-from tfmill.core.sources.base import Data, Item, Scan, Tree, read_picture
+from tfmill.core.base import InputError, some
+from tfmill.core.sources import placing, splits
+from tfmill.core.sources.base import Data, Scan, Tree, read_picture
+from tfmill.core.sources.evidence import OtherTask, boxes, lacking, namesakes
+from tfmill.core.sources.placing import Placed
+from tfmill.core.sources.tables import joining, search
+from tfmill.core.sources.tables.table import Entry
 
-Placed = tuple[str, str, str]  # a picture's name, its split's role and its class
-_UNLABELLED = ("unknown", "unlabeled", "unlabelled", "images")
+_PHOTOS = frozenset("image images img imgs photo photos jpegimages frames".split())
 
 
 class ClassFolders:
     LOOKS_LIKE: ClassVar = "pictures in a folder per class: CLASS/a.jpg, or train/CLASS/a.jpg and test/CLASS/b.jpg"
 
     def claims(self, tree: Tree, data: Data) -> bool:
-        return not tree.focus and any(tree.pictures())
+        return not tree.focus and bool(tree.pictures)
 
     def scan(self, tree: Tree, data: Data, scratch: Path) -> Scan:
-        names = list(tree.pictures())
-        notes: list[str] = []
-        placed = list(_place(tree, names, notes))
+        scan = Scan("classification", [], read_picture, labels_from="the folders' names", heeded=())
+        is_settled = bool(data.task or data.format)
+        if not is_settled:
+            _refuse_other_tasks(tree, placing.if_clear(tree, tree.pictures))
+        placed = placing.place(tree, tree.pictures)
+        tables = [] if data.format else search.tables(tree, tree.pictures, data)
         if not placed:
-            raise InputError(
-                f"The pictures in {tree.shown} are not in class folders, so there is only one class. "
-                "Put each class in its own folder, or add a CSV of file names and labels."
-            )
-        split_of = splits.settle(role for _, role, _ in placed)
-        labels = {label: text.clean(label).strip() for _, _, label in placed}
-        items = [Item(text.clean(name), split_of[role], labels[label], tree.file(name)) for name, role, label in placed]
-        scan = Scan("classification", items, read_picture, notes=notes)
-        scan.leave_out(sorted(set(names) - {one[0] for one in placed}), "pictures are in no class folder and were")
-        others = set(tree.names) - set(names)
-        scan.leave_out(sorted(name for name in others if "/" in name), "files are not pictures and were")
+            raise _no_classes(tree, [table.name for table in tables])
+        if is_settled:
+            placed = _without_masks(tree, placed, scan)
+        scan.leave_out(set(tree.pictures) - {one.name for one in placed}, "in no class folder")
+        scan.notes += placing.nesting(placed)
+        scan.splits_from = "the folders' names"
+        entries = [Entry(one.name, one.name, one.name, one.role, one.label) for one in placed]
+        joining.add_items(joining.split_by_lists(entries, tables, scan), tree, scan, ("", "no class name"))
+        scan.heeded = ("input", "encoding") if scan.used & {table.file for table in tables} else ()
         return scan
 
 
-def _by_folder(names: list[str], depth: int) -> dict[str, list[str]]:
-    """The names that go through a folder at `depth`, by that folder."""
-    found = defaultdict(list)
-    for name in names:
-        parts = name.split("/")
-        if len(parts) > depth + 1:
-            found[parts[depth]].append(name)
-    return found
+def _no_classes(tree: Tree, tables: list[str]) -> InputError:
+    others = [name for name in tree.names if name.lower().endswith((".csv", ".tsv", ".jsonl", ".xlsx"))]
+    about = f" {tables[0]} names files, and has no label column." if tables else ""
+    about = about or (f" {others[0]} has no row that names one of them." if others else "")
+    about += f" These are hidden by a dot: {some(tree.hidden, 3)}." if tree.hidden else ""
+    return InputError(
+        f"The pictures in {tree.shown} are not in class folders, so there is only one class.{about} Put each class "
+        "in its own folder, add a table of file names and labels, or set data.label_from if the names hold the labels."
+    )
 
 
-def _place(tree: Tree, names: list[str], notes: list[str]) -> Iterator[Placed]:
-    top = _by_folder(names, 0)
-    # A folder of trains is a class. A split is a folder that has classes inside.
-    split_folders = [folder for folder in top if splits.role(folder) and _classes(top[folder], folder)]
-    others = [folder for folder in top if folder not in split_folders]
-    if not split_folders:
-        roles = set(map(splits.role, top))
-        if not (all(roles) and len(roles) > 1) and not all(map(splits.is_plain, top)):
-            yield from _classes_first(top, notes)
-        return
-    unsplit = [folder for folder in others if not splits.role(folder)]
-    if unsplit and len({splits.role(folder) for folder in split_folders}) == 1:
-        raise InputError(
-            f"In {tree.shown}, {split_folders[0]}/ looks like a split, and {some(unsplit)} like classes. Point at "
-            f"{split_folders[0]}/ itself, name the other splits val or test, or move its pictures up if it is a class."
+def _refuse_other_tasks(tree: Tree, placed: list[Placed]) -> None:
+    labels, roles = {one.name: one.label for one in placed}, {one.name: one.role for one in placed}
+    classes = set(labels.values())
+    names = list(labels) if len(classes) > 1 else tree.pictures
+    otherwise = "To classify by folder, set data.task=classification."
+    seen = namesakes.Namesakes(tree, names)
+    if masks := seen.masks():
+        raise lacking("segmentation", f"{tree.shown} holds photos and masks, such as {masks.mask}", otherwise)
+    boxes.check_beside(tree, names, labels)
+    photos = [label for label in classes if _PHOTOS.intersection(splits.words(label)[-1:])]
+    if photos and (masked := sorted(filter(namesakes.speaks_of_masks, classes - set(photos)))) and len(classes) == 2:
+        raise lacking("segmentation", f"{tree.shown} holds the folders {photos[0]} and {masked[0]}", otherwise)
+
+    def are_rivals(one: str, other: str) -> bool:  # within a class, they are copies for augmentation
+        in_one_class = one in labels and labels[one] == labels.get(other) and len(classes) > 1
+        return roles.get(one) == roles.get(other) and not in_one_class
+
+    if pair := seen.alike(are_rivals):
+        raise OtherTask(
+            f"{tree.shown} holds pairs of like pictures, such as {pair[0]} and {pair[1]}. For restoration, give the "
+            f"name that marks the inputs in data.input, and the targets' in data.label. {otherwise}"
         )
-    for folder in split_folders:
-        for label, members in _classes(top[folder], folder).items():
-            yield from ((name, splits.role(folder), label) for name in members)
 
 
-def _classes(names: list[str], split_folder: str) -> dict[str, list[str]]:
-    depth = 1
-    while len(found := _by_folder(names, depth)) == 1:
-        (only,) = found
-        repeats = splits.role(only) == splits.role(split_folder)  # seg_train/seg_train/CLASS
-        if not (repeats or only.lower() in _UNLABELLED):
-            break
-        depth += 1
-    return found
-
-
-def _classes_first(top: dict[str, list[str]], notes: list[str]) -> Iterator[Placed]:
-    nested = [name for members in top.values() for name in members if name.count("/") > 1]
-    inside = {name.split("/")[1] for name in nested}
-    has_splits = len(nested) == sum(map(len, top.values())) and all(map(splits.is_plain, inside))  # CLASS/train/
-    if nested and not has_splits:
-        notes.append(f"The top folder names the class: {nested[0]} counts as {nested[0].split('/')[0]}.")
-    for label, members in top.items():
-        yield from ((name, splits.role(name.split("/")[1]) if has_splits else "", label) for name in members)
+def _without_masks(tree: Tree, placed: list[Placed], scan: Scan) -> list[Placed]:
+    """Masks that lie in their photos' classes are no examples."""
+    masks = namesakes.Namesakes(tree, [one.name for one in placed]).masks()
+    kept = [one for one in placed if not (masks and masks.holds(one.name))]
+    if {one.label for one in kept} != {one.label for one in placed}:
+        return placed
+    scan.leave_out({one.name for one in placed} - {one.name for one in kept}, "masks, which a classifier does not use")
+    return kept

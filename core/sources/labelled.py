@@ -1,66 +1,122 @@
-"""Pictures whose labels are in a CSV."""
+"""Pictures whose labels are in tables. Where the tables cover only some splits, class folders label the others."""
 
-import re
 from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 from typing import ClassVar
 
-from tfmill.core.base import InputError, text
-from tfmill.core.sources import splits, tables
-from tfmill.core.sources.base import Data, Scan, read_picture
-from tfmill.core.sources.tree import TABLES, Tree
-
-_LABEL_COLUMNS = ("label", "labels", "class", "class_name", "category", "target", "class_id", "y")
-_NO_LABEL = ("", "n/a", "#n/a", "nan", "null")
+from tfmill.core.base import InputError, some, text
+from tfmill.core.sources import label_columns, pairs, placing, splits
+from tfmill.core.sources.base import Data, Scan, Tree, read_picture
+from tfmill.core.sources.evidence import boxes, labels, lacking
+from tfmill.core.sources.label_columns import Labels
+from tfmill.core.sources.placing import Placed
+from tfmill.core.sources.tables import joining, search
+from tfmill.core.sources.tables.table import Entry
 
 
 class LabelTable:
-    LOOKS_LIKE: ClassVar = "pictures with a CSV beside them that has the columns path and label"
+    LOOKS_LIKE: ClassVar = "pictures with a table (CSV, JSON or a workbook) that has the columns path and label"
 
     def claims(self, tree: Tree, data: Data) -> bool:
-        if not any(name.lower().endswith(TABLES) for name in tree.names):
+        if not (tables := search.tables(tree, tree.pictures, data)):
             return False
-        return bool(tables.find(tree, tables.Finder(tree.pictures())))
+        placed = placing.if_clear(tree, tree.pictures)
+        classes = {one.label for one in placed}
+        found = label_columns.find(tables, placed, data)
+        return any(one.table.files or not classes.issuperset(filter(None, one.values)) for one in found)
 
     def scan(self, tree: Tree, data: Data, scratch: Path) -> Scan:
-        names = list(tree.pictures())
-        finder = tables.Finder(names)
-        rows = tables.entries(tables.find(tree, finder), finder, data.label, _LABEL_COLUMNS, data.group_by)
-        entries = list(tables.merged(entry._replace(value=_label(entry.value)) for entry in rows))
-        scan = Scan("classification", [], read_picture)
-        usable = [entry for entry in entries if entry.name and entry.value]
+        tables, placed = search.tables(tree, tree.pictures, data), placing.if_clear(tree, tree.pictures)
+        scan = Scan("classification", [], read_picture, heeded=("input", "label", "encoding"))
+        scan.leave_out((table.file for table in tables if not table.files), "none of the files that it names is here")
+        found = _present(label_columns.find(tables, placed, data), scan)
+        labelled = [one.table for one in found]
+        joining.record_use(labelled, scan, [value for one in found for value in one.values])
+        scan.labels_from = f"{found[0].describe()} of {some([table.name for table in labelled])}"
+        scan.splits_from = joining.describe_splits(labelled)
+        scan.guessed = joining.guesses([(one.table, one.column) for one in found])
+        if pairs.are_in_table(found[0].table, found[0].column):
+            return pairs.from_tables(tree, data, [(one.table, one.column or 0) for one in found], scan)
+        entries = _entries(found, data, scan)
         if not (data.format or data.label or tree.focus):
-            _refuse_rival_folders(tree, usable)
-        split_of = splits.settle(entry.role for entry in usable)
-        for entry in entries:
-            if entry.name and entry.value:
-                scan.items.append(tables.as_item(entry, tree, split_of[entry.role]))
-            else:
-                problem = "no label" if entry.name else "no such picture"
-                scan.skipped.append((entry.written or entry.where, f"{problem} ({entry.where})"))
-        scan.leave_out(sorted(set(names) - {entry.name for entry in entries}), "pictures have no label and were")
-        scan.notes += _near_twins({entry.value for entry in usable})
+            _refuse_rival_folders(tree, entries)
+        entries += _from_folders(entries, placed, scan)
+        lists = [table for table in tables if table not in labelled and table.file not in scan.unused]
+        entries = joining.split_by_lists(entries, lists, scan)
+        joining.add_items(entries, tree, scan, ("no such picture", "no label"))
+        scan.leave_out(tree.pictures, "no table gives a label")
+        scan.notes += _near_twins({item.label for item in scan.items})
+        folders = {one.name: one.label for one in placed}
+        named = {(entry.value, folders.get(entry.name or "", "")) for entry in entries if entry.name and entry.value}
+        scan.aliases = dict(named) if boxes.only_repeat(named) else {}
         return scan
 
 
-def _label(value: str) -> str:
-    """pandas writes a column of whole numbers as 1.0 once one of them is missing."""
-    return "" if value.lower() in _NO_LABEL else re.sub(r"^(-?\d+)[.,]0$", r"\1", value)
+def _present(found: list[Labels], scan: Scan) -> list[Labels]:
+    if not (kept := joining.without_overlap([one.table for one in found if one.table.files], scan)):
+        table = found[0].table
+        raise InputError(
+            f"{table.name} labels pictures that are not here, such as {table.rows[0].cell(table.file_column)}; here "
+            f"is {table.tree.pictures[0]}. Mend its paths, or set data.format=folders if the folders are the classes."
+        )
+    return [one for one in found if one.table in kept]
 
 
-def _near_twins(labels: set[str]) -> list[str]:
+def _entries(found: list[Labels], data: Data, scan: Scan) -> list[Entry]:
+    rows = [entry for one in found for entry in one.table.entries(one.values, data.group_by)]
+    if unlabelled := labels.no_label([row.value for row in rows]):
+        scan.leave_out((row.name for row in rows if row.name and row.value == unlabelled), labels.UNLABELLED)
+        rows = [row for row in rows if row.value != unlabelled]
+    values = [row.value for row in rows if row.value]
+    if values and not data.task and found[0].column is not None:
+        labels.check(values, found[0].title, f"{found[0].describe().capitalize()} of {found[0].table.name}")
+        _refuse_a_row_for_each_tag(found[0])
+    return list(joining.merged(rows))
+
+
+def _refuse_a_row_for_each_tag(found: Labels) -> None:
+    tags = defaultdict(set)
+    for names, value in zip(found.table.resolved.files, found.values, strict=True):
+        tags[names[0] if names else ""].add(value)
+    several = [name for name in tags if name and len(tags[name]) > 1]
+    if len(several) > max(2, len(tags) // 10):
+        shown = f"{found.table.name} gives {len(several):,} pictures several labels, such as {several[0]}"
+        raise lacking("tagging", shown, "To classify, keep one row for each picture.")
+
+
+def _from_folders(entries: Sequence[Entry], placed: Sequence[Placed], scan: Scan) -> list[Entry]:
+    """The splits that lie in class folders, and that no table touches."""
+    listed, classes = {entry.name for entry in entries}, {entry.value.casefold() for entry in entries}
+    touched = {"", *(one.role for one in placed if one.name in listed), *(entry.role for entry in entries)}
+    by_role = defaultdict(list)
+    for one in placed:
+        if one.role not in touched and not scan.unused.get(one.name):
+            by_role[one.role].append(one)
+    needs_train = not any(entry.role in ("", "train") for entry in entries)
+    roles = [
+        r for r, own in by_role.items() if (r == "train" and needs_train) or classes & {o.label.casefold() for o in own}
+    ]
+    if roles:
+        scan.labels_from += f", and for {' and '.join(roles)} the folders' names"
+        scan.splits_from = "the names of the tables and folders"
+    return [Entry(one.name, one.name, one.name, role, one.label) for role in roles for one in by_role[role]]
+
+
+def _near_twins(classes: set[str]) -> list[str]:
     spellings = defaultdict(list)
-    for label in sorted(labels):
+    for label in sorted(classes):
         spellings[label.casefold()].append(label)
     return [f"{' and '.join(same)} count as different classes." for same in spellings.values() if len(same) > 1]
 
 
-def _refuse_rival_folders(tree: Tree, entries: list[tables.Entry]) -> None:
+def _refuse_rival_folders(tree: Tree, entries: list[Entry]) -> None:
     """Folders named after the classes are labels too, and neither should win in silence."""
-    labels = {entry.value.casefold() for entry in entries}
-    for entry in entries:
+    usable = [entry for entry in entries if entry.name and entry.value]
+    classes = {entry.value.casefold() for entry in usable}
+    for entry in usable:
         folder = text.clean(f"/{entry.name}".split("/")[-2]).casefold()
-        if folder in labels and folder != entry.value.casefold() and not splits.is_plain(folder):
+        if folder in classes and folder != entry.value.casefold() and not splits.is_plain(folder):
             raise InputError(
                 f"In {tree.shown}, {entry.where} labels {entry.name} as {entry.value}, and its folder says "
                 "otherwise. Set data.format to csv or folders to choose."

@@ -1,119 +1,167 @@
-"""Pairs of pictures, an input and its target, matched by name."""
+"""Pairs of pictures, an input and its target, matched by name or by a table."""
 
-import functools
-import re
-from collections import defaultdict
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
 from tfmill.core.base import InputError, Unreadable, files, some, text
 from tfmill.core.formats import pictures
-from tfmill.core.sources import splits, tables
+from tfmill.core.sources import sides, splits
 from tfmill.core.sources.base import Data, Item, Sample, Scan, Tree
+from tfmill.core.sources.evidence import lacking, looks, namesakes
+from tfmill.core.sources.sides import Half
+from tfmill.core.sources.tables import joining, search
+from tfmill.core.sources.tables.table import Entry, Table
 
-_INPUT = "input inputs images image imgs lr lq source degraded".split()
-_TARGET = "target targets label labels gt groundtruth truth hr hq".split()
-# These could also be the names of two classes, so there the files' names must match as well.
-_MAYBE_INPUT = "noisy noise low blur blurry blurred hazy rainy x".split()
-_MAYBE_TARGET = "clean high sharp clear original y".split()
-_SIDE_WORDS = "|".join([*_INPUT, *_MAYBE_INPUT, *_TARGET, *_MAYBE_TARGET])
-_MARKS = re.compile(rf"^({_SIDE_WORDS})[-_ .]|[-_ .]({_SIDE_WORDS})$|x[2348]$")
-
-
-class _Half(NamedTuple):
-    name: str
-    side: str  # input or target
-    role: str
-    key: str
-    is_certain: bool
+_FEWEST_TO_JUDGE = 5
+_OVERRULE = "If the targets are pictures to restore, set data.task=restoration."
 
 
 class Pairs:
     LOOKS_LIKE: ClassVar = "pairs of pictures with equal names: train_images/ and train_labels/, or input/ and target/"
 
     def claims(self, tree: Tree, data: Data) -> bool:
-        if tree.focus or not any(_folder(name.rpartition("/")[0])[0] == "target" for name in tree.names):
-            return False
-        halves, others = _halves(tree)
-        inputs, targets = ({_bare(h.key) for h in halves if h.side == side} for side in ("input", "target"))
-        if not inputs or not targets:
-            return False
-        is_certain = data.format or any(half.is_certain for half in halves)
-        return bool(is_certain or (not others and 2 * len(inputs & targets) > max(len(inputs), len(targets))))
+        return not tree.focus and data.task in (None, "restoration") and bool(_halves(tree, data))
 
     def scan(self, tree: Tree, data: Data, scratch: Path) -> Scan:
-        halves, others = _halves(tree)
-        scan = Scan("restoration", [], read_pair)
-        with_targets = {half.role for half in halves if half.side == "target"}
-        others += [half.name for half in halves if half.role not in with_targets]
-        split_of = splits.settle(with_targets)
+        halves = _halves(tree, data)
+        scan = Scan("restoration", [], read_pair, splits_from="the folders' names")
+        with_targets, entries = {half.role for half in halves if half.side == "target"}, []
         for role in sorted(with_targets):
             for inputs, targets in _matched([half for half in halves if half.role == role]):
                 if len(inputs) == len(targets) == 1:
-                    item = Item(text.clean(inputs[0]), split_of[role], "", tree.file(inputs[0]))
-                    scan.items.append(item._replace(target=tree.file(targets[0])))
+                    entries.append(Entry(inputs[0], inputs[0], inputs[0], role, targets[0]))
                     continue
                 reason = f"it has no {'target' if inputs else 'input'} of the same name"
                 if inputs and targets:
                     reason = f"its pair is ambiguous among {some(inputs + targets)}"
                 scan.skipped += [(text.clean(name), reason) for name in inputs + targets]
-        if not scan.items:
+        is_settled = bool(data.task or data.format or data.input)
+        if not entries:
+            if not is_settled and (masks := namesakes.Namesakes(tree, tree.pictures).masks()):
+                raise lacking("segmentation", f"{tree.shown} holds photos and masks, such as {masks.mask}")
             raise InputError(f"No input in {tree.shown} has a target of its name: {some([h.name for h in halves])}.")
-        scan.leave_out(others, "pictures have no folder to pair with and were")
-        if not data.format and not any(half.is_certain for half in halves):
-            advice = "If the folders are classes, set data.format=folders."
-            scan.notes.append(f"Read as pairs, since the names match. {advice}")
+        if not is_settled:
+            _refuse_masks(tree, entries)
+        lists = [table for table in _tables(tree, data) if not table.others()]
+        _add_items(tree, joining.split_by_lists(entries, lists, scan), scan)
+        scan.leave_out(tree.pictures, "no folder to pair with")
+        scan.labels_from = f"the targets of the same names: {entries[0].value} for {entries[0].name}"
+        scan.heeded = ("input", "label") if _follows_recipe(data) else ()
+        if not is_settled and not any(half.is_certain for half in halves):
+            scan.notes.append(
+                "Read as pairs, since the names match. If these are classes, set data.task=classification."
+            )
         return scan
 
 
 def read_pair(item: Item, slices: files.Slices) -> Sample:
-    given = pictures.read(item.file)
+    given = pictures.read(item.file, item.bits)
     try:
-        target = pictures.read(item.target)
+        target = pictures.read(item.target, item.bits)
     except Unreadable as reason:
         raise Unreadable(f"its target: {reason}") from reason
-    return Sample(given.pixels, given.format, given.deep or target.deep, target.pixels)
+    return Sample(given.pixels, given.format, given.lost.joined(target.lost), target.pixels)
 
 
-@functools.lru_cache(maxsize=4096)
-def _folder(folder: str) -> tuple[str, bool, str]:
-    """The side that a path speaks of, whether it can mean nothing else, and the part of it that must match."""
-    side, is_certain, rest = "", False, []
-    for part in folder.split("/"):
-        words = set(splits.words(re.sub(r"(?i)x[2348]$", "", part)))
-        sides = (("target", _TARGET, _MAYBE_TARGET), ("input", _INPUT, _MAYBE_INPUT))
-        marks = [(name, bool(words & set(sure))) for name, sure, unsure in sides if words & {*sure, *unsure}]
-        if marks:
-            # `noisy_images` is an input and `clean_images` a target, but only `labels` and the like settle it.
-            side, is_certain = marks[0][0], marks[0] == ("target", True)
-        elif (words and not splits.role(part)) or part.isdigit():
-            rest.append(part)
-    return side, is_certain, "/".join(rest)
+def are_in_table(table: Table, column: int | None) -> bool:
+    """Whether that column, too, names pictures."""
+    cells = [] if column is None else table.values(column)
+    return 2 * sum("." in cell and table.finder.knows(cell) for cell in set(cells)) > len(cells) > 0
 
 
-def _halves(tree: Tree) -> tuple[list[_Half], list[str]]:
-    halves, others = [], []
-    for name in tree.pictures():
-        folder, _, base = name.rpartition("/")
-        side, is_certain, rest = _folder(folder)
-        key = text.clean(f"{rest}/{base.rpartition('.')[0] or base}").casefold()
-        if side:
-            halves.append(_Half(name, side, tables.role_of(folder), key, is_certain))
-        else:
-            others.append(name)
-    return halves, others
+def from_tables(tree: Tree, data: Data, columns: Sequence[tuple[Table, int]], scan: Scan) -> Scan:
+    entries = []
+    for table, column in columns:
+        titles = [table.title(table.file_column), table.title(column)]
+        if not data.task and "mask" in titles[1].lower():
+            raise lacking("segmentation", f"The column {titles[1]} of {table.name} names masks", _OVERRULE)
+        targets = [names[0] if len(names) == 1 else "" for names in table.resolve(column).files]
+        is_reversed = not data.input and [sides.of_folder(title)[0] for title in titles] == ["target", "input"]
+        for entry in table.entries(targets, data.group_by):
+            if entry.name and entry.value:
+                entries.append(entry._replace(name=entry.value, value=entry.name) if is_reversed else entry)
+            else:
+                scan.skipped.append((entry.written, f"no such {'target' if entry.name else 'picture'} ({entry.where})"))
+        scan.guessed = {} if is_reversed else scan.guessed
+    if not data.task:
+        _refuse_masks(tree, entries)
+    scan.task, scan.reader = "restoration", read_pair
+    _add_items(tree, list(joining.merged(entries)), scan)
+    scan.leave_out(tree.pictures, "in no pair of the table")
+    return scan
 
 
-def _bare(key: str) -> str:
-    folder, _, stem = key.rpartition("/")
-    return f"{folder}/{_MARKS.sub('', stem)}"
+def _add_items(tree: Tree, entries: Sequence[Entry], scan: Scan) -> None:
+    split_of = splits.settle(entry.role for entry in entries)
+    for entry in entries:
+        item = Item(text.clean(name := str(entry.name)), split_of[entry.role], "", tree.file(name), group=entry.group)
+        scan.items.append(item._replace(target=tree.file(entry.value)))
 
 
-def _matched(halves: list[_Half]) -> Iterator[tuple[list[str], list[str]]]:
+def _follows_recipe(data: Data) -> bool:
+    """data.label alone may be left from a table that the data once had."""
+    return bool(data.input or (data.label and (data.task or data.format)))
+
+
+def _halves(tree: Tree, data: Data) -> list[Half]:
+    """Empty unless the pictures are pairs."""
+    is_wanted = bool(data.task or data.format)
+    tables = [] if data.format else _tables(tree, data)
+    has_tables = any(table.files and table.others() for table in tables)
+    if _follows_recipe(data) and tree.pictures and not has_tables:
+        return sides.by_recipe(tree, data)
+    halves = sides.by_folders(tree)
+    if len({half.side for half in halves}) == 2:
+        is_certain = is_wanted or any(half.is_certain for half in halves)
+        return halves if is_certain or (len(halves) == len(tree.pictures) and _are_pairs(tree, halves)) else []
+    if not has_tables and not data.label_from and _are_pairs(tree, halves := sides.by_file_names(tree), is_wanted):
+        return halves
+    return sides.by_recipe(tree, data) if is_wanted and tree.pictures and not has_tables else []
+
+
+def _tables(tree: Tree, data: Data) -> list[Table]:
+    """Pairs need no table, so one that cannot be read is only left out."""
+    try:
+        return search.tables(tree, tree.pictures, data)
+    except InputError:
+        if data.input and not any(data.input.casefold() in name.casefold() for name in tree.pictures):
+            raise
+        return []
+
+
+def _are_pairs(tree: Tree, halves: list[Half], is_wanted: bool = False) -> bool:
+    """Most names must match. Where the words could be classes, as low and high could, the pictures must too."""
+    by_role = defaultdict(list)
+    for half in halves:
+        by_role[half.role].append(half)
+    pairs = [(a[0], b[0]) for own in by_role.values() for a, b in _matched(own) if a and b]
+    with_targets = {half.role for half in halves if half.side == "target"}
+    counts = Counter(half.side for half in halves if half.role in with_targets)
+    if 2 * len(pairs) <= max(counts.values(), default=0):
+        return False
+    if is_wanted or any(half.is_certain for half in halves) or len(pairs) < _FEWEST_TO_JUDGE:
+        return True
+    return "y" in splits.words(pairs[0][1].rpartition("/")[0]) or looks.are_alike(_looks(tree, pairs))
+
+
+def _looks(tree: Tree, pairs: Sequence[tuple[str, str]]) -> list[tuple[looks.Look, looks.Look]]:
+    each = ((looks.of_file(tree.file(one)), looks.of_file(tree.file(other))) for one, other in looks.sampled(pairs))
+    return [(one, other) for one, other in each if one and other]
+
+
+def _refuse_masks(tree: Tree, entries: Sequence[Entry]) -> None:
+    pairs = [(str(entry.name), entry.value) for entry in entries]
+    may_be = pairs and not sides.OF_RESTORATION.intersection(splits.words(" ".join(pairs[0])))
+    if may_be and looks.are_targets_masks(_looks(tree, pairs)):
+        raise lacking("segmentation", f"In {tree.shown}, targets such as {pairs[0][1]} are masks", _OVERRULE)
+
+
+def _matched(halves: list[Half]) -> Iterator[tuple[list[str], list[str]]]:
     """Inputs and targets that share a name. Marks such as _noisy or x2 are dropped if nothing matches with them."""
     exact = {half.key for half in halves if half.side == "input"} & {h.key for h in halves if h.side == "target"}
     groups: dict[str, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
     for half in halves:
-        groups[half.key if exact else _bare(half.key)][half.side == "target"].append(half.name)
+        groups[half.key if exact else sides.bare(half.key)][half.side == "target"].append(half.name)
     return iter(groups.values())

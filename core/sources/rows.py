@@ -23,9 +23,9 @@ class Rows:
         return math.prod(self.shape) * np.dtype(self.dtype).itemsize
 
     def __call__(self, item: Item, slices: files.Slices) -> Sample:
-        return self.sample(slices.read(item.file, item.offset, self.size))
+        return self.sample(slices.read(item.file, item.offset, self.size), item.bits)
 
-    def sample(self, raw: bytes) -> Sample:
+    def sample(self, raw: bytes, bits: int = 16) -> Sample:
         if len(raw) != self.size:
             raise Unreadable(f"it has {len(raw):,} bytes, and {self.size:,} were expected")
         values = np.frombuffer(raw, self.dtype).reshape(self.shape)
@@ -35,13 +35,14 @@ class Rows:
             planes, values = values, np.empty((*self.shape[1:], self.shape[0]), self.dtype)
             for channel in range(self.shape[0]):  # several times faster than a transposed copy
                 values[..., channel] = planes[channel]
-        pixels = self._eight_bits(values)
+        pixels = self._eight_bits(values, bits)
         opaque = pictures.on_white(pixels) if pixels.shape[-1] in (2, 4) else pixels
-        return Sample(opaque, "raw", deep=self.white > 255)
+        lost = pictures.Lost(True, int(values.max())) if self.white > 255 else pictures.Lost()
+        return Sample(opaque, "raw", lost)
 
-    def _eight_bits(self, values: np.ndarray) -> pictures.Pixels:
+    def _eight_bits(self, values: np.ndarray, bits: int) -> pictures.Pixels:
         if values.dtype == np.uint8 and self.white == 255:
             return values
-        if self.white == 65535 and values.dtype.kind in "iu":
-            return np.asarray(values >> 8, np.uint8)
+        if self.white == 65535 and (values.dtype.kind in "iu" or bits < 16):
+            return pictures.narrowed(values.astype(np.uint16), bits)
         return pictures.from_unit_floats(values.astype(np.float32) / self.white)

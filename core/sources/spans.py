@@ -7,47 +7,85 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tfmill.core.base import InputError, files, nearest, text
+from tfmill.core.formats.plan import LeftOut
 from tfmill.core.recipe.settings import Data
+from tfmill.core.sources import archives, litter
+from tfmill.core.sources.tree import Tree, is_ours
 
 _NAME = re.compile(r"span[-_]?\d+|\d{4}-\d\d-\d\d([T_ -][\d:-]+)?", re.IGNORECASE)
 _PARTIAL = re.compile(r"\.(part|partial|tmp|crdownload|filepart|gstmp)$|^\..+\.[a-z]{3,4}\.\w{6}$", re.IGNORECASE)
+_WAITING = "empty or still being copied, and left for a later run"
 DONE = "_SUCCESS"
 
 
 class Spans(NamedTuple):
-    taken: list[Path]  # oldest first
-    waiting: list[str]
+    taken: list[Path]  # folders or archives, oldest first
+    others: dict[Path, str]  # all else that lies beside them, and why it is not taken
+
+    def left_out(self) -> list[LeftOut]:
+        found = []
+        for path, reason in self.others.items():
+            tree = Tree.at(path, str(path)) if path.is_dir() else None
+            count = len(tree.names) + len(tree.hidden) if tree else 1
+            if count or reason == _WAITING:
+                found.append(LeftOut(path=text.clean(path.name) + "/" * bool(tree), files=count, reason=reason))
+        return found
+
+
+def name_of(span: Path) -> str:
+    """Without an archive's suffix."""
+    suffix = next((suffix for suffix in archives.SUFFIXES if span.name.lower().endswith(suffix)), "")
+    return span.name[: len(span.name) - len(suffix)] if suffix and not span.is_dir() else span.name
 
 
 def select(data: Data) -> Spans | None:
     """None if the data is not in spans."""
     root = files.path(data.path)
-    folders = [one for one in root.iterdir() if one.is_dir()] if root.is_dir() and data.spans is not False else []
-    found = sorted((one for one in folders if _NAME.fullmatch(one.name)), key=lambda one: text.natural(one.name))
+    entries = _entries(root) if root.is_dir() and data.spans is not False else []
+    by_name = {name_of(one): one for one in entries if name_of(one) != one.name}
+    by_name |= {one.name: one for one in entries if one.is_dir()}  # a folder counts before its archive
+    folders = sorted(by_name.values(), key=lambda one: text.natural(name_of(one)))
+    found = [one for one in folders if _NAME.fullmatch(name_of(one))]
+    if not data.spans:
+        folders = [one for one in folders if one in found or one.is_dir()]
     if data.spans and not found:
-        found = sorted((one for one in folders if one.name[0] not in "._"), key=lambda one: text.natural(one.name))
+        found = [one for one in folders if one.name[0] not in "._"]
     if not found or (not data.spans and 2 * len(found) < len(folders)):
         if data.window or data.exclude or data.spans:
             raise InputError(f"{data.path} has no spans, such as span-1 or 2026-01-31, to take or leave out.")
         return None
-    names = [one.name for one in found]
+    names = list(map(name_of, found))
     for name in data.exclude:  # a name that is gone is fine, since old spans get deleted; a misspelt one is not
         if name not in names and not _NAME.fullmatch(name):
             raise InputError(f"data.exclude names {name}, which is no span.{nearest(name, names)}")
-    wanted = [one for one in found if one.name not in data.exclude]
-    uses_marks = any((one / DONE).exists() for one in found)
+    stray = "not named like a span (span-1, 2026-01-31); rename it, or read all as one data set with data.spans=false"
+    others = {
+        one: "a span of its name is here" if name_of(one) in names else stray for one in entries if one not in found
+    }
+    uses_marks = any(one.is_dir() and (one / DONE).exists() for one in found)
     taken: list[Path] = []
-    waiting = []
-    for span in reversed(wanted):
-        if len(taken) == data.window:
-            break
-        if (span / DONE).exists() if uses_marks else _is_at_rest(span, data.settle_seconds):
+    for span in reversed(found):
+        if name_of(span) in data.exclude:
+            others[span] = "named in data.exclude"
+        elif len(taken) == data.window:
+            others[span] = "older than data.window"
+        elif (span / DONE).exists() if uses_marks and span.is_dir() else _is_at_rest(span, data.settle_seconds):
             taken.insert(0, span)
         else:
-            waiting.append(span.name)
+            others[span] = _WAITING
     if not taken:
         raise InputError(f"No span of {data.path} is ready: each is left out, empty or still being copied.")
-    return Spans(taken, waiting)
+    return Spans(taken, dict(sorted(others.items(), key=lambda other: text.natural(other[0].name))))
+
+
+def _entries(root: Path) -> list[Path]:
+    def is_data(entry: Path) -> bool:
+        if not entry.is_dir():
+            return not litter.is_file(entry.name)
+        # Converted records may be a span themselves.
+        return not litter.is_folder(entry.name) and (bool(_NAME.fullmatch(entry.name)) or not is_ours(str(entry)))
+
+    return list(filter(is_data, root.iterdir()))
 
 
 def _is_at_rest(span: Path, seconds: float) -> bool:
@@ -64,7 +102,7 @@ def _is_at_rest(span: Path, seconds: float) -> bool:
 
 def _state(span: Path) -> dict[str, tuple[int, float]]:
     try:
-        found = {name: file.stat() for name, file in files.below(span).items()}
+        found = {name: file.stat() for name, file in (files.below(span) if span.is_dir() else {"": span}).items()}
     except FileNotFoundError:  # renamed under our eyes
         return {}
     # Copying often keeps a file's modification time, and never its change time.

@@ -1,71 +1,129 @@
-"""Sound files with transcripts: in a manifest, or in a .txt beside each."""
+"""Sound files with transcripts: in a manifest, or in a text file for each."""
 
+import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import ClassVar
 
-from tfmill.core.base import InputError, files, text
-from tfmill.core.formats import audio
-from tfmill.core.sources import splits, tables
+from tfmill.core.base import InputError, files, some
+from tfmill.core.formats import audio, pictures
+from tfmill.core.sources import named, placing, transcripts
 from tfmill.core.sources.base import Data, Item, Sample, Scan, Tree
+from tfmill.core.sources.evidence import OtherTask, lacking
+from tfmill.core.sources.tables import joining, search
+from tfmill.core.sources.tables.sheet import key
+from tfmill.core.sources.tables.table import Entry, Table
 
-_COLUMNS = ("transcript", "transcription", "text", "sentence", "normalized_text", "words", "label")
+_TITLES = ("transcript", "transcription", "text", "sentence", "normalized_text", "words")
+_CLASS_TITLES = ("label", "labels", "class", "class_name", "category", "genre", "emotion", "species", "primary_label")
 
 
 class Speech:
-    LOOKS_LIKE: ClassVar = "sound files with a CSV that has the columns path and transcript, or a .txt beside each"
+    LOOKS_LIKE: ClassVar = "sound files with a table that has the columns path and transcript, or a .txt beside each"
 
     def claims(self, tree: Tree, data: Data) -> bool:
         sounds = sum(map(audio.is_named_like_one, tree.names))
-        return sounds > 0 and (bool(data.format) or 4 * sounds >= len(tree.names))
+        if not sounds or data.format or data.task == "transcription":
+            return sounds > 0
+        photos = sum(pictures.suffix(name) in pictures.SUFFIXES for name in tree.names)
+        if data.task and photos:
+            return False
+        return 4 * sounds >= len(tree.names) or (8 * sounds >= len(tree.names) and sounds > photos)
 
     def scan(self, tree: Tree, data: Data, scratch: Path) -> Scan:
         sounds = list(filter(audio.is_named_like_one, tree.names))
-        entries = list(tables.merged(_from_manifests(tree, sounds, data) or _from_text_files(tree, sounds)))
-        if not any(entry.name for entry in entries):
-            raise InputError(
-                f"The sound files in {tree.shown} have no transcripts. Add a CSV with the columns path and "
-                "transcript, or a .txt beside each file."
-            )
-        scan = Scan("transcription", [], read_sound)
-        split_of = splits.settle(entry.role for entry in entries)
-        for entry in entries:
-            if entry.name and entry.value:
-                scan.items.append(tables.as_item(entry, tree, split_of[entry.role]))
-            else:
-                problem = "the transcript is empty or missing" if entry.name else "no such sound file"
-                scan.skipped.append((text.clean(entry.name or entry.written), f"{problem} ({entry.where})"))
-        scan.leave_out(sorted(set(sounds) - {one.name for one in entries}), "sound files have no transcript and were")
+        if data.task == "classification":
+            raise lacking("classification of sound", f"data.task is classification, and {tree.shown} holds sound")
+        scan = Scan("transcription", [], read_sound, heeded=("input", "label", "label_from", "encoding"))
+        tables = [table for table in search.tables(tree, sounds, data) if table.files]
+        scan.labels_from, scan.splits_from = "a text file for each clip", "the folders' names"
+        if data.label_from:
+            entries = named.entries(tree, sounds, data.label_from, scan)
+            if not (data.task or data.format):
+                raise _sound_classes(f"data.label_from gives each clip in {tree.shown} a label")
+        else:
+            entries = _from_manifests(tables, data, scan) or transcripts.beside(tree, sounds, data, scan)
+        if not entries:
+            raise _no_transcripts(tree, sounds, tables)
+        lists = [table for table in tables if table.file not in scan.used and table.file not in scan.unused]
+        entries = joining.split_by_lists(list(joining.merged(entries)), lists, scan)
+        named_as_found = [entry._replace(written=entry.name) if entry.name else entry for entry in entries]
+        joining.add_items(named_as_found, tree, scan, ("no such sound file", "the transcript is empty or missing"))
+        scan.leave_out(sounds, "no transcript")
         return scan
 
 
 def read_sound(item: Item, slices: files.Slices) -> Sample:
-    clip = audio.read(item.file)
+    """An item's offset and length are microseconds."""
+    if item.offset or item.length:
+        clip = audio.read_part(item.file, item.offset / 1e6, item.length / 1e6 or None)
+    else:
+        clip = audio.read(item.file)
     return Sample(clip.waveform, clip.format, rate=clip.rate)
 
 
-def _from_manifests(tree: Tree, sounds: list[str], data: Data) -> list[tables.Entry]:
-    finder, beside = tables.Finder(sounds), set(map(_text_file, sounds))
-    found = tables.find(tree, finder, lambda name: name.casefold() not in beside)
-    entries = tables.entries(found, finder, data.label, _COLUMNS, data.group_by)
-    return [entry._replace(value=_tidy(entry.value)) for entry in entries]
-
-
-def _from_text_files(tree: Tree, sounds: list[str]) -> list[tables.Entry]:
-    names = {name.casefold(): name for name in tree.names}
-    if not any(_text_file(sound) in names for sound in sounds):
-        return []
-    entries = []
-    for sound in sounds:
-        beside = names.get(_text_file(sound))
-        transcript = _tidy(text.read_text(tree.path(beside))) if beside else ""
-        role = tables.role_of(sound.rpartition("/")[0])
-        entries.append(tables.Entry(text.clean(beside or "no .txt beside it"), sound, sound, role, transcript, ""))
+def _from_manifests(tables: list[Table], data: Data, scan: Scan) -> list[Entry]:
+    columns = _columns(tables, data)
+    kept, entries = joining.without_overlap(list(columns), scan), []
+    for table in kept:
+        cells = table.values(columns[table])
+        texts = transcripts.in_named_files(table, cells, data, scan)
+        if texts is None and not (data.task or data.format):
+            _refuse_classes(table, columns[table], scan)
+        rows = table.entries(texts or list(map(transcripts.tidy, cells)), data.group_by)
+        entries += [row._replace(part=part) for row, part in zip(rows, transcripts.parts(table), strict=True)]
+    if kept:
+        joining.record_use(kept, scan, [entry.value for entry in entries])
+        scan.labels_from = f"the column {kept[0].title(columns[kept[0]])} of {some([table.name for table in kept])}"
+        scan.splits_from = joining.describe_splits(kept)
+        scan.guessed = joining.guesses([(table, columns[table]) for table in kept])
     return entries
 
 
-def _text_file(sound: str) -> str:
-    return f"{sound.rpartition('.')[0]}.txt".casefold()
+def _columns(tables: list[Table], data: Data) -> dict[Table, int]:
+    """Of the tables that have a column of transcripts by name, or failing that of all."""
+    if data.label:
+        chosen = {table: at for table in tables if (at := table.chosen(data.label)) is not None}
+        if not chosen and (wide := [table for table in tables if table.others()]):
+            raise wide[0].lacks(data.label)
+        return chosen
+    for titles in (_TITLES, _CLASS_TITLES):
+        if found := {table: at for table in tables if (at := table.column(titles)) is not None}:
+            return found
+    found = {}
+    for table in tables:
+        times = [one[0] for one in transcripts.time_columns(table) if one]
+        if len(left := [at for at in table.others() if at not in times]) > 1:
+            raise table.which(left, "transcript")
+        found |= {table: left[0]} if left else {}
+    return found
 
 
-def _tidy(transcript: str) -> str:
-    return " ".join(text.clean(transcript).split())
+def _refuse_classes(table: Table, column: int, scan: Scan) -> None:
+    """A few values that come again and again, under a title that does not say "transcript"."""
+    values, title = list(filter(None, table.values(column))), table.title(column)
+    distinct = sorted(set(values))
+    if key(title) in map(key, _TITLES) or len(distinct) < 2 or 2 * len(distinct) > len(values):
+        return
+    shown = (
+        f"The column {title} of {table.name} has only {len(distinct):,} different values, such as {some(distinct, 3)}"
+    )
+    are_single_words = not any(" " in value for value in distinct)
+    are_codes = any(re.search(r"[\d_]", value) for value in distinct)
+    if key(title) in map(key, _CLASS_TITLES) or (are_single_words and (table.header or are_codes)):
+        raise _sound_classes(shown)
+    if are_single_words:
+        scan.notes.append(f"{shown}. They are taken for transcripts, and not for classes of sound.")
+
+
+def _sound_classes(evidence: str) -> OtherTask:
+    return lacking("classification of sound", evidence, "If these are the words spoken, set data.task=transcription.")
+
+
+def _no_transcripts(tree: Tree, sounds: Sequence[str], tables: Sequence[Table]) -> InputError:
+    problem = f"The sound files in {tree.shown} have no transcripts"
+    advice = "To transcribe, add a table with the columns path and transcript, or a .txt beside each file."
+    if len(classes := sorted({one.label for one in placing.if_clear(tree, sounds)})) > 1:
+        return lacking("classification of sound", f"{problem}, and lie in folders such as {some(classes, 3)}", advice)
+    about = f" {tables[0].name} names files, and has no transcript column." if tables else ""
+    return InputError(f"{problem}.{about} {advice}")

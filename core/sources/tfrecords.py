@@ -1,25 +1,26 @@
-"""Existing TFRecords of tf.train.Examples with a picture, encoded or raw, and a label."""
+"""Existing TFRecords of tf.train.Examples: a picture with a label, or with another picture as its target."""
 
-import math
+import contextlib
+import itertools
 import re
 import zlib
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
-import numpy as np
-
-from tfmill.core.base import InputError, Unreadable, counted, files, text
-from tfmill.core.formats import example_proto, pictures, tfrecord
-from tfmill.core.sources import archives, splits, tables
-from tfmill.core.sources.base import Data, Item, Sample, Scan, Tree
-from tfmill.core.sources.rows import Rows
+from tfmill.core.base import InputError, Unreadable, counted, files, some, text
+from tfmill.core.formats import example_proto, tfrecord
+from tfmill.core.formats.description import Description
+from tfmill.core.formats.example_proto import Features
+from tfmill.core.formats.plan import LeftOut
+from tfmill.core.sources import archives, record_features, record_pictures, splits
+from tfmill.core.sources.base import Data, Item, Scan, Tree
+from tfmill.core.sources.evidence import labels, lacking, looks
 
 _NAME = re.compile(r"\.(tfrecords?|tfrec|records?)\b|-\d+-of-\d+(\.gz)?$", re.IGNORECASE)
-_IMAGE = ("image", "image/encoded", "image_raw")
-_LABEL = ("class_name", "image/class/text", "label", "image/class/label", "class")
-_SIDES = (("height", "image/height"), ("width", "image/width"), ("channels", "depth", "image/channels"))
+_ENDING = re.compile(r"(\.(tfrecords?|tfrec|records?)|\d)(\.gz)?$", re.IGNORECASE)
+_NAMES_FILE = re.compile(r"(.*\.)?(labels|classes|class_?names|label_names)\.txt", re.IGNORECASE)
 _PROBED = 64
 
 
@@ -27,104 +28,132 @@ class TFRecords:
     LOOKS_LIKE: ClassVar = "TFRecord files whose records have image and label"
 
     def claims(self, tree: Tree, data: Data) -> bool:
-        return bool(shards(tree))
+        return not tree.focus and bool(shards(tree))
 
     def scan(self, tree: Tree, data: Data, scratch: Path) -> Scan:
-        names = shards(tree)
-        split_of = splits.settle(map(tables.role_of, names))
-        items, ids = [], {}
-        probes: list[example_proto.Features] = []
-        for number, name in enumerate(names):
-            file = archives.gunzipped(tree.path(name), scratch / f"records-{number}")
-            location, split = str(file), split_of[tables.role_of(name)]
+        names = sorted(shards(tree), key=lambda name: tree.roles.of(name) != "train")  # the others may lack labels
+        plain = {name: archives.gunzipped(tree.path(name), scratch / f"records-{at}") for at, name in enumerate(names)}
+        each = (features for name, file in plain.items() for _, _, features in examples(file, tree.file(name)))
+        probes = list(itertools.islice(each, _PROBED))
+        chosen = record_features.choose(probes, data, tree.shown)
+        reader = record_pictures.Reader(
+            record_pictures.picture(probes, chosen.input, data, tree.shown, is_target=False),
+            record_pictures.picture(probes, chosen.label, data, tree.shown, is_target=True) if chosen.is_pair else None,
+        )
+        scan = Scan("restoration" if chosen.is_pair else "classification", [], reader, splits_from="the shards' names")
+        scan.heeded = ("input", "label", "encoding", *("shape", "dtype") * reader.input.raw)
+        scan.used = {*names, *({Description.FILE, Description.INDEX} if Description.INDEX in tree.names else ())}
+        keys = [next((key for key in keys for one in probes if one.get(key)), keys[0]) for keys in chosen[:2]]
+        scan.labels_from = f"the feature {keys[1]}, for the picture in {keys[0]}"
+        scan.guessed = {"data.input": keys[0]} | ({} if record_features.id_key(chosen) else {"data.label": keys[1]})
+        values, ids = [], []
+        for name, file in plain.items():
+            location, role = str(file), tree.roles.of(name)
             for row, (offset, length, features) in enumerate(examples(file, tree.file(name))):
-                source = f"{text.clean(name)}#{row}"
-                label = label_of(features, data.label, source)
-                if isinstance(label_id := _first(features, ("label",)), int):
-                    ids[label] = label_id
-                items.append(Item(source, split, label, location, offset, length))
-                if len(probes) < _PROBED:
-                    probes.append(features)
-        classes = sorted(ids, key=ids.__getitem__) if len(set(ids.values())) == len(ids) else []
-        scan = Scan("classification", items, reader(probes, data, tree.shown), classes)
-        if loose := sum(pictures.suffix(name) in pictures.SUFFIXES for name in tree.names):
-            left_out = counted(loose, "picture files")
-            scan.notes.append(f"Read the TFRecords and left out {left_out}; data.format chooses.")
+                scan.items.append(Item(f"{text.clean(name)}#{row}", role, "", location, offset, length))
+                value = record_features.first(features, chosen.label)
+                values.append([1] * bool(value) if chosen.is_pair else value)
+                ids.append(record_features.first(features, record_features.id_key(chosen)))
+        found = record_features.labels_of(values, keys[1], tree.shown)
+        kept = _labelled(scan, found, ids, names)
+        if chosen.is_pair:
+            scan.items = [scan.items[at] for at in kept]
+            _refuse_masks(reader, probes, data, tree.shown)
+        else:
+            if kept and not data.task:
+                labels.check([found[at] for at in kept], keys[1].rpartition("/")[2], f"In {tree.shown}, {keys[1]}")
+            named = _named(tree, data, [found[at] for at in kept], [ids[at] for at in kept], scan)
+            scan.items = [scan.items[at]._replace(label=label) for at, label in zip(kept, named, strict=True)]
+            if not scan.classes and any("label" in one for one in probes):
+                scan.classes = _in_order_of_ids(named, [ids[at] or values[at] for at in kept])
+        split_of = splits.settle(item.split for item in scan.items)
+        scan.items = [item._replace(split=split_of[item.split]) for item in scan.items]
         return scan
 
 
-@dataclass(frozen=True)
-class _Reader:
-    raw: bool
-    shape: tuple[int, ...] | None = None
-    dtype: str | None = None
-    white: float = 255
-
-    def __call__(self, item: Item, slices: files.Slices) -> Sample:
-        features = example_proto.parse(slices.read(item.file, item.offset, item.length))
-        if not self.raw:
-            encoded = _first(features, _IMAGE)
-            return Sample(*pictures.decode(encoded if isinstance(encoded, bytes) else b""))
-        raw, rows = self.layout(features)
-        return rows.sample(raw)
-
-    def layout(self, features: example_proto.Features) -> tuple[bytes, Rows]:
-        values = next((features[key] for key in _IMAGE if features.get(key)), [b""])
-        listed = not isinstance(values[0], bytes)
-        raw = np.array(values, np.float32).tobytes() if listed else values[0]
-        sides = [_first(features, keys) for keys in _SIDES]
-        shape = self.shape or (tuple(sides) if all(isinstance(side, int) for side in sides) else None)
-        if shape is None and all(isinstance(side, int) for side in sides[:2]):
-            pixels = max(sides[0] * sides[1], 1) * (4 if listed else np.dtype(self.dtype or "uint8").itemsize)
-            if len(raw) in (pixels, 3 * pixels):  # 2 or 4 bytes a pixel could be one wide channel
-                shape = (*sides[:2], len(raw) // pixels)
-        dtype = "float32" if listed else self.dtype
-        if shape and not dtype and math.prod(shape) == len(raw):  # only one type is one byte wide
-            dtype = "uint8"
-        if not shape or not dtype:
-            raise Unreadable(
-                f"its {len(raw):,} raw bytes do not say what they are. Set data.shape, such as [32, 32, 3], "
-                "and data.dtype: uint8, uint16, float32 or float64"
-            )
-        first = len(shape) == 3 and shape[2] > 4
-        if first and shape[0] > 4:
-            raise Unreadable(f"the shape {list(shape)} has no side of 1 to 4 channels")
-        return raw, Rows(shape, dtype, first, {"uint8": 255, "uint16": 65535}.get(dtype, self.white))
+def _labelled(scan: Scan, found: list[str], ids: Sequence[list[Any]], names: Sequence[str]) -> list[int]:
+    """The places of the records that have a label. The others are left out."""
+    none = {"", labels.no_label(found)}
+    has_label = [
+        label not in none and (number != [-1] or label == "-1") for label, number in zip(found, ids, strict=True)
+    ]
+    files_of = [item.source.rpartition("#")[0] for item in scan.items]
+    sizes, lacking_one = (
+        Counter(files_of),
+        Counter(file for file, has in zip(files_of, has_label, strict=True) if not has),
+    )
+    if found and not any(has_label):
+        raise InputError(f"None of the records in {some(names)} has a label.")
+    for file, count in lacking_one.items():
+        reason = f"{counted(count, 'records have')} no label, or the label -1"
+        scan.parts_left_out.append(LeftOut(path=file, files=int(count == sizes[file]), reason=reason))
+    return [at for at, has in enumerate(has_label) if has]
 
 
-def reader(probes: list[example_proto.Features], data: Data, shown: str) -> _Reader:
-    if probes and not any(key in features for features in probes for key in _IMAGE):
-        raise InputError(f"The records in {shown} have no image. Their features are: {', '.join(probes[0])}.")
-    if 2 * sum(map(_is_encoded, probes)) >= len(probes):
-        return _Reader(raw=False)
-    raw_reader, brightest, problems = _Reader(True, data.shape, data.dtype), 0.0, []
-    for features in probes:
-        try:
-            raw, rows = raw_reader.layout(features)
-            if len(raw) != rows.size:
-                expected = f"{list(rows.shape)} of {rows.dtype} takes {rows.size:,}"
-                raise Unreadable(f"it has {len(raw):,} bytes, and {expected}")
-            brightest = max(brightest, float(np.frombuffer(raw, rows.dtype).max()))
-        except Unreadable as problem:
-            problems.append(problem)
-    if 2 * len(problems) > len(probes):
-        raise InputError(f"Cannot read a picture in {shown}: {problems[0]}.")
-    return _Reader(True, data.shape, data.dtype, white=255 if brightest > 16 else 1)
+def _named(tree: Tree, data: Data, found: list[str], ids: Sequence[list[Any]], scan: Scan) -> list[str]:
+    """Ids take their names from a file beside the shards. Two ids that share a name stay two classes."""
+    numbers = [str(one[0]) if len(one) == 1 and isinstance(one[0], int) else "" for one in ids]
+    if all(map(str.isdecimal, found)) and (names := _names_beside(tree, data, set(map(int, found)), scan)):
+        numbers, found = found, [names[int(number)] for number in found]
+        scan.aliases = dict(zip(found, numbers, strict=True))
+        scan.classes = [name for name in names.values() if name in scan.aliases]
+    by_name: dict[str, set[str]] = defaultdict(set)
+    for name, number in zip(found, numbers, strict=True):
+        by_name[name] |= {number} - {""}
+    if shared := sorted(name for name, own in by_name.items() if len(own) > 1):
+        scan.notes.append(f"Several ids share the name {some(shared)}, so the id is added to it.")
+        scan.classes, scan.aliases = [], {}
+    return [f"{name} ({n})" if len(by_name[name]) > 1 else name for name, n in zip(found, numbers, strict=True)]
 
 
-def _is_encoded(features: example_proto.Features) -> bool:
-    value = _first(features, _IMAGE)
-    try:
-        return isinstance(value, bytes) and pictures.decode(value).format != "TGA"  # TGA has no magic number
-    except Unreadable:
-        return False
+def _names_beside(tree: Tree, data: Data, ids: set[int], scan: Scan) -> dict[int, str]:
+    """From lines such as `daisy`, counted from 0 or from 1, or `0:daisy`."""
+    found = [name for name in tree.names if _NAMES_FILE.fullmatch(name.rpartition("/")[2])]
+    found = [name for name in found if f"{data.label or 'label'}.labels" in name] or found
+    if len(found) != 1 or not ids:
+        return {}
+    decoded = text.decoded(tree.path(found[0]), data.encoding)
+    lines = [text.clean(line).strip() for line in decoded.text.split("\n") if line.strip()]
+    if all(numbered := [re.fullmatch(r"(\d+)\s*[:,\t ]\s*(.+)", line) for line in lines]):
+        names = {int(match[1]): match[2] for match in numbered if match}
+    else:
+        names = dict(enumerate(lines, start=int(min(ids) > 0 and max(ids) == len(lines))))
+    if missing := sorted(ids - names.keys()):
+        raise InputError(f"{tree.file(found[0])} names {counted(len(names), 'classes')}, and none for id {missing[0]}.")
+    if decoded.is_guess:
+        shown = next(line for line in lines if not line.isascii())
+        scan.notes.append(
+            f"{found[0]} is not Unicode, and as Windows-1252 it has {shown!r}; data.encoding names another."
+        )
+    scan.used.add(found[0])
+    scan.labels_from += f", named by {found[0]}"
+    return dict(sorted(names.items()))
+
+
+def _in_order_of_ids(names: Sequence[str], ids: Sequence[list[Any]]) -> list[str]:
+    known = {name: one[0] for name, one in zip(names, ids, strict=True) if len(one) == 1 and isinstance(one[0], int)}
+    is_whole = len(set(known.values())) == len(known) == len(set(names))
+    return sorted(known, key=known.__getitem__) if is_whole else []
+
+
+def _refuse_masks(reader: record_pictures.Reader, probes: Sequence[Features], data: Data, shown: str) -> None:
+    seen = []
+    for features in () if data.task else probes[: looks.SAMPLED]:
+        with contextlib.suppress(Unreadable):
+            if (sample := reader.read(features)).target is not None:
+                seen.append((looks.of(sample.values), looks.of(sample.target)))
+    if looks.are_targets_masks(seen):
+        otherwise = "If they are pictures to restore, set data.task=restoration."
+        raise lacking("segmentation", f"The labels in {shown} are masks", otherwise)
 
 
 def shards(tree: Tree) -> list[str]:
+    """By name, or failing that by their first bytes. An index such as a.tfrecord.idx is none."""
     named = [name for name in tree.names if _NAME.search(name)]
+    named = [name for name in named if _ENDING.search(name) or tfrecord.starts(_head(tree.file(name)))]
     if named or len(tree.names) > 1000:
         return named
-    return [name for name in tree.names if tfrecord.starts(_head(tree.file(name)))]
+    return [name for name in tree.names if "tfevents" not in name and tfrecord.starts(_head(tree.file(name)))]
 
 
 def _head(file: str) -> bytes:
@@ -136,30 +165,10 @@ def _head(file: str) -> bytes:
         return b""
 
 
-def examples(file: Path, shown: str) -> Iterator[tuple[int, int, example_proto.Features]]:
+def examples(file: Path, shown: str) -> Iterator[tuple[int, int, Features]]:
     try:
         with file.open("rb") as stream:
             for offset, payload in tfrecord.records(stream):
                 yield offset, len(payload), example_proto.parse(payload)
     except (tfrecord.Damaged, Unreadable) as error:
         raise InputError(f"Cannot read {shown}: {error}. It must be plain or gzipped TFRecords.") from error
-
-
-def _first(features: example_proto.Features, keys: tuple[str, ...]) -> Any:
-    return next((features[key][0] for key in keys if features.get(key)), None)
-
-
-def label_of(features: example_proto.Features, chosen: str | None, source: str) -> str:
-    values = next((features[key] for key in ([chosen] if chosen else _LABEL) if features.get(key)), [])
-    if len(values) > 1 and sorted(values) == [0] * (len(values) - 1) + [1]:
-        return str(values.index(1))
-    if len(values) == 1 and isinstance(values[0], bytes):
-        name = values[0].decode(errors="replace").strip()
-        if name and name.isprintable() and "\ufffd" not in name:
-            return text.clean(name)
-    elif len(values) == 1 and float(values[0]).is_integer():
-        return str(int(values[0]))
-    raise InputError(
-        f"{source} has no {chosen or 'label'} that is one whole number or one name. "
-        f"Its features are: {', '.join(sorted(features))}. Name the label in data.label."
-    )

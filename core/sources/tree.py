@@ -3,30 +3,23 @@
 import contextlib
 import functools
 import os
-import re
 import time
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import xxhash
 
 from tfmill.core.base import InputError, files
 from tfmill.core.formats.description import Description
-from tfmill.core.sources import splits
+from tfmill.core.sources import litter, splits
 from tfmill.core.store import workdir
 
-_LITTER = re.compile(
-    r"\..*|~\$.*|__macosx|__pycache__|@eadir|\$recycle\.bin|system volume information|lost\+found|_success"
-    r"|(eh)?thumbs\.db|desktop\.ini|icon\r|.*:zone\.identifier|.*\.(toml|py|ipynb|md)"
-    r"|(readme|licen[cs]e|copying|citation)(\.\w+)*\.(txt|html?|rst|pdf|cff)",
-    re.IGNORECASE | re.DOTALL,
-)
-_LITTER_FILES = ("readme", "license", "licence", "copying")  # a folder of that name may be a class
-_OURS = (workdir.MARKER, Description.INDEX)  # mark a work folder, or converted records, inside the data
+ANSWERS = ".tfmill-answers"
+_OURS = (workdir.MARKER, Description.INDEX, ANSWERS)  # mark a work folder, records or answers inside the data
 _LONGEST_TICK = 2 * 10**9  # nanoseconds; FAT's
 _WORTH_KEEPING = 2**24  # bytes, from which a fingerprint is kept between runs
-TABLES = (".csv", ".tsv", ".txt")
 
 
 @dataclass(frozen=True)
@@ -35,14 +28,19 @@ class Tree:
     names: list[str]  # relative to the root, sorted
     shown: str  # how messages name it
     focus: str = ""  # the table that the user pointed at, if any
+    hidden: list[str] = field(default_factory=list)  # files that may be data, behind a name that begins with a dot
+    memo: dict[object, Any] = field(default_factory=dict, init=False, compare=False)  # what sources have parsed
 
     @classmethod
     def at(cls, location: Path, shown: str, ignore: Collection[str] = ()) -> "Tree":
-        if location.is_dir():
-            return cls(str(location).rstrip("/"), _names(location, ignore), shown)
-        if location.suffix.lower() in TABLES:  # it names files around it
-            return cls(str(location.parent), _names(location.parent, ignore), shown, location.name)
-        return cls(str(location.parent), [location.name], shown)
+        is_folder = location.is_dir()
+        if not is_folder and location.suffix.lower() not in litter.TABLES:  # a table names files around it
+            return cls(str(location.parent), [location.name], shown)
+        folder, focus = (location, "") if is_folder else (location.parent, location.name)
+        found = _names(folder, ignore)
+        hidden = {name for name in found if "/." in f"/{name}"}
+        names = [name for name in found if name not in hidden]
+        return cls(str(folder).rstrip("/"), names, shown, focus, sorted(hidden))
 
     def file(self, name: str) -> str:
         return f"{self.root}/{name}"
@@ -50,20 +48,34 @@ class Tree:
     def path(self, name: str) -> Path:
         return files.path(self.file(name))
 
-    def pictures(self) -> Iterator[str]:
+    @functools.cached_property
+    def pictures(self) -> list[str]:
         from tfmill.core.formats import pictures  # and NumPy, which a run that finds nothing changed does without
 
-        return (name for name in self.names if pictures.looks_like_one(self.file(name)))
+        return [name for name in self.names if pictures.looks_like_one(self.file(name))]
+
+    @functools.cached_property
+    def roles(self) -> splits.Roles:
+        """A picture's or a clip's own name never gives a split."""
+        from tfmill.core.formats import audio, pictures
+
+        def is_example(name: str) -> bool:
+            return pictures.suffix(name) in pictures.SUFFIXES or audio.is_named_like_one(name)
+
+        stems = {name.rpartition(".")[0] for name in self.names if is_example(name)}  # notes beside them share these
+        return splits.Roles({n.rpartition("/")[0] if n.rpartition(".")[0] in stems else n for n in self.names})
 
     def under(self, folder: str) -> "Tree":
         prefix = f"{folder}/"
         names = [name[len(prefix) :] for name in self.names if name.startswith(prefix)]
-        return replace(self, root=self.file(folder), names=names)
+        hidden = [name[len(prefix) :] if name.startswith(prefix) else f"../{name}" for name in self.hidden]
+        return replace(self, root=self.file(folder), names=names, hidden=hidden)
 
     def wrapped(self) -> "Tree":
         """The same files, seen from one folder up."""
         above, _, own = self.root.rpartition("/")
-        return replace(self, root=above, names=[f"{own}/{name}" for name in self.names])
+        names, hidden = ([f"{own}/{name}" for name in some] for some in (self.names, self.hidden))
+        return replace(self, root=above, names=names, hidden=hidden)
 
     def unwrapped(self) -> "Tree":
         """Steps into a folder that holds everything, as archives have."""
@@ -79,7 +91,7 @@ class Tree:
         if files.is_remote(self.root):
             return self._contents()
         states, place = [_stat(self.file(name)) for name in self.names], repr((self.root, self.focus)).encode()
-        stamp = xxhash.xxh3_128_hexdigest(place + repr((self.names, states)).encode())
+        stamp = xxhash.xxh3_128_hexdigest(place + repr((self.names, self.hidden, states)).encode())
         kept = files.cache_folder() / "fingerprints" / xxhash.xxh3_128_hexdigest(place)
         with contextlib.suppress(OSError, ValueError, KeyError):
             return str(files.read_json(kept)[stamp])
@@ -93,7 +105,7 @@ class Tree:
         return memo[0]
 
     def _contents(self) -> str:
-        total = xxhash.xxh3_128(os.fsencode(self.focus))
+        total = xxhash.xxh3_128(os.fsencode("\0".join([self.focus, *self.hidden])))
         for name in self.names:
             one = xxhash.xxh3_128(os.fsencode(name) + b"\0")
             try:
@@ -104,6 +116,12 @@ class Tree:
                 one.update(f"unreadable {error.errno}".encode())
             total.update(one.digest())
         return total.hexdigest()
+
+
+def is_ours(folder: str) -> bool:
+    if files.is_remote(folder):
+        return (files.path(folder) / workdir.MARKER).exists()
+    return any(os.path.exists(f"{folder}/{name}") for name in _OURS)
 
 
 @functools.lru_cache(maxsize=64)
@@ -125,26 +143,28 @@ def _names(folder: Path, ignore: Collection[str]) -> list[str]:
     everything = files.below(folder)
     ours = tuple(name.removesuffix(workdir.MARKER) for name in everything if name.endswith(f"/{workdir.MARKER}"))
     theirs = (name for name in everything if not name.startswith(ours))
-    return sorted(name for name in theirs if not any(map(_LITTER.fullmatch, name.split("/"))))
+    return sorted(name for name in theirs if not litter.is_on_path(name))
 
 
 def _walk(folder: str, prefix: str, ignore: set[str], above: frozenset[str]) -> Iterator[str]:
     real = os.path.realpath(folder)
-    if real in above or (prefix and (real in ignore or any(os.path.exists(f"{folder}/{n}") for n in _OURS))):
+    if real in above or (prefix and (real in ignore or is_ours(folder))):
         return
     try:
         entries = list(os.scandir(folder))
     except OSError as error:
+        if "/." in f"/{prefix}":  # it would not have been read
+            yield f"{prefix}*"
+            return
         raise InputError(f"Cannot list {folder}: {error.strerror}.") from error
     if any(entry.name == workdir.MARKER for entry in entries):
         raise InputError(f"{folder} is a tfmill work folder. Keep the data and the work folder apart.")
     for entry in entries:
-        if _LITTER.fullmatch(entry.name):
-            continue
-        if _is_folder(entry):
+        if not _is_folder(entry):
+            if not litter.is_file(entry.name) and not _is_special(entry):
+                yield prefix + entry.name
+        elif not litter.is_folder(entry.name):
             yield from _walk(entry.path, f"{prefix}{entry.name}/", ignore, above | {real})
-        elif entry.name.lower() not in _LITTER_FILES and not _is_special(entry):
-            yield prefix + entry.name
 
 
 def _is_folder(entry: os.DirEntry[str]) -> bool:

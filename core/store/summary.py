@@ -5,6 +5,7 @@ from typing import ClassVar, Literal, Self
 
 from tfmill.core.base.stored import Stored
 from tfmill.core.formats.description import Skipped, Span
+from tfmill.core.formats.plan import LeftOut
 from tfmill.core.store import results
 from tfmill.core.store.run import Run, Timing, now
 from tfmill.core.store.workdir import Workdir
@@ -27,6 +28,7 @@ class Summary(results.Scores):
     classes: list[str] | None
     examples: dict[str, int]
     skipped: list[Skipped] = []
+    left_out: list[LeftOut] = []
     warnings: list[str] = []
     trained: results.HowTrained | Stored = Stored()  # empty if the run ended before
     checks: list[results.Check] = []
@@ -73,6 +75,7 @@ def build(run: Run, error: str | None = None) -> Summary:
         classes=data.classes if data else None,
         examples=data.examples if data else {},
         skipped=data.skipped if data else [],
+        left_out=data.left_out if data else [],
         warnings=[warning for _, result in run.done.values() for warning in result.warnings()],
         trained=results.HowTrained.part_of(trained) if trained else Stored(),
         checks=checks,

@@ -1,5 +1,6 @@
 """The layout of a work folder. docs/pipeline.md describes it for users."""
 
+import os
 from pathlib import Path
 
 from tfmill.core.base import InputError, files
@@ -25,6 +26,10 @@ class Workdir:
         taken = [part for part in _CLEARED if (self.root / part).exists()]
         if marker.exists():
             files.read_versioned(marker, FORMAT)
+            if not files.is_remote(self.root) and not os.access(self.root, os.W_OK):
+                raise InputError(
+                    f"The work folder {self.root} is read-only. Allow writing, or choose another --workdir."
+                )
             return
         if (legible := str(self.root).encode(errors="replace").decode()) != str(self.root):
             raise InputError(f"TFX needs a path in UTF-8, which {legible} is not. Choose another --workdir.")
@@ -33,7 +38,7 @@ class Workdir:
             raise InputError(f"{problem} Choose another --workdir.")
         try:
             files.write_json(marker, {"format": FORMAT})
-        except (FileExistsError, NotADirectoryError, PermissionError) as error:
+        except OSError as error:
             raise InputError(f"Cannot use {self.root} as the work folder: {error.strerror}.") from error
 
     def run(self, run_id: str) -> Path:

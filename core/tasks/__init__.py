@@ -11,11 +11,16 @@ if TYPE_CHECKING:
     from tfmill.core.tasks.layout import Layout
 
 _BUILT_IN = {name: f"{__name__}.{name}.task:TASK" for name in ("classification", "restoration", "transcription")}
-TASKS: "Seam[Task]" = Seam("tfmill.tasks", "The task", _BUILT_IN)
+TASKS: "Seam[Task]" = Seam("tfmill.tasks", "data.task", _BUILT_IN)
 
 
 def every() -> "list[Task]":
     return [TASKS.get(name) for name in TASKS.references()]
+
+
+def name_of(layout: "Layout") -> str:
+    """The name of the task that has this layout."""
+    return next(name for name in TASKS.references() if type(layout) is TASKS.get(name).layout.load())
 
 
 def restore(stored: "Description | About") -> "tuple[Task, Layout]":

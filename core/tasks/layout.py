@@ -67,6 +67,10 @@ class Layout(abc.ABC):
         """The recipe's keys that would fix this layout."""
         return {}
 
+    def picture_bits(self) -> int | None:
+        """How many of their bits 16-bit pictures were taken to use, if the task has pictures."""
+        return None
+
     def names(self) -> list[str] | None:
         """The class names by id, if the task has classes."""
         return None

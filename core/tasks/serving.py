@@ -56,6 +56,10 @@ class Serving(Part[L]):
     def predict(self, model: Model, file: str, out: Path | None) -> Answer:
         """Reads the file as ingest does. `out` is where an answer that is a file goes."""
 
+    def answer_file(self, file: str, out: Path) -> Path:
+        """Where the answer for `file` goes, if it is a file and cannot always have the name `out`."""
+        return out
+
     def backbone(self, network: keras.Model, constants: Constants) -> Signature | None:
         """What calling the loaded model does, as TF Hub has it: from float pictures in 0..1 to features."""
         return None

@@ -8,11 +8,12 @@ from collections.abc import Callable
 from tfmill.core import exports, sources, tasks
 from tfmill.core.base import InputError, events, files
 from tfmill.core.base.stored import Stored
+from tfmill.core.formats import plan
 from tfmill.core.formats.description import tell_skipped
 from tfmill.core.recipe.recipe import Recipe
 from tfmill.core.sources import fetch
 from tfmill.core.store import code, lock, reuse, summary, versions
-from tfmill.core.store.results import Pushed, Reported, Result, Trained
+from tfmill.core.store.results import Converted, Pushed, Reported, Result, Trained
 from tfmill.core.store.run import Run, new_id, now
 from tfmill.core.store.summary import Summary
 from tfmill.core.store.workdir import Workdir
@@ -45,10 +46,8 @@ def run(
     workdir.create()
     with lock.holding(workdir.root, wait) as waited:
         run, key = Run(recipe, new_id()), _key(recipe, push) if waited else key
-        for span in getattr(fetch.spans_of(recipe.data), "waiting", ()):
-            events.listener().warn(f"{span} is empty or still being copied, and is left for a later run.")
         if repeated := _repeat(workdir, key):
-            tell_skipped(repeated.skipped)
+            repeated = _retold(repeated, recipe)
             return repeated.but(run=run.id, name=name, finished=now(), settings=recipe.shown_settings()).save(workdir)
 
         def finish(error: str | None) -> Summary:
@@ -67,6 +66,20 @@ def run(
                     events.listener().say(f"Report    {report}")
             raise
         return finish(None)
+
+
+def _retold(earlier: Summary, recipe: Recipe) -> Summary:
+    """Shows an earlier run's plan, with what lies beside the spans today."""
+    output = reuse.find(files.path(earlier.steps[Converted.STEP].folder), Converted)
+    assert output is not None
+    plan.show_beside_spans(beside := fetch.beside_spans(recipe.data))
+    data, before = output.result.beside(beside), plan.warnings(earlier.left_out[len(output.result.left_out) :])
+    output.result.show()
+    tell_skipped(earlier.skipped)
+    for note in data.notes:
+        events.listener().warn(note)
+    warnings = plan.warnings(beside) + [warning for warning in earlier.warnings if warning not in before]
+    return earlier.but(left_out=data.left_out, warnings=warnings)
 
 
 def _follow(workdir: Workdir, key: str, rank: int) -> Helped:

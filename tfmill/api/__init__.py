@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from tfmill import stack
 from tfmill.api import in_memory
 from tfmill.core.base import InputError, TfmillError
-from tfmill.core.base.files import Location
+from tfmill.core.base.files import Location, explained
 
 if TYPE_CHECKING:
     import tensorflow as tf
@@ -36,6 +36,7 @@ def _working_on(
         yield load_recipe(location, workdir=workdir, settings=settings)
 
 
+@explained()
 def load_recipe(
     target: Location | None = None, *, workdir: Location | None = None, settings: Settings | None = None
 ) -> Recipe:
@@ -45,6 +46,7 @@ def load_recipe(
     return recipe_files.load(target, workdir, settings or {})
 
 
+@explained()
 def run(
     target: Location | Arrays | None = None,
     *,
@@ -61,6 +63,7 @@ def run(
         return local.run(recipe, push, name, wait).plain()
 
 
+@explained()
 def convert(data: Location | Arrays, out: Location, *, settings: Settings | None = None) -> dict[str, Any]:
     """Writes `out`/<split>/*.tfrecord, and returns the classes, the counts and what was skipped."""
     with _working_on(data, settings, out) as recipe:
@@ -69,6 +72,7 @@ def convert(data: Location | Arrays, out: Location, *, settings: Settings | None
         return converting.convert(recipe, out).plain()
 
 
+@explained()
 def check(data: Location | Arrays, *, settings: Settings | None = None) -> dict[str, Any]:
     """The data's health: counts, sizes, blank examples, copies, conflicts and leaks."""
     with _working_on(data, settings) as recipe:
@@ -77,6 +81,7 @@ def check(data: Location | Arrays, *, settings: Settings | None = None) -> dict[
         return checking.check(recipe).plain()
 
 
+@explained()
 def dataset(
     records: Location, split: str = "train", *, batch_size: int = 128, shuffle: bool = True, seed: int | None = None
 ) -> tf.data.Dataset:
@@ -86,6 +91,7 @@ def dataset(
     return reading.dataset(records, split, batch_size, shuffle, seed)
 
 
+@explained()
 def predict(model: Location, files: Iterable[Location], *, out: Location | None = None) -> list[Answer]:
     """One answer per file. A file that cannot be read gets an `error` in place of it."""
     with stack.checked():
@@ -94,6 +100,7 @@ def predict(model: Location, files: Iterable[Location], *, out: Location | None 
         return predicting.predict(model, [files] if isinstance(files, str | os.PathLike) else files, out)
 
 
+@explained()
 def evaluate(
     model: Location, data: Location | Arrays, *, split: str | None = None, settings: Settings | None = None
 ) -> evaluating.Evaluation:
@@ -104,6 +111,7 @@ def evaluate(
         return evaluating.evaluate(model, recipe.data, split)
 
 
+@explained()
 def runs(workdir: Location | None = None) -> list[dict[str, Any]]:
     """The summaries of a work folder's runs, oldest first."""
     from tfmill.api import history
@@ -111,6 +119,7 @@ def runs(workdir: Location | None = None) -> list[dict[str, Any]]:
     return [run.plain() for run in history.runs(workdir)]
 
 
+@explained()
 def rollback(workdir: Location | None = None, *, version: int | None = None) -> rolling_back.RolledBack:
     """Publishes an earlier version again as the next number; by default the one before the current."""
     from tfmill.api import rolling_back
@@ -118,6 +127,7 @@ def rollback(workdir: Location | None = None, *, version: int | None = None) -> 
     return rolling_back.rollback(workdir, version)
 
 
+@explained()
 def inspect(
     path: Location,
     *,
@@ -142,6 +152,7 @@ def inspect(
     return result
 
 
+@explained()
 def read_tensor(path: Location, name: str) -> NDArray[Any]:
     """All values of one tensor of a checkpoint or model."""
     from tfmill.api.inspection import stores, tensors
@@ -149,6 +160,7 @@ def read_tensor(path: Location, name: str) -> NDArray[Any]:
     return tensors.read(stores.open_store(path), name)
 
 
+@explained()
 def diff(first: Location, second: Location, *, pattern: str | None = None) -> tensors.Difference:
     """Which tensors differ between two checkpoints or models, and by how much."""
     from tfmill.api.inspection import stores, tensors

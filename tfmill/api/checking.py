@@ -15,7 +15,7 @@ def check(recipe: Recipe) -> Health:
     from tfmill.core.health import examine
 
     with files.temporary() as folder:
-        description = spanning.convert_all(convert.Conversion(recipe.data), folder, fingerprint)
+        description = spanning.convert_and_account(convert.Conversion(recipe.data), folder, fingerprint)
         records = Records.open(folder)
         health = examine.examine(records, recipe.health.near_copies)
         try:
@@ -24,4 +24,5 @@ def check(recipe: Recipe) -> Health:
         except InputError as error:
             warnings = [*description.notes, f"A run would stop here: {error}"]
     tell_skipped(health.skipped)
-    return health.but(warnings=warnings, stops=[kind for kind in recipe.health.stop_on if kind in health.findings])
+    stops = [kind for kind in recipe.health.stop_on if kind in health.findings]
+    return health.but(left_out=description.left_out, warnings=warnings, stops=stops)

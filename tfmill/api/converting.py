@@ -1,17 +1,20 @@
 """`tfmill convert`: ExampleGen's work alone, into a folder of the user's choice."""
 
 import contextlib
+import re
 from pathlib import Path
 
 from tfmill.core.base import InputError, events, files
 from tfmill.core.base.stored import Stored
 from tfmill.core.formats.description import Description, Skipped
+from tfmill.core.formats.plan import LeftOut
 from tfmill.core.recipe.recipe import Recipe
 from tfmill.core.recipe.settings import Beam, Data
 from tfmill.core.sources import fetch
 from tfmill.core.store import lock
 
 _STAGING = ".converting"
+_REPLACED = ".replaced.json"  # the shards that are ours, while no description is in place
 
 
 class Written(Stored):
@@ -19,6 +22,7 @@ class Written(Stored):
     classes: list[str] | None
     examples: dict[str, int]
     skipped: list[Skipped]
+    left_out: list[LeftOut]
     warnings: list[str]
     out: str
 
@@ -46,6 +50,8 @@ def convert(recipe: Recipe, out: files.Location) -> Written:
 
 
 def _claim(folder: Path) -> None:
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file, and --out must name a folder.")
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except (FileExistsError, NotADirectoryError, PermissionError) as error:
@@ -63,16 +69,34 @@ def _convert(data: Data, beam: Beam, folder: Path, fingerprint: str) -> Descript
     files.remove(staging)
     staging.mkdir()
     try:
-        description = spanning.convert_all(Conversion(data, [str(folder)], beam=beam), staging, fingerprint)
+        description = spanning.convert_and_account(Conversion(data, [str(folder)], beam=beam), staging, fingerprint)
         check_skipped(description, data.max_skipped)
-        files.remove(folder / Description.FILE)  # so that half-replaced records do not open
-        for old in list(folder.glob("*/part-*.tfrecord")):
-            old.unlink()
-            with contextlib.suppress(OSError):
-                old.parent.rmdir()
-        for name in [Description.INDEX, *description.shards, Description.FILE]:
-            (folder / name).parent.mkdir(exist_ok=True)
-            (staging / name).rename(folder / name)
+        _replace(folder, staging, description.shards)
     finally:
         files.remove(staging)
     return description
+
+
+def _replace(folder: Path, staging: Path, shards: list[str]) -> None:
+    """Removes only the shards that our own description lists."""
+    old = _own_shards(folder)
+    if foreign := [name for name in shards if name not in old and (folder / name).exists()]:
+        raise InputError(
+            f"{folder / foreign[0]} is in the way, and tfmill did not write it. Move it, or choose another --out."
+        )
+    files.write_json(folder / _REPLACED, {"format": Description.FORMAT, "shards": sorted({*old, *shards})})
+    files.remove(folder / Description.FILE)  # so that half-replaced records do not open
+    for name in old:
+        (folder / name).unlink(missing_ok=True)
+        with contextlib.suppress(OSError):
+            (folder / name).parent.rmdir()
+    for name in [Description.INDEX, *shards, Description.FILE]:
+        (folder / name).parent.mkdir(exist_ok=True)
+        (staging / name).rename(folder / name)
+    files.remove(folder / _REPLACED)
+
+
+def _own_shards(folder: Path) -> set[str]:
+    lists = (folder / name for name in (Description.FILE, _REPLACED))
+    listed = (files.read_versioned(file, Description.FORMAT).get("shards", []) for file in lists if file.exists())
+    return {name for names in listed for name in names if re.fullmatch(r"\w+/part-\d+\.tfrecord", str(name))}

@@ -27,7 +27,7 @@ class Evaluation(TypedDict):
 def evaluate(model: Location, data: Data, split: str | None) -> Evaluation:
     version = versions.locate(model)
     fingerprint = fetch.fingerprint(data)
-    from tfmill.core.conversion import convert, spanning
+    from tfmill.core.conversion import convert, spanning, survey
     from tfmill.core.evaluation import scoring
     from tfmill.core.formats.records import Records
     from tfmill.core.formats.served import Served
@@ -36,8 +36,8 @@ def evaluate(model: Location, data: Data, split: str | None) -> Evaluation:
     with files.temporary() as folder, Served(version.folder) as served:
         try:
             conversion = convert.Conversion(data, serving=own_layout, classes=own_layout.names() or ())
-            description = spanning.convert_all(conversion, folder, fingerprint)
-        except convert.OtherData as error:
+            description = spanning.convert_and_account(conversion, folder, fingerprint)
+        except survey.OtherData as error:
             raise InputError(f"{data.path} is not what {model} was made for: {own_layout.describe()}.") from error
         convert.check_skipped(description, data.max_skipped)
         records, layout = Records.open(folder), tasks.restore(description)[1]

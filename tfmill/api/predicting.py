@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from tfmill.api import answer_files
 from tfmill.core import tasks
 from tfmill.core.base import InputError, Unreadable, events, files
 from tfmill.core.base.files import Location
@@ -30,9 +31,17 @@ def predict(model: Location, inputs: Iterable[Location], out: Location | None) -
             if out is None:
                 raise InputError("This model's answers are pictures. Say where they go, with --out DIR.")
             raise InputError("--out is for restored pictures. To keep these answers, use --json > FILE.")
-        for (path, _), target in zip(found, _targets(found, out), strict=True):
+
+        def answer(at: int, target: Path | None) -> Answer:
+            return serving.predict(served, str(files.path(found[at][0])), target)
+
+        targets = [] if out is None else answer_files.targets(found, files.path(out), serving)
+        if out is not None and not files.path(model).is_file():  # a .tflite file does not know its data
+            answer_files.claim(files.path(out), targets, version := versions.locate(model))
+            answer_files.refuse_ground_truth(targets, version, answer)
+        for at, (path, _) in enumerate(found):
             try:
-                answers.append({"path": path, **serving.predict(served, str(files.path(path)), target)})
+                answers.append({"path": path, **answer(at, targets[at] if targets else None)})
             except Unreadable as reason:
                 answers.append({"path": path, "error": str(reason)})
             advance(1)
@@ -71,16 +80,3 @@ def _expanded(location: str) -> Iterator[tuple[str, str]]:
         yield from ((os.path.join(location, name), name) for name in Tree.at(path, location).names)
     else:
         yield location, path.name
-
-
-def _targets(found: list[tuple[str, str]], out: Location | None) -> list[Path | None]:
-    if out is None:
-        return [None] * len(found)
-    inputs = {os.path.realpath(path) for path, _ in found}
-    targets: dict[Path, str] = {}
-    for path, name in found:
-        target = files.path(out) / name
-        if target in targets or os.path.realpath(target) in inputs:
-            raise InputError(f"The answer for {path} would overwrite {targets.get(target, 'an input')}: {target}")
-        targets[target] = path
-    return list(targets)

@@ -1,5 +1,7 @@
 """Converted records as a tf.data.Dataset."""
 
+import os
+
 import tensorflow as tf
 
 from tfmill.core import tasks
@@ -18,7 +20,7 @@ def dataset(folder: files.Location, split: str, batch_size: int, shuffle: bool, 
     if batch_size < 1:
         raise InputError(f"batch_size must be at least 1, not {batch_size}.")
     task, layout = tasks.restore(records.description)
-    shards, lengths = records.shards(name), records.split(name).column("length")
+    shards, lengths = list(map(os.fsencode, records.shards(name))), records.split(name).column("length")
     names = tf.data.Dataset.from_tensor_slices(shards)
     serialized = (names.shuffle(len(shards), seed) if shuffle else names).interleave(
         tf.data.TFRecordDataset, cycle_length=min(len(shards), 16), num_parallel_calls=tf.data.AUTOTUNE

@@ -7,9 +7,11 @@ from typing import TypedDict
 import tomlkit
 
 from tfmill.core import tasks
-from tfmill.core.base import InputError, counted, files, text
+from tfmill.core.base import InputError, counted, events, files, text
+from tfmill.core.formats import plan
 from tfmill.core.recipe.recipe import FORMAT, KEYS, Recipe
 from tfmill.core.sources import fetch
+from tfmill.core.sources.spans import name_of
 
 
 class Started(TypedDict):
@@ -32,13 +34,16 @@ def write(recipe: Recipe, given: set[str], out: str | None, force: bool) -> Star
     with files.temporary() as scratch:
         in_spans = fetch.spans_of(recipe.data)
         data = dataclasses.replace(recipe.data, path=str(in_spans.taken[0])) if in_spans else recipe.data
-        source, scan, _, layout = Conversion(data).survey(scratch)
+        plan.show_beside_spans(beside := fetch.beside_spans(recipe.data))
+        reading, scan, _, layout = Conversion(data, span=name_of(in_spans.taken[0]) if in_spans else "").survey(scratch)
+    for note in [*scan.notes, *plan.warnings([*reading.left_out, *beside])]:
+        events.listener().warn(note)
     defaults = Recipe.build("", "", {}).settings()
     chosen = {key: value for key, value in recipe.settings().items() if key in given or value != defaults.get(key)}
-    chosen = layout.settings() | chosen
+    chosen = {"data.task": scan.task} | ({} if in_spans else scan.guessed) | layout.settings() | chosen
     if os.path.isabs(recipe.data.path) and not os.path.relpath(recipe.data.path, file.parent).startswith("../.."):
         chosen["data.path"] = os.path.relpath(recipe.data.path, file.parent)
-    found = f"{counted(len(scan.items), 'items')} ({source}): {layout.describe()}"
+    found = f"{counted(len(scan.items), 'items')} ({reading.source}): {layout.describe()}"
     lines = [
         f"# {text.printable(found)}",
         "# Settings that are commented out show their default; where none is shown, tfmill chooses from the data.",

@@ -14,7 +14,7 @@ from tfmill import stack
 from tfmill.cli import cloud, data, history, inspect, models, run
 from tfmill.cli.common import Outcome
 from tfmill.cli.console import Console
-from tfmill.core.base import TfmillError, events
+from tfmill.core.base import TfmillError, events, files
 from tfmill.core.base.release import VERSION
 
 COMMANDS = [run.run, data.init, data.check, data.convert, models.predict, models.evaluate, inspect.inspect]
@@ -40,7 +40,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = parser().parse_args(argv)
     with Console(arguments.verbose) as console, events.listening(console):
         try:
-            outcome: Outcome = arguments.main(arguments)
+            with files.explained():
+                outcome: Outcome = arguments.main(arguments)
         except (Exception, KeyboardInterrupt) as error:
             message, status = _explain(error, console, arguments.verbose)
             for line in f"Error     {message}".split("\n"):

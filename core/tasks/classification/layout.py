@@ -27,6 +27,7 @@ class Classes(Layout):
     classes: tuple[str, ...]
     shape: tuple[int, int, int]
     fit: str
+    bits: int = 16
 
     @classmethod
     def plan(cls, scan: Scan, samples: list[Sample], data: Data, remembered: Self | None) -> Self:
@@ -41,7 +42,7 @@ class Classes(Layout):
             height, width = (max(1, round(side * min(1, _LONGEST_SIDE / sides.max()))) for side in sides.tolist())
             size, channels = (height, width), 1 if all(map(_is_grey, samples)) else 3
         fit = data.fit or (remembered.fit if remembered else "stretch")
-        return cls(tuple(classes), (*(data.image_size or size), data.channels or channels), fit)
+        return cls(tuple(classes), (*(data.image_size or size), data.channels or channels), fit, data.bits or 16)
 
     @classmethod
     def continues(cls, remembered: Self, scan: Scan, samples: list[Sample]) -> bool:
@@ -72,8 +73,7 @@ class Classes(Layout):
         shared: dict[str, str | int] = {"label": label, "class_name": self.classes[label]}
         features = {"image": pixels.tobytes(), "height": height, "width": width, "channels": channels, **shared}
         source = {"source_height": sample.values.shape[0], "source_width": sample.values.shape[1]}
-        lost_colour = channels == 1 and not pictures.is_grey(sample.values)
-        lost = {"lost_depth": int(sample.deep), "lost_colour": int(lost_colour)}
+        lost = sample.lost.flags(self.bits, colour=channels == 1 and not pictures.is_grey(sample.values))
         return Encoded(features, {**shared, **source, "format": sample.format, **lost})
 
     def encodes_lightly(self, samples: list[Sample]) -> bool:
@@ -89,6 +89,9 @@ class Classes(Layout):
 
     def settings(self) -> dict[str, object]:
         return {"data.image_size": self.shape[:2], "data.channels": self.shape[2], "data.fit": self.fit}
+
+    def picture_bits(self) -> int:
+        return self.bits
 
     def names(self) -> list[str]:
         return list(self.classes)

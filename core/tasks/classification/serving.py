@@ -33,8 +33,11 @@ class Signatures(Convertible[Classes]):
 
         def from_files(image_bytes: tf.Tensor) -> Tensors:
             spec = tf.TensorSpec(layout.shape, tf.uint8)
-            fitted = tf.map_fn(lambda one: fit(picture_ops.decode(one)[None])[0], image_bytes, fn_output_signature=spec)
-            return answer(fitted)
+
+            def one(data: tf.Tensor) -> tf.Tensor:
+                return fit(picture_ops.decode(data, layout.bits)[None])[0]
+
+            return answer(tf.map_fn(one, image_bytes, fn_output_signature=spec))
 
         def from_pixels(pixels: tf.Tensor) -> Tensors:
             return answer(fit(pixels))
@@ -48,7 +51,7 @@ class Signatures(Convertible[Classes]):
         return bool(np.allclose(one["probabilities"], other["probabilities"], atol=1e-4))
 
     def predict(self, model: Model, file: str, out: Path | None) -> Answer:
-        pixels = picture_ops.fit_array(pictures.read(file).pixels, self.layout.shape, self.layout.fit)
+        pixels = picture_ops.fit_array(pictures.read(file, self.layout.bits).pixels, self.layout.shape, self.layout.fit)
         outputs = model("tensor", {"pixels": pixels[None]})
         label = outputs["label"][0].decode()
         return {"label": label, "probability": float(outputs["probabilities"][0, self.layout.ids[label]])}

@@ -20,6 +20,7 @@ class Pairs(Layout):
     channels: int
     target_channels: int
     scale: int
+    bits: int = 16
 
     @classmethod
     def plan(cls, scan: Scan, samples: list[Sample], data: Data, remembered: Self | None) -> Self:
@@ -33,7 +34,8 @@ class Pairs(Layout):
             for side in zip(*((sample.values, sample.target) for sample in samples), strict=True)
         ]
         channels, target_channels = (remembered.channels, remembered.target_channels) if remembered else found
-        return cls(data.channels or channels, data.channels or target_channels, scales.most_common(1)[0][0])
+        ((scale, _),) = scales.most_common(1)
+        return cls(data.channels or channels, data.channels or target_channels, scale, data.bits or 16)
 
     @classmethod
     def continues(cls, remembered: Self, scan: Scan, samples: list[Sample]) -> bool:
@@ -49,7 +51,7 @@ class Pairs(Layout):
         target_sides = {f"label_{side}": size * self.scale for side, size in sides.items()}
         sizes = {**sides, "channels": self.channels, **target_sides, "label_channels": self.target_channels}
         lost_colour = any(channels == 1 and not pictures.is_grey(pixels) for pixels, channels in halves)
-        lost = {"lost_depth": int(sample.deep), "lost_colour": int(lost_colour)}
+        lost = sample.lost.flags(self.bits, lost_colour)
         return Encoded({"image": given, "label": target, **sizes}, {**sides, "format": sample.format, **lost})
 
     def decode(self, record: bytes) -> tuple[Pixels, Pixels]:
@@ -60,6 +62,9 @@ class Pairs(Layout):
 
     def encodes_lightly(self, samples: list[Sample]) -> bool:
         return True
+
+    def picture_bits(self) -> int:
+        return self.bits
 
     def describe(self) -> str:
         kinds = " to ".join("grey" if channels == 1 else "colour" for channels in (self.channels, self.target_channels))

@@ -35,7 +35,7 @@ class Signatures(Convertible[Pairs]):
 
         def from_files(image_bytes: tf.Tensor) -> Tensors:
             def one(data: tf.Tensor) -> tf.Tensor:
-                return to_files(picture_ops.decode(data)[None])[0]
+                return to_files(picture_ops.decode(data, self.layout.bits)[None])[0]
 
             return {"image_bytes": tf.map_fn(one, image_bytes, parallel_iterations=1)}
 
@@ -51,9 +51,12 @@ class Signatures(Convertible[Pairs]):
         a, b = (o["pixels"][0] if "pixels" in o else pictures.decode(o["image_bytes"][0]).pixels for o in (one, other))
         return bool(np.abs(a.astype(np.int16) - b).max() <= 1)
 
+    def answer_file(self, file: str, out: Path) -> Path:
+        return pictures.name_to_save(file, out)
+
     def predict(self, model: Model, file: str, out: Path | None) -> Answer:
         assert out is not None
-        picture, layout = pictures.read(file, keep_alpha=True), self.layout
+        picture, layout = pictures.read(file, self.layout.bits, keep_alpha=True), self.layout
         colour, alpha = np.split(picture.pixels, [1 if picture.pixels.shape[-1] < 3 else 3], -1)
         keeps_channels = layout.channels == layout.target_channels
         if keeps_channels and layout.channels == 1:  # a grey model restores each channel by itself

@@ -36,10 +36,17 @@ class Clips(Layout):
         if (given := output_frames(frames)) < needed:
             raise Unreadable(f"its {seconds:.2f} s give {given} output frames, and its transcript needs {needed}")
         peak = float(np.abs(sample.values).max())
-        features: dict[str, bytes | str | int] = {"audio": audio.to_pcm(waveform), "sample_rate": self.rate}
-        light: dict[str, str | int | float] = {"transcript": item.label, "seconds": seconds, "source_rate": sample.rate}
-        light |= {"format": sample.format, "peak": peak, "lost_peaks": int(peak > 1.05)}
-        return Encoded(features | {"transcript": item.label}, light)
+        return Encoded(
+            {"audio": audio.to_pcm(waveform), "sample_rate": self.rate, "transcript": item.label},
+            {
+                "transcript": item.label,
+                "seconds": seconds,
+                "source_rate": sample.rate,
+                "format": sample.format,
+                "peak": peak,
+                "lost_peaks": int(peak > 1.05),
+            },
+        )
 
     def decode(self, record: bytes) -> tuple[Waveform, str]:
         features = example_proto.parse(record)

@@ -8,8 +8,8 @@ from typing import NotRequired, TypedDict, final
 from tfmill.core import tasks
 from tfmill.core.base import InputError, Unreadable, files, text
 from tfmill.core.formats import example_proto, pictures
-from tfmill.core.sources import archives, tfrecords
-from tfmill.core.sources.base import Data, Item, Tree
+from tfmill.core.sources import archives, record_features, record_pictures, tfrecords
+from tfmill.core.sources.base import Data, Tree
 
 _KINDS = {bytes: "bytes", int: "int64", float: "float"}
 
@@ -37,7 +37,7 @@ def found_at(location: files.Location) -> Tree | None:
     if not path.exists() or any((path / name).exists() for name in marks):
         return None
     tree = Tree.at(path, str(path))
-    shards = [name for name in tfrecords.shards(tree) if not re.search(r"tfevents|warmup|\.data-\d+-of-", name)]
+    shards = [name for name in tfrecords.shards(tree) if not re.search(r"tfevents|warmup|\.data-\d+-of-|\.ckpt", name)]
     return Tree(tree.root, shards, tree.shown) if shards else None
 
 
@@ -64,13 +64,13 @@ def describe(tree: Tree) -> Listing:
 
 def write_pictures(tree: Tree, out: files.Location, count: int, data: Data) -> list[str]:
     written: list[str] = []
-    with files.temporary() as scratch, files.Slices() as slices:
+    with files.temporary() as scratch:
         for number, name in enumerate(tree.names):
             file = archives.gunzipped(tree.path(name), scratch / str(number))
-            for offset, length, record in tfrecords.examples(file, tree.file(name)):
+            for _, _, record in tfrecords.examples(file, tree.file(name)):
                 try:
-                    read = tfrecords.reader([record], data, tree.shown)
-                    pixels = read(Item(name, "", "", str(file), offset, length), slices).values
+                    keys = record_features.choose_input([record], data, tree.shown)
+                    pixels = record_pictures.picture([record], keys, data, tree.shown, False).read(record).values
                 except Unreadable as reason:
                     raise InputError(f"Cannot read a picture in {tree.file(name)}: {reason}.") from reason
                 label = re.sub(r"[^\w-]+", "_", _class_of(record))[:60]
@@ -88,6 +88,7 @@ def _marks() -> set[str]:
 
 def _class_of(record: example_proto.Features) -> str:
     try:
-        return "" if not _marks().isdisjoint(record) else tfrecords.label_of(record, None, "")
+        values = record_features.first(record, record_features.LABEL) if _marks().isdisjoint(record) else []
+        return record_features.labels_of([values], "", "")[0]
     except InputError:
         return ""

@@ -16,6 +16,7 @@ from tfmill.core.store import versions
 from tfmill.core.store.results import Trained
 
 _PART = re.compile(r"\.(index|meta|data-\d+-of-\d+)$")
+_V1_SHARD = re.compile(r"-(\d{5}|\?{5})-of-\d{5}$")
 _OBJECT_GRAPH = "_CHECKPOINTABLE_OBJECT_GRAPH"
 
 
@@ -44,7 +45,7 @@ def open_store(location: files.Location) -> Store:
         return _keras(path)
     if head == b"\x89HDF\r\n\x1a\n":
         return _hdf5("Keras weights (HDF5)" if path.name.endswith(".weights.h5") else "HDF5", path.open("rb"), path)
-    return _read_checkpoint(path)  # the oldest format is one file
+    return _checkpoint(path.with_name(_V1_SHARD.sub("", path.name)))
 
 
 def _folder(folder: Path) -> Store:
@@ -55,7 +56,7 @@ def _folder(folder: Path) -> Store:
     if (folder / Trained.CHECKPOINTS).is_dir():
         return _folder(folder / Trained.CHECKPOINTS)
     prefixes = sorted({_PART.sub("", file.name) for file in folder.iterdir() if _PART.search(file.name)})
-    found = prefixes or sorted(file.name for file in folder.iterdir() if file.suffix in (".keras", ".h5"))
+    found = prefixes or sorted(file.name for file in folder.iterdir() if file.suffix in (".keras", ".h5", ".ckpt"))
     if len(found) > 1:
         raise InputError(f"{folder} holds several checkpoints: {some(found)}. Name one.")
     if found:
@@ -75,10 +76,23 @@ def _latest(state_file: Path) -> Path:
         raise InputError(f"{state_file} does not name a checkpoint: {error}") from error
     # It often holds a path of the machine that wrote it, so a file of that name beside it comes first.
     beside = state_file.with_name(re.split(r"[/\\]", state.model_checkpoint_path)[-1] or "?")
-    return beside if Path(f"{beside}.index").exists() else state_file.parent / str(state.model_checkpoint_path)
+    beside = beside.with_name(_V1_SHARD.sub("", beside.name))
+    return (
+        beside
+        if Path(f"{beside}.index").exists() or _one_file_parts(beside)
+        else state_file.parent / str(state.model_checkpoint_path)
+    )
+
+
+def _one_file_parts(prefix: Path) -> list[Path]:
+    """Of the V1 format: the file of the prefix's own name, or its shards."""
+    beside = prefix.parent.iterdir() if prefix.parent.is_dir() else ()
+    return sorted(file for file in beside if _V1_SHARD.sub("", file.name) == prefix.name and file.is_file())
 
 
 def _checkpoint(prefix: Path) -> Store:
+    if shards := _one_file_parts(prefix):
+        return _read_checkpoint(prefix, shards, "-?????-of-?????" if shards != [prefix] else "")
     beside = [file.name for file in prefix.parent.iterdir()] if prefix.parent.is_dir() else []
     parts = [name for name in beside if name != prefix.name and _PART.sub("", name) == prefix.name]
     if not parts:
@@ -87,11 +101,17 @@ def _checkpoint(prefix: Path) -> Store:
     needed = [f"{prefix.name}.index", *(f"{prefix.name}.data-{at:05d}-of-{count:05d}" for at in range(count))]
     if missing := [name for name in needed if name not in parts]:
         raise InputError(f"The checkpoint {prefix} lacks {some(missing)}. Copy all of its files.")
-    return _read_checkpoint(prefix)
+    return _read_checkpoint(prefix, [prefix.with_name(name) for name in needed])
 
 
-def _read_checkpoint(prefix: Path) -> Store:
+def _read_checkpoint(prefix: Path, parts: list[Path], pattern: str = "") -> Store:
     import tensorflow as tf
+
+    plain = prefix
+    if not files.is_plain(prefix) or files.is_remote(prefix):
+        plain = files.local_scratch() / "checkpoint-parts"
+        for part in parts:
+            Path(f"{plain}{part.name[len(prefix.name) :]}").symlink_to(files.local(part))
 
     def guarded(action: Callable[[], Any]) -> Any:
         try:
@@ -99,7 +119,7 @@ def _read_checkpoint(prefix: Path) -> Store:
         except (tf.errors.OpError, ValueError, RuntimeError, IndexError) as error:
             raise InputError(f"{prefix} is damaged, or is no checkpoint, model or TFRecord file.") from error
 
-    reader = guarded(lambda: tf.train.load_checkpoint(str(prefix)))
+    reader = guarded(lambda: tf.train.load_checkpoint(f"{plain}{pattern}"))
     dtypes, shapes = reader.get_variable_to_dtype_map(), reader.get_variable_to_shape_map()
 
     def read(name: str) -> np.ndarray:

@@ -24,7 +24,7 @@ class Backbone(NamedTuple):
 def load(name: str | Path) -> Backbone:
     """A KerasHub preset, by address or folder, or a SavedModel's folder."""
     if isinstance(name, str) or (name / "config.json").exists():
-        return _from_hub(str(name))
+        return _from_hub(name if isinstance(name, str) else str(files.local(name)))
     folder = name if (name / versions.GRAPH).exists() else versions.locate(name).folder
     layer = Saved(folder)
     _, *size, channels = layer.input_shape_

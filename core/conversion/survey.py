@@ -1,0 +1,135 @@
+"""The first stage of a conversion: the plan, a few of the items, and the layout chosen from them."""
+
+import dataclasses
+from pathlib import Path
+from typing import NamedTuple
+
+import xxhash
+
+from tfmill.core import tasks
+from tfmill.core.base import InputError, Unreadable, files
+from tfmill.core.conversion import groups
+from tfmill.core.formats import pictures
+from tfmill.core.formats.plan import Plan
+from tfmill.core.recipe.settings import Data
+from tfmill.core.sources import detect
+from tfmill.core.sources.base import Sample, Scan, Tree
+from tfmill.core.sources.evidence import OtherTask
+from tfmill.core.tasks.layout import Layout
+
+_SAMPLES, _SAMPLE_BYTES = 200, 2**27
+
+
+class OtherData(InputError):
+    """The data has nothing in common with the serving model's."""
+
+
+class Survey(NamedTuple):
+    plan: Plan
+    scan: Scan
+    samples: list[Sample]
+    layout: Layout
+
+
+@dataclasses.dataclass(frozen=True)
+class Surveyor:
+    data: Data
+    serving: Layout | None
+    may_start_over: bool
+    span: str
+
+    def survey(self, tree: Tree, scratch: Path) -> Survey:
+        plan, scan = self._plan(tree, scratch)
+        if self.span:
+            scan.items = [item._replace(source=f"{self.span}/{item.source}") for item in scan.items]
+            scan.skipped = [(f"{self.span}/{source}", reason) for source, reason in scan.skipped]
+            plan = plan.but(left_out=[one | {"path": f"{self.span}/{one['path']}"} for one in plan.left_out])
+        plan.show(self.span)
+        groups.assign(scan, self.data.group_by)
+        scan.items.sort(key=lambda item: xxhash.xxh3_64_intdigest(item.source.encode()))  # mixes the classes
+        self._keep_class_names(scan)
+        samples = _samples(plan, scan, self.data)
+        kind, remembered = tasks.TASKS.get(scan.task).layout.load(), self._remembered(scan, samples)
+        if (bits := self._bits(scan, samples, remembered)) != 16:
+            scan.items = [item._replace(bits=bits) for item in scan.items]
+            samples = _samples(plan, scan, self.data)
+        layout = kind.plan(scan, samples, dataclasses.replace(self.data, bits=bits), remembered)
+        return Survey(plan, scan, samples, layout)
+
+    def _plan(self, tree: Tree, scratch: Path) -> tuple[Plan, Scan]:
+        """A work folder that serves a model keeps its task, where the data can be read that way."""
+        kept = None if self.data.task or not self.serving else tasks.name_of(self.serving)
+        as_kept = dataclasses.replace(self.data, task=kept)
+        try:
+            found = detect.plan(tree, self.data, scratch)
+        except OtherTask as doubt:
+            try:
+                plan, scan = detect.plan(tree, as_kept, scratch) if kept else (None, None)
+            except InputError:
+                raise doubt from None
+            if not (plan and scan and self._continues(scan, _samples(plan, scan, self.data))):
+                raise
+            scan.notes.append(f"Read for {kept}, as the model or the spans before were. Otherwise: {doubt}")
+            return plan, scan
+        if kept in (None, found[1].task) or self.may_start_over:
+            return found
+        try:
+            return detect.plan(tree, as_kept, scratch)
+        except InputError:
+            return found
+
+    def _continues(self, scan: Scan, samples: list[Sample]) -> bool:
+        kind = tasks.TASKS.get(scan.task).layout.load()
+        return isinstance(self.serving, kind) and kind.continues(self.serving, scan, samples)
+
+    def _remembered(self, scan: Scan, samples: list[Sample]) -> Layout | None:
+        is_same_task = self.serving and tasks.name_of(self.serving) == scan.task
+        if not self.serving or (is_same_task and (self.span or self._continues(scan, samples))):
+            return self.serving
+        if not self.may_start_over:
+            raise OtherData(
+                f"This work folder serves a model of other data: {self.serving.describe()}. Choose another "
+                "--workdir, or replace that model with --set gate.baseline=none."
+            )
+        return None
+
+    def _keep_class_names(self, scan: Scan) -> None:
+        """A model that knows the classes by their ids or their folders goes on calling them so."""
+        known = set((self.serving and self.serving.names()) or ())
+        if len(known.intersection(scan.aliases.values())) > len(known.intersection(scan.aliases)):
+            scan.items = [item._replace(label=scan.aliases.get(item.label, item.label)) for item in scan.items]
+            scan.classes = [scan.aliases.get(name, name) for name in scan.classes]
+            name, alias = next(iter(scan.aliases.items()))
+            scan.notes.append(f"The classes keep the served model's names, such as {alias} for {name}.")
+
+    def _bits(self, scan: Scan, samples: list[Sample], remembered: Layout | None) -> int:
+        """How many bits the 16-bit pictures use. One rule holds for them all, so that dark ones stay dark."""
+        peak = max(sample.lost.peak for sample in samples)
+        found = pictures.bits_for(peak) if peak else 16
+        chosen = self.data.bits or (remembered and remembered.picture_bits()) or found
+        if chosen > found and not self.data.bits:
+            scan.notes.append(
+                f"The 16-bit pictures use only {found} bits, and the model or the spans before took {chosen}, so they "
+                f"come out dark. To change that, set data.bits={found}."
+            )
+        if chosen < 16:
+            scan.guessed["data.bits"] = chosen
+            scan.notes += [f"16-bit pictures are taken to use {chosen} bits: {2**chosen - 1:,} is white."] * bool(peak)
+        return chosen
+
+
+def _samples(plan: Plan, scan: Scan, data: Data) -> list[Sample]:
+    samples, failures, size = [], list(scan.skipped), 0
+    with files.Slices() as slices:
+        for item in scan.items:
+            try:
+                samples.append(scan.reader(item, slices))
+                size += samples[-1].values.nbytes
+            except Unreadable as reason:
+                failures.append((item.source, str(reason)))
+            if len(samples) == _SAMPLES or (size > _SAMPLE_BYTES and len(samples) >= 5):
+                break
+    if not samples:
+        listed = (f"  {path}: {reason}" for path, reason in sorted(failures)[:20])
+        raise InputError(f"{data.path}, read as {plan.source}, has no readable examples.", *listed)
+    return samples

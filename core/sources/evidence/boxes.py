@@ -1,0 +1,77 @@
+"""Boxes around objects: in a file for each picture (YOLO, Pascal VOC, KITTI, LabelMe), or in a table's columns."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+
+from tfmill.core.base import Unreadable, files
+from tfmill.core.sources.base import Tree
+from tfmill.core.sources.evidence import OtherTask, lacking, looks
+
+_SAMPLED = 64
+_CORNERS = (
+    ("xmin", "ymin", "xmax", "ymax"),
+    ("x1", "y1", "x2", "y2"),
+    ("x0", "y0", "x1", "y1"),
+    ("x", "y", "w", "h"),
+    ("x", "y", "width", "height"),
+    ("xmin", "ymin", "width", "height"),
+    ("xcenter", "ycenter"),
+    ("left", "top"),
+)
+_LINE = re.compile(rb"^(\S+)(?:[ \t]+-?[\d.]+(?:e-?\d+)?){4,}\s*$", re.MULTILINE)
+_TAG = re.compile(rb"<name>([^<]*)</name>(?=(?:(?!<name>).)*<bndbox>)", re.DOTALL)
+_SHAPE = re.compile(rb'"label"\s*:\s*"([^"]*)"(?=[^{}]*"(?:points|bbox|coordinates)")')
+_PATTERNS = {".txt": _LINE, ".xml": _TAG, ".json": _SHAPE}
+
+
+def refusal(evidence: str) -> OtherTask:
+    return lacking("detection", evidence, "If each picture has one class, set data.task=classification.")
+
+
+def in_columns(keys: Iterable[str]) -> bool:
+    """`keys` are the columns' titles, in lower case and without punctuation."""
+    plain = {re.sub(r"^(bbox|box|rect)(?=.)", "", key) for key in keys}
+    is_named = any(re.search(r"bbox(es)?$|boundingbox(es)?$|^box(es)?$|regionshape", key) for key in keys)
+    return is_named or any(plain.issuperset(corners) for corners in _CORNERS)
+
+
+def check_beside(tree: Tree, names: Sequence[str], labels: Mapping[str, str]) -> None:
+    """Refuses pictures with files of boxes, unless the boxes only repeat the `labels` that the folders give."""
+    notes = [name for name in tree.names if name.lower().endswith(tuple(_PATTERNS))]
+    by_stem = defaultdict(list)
+    for name in names if notes else ():
+        by_stem[_stem(name)].append(name)
+    beside = [note for note in notes if _stem(note) in by_stem]
+    kinds = {note: found for note in looks.sampled(beside, _SAMPLED) if (found := _kinds(tree, note))}
+    if 4 * len(kinds) < min(len(beside), _SAMPLED) or 10 * len(beside) < len(names):
+        return
+    pairs = [
+        (labels.get(max(by_stem[_stem(note)], key=lambda name: _shared_folders(name, note)), ""), kind)
+        for note, found in kinds.items()
+        for kind in found
+    ]
+    if kinds and not only_repeat(pairs):
+        raise refusal(f"In {tree.shown}, files such as {next(iter(kinds))} hold boxes around objects")
+
+
+def only_repeat(pairs: Iterable[tuple[str, object]]) -> bool:
+    """Whether each folder's boxes are of one kind, which is no other folder's."""
+    distinct = set(pairs)
+    return 1 < len(distinct) == len({folder for folder, _ in distinct}) == len({kind for _, kind in distinct})
+
+
+def _kinds(tree: Tree, note: str) -> set[bytes]:
+    try:
+        content = files.read_item(tree.file(note))[: 2**16]
+    except Unreadable:
+        return set()
+    return set(_PATTERNS[note[note.rfind(".") :].lower()].findall(content))
+
+
+def _stem(name: str) -> str:
+    return name.rpartition("/")[2].rpartition(".")[0].casefold()
+
+
+def _shared_folders(one: str, other: str) -> int:
+    return len(set(one.split("/")[:-1]) & set(other.split("/")[:-1]))

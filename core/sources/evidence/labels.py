@@ -1,0 +1,82 @@
+"""Whether a column of labels holds classes, or tags, measured numbers or free text."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+from tfmill.core.base import some
+from tfmill.core.sources import splits
+from tfmill.core.sources.evidence import OtherTask, lacking
+
+OVERRULE = "If each value is one class, set data.task=classification."
+UNLABELLED = "the label is -1, which stands for none; give it another name if it is a class"
+_NUMBER = re.compile(r"[$€£]?\s*([-+−]?(?:\d+(?:[.,]\d+)*|\.\d+)(?:e[-+]?\d+)?)\s*(%|°c?|[kmcµ]?[gml]|lbs?|s|€)?", re.I)
+_CLASS_WORDS = frozenset("class classes category id code species kind type identity sku".split())
+_QUANTITY_WORDS = frozenset(
+    """
+    age weight mass count price cost score length height width depth size area volume angle degrees distance speed
+    temperature thickness diameter years months days seconds percent calories value amount kg g grams mm cm""".split()
+)
+_FEW, _MANY = 10, 20  # distinct values
+
+
+def no_label(values: Sequence[str]) -> str | None:
+    """-1, if it marks examples without a label here. Beside a lone 1, or a -2, it is a class."""
+    others = set(values) - {"-1", ""}
+    is_class = others == {"1"} or any(re.match(r"-\d", value) for value in others)
+    return "-1" if "-1" in values and not is_class else None
+
+
+def check(values: Sequence[str], title: str, where: str) -> None:
+    """Raises OtherTask unless the values are classes. `where` names the column, or whatever holds them."""
+    counts, words = Counter(values), set(splits.words(title))
+    numbers = {value: match[1] for value in counts if (match := _NUMBER.fullmatch(value))}
+    if 10 * sum(counts[value] for value in numbers) >= 9 * len(values):
+        if numbers and _are_measured(list(numbers.values()), len(values), words):
+            shown = f"{where} holds {len(numbers):,} different numbers, such as {some(list(numbers)[:3])}"
+            raise lacking("regression", shown, OVERRULE)
+    elif example := _tag_list(list(counts), bool(words & {"tags", "tag", "genres", "attributes"})):
+        raise lacking("tagging", f"{where} holds several tags in one value, such as {example!r}", OVERRULE)
+    elif len(counts) > _MANY and 10 * len(counts) > 9 * len(values) and not words & {*_CLASS_WORDS, "label"}:
+        raise OtherTask(
+            f"In {where}, nearly every example has a value of its own, such as {values[0]!r}, so these are no "
+            f"classes. Name the labels in data.label. {OVERRULE}"
+        )
+
+
+def _are_measured(numbers: list[str], examples: int, words: set[str]) -> bool:
+    count = len(numbers)
+    is_thin = examples < 3 * count  # too few examples of each to be a class
+    if words & _CLASS_WORDS or any(re.match(r"0\d", number) for number in numbers):
+        return False
+    if not all(re.fullmatch(r"[-+]?\d+", number) for number in numbers):
+        return count > _MANY or (count > 3 and is_thin) or (count > _FEW and bool(words & _QUANTITY_WORDS))
+    if words & _QUANTITY_WORDS:
+        return count > _FEW
+    low, high = min(map(int, numbers)), max(map(int, numbers))
+    if count <= _MANY or (low in (0, 1) and 10 * count > 9 * (high - low)):  # ids count up without gaps
+        return False
+    are_codes = high - low > 10 * count and examples >= 10 * count
+    return is_thin if words & {"label", "labels"} or not words else not are_codes
+
+
+def _tag_list(values: list[str], is_titled_so: bool) -> str | None:
+    """One of the values that list several tags, if the parts combine freely. Those of "polar bear" do not."""
+    for separator in (r"\s*[,;|]\s*", r"\s*[+/&]\s*", r"\s+"):
+        lists = {value: re.split(separator, value.strip("[]() ")) for value in values}
+        lists = {value: [part.strip("'\"") for part in parts] for value, parts in lists.items()}
+        several = {value: parts for value, parts in lists.items() if len(set(parts)) > 1}
+        alone = {parts[0] for parts in lists.values() if len(parts) == 1}
+        first = {parts[0] for parts in several.values()}
+        later = {part for parts in several.values() for part in parts[1:]}
+        tags = alone | first | later
+        if not several:
+            continue
+        stand_alone = [value for value, parts in several.items() if alone.issuperset(parts)]
+        move_about = 3 * len(first & later) >= len(tags) and len(values) > len(tags)
+        repeat = sum(map(len, lists.values())) > len(tags)
+        is_plainly_a_list = is_titled_so or any(value.startswith("[") for value in several)
+        in_any_place = (first & later or alone & later) and "|" in separator and len(values) >= len(tags)
+        if 2 * len(stand_alone) >= len(several) or move_about or in_any_place or (is_plainly_a_list and repeat):
+            return next(iter(stand_alone or several))
+    return None

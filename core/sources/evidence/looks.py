@@ -1,0 +1,96 @@
+"""What a few pictures' pixels say: whether one is a mask, and whether two show the same scene."""
+
+import enum
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+import xxhash
+from numpy.typing import NDArray
+from PIL import Image
+
+from tfmill.core.base import Unreadable
+from tfmill.core.formats import pictures
+
+T = TypeVar("T")
+SAMPLED = 16
+_SIDE = 12  # of a thumbnail: small enough to average noise, rain and blur away
+_PROBED_SIDE = 256
+
+
+class Paint(enum.IntEnum):
+    SHADED = 0  # as a photo is
+    SOFT = 1  # a few colours, with blurred or compressed edges
+    FLAT = 2  # a few colours, exactly
+    BLANK = 3
+
+
+class Look(NamedTuple):
+    size: tuple[int, ...]
+    paint: Paint
+    colours: frozenset[int]  # if it is flat
+    grey: NDArray[np.float32]  # a thumbnail
+
+    @property
+    def pattern(self) -> NDArray[np.float32]:
+        """The thumbnail at a mean of 0 and a length of 1, or all 0."""
+        centred = self.grey - self.grey.mean()
+        return np.asarray(centred / max(float(np.linalg.norm(centred)), 1e-3), np.float32)
+
+
+def sampled(entries: Iterable[T], count: int = SAMPLED) -> list[T]:
+    """The same few on every run."""
+    return sorted(entries, key=lambda one: xxhash.xxh3_64_intdigest(ascii(one).encode()))[:count]
+
+
+def of_file(file: str) -> Look | None:
+    """None if it cannot be read, which the conversion will report."""
+    try:
+        return of(pictures.read(file, bits=None).pixels)
+    except Unreadable:
+        return None
+
+
+def of(pixels: pictures.Pixels) -> Look:
+    grey = Image.fromarray(pictures.with_channels(pixels, 1)[..., 0]).convert("F")
+    small = np.asarray(grey.resize((_SIDE, _SIDE), Image.Resampling.BOX), np.float32).ravel()
+    return Look(pixels.shape[:2], *_paint(pixels), small)
+
+
+def _paint(pixels: pictures.Pixels) -> tuple[Paint, frozenset[int]]:
+    step = 1 + max(pixels.shape[:2]) // _PROBED_SIDE
+    few = pixels[::step, ::step].astype(np.int32)
+    colours = few @ 256 ** np.arange(few.shape[-1])
+    distinct = np.unique(colours)
+    if len(distinct) == 1:
+        return Paint.BLANK, frozenset()
+    even = float(np.mean(colours[:, 1:] == colours[:, :-1])) if colours.shape[1] > 1 else 0
+    if colours.size >= 16 * len(distinct) and (len(distinct) <= 8 or (len(distinct) <= 40 and even > 0.7)):
+        return Paint.FLAT, frozenset(distinct.tolist())
+    at_the_ends = np.mean(np.minimum(few, 255 - few).max(-1) <= 16)
+    return Paint.SOFT if at_the_ends > 0.9 and even > 0.7 else Paint.SHADED, frozenset()
+
+
+def are_masks(pairs: Sequence[tuple[Look, Look]], least: Paint = Paint.SOFT) -> bool:
+    """Whether the second of each pair is a mask, and the first is not. Some masks may be empty, and not all."""
+    masks = [mask for photo, mask in pairs if mask.paint >= least and not photo.paint]
+    palette = frozenset[int]().union(*(mask.colours for mask in masks))
+    share_a_palette = len(palette) <= max(32, 0.7 * sum(len(mask.colours) for mask in masks))  # unlike drawings
+    return 3 * len(masks) >= 2 * len(pairs) and share_a_palette and any(mask.paint != Paint.BLANK for mask in masks)
+
+
+def are_targets_masks(pairs: Sequence[tuple[Look, Look]]) -> bool:
+    """A clean page of text has two colours too. It resembles its input, in its pattern and often in its values."""
+    close = [np.abs(given.grey - target.grey).mean() < target.grey.std() / 3 for given, target in pairs]
+    return 2 * sum(close) <= len(pairs) and are_masks(pairs, Paint.FLAT if are_alike(pairs) else Paint.SOFT)
+
+
+def are_alike(pairs: Sequence[tuple[Look, Look]]) -> bool:
+    """Whether most pictures resemble their partner, and more than they do the others' partners."""
+    if not pairs:
+        return False
+    first, second = (np.stack([look.pattern for look in side]) for side in zip(*pairs, strict=True))
+    likeness = np.abs(first @ second.T)
+    own = likeness.diagonal().copy()
+    np.fill_diagonal(likeness, 0)
+    return bool(np.mean((own > 0.5) & (own > likeness.max(1))) > 0.5)

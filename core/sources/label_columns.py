@@ -1,0 +1,160 @@
+"""Which tables hold pictures' labels, and in which of their columns."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+from tfmill.core.base import some
+from tfmill.core.sources import splits
+from tfmill.core.sources.base import Data
+from tfmill.core.sources.evidence import boxes, labels, lacking
+from tfmill.core.sources.placing import Placed
+from tfmill.core.sources.tables import sheet
+from tfmill.core.sources.tables.sheet import key
+from tfmill.core.sources.tables.table import Table
+
+_TITLES = ("label", "labels", "class", "class_name", "category", "target", "class_id", "y", "label_name", "category_id")
+_NO_LABEL = ("", "n/a", "#n/a", "nan", "null")
+_FLAGS = {"1": True, "true": True, "x": True, "yes": True, "0": False, "false": False, "no": False, "": False}
+_ABOUT_THE_FILE = frozenset(
+    """
+    width height size bytes format url source license licence author photographer date time timestamp created md5 sha
+    hash checksum camera caption text description""".split()
+)
+_OUTLINES = re.compile(r"^(rle|rlemask|maskrle|encodedpixels|segmentation|polygons?)$")
+
+
+class Labels(NamedTuple):
+    table: Table
+    column: int | None  # None where each class has a column
+    values: list[str]  # empty for a row without a label
+
+    @property
+    def title(self) -> str:
+        return "" if self.column is None or not self.table.header else self.table.title(self.column)
+
+    def describe(self) -> str:
+        return "one column per class" if self.column is None else f"the column {self.table.title(self.column)}"
+
+
+def find(tables: Sequence[Table], placed: Sequence[Placed], data: Data) -> list[Labels]:
+    """Of the tables that have a column of labels by name, or failing that of all."""
+    folders = {one.name: one.label for one in placed}
+    usable = [table for table in tables if table.others() and not _is_about_something_else(table)]
+    if not data.task:
+        usable = _without_outlines(usable, folders, data)
+    if data.label:
+        chosen = [_of(table, at) for table in usable if (at := table.chosen(data.label)) is not None]
+        if usable and not chosen:
+            raise usable[0].lacks(data.label)
+        return chosen
+    if named := [_of(table, at) for table in usable if (at := table.column(_TITLES)) is not None]:
+        return named + [one for table in usable if (one := _like(table, named))]
+    return [one for table in usable if table.files and (one := _unnamed(table, folders, data))]
+
+
+def _of(table: Table, column: int) -> Labels:
+    return Labels(table, column, list(map(_label, table.values(column))))
+
+
+def _label(value: str) -> str:
+    """pandas writes a column of whole numbers as 1.0 once one of them is missing."""
+    return "" if value.lower() in _NO_LABEL else re.sub(r"^(-?\d+)[.,]0$", r"\1", value)
+
+
+def _is_about_something_else(table: Table) -> bool:
+    """A list of class names by id, or a log by epoch, whose numbers match files named 1.jpg, 2.jpg by chance."""
+    if table.role or key(table.title(table.file_column)) in sheet.FILE_TITLES:
+        return False
+    is_one_each = all(len(set(table.values(at))) == len(table.rows) for at in table.others()[:1])
+    is_numbered = all(map(str.isdecimal, table.values(table.file_column)))
+    return is_numbered and is_one_each and 2 * len(table.rows) < table.finder.count
+
+
+def _without_outlines(tables: list[Table], folders: dict[str, str], data: Data) -> list[Table]:
+    """Tables of boxes or outlines are refused, unless the pictures have one class each by other evidence."""
+    outlined = [table for table in tables if table.files and _has_outlines(table)]
+    kept = [table for table in tables if table not in outlined]
+    if not outlined or any(
+        table.files and table.column([data.label] if data.label else _TITLES) is not None for table in kept
+    ):
+        return kept
+    for table in outlined:
+        column = table.chosen(data.label) if data.label else table.column(_TITLES)
+        kinds = table.values(column) if column is not None else [""] * len(table.rows)
+        pairs = [
+            (folders.get(names[0], ""), kind) for names, kind in zip(table.resolved.files, kinds, strict=True) if names
+        ]
+        if boxes.only_repeat(pairs) or (data.label and len(table.files) == len(pairs)):
+            kept.append(table)
+        elif boxes.in_columns(list(map(key, table.header))) or not table.header:
+            raise boxes.refusal(f"{table.name} holds boxes around objects")
+        else:
+            raise lacking("segmentation", f"{table.name} holds outlines of objects", labels.OVERRULE)
+    return kept
+
+
+def _has_outlines(table: Table) -> bool:
+    keys = list(map(key, table.header))
+    if not keys:  # path,x1,y1,x2,y2,class
+        numbers = [at for at in table.others() if all(re.fullmatch(r"[\d.]*", cell) for cell in table.values(at))]
+        return len(numbers) >= 4 and len(table.files) < len(table.rows)
+    return boxes.in_columns(keys) or any(map(_OUTLINES.match, keys))
+
+
+def _like(table: Table, named: Sequence[Labels]) -> Labels | None:
+    """A table for other pictures, whose column has another title and the same classes."""
+    if any(one.table is table or one.table.files & table.files for one in named):
+        return None
+    return _column_of(table, {value for one in named for value in one.values})
+
+
+def _column_of(table: Table, classes: Collection[str]) -> Labels | None:
+    fitting = [one for at in table.others() if {*(one := _of(table, at)).values} <= {*classes, ""} and any(one.values)]
+    return fitting[0] if len(fitting) == 1 else None
+
+
+def _unnamed(table: Table, folders: dict[str, str], data: Data) -> Labels | None:
+    columns = table.others()
+    if by_flags := _one_column_per_class(table, data):
+        return by_flags
+    if known := _column_of(table, {label for name, label in folders.items() if name not in table.files}):
+        return known if len(columns) == 1 or not table.files & folders.keys() else _ask(table, columns, True)
+    has_folders = len(set(folders.values())) > 1 and not (data.format or table.tree.focus)
+    if has_folders and not any(_may_hold_labels(table, at) for at in columns):
+        return None
+    return _of(table, columns[0]) if len(columns) == 1 else _ask(table, columns, has_folders)
+
+
+def _ask(table: Table, columns: Sequence[int], has_folders: bool) -> Labels:
+    raise table.which(columns, "label", " If the folders are the classes, set data.format=folders." * has_folders)
+
+
+def _may_hold_labels(table: Table, column: int) -> bool:
+    values = table.values(column)
+    is_free_text = len(values) >= 10 and len(set(values)) == len(values) and not re.fullmatch(r"[-+\d.,]+", values[0])
+    is_a_file = "." in values[0] and table.finder.knows(values[0])
+    return not _ABOUT_THE_FILE.intersection(splits.words(table.title(column))[-1:]) and (is_a_file or not is_free_text)
+
+
+def _one_column_per_class(table: Table, data: Data) -> Labels | None:
+    cells = {at: [_label(cell).lower() for cell in table.values(at)] for at in table.others()} if table.header else {}
+    flags = {
+        table.title(at): [_FLAGS[cell] for cell in column] for at, column in cells.items() if {*column} <= {*_FLAGS}
+    }
+    if sum(map(any, flags.values())) < 2:
+        return None
+    marked = [
+        [title for title, is_set in zip(flags, row, strict=True) if is_set] for row in zip(*flags.values(), strict=True)
+    ]
+    counts = Counter(min(len(titles), 2) for titles in marked)
+    if not data.task and (counts[2] or 5 * counts[0] > len(marked)):
+        if 2 * len(flags) <= len(cells):  # a few flags among other columns
+            return None
+        row, titles = next(
+            (r, t) for r, t in zip(table.rows, marked, strict=True) if len(t) > 1 or not (t or counts[2])
+        )
+        shown = f"{table.name} has a column for each tag, and {table.where(row)} has {some(titles) or 'none'}"
+        raise lacking("tagging", shown, "For one column's yes or no, name it in data.label.")
+    return Labels(table, None, ["+".join(titles) for titles in marked])

@@ -1,0 +1,167 @@
+"""Which features of other people's records hold the picture and the label, and how the label is written."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tfmill.core.base import InputError, Unreadable, nearest, text
+from tfmill.core.formats import pictures
+from tfmill.core.formats.example_proto import Features
+from tfmill.core.sources import splits
+from tfmill.core.sources.base import Data
+from tfmill.core.sources.evidence import boxes, lacking
+
+IMAGE = ("image", "image/encoded", "image_raw")
+_NAMES, _IDS = ("class_name", "image/class/text"), ("label", "image/class/label", "class")
+LABEL = (*_NAMES, *_IDS)
+_LABEL_WORDS = frozenset("label labels class category target y".split())
+_SIZE_WORDS = frozenset(
+    "height width depth channels rows cols shape size h w format filename name id index source".split()
+)
+_MASK = re.compile(r"mask|segment|annotation|trimap", re.IGNORECASE)
+_SMALLEST_PICTURE = 48  # values
+_LARGEST_ID = 2**24
+
+
+class Chosen(NamedTuple):
+    input: tuple[str, ...]  # the first of these that a record has counts
+    label: tuple[str, ...]
+    is_pair: bool = False
+
+
+def first(features: Features, keys: Sequence[str]) -> list[Any]:
+    return next((features[key] for key in keys if features.get(key)), [])
+
+
+def is_encoded(values: list[Any]) -> bool:
+    try:
+        return bool(values) and isinstance(values[0], bytes) and pictures.decode(values[0]).format != "TGA"
+    except Unreadable:  # TGA has no magic number
+        return False
+
+
+def choose_input(probes: Sequence[Features], data: Data, shown: str) -> tuple[str, ...]:
+    known = _known(probes)
+    if data.input:
+        return (_existing(data.input, known, shown),)
+    if not probes or any(key in known for key in IMAGE):
+        return IMAGE
+    large = [key for key in known if _size(known[key]) >= _SMALLEST_PICTURE and key != data.label]
+    inputs = [key for key in large if not (_MASK.search(key) or _LABEL_WORDS.intersection(splits.words(key)))]
+    if len(inputs := [key for key in inputs if is_encoded(known[key])] or inputs) != 1:
+        problem = "Which feature holds the picture" if inputs else "No feature looks like an image"
+        raise InputError(f"{problem} in {shown}{'?' if inputs else '.'} {_listed(known)} Name it in data.input.")
+    return (inputs[0],)
+
+
+def choose(probes: Sequence[Features], data: Data, shown: str) -> Chosen:
+    known, inputs = _known(probes), choose_input(probes, data, shown)
+    others = {key: values for key, values in known.items() if key not in inputs}
+    if data.label:
+        keys: tuple[str, ...] = (_existing(data.label, known, shown),)
+    elif not probes or any(key in known for key in LABEL):
+        keys = LABEL
+    else:
+        keys = (_only_label(others, data, shown),)
+    if not (is_pair := any(_is_picture(first(one, keys), first(one, inputs)) for one in probes[:8])):
+        return Chosen(inputs, keys)
+    if not data.task and _MASK.search(keys[0]):
+        raise lacking("segmentation", f"The records in {shown} have pictures and {keys[0]}")
+    return Chosen(inputs, tuple(key for key in keys if key in known), is_pair)
+
+
+def _only_label(others: Features, data: Data, shown: str) -> str:
+    if not data.task and (boxed := [key for key in others if "bbox" in key or boxes.in_columns([key])]):
+        raise boxes.refusal(f"The records in {shown} have {boxed[0]}")
+    plain = [key for key in others if not _SIZE_WORDS.intersection(splits.words(key)[-1:])]
+    worded = [key for key in others if _LABEL_WORDS.intersection(splits.words(key)[-2:])]
+    found = [key for key in worded if key in plain] or worded or plain
+    if len(found) != 1:
+        problem = f"Which feature is the label in {shown}?" if found else f"The records in {shown} have no label."
+        raise InputError(f"{problem} Beside the picture they have: {', '.join(others)}. Name the label in data.label.")
+    return found[0]
+
+
+def id_key(chosen: Chosen) -> tuple[str, ...]:
+    """The features with the classes' ids, where the label itself is a name."""
+    return _IDS if chosen.label[: len(_NAMES)] == _NAMES else ()
+
+
+def labels_of(values: Sequence[list[Any]], key: str, shown: str) -> list[str]:
+    """Each record's label as text; empty where it has none."""
+    raw = [one[0] for one in values if len(one) == 1 and isinstance(one[0], bytes) and one[0]]
+    numbers = {} if all(map(_is_name, raw)) else dict(zip(raw, _numbers(raw, key, shown), strict=True))
+    is_one_hot = len({len(one) for one in values if one}) == 1 and all({*one} <= {0, 1} for one in values)
+    found = []
+    for one in values:
+        one = numbers.get(one[0], one) if len(one) == 1 else one
+        if len(one) > 1 and (is_one_hot or numbers) and one.count(1) <= 1:
+            one = [one.index(1)] if 1 in one else []
+        if len(one) > 1:
+            raise lacking("tagging", f"In {shown}, {key} has several values in a record, such as {one[:8]}")
+        found.append(_as_text(one[0]) if one else "")
+    return found
+
+
+def _as_text(value: bytes | float) -> str:
+    if isinstance(value, bytes):
+        return text.clean(value.decode().strip())
+    return str(int(value)) if float(value).is_integer() else "" if np.isnan(value) else f"{value:.6g}"
+
+
+def _is_name(raw: bytes) -> bool:
+    name = raw.decode(errors="replace").strip()
+    return bool(name) and text.printable(name) == name and "\ufffd" not in name
+
+
+def _numbers(raw: list[bytes], key: str, shown: str) -> list[list[Any]]:
+    """What NumPy's tobytes() wrote, in the one type under which every record holds a class."""
+    readings = list(_readings(raw))
+    for values in readings:
+        if values.shape[1] > 1 and np.isin(values, (0, 1)).all() and (values.sum(1) == 1).all():
+            return list(values.tolist())
+    for values in readings:
+        if values.shape[1] == 1 and ((values >= -1) & (values < _LARGEST_ID) & (values == np.rint(values))).all():
+            return list(values.tolist())
+    for values in readings:  # tags and measurements, to be refused by name
+        is_measured = values.shape[1] == 1 and values.dtype.kind == "f" and np.isfinite(values).all()
+        if is_measured or np.isin(values, (0, 1)).all():
+            return list(values.tolist())
+    raise InputError(f"In {shown}, {key} holds bytes that are no name, number or one-hot row: {raw[0][:16]!r}.")
+
+
+def _readings(raw: list[bytes]) -> Iterator[np.ndarray]:
+    for dtype in map(np.dtype, ("<i8", "<f8", "<i4", "<f4", "<i2", "u1", ">i8", ">i4", ">i2")):
+        if len(set(map(len, raw))) == 1 and len(raw[0]) % dtype.itemsize == 0:
+            values = np.frombuffer(b"".join(raw), dtype).reshape(len(raw), -1)
+            if np.isfinite(values).all():
+                yield values
+
+
+def _is_picture(label: list[Any], given: list[Any]) -> bool:
+    """An encoded picture, or raw values at least a third as many as the input's, and no one-hot row."""
+    if _size(label) < _SMALLEST_PICTURE:
+        return False
+    set_values = len(label[0].strip(b"\0")) if isinstance(label[0], bytes) else 9 * (int(np.count_nonzero(label)) - 1)
+    return is_encoded(label) or (3 * _size(label) >= _size(given) and not is_encoded(given) and set_values > 8)
+
+
+def _size(values: list[Any]) -> int:
+    return len(values[0]) if len(values) == 1 and isinstance(values[0], bytes) else len(values)
+
+
+def _known(probes: Sequence[Features]) -> Features:
+    """An example of each feature."""
+    return {key: values for one in reversed(probes) for key, values in one.items() if values}
+
+
+def _existing(key: str, known: Features, shown: str) -> str:
+    if known and key not in known:
+        raise InputError(f"The records in {shown} have no {key}.{nearest(key, known) or f' {_listed(known)}'}")
+    return key
+
+
+def _listed(known: Features) -> str:
+    return f"The features are: {', '.join(sorted(known))}."

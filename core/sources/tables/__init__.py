@@ -1,0 +1,1 @@
+"""Tables that name files, however a spreadsheet or a script saved them."""

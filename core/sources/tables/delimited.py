@@ -1,0 +1,80 @@
+"""Text with a separator between its cells: commas, semicolons, tabs, bars or spaces."""
+
+import csv
+import io
+import itertools
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from tfmill.core.base import InputError
+from tfmill.core.sources.tables import sheet
+from tfmill.core.sources.tables.sheet import Knows, Row, Sheet
+
+_DELIMITERS = (",", ";", "\t", "|", " ")
+_DEBRIS = re.compile(r"\x1b\[[\d;]*m|^```\w*$", re.MULTILINE)  # terminal colours, Markdown fences
+
+
+class _BrokenQuotes(Exception):
+    pass
+
+
+def sheets(content: str, name: str, knows: Knows) -> list[Sheet]:
+    """With the separator that makes most cells name files. None if no cell does."""
+    content = _DEBRIS.sub("", content)
+    best = (0, "", 0)
+    for delimiter in _DELIMITERS:
+        for column, score in sheet.file_scores(_first_rows(content, delimiter), knows).items():
+            best = max(best, (score, delimiter, column), key=lambda candidate: candidate[0])
+    score, delimiter, column = best
+    if not score:
+        return []
+    content = re.sub(r'(?<=") +(?=[,;\t|]|$)', "", content, flags=re.MULTILINE)
+    try:
+        rows = _all_rows(content, delimiter, knows)
+    except _BrokenQuotes as problem:
+        raise InputError(f"{name} {problem}. Check the quotes there.") from None
+    if delimiter == " " and column == 0:  # a name, and then a label that may have spaces of its own
+        rows = [Row(row.line, [row.cells[0], " ".join(row.cells[1:])][: len(row.cells)]) for row in rows]
+    return [Sheet(rows)]
+
+
+def _first_rows(content: str, delimiter: str) -> list[Row]:
+    quoting = csv.QUOTE_NONE if delimiter == " " else csv.QUOTE_MINIMAL
+    records = []
+    try:
+        for record in itertools.islice(_records(content[: 2**22], delimiter, quoting, False), 10 * sheet.PROBED_ROWS):
+            records.append(record)  # those before an error are kept
+    except _BrokenQuotes:
+        pass
+    return sheet.rows_of(records)
+
+
+def _all_rows(content: str, delimiter: str, knows: Knows) -> list[Row]:
+    """Tab- and bar-separated manifests are written without quoting, unless a spreadsheet saved them."""
+    try:
+        if delimiter != " ":
+            rows = sheet.rows_of(_records(content, delimiter, csv.QUOTE_MINIMAL, True))
+            if swallowing := next((row for row in rows if _holds_rows(row, delimiter, knows)), None):
+                raise _BrokenQuotes(f"line {swallowing.line}: a quotation runs on over the next rows")
+            return rows
+    except _BrokenQuotes:
+        if delimiter in ",;":
+            raise
+    return sheet.rows_of(_records(content, delimiter, csv.QUOTE_NONE, True))
+
+
+def _holds_rows(row: Row, delimiter: str, knows: Knows) -> bool:
+    later = (line for cell in row.cells if "\n" in cell for line in cell.split("\n")[1:] if delimiter in line)
+    return any(knows(cell.strip()) for line in later for cell in line.split(delimiter))
+
+
+def _records(content: str, delimiter: str, quoting: Any, strict: bool) -> Iterator[tuple[int, list[str]]]:
+    stream, line = io.StringIO(content), 1
+    reader = csv.reader(stream, delimiter=delimiter, skipinitialspace=True, quoting=quoting, strict=strict)
+    try:
+        for cells in reader:
+            yield line, cells
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise _BrokenQuotes(f"line {line}: {error}") from error

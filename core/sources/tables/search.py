@@ -1,0 +1,54 @@
+"""Which of a tree's files are tables about its pictures or clips."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from tfmill.core.sources import litter, splits
+from tfmill.core.sources.base import Data, Tree
+from tfmill.core.sources.tables import formats, table
+from tfmill.core.sources.tables.finder import Finder, is_named_like_data
+from tfmill.core.sources.tables.sheet import key
+from tfmill.core.sources.tables.table import Table
+
+_TELLING = re.compile(r"label|annotation|metadata|manifest|transcript|split|class|truth|\.trans\.txt$", re.IGNORECASE)
+_MOST_UNTOLD = 10
+
+
+def tables(tree: Tree, names: Sequence[str], data: Data) -> list[Table]:
+    """Those that name files of this kind, whether or not the files are there."""
+    if not names or not any(name.lower().endswith(litter.TABLES) for name in tree.names):
+        return []
+    if (remembered := (names[0], data.input, data.encoding)) not in tree.memo:
+        finder = Finder(tree, names)
+        tree.memo[remembered] = [one for file in _candidates(tree, names) for one in _read(tree, finder, file, data)]
+    found: list[Table] = tree.memo[remembered]
+    if data.input and found and not any(key(one.title(one.file_column)) == key(data.input) for one in found):
+        raise found[0].lacks(data.input)
+    return found
+
+
+def _candidates(tree: Tree, names: Sequence[str]) -> list[str]:
+    if tree.focus:
+        return [tree.focus]
+    stems = {_stem(name) for name in names}
+    files = [name for name in tree.names if name.lower().endswith(litter.TABLES) and "submission" not in name.lower()]
+    loose = [name for name in files if name.lower().endswith((".txt", ".json"))]  # may be anything, by the thousand
+    top = [name for name in loose if name.count("/") <= 1 and _stem(name) not in stems]
+    told = [name for name in loose if _TELLING.search(_stem(name) + name[-4:]) or splits.role(_stem(name))]
+    told = [name for name in told if _stem(name) not in stems]
+    others = [name for name in set(files) - set(loose) if _stem(name) not in stems or name.count("/") <= 1]
+    return sorted({*others, *told, *(top if len(top) <= _MOST_UNTOLD else ())})
+
+
+def _read(tree: Tree, finder: Finder, file: str, data: Data) -> Iterator[Table]:
+    for knows in (finder.knows, is_named_like_data):
+        sheets = formats.sheets(tree, file, data.encoding, knows)
+        each = (one if len(sheets) > 1 or splits.role(one.part) else one._replace(part="") for one in sheets)
+        found = [one for raw in each if (one := table.understand(tree, finder, file, raw, knows, data.input))]
+        if found:
+            yield from found
+            return
+
+
+def _stem(name: str) -> str:
+    return name.rpartition("/")[2].rpartition(".")[0].casefold()

@@ -1,0 +1,184 @@
+"""A sheet understood: its header, the column that names files, and each row's file and split."""
+
+import functools
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from tfmill.core.base import InputError, nearest, some, text
+from tfmill.core.sources import splits
+from tfmill.core.sources.base import Tree
+from tfmill.core.sources.tables import sheet
+from tfmill.core.sources.tables.finder import Finder, Resolved
+from tfmill.core.sources.tables.sheet import Knows, Row, Sheet, key
+
+_SPLIT_TITLES = ("split", "set", "subset", "partition", "usage", "dataset", "data set")
+_COUNTER_TITLES = ("", "index", "unnamed0", "row", "no", "#")
+
+
+class Entry(NamedTuple):
+    where: str  # the table and the line
+    written: str  # the file's name as the table has it
+    name: str | None  # its name in the tree, if it is there
+    role: str
+    value: str
+    group: str = ""
+    part: tuple[int, int] = (0, 0)  # of a recording: its start and length in microseconds
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    tree: Tree
+    finder: Finder
+    file: str
+    sheet: Sheet  # without its title rows; its header is empty if there is none
+    file_column: int
+
+    @property
+    def name(self) -> str:
+        return text.clean(f"{self.file}[{self.sheet.part}]" if self.sheet.part else self.file)
+
+    @property
+    def rows(self) -> list[Row]:
+        return self.sheet.rows
+
+    @property
+    def header(self) -> list[str]:
+        return self.sheet.header or []
+
+    @functools.cached_property
+    def width(self) -> int:
+        return len(self.header) or Counter(len(row.cells) for row in self.rows).most_common(1)[0][0]
+
+    @functools.cached_property
+    def role(self) -> str:
+        """The split that its name speaks of."""
+        return splits.Roles([self.sheet.part]).own(self.sheet.part) or self.tree.roles.of(self.file)
+
+    @functools.cached_property
+    def split_column(self) -> int | None:
+        if not self.header:
+            columns = (set(self.values(at)) for at in range(self.width))
+            return next(
+                (at for at, cells in enumerate(columns) if all(map(splits.is_plain, cells)) and len(cells) > 1), None
+            )
+        found = self.column(_SPLIT_TITLES)
+        return found if found is not None and any(map(splits.role, self.values(found))) else None
+
+    @property
+    def gives_splits(self) -> bool:
+        return bool(self.role) or self.split_column is not None
+
+    @functools.cached_property
+    def resolved(self) -> Resolved:
+        return self.resolve(self.file_column)
+
+    @functools.cached_property
+    def files(self) -> set[str]:
+        return {name for names in self.resolved.files for name in names}
+
+    def resolve(self, column: int) -> Resolved:
+        return self.finder.resolve(self.values(column), self.file, self.role)
+
+    def values(self, column: int) -> list[str]:
+        return [row.cell(column) for row in self.rows]
+
+    def title(self, column: int) -> str:
+        """As data.label and data.input name it."""
+        return self.header[column] if self.header else str(column + 1)
+
+    def where(self, row: Row) -> str:
+        return f"{self.name} {self.sheet.unit} {row.line}"
+
+    def column(self, titles: Iterable[str]) -> int | None:
+        """The column with the first of these titles."""
+        keys = {key(cell): at for at, cell in reversed(list(enumerate(self.header))) if at != self.file_column}
+        return next((keys[key(text.clean(title))] for title in titles if key(text.clean(title)) in keys), None)
+
+    def chosen(self, title: str) -> int | None:
+        """By its title, or where there is no header by its number."""
+        if not self.header and title.isdecimal() and 1 <= int(title) <= self.width:
+            return int(title) - 1
+        return self.column([title])
+
+    def lacks(self, title: str) -> InputError:
+        hint = nearest(title, self.header) or f" Its columns are: {', '.join(self.header) or 'unnamed'}."
+        return InputError(f"{self.name} has no column {title}.{hint}")
+
+    def others(self) -> list[int]:
+        """The columns that could hold the label."""
+        taken = (self.file_column, self.split_column, self.column(_SPLIT_TITLES))
+        return [at for at in range(self.width) if at not in taken and self.title(at)]
+
+    def which(self, columns: Sequence[int], what: str, otherwise: str = "") -> InputError:
+        listed = ", ".join(map(self.title, columns)) if self.header else "it has no header row, so count from 1"
+        return InputError(f"Which column of {self.name} is the {what} ({listed})? Name it in data.label.{otherwise}")
+
+    def entries(self, values: Sequence[str], group_by: str | None = None) -> Iterator[Entry]:
+        """One for each row. `values` are their labels."""
+        group_column = self.column([group_by]) if group_by else None
+        for row, found, value in zip(self.rows, self.resolved.files, values, strict=True):
+            where, written = self.where(row), row.cell(self.file_column)
+            if len(row.cells) > self.width:
+                advice = "Put quotes around text that holds the separator."
+                raise InputError(
+                    f"{where} has {len(row.cells)} cells, and the table has {self.width} columns. {advice}"
+                )
+            if len(found) > 1:
+                raise InputError(f"{where}: {written} could be any of {some(found)}. Give its folder and suffix.")
+            role = self.role or (self.tree.roles.of(found[0].rpartition("/")[0], but=value) if found else "")
+            if self.split_column is not None and not (role := splits.role(cell := row.cell(self.split_column))):
+                raise InputError(f"{where}: the split is {cell!r}, not train, val or test.")
+            group = "" if group_column is None else row.cell(group_column)
+            yield Entry(where, written, found[0] if found else None, role, value, group)
+
+
+def understand(tree: Tree, finder: Finder, file: str, raw: Sheet, knows: Knows, chosen: str | None) -> Table | None:
+    """None if no column names files. `chosen` is data.input."""
+    if not (scores := sheet.file_scores(raw.rows, knows, raw.header)):
+        return None
+    column = max(sorted(scores), key=scores.__getitem__)
+    table = Table(tree, finder, file, raw if raw.header is not None else _with_header(raw, column, knows), column)
+    if not table.rows:
+        return None
+    if chosen and key(table.title(column)) != key(chosen):
+        found = table.chosen(chosen)
+        return table if found is None else Table(tree, finder, file, table.sheet, found)
+    if not chosen:
+        _refuse_rival_column(table, knows)
+    return table
+
+
+def _with_header(raw: Sheet, column: int, knows: Knows) -> Sheet:
+    rows, titles = raw.rows, sheet.FILE_TITLES | {"id"}
+    above = rows[: next(at for at, row in enumerate(rows) if knows(row.cell(column)))]
+    is_list = all(len(row.cells) == 1 for row in rows)
+    titled = [at for at, row in enumerate(above) if key(row.cell(column)) in titles and (row.cells[1:] or is_list)]
+    while above and not titled and re.search(r"\.\w{3,4}$|^\d+$|/", above[-1].cell(column)):
+        if not (above[-1].cells[1:] or is_list):
+            break
+        above.pop()  # a row whose file is missing, not a header
+    if titled:
+        above = above[: titled[-1] + 1]
+    header = above[-1].cells if above and len(above[-1].cells) > max(1, column) else []
+
+    def is_comment(row: Row) -> bool:
+        return row.cells[0].startswith("#") and not any(map(knows, row.cells))
+
+    body = [row for row in rows[len(above) :] if row.cells != header and not is_comment(row)]
+    return raw._replace(header=header, rows=body)
+
+
+def _refuse_rival_column(table: Table, knows: Knows) -> None:
+    """Where two columns of bare numbers both name the files, either may be a row number."""
+    own = table.values(table.file_column)[: sheet.PROBED_ROWS]
+    if key(table.title(table.file_column)) in sheet.FILE_TITLES or not all(map(str.isdecimal, own)):
+        return
+    for at in table.others():
+        cells = table.values(at)[: sheet.PROBED_ROWS]
+        hits = sum(map(knows, set(cells)))
+        if cells != own and key(table.title(at)) not in _COUNTER_TITLES and 10 * hits >= 9 * max(len(own), 5):
+            both = f"{table.title(table.file_column)} or {table.title(at)}"
+            raise InputError(f"Which column of {table.name} names the files, {both}? Name it in data.input.")
