@@ -5,6 +5,7 @@ import http.server
 import io
 import json
 import threading
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -205,3 +206,35 @@ def crontab(home):
     script = f'#!/bin/sh\ncase $1 in -l) cat "{home}/table";; -) cat > "{home}/table";; esac\n'
     put(home / "bin/crontab", script).chmod(0o755)
     put(home / "table", "0 1 * * * backup\n")
+
+
+def photos(names, root="data", size=(16, 16)):
+    """A different picture under each name. Returns the names."""
+    names = list(names)
+    for name in names:
+        pixels = scene(zlib.crc32(name.encode(errors="replace")), size)
+        put(Path(root, name), encoded(pixels, "JPEG" if name.endswith(".jpg") else "PNG"))
+    return names
+
+
+def numbered(pattern, count=12):
+    return [pattern.format(number) for number in range(count)]
+
+
+def table(name, header, rows, between=","):
+    lines = [header] * bool(header) + [between.join(map(str, row)) for row in rows]
+    return put(f"data/{name}", "".join(f"{line}\n" for line in lines))
+
+
+def read(**settings):
+    """The summary of converting data/, and by source each record's class or transcript, and its split."""
+    summary, found = converted("data", **settings)
+    each = [(record, split) for split, own in found.items() for record in own]
+    labels = {
+        record["source"]: record.get("class_name") or record.get("transcript", b"").decode() for record, _ in each
+    }
+    return summary, labels, {record["source"]: split for record, split in each}
+
+
+def left_out(summary):
+    return {entry["path"]: entry["files"] for entry in summary["left_out"]}

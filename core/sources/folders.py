@@ -27,7 +27,7 @@ class ClassFolders:
             _refuse_other_tasks(tree, placing.if_clear(tree, tree.pictures))
         placed = placing.place(tree, tree.pictures)
         tables = [] if data.format else search.tables(tree, tree.pictures, data)
-        if not placed:
+        if not placed or (tables and _PHOTOS.issuperset(one.label.lower() for one in placed)):
             raise _no_classes(tree, [table.name for table in tables])
         if is_settled:
             placed = _without_masks(tree, placed, scan)

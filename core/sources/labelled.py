@@ -70,7 +70,8 @@ def _entries(found: list[Labels], data: Data, scan: Scan) -> list[Entry]:
         rows = [row for row in rows if row.value != unlabelled]
     values = [row.value for row in rows if row.value]
     if values and not data.task and found[0].column is not None:
-        labels.check(values, found[0].title, f"{found[0].describe().capitalize()} of {found[0].table.name}")
+        names = some([one.table.name for one in found])
+        labels.check(values, found[0].title, f"The column {found[0].table.title(found[0].column)} of {names}")
         _refuse_a_row_for_each_tag(found[0])
     return list(joining.merged(rows))
 

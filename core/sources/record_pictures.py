@@ -14,7 +14,7 @@ from tfmill.core.sources.record_features import first, is_encoded
 from tfmill.core.sources.rows import Rows
 
 _SIDES = (("height", "rows"), ("width", "cols"), ("channels", "depth"))
-_BLOCK = 8  # the most that a target may be enlarged
+_LARGEST_SCALE = 8
 
 
 @dataclass(frozen=True)
@@ -46,8 +46,8 @@ class Picture:
             pixels = max(sides[0] * sides[1], 1) * np.dtype(dtype or "uint8").itemsize
             if len(raw) in (pixels, 3 * pixels):  # 2 or 4 bytes a pixel could be one wide channel
                 shape = (*sides, len(raw) // pixels)
-        if shape and self.is_target:
-            shape = _enlarged(shape, len(raw) // np.dtype(dtype or "uint8").itemsize)
+        if self.is_target and (stated := shape or tuple(sides)):  # of unknown type, 4 bytes could be one value or four
+            shape = _enlarged(stated, len(raw) // np.dtype(dtype or "uint8").itemsize, _LARGEST_SCALE if dtype else 1)
         if shape and not dtype and math.prod(shape) == len(raw):  # only one type is one byte wide
             dtype = "uint8"
         if not shape or not dtype:
@@ -108,14 +108,11 @@ def picture(probes: Sequence[Features], keys: tuple[str, ...], data: Data, shown
     return replace(found, white=255 if brightest > 16 else 1)
 
 
-def _enlarged(shape: tuple[int, ...], count: int) -> tuple[int, ...]:
+def _enlarged(shape: tuple[int, ...], count: int, most: int) -> tuple[int, ...]:
     """The input's shape at the whole scale, and in the grey or colour, that gives this many values."""
+    scales = range(1, most + 1)
     if len(shape) == 3 and shape[2] > 4:
-        options = [
-            (channels, shape[1] * n, shape[2] * n) for channels in (shape[0], 1, 3) for n in range(1, _BLOCK + 1)
-        ]
+        options = [(channels, shape[1] * n, shape[2] * n) for channels in (shape[0], 1, 3) for n in scales]
     else:
-        options = [
-            (shape[0] * n, shape[1] * n, channels) for channels in (*shape[2:], 1, 3) for n in range(1, _BLOCK + 1)
-        ]
+        options = [(shape[0] * n, shape[1] * n, channels) for channels in (*shape[2:], 1, 3) for n in scales]
     return next((option for option in options if math.prod(option) == count), shape)

@@ -141,7 +141,8 @@ def understand(tree: Tree, finder: Finder, file: str, raw: Sheet, knows: Knows, 
         return None
     column = max(sorted(scores), key=scores.__getitem__)
     table = Table(tree, finder, file, raw if raw.header is not None else _with_header(raw, column, knows), column)
-    if not table.rows:
+    is_a_sentence = len(raw.rows) == 1 and file.lower().endswith(".txt") and raw.rows[0].cell(column).isdecimal()
+    if not table.rows or is_a_sentence:
         return None
     if chosen and key(table.title(column)) != key(chosen):
         found = table.chosen(chosen)

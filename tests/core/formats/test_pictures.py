@@ -61,7 +61,7 @@ def test_alpha_is_laid_on_white(channels):
 def test_sixteen_bits_are_scaled_and_reported(format):
     picture = pictures.decode(encoded(np.array([[0, 32768, 65535]] * 2, np.uint16), format))
     assert picture.pixels[0, :, 0].tolist() == [0, 128, 255]
-    assert picture.deep
+    assert picture.lost.depth
 
 
 @pytest.mark.parametrize(
