@@ -39,7 +39,7 @@ class Data:
     format: str | None = _key(None, checks.text, "The layout, where more than one fits.")
     task: str | None = _key(None, checks.text, "What to learn, where the data leaves that open.")
     input: str | None = _key(None, checks.text, "The column, feature or folder that holds the input.")
-    label: str | None = _key(None, checks.text, "Which holds the label; for CIFAR-100, fine or coarse.")
+    label: str | None = _key(None, checks.text, "The one that holds the label; for CIFAR-100, fine or coarse.")
     label_from: str | None = _key(None, checks.expression, "Its group finds the label in a file's name or path.")
     encoding: str | None = _key(None, checks.encoding, "The tables' text encoding, if it is not Unicode.")
     image_size: tuple[int, int] | None = _key(None, checks.image_size, "Stored size: a side, or [height, width].")
