@@ -13,6 +13,7 @@ from tfmill.core.base import Unreadable, files, limits
 Waveform = NDArray[np.float32]
 SUFFIXES = (".wav", ".wave", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aif", ".aiff", ".au", ".caf", ".sph", ".m4a")
 _ROUNDING = 0.05  # seconds by which a manifest may be off
+_PADDING = 1.0  # seconds that cutting may have added to a clip
 _UNKNOWN_LENGTH = 0x7FFF0000  # and above: what programs write when they stream to a pipe
 
 
@@ -68,9 +69,10 @@ def _decode(stream: IO[bytes], start: float, seconds: float | None) -> Clip:
 def _seek(sound: Any, start: float, seconds: float | None) -> int:
     """Goes to the stretch, and returns its length in frames."""
     length = sound.frames / sound.samplerate
-    if seconds is not None and abs(seconds - length) <= _ROUNDING:
+    fits = (not start or start < length) and start + (seconds or 0) <= length + _ROUNDING
+    if seconds is not None and abs(seconds - length) <= (_ROUNDING if fits or not start else _PADDING):
         return int(sound.frames)  # it was cut already, and the times are those of its original
-    if (start and start >= length) or start + (seconds or 0) > length + _ROUNDING:
+    if not fits:
         raise Unreadable(f"the recording has {length:.2f} s, and its row goes on to {start + (seconds or 0):.2f} s")
     if first := round(start * sound.samplerate):
         sound.seek(first)

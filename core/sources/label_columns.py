@@ -1,11 +1,12 @@
 """Which tables hold pictures' labels, and in which of their columns."""
 
+import functools
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from tfmill.core.base import some
+from tfmill.core.base import InputError, some
 from tfmill.core.sources import splits
 from tfmill.core.sources.base import Data
 from tfmill.core.sources.evidence import boxes, labels, lacking
@@ -16,7 +17,7 @@ from tfmill.core.sources.tables.table import Table
 
 _TITLES = ("label", "labels", "class", "class_name", "category", "target", "class_id", "y", "label_name", "category_id")
 _NO_LABEL = ("", "n/a", "#n/a", "nan", "null")
-_FLAGS = {"1": True, "true": True, "x": True, "yes": True, "0": False, "false": False, "no": False, "": False}
+_FLAGS = {"true": True, "x": True, "yes": True, "false": False, "no": False, "": False}
 _ABOUT_THE_FILE = frozenset(
     """
     width height size bytes format url source license licence author photographer date time timestamp created md5 sha
@@ -139,22 +140,29 @@ def _may_hold_labels(table: Table, column: int) -> bool:
 
 
 def _one_column_per_class(table: Table, data: Data) -> Labels | None:
-    cells = {at: [_label(cell).lower() for cell in table.values(at)] for at in table.others()} if table.header else {}
-    flags = {
-        table.title(at): [_FLAGS[cell] for cell in column] for at, column in cells.items() if {*column} <= {*_FLAGS}
-    }
+    columns = table.others() if table.header else []
+    each = {table.title(at): list(map(_flag, table.values(at))) for at in columns}
+    flags = {title: marks for title, marks in each.items() if 5 * marks.count(None) <= len(marks)}
     if sum(map(any, flags.values())) < 2:
         return None
-    marked = [
-        [title for title, is_set in zip(flags, row, strict=True) if is_set] for row in zip(*flags.values(), strict=True)
-    ]
+    for title, marks in flags.items():
+        if None in marks:
+            where = table.where(table.rows[marks.index(None)])
+            raise InputError(f"{where} has neither 0 nor 1 under {title}. Mend it, or name one column in data.label.")
+    marked = [[title for title, marks in flags.items() if marks[at]] for at in range(len(table.rows))]
     counts = Counter(min(len(titles), 2) for titles in marked)
     if not data.task and (counts[2] or 5 * counts[0] > len(marked)):
-        if 2 * len(flags) <= len(cells):  # a few flags among other columns
+        if 2 * len(flags) <= len(columns):  # a few flags among other columns
             return None
-        row, titles = next(
-            (r, t) for r, t in zip(table.rows, marked, strict=True) if len(t) > 1 or not (t or counts[2])
-        )
-        shown = f"{table.name} has a column for each tag, and {table.where(row)} has {some(titles) or 'none'}"
+        at = next(at for at, titles in enumerate(marked) if len(titles) > 1 or not (titles or counts[2]))
+        shown = f"{table.where(table.rows[at])} marks {some(marked[at]) or 'none'} of its columns"
         raise lacking("tagging", shown, "For one column's yes or no, name it in data.label.")
     return Labels(table, None, ["+".join(titles) for titles in marked])
+
+
+@functools.lru_cache(maxsize=256)
+def _flag(cell: str) -> bool | None:
+    try:
+        return {0.0: False, 1.0: True}.get(float(_label(cell).replace(",", ".")))
+    except ValueError:
+        return _FLAGS.get(_label(cell).lower())

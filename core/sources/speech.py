@@ -34,7 +34,7 @@ class Speech:
         sounds = list(filter(audio.is_named_like_one, tree.names))
         if data.task == "classification":
             raise lacking("classification of sound", f"data.task is classification, and {tree.shown} holds sound")
-        scan = Scan("transcription", [], read_sound, heeded=("input", "label", "label_from", "encoding"))
+        scan = Scan("transcription", [], read_sound, heeded=("label_from", "encoding"))
         tables = [table for table in search.tables(tree, sounds, data) if table.files]
         scan.labels_from, scan.splits_from = "a text file for each clip", "the folders' names"
         if data.label_from:
@@ -73,6 +73,7 @@ def _from_manifests(tables: list[Table], data: Data, scan: Scan) -> list[Entry]:
         rows = table.entries(texts or list(map(transcripts.tidy, cells)), data.group_by)
         entries += [row._replace(part=part) for row, part in zip(rows, transcripts.parts(table), strict=True)]
     if kept:
+        scan.heeded = ("input", "label", "encoding")
         joining.record_use(kept, scan, [entry.value for entry in entries])
         scan.labels_from = f"the column {kept[0].title(columns[kept[0]])} of {some([table.name for table in kept])}"
         scan.splits_from = joining.describe_splits(kept)

@@ -2,6 +2,7 @@
 
 import functools
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
 
@@ -29,6 +30,7 @@ def words(name: str) -> list[str]:
 @functools.lru_cache(maxsize=4096)
 def role(name: str) -> str:
     """train, eval or test, for a name that is known to be a split's, such as PublicTest or x_train; else empty."""
+    name = unicodedata.normalize("NFKC", name)
     found = {_ROLES[word] for word in words(name) + re.findall("[a-z]+", name.lower()) if word in _ROLES}
     return found.pop() if len(found) == 1 else ""
 
@@ -85,7 +87,7 @@ class Roles:
 
 
 def _meaningful(name: str) -> list[str]:
-    stem = _ENDING.sub("", name)
+    stem = _ENDING.sub("", unicodedata.normalize("NFKC", name))
     whole = re.findall("[a-z]+", stem.lower())  # TrainSet, and tRain
     return [word for word in (words(stem) if set(words(stem)) & set(_ROLES) else whole) if word not in _NEUTRAL]
 

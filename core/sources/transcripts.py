@@ -89,24 +89,25 @@ def time_columns(table: Table) -> list[tuple[int, float] | None]:
 def parts(table: Table) -> list[tuple[int, int]]:
     """Each row's start and length in microseconds. A length of 0 goes to the end."""
     columns, found = time_columns(table), []
+    if not columns[0]:
+        return [(0, 0)] * len(table.rows)
     for row in table.rows:
         try:
             start, end, duration = (one and _microseconds(row.cell(one[0]), one[1]) for one in columns)
             length = duration if end is None else end - (start or 0)
-            if start is not None and (start < 0 or (length is not None and length <= 0)):
-                raise ValueError
+            is_sound = end is None if start is None else start >= 0 and (length is None or length > 0)
         except (ValueError, OverflowError):
-            if not columns[0]:
-                return [(0, 0)] * len(table.rows)
+            is_sound = False
+        if not is_sound:
             times = ", ".join(f"{table.title(one[0])} {row.cell(one[0])!r}" for one in columns if one)
-            raise InputError(f"{table.where(row)} gives no stretch of time: {times}.") from None
+            raise InputError(f"{table.where(row)} gives no stretch of time: {times}.")
         found.append((0, 0) if start is None else (start, length or 0))
     return found
 
 
 def _microseconds(cell: str, unit: float) -> int | None:
     """Of a number, or of a time such as 1:02.5."""
-    figures = [float(one) for one in cell.replace(",", ".").split(":")] if cell else []
+    figures = [float(one) for one in unicodedata.normalize("NFKC", cell).replace(",", ".").split(":")] if cell else []
     return round(sum(one * 60**at for at, one in enumerate(reversed(figures))) * unit) if figures else None
 
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from tfmill.api import answer_files
 from tfmill.core import tasks
-from tfmill.core.base import InputError, Unreadable, events, files
+from tfmill.core.base import InputError, Unreadable, events, files, some
 from tfmill.core.base.files import Location
 from tfmill.core.sources.tree import Tree
 from tfmill.core.store import versions
@@ -77,6 +77,8 @@ def _expanded(location: str) -> Iterator[tuple[str, str]]:
     """Each file's path, and its name for an answer that is a file."""
     path = files.path(location)
     if path.is_dir():
-        yield from ((os.path.join(location, name), name) for name in Tree.at(path, location).names)
+        if (tree := Tree.at(path, location)).hidden:
+            events.listener().warn(f"Left out of {location}, as hidden by a dot: {some(tree.hidden)}.")
+        yield from ((os.path.join(location, name), name) for name in tree.names)
     else:
         yield location, path.name

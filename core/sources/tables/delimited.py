@@ -1,5 +1,6 @@
 """Text with a separator between its cells: commas, semicolons, tabs, bars or spaces."""
 
+import contextlib
 import csv
 import io
 import itertools
@@ -12,7 +13,7 @@ from tfmill.core.sources.tables import sheet
 from tfmill.core.sources.tables.sheet import Knows, Row, Sheet
 
 _DELIMITERS = (",", ";", "\t", "|", " ")
-_DEBRIS = re.compile(r"\x1b\[[\d;]*m|^```\w*$", re.MULTILINE)  # terminal colours, Markdown fences
+_FENCE = re.compile(r"^```\w*$", re.MULTILINE)  # Markdown's
 
 
 class _BrokenQuotes(Exception):
@@ -21,7 +22,7 @@ class _BrokenQuotes(Exception):
 
 def sheets(content: str, name: str, knows: Knows) -> list[Sheet]:
     """With the separator that makes most cells name files. None if no cell does."""
-    content = _DEBRIS.sub("", content)
+    content = _FENCE.sub("", sheet.DEBRIS.sub("", content))
     best = (0, "", 0)
     for delimiter in _DELIMITERS:
         for column, score in sheet.file_scores(_first_rows(content, delimiter), knows).items():
@@ -42,11 +43,9 @@ def sheets(content: str, name: str, knows: Knows) -> list[Sheet]:
 def _first_rows(content: str, delimiter: str) -> list[Row]:
     quoting = csv.QUOTE_NONE if delimiter == " " else csv.QUOTE_MINIMAL
     records = []
-    try:
-        for record in itertools.islice(_records(content[: 2**22], delimiter, quoting, False), 10 * sheet.PROBED_ROWS):
-            records.append(record)  # those before an error are kept
-    except _BrokenQuotes:
-        pass
+    with contextlib.suppress(_BrokenQuotes):  # the rows before them are kept
+        for record in itertools.islice(_records(content[: 2**22], delimiter, quoting, False), 2 * sheet.PROBED_ROWS):
+            records.append(record)
     return sheet.rows_of(records)
 
 

@@ -10,6 +10,9 @@ from tfmill.core.base import text
 from tfmill.core.formats import audio, pictures
 from tfmill.core.sources.base import Tree
 
+# How a folder fits a stated one: it is that one, ends in it, is its ending, or has only files of the same names.
+_EXACT, _LONGER, _SHORTER, _RENAMED, _NONE = range(5)
+
 
 class Resolved(NamedTuple):
     files: list[list[str]]  # for each cell: none if it is gone, and several if the cell is ambiguous
@@ -68,11 +71,11 @@ class Finder:
             notes.append(f"{table} gives other suffixes than the files have: {cell} is taken for {name}.")
             found = loose
         if best == _RENAMED and (moved := [(c, one[0]) for c, one in zip(cells, found, strict=True) if one]):
-            if 10 * len(moved) < 9 * len(cells):
+            emptied = (self._tree.path(cell.replace("\\", "/")).parent for cell in cells[:20] if "/" in _folded(cell))
+            if 10 * len(moved) < 9 * len(cells) or any(folder.is_dir() for folder in emptied):
                 return Resolved([[] for _ in cells], [])
-            notes.append(
-                "None of the folders in {} is here, so names alone count: {} is taken for {}.".format(table, *moved[0])
-            )
+            cell, name = moved[0]
+            notes.append(f"None of the folders in {table} is here, so names alone count: {cell} is taken for {name}.")
         return Resolved(found, list(map(text.clean, notes)))
 
     def _places(self, stated: str, bases: list[str], home: str) -> tuple[int, list[str]]:
@@ -133,9 +136,6 @@ class Finder:
 
     def _role(self, folder: str) -> str:
         return self._tree.roles.of(self._folders[folder])
-
-
-_EXACT, _LONGER, _SHORTER, _RENAMED, _NONE = range(5)
 
 
 def _fit(stated: str, folder: str, root: str) -> tuple[int, int]:

@@ -1,6 +1,5 @@
 """Makes one list of examples from several tables: lists that overlap, lists that give only the split, and repeats."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -11,7 +10,6 @@ from tfmill.core.sources.tables.sheet import key
 from tfmill.core.sources.tables.table import Entry, Table
 
 _UNCHECKED = ("invalidatedtsv", "othertsv", "reportedtsv")  # Common Voice's clips whose sentence is in doubt
-_GARBLED = re.compile(r"[\x80-\u024f\u2010-\u2122]{4}")  # no word of Western Europe has four such letters in a row
 
 
 def without_overlap(tables: list[Table], scan: Scan) -> list[Table]:
@@ -78,13 +76,19 @@ def record_use(tables: Sequence[Table], scan: Scan, labels: Sequence[str]) -> No
 
 def _warn_of_encoding(table: Table, scan: Scan, labels: Sequence[str]) -> None:
     own = [cell for cells in (*(row.cells for row in table.rows), table.header) for cell in cells if not cell.isascii()]
-    shown = [cell for cell in own if cell in set_of_labels] if (set_of_labels := set(labels)) else []
+    shown = sorted(set(own).intersection(labels))
     problem = f"{table.name} is not Unicode, and as Windows-1252 it has"
     advice = "set data.encoding, such as cp1251 (Cyrillic), cp1250, gbk or shift_jis"
-    if garbled := next(filter(_GARBLED.search, shown), None):
+    if garbled := next(filter(_is_garbled, shown), None):
         raise InputError(f"{problem} {garbled!r}. Save it as UTF-8, or {advice}.")
     if own:
         scan.notes.append(f"{problem} {(shown or own)[0]!r}. If that is wrong, {advice}.")
+
+
+def _is_garbled(label: str) -> bool:
+    """Words of Western Europe are mostly ASCII. Other scripts, misread, have next to none."""
+    odd = [letter for letter in label if not letter.isascii()]
+    return len(set(odd)) > 1 and (len(odd) == len(label) or len(odd) > max(3, 0.6 * len(label)))
 
 
 def describe_splits(tables: Sequence[Table]) -> str:

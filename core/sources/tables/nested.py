@@ -17,9 +17,7 @@ def sheets(content: str, name: str, knows: Knows) -> list[Sheet]:
         if not any(map(knows, content[: 2**16].split('"'))):  # it is about something else
             return []
         raise InputError(f"{name} is not valid JSON or JSON Lines: {error}.") from error
-    if len(values) == 1 and not name.lower().endswith((".jsonl", ".ndjson")):
-        return list(_shapes(values[0][1], "", knows))
-    return [of_entries(values)]
+    return list(_shapes(values[0][1], "", knows)) if len(values) == 1 else [of_entries(values)]
 
 
 def _values(content: str) -> Iterator[tuple[int, Any]]:
@@ -71,7 +69,7 @@ def _shapes(value: Any, part: str, knows: Knows) -> Iterator[Sheet]:
         yield table([value["columns"], *value["data"]])
     elif file_title in columns and names_files(columns[file_title].values()):  # a list or an object for each column
         yield table({name: column.get(row) for name, column in columns.items()} for row in columns[file_title])
-    elif file_title and not parts:  # one line of JSON Lines
+    elif file_title and names_files([value[file_title]]):  # one line of JSON Lines
         yield table([value])
     elif names_files(value) and not any(isinstance(one, list) and names_files(one) for one in parts.values()):
         yield table({"file": name, **one} if isinstance(one, dict) else [name, one] for name, one in value.items())

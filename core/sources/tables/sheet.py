@@ -17,6 +17,7 @@ FILE_TITLES = frozenset(
     audio audiopath audiofilepath wav wavfilename clip recording""".split()
 )
 ID_TITLES = frozenset(("id", "name"))
+DEBRIS = re.compile(r"\x1b\[[\d;]*m|\x00")  # a terminal's colours, and padding
 _INVISIBLE = "\ufeff\u200b\u200e\u200f\u202a\u202c"
 
 
@@ -51,7 +52,7 @@ def rows_of(numbered: Iterable[tuple[int, Iterable[object]]]) -> list[Row]:
 def as_cell(value: object) -> str:
     match value:
         case str():
-            return text.clean(value).strip().strip(_INVISIBLE)
+            return text.clean(value if value.isprintable() else DEBRIS.sub("", value)).strip().strip(_INVISIBLE)
         case None:
             return ""
         case float() if value.is_integer():  # a workbook has no whole numbers

@@ -59,7 +59,9 @@ def test_one_rule_holds_for_the_data_set_and_the_recipe_may_set_it():
 
     def levels(**settings):
         summary, found = converted("data", **settings)
-        return [by_source(found)[f"train/a/{name}.tif"]["image"][0] for name in ("bright", "dark")], str(summary["warnings"])
+        return [by_source(found)[f"train/a/{name}.tif"]["image"][0] for name in ("bright", "dark")], str(
+            summary["warnings"]
+        )
 
     assert levels()[0] == [255, 10] and "12 bits" in levels()[1]
     assert levels(bits=16)[0] == [15, 0]

@@ -44,6 +44,8 @@ FORMATS = {
     "metadata.jsonl": FRAME.to_json(orient="records", lines=True),
     "lines.json": FRAME.to_json(orient="records", lines=True).encode("utf-16"),
     **{f"{orient}.json": FRAME.to_json(orient=orient) for orient in ("records", "columns", "split", "values", "table")},
+    "array.jsonl": FRAME.to_json(orient="records"),
+    "coloured.jsonl": FRAME.replace("good", "\x1b[32mgood\x1b[0m").to_json(orient="records", lines=True),
     "lists.json": json.dumps(FRAME.to_dict("list")),
     "by-file.json": json.dumps(LABELS, indent=1),
     "by-file-objects.json": json.dumps({name: {"label": [label], "width": 16} for name, label in LABELS.items()}),
@@ -78,13 +80,14 @@ def test_a_workbooks_sheets_are_splits_and_its_numbers_are_whole():
     ("name", "content", "message"),
     [
         ("labels.xlsx", FORMATS["labels.xlsx"][:200], "Cannot read.*labels.xlsx"),
+        ("a.csv", FORMATS["one-hot.csv"].replace("1.0", "?", 1), "line 2 has neither 0 nor 1 under good"),
         ("a.parquet", b"PAR1", "Cannot read.*a.parquet"),
         ("metadata.jsonl", FORMATS["metadata.jsonl"][:-9], "not valid JSON.*line 8"),
         ("labels.csv", "path,label\nIMG_1.jpg,good\n", r"labels.csv labels pictures that are not here.*IMG_1.jpg"),
         ("labels.csv", 'path,label\ncam1/a0.png,"good\ncam1/a1.png,bad"\n', "line 2.*quotation"),
         ("a.json", json.dumps([{"file": n, "grade": "a", "line": "b"} for n in NAMES]), "grade, line.*format=folders"),
     ],
-    ids=["xlsx", "parquet", "jsonl", "elsewhere", "quotes", "columns"],
+    ids=["xlsx", "flag", "parquet", "jsonl", "elsewhere", "quotes", "columns"],
 )
 def test_a_table_that_cannot_be_used_never_leaves_the_cameras_as_classes(name, content, message):
     photos(NAMES)
@@ -149,6 +152,10 @@ def test_a_table_whose_folder_was_renamed_is_followed_with_a_warning():
     table("labels.csv", "path,label", ((name, "a") for name in numbered("/old/export/{}.png", 4)))
     summary, found, _ = read()
     assert (len(found), "/old/export/0.png is taken for images/0.png" in summary["warnings"][0]) == (4, True)
+    Path("data/emptied").mkdir()
+    table("labels.csv", "path,label", ((name, "a") for name in numbered("emptied/{}.png", 4)))
+    with pytest.raises(InputError, match="pictures that are not here"):
+        converted("data")
 
 
 @pytest.mark.parametrize(("title", "settings"), [("photo", {}), ("specimen", {"input": "specimen"})])
