@@ -21,14 +21,21 @@ class Placed(NamedTuple):
 
 def place(tree: Tree, names: Sequence[str]) -> list[Placed]:
     """Those of the pictures that lie in a class's folder."""
-    top = _by_folder(names, "")
-    top = {folder: members for folder, members in top.items() if folder.lower() not in _UNLABELLED}
+    if (remembered := (__name__, *names[:1])) not in tree.memo:
+        tree.memo[remembered] = _labelled(tree, names)
+    return list(tree.memo[remembered])
+
+
+def _labelled(tree: Tree, names: Sequence[str]) -> list[Placed]:
+    top = {folder: members for folder, members in _by_folder(names, "").items() if folder.lower() not in _UNLABELLED}
     start = ""
     while len(top) == 1 and _only_wraps(tree, start, *next(iter(top.items()))):
         ((folder, members),) = top.items()
         top = _by_folder(members, start := f"{start}{folder}/")
-    placed = (one for one in _place(tree, start, top) if one.label.lower() not in _UNLABELLED)
-    return [one._replace(label=text.clean(one.label).strip()) for one in placed]
+    placed = list(_place(tree, start, top))
+    labels = {one.label for one in placed}
+    clean = {label: text.clean(label).strip() for label in labels if label.lower() not in _UNLABELLED}
+    return [Placed(name, role, clean[label], below) for name, role, label, below in placed if label in clean]
 
 
 def if_clear(tree: Tree, names: Sequence[str]) -> list[Placed]:

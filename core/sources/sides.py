@@ -18,7 +18,7 @@ _MAYBE_TARGET = "clean high sharp clear original y".split()
 _ALL = frozenset([*_INPUT, *_MAYBE_INPUT, *_TARGET, *_MAYBE_TARGET])
 _SIDE_WORDS = "|".join(sorted(_ALL))
 _MARKS = re.compile(rf"^({_SIDE_WORDS})[-_ .]|[-_ .]({_SIDE_WORDS})$|( x |x)[2348]$")
-_IN_A_NAME = re.compile(rf"(?<![a-z])({'|'.join([*_TARGET, *_MAYBE_TARGET[:-1]])})(?![a-z])[^/]*$", re.IGNORECASE)
+_IN_A_NAME = re.compile(rf"(?<![a-z])({'|'.join([*_TARGET, *_MAYBE_TARGET[:-1]])})(?![a-z])", re.IGNORECASE)
 OF_RESTORATION = frozenset([*_MAYBE_INPUT[:-1], *_MAYBE_TARGET[:-1], "lr", "lq", "hr", "hq", "degraded"])
 
 
@@ -44,7 +44,7 @@ def by_folders(tree: Tree) -> list[Half]:
 
 def by_file_names(tree: Tree) -> list[Half]:
     """As in 1_LR.png and 1_HR.png. Beside 1_gt.png, the input needs no word."""
-    if not any(map(_IN_A_NAME.search, tree.names)):
+    if not _IN_A_NAME.search(splits.vocabulary(name.rpartition("/")[2] for name in tree.names)):
         return []
     halves = []
     for name in tree.pictures:

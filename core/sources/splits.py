@@ -20,11 +20,17 @@ _NEUTRAL = frozenset(
     audio clips wav wavs label labels annotation annotations manifest meta metadata gt ground truth groundtruth
     input inputs target targets final full public private holdout clean other new v a b x y""".split()
 )
+_ZEROS = str.maketrans("123456789", "0" * 9)
 _ENDING = re.compile(r"\.(csv|tsv|txt|jsonl?|ndjson|xls[xmb]?|ods|parquet|np[yz]|tfrec\w*|records?|gz)\b.*", re.I)
 
 
 def words(name: str) -> list[str]:
     return re.findall(r"t10k|[^\W\d_]+", re.sub(r"([a-z])([A-Z][a-z])", r"\1 \2", name).lower())
+
+
+def vocabulary(names: Iterable[str]) -> str:
+    """The names with every digit as 0, each once. Searching this is quick, since most names differ by number alone."""
+    return "\n".join(set("\n".join(names).translate(_ZEROS).split("\n")))
 
 
 @functools.lru_cache(maxsize=4096)

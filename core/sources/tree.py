@@ -59,10 +59,8 @@ class Tree:
         """A picture's or a clip's own name never gives a split."""
         from tfmill.core.formats import audio, pictures
 
-        def is_example(name: str) -> bool:
-            return pictures.suffix(name) in pictures.SUFFIXES or audio.is_named_like_one(name)
-
-        stems = {name.rpartition(".")[0] for name in self.names if is_example(name)}  # notes beside them share these
+        examples = (*(f".{suffix}" for suffix in pictures.SUFFIXES), *audio.SUFFIXES)
+        stems = {name.rpartition(".")[0] for name in self.names if name.lower().endswith(examples)}  # and their notes'
         return splits.Roles({n.rpartition("/")[0] if n.rpartition(".")[0] in stems else n for n in self.names})
 
     def under(self, folder: str) -> "Tree":

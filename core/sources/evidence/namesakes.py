@@ -39,7 +39,7 @@ class Namesakes:
 
     def masks(self) -> Masks | None:
         """Masks are known by their pixels, together with a name that says so or a photo of their name and size."""
-        worded = set(filter(speaks_of_masks, self._names))
+        worded = set(filter(speaks_of_masks, self._names)) if speaks_of_masks(splits.vocabulary(self._names)) else set()
         plain = looks.sampled(set(self._names) - worded) if worded else []
         by_word = list(zip(plain, looks.sampled(worded), strict=False))
         for pairs in (list(self._with_partner(self._is_mask_of)), by_word):

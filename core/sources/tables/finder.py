@@ -107,6 +107,8 @@ class Finder:
         self, found: list[list[str]], stated: list[str], cells: Sequence[str], home: str, role: str
     ) -> list[list[str]]:
         """Of namesakes, the one beside the table or in its split. The others' folders then count for no row."""
+        if not home and all(len(names) < 2 for names in found):
+            return found
 
         def rank(name: str) -> tuple[bool, bool, bool]:
             folder = _folded(name).rpartition("/")[0]
@@ -157,7 +159,8 @@ def _is_absolute(folder: str) -> bool:
 
 
 def _folded(name: str) -> str:
-    return re.sub(r"^(\./)+|(?<=/)/+", "", text.clean(name).casefold().replace("\\", "/"))
+    folded = text.clean(name).casefold().replace("\\", "/")
+    return re.sub(r"^(\./)+|(?<=/)/+", "", folded) if folded.startswith("./") or "//" in folded else folded
 
 
 def _base(name: str) -> str:
