@@ -112,6 +112,13 @@ class Surveyor:
                 f"The 16-bit pictures use only {found} bits, and the model or the spans before took {chosen}, so they "
                 f"come out dark. To change that, set data.bits={found}."
             )
+        elif peak and not self.data.bits:
+            brightest = sorted(
+                (int(sample.values.max()) + 1) << (16 - chosen) for sample in samples if sample.lost.peak
+            )
+            if brightest[len(brightest) // 2] <= 64:
+                advice = "If the bright values are faults, set data.bits."
+                scan.notes.append(f"Most 16-bit pictures come out dark, as the brightest value is {peak:,}. {advice}")
         if chosen < 16:
             scan.guessed["data.bits"] = chosen
             scan.notes += [f"16-bit pictures are taken to use {chosen} bits: {2**chosen - 1:,} is white."] * bool(peak)

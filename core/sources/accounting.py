@@ -28,7 +28,7 @@ def left_out(tree: Tree, scan: Scan, source: str) -> list[LeftOut]:
 
 def _why(name: str, source: str) -> str:
     if name.lower().endswith(litter.TABLES):
-        return "no labels or splits were found in it"
+        return "it names none of the files, or has no labels or splits for them"
     if name.lower().endswith(archives.SUFFIXES):
         return "an archive among other files is not unpacked"
     if pictures.suffix(name) in pictures.SUFFIXES or audio.is_named_like_one(name):

@@ -4,14 +4,15 @@ from pathlib import Path
 from typing import ClassVar
 
 from tfmill.core.base import InputError, some
-from tfmill.core.sources import placing, splits
+from tfmill.core.sources import placing, sides, splits
 from tfmill.core.sources.base import Data, Scan, Tree, read_picture
 from tfmill.core.sources.evidence import OtherTask, boxes, lacking, namesakes
 from tfmill.core.sources.placing import Placed
 from tfmill.core.sources.tables import joining, search
 from tfmill.core.sources.tables.table import Entry
 
-_PHOTOS = frozenset("image images img imgs photo photos jpegimages frames".split())
+_INPUTS = frozenset("image images img imgs rgb input inputs source stimuli".split())
+_PHOTOS = frozenset("image images img imgs jpg png photo photos jpegimages frames".split())
 
 
 class ClassFolders:
@@ -24,10 +25,11 @@ class ClassFolders:
         scan = Scan("classification", [], read_picture, labels_from="the folders' names", heeded=())
         is_settled = bool(data.task or data.format)
         if not is_settled:
-            _refuse_other_tasks(tree, placing.if_clear(tree, tree.pictures))
+            _refuse_other_tasks(tree, placing.if_clear(tree, tree.pictures), scan)
         placed = placing.place(tree, tree.pictures)
         tables = [] if data.format else search.tables(tree, tree.pictures, data)
-        if not placed or (tables and _PHOTOS.issuperset(one.label.lower() for one in placed)):
+        classes = {one.label.lower() for one in placed}
+        if not placed or (len(classes) == 1 and classes <= _PHOTOS and len(tree.names) > len(tree.pictures)):
             raise _no_classes(tree, [table.name for table in tables])
         if is_settled:
             placed = _without_masks(tree, placed, scan)
@@ -41,9 +43,9 @@ class ClassFolders:
 
 
 def _no_classes(tree: Tree, tables: list[str]) -> InputError:
-    others = [name for name in tree.names if name.lower().endswith((".csv", ".tsv", ".jsonl", ".xlsx"))]
+    others = sorted(set(tree.names) - set(tree.pictures))
     about = f" {tables[0]} names files, and has no label column." if tables else ""
-    about = about or (f" {others[0]} has no row that names one of them." if others else "")
+    about = about or (f" No labels for them could be read from {some(others, 3)}." if others else "")
     about += f" These are hidden by a dot: {some(tree.hidden, 3)}." if tree.hidden else ""
     return InputError(
         f"The pictures in {tree.shown} are not in class folders, so there is only one class.{about} Put each class "
@@ -51,7 +53,7 @@ def _no_classes(tree: Tree, tables: list[str]) -> InputError:
     )
 
 
-def _refuse_other_tasks(tree: Tree, placed: list[Placed]) -> None:
+def _refuse_other_tasks(tree: Tree, placed: list[Placed], scan: Scan) -> None:
     labels, roles = {one.name: one.label for one in placed}, {one.name: one.role for one in placed}
     classes = set(labels.values())
     names = list(labels) if len(classes) > 1 else tree.pictures
@@ -68,11 +70,27 @@ def _refuse_other_tasks(tree: Tree, placed: list[Placed]) -> None:
         in_one_class = one in labels and labels[one] == labels.get(other) and len(classes) > 1
         return roles.get(one) == roles.get(other) and not in_one_class
 
-    if pair := seen.alike(are_rivals):
-        raise OtherTask(
-            f"{tree.shown} holds pairs of like pictures, such as {pair[0]} and {pair[1]}. For restoration, give the "
-            f"name that marks the inputs in data.input, and the targets' in data.label. {otherwise}"
+    advice = "For restoration, give the name that marks the inputs in data.input, and the targets' in data.label."
+    if pair := seen.alike(are_rivals) or _inputs_with_answers(placed, classes):
+        shown = f"{tree.shown} holds pairs of pictures, such as {pair[0]} and {pair[1]}."
+        if len(classes) <= 2:
+            raise OtherTask(f"{shown} {advice} {otherwise}")
+        scan.notes.append(f"{shown} They are read as classes. {advice}")
+    elif len(classes) == 2 and {sides.of_folder(label)[0] for label in classes} == {"input", "target"}:
+        scan.notes.append(
+            f"{' and '.join(sorted(classes))} are read as classes, as their pictures are no pairs. {advice}"
         )
+
+
+def _inputs_with_answers(placed: list[Placed], classes: set[str]) -> tuple[str, str] | None:
+    """A folder that is called just images or rgb is no class, if the one beside it has the same names."""
+    if len(classes) != 2 or not any(label.lower() in _INPUTS for label in classes):
+        return None
+    first, second = (
+        {Path(one.name).stem: one.name for one in placed if one.label == label} for label in sorted(classes)
+    )
+    shared = sorted(first.keys() & second.keys())
+    return (first[shared[0]], second[shared[0]]) if 2 * len(shared) > max(len(first), len(second)) else None
 
 
 def _without_masks(tree: Tree, placed: list[Placed], scan: Scan) -> list[Placed]:

@@ -21,7 +21,8 @@ _FLAGS = {"true": True, "x": True, "yes": True, "false": False, "no": False, "":
 _ABOUT_THE_FILE = frozenset(
     """
     width height size bytes format url source license licence author photographer date time timestamp created md5 sha
-    hash checksum camera caption text description""".split()
+    hash checksum camera caption text description fold kfold patient subject session group predicted prediction
+    pred reason note notes comment comments valid""".split()
 )
 _OUTLINES = re.compile(r"^(rle|rlemask|maskrle|encodedpixels|segmentation|polygons?)$")
 
@@ -34,6 +35,10 @@ class Labels(NamedTuple):
     @property
     def title(self) -> str:
         return "" if self.column is None or not self.table.header else self.table.title(self.column)
+
+    @property
+    def is_called_a_label(self) -> bool:
+        return self.column is None or self.column == _titled(self.table) or "label" in self.table.file.lower()
 
     def describe(self) -> str:
         return "one column per class" if self.column is None else f"the column {self.table.title(self.column)}"
@@ -50,9 +55,14 @@ def find(tables: Sequence[Table], placed: Sequence[Placed], data: Data) -> list[
         if usable and not chosen:
             raise usable[0].lacks(data.label)
         return chosen
-    if named := [_of(table, at) for table in usable if (at := table.column(_TITLES)) is not None]:
+    if named := [_of(table, at) for table in usable if (at := _titled(table)) is not None]:
         return named + [one for table in usable if (one := _like(table, named))]
     return [one for table in usable if table.files and (one := _unnamed(table, folders, data))]
+
+
+def _titled(table: Table) -> int | None:
+    """Beside an x, y is a coordinate."""
+    return table.column([title for title in _TITLES if title != "y" or table.column(["x"]) is None])
 
 
 def _of(table: Table, column: int) -> Labels:
@@ -120,12 +130,17 @@ def _unnamed(table: Table, folders: dict[str, str], data: Data) -> Labels | None
     columns = table.others()
     if by_flags := _one_column_per_class(table, data):
         return by_flags
+    in_folders = [folders.get(names[0]) if names else None for names in table.resolved.files]
+    for at in columns:  # of several versions of the labels, the one that the folders have too
+        if "label" in key(table.title(at)) and table.values(at) == in_folders:
+            return _of(table, at)
     if known := _column_of(table, {label for name, label in folders.items() if name not in table.files}):
         return known if len(columns) == 1 or not table.files & folders.keys() else _ask(table, columns, True)
     has_folders = len(set(folders.values())) > 1 and not (data.format or table.tree.focus)
     if has_folders and not any(_may_hold_labels(table, at) for at in columns):
         return None
-    return _of(table, columns[0]) if len(columns) == 1 else _ask(table, columns, has_folders)
+    is_a_side_note = has_folders and not table.role and 2 * len(table.files) < len(folders)
+    return _of(table, columns[0]) if len(columns) == 1 and not is_a_side_note else _ask(table, columns, has_folders)
 
 
 def _ask(table: Table, columns: Sequence[int], has_folders: bool) -> Labels:
@@ -136,7 +151,9 @@ def _may_hold_labels(table: Table, column: int) -> bool:
     values = table.values(column)
     is_free_text = len(values) >= 10 and len(set(values)) == len(values) and not re.fullmatch(r"[-+\d.,]+", values[0])
     is_a_file = "." in values[0] and table.finder.knows(values[0])
-    return not _ABOUT_THE_FILE.intersection(splits.words(table.title(column))[-1:]) and (is_a_file or not is_free_text)
+    words = [word for word in splits.words(table.title(column)) if word != "id"][-1:]
+    is_about_splits = not table.header and bool(re.search("split|fold", table.file, re.IGNORECASE))
+    return not (is_about_splits or _ABOUT_THE_FILE.intersection(words)) and (is_a_file or not is_free_text)
 
 
 def _one_column_per_class(table: Table, data: Data) -> Labels | None:

@@ -50,6 +50,12 @@ class LabelTable:
         folders = {one.name: one.label for one in placed}
         named = {(entry.value, folders.get(entry.name or "", "")) for entry in entries if entry.name and entry.value}
         scan.aliases = dict(named) if boxes.only_repeat(named) else {}
+        rivals = sorted({folder for _, folder in named} - {""})
+        if len(rivals) > 1 and not (
+            scan.aliases or found[0].is_called_a_label or data.label or data.format or tree.focus
+        ):
+            advice = f"If the folders {some(rivals, 3)} are the classes, set data.format=folders."
+            scan.notes.append(f"The labels are {scan.labels_from}. {advice}")
         return scan
 
 
@@ -72,17 +78,17 @@ def _entries(found: list[Labels], data: Data, scan: Scan) -> list[Entry]:
     if values and not data.task and found[0].column is not None:
         names = some([one.table.name for one in found])
         labels.check(values, found[0].title, f"The column {found[0].table.title(found[0].column)} of {names}")
-        _refuse_a_row_for_each_tag(found[0])
+        _refuse_a_row_for_each_tag(rows, names)
     return list(joining.merged(rows))
 
 
-def _refuse_a_row_for_each_tag(found: Labels) -> None:
+def _refuse_a_row_for_each_tag(rows: Sequence[Entry], tables: str) -> None:
     tags = defaultdict(set)
-    for names, value in zip(found.table.resolved.files, found.values, strict=True):
-        tags[names[0] if names else ""].add(value)
+    for row in rows:
+        tags[row.name].add(row.value)
     several = [name for name in tags if name and len(tags[name]) > 1]
     if len(several) > max(2, len(tags) // 10):
-        shown = f"{found.table.name} gives {len(several):,} pictures several labels, such as {several[0]}"
+        shown = f"In {tables}, {len(several):,} pictures have several labels, such as {several[0]}"
         raise lacking("tagging", shown, "To classify, keep one row for each picture.")
 
 

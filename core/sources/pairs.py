@@ -84,7 +84,8 @@ def from_tables(tree: Tree, data: Data, columns: Sequence[tuple[Table, int]], sc
                 entries.append(entry._replace(name=entry.value, value=entry.name) if is_reversed else entry)
             else:
                 scan.skipped.append((entry.written, f"no such {'target' if entry.name else 'picture'} ({entry.where})"))
-        scan.guessed = {} if is_reversed else scan.guessed
+        if is_reversed:
+            scan.labels_from, scan.guessed = f"the column {titles[0]} of {table.name}", {}
     if not data.task:
         _refuse_masks(tree, entries)
     scan.task, scan.reader = "restoration", read_pair
@@ -143,7 +144,7 @@ def _are_pairs(tree: Tree, halves: list[Half], is_wanted: bool = False) -> bool:
         return False
     if is_wanted or any(half.is_certain for half in halves) or len(pairs) < _FEWEST_TO_JUDGE:
         return True
-    return "y" in splits.words(pairs[0][1].rpartition("/")[0]) or looks.are_alike(_looks(tree, pairs))
+    return "y" in splits.words(pairs[0][1].rpartition("/")[0]) or looks.may_be_pairs(_looks(tree, pairs))
 
 
 def _looks(tree: Tree, pairs: Sequence[tuple[str, str]]) -> list[tuple[looks.Look, looks.Look]]:

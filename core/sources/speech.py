@@ -9,12 +9,13 @@ from tfmill.core.base import InputError, files, some
 from tfmill.core.formats import audio, pictures
 from tfmill.core.sources import named, placing, transcripts
 from tfmill.core.sources.base import Data, Item, Sample, Scan, Tree
-from tfmill.core.sources.evidence import OtherTask, lacking
+from tfmill.core.sources.evidence import OtherTask, labels, lacking
 from tfmill.core.sources.tables import joining, search
 from tfmill.core.sources.tables.sheet import key
 from tfmill.core.sources.tables.table import Entry, Table
 
 _TITLES = ("transcript", "transcription", "text", "sentence", "normalized_text", "words")
+_OVERRULE = "If these are the words spoken, set data.task=transcription."
 _CLASS_TITLES = ("label", "labels", "class", "class_name", "category", "genre", "emotion", "species", "primary_label")
 
 
@@ -104,6 +105,12 @@ def _refuse_classes(table: Table, column: int, scan: Scan) -> None:
     """A few values that come again and again, under a title that does not say "transcript"."""
     values, title = list(filter(None, table.values(column))), table.title(column)
     distinct = sorted(set(values))
+    if (
+        table.header
+        and key(title) not in map(key, _TITLES)
+        and all(re.fullmatch(r"-?[\d.,]+", one) for one in distinct)
+    ):
+        labels.check(values, title, f"The column {title} of {table.name}", _OVERRULE)
     if key(title) in map(key, _TITLES) or len(distinct) < 2 or 2 * len(distinct) > len(values):
         return
     shown = (
@@ -118,7 +125,7 @@ def _refuse_classes(table: Table, column: int, scan: Scan) -> None:
 
 
 def _sound_classes(evidence: str) -> OtherTask:
-    return lacking("classification of sound", evidence, "If these are the words spoken, set data.task=transcription.")
+    return lacking("classification of sound", evidence, _OVERRULE)
 
 
 def _no_transcripts(tree: Tree, sounds: Sequence[str], tables: Sequence[Table]) -> InputError:

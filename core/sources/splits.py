@@ -25,7 +25,7 @@ _ENDING = re.compile(r"\.(csv|tsv|txt|jsonl?|ndjson|xls[xmb]?|ods|parquet|np[yz]
 
 
 def words(name: str) -> list[str]:
-    return re.findall(r"t10k|[^\W\d_]+", re.sub(r"([a-z])([A-Z][a-z])", r"\1 \2", name).lower())
+    return re.findall(r"t10k|[^\W\d_]+", re.sub(r"([a-z])([A-Z][a-z]|[A-Z]$)", r"\1 \2", name).lower())
 
 
 def vocabulary(names: Iterable[str]) -> str:

@@ -155,6 +155,11 @@ def test_earlier_answers_are_replaced_and_never_become_data(restorer):
     assert (len(os.listdir("restored")), summary["skipped"], summary["left_out"]) == (10, [], [])
 
 
+def test_earlier_answers_among_the_inputs_are_no_inputs(restorer):
+    put("in/a.png", scene(0))
+    assert [len(tfmill.predict(restorer.workdir, ["in"], out="in/restored")) for _ in "12"] == [1, 1]
+
+
 def test_two_inputs_never_share_an_answers_name(restorer):
     put("in/a.gif", encoded(scene(0), "GIF"))
     put("in/a.gif.png", scene(1))

@@ -56,7 +56,8 @@ def _claim(folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
     except (FileExistsError, NotADirectoryError, PermissionError) as error:
         raise InputError(f"Cannot write to {folder}: {error.strerror}.") from error
-    is_ours = any((folder / name).exists() for name in (Description.INDEX, _STAGING))
+    is_ours = all((folder / name).exists() for name in (Description.INDEX, Description.FILE))
+    is_ours |= any((folder / name).exists() for name in (_STAGING, _REPLACED))
     if not is_ours and any(not entry.name.startswith(".") for entry in folder.iterdir()):
         raise InputError(f"{folder} holds other files than tfmill's records. Choose an empty or new --out.")
 

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 def predict(model: Location, inputs: Iterable[Location], out: Location | None) -> list[Answer]:
     answers: list[Answer] = []
     with _opened(model) as (about, served), contextlib.ExitStack() as stack:
-        found = [entry for location in inputs for entry in _expanded(str(location))]
+        found = [entry for location in inputs for entry in _expanded(str(location), out)]
         advance = stack.enter_context(events.listener().progress("Predicting", len(found)))
         task, layout = tasks.restore(about)
         serving = task.serving(layout)
@@ -39,6 +39,8 @@ def predict(model: Location, inputs: Iterable[Location], out: Location | None) -
         if out is not None and not files.path(model).is_file():  # a .tflite file does not know its data
             answer_files.claim(files.path(out), targets, version := versions.locate(model))
             answer_files.refuse_ground_truth(targets, version, answer)
+        if there := [str(target) for target in targets if target.exists()]:
+            events.listener().say(f"Replacing {some(there, 3)}")
         for at, (path, _) in enumerate(found):
             try:
                 answers.append({"path": path, **answer(at, targets[at] if targets else None)})
@@ -73,11 +75,11 @@ def _opened(model: Location) -> Iterator[tuple[versions.About, Model]]:
     yield about, run
 
 
-def _expanded(location: str) -> Iterator[tuple[str, str]]:
+def _expanded(location: str, out: Location | None) -> Iterator[tuple[str, str]]:
     """Each file's path, and its name for an answer that is a file."""
     path = files.path(location)
     if path.is_dir():
-        if (tree := Tree.at(path, location)).hidden:
+        if (tree := Tree.at(path, location, [str(files.path(out))] if out else [])).hidden:
             events.listener().warn(f"Left out of {location}, as hidden by a dot: {some(tree.hidden)}.")
         yield from ((os.path.join(location, name), name) for name in tree.names)
     else:

@@ -1,10 +1,10 @@
-"""Boxes around objects: in a file for each picture (YOLO, Pascal VOC, KITTI, LabelMe), or in a table's columns."""
+"""Boxes around objects: in files (YOLO, Pascal VOC, KITTI, LabelMe, CVAT), or in a table's columns."""
 
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
-from tfmill.core.base import Unreadable, files
+from tfmill.core.base import files
 from tfmill.core.sources.base import Tree
 from tfmill.core.sources.evidence import OtherTask, lacking, looks
 
@@ -22,6 +22,7 @@ _CORNERS = (
 _LINE = re.compile(rb"^(\S+)(?:[ \t]+-?[\d.]+(?:e-?\d+)?){4,}\s*$", re.MULTILINE)
 _TAG = re.compile(rb"<name>([^<]*)</name>(?=(?:(?!<name>).)*<bndbox>)", re.DOTALL)
 _SHAPE = re.compile(rb'"label"\s*:\s*"([^"]*)"(?=[^{}]*"(?:points|bbox|coordinates)")')
+_FOR_ALL = re.compile(rb"<image [^>]*>\s*<box ")
 _PATTERNS = {".txt": _LINE, ".xml": _TAG, ".json": _SHAPE}
 
 
@@ -32,13 +33,16 @@ def refusal(evidence: str) -> OtherTask:
 def in_columns(keys: Iterable[str]) -> bool:
     """`keys` are the columns' titles, in lower case and without punctuation."""
     plain = {re.sub(r"^(bbox|box|rect)(?=.)", "", key) for key in keys}
-    is_named = any(re.search(r"bbox(es)?$|boundingbox(es)?$|^box(es)?$|regionshape", key) for key in keys)
+    is_named = any(re.search(r"bbox(es)?$|boundingbox(es)?$|^box(es)?$|regionshape|coordinatesx$", key) for key in keys)
     return is_named or any(plain.issuperset(corners) for corners in _CORNERS)
 
 
 def check_beside(tree: Tree, names: Sequence[str], labels: Mapping[str, str]) -> None:
     """Refuses pictures with files of boxes, unless the boxes only repeat the `labels` that the folders give."""
     notes = [name for name in tree.names if name.lower().endswith(tuple(_PATTERNS))]
+    for note in [name for name in notes if name.lower().endswith(".xml")][:3]:  # CVAT has one file for all
+        if _FOR_ALL.search(_start_of(tree, note)):
+            raise refusal(f"In {tree.shown}, {note} holds boxes around objects")
     by_stem = defaultdict(list)
     for name in names if notes else ():
         by_stem[_stem(name)].append(name)
@@ -62,11 +66,15 @@ def only_repeat(pairs: Iterable[tuple[str, object]]) -> bool:
 
 
 def _kinds(tree: Tree, note: str) -> set[bytes]:
+    return set(_PATTERNS[note[note.rfind(".") :].lower()].findall(_start_of(tree, note)))
+
+
+def _start_of(tree: Tree, note: str) -> bytes:
     try:
-        content = files.read_item(tree.file(note))[: 2**16]
-    except Unreadable:
-        return set()
-    return set(_PATTERNS[note[note.rfind(".") :].lower()].findall(content))
+        with files.reading(tree.file(note)) as stream:
+            return stream.read(2**16)
+    except OSError:  # it will be named as left out
+        return b""
 
 
 def _stem(name: str) -> str:

@@ -27,20 +27,21 @@ def no_label(values: Sequence[str]) -> str | None:
     return "-1" if "-1" in values and not is_class else None
 
 
-def check(values: Sequence[str], title: str, where: str) -> None:
+def check(values: Sequence[str], title: str, where: str, otherwise: str = OVERRULE) -> None:
     """Raises OtherTask unless the values are classes. `where` names the column, or whatever holds them."""
     counts, words = Counter(values), set(splits.words(title))
     numbers = {value: match[1] for value in counts if (match := _NUMBER.fullmatch(value))}
     if 10 * sum(counts[value] for value in numbers) >= 9 * len(values):
-        if numbers and _are_measured(list(numbers.values()), len(values), words):
+        have_units = any(value != number for value, number in numbers.items()) and len(numbers) > _MANY
+        if numbers and (have_units or _are_measured(list(numbers.values()), len(values), words)):
             shown = f"{where} holds {len(numbers):,} different numbers, such as {some(list(numbers)[:3])}"
-            raise lacking("regression", shown, OVERRULE)
+            raise lacking("regression", shown, otherwise)
     elif example := _tag_list(list(counts), bool(words & {"tags", "tag", "genres", "attributes"})):
-        raise lacking("tagging", f"{where} holds several tags in one value, such as {example!r}", OVERRULE)
+        raise lacking("tagging", f"{where} holds several tags in one value, such as {example!r}", otherwise)
     elif len(counts) > _MANY and 10 * len(counts) > 9 * len(values) and not words & {*_CLASS_WORDS, "label"}:
         raise OtherTask(
             f"In {where}, nearly every example has a value of its own, such as {values[0]!r}, so these are no "
-            f"classes. Name the labels in data.label. {OVERRULE}"
+            f"classes. Name the labels in data.label. {otherwise}"
         )
 
 
@@ -70,12 +71,13 @@ def _tag_list(values: list[str], is_titled_so: bool) -> str | None:
         first = {parts[0] for parts in several.values()}
         later = {part for parts in several.values() for part in parts[1:]}
         tags = alone | first | later
-        if not several:
+        if not several or any(len(set(parts)) == 1 < len(parts) for parts in lists.values()):  # 3+3 is a grade
             continue
         stand_alone = [value for value, parts in several.items() if alone.issuperset(parts)]
         move_about = 3 * len(first & later) >= len(tags) and len(values) > len(tags)
         repeat = sum(map(len, lists.values())) > len(tags)
-        is_plainly_a_list = is_titled_so or any(value.startswith("[") for value in several)
+        are_ids = all(map(str.isdecimal, tags)) and len(set(map(len, lists.values()))) > 1
+        is_plainly_a_list = is_titled_so or are_ids or any(value.startswith("[") for value in several)
         in_any_place = (first & later or alone & later) and "|" in separator and len(values) >= len(tags)
         if 2 * len(stand_alone) >= len(several) or move_about or in_any_place or (is_plainly_a_list and repeat):
             return next(iter(stand_alone or several))

@@ -14,6 +14,7 @@ from tfmill.core.formats import pictures
 
 T = TypeVar("T")
 SAMPLED = 16
+_ENOUGH = 8
 _SIDE = 12  # of a thumbnail: small enough to average noise, rain and blur away
 _PROBED_SIDE = 256
 
@@ -85,6 +86,11 @@ def are_targets_masks(pairs: Sequence[tuple[Look, Look]]) -> bool:
     return 2 * sum(close) <= len(pairs) and are_masks(pairs, Paint.FLAT if are_alike(pairs) else Paint.SOFT)
 
 
+def are_unnamed_masks(pairs: Sequence[tuple[Look, Look]]) -> bool:
+    """Where no name says so, black lines on white are drawings."""
+    return are_targets_masks(pairs) and np.median([second.grey.mean() for _, second in pairs]).item() < 200
+
+
 def are_alike(pairs: Sequence[tuple[Look, Look]]) -> bool:
     """Whether most pictures resemble their partner, and more than they do the others' partners."""
     if not pairs:
@@ -93,4 +99,18 @@ def are_alike(pairs: Sequence[tuple[Look, Look]]) -> bool:
     likeness = np.abs(first @ second.T)
     own = likeness.diagonal().copy()
     np.fill_diagonal(likeness, 0)
-    return bool(np.mean((own > 0.5) & (own > likeness.max(1))) > 0.5)
+    is_best = own > likeness.max(1)
+    is_few = len(pairs) < _ENOUGH  # so that chance plays a larger part
+    return bool(np.mean(is_best & (own > (0.75 if is_few else 0.5))) > (0.7 if is_few else 0.5))
+
+
+def may_be_pairs(pairs: Sequence[tuple[Look, Look]]) -> bool:
+    """A milder test, for folders whose names speak of pairs: partners agree better than chance, or nearly wholly."""
+    if len(pairs) < 2:
+        return True
+    first, second = (np.stack([look.pattern for look in side]) for side in zip(*pairs, strict=True))
+    given, target = (np.stack([look.grey for look in side]) for side in zip(*pairs, strict=True))
+    in_pattern, in_values = np.abs(first @ second.T), -np.abs(given[:, None] - target).mean(-1)
+    beaten = [(one < one.diagonal()[:, None]).sum(1).mean() / (len(pairs) - 1) for one in (in_pattern, in_values)]
+    by_chance = 0.5 + 0.75 / len(pairs) ** 0.5  # about 2.5 standard errors above half
+    return bool(max(beaten) > by_chance or np.median(in_pattern.diagonal()) > 0.95)

@@ -43,7 +43,7 @@ class Namesakes:
         plain = looks.sampled(set(self._names) - worded) if worded else []
         by_word = list(zip(plain, looks.sampled(worded), strict=False))
         for pairs in (list(self._with_partner(self._is_mask_of)), by_word):
-            judge = looks.are_masks if pairs and pairs[0][1] in worded else looks.are_targets_masks
+            judge = looks.are_masks if pairs and pairs[0][1] in worded else looks.are_unnamed_masks
             if judge(self._looks(pairs)):
                 photos, masks = ([_words(name) for name in side] for side in zip(*pairs, strict=True))
                 return Masks(*pairs[0], frozenset.intersection(*masks).difference(*photos))

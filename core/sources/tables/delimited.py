@@ -35,9 +35,21 @@ def sheets(content: str, name: str, knows: Knows) -> list[Sheet]:
         rows = _all_rows(content, delimiter, knows)
     except _BrokenQuotes as problem:
         raise InputError(f"{name} {problem}. Check the quotes there.") from None
-    if delimiter == " " and column == 0:  # a name, and then a label that may have spaces of its own
-        rows = [Row(row.line, [row.cells[0], " ".join(row.cells[1:])][: len(row.cells)]) for row in rows]
-    return [Sheet(rows)]
+    return [Sheet(_after_a_name(rows, knows) if delimiter == " " and column == 0 else rows)]
+
+
+def _after_a_name(rows: list[Row], knows: Knows) -> list[Row]:
+    """What follows a file's name is one label, spaces and all, unless each row has a number and as many cells."""
+    body = [row for row in rows if knows(row.cells[0])]
+    widths = {len(row.cells) for row in body}
+    if len(body) < 3 or len(widths) > 1 or not all(re.fullmatch(r"-?[\d.]+", row.cell(1)) for row in body):
+        return [Row(row.line, [row.cells[0], " ".join(row.cells[1:])][: len(row.cells)]) for row in rows]
+    above = [row for row in rows if row.line < body[0].line and not row.cells[0].startswith("#")]
+    if (
+        above and {len(above[-1].cells) + 1} == widths and len(above[-1].cells) > 1
+    ):  # CelebA's has no title for the files
+        above[-1].cells.insert(0, "file")
+    return above + [row for row in rows if row.line >= body[0].line]
 
 
 def _first_rows(content: str, delimiter: str) -> list[Row]:

@@ -6,9 +6,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from tfmill.core.base import text
+from tfmill.core.base import some, text
 from tfmill.core.formats import audio, pictures
 from tfmill.core.sources.base import Tree
+from tfmill.core.sources.evidence.namesakes import speaks_of_masks
 
 # How a folder fits a stated one: it is that one, ends in it, is its ending, or has only files of the same names.
 _EXACT, _LONGER, _SHORTER, _RENAMED, _NONE = range(5)
@@ -76,7 +77,27 @@ class Finder:
                 return Resolved([[] for _ in cells], [])
             cell, name = moved[0]
             notes.append(f"None of the folders in {table} is here, so names alone count: {cell} is taken for {name}.")
+        if "" in bases:
+            notes += self._check_strays(found, [not folder for folder, _ in stated], table, role)
         return Resolved(found, list(map(text.clean, notes)))
+
+    def _check_strays(self, found: list[list[str]], are_bare: list[bool], table: str, role: str) -> list[str]:
+        """Where nearly all bare names lie in one folder, the few elsewhere may be namesakes of files that are gone.
+
+        Those in another split are dropped from `found`, and the others get a warning.
+        """
+        homes = {at: names[0].rpartition("/")[0] for at, names in enumerate(found) if are_bare[at] and len(names) == 1}
+        usual, count = Counter(homes.values()).most_common(1)[0] if homes else ("", 0)
+        strays = [at for at, folder in homes.items() if folder != usual] if 10 * count >= 9 * len(homes) else []
+        for at in strays:
+            if role and self._tree.roles.of(usual) == role and self._tree.roles.of(homes[at]) not in ("", role):
+                found[at] = []
+        doubted = [name for at in strays for name in found[at]]
+        advice = "If that is a namesake of a file that is gone, put the folders into the table."
+        shown = (
+            f"{table} names files without their folder. Nearly all are in {usual or '.'}/, but not {some(doubted, 3)}."
+        )
+        return [f"{shown} {advice}"] if doubted else []
 
     def _places(self, stated: str, bases: list[str], home: str) -> tuple[int, list[str]]:
         """The folders that a stated one may be, and how loosely they fit."""
@@ -112,7 +133,7 @@ class Finder:
 
         def rank(name: str) -> tuple[bool, bool, bool]:
             folder = _folded(name).rpartition("/")[0]
-            is_near = bool(home) and f"{folder}/".startswith(f"{home}/")
+            is_near = bool(home) and f"{folder}/".startswith(f"{home}/") and not speaks_of_masks(folder)
             return is_near, self._role(folder) == role != "", folder == home
 
         def places(at: int) -> dict[str, tuple[str, str]]:

@@ -53,7 +53,10 @@ def split_by_lists(entries: list[Entry], lists: Sequence[Table], scan: Scan) -> 
     try:
         roles = {row.name: row.role for row in merged(rows)}
     except InputError as error:
-        raise InputError(f"{error} Or keep only one list for each split.") from None
+        problem = str(error).rpartition(" Remove one")[0]
+        raise InputError(
+            f"{problem} Keep only one list for each split, or ignore them with data.format=folders."
+        ) from None
     record_use(lists, scan, [])
     scan.splits_from = some([table.name for table in lists])
     missing = {row.written: row.where for row in rows if not row.name}
@@ -68,7 +71,7 @@ def split_by_lists(entries: list[Entry], lists: Sequence[Table], scan: Scan) -> 
 def record_use(tables: Sequence[Table], scan: Scan, labels: Sequence[str]) -> None:
     """Notes in the scan that these tables were read, and what was assumed in reading them."""
     scan.used |= {table.file for table in tables}
-    scan.notes += [note for table in tables for note in table.resolved.notes]
+    scan.notes += [note for table in tables for note in table.notes]
     for table in tables:
         if table.sheet.is_guess:
             _warn_of_encoding(table, scan, labels)

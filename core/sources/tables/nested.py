@@ -9,6 +9,8 @@ from tfmill.core.base import InputError
 from tfmill.core.sources.tables import sheet
 from tfmill.core.sources.tables.sheet import Knows, Sheet
 
+_BOXES = {"bbox", "coordinates"}
+
 
 def sheets(content: str, name: str, knows: Knows) -> list[Sheet]:
     try:
@@ -44,7 +46,12 @@ def of_entries(numbered: Iterable[tuple[int, Any]], part: str = "", unit: str = 
 
 def _flattened(entry: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for title, value in entry.items():
-        if isinstance(value, list) and value and isinstance(value[0], dict) and (len(value) == 1 or "bbox" in value[0]):
+        if (
+            isinstance(value, list)
+            and value
+            and isinstance(value[0], dict)
+            and (len(value) == 1 or value[0].keys() & _BOXES)
+        ):
             value = value[0]
         yield from _flattened(value, f"{prefix}{title}.") if isinstance(value, dict) else [(f"{prefix}{title}", value)]
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from tfmill.core.sources import litter, splits
 from tfmill.core.sources.base import Data, Tree
-from tfmill.core.sources.tables import formats, table
+from tfmill.core.sources.tables import formats, sheet, table
 from tfmill.core.sources.tables.finder import Finder, is_named_like_data
 from tfmill.core.sources.tables.sheet import key
 from tfmill.core.sources.tables.table import Table
@@ -48,6 +48,11 @@ def _read(tree: Tree, finder: Finder, file: str, data: Data) -> Iterator[Table]:
         if found:
             yield from found
             return
+    # Labels for about as many ids as there are files are theirs, though the ids fit no name.
+    for raw in formats.sheets(tree, file, data.encoding, str.isdecimal) if "label" in file.lower() else ():
+        one = table.understand(tree, finder, file, raw._replace(part=""), str.isdecimal, None)
+        if one and key(one.title(one.file_column)) in sheet.FILE_TITLES | {"id"} and 2 * len(one.rows) > finder.count:
+            yield one
 
 
 def _stem(name: str) -> str:

@@ -15,6 +15,8 @@ from tfmill.core.sources.tables.finder import Finder, Resolved
 from tfmill.core.sources.tables.sheet import Knows, Row, Sheet, key
 
 _SPLIT_TITLES = ("split", "set", "subset", "partition", "usage", "dataset", "data set")
+_FLAG_TITLE = re.compile(r"is(train|training|val|valid|validation|test|testing)(img|image|set)?")  # as in fastai
+_FLAGS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
 _COUNTER_TITLES = ("", "index", "unnamed0", "row", "no", "#")
 
 
@@ -65,7 +67,34 @@ class Table:
                 (at for at, cells in enumerate(columns) if all(map(splits.is_plain, cells)) and len(cells) > 1), None
             )
         found = self.column(_SPLIT_TITLES)
-        return found if found is not None and any(map(splits.role, self.values(found))) else None
+        if found is not None and any(map(splits.role, self.values(found))):
+            return found
+        return next((at for at in self._flag_columns() if self._flags_a_split(at)), None)
+
+    def _flag_columns(self) -> list[int]:
+        return [at for at, title in enumerate(self.header) if _FLAG_TITLE.fullmatch(key(title))]
+
+    def _flags_a_split(self, column: int) -> bool:
+        """An is_valid that is mostly true says that the rows are sound, and not that they are held out."""
+        flags = [_FLAGS.get(cell.lower()) for cell in self.values(column)]
+        return set(flags) == {True, False} and (
+            key(self.title(column)) != "isvalid" or 2 * sum(map(bool, flags)) < len(flags)
+        )
+
+    def _split_of(self, row: Row, column: int) -> str:
+        if flag := _FLAG_TITLE.fullmatch(key(self.title(column))):
+            marked = splits.role(flag[1])
+            return marked if _FLAGS[row.cell(column).lower()] else "test" if marked == "train" else "train"
+        if not (role := splits.role(row.cell(column))):
+            raise InputError(f"{self.where(row)}: the split is {row.cell(column)!r}, not train, val or test.")
+        return role
+
+    @property
+    def notes(self) -> list[str]:
+        """What was assumed in reading it."""
+        idle = None if self.split_column is not None else self.column(["split", "partition"])
+        unread = f"The column {self.title(idle or 0)} of {self.name} does not say train, val or test, and is not used."
+        return [*self.resolved.notes, *[unread] * (idle is not None)]
 
     @property
     def gives_splits(self) -> bool:
@@ -104,6 +133,8 @@ class Table:
         return self.column([title])
 
     def lacks(self, title: str) -> InputError:
+        if key(title) == key(self.title(self.file_column)):
+            return InputError(f"The column {title} of {self.name} names the files. Choose another as the label.")
         hint = nearest(title, self.header) or f" Its columns are: {', '.join(self.header) or 'unnamed'}."
         return InputError(f"{self.name} has no column {title}.{hint}")
 
@@ -126,11 +157,12 @@ class Table:
                 raise InputError(
                     f"{where} has {len(row.cells)} cells, and the table has {self.width} columns. {advice}"
                 )
+            stated = self.role if self.split_column is None else self._split_of(row, self.split_column)
+            if len(found) > 1:
+                found = [name for name in found if stated and self.tree.roles.of(name) == stated] or found
             if len(found) > 1:
                 raise InputError(f"{where}: {written} could be any of {some(found)}. Give its folder and suffix.")
-            role = self.role or (self.tree.roles.of(found[0].rpartition("/")[0], but=value) if found else "")
-            if self.split_column is not None and not (role := splits.role(cell := row.cell(self.split_column))):
-                raise InputError(f"{where}: the split is {cell!r}, not train, val or test.")
+            role = stated or (self.tree.roles.of(found[0].rpartition("/")[0], but=value) if found else "")
             group = "" if group_column is None else row.cell(group_column)
             yield Entry(where, written, found[0] if found else None, role, value, group)
 

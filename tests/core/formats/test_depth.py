@@ -68,6 +68,12 @@ def test_one_rule_holds_for_the_data_set_and_the_recipe_may_set_it():
     assert levels(bits=10)[0] == [255, 40] and "1 picture has values above" in levels(bits=10)[1]
 
 
+def test_one_hot_pixel_that_darkens_the_set_is_reported():
+    for number, value in enumerate([4000, 4001, 65535]):
+        put(f"data/train/a/{number}.png", png(np.full((4, 4), value, np.uint16)))
+    assert "come out dark, as the brightest value is 65,535" in converted("data")[0]["warnings"][0]
+
+
 def test_arrays_follow_the_same_rule():
     tfmill.convert((widened(PIXELS, 12)[None], [0]), "out")
     assert PIXELS.tobytes() in next(Path("out").glob("*/*.tfrecord")).read_bytes()

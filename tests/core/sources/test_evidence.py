@@ -97,6 +97,18 @@ def test_classes_of_black_and_white_drawings_stay_classes():
     assert converted("data")[0]["classes"] == ["circle", "masked"]
 
 
+def test_drawings_beside_photos_are_no_masks():
+    for number, _ in enumerate(photos(numbered("photo/{}.png"), size=(48, 48))):
+        put(f"data/drawing/{number}.png", encoded(~blob(number)))
+    assert converted("data")[0]["classes"] == ["drawing", "photo"]
+
+
+def test_a_folder_called_rgb_is_no_class_beside_its_namesakes():
+    photos([*numbered("rgb/{}.png"), *numbered("depth/{}.png")])
+    with pytest.raises(InputError, match="pairs"):
+        converted("data")
+
+
 def test_copies_for_augmentation_and_across_splits_are_no_pairs():
     for number, split in itertools.product(range(12), ("train", "test")):
         put(f"data/{split}/{'ab'[number % 2]}/{number}.png", scene(number))
@@ -184,10 +196,15 @@ def coco(names, **more):
 BOXES = {
     "yolo": lambda names: [put(f"data/{name[:-4]}.txt", "0 0.5 0.5 0.1 0.1\n1 0.2 0.2 0.1 0.1\n") for name in names],
     "voc": lambda names: [put(f"data/Annotations/{Path(name).stem}.xml", voc("car")) for name in names],
+    "cvat": lambda names: put("data/all.xml", f'<annotations><image name="{names[0]}">\n <box label="a"/>'),
     "labelme": lambda names: [
         put(f"data/{n[:-4]}.json", '{"shapes": [{"label": "a", "points": [[1, 2]]}]}') for n in names
     ],
     "coco": lambda names: put("data/annotations/instances.json", coco(names, bbox=[1, 2, 3, 4])),
+    "create-ml": lambda names: put(
+        "data/a.json",
+        json.dumps([{"image": n, "annotations": [{"label": "a", "coordinates": {"x": 1}}] * 2} for n in names]),
+    ),
     "csv": lambda names: table("a.csv", "filename,class,xmin,ymin,xmax,ymax", ((n, "car", 1, 2, 3, 4) for n in names)),
     "headerless": lambda names: table("a.csv", "", ((name, 1, 2, 3, k, "car") for name in names for k in (4, 5))),
     "jsonl": lambda names: table(
@@ -239,6 +256,9 @@ CROPS = [
         ([" ".join(tags) for tags in itertools.combinations("abcde", 2)], "label", "tagging"),
         (["0 3", "3", "0", "1 3", "1"] * 9, "Target", "tagging"),
         (["sea lion", "lion", "polar bear", "brown bear", "bear"] * 9, "label", "classification"),
+        (["3+3", "3+4", "4+3", "4+4"] * 9, "score", "classification"),
+        ([f"{n}%" for n in range(41)] * 9, "coverage", "regression"),
+        (["16 0", "7 1 2 0", "5", "1"] * 9, "Target", "tagging"),
         (CROPS * 9, "label", "classification"),
         (["tench, Tinca tinca", "goldfish, Carassius auratus"] * 9, "label", "classification"),
         (["T-shirt/top", "Ankle boot", "Coat"] * 9, "label", "classification"),

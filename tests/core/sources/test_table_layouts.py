@@ -274,3 +274,73 @@ def test_the_label_may_be_found_in_the_name_or_the_path():
     for expression, message in (("cat", "with a group"), ("(", "with a group"), ("(zebra)", "finds nothing")):
         with pytest.raises(InputError, match=message):
             converted("data", label_from=expression)
+
+
+def test_a_bare_name_found_apart_from_the_others_is_doubted():
+    photos([*numbered("train/{}.png", 30)[2:], "test/0.png", "rejected/1.png"])
+    table("train.csv", "file,label", ((name, "a") for name in numbered("{}.png", 30)))
+    summary, _ = converted("data", max_skipped=0.1)
+    assert [entry["path"] for entry in summary["skipped"]] == ["0.png"]
+    assert "but not rejected/1.png" in summary["warnings"][0]
+
+
+def test_a_table_beside_the_masks_does_not_label_them():
+    photos([*numbered("images/t{}.jpg", 4), *numbered("annotations/trimaps/t{}.png", 4)])
+    table("annotations/labels.csv", "id,label", zip(numbered("t{}", 4), "abab", strict=True))
+    with pytest.raises(InputError, match="t0 could be any of"):
+        converted("data")
+
+
+@pytest.mark.parametrize(("title", "held_out", "kept"), [("is_valid", "True", "False"), ("is_training_img", 0, 1)])
+def test_a_flag_gives_the_split_and_is_no_label(title, held_out, kept):
+    table("info.csv", f"file,{title}", zip(photos(NAMES), [held_out, *[kept] * 7], strict=True))
+    summary, _, sides = read()
+    assert (summary["classes"], summary["examples"]["eval"], sides[NAMES[0]]) == (["cam1", "cam2"], 1, "eval")
+
+
+def test_a_split_column_that_cannot_be_read_is_not_dropped_in_silence():
+    table("a.csv", "file,label,split", zip(photos(NAMES), "ab" * 4, "01" * 4, strict=True))
+    assert "column split of a.csv" in converted("data")[0]["warnings"][0]
+
+
+def test_a_side_table_does_not_replace_class_folders_in_silence():
+    photos(NAMES)
+    table("a.csv", "file,patient_id", zip(NAMES, "pq" * 4, strict=True))
+    assert converted("data")[0]["classes"] == ["cam1", "cam2"]
+    table("a.csv", "file,quality", zip(NAMES, "pq" * 4, strict=True))
+    assert "data.format=folders" in converted("data")[0]["warnings"][0]
+    table("a.csv", "file,quality", zip(NAMES[:2], "pq", strict=True))
+    with pytest.raises(InputError, match=r"data.label.*data.format=folders"):
+        converted("data")
+
+
+def test_labels_whose_ids_fit_no_name_are_refused():
+    photos(NAMES)
+    table("labels.csv", "id,label", zip(range(8), "ab" * 4, strict=True))
+    with pytest.raises(InputError, match=r"labels.csv labels pictures that are not here"):
+        converted("data")
+
+
+def test_columns_of_numbers_may_be_parted_by_spaces():
+    names = photos(numbered("img/{}.png", 4))
+    table("attributes.txt", "4\nBald Smiling", zip(names, [1, 1, -1, -1], [1, -1, 1, -1], strict=True), " ")
+    assert read(label="Smiling")[1] == dict(zip(names, ["1", "-1"] * 2, strict=True))
+
+
+def test_a_split_column_tells_namesakes_apart():
+    photos([*numbered("train/{}.png", 4), *numbered("test/{}.png", 4)])
+    rows = [(f"{n}.png", "ab"[(n + len(split)) % 2], split) for split in ("train", "test") for n in range(4)]
+    table("labels.csv", "file,label,split", rows)
+    assert read()[1] == {f"{split}/{file}": label for file, label, split in rows}
+
+
+def test_of_several_label_columns_the_one_that_the_folders_have_counts():
+    table("noisy.csv", "path,noisy_labels_5,noisy_labels_0", ((name, "cam1", name[:4]) for name in photos(NAMES)))
+    assert read()[1] == {name: name[:4] for name in NAMES}
+
+
+def test_a_folder_of_images_beside_labels_that_cannot_be_read_is_no_class():
+    photos(numbered("images/{}.png", 4))
+    put("data/labels.mat", "other")
+    with pytest.raises(InputError, match=r"No labels for them could be read from labels.mat"):
+        converted("data")
