@@ -11,7 +11,7 @@ from tfmill.core.sources.base import Data, Scan, Tree, read_picture
 from tfmill.core.sources.evidence import boxes, labels, lacking
 from tfmill.core.sources.label_columns import Labels
 from tfmill.core.sources.placing import Placed
-from tfmill.core.sources.tables import joining, search
+from tfmill.core.sources.tables import joining, search, telling
 from tfmill.core.sources.tables.table import Entry
 
 
@@ -32,10 +32,10 @@ class LabelTable:
         scan.leave_out((table.file for table in tables if not table.files), "none of the files that it names is here")
         found = _present(label_columns.find(tables, placed, data), scan)
         labelled = [one.table for one in found]
-        joining.record_use(labelled, scan, [value for one in found for value in one.values])
+        telling.record_use(labelled, scan, [value for one in found for value in one.values])
         scan.labels_from = f"{found[0].describe()} of {some([table.name for table in labelled])}"
-        scan.splits_from = joining.describe_splits(labelled)
-        scan.guessed = joining.guesses([(one.table, one.column) for one in found])
+        scan.splits_from = telling.describe_splits(labelled)
+        scan.guessed = telling.guesses([(one.table, one.column) for one in found])
         if pairs.are_in_table(found[0].table, found[0].column):
             return pairs.from_tables(tree, data, [(one.table, one.column or 0) for one in found], scan)
         entries = _entries(found, data, scan)

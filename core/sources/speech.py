@@ -10,7 +10,7 @@ from tfmill.core.formats import audio, pictures
 from tfmill.core.sources import named, placing, transcripts
 from tfmill.core.sources.base import Data, Item, Sample, Scan, Tree
 from tfmill.core.sources.evidence import OtherTask, labels, lacking
-from tfmill.core.sources.tables import joining, search
+from tfmill.core.sources.tables import joining, search, telling
 from tfmill.core.sources.tables.sheet import key
 from tfmill.core.sources.tables.table import Entry, Table
 
@@ -75,10 +75,10 @@ def _from_manifests(tables: list[Table], data: Data, scan: Scan) -> list[Entry]:
         entries += [row._replace(part=part) for row, part in zip(rows, transcripts.parts(table), strict=True)]
     if kept:
         scan.heeded = ("input", "label", "encoding")
-        joining.record_use(kept, scan, [entry.value for entry in entries])
+        telling.record_use(kept, scan, [entry.value for entry in entries])
         scan.labels_from = f"the column {kept[0].title(columns[kept[0]])} of {some([table.name for table in kept])}"
-        scan.splits_from = joining.describe_splits(kept)
-        scan.guessed = joining.guesses([(table, columns[table]) for table in kept])
+        scan.splits_from = telling.describe_splits(kept)
+        scan.guessed = telling.guesses([(table, columns[table]) for table in kept])
     return entries
 
 

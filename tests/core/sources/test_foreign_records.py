@@ -1,14 +1,18 @@
 """TFRecords as other programs write them."""
 
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
 import tensorflow as tf
 
+import tfmill
 from tests.making import by_source, contents, converted, encoded, left_out, noise, pairs, put, read, scene
 from tfmill import InputError
+from tfmill.core.conversion.convert import Conversion
 from tfmill.core.formats import tfrecord
+from tfmill.core.tasks.classification.layout import Classes
 
 
 def write(row, name="all.tfrecord", count=6):
@@ -150,3 +154,11 @@ def test_records_for_another_task_are_refused_by_its_name(others, task):
     write(lambda n: {"image": png(n), **others(n)}, count=24)
     with pytest.raises(InputError, match=task):
         converted("data")
+
+
+def test_a_model_that_knows_the_classes_by_id_goes_on_when_they_get_names():
+    write(lambda n: {"image": png(n), "label": n % 2})
+    put("data/labels.txt", "rose\ndaisy\n")
+    served = Classes(("0", "1"), (24, 24, 3), "stretch")
+    survey = Conversion(tfmill.load_recipe("data").data, serving=served).survey(Path("scratch").absolute())
+    assert (survey.layout, "such as 0 for rose" in survey.scan.notes[0]) == (served, True)
