@@ -59,24 +59,26 @@ class Surveyor:
     def _plan(self, tree: Tree, scratch: Path) -> tuple[Plan, Scan]:
         """A work folder that serves a model keeps its task, where the data can be read that way."""
         kept = None if self.data.task or not self.serving else tasks.name_of(self.serving)
-        as_kept = dataclasses.replace(self.data, task=kept)
-        try:
-            found = detect.plan(tree, self.data, scratch)
-        except OtherTask as doubt:
+
+        def as_kept() -> tuple[Plan, Scan] | None:
             try:
-                plan, scan = detect.plan(tree, as_kept, scratch) if kept else (None, None)
+                return detect.plan(tree, dataclasses.replace(self.data, task=kept), scratch) if kept else None
             except InputError:
-                raise doubt from None
-            if not (plan and scan and self._continues(scan, _samples(plan, scan, self.data))):
+                return None
+
+        try:
+            plan, scan = detect.plan(tree, self.data, scratch)
+        except OtherTask as doubt:
+            if not (again := as_kept()):
+                raise
+            plan, scan = again
+            if not self._continues(scan, _samples(plan, scan, self.data)):
                 raise
             scan.notes.append(f"Read for {kept}, as the model or the spans before were. Otherwise: {doubt}")
             return plan, scan
-        if kept in (None, found[1].task) or self.may_start_over:
-            return found
-        try:
-            return detect.plan(tree, as_kept, scratch)
-        except InputError:
-            return found
+        if scan.task == kept or self.may_start_over:
+            return plan, scan
+        return as_kept() or (plan, scan)
 
     def _continues(self, scan: Scan, samples: list[Sample]) -> bool:
         kind = tasks.TASKS.get(scan.task).layout.load()

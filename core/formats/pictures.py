@@ -51,7 +51,12 @@ class Lost(NamedTuple):
 
     def flags(self, bits: int, colour: bool) -> dict[str, int]:
         """By the keys of LOSSES."""
-        return dict(zip(LOSSES, map(int, (self.depth, colour, self.peak >= 2**bits, self.pages)), strict=True))
+        return {
+            "lost_depth": int(self.depth),
+            "lost_colour": int(colour),
+            "lost_highlights": int(self.peak >= 2**bits),
+            "lost_pages": int(self.pages),
+        }
 
 
 class Picture(NamedTuple):

@@ -4,7 +4,7 @@ import functools
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
 from tfmill.core.base import InputError, some
 from tfmill.core.sources import splits
@@ -143,7 +143,7 @@ def _unnamed(table: Table, folders: dict[str, str], data: Data) -> Labels | None
     return _of(table, columns[0]) if len(columns) == 1 and not is_a_side_note else _ask(table, columns, has_folders)
 
 
-def _ask(table: Table, columns: Sequence[int], has_folders: bool) -> Labels:
+def _ask(table: Table, columns: Sequence[int], has_folders: bool) -> NoReturn:
     raise table.which(columns, "label", " If the folders are the classes, set data.format=folders." * has_folders)
 
 

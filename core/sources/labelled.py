@@ -12,7 +12,7 @@ from tfmill.core.sources.evidence import boxes, labels, lacking
 from tfmill.core.sources.label_columns import Labels
 from tfmill.core.sources.placing import Placed
 from tfmill.core.sources.tables import joining, search, telling
-from tfmill.core.sources.tables.table import Entry
+from tfmill.core.sources.tables.table import Entry, Table
 
 
 class LabelTable:
@@ -21,16 +21,15 @@ class LabelTable:
     def claims(self, tree: Tree, data: Data) -> bool:
         if not (tables := search.tables(tree, tree.pictures, data)):
             return False
-        placed = placing.if_clear(tree, tree.pictures)
-        classes = {one.label for one in placed}
-        found = label_columns.find(tables, placed, data)
+        classes = {one.label for one in placing.if_clear(tree, tree.pictures)}
+        found = _labels(tree, tables, data)
         return any(one.table.files or not classes.issuperset(filter(None, one.values)) for one in found)
 
     def scan(self, tree: Tree, data: Data, scratch: Path) -> Scan:
         tables, placed = search.tables(tree, tree.pictures, data), placing.if_clear(tree, tree.pictures)
         scan = Scan("classification", [], read_picture, heeded=("input", "label", "encoding"))
         scan.leave_out((table.file for table in tables if not table.files), "none of the files that it names is here")
-        found = _present(label_columns.find(tables, placed, data), scan)
+        found = _present(_labels(tree, tables, data), scan)
         labelled = [one.table for one in found]
         telling.record_use(labelled, scan, [value for one in found for value in one.values])
         scan.labels_from = f"{found[0].describe()} of {some([table.name for table in labelled])}"
@@ -57,6 +56,10 @@ class LabelTable:
             advice = f"If the folders {some(rivals, 3)} are the classes, set data.format=folders."
             scan.notes.append(f"The labels are {scan.labels_from}. {advice}")
         return scan
+
+
+def _labels(tree: Tree, tables: list[Table], data: Data) -> list[Labels]:
+    return tree.once((__name__, data), lambda: label_columns.find(tables, placing.if_clear(tree, tree.pictures), data))
 
 
 def _present(found: list[Labels], scan: Scan) -> list[Labels]:

@@ -108,6 +108,10 @@ def _follows_recipe(data: Data) -> bool:
 
 def _halves(tree: Tree, data: Data) -> list[Half]:
     """Empty unless the pictures are pairs."""
+    return tree.once((__name__, data), lambda: _find_halves(tree, data))
+
+
+def _find_halves(tree: Tree, data: Data) -> list[Half]:
     is_wanted = bool(data.task or data.format)
     tables = [] if data.format else _tables(tree, data)
     has_tables = any(table.files and table.others() for table in tables)

@@ -21,9 +21,7 @@ class Placed(NamedTuple):
 
 def place(tree: Tree, names: Sequence[str]) -> list[Placed]:
     """Those of the pictures that lie in a class's folder."""
-    if (remembered := (__name__, *names[:1])) not in tree.memo:
-        tree.memo[remembered] = _labelled(tree, names)
-    return list(tree.memo[remembered])
+    return list(tree.once((__name__, *names[:1]), lambda: _labelled(tree, names)))
 
 
 def _labelled(tree: Tree, names: Sequence[str]) -> list[Placed]:

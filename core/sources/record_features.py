@@ -65,11 +65,11 @@ def choose(probes: Sequence[Features], data: Data, shown: str) -> Chosen:
         keys = LABEL
     else:
         keys = (_only_label(others, data, shown),)
-    if not (is_pair := any(_is_picture(first(one, keys), first(one, inputs)) for one in probes[:8])):
+    if not any(_is_picture(first(one, keys), first(one, inputs)) for one in probes[:8]):
         return Chosen(inputs, keys)
     if not data.task and _MASK.search(keys[0]):
         raise lacking("segmentation", f"The records in {shown} have pictures and {keys[0]}")
-    return Chosen(inputs, tuple(key for key in keys if key in known), is_pair)
+    return Chosen(inputs, tuple(key for key in keys if key in known), is_pair=True)
 
 
 def _only_label(others: Features, data: Data, shown: str) -> str:
@@ -126,7 +126,7 @@ def _numbers(raw: list[bytes], key: str, shown: str) -> list[list[Any]]:
         if values.shape[1] == 1 and ((values >= -1) & (values < _LARGEST_ID) & (values == np.rint(values))).all():
             return list(values.tolist())
     for values in readings:  # tags and measurements, to be refused by name
-        is_measured = values.shape[1] == 1 and values.dtype.kind == "f" and np.isfinite(values).all()
+        is_measured = values.shape[1] == 1 and values.dtype.kind == "f"
         if is_measured or np.isin(values, (0, 1)).all():
             return list(values.tolist())
     raise InputError(f"In {shown}, {key} holds bytes that are no name, number or one-hot row: {raw[0][:16]!r}.")

@@ -1,5 +1,6 @@
 """Reads the pictures in other people's records: encoded, as raw bytes, or as lists of numbers."""
 
+import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -60,13 +61,17 @@ class Picture:
             raise Unreadable(f"the shape {list(shape)} has no side of 1 to 4 channels")
         return raw, Rows(shape, dtype, is_planar, {"uint8": 255, "uint16": 65535}.get(dtype, self.white))
 
-    def _sides(self, features: Features) -> list[int]:
-        """Height, width and channels, as far as the record states them."""
+    @functools.cached_property
+    def _size_keys(self) -> list[list[str]]:
+        """What the features with its three sides, and with its whole shape, may be called."""
         own = self.keys[0]
         starts = [f"{own}_", f"{own}/", own[: own.rfind("/") + 1], "", "image/"]
-        found = [first(features, [start + name for start in starts for name in names]) for names in _SIDES]
+        return [[start + name for start in starts for name in names] for names in (*_SIDES, ("shape",))]
+
+    def _sides(self, features: Features) -> list[int]:
+        """Height, width and channels, as far as the record states them."""
+        *found, shape = (first(features, keys) for keys in self._size_keys)
         stated = [one[0] for one in found if one and isinstance(one[0], int)]
-        shape = first(features, [f"{start}shape" for start in starts])
         if len(shape) in (2, 3) and isinstance(shape[0], int) and not stated:
             return shape
         return stated if all(found[:2]) else []

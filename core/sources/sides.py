@@ -2,8 +2,6 @@
 
 import functools
 import re
-from collections import Counter
-from collections.abc import Iterator
 from typing import NamedTuple
 
 from tfmill.core.base import InputError, some, text
@@ -107,7 +105,7 @@ def _side(words: set[str]) -> tuple[str, bool]:
 def _both_marks(tree: Tree, data: Data) -> tuple[str, str]:
     if data.input and data.label:
         return data.input, data.label
-    folders = list(_two_folders(tree))
+    folders = _two_folders(tree)
     given = [one for one in folders if _tokens(one) == _tokens(data.input or data.label or "")]
     if len(folders) == 2 and given:
         (other,) = set(folders) - {given[0]} or given
@@ -124,14 +122,14 @@ def _both_marks(tree: Tree, data: Data) -> tuple[str, str]:
     )
 
 
-def _two_folders(tree: Tree) -> Iterator[str]:
+def _two_folders(tree: Tree) -> list[str]:
     """The names at the first depth that has exactly two, apart from splits."""
     paths = {name.rpartition("/")[0] for name in tree.pictures}
-    levels = Counter((at, part) for path in paths for at, part in enumerate(path.split("/")) if part)
+    levels = {(at, part) for path in paths for at, part in enumerate(path.split("/")) if part}
     for depth in sorted({at for at, _ in levels}):
         if len(found := sorted(part for at, part in levels if at == depth and not splits.is_plain(part))) == 2:
-            return iter(found)
-    return iter(())
+            return found
+    return []
 
 
 def _folder_and_stem(name: str) -> tuple[str, str]:

@@ -41,13 +41,17 @@ def name_of(span: Path) -> str:
 def select(data: Data) -> Spans | None:
     """None if the data is not in spans."""
     root = files.path(data.path)
-    entries = _entries(root) if root.is_dir() and data.spans is not False else []
-    by_name = {name_of(one): one for one in entries if name_of(one) != one.name}
-    by_name |= {one.name: one for one in entries if one.is_dir()}  # a folder counts before its archive
-    folders = sorted(by_name.values(), key=lambda one: text.natural(name_of(one)))
-    found = [one for one in folders if _NAME.fullmatch(name_of(one))]
+    entries = _entries(root) if root.is_dir() and data.spans is not False else {}
+    packed = (
+        one for one, is_folder in entries.items() if not is_folder and one.name.lower().endswith(archives.SUFFIXES)
+    )
+    by_name = {name_of(one): one for one in packed}
+    by_name |= {one.name: one for one, is_folder in entries.items() if is_folder}  # a folder counts before its archive
+    folders = [by_name[name] for name in sorted(by_name, key=text.natural)]
+    named = {one for name, one in by_name.items() if _NAME.fullmatch(name)}
+    found = [one for one in folders if one in named]
     if not data.spans:
-        folders = [one for one in folders if one in found or one.is_dir()]
+        folders = [one for one in folders if one in named or entries[one]]
     if data.spans and not found:
         found = [one for one in folders if one.name[0] not in "._"]
     if not found or (not data.spans and 2 * len(found) < len(folders)):
@@ -62,14 +66,14 @@ def select(data: Data) -> Spans | None:
     others = {
         one: "a span of its name is here" if name_of(one) in names else stray for one in entries if one not in found
     }
-    uses_marks = any(one.is_dir() and (one / DONE).exists() for one in found)
+    uses_marks = any(entries[one] and (one / DONE).exists() for one in found)
     taken: list[Path] = []
     for span in reversed(found):
         if name_of(span) in data.exclude:
             others[span] = "named in data.exclude"
         elif len(taken) == data.window:
             others[span] = "older than data.window"
-        elif (span / DONE).exists() if uses_marks and span.is_dir() else _is_at_rest(span, data.settle_seconds):
+        elif (span / DONE).exists() if uses_marks and entries[span] else _is_at_rest(span, data.settle_seconds):
             taken.insert(0, span)
         else:
             others[span] = _WAITING
@@ -78,14 +82,16 @@ def select(data: Data) -> Spans | None:
     return Spans(taken, dict(sorted(others.items(), key=lambda other: text.natural(other[0].name))))
 
 
-def _entries(root: Path) -> list[Path]:
-    def is_data(entry: Path) -> bool:
-        if not entry.is_dir():
+def _entries(root: Path) -> dict[Path, bool]:
+    """All but litter, and whether each is a folder: in a bucket, asking that takes a request."""
+
+    def is_data(entry: Path, is_folder: bool) -> bool:
+        if not is_folder:
             return not litter.is_file(entry.name)
         # Converted records may be a span themselves.
         return not litter.is_folder(entry.name) and (bool(_NAME.fullmatch(entry.name)) or not is_ours(str(entry)))
 
-    return list(filter(is_data, root.iterdir()))
+    return {entry: is_folder for entry in root.iterdir() if is_data(entry, is_folder := entry.is_dir())}
 
 
 def _is_at_rest(span: Path, seconds: float) -> bool:

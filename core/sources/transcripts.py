@@ -9,6 +9,7 @@ from tfmill.core.base import InputError, text
 from tfmill.core.sources.base import Data, Scan, Tree
 from tfmill.core.sources.tables.finder import Finder
 from tfmill.core.sources.tables.table import Entry, Table
+from tfmill.core.sources.tree import stem
 
 _SUFFIXES = (".txt", ".lab")
 _SAMPLE_NUMBERS = re.compile(r"^(\d+)[ \t]+(\d{3,})[ \t]+(?=\S)", re.MULTILINE)  # as in TIMIT
@@ -29,15 +30,16 @@ def beside(tree: Tree, sounds: Sequence[str], data: Data, scan: Scan) -> list[En
     by_stem = defaultdict(list)
     for name in sorted(tree.names, key=lambda name: name.lower().endswith(".lab")):
         if name.lower().endswith(_SUFFIXES):
-            by_stem[_stem(name).rpartition("/")[2]].append(name)
+            by_stem[stem(name)].append(name)
     sound_folders = {sound.rpartition("/")[0] for sound in sounds}
 
     def text_file(sound: str) -> str | None:
-        named, folders = by_stem.get(_stem(sound).rpartition("/")[2], []), sound.split("/")[:-1]
+        named, home = by_stem.get(stem(sound), []), sound.rpartition("/")[0]
+        if own := next((name for name in named if name.rpartition("/")[0].casefold() == home.casefold()), None):
+            return own
         apart = (name for name in named if name.rpartition("/")[0] not in sound_folders)
-        parallel = [name for name in apart if _differences(name.split("/")[:-1], folders) <= 1]
-        own = next((name for name in named if _stem(name) == _stem(sound)), None)
-        return own or (parallel[0] if len(parallel) == 1 else None)
+        parallel = [name for name in apart if _differences(name.split("/")[:-1], sound.split("/")[:-1]) <= 1]
+        return parallel[0] if len(parallel) == 1 else None
 
     found = {sound: text_file(sound) for sound in sounds}
     texts = read(tree, list(filter(None, found.values())), data, scan)
@@ -109,10 +111,6 @@ def _microseconds(cell: str, unit: float) -> int | None:
     """Of a number, or of a time such as 1:02.5."""
     figures = [float(one) for one in unicodedata.normalize("NFKC", cell).replace(",", ".").split(":")] if cell else []
     return round(sum(one * 60**at for at, one in enumerate(reversed(figures))) * unit) if figures else None
-
-
-def _stem(name: str) -> str:
-    return name.rpartition(".")[0].casefold()
 
 
 def _differences(one: list[str], other: list[str]) -> int:

@@ -4,10 +4,10 @@ import contextlib
 import functools
 import os
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import xxhash
 
@@ -16,6 +16,7 @@ from tfmill.core.formats.description import Description
 from tfmill.core.sources import litter, splits
 from tfmill.core.store import workdir
 
+T = TypeVar("T")
 ANSWERS = ".tfmill-answers"
 _OURS = (workdir.MARKER, Description.INDEX, ANSWERS)  # mark a work folder, records or answers inside the data
 _LONGEST_TICK = 2 * 10**9  # nanoseconds; FAT's
@@ -29,7 +30,7 @@ class Tree:
     shown: str  # how messages name it
     focus: str = ""  # the table that the user pointed at, if any
     hidden: list[str] = field(default_factory=list)  # files that may be data, behind a name that begins with a dot
-    memo: dict[object, Any] = field(default_factory=dict, init=False, compare=False)  # what sources have parsed
+    _made: dict[Hashable, Any] = field(default_factory=dict, init=False, compare=False)
 
     @classmethod
     def at(cls, location: Path, shown: str, ignore: Collection[str] = ()) -> "Tree":
@@ -47,6 +48,12 @@ class Tree:
 
     def path(self, name: str) -> Path:
         return files.path(self.file(name))
+
+    def once(self, key: Hashable, make: Callable[[], T]) -> T:
+        """For what several sources work out, or one in both `claims` and `scan`."""
+        if key not in self._made:
+            self._made[key] = make()
+        return cast(T, self._made[key])
 
     @functools.cached_property
     def pictures(self) -> list[str]:
@@ -114,6 +121,11 @@ class Tree:
                 one.update(f"unreadable {error.errno}".encode())
             total.update(one.digest())
         return total.hexdigest()
+
+
+def stem(name: str) -> str:
+    """What an example shares with a note about it: its own name, without the suffix and in any letter case."""
+    return name.rpartition("/")[2].rpartition(".")[0].casefold()
 
 
 def is_ours(folder: str) -> bool:

@@ -52,7 +52,7 @@ def claim(out: Path, chosen: Sequence[Path], version: versions.Version) -> None:
 
 
 def refuse_ground_truth(
-    chosen: Sequence[Path], version: versions.Version, answer: Callable[[int, Path], object]
+    chosen: Sequence[Path], version: versions.Version, bits: int, answer: Callable[[int, Path], object]
 ) -> None:
     """Knows the model's targets by their pixels, should the data have moved. A perfect answer may replace itself."""
     from tfmill.core.conversion.encoding import digest_of
@@ -64,7 +64,6 @@ def refuse_ground_truth(
         except Unreadable:
             return None
 
-    bits = int(str(version.card.layout.get("bits", 16)))
     known = {*version.trained_on().tolist(), *version.scored_on().tolist()}
     for at, target in enumerate(chosen):
         if target.exists() and (old := digest(target)) in known:

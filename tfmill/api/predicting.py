@@ -38,7 +38,7 @@ def predict(model: Location, inputs: Iterable[Location], out: Location | None) -
         targets = [] if out is None else answer_files.targets(found, files.path(out), serving)
         if out is not None and not files.path(model).is_file():  # a .tflite file does not know its data
             answer_files.claim(files.path(out), targets, version := versions.locate(model))
-            answer_files.refuse_ground_truth(targets, version, answer)
+            answer_files.refuse_ground_truth(targets, version, layout.picture_bits() or 16, answer)
         if there := [str(target) for target in targets if target.exists()]:
             events.listener().say(f"Replacing {some(there, 3)}")
         for at, (path, _) in enumerate(found):

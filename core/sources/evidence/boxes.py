@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from tfmill.core.base import files
 from tfmill.core.sources.base import Tree
 from tfmill.core.sources.evidence import OtherTask, lacking, looks
+from tfmill.core.sources.tree import stem
 
 _SAMPLED = 64
 _CORNERS = (
@@ -45,13 +46,13 @@ def check_beside(tree: Tree, names: Sequence[str], labels: Mapping[str, str]) ->
             raise refusal(f"In {tree.shown}, {note} holds boxes around objects")
     by_stem = defaultdict(list)
     for name in names if notes else ():
-        by_stem[_stem(name)].append(name)
-    beside = [note for note in notes if _stem(note) in by_stem]
+        by_stem[stem(name)].append(name)
+    beside = [note for note in notes if stem(note) in by_stem]
     kinds = {note: found for note in looks.sampled(beside, _SAMPLED) if (found := _kinds(tree, note))}
     if 4 * len(kinds) < min(len(beside), _SAMPLED) or 10 * len(beside) < len(names):
         return
     pairs = [
-        (labels.get(max(by_stem[_stem(note)], key=lambda name: _shared_folders(name, note)), ""), kind)
+        (labels.get(max(by_stem[stem(note)], key=lambda name: _shared_folders(name, note)), ""), kind)
         for note, found in kinds.items()
         for kind in found
     ]
@@ -75,10 +76,6 @@ def _start_of(tree: Tree, note: str) -> bytes:
             return stream.read(2**16)
     except OSError:  # it will be named as left out
         return b""
-
-
-def _stem(name: str) -> str:
-    return name.rpartition("/")[2].rpartition(".")[0].casefold()
 
 
 def _shared_folders(one: str, other: str) -> int:

@@ -3,7 +3,7 @@
 import functools
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from rapidfuzz.distance import Levenshtein
@@ -18,8 +18,7 @@ _KINDS_TRIED, _EACH_TRIED, _MOST_COMPARED = 4, 2, 2000
 
 
 class Masks(NamedTuple):
-    photo: str  # one example
-    mask: str
+    mask: str  # one example
     marks: frozenset[str]  # the words of a path that tell masks from photos
 
     def holds(self, name: str) -> bool:
@@ -42,11 +41,11 @@ class Namesakes:
         worded = set(filter(speaks_of_masks, self._names)) if speaks_of_masks(splits.vocabulary(self._names)) else set()
         plain = looks.sampled(set(self._names) - worded) if worded else []
         by_word = list(zip(plain, looks.sampled(worded), strict=False))
-        for pairs in (list(self._with_partner(self._is_mask_of)), by_word):
+        for pairs in (self._with_masks(), by_word):
             judge = looks.are_masks if pairs and pairs[0][1] in worded else looks.are_unnamed_masks
             if judge(self._looks(pairs)):
                 photos, masks = ([_words(name) for name in side] for side in zip(*pairs, strict=True))
-                return Masks(*pairs[0], frozenset.intersection(*masks).difference(*photos))
+                return Masks(pairs[0][1], frozenset.intersection(*masks).difference(*photos))
         return None
 
     def alike(self, are_rivals: Callable[[str, str], bool]) -> tuple[str, str] | None:
@@ -70,14 +69,14 @@ class Namesakes:
         chosen = [by_first[first] for first in looks.sampled(by_first)]
         return {(name := looks.sampled(group, 1)[0]): _nearest(name, group[:_MOST_COMPARED]) for group in chosen}
 
-    def _with_partner(self, fits: Callable[[str, str], bool]) -> Iterator[tuple[str, str]]:
-        """For each picture, a pair that fits in either order; none at all unless most pictures have one."""
+    def _with_masks(self) -> list[tuple[str, str]]:
+        """For each picture, a photo and its mask, one of which it is; none at all unless most pictures have one."""
         each = (
-            next((pair for other in others for pair in ((name, other), (other, name)) if fits(*pair)), None)
+            next((pair for other in others for pair in ((name, other), (other, name)) if self._is_mask_of(*pair)), None)
             for name, others in self._partners.items()
         )
         found = list(filter(None, each))
-        return iter(found if 2 * len(found) > len(self._partners) else [])
+        return found if 2 * len(found) > len(self._partners) else []
 
     def _is_mask_of(self, photo: str, mask: str) -> bool:
         seen = self._looks([(photo, mask)])

@@ -13,6 +13,7 @@ from tfmill.core.sources.evidence.namesakes import speaks_of_masks
 
 # How a folder fits a stated one: it is that one, ends in it, is its ending, or has only files of the same names.
 _EXACT, _LONGER, _SHORTER, _RENAMED, _NONE = range(5)
+_PICTURE_SUFFIXES = pictures.SUFFIXES | pictures.UNSUPPORTED
 
 
 class Resolved(NamedTuple):
@@ -172,7 +173,7 @@ def _fit(stated: str, folder: str, root: str) -> tuple[int, int]:
 
 
 def is_named_like_data(cell: str) -> bool:
-    return pictures.suffix(cell) in pictures.SUFFIXES | pictures.UNSUPPORTED or audio.is_named_like_one(cell)
+    return pictures.suffix(cell) in _PICTURE_SUFFIXES or audio.is_named_like_one(cell)
 
 
 def _is_absolute(folder: str) -> bool:

@@ -13,18 +13,20 @@ Parse = Callable[[str, str, Knows], list[Sheet]]
 Open = Callable[[bytes], list[Sheet]]
 
 
-def sheets(tree: Tree, name: str, encoding: str | None, knows: Knows) -> list[Sheet]:
+def opened(tree: Tree, name: str, encoding: str | None) -> Callable[[Knows], list[Sheet]]:
+    """Reads the file once. How text parts into cells depends on which of them are known as files."""
     suffix = name[name.rfind(".") :].lower()
     if parse := _TEXT.get(suffix):
         try:
             content = text.decoded(tree.path(name), encoding)
         except text.NotText as error:
             raise InputError(f"{error} Or name its encoding in data.encoding.") from error
-        return [one._replace(is_guess=content.is_guess) for one in parse(content.text, name, knows)]
+        return lambda knows: [one._replace(is_guess=content.is_guess) for one in parse(content.text, name, knows)]
     try:
-        return _BINARY[suffix](files.read_item(tree.file(name)))
+        sheets = _BINARY[suffix](files.read_item(tree.file(name)))
     except Unreadable as reason:
         raise InputError(f"Cannot read {tree.file(name)}: {reason}. Save it again, or move it away.") from reason
+    return lambda knows: sheets
 
 
 def _workbook(content: bytes) -> list[Sheet]:

@@ -29,7 +29,7 @@ def without_overlap(tables: list[Table], scan: Scan) -> list[Table]:
     return kept
 
 
-def merged(entries: Iterable[Entry]) -> Iterator[Entry]:
+def merged(entries: Iterable[Entry], advice: str = "Remove one, or point at one table.") -> Iterator[Entry]:
     """Each file once, in the split that any of its rows gives. Rows that disagree about it are refused."""
     seen: dict[object, Entry] = {}
     for entry in entries:
@@ -37,7 +37,7 @@ def merged(entries: Iterable[Entry]) -> Iterator[Entry]:
         if first.value != entry.value or (first.role and entry.role and first.role != entry.role):
             raise InputError(
                 f"{entry.written} is listed twice, differently: {first.where} has {first.value!r} {first.role}, "
-                f"and {entry.where} has {entry.value!r} {entry.role}. Remove one, or point at one table."
+                f"and {entry.where} has {entry.value!r} {entry.role}. {advice}"
             )
         if entry.role and not first.role:
             seen[identity] = entry
@@ -51,13 +51,8 @@ def split_by_lists(entries: list[Entry], lists: Sequence[Table], scan: Scan) -> 
     rows = [row for table in lists for row in table.entries([""] * len(table.rows))]
     if not any(row.role in ("eval", "test") for row in rows):
         return entries
-    try:
-        roles = {row.name: row.role for row in merged(rows)}
-    except InputError as error:
-        problem = str(error).rpartition(" Remove one")[0]
-        raise InputError(
-            f"{problem} Keep only one list for each split, or ignore them with data.format=folders."
-        ) from None
+    advice = "Keep only one list for each split, or ignore them with data.format=folders."
+    roles = {row.name: row.role for row in merged(rows, advice)}
     telling.record_use(lists, scan, [])
     scan.splits_from = some([table.name for table in lists])
     missing = {row.written: row.where for row in rows if not row.name}

@@ -14,7 +14,7 @@ from tfmill.core.sources.tables import sheet
 from tfmill.core.sources.tables.finder import Finder, Resolved
 from tfmill.core.sources.tables.sheet import Knows, Row, Sheet, key
 
-_SPLIT_TITLES = ("split", "set", "subset", "partition", "usage", "dataset", "data set")
+_SPLIT_TITLES = ("split", "set", "subset", "partition", "usage", "dataset")
 _FLAG_TITLE = re.compile(r"is(train|training|val|valid|validation|test|testing)(img|image|set)?")  # as in fastai
 _FLAGS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
 _COUNTER_TITLES = ("", "index", "unnamed0", "row", "no", "#")
@@ -38,7 +38,7 @@ class Table:
     sheet: Sheet  # without its title rows; its header is empty if there is none
     file_column: int
 
-    @property
+    @functools.cached_property
     def name(self) -> str:
         return text.clean(f"{self.file}[{self.sheet.part}]" if self.sheet.part else self.file)
 
