@@ -4,7 +4,7 @@ import contextlib
 import json
 import os
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Generic, get_args
 
@@ -112,13 +112,15 @@ def _opened(channel: str, artifact: types.Artifact) -> Output[results.Result]:
     return output
 
 
-def specs(executor: type[Executor[Any]], *inputs: str) -> tuple[Any, Any]:
+def specs(executor: type[Executor[Any]], *inputs: str, optional: Sequence[str] = ()) -> tuple[Any, Any]:
     """A component's SPEC_CLASS and EXECUTOR_SPEC. Its outputs are the channels that carry its result."""
     outputs = {name: kind for name, (kind, result) in CHANNELS.items() if result is executor.RESULT}
 
     class Spec(types.ComponentSpec):
         PARAMETERS: ClassVar = {"recipe": ExecutionParameter(str), PLAN: ExecutionParameter(str, optional=True)}
-        INPUTS: ClassVar = {name: ChannelParameter(type=CHANNELS[name][0]) for name in inputs}
+        INPUTS: ClassVar = {
+            name: ChannelParameter(type=CHANNELS[name][0], optional=name in optional) for name in (*inputs, *optional)
+        }
         OUTPUTS: ClassVar = {name: ChannelParameter(type=kind) for name, kind in outputs.items()}
 
     return Spec, executor_spec.ExecutorClassSpec(executor)

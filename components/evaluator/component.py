@@ -9,59 +9,56 @@ from tfx import types
 from tfmill.components import step
 from tfmill.core import tasks
 from tfmill.core.evaluation import gate, scoring
+from tfmill.core.evaluation.candidate import Candidate
 from tfmill.core.formats.records import Records
 from tfmill.core.formats.served import Served
+from tfmill.core.likeness.seen import Seen
 from tfmill.core.store import reuse, versions
-from tfmill.core.store.results import Check, Converted, Evaluated, Trained
+from tfmill.core.store.results import Converted, Evaluated, Examined, Trained
 from tfmill.core.store.reuse import Output
 
 
 class Executor(step.Executor[Evaluated]):
-    def produce(self, examples: Output[Converted], model: Output[Trained]) -> Output[Evaluated]:
+    def produce(
+        self, examples: Output[Converted], model: Output[Trained], health: Output[Examined] | None = None
+    ) -> Output[Evaluated]:
         (task, layout), content, settings = tasks.restore(examples.result), examples.result.content, self.recipe.gate
-        code = task.code(task.scorer, task.serving)
-        inputs = self.key(model.key, content.get("test", content["eval"]), dataclasses.asdict(settings), runs=code)
+        leaks = _leaks(health)
+        data = [content, examples.result.own_splits, [span.name for span in examples.result.spans], leaks.tolist()]
+        relabelling, code = [self.recipe.data.drop, self.recipe.data.rename], task.code(task.scorer, task.serving)
+        inputs = self.key(model.key, data, relabelling, dataclasses.asdict(settings), runs=code)
         serving = versions.latest(self.run.workdir.serving)
         is_served = serving is not None and serving.settles(model.key)
         rivals = serving.rivals() if serving and not is_served and settings.baseline == "serving" else []
 
         def build(folder: Path) -> Evaluated:
-            data, scorer = Records.open(examples.folder), task.scorer(layout)
-            held_out = data.split(data.gate_split).local()
-            metric = settings.metric or scorer.default_metric(data.split("train"))
+            records, scorer = Records.open(examples.folder), task.scorer(layout)
+            held_out = records.split(records.gate_split).local()
+            metric = settings.metric or scorer.default_metric(records.split("train"))
+            digests = held_out.column("digest")
+            copies = np.isin(digests, Seen.read(model.folder / Trained.TRAINED_ON).digests)
             with Served(model.folder / Trained.MODEL) as served:
                 columns = scoring.score(served, layout, scorer, held_out)
                 scoring.check_signatures(served, task.serving(layout), held_out)
-                with (model.folder / Trained.TRAINED_ON).open("rb") as stream:
-                    candidate = gate.Candidate(served, scorer, held_out, columns, np.load(stream))
-                comparisons = [candidate.compare(rival, metric, settings.tolerance) for rival in rivals]
-                signatures = served.describe()
-            metrics, details = scoring.measure(scorer, columns), scorer.details(columns)
-            learned = scorer.learned(data.split("train"))
-            checks = [
-                scorer.beats_trivial(columns),
-                *gate.bounds(settings, metrics | details),
-                *(Check("baseline", one.passed, one.text) for one in comparisons),
-                *(candidate.check_new_data(rivals[0], metric, list(data.spans())) if rivals else ()),
-                *(gate.forgotten(learned, rivals[0]) if rivals else ()),
-            ]
-            blessed = all(check.passed for check in checks)
+                leaked = copies | np.isin(digests, leaks)
+                candidate = Candidate(
+                    served, scorer, records, held_out, columns, leaked, copies, metric, settings, self.recipe.data
+                )
+                verdict, signatures = gate.judge(candidate, rivals), served.describe()
+            blessed = all(check.passed for check in verdict.checks)
             (folder / ("BLESSED" if blessed else "NOT_BLESSED")).write_bytes(b"")  # as the stock Evaluator marks it
-            with (folder / Evaluated.SCORED_ON).open("wb") as stream:
-                np.save(stream, np.unique(held_out.column("digest")))
+            Seen.of(held_out, layout).write(folder / Evaluated.SCORED_ON)
             with (folder / Evaluated.COLUMNS).open("wb") as stream:
                 np.savez(stream, allow_pickle=False, **columns)
             return Evaluated(
+                **dict(candidate.scores),
+                **verdict._asdict(),
+                without_leaks=candidate.without_leaks,
                 blessed=blessed,
-                split=data.gate_split,
+                split=records.gate_split,
                 metric=metric,
-                metrics=metrics,
-                details=details,
-                learned=learned,
-                checks=checks,
-                comparisons=comparisons,
-                # A model that passed only by the tolerance does not lower the bar for the next one.
-                champion=comparisons[-1].version if comparisons and comparisons[-1].gain < 0 else None,
+                details=scorer.details(columns),
+                learned=candidate.learned,
                 signatures=signatures,
                 inputs=inputs,
             )
@@ -75,7 +72,14 @@ class Executor(step.Executor[Evaluated]):
             artifacts["evaluation"].set_float_custom_property(name, value)
 
 
-class Evaluator(step.Component):
-    """Inputs: `examples`, `model`. Outputs: `evaluation`, `blessing`."""
+def _leaks(health: Output[Examined] | None) -> np.ndarray:
+    if not health:
+        return np.zeros(0, np.int64)
+    with (health.folder / Examined.LEAKED).open("rb") as stream:
+        return np.unique(np.load(stream))
 
-    SPEC_CLASS, EXECUTOR_SPEC = step.specs(Executor, "examples", "model")
+
+class Evaluator(step.Component):
+    """Inputs: `examples`, `model`, and for near copies `health`. Outputs: `evaluation`, `blessing`."""
+
+    SPEC_CLASS, EXECUTOR_SPEC = step.specs(Executor, "examples", "model", optional=["health"])

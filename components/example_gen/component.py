@@ -6,6 +6,7 @@ from pathlib import Path
 from tfmill.components import step
 from tfmill.core import tasks
 from tfmill.core.conversion import convert, spanning
+from tfmill.core.conversion.holding_out import Splitter
 from tfmill.core.formats import plan
 from tfmill.core.sources import fetch
 from tfmill.core.store import reuse, versions
@@ -19,16 +20,20 @@ class Executor(step.Executor[Converted]):
         version, ignore = versions.latest(workdir.serving), [str(workdir.root)]
         serving = tasks.restore(version.card)[1] if version else None
         may_start_over = self.recipe.gate.baseline == "none"
-        conversion = convert.Conversion(data, ignore, "Split-", serving, may_start_over, self.recipe.beam)
+        splitter = Splitter(self.recipe.health.near_copies, version)
+        conversion = convert.Conversion(
+            data, ignore, "Split-", serving, may_start_over, self.recipe.beam, splitter=splitter
+        )
         fingerprint = fetch.fingerprint(data, ignore)
-        inputs = self.key(fingerprint, data.shaping(), runs=convert.plugged_in())
+        inputs = self.key(fingerprint, data.shaping(), splitter.near_copies, runs=convert.plugged_in())
 
         def build(folder: Path) -> Converted:
             description = spanning.convert_all(conversion, folder, fingerprint, workdir.spans)
             return Converted(**description.plain(), inputs=inputs, fingerprint=fingerprint)
 
         # Records made before the serving model existed are still right if it took its layout from them.
-        key = self.earlier(lambda result: result.inputs == inputs and tasks.restore(result)[1] == serving)
+        remembered = conversion.remembered
+        key = self.earlier(lambda result: result.inputs == inputs and tasks.restore(result)[1] == remembered)
         plan.show_beside_spans(beside := fetch.beside_spans(data))
         output = self.obtain(key or reuse.key(inputs, repr(serving)), build)
         if output.cached:

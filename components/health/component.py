@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import numpy as np
+
 from tfmill.components import step
 from tfmill.core import tasks
 from tfmill.core.formats.records import Records
@@ -13,10 +15,13 @@ from tfmill.core.store.reuse import Output
 class Executor(step.Executor[Examined]):
     def produce(self, examples: Output[Converted]) -> Output[Examined]:
         def build(folder: Path) -> Examined:
-            health = examine.examine(Records.open(examples.folder), self.recipe.health.near_copies)
+            health, leaked = examine.examine(Records.open(examples.folder), self.recipe.health.near_copies)
             health.write(folder / health.FILE)
             notes = [text for kind, text in health.findings.items() if kind != "unreadable"]  # ExampleGen lists those
-            return Examined(findings=health.findings, notes=notes)
+            caveats = [text for kind, text in health.findings.items() if kind in examine.BEAR_ON_THE_VERDICT]
+            with (folder / Examined.LEAKED).open("wb") as stream:
+                np.save(stream, leaked)
+            return Examined(findings=health.findings, notes=notes, caveats=caveats)
 
         task, _ = tasks.restore(examples.result)
         key = self.key(examples.key, self.recipe.health.near_copies, runs=task.code(task.presenter))

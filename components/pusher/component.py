@@ -8,7 +8,7 @@ from tfmill.components import step
 from tfmill.core.backends import vertex_api
 from tfmill.core.base import files
 from tfmill.core.store import reuse, versions
-from tfmill.core.store.results import Converted, Evaluated, Exported, Pushed, Scores, Trained
+from tfmill.core.store.results import Converted, Evaluated, Exported, Pushed, Scores, Trained, marks_beside
 from tfmill.core.store.reuse import Output
 from tfmill.core.store.run import now
 from tfmill.core.store.versions import Card
@@ -44,8 +44,8 @@ class Executor(step.Executor[Pushed]):
         content = files.below(model.folder / Trained.MODEL)
         extra = files.below(exports.folder / Exported.FOLDER)
         content |= {f"{Exported.FOLDER}/{name}": file for name, file in extra.items()}
-        content[Card.TRAINED_ON] = model.folder / Trained.TRAINED_ON
-        content[Card.SCORED_ON] = blessing.folder / Evaluated.SCORED_ON
+        for hashes in (model.folder / Trained.TRAINED_ON, blessing.folder / Evaluated.SCORED_ON):
+            content |= {f"{Exported.FOLDER}/{file.name}": file for file in (hashes, marks_beside(hashes))}
         own = {"recipe": self.recipe.shown_settings(), "libraries": reuse.libraries(), "exports": formats}
         card = Card.part_of(scored, trained, data, key=model.key, pushed=now(), data=Card.Data.part_of(data), **own)
         version = versions.publish(self.run.workdir, content, card)

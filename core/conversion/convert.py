@@ -17,8 +17,9 @@ import pyarrow as pa
 from tfmill.core import sources, tasks
 from tfmill.core.backends import beam_runner
 from tfmill.core.base import InputError, TfmillError, events, files
-from tfmill.core.conversion import describing, processes, shards
+from tfmill.core.conversion import describing, moving, processes, relabelling, shards
 from tfmill.core.conversion.encoding import Encoder
+from tfmill.core.conversion.holding_out import Splitter
 from tfmill.core.conversion.survey import Survey, Surveyor
 from tfmill.core.formats import records
 from tfmill.core.formats.description import Description, Origin, Skipped
@@ -43,6 +44,11 @@ class Conversion:
     beam: Beam = dataclasses.field(default_factory=Beam)
     classes: Collection[str] = ()  # a folder of such a name may be given alone
     span: str = ""  # its name, if the data is one span of several
+    splitter: Splitter = dataclasses.field(default_factory=Splitter)
+
+    @property
+    def remembered(self) -> Layout | None:
+        return self.serving and self.serving.carried_over(self.data)
 
     def run(self, folder: Path, fingerprint: str) -> Description:
         """Fills `folder` from data that had this fingerprint, and describes it."""
@@ -62,7 +68,7 @@ class Conversion:
         tree = fetch.tree(self.data, scratch, self.ignore, self.span)
         if tree.root.rpartition("/")[2] in self.classes and not tree.focus:
             tree = tree.wrapped()
-        return Surveyor(self.data, self.serving, self.may_start_over, self.span).survey(tree, scratch)
+        return Surveyor(self.data, self.remembered, self.may_start_over, self.span).survey(tree, scratch)
 
     def _convert(self, folder: Path, scratch: Path) -> Description:
         plan, scan, samples, layout = self.survey(scratch)
@@ -83,7 +89,39 @@ class Conversion:
             raise TfmillError(f"Beam lost records: {counts}.")
         listed = [Skipped(path=path, reason=reason) for path, reason in sorted(skipped)]
         origin = Origin(**dict(plan), own_splits=own_splits, skipped=listed, shards=names, source_notes=scan.notes)
+        origin = origin.but(relabelled=scan.relabelled)
+        if not self.span:
+            index, origin = self.settle(folder, index, layout, origin, np.full(index.num_rows, not own_splits))
         return describing.write(folder, index, layout, origin)
+
+    def settle(
+        self,
+        folder: Path,
+        index: pa.Table,
+        layout: Layout,
+        origin: Origin,
+        free: np.ndarray,
+        gated: np.ndarray | None = None,
+    ) -> tuple[pa.Table, Origin]:
+        """Once all the data is there: gives the `free` rows their sides, and moves records to match.
+
+        `gated` rows are scored by the gate if they are held out, whatever their split was called.
+        """
+        idle = relabelling.idle(self.data, list(origin.relabelled), layout, self.serving)
+        origin, order = origin.but(source_notes=origin.source_notes + idle), describing.order(index).to_numpy()
+        examples, free = (
+            records.Examples([str(folder / name) for name in origin.shards], index).take(order),
+            free[order],
+        )
+        index, splits = examples.table, examples.column("split")
+        if free.any():
+            sides = self.splitter.sides(examples.local(), free, layout, self.data)
+            index, splits = sides.index, np.where(free, np.where(sides.held_out, "eval", "train"), splits)
+            origin = origin.but(related=sides.related, caveats=sides.caveats)
+        if gated is not None and (splits == "test").any():
+            splits = np.where(gated[order] & (splits == "eval"), "test", splits)
+        shards, index = moving.to_splits(folder, origin.shards, index, splits, self.split_prefix)
+        return index, origin.but(shards=shards)
 
 
 def plugged_in() -> list[str]:

@@ -15,9 +15,13 @@ from tfmill.core.store import reuse
 from tfmill.core.tasks.layout import Layout
 
 
+def order(index: pa.Table) -> pa.Array:
+    """By content, so that neither the split nor training depends on what the files are called."""
+    return pc.sort_indices(index, [(name, "ascending") for name in ("digest", "check", "split", "source")])
+
+
 def write(folder: Path, index: pa.Table, layout: Layout, origin: Origin, spans: Sequence[Span] = ()) -> Description:
-    # Sorted by content, so that training does not depend on what the files are called.
-    index = index.sort_by([(name, "ascending") for name in ("digest", "check", "split", "source")])
+    index = index.take(order(index))
     records.write_table(folder / Description.INDEX, index)
     seen, present = index.select(["split", "digest", "check", "fold"]), index["split"].unique().to_pylist()
     parts = {split: seen.filter(pc.equal(seen["split"], split)) for split in splits.ORDER if split in present}
@@ -33,7 +37,8 @@ def write(folder: Path, index: pa.Table, layout: Layout, origin: Origin, spans: 
     )
     converted = records.Records(description, records.Examples([], index))
     notes = [*origin.source_notes, *plan.warnings(origin.left_out), *layout.losses(converted)]
-    description = description.but(notes=notes + groups.straddling(converted))
+    caveats = [*origin.caveats, *groups.straddling(converted)]
+    description = description.but(notes=notes + caveats, caveats=caveats)
     key = reuse.digest(description.plain() | {"spans": None}, _hash_of(index.columns))
     description = description.but(key=key, spans=spans) if spans else description.but(key=key)
     description.write(folder / Description.FILE)

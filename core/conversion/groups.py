@@ -33,4 +33,5 @@ def straddling(records: Records) -> list[str]:
     train, held_out = records.split("train"), records.split(records.gate_split)
     ours, theirs = (set(side.table["group"].unique().to_pylist()) for side in (train, held_out))
     both = sorted(ours & theirs - {""})
-    return [f"{counted(len(both), 'groups are')} in both train and {records.gate_split}: {some(both)}."] if both else []
+    text = f"{counted(len(both), 'groups are')} in both train and {records.gate_split}: {some(both)}."
+    return [f"{text} That flatters the score, so keep each group in one split."] if both else []

@@ -4,6 +4,7 @@ import dataclasses
 from collections import Counter
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -41,7 +42,7 @@ def convert_and_account(conversion: Conversion, folder: Path, fingerprint: str) 
 
 
 def _join(conversion: Conversion, spans: list[Path], cache: Path, folder: Path) -> Description:
-    known, earlier = conversion.serving, list(reuse.finished(cache, Converted))
+    known, earlier = conversion.remembered, list(reuse.finished(cache, Converted))
     outputs, tables, shards = list[Output](), [], list[str]()
     for span in spans:
         output = _converted(conversion, span, known, earlier, cache)
@@ -70,11 +71,16 @@ def _join(conversion: Conversion, spans: list[Path], cache: Path, folder: Path) 
         skipped=[entry for one in each for entry in one.skipped],
         shards=shards,
         source_notes=list(dict.fromkeys(note for one in each for note in one.source_notes)),
+        relabelled=sorted({name for one in each for name in one.relabelled}),
     )
+    sizes = [table.num_rows for table in tables]
+    free = np.repeat([not one.own_splits for one in each], sizes)
+    gated = np.repeat(["test" not in one.examples for one in each], sizes)
+    index, origin = conversion.settle(folder, pa.concat_tables(tables), known, origin, free, gated)
     if all(output.cached for output in outputs):  # a new span shows its own
         origin.show()
     taken = [Span(name=name_of(s), folder=str(o.folder), cached=o.cached) for s, o in zip(spans, outputs, strict=True)]
-    return describing.write(folder, pa.concat_tables(tables), known, origin, taken)
+    return describing.write(folder, index, known, origin, taken)
 
 
 def _converted(conversion: Conversion, span: Path, known: Layout | None, earlier: list[Output], cache: Path) -> Output:

@@ -8,7 +8,7 @@ import xxhash
 
 from tfmill.core import tasks
 from tfmill.core.base import InputError, Unreadable, files
-from tfmill.core.conversion import groups
+from tfmill.core.conversion import groups, relabelling
 from tfmill.core.formats import pictures
 from tfmill.core.formats.plan import Plan
 from tfmill.core.recipe.settings import Data
@@ -40,6 +40,7 @@ class Surveyor:
 
     def survey(self, tree: Tree, scratch: Path) -> Survey:
         plan, scan = self._plan(tree, scratch)
+        plan = plan.but(left_out=plan.left_out + relabelling.apply(scan, self.data, tree.shown))
         if self.span:
             scan.items = [item._replace(source=f"{self.span}/{item.source}") for item in scan.items]
             scan.skipped = [(f"{self.span}/{source}", reason) for source, reason in scan.skipped]

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tfmill.core import exports
-from tfmill.core.base import InputError, counted, events, files
+from tfmill.core.base import InputError, counted, events, figures, files
 from tfmill.core.evaluation import scoring
 from tfmill.core.formats.records import Examples
 from tfmill.core.formats.served import Outputs, Served
@@ -46,12 +46,13 @@ class Original:
                 agreed += serving.same_answers(expected, theirs[-1][1])
                 advance(len(batch))
         agreement, metrics = float(np.mean(agreed)), self._measure(theirs)
-        score = f"{metric} {metrics[metric]:.4f}"
+        score = f"{metric} {figures.share(metrics[metric], count)}"
         if format.is_lossy:
             allowed = max(serving.QUANTIZATION_LOSS[metric], 1 / count)  # one example must not decide
             sign = 1 if self._scorer.metrics()[metric].higher_is_better else -1
-            passed = sign * (reference[metric] - metrics[metric]) <= allowed + 1e-9
-            text = f"{score} against the SavedModel's {reference[metric]:.4f} (may lose {allowed:.4f})"
+            passed = (loss := sign * (reference[metric] - metrics[metric])) <= allowed + 1e-9
+            text = f"{score} against the SavedModel's {figures.share(reference[metric], count)}"
+            text += f" (loses {max(0.0, loss):.2g}, and may lose {allowed:.2g})"
         else:
             passed = agreement >= _AGREEMENT
             text = f"the SavedModel's answer on {agreement:.2%} (at least {_AGREEMENT:.1%}), {score}"

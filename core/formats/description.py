@@ -30,6 +30,9 @@ class Origin(Plan):
     skipped: list[Skipped]
     shards: list[str]
     source_notes: list[str]
+    relabelled: Sequence[str] = ()  # the data's classes that the recipe drops or renames
+    related: int = 0  # examples that share their side of the split with a copy or a near copy
+    caveats: Sequence[str] = ()  # the notes that bear on a verdict
 
 
 class Description(Origin):
@@ -55,6 +58,8 @@ class Description(Origin):
         counts = ", ".join(f"{count:,} {split}" for split, count in self.examples.items())
         events.listener().say(f"Data      {counts} ({self.source})")
         events.listener().add(self.description)
+        if self.related:
+            events.listener().add(f"{self.related:,} have copies or near copies, which stay on their side of the split")
         tell_skipped(self.skipped)
 
 

@@ -13,7 +13,8 @@ from tfmill.core.base import InputError, counted, files
 from tfmill.core.formats.description import Description
 
 # Every task's index has these, and adds its own. `digest` is a hash of the item's content, `fold` a number
-# in 0..1 that all copies and all members of a group share, and `check` a hash of the record without its name.
+# in 0..1 that a family shares (copies, a group, and near copies where tfmill makes the split), and `check` a hash of
+# the record without its name.
 PLUMBING = ("split", "shard", "offset", "length", "digest", "fold", "check", "source", "group")
 
 
@@ -100,9 +101,10 @@ class Records:
         for split in ("train", "eval"):
             if split not in self.splits:
                 advice = "Add more examples or splits of your own, or change data.eval_share."
-                if group_by and not self.description.own_splits:
-                    groups = counted(len(self.everything.table["group"].unique()), "groups")
-                    advice = f"data.group_by={group_by} makes only {groups}, and all fell on one side."
+                if (group_by or self.description.related) and not self.description.own_splits:
+                    groups = counted(len(self.everything.table["fold"].unique()), "groups")
+                    cause = f"data.group_by={group_by}" if group_by else "Keeping near copies together"
+                    advice = f"{cause} makes only {groups}, and all fell on one side."
                 raise InputError(f"None of the {len(self.everything):,} examples is in the {split} split. {advice}")
 
     def split(self, name: str) -> Examples:

@@ -36,4 +36,5 @@ def finding(spans: list[SpanFigures]) -> str:
     levels = {"brightness": (before.brightness, newest.brightness), "contrast": (before.contrast, newest.contrast)}
     changes = [f"a class's share moved by {newest.share_change:.0%}"] * (newest.share_change > _SHARE)
     changes += [f"{name} went from {a:g} to {b:g}" for name, (a, b) in levels.items() if abs(a - b) > _LEVELS]
-    return f"Drift from {before.span} to {newest.span}: {'; '.join(changes)}." if changes else ""
+    advice = "If that is a fault, name the span in data.exclude."
+    return f"Drift from {before.span} to {newest.span}: {'; '.join(changes)}. {advice}" if changes else ""

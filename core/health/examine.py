@@ -1,40 +1,38 @@
 """What is odd about a converted data set."""
 
 import itertools
-import tempfile
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tfmill.core import tasks
-from tfmill.core.base import InputError, counted, events, some, text
+from tfmill.core.base import InputError, counted, some, text
 from tfmill.core.formats.records import Examples, Records
-from tfmill.core.health import drift, near_copies
+from tfmill.core.formats.thumbnails import Thumbnails
+from tfmill.core.health import drift
 from tfmill.core.health.findings import Conflict, Health, Leak
+from tfmill.core.likeness import gallery, near_copies
 from tfmill.core.recipe import settings
 from tfmill.core.tasks.layout import IMBALANCE
-from tfmill.core.tasks.presenter import Presenter
 
 _BLANK = 0.5  # levels of deviation
 _NEARLY_BLANK = 3.0
+BEAR_ON_THE_VERDICT = ("conflicts", "drift")  # and leaks, of which the gate speaks itself
 
 
-def examine(records: Records, with_near_copies: bool) -> Health:
+def examine(records: Records, with_near_copies: bool) -> tuple[Health, np.ndarray]:
+    """Also returns the hashes of the held-out examples that leak."""
     task, layout = tasks.restore(records.description)
     presenter, everything = task.presenter(layout), records.everything.local()
     sources, is_train = everything.column("source"), everything.column("split") == "train"
     blank, nearly_blank, leaks, moments = presenter.blank(records), [], _exact_leaks(everything, is_train), None
-    with tempfile.TemporaryFile() as scratch:
-        if (found := _thumbnails(presenter, everything, is_train, scratch)) is not None:
-            thumbnails, moments = found
+    if layout.picture_bits():
+        order, count = np.argsort(~is_train, kind="stable"), int(is_train.sum())
+        with gallery.of(everything.take(order), layout) as thumbnails:
+            moments = _moments(thumbnails)[np.argsort(order)]
             blank += sources[moments[:, 1] < _BLANK].tolist()
             nearly_blank = sources[(moments[:, 1] >= _BLANK) & (moments[:, 1] < _NEARLY_BLANK)].tolist()
-            train, held_out = np.flatnonzero(is_train), np.flatnonzero(~is_train)
-            if with_near_copies and presenter.can_match() and len(train) and len(held_out):
-                with events.listener().progress("Looking for near copies", None):
-                    matches = near_copies.find(thumbnails[: len(train)], thumbnails[len(train) :])
-                    leaks = {int(held_out[a]): (int(train[b]), similarity) for a, b, similarity in matches} | leaks
+            if with_near_copies and layout.has_near_copies() and 0 < count < len(order):
+                leaks = _near_leaks(thumbnails, order, count) | leaks
     ranked = sorted(leaks.items(), key=lambda leak: (-leak[1][1], sources[leak[0]]))
     copies, conflicts = _copies(everything, presenter.LABEL)
     health = Health.part_of(
@@ -49,7 +47,8 @@ def examine(records: Records, with_near_copies: bool) -> Health:
     if counts := presenter.counts(records):
         present = list(filter(None, next(iter(counts.values())).values()))
         health = health.but(counts=counts, imbalance=round(max(present) / min(present), 2))
-    return health.but(**presenter.facts(records), findings=_findings(health, int((~is_train).sum())))
+    health = health.but(**presenter.facts(records), findings=_findings(health, int((~is_train).sum())))
+    return health, everything.column("digest")[list(leaks)]
 
 
 def enforce(findings: dict[str, str], chosen: settings.Health) -> None:
@@ -57,21 +56,20 @@ def enforce(findings: dict[str, str], chosen: settings.Health) -> None:
         raise InputError("The data has findings that health.stop_on names:", *(f"  {one}" for one in stopping))
 
 
-def _thumbnails(
-    presenter: Presenter[Any], everything: Examples, is_train: np.ndarray, scratch: Any
-) -> tuple[NDArray[np.uint8], np.ndarray] | None:
-    """On disk, the training split's first; and each example's mean and deviation, in the examples' own order."""
-    order, moments = np.argsort(~is_train, kind="stable"), []
-    with events.listener().progress("Checking the data", len(order)) as advance:
-        for batch in everything.take(order).batches(2000, 2**23):
-            if (small := presenter.thumbnails(batch)) is None:
-                return None
-            scratch.write(np.rint(small).astype(np.uint8).tobytes())
-            moments.append(np.stack([small.mean((1, 2)), small.std((1, 2))], 1))
-            advance(len(batch))
-    scratch.flush()
-    shape = (len(order), near_copies.SIDE, near_copies.SIDE)
-    return np.memmap(scratch, np.uint8, "r", shape=shape), np.concatenate(moments)[np.argsort(order)]
+def _moments(thumbnails: Thumbnails) -> np.ndarray:
+    """Each picture's mean and deviation."""
+    parts = (thumbnails[start : start + 1000].astype(np.float32) for start in range(0, len(thumbnails), 1000))
+    return np.concatenate([np.stack([part.mean((1, 2)), part.std((1, 2))], 1) for part in parts])
+
+
+def _near_leaks(thumbnails: Thumbnails, rows: np.ndarray, training: int) -> dict[int, tuple[int, float]]:
+    """The thumbnails are of these rows, and the first so many are the training split's."""
+    found = near_copies.find(thumbnails[:training], thumbnails[training:])
+    ranked = (at for at in np.argsort(found.similarity) if found.stands_out[at])  # so that the most alike stays
+    return {
+        int(rows[training + found.query[at]]): (int(rows[found.known[at]]), float(found.similarity[at]))
+        for at in ranked
+    }
 
 
 def _copies(everything: Examples, label: str | None) -> tuple[list[list[str]], list[Conflict]]:
@@ -103,7 +101,7 @@ def _findings(health: Health, held_out: int) -> dict[str, str]:
         f"of training examples, which flatters the score: {leaks[0].eval} of {leaks[0].train}, for one.",
         "conflicts": conflicts
         and f"{counted(len(conflicts), 'examples have')} copies under other labels: "
-        f"{some(conflicts[0].sources, 3)}, for one.",
+        f"{some(conflicts[0].sources, 3)}, for one. Keep one label for each.",
         "copies": copies and counted(sum(map(len, copies)) - len(copies), "examples are exact copies of others."),
         "blank": blank and f"{counted(len(blank), 'examples are')} blank, silent or nearly so: {some(blank, 3)}.",
         "unreadable": skipped and f"{counted(len(skipped), 'items')} cannot be used: {some(skipped, 3)}.",

@@ -49,6 +49,8 @@ class Recipe:
         recipe = cls(name, workdir, **{section: kind(**values[section]) for section, kind in _SECTIONS.items()})
         if recipe.cloud.model_registry and not (recipe.cloud.project and recipe.cloud.serving_image):
             raise InputError("cloud.model_registry needs cloud.project and cloud.serving_image.")
+        if twice := sorted(set(recipe.data.rename.values()) & {*recipe.data.rename, *recipe.data.drop}):
+            raise InputError(f"data.rename gives the name {twice[0]}, which is itself renamed or dropped.")
         return recipe
 
     def settings(self) -> dict[str, object]:
@@ -75,7 +77,7 @@ def _known(dotted: str) -> str:
     parts = dotted.split(".")
     key = KEYS.get(".".join(parts[:2]))
     if key and key.metadata.get("table") and len(parts) == 2:
-        example = "parallelism" if parts[0] == "beam" else "accuracy"
+        example = {"beam": "parallelism", "data": "kitten"}.get(parts[0], "accuracy")
         raise InputError(f"{dotted} needs a name after it, as in {dotted}.{example}.")
     if key and (len(parts) == 2 or key.metadata.get("table")):
         return dotted

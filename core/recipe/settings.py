@@ -29,7 +29,7 @@ def _key(default: Any, rule: checks.Rule, meaning: str = "") -> Any:
 
 def _table(rule: checks.Rule, meaning: str) -> Any:
     """A key whose own keys the user names, such as gate.min.accuracy."""
-    return field(default_factory=dict, metadata={"rule": rule, "meaning": meaning, "table": True})
+    return field(default_factory=dict, hash=False, metadata={"rule": rule, "meaning": meaning, "table": True})
 
 
 @dataclass(frozen=True)
@@ -49,6 +49,8 @@ class Data:
     eval_share: float = _key(0.2, checks.number(0.001, 0.9), "Share held out when the data has no splits.")
     max_skipped: float = _key(0.01, checks.number(0, 1), "Share of unreadable items allowed.")
     group_by: str | None = _key(None, checks.text, "What must stay on one side of the split.")
+    drop: tuple[str, ...] = _key((), checks.texts, "Classes to leave out, and to take out of the model.")
+    rename: Mapping[str, str] = _table(checks.text, "A new name for a class, by its old one.")
     noise: float | None = _key(None, checks.number(0.1, 255), "Make inputs by adding noise of this deviation.")
     downscale: int | None = _key(None, checks.integer(2, 8), "Make inputs by shrinking pictures this many times.")
     sample_rate: int | None = _key(None, checks.integer(4000, 48_000), "The rate at which speech is stored.")
@@ -58,6 +60,10 @@ class Data:
     settle_seconds: float = _key(10.0, checks.number(0, 3600), "How long a span must be at rest to be taken.")
     shape: tuple[int, ...] | None = _key(None, checks.shape, "Shape of raw pictures in TFRecords or arrays.")
     dtype: str | None = _key(None, _DTYPE, "Type of raw pictures in TFRecords.")
+
+    def class_name(self, name: str) -> str | None:
+        """What a class is called after `rename`, or None if it is dropped."""
+        return None if name in self.drop else self.rename.get(name, name)
 
     def shaping(self) -> dict[str, object]:
         """The settings that shape the records, given the files."""
@@ -158,7 +164,7 @@ class Beam:
 @dataclass(frozen=True)
 class Health:
     stop_on: tuple[str, ...] = _key((), _FINDINGS, "Findings that stop the run, such as leaks.")
-    near_copies: bool = _key(True, checks.flag, "Whether to look for near copies between the splits.")
+    near_copies: bool = _key(True, checks.flag, "Whether to look for near copies, to split by and to report.")
 
 
 @dataclass(frozen=True)

@@ -96,8 +96,12 @@ class Sections:
             rows += [["precision", trained.precision], ["strategy", trained.strategy]]
             yield Table("The model", [], rows + [["note", note] for note in trained.notes])
             epochs = trained.history
-            names = [name for name in (epochs[0] if epochs else ()) if name not in ("epoch", "seconds")]
-            for title, is_loss in (("Loss", True), ("Score on a held-out sample", False)) if epochs else ():
+            names = [name for name in (epochs[0] if epochs else ()) if name not in ("epoch", "val_examples", "seconds")]
+            count = epochs[-1].get("val_examples", 0) if epochs else 0
+            watched = f"{count:,} held-out examples"
+            for title, is_loss in (
+                ((f"Loss; val_loss on {watched}", True), (f"Score on {watched}", False)) if epochs else ()
+            ):
                 series = {name: [row[name] for row in epochs] for name in names if name.endswith("loss") == is_loss}
                 yield charts.curves(title, range(1, len(epochs) + 1), series)
 

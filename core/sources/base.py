@@ -63,6 +63,7 @@ class Scan:
     heeded: Collection[str] | None = None  # which of the keys that only some layouts take were followed
     guessed: dict[str, object] = field(default_factory=dict)  # the recipe's keys that would fix this reading
     aliases: dict[str, str] = field(default_factory=dict)  # each class's other name in the data: its id, or its folder
+    relabelled: list[str] = field(default_factory=list)  # its classes that the recipe drops or renames
 
     def leave_out(self, names: Iterable[str], reason: str) -> None:
         """Any file that is neither used nor skipped is left out; this only says why. The first reason stands."""

@@ -2,15 +2,22 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import ClassVar, Literal
 
 from pydantic import JsonValue
 
+from tfmill.core.base import figures
 from tfmill.core.base.stored import Stored
 from tfmill.core.formats.description import Description
 from tfmill.core.formats.signatures import Signatures
 
 Tuned = dict[str, JsonValue]  # what a task's signatures need to know beyond the weights
+
+
+def marks_beside(hashes: Path) -> Path:
+    """A list of examples' hashes has their marks in a second file."""
+    return hashes.with_name(f"{hashes.stem}_marks.npy")
 
 
 @dataclass(frozen=True)
@@ -28,6 +35,10 @@ class Result(Stored):
 
     def warnings(self) -> list[str]:
         return list(getattr(self, "notes", ()))
+
+    def doubts(self) -> list[str]:
+        """Those of its warnings that bear on the verdict. Each ends with its remedy."""
+        return list(getattr(self, "caveats", ()))
 
 
 class Converted(Description, Result):
@@ -50,9 +61,11 @@ class Statistics(Result):
 
 class Examined(Result):
     STEP: ClassVar = "DataHealth"
+    LEAKED: ClassVar = "leaked.npy"
 
     findings: dict[str, str]
     notes: list[str]
+    caveats: Sequence[str] = ()
 
 
 class Validated(Result):
@@ -62,6 +75,9 @@ class Validated(Result):
 
     splits: list[str]
     notes: list[str]
+
+    def doubts(self) -> list[str]:
+        return self.notes
 
 
 class Transformed(Result):
@@ -95,10 +111,19 @@ class Trained(HowTrained, Result):
         return []  # its notes are advice
 
 
-class Scores(Stored):
-    metric: str | None = None  # the one that the gate goes by
+class Measured(Stored):
     metrics: dict[str, float] = {}
+    intervals: dict[str, list[float]] = {}  # of 95%; the first release kept none
+    scored_examples: int = 0
+
+    def shown(self, metric: str) -> str:
+        return figures.with_interval(self.metrics[metric], self.intervals.get(metric))
+
+
+class Scores(Measured):
+    metric: str | None = None  # the one that the gate goes by
     details: dict[str, float] = {}
+    without_leaks: Measured | None = None  # if some of the examples repeat a training example, and not all
 
 
 class Comparison(Stored):
@@ -113,6 +138,10 @@ class Comparison(Stored):
     value: float = 0
     baseline: float = 0
     interval: Sequence[float] = ()
+
+    @property
+    def change(self) -> str:
+        return "+" * (self.value >= self.baseline) + figures.with_interval(self.value - self.baseline, self.interval)
 
 
 class Evaluated(Scores, Result):
@@ -129,6 +158,10 @@ class Evaluated(Scores, Result):
     champion: int | None  # the version that later models must match too
     signatures: Signatures
     inputs: str  # a hash of all that it depends on, apart from its rivals
+    caveats: Sequence[str] = ()
+
+    def warnings(self) -> list[str]:
+        return list(self.caveats)
 
 
 class Export(Stored):

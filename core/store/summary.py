@@ -30,6 +30,7 @@ class Summary(results.Scores):
     skipped: list[Skipped] = []
     left_out: list[LeftOut] = []
     warnings: list[str] = []
+    caveats: list[str] = []  # the warnings that bear on the verdict
     trained: results.HowTrained | Stored = Stored()  # empty if the run ended before
     checks: list[results.Check] = []
     exports: dict[str, results.Export] = {}
@@ -77,6 +78,7 @@ def build(run: Run, error: str | None = None) -> Summary:
         skipped=data.skipped if data else [],
         left_out=data.left_out if data else [],
         warnings=[warning for _, result in run.done.values() for warning in result.warnings()],
+        caveats=[doubt for _, result in run.done.values() for doubt in result.doubts()],
         trained=results.HowTrained.part_of(trained) if trained else Stored(),
         checks=checks,
         exports={name: results.Export.part_of(one) for name, one in formats.items()},

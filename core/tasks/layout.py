@@ -10,6 +10,7 @@ from pydantic import JsonValue
 
 from tfmill.core.base import counted
 from tfmill.core.formats.records import Records
+from tfmill.core.formats.thumbnails import Thumbnails
 from tfmill.core.sources.base import Data, Item, Sample, Scan
 
 IMBALANCE = 3  # the ratio of the largest class to the smallest, from which the data is imbalanced
@@ -63,6 +64,14 @@ class Layout(abc.ABC):
         counts = {name: int(records.everything.column(name).sum()) for name in self.LOSSES}
         return [counted(count, self.LOSSES[name]) for name, count in counts.items() if count]
 
+    def thumbnails(self, records: list[bytes]) -> Thumbnails | None:
+        """What an example is known by once its bytes have changed, if anything."""
+        return None
+
+    def has_near_copies(self) -> bool:
+        """Whether the thumbnails are pictures with enough detail to tell a near copy from a look-alike."""
+        return False
+
     def settings(self) -> dict[str, object]:
         """The recipe's keys that would fix this layout."""
         return {}
@@ -74,6 +83,14 @@ class Layout(abc.ABC):
     def names(self) -> list[str] | None:
         """The class names by id, if the task has classes."""
         return None
+
+    def renamed(self, data: Data) -> Self:
+        """A pushed model's outputs, each under the name that `data.rename` gives it. Two may share one."""
+        return self
+
+    def carried_over(self, data: Data) -> Self:
+        """What the next model starts from, after `data.drop` and `data.rename`."""
+        return self
 
     def stored(self) -> dict[str, JsonValue]:
         return dict(json.loads(json.dumps(dataclasses.asdict(self))))

@@ -5,8 +5,6 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, ClassVar
 
-from numpy.typing import NDArray
-
 from tfmill.core.formats.blocks import Block, Card
 from tfmill.core.formats.records import Examples, Records
 from tfmill.core.tasks.layout import L, Part
@@ -34,14 +32,6 @@ class Presenter(Part[L]):
     def results(
         self, examples: Examples, columns: Columns, details: dict[str, float], model: Model
     ) -> Iterator[Block]: ...
-
-    def thumbnails(self, examples: Examples) -> NDArray[Any] | None:
-        """Grey 32x32 floats in 0..255, if the examples are pictures."""
-        return None
-
-    def can_match(self) -> bool:
-        """Whether the pictures have enough detail to tell a near copy from a look-alike."""
-        return True
 
     def blank(self, records: Records) -> list[str]:
         """The sources of empty examples, where thumbnails cannot tell."""

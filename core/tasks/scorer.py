@@ -1,13 +1,13 @@
 """A task's part in the gate: scores per example, the metrics over them, and the trivial answer to beat."""
 
 import abc
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tfmill.core.formats.records import Examples
+from tfmill.core.formats.records import Examples, Records
 from tfmill.core.formats.served import Outputs
 from tfmill.core.store.results import Check
 from tfmill.core.tasks.layout import L, Part
@@ -20,6 +20,7 @@ class Metric(NamedTuple):
     measure: Callable[[Columns], float]
     tolerance: float  # the loss against the serving model that always passes
     higher_is_better: bool = True
+    trials: Callable[[Columns], float] | None = None  # if it is a share: of how many independent yes-or-no trials
 
 
 class Scorer(Part[L]):
@@ -48,11 +49,23 @@ class Scorer(Part[L]):
         return []
 
     def against(self, other: L) -> Self:
-        """A scorer that is fair to both this layout's model and the other's. Itself, if it already is."""
+        """A scorer that allows only the answers which the other layout's model can give too. Itself, if all are."""
         return self
 
     def comparable(self, examples: Examples) -> NDArray[np.bool_]:
         return np.ones(len(examples), bool)
+
+    def review(self, records: Records) -> Iterable[Check]:
+        """Faults of the data for which no model of it should be pushed."""
+        return ()
+
+    def collapses(self, ours: Columns, theirs: Columns, other: L, rival: str, allowed: float) -> Iterable[str]:
+        """The kinds of example that a rival answers rightly, and this model no longer does."""
+        return ()
+
+    def swapped(self, columns: Columns) -> str:
+        """What a model does, if its answers show that the labels were exchanged with each other."""
+        return ""
 
 
 def rows(columns: Columns, which: np.ndarray) -> Columns:

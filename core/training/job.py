@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from pydantic import JsonValue
 
+from tfmill.core.base import InputError
 from tfmill.core.recipe import shipping
 from tfmill.core.recipe.recipe import Recipe
 from tfmill.core.recipe.settings import Train
@@ -46,5 +47,24 @@ def divide(records: Records, task: Task, layout: Layout, settings: Train) -> tup
     else:
         folds = train.column("fold")
         rest, validation = train.where(folds < _HELD_OUT_FROM), train.where(folds >= _HELD_OUT_FROM)
-    wanted = settings.callbacks or task.learner.load().tunes(layout, validation)
-    return (rest, validation) if wanted and len(rest) and len(validation) else (train, None)
+    if settings.callbacks:  # they must never be left to watch the gate's split
+        return (rest, validation) if records.gate_split == "test" else _set_aside(train, layout)
+    return (
+        (rest, validation)
+        if len(rest) and len(validation) and task.learner.load().tunes(layout, validation)
+        else (train, None)
+    )
+
+
+def _set_aside(train: Examples, layout: Layout) -> tuple[Examples, Examples]:
+    """Whole families if that leaves every class something to train on, and else every seventh example."""
+    import numpy as np
+
+    folds = train.column("fold")
+    kinds = train.column(layout.SKEW_FEATURE) if layout.SKEW_FEATURE else np.zeros(len(train))
+    every_seventh = np.arange(len(train)) % 7 == min(6, len(train) - 1)
+    every_seventh[np.unique(kinds, return_index=True)[1]] = False
+    for chosen in (folds >= _HELD_OUT_FROM, folds >= np.quantile(folds, _HELD_OUT_FROM), every_seventh):
+        if 0 < chosen.mean() <= 0.5 and set(kinds[~chosen]) == set(kinds):
+            return train.where(~chosen), train.where(chosen)
+    raise InputError(f"train.callbacks need validation examples, and {len(train)} to train on leave none. Add data.")

@@ -11,7 +11,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tfmill.core.base import TfmillError, events, threads
+from tfmill.core.base import TfmillError, events, figures, threads
 from tfmill.core.tasks.learner import Learner
 from tfmill.core.training.checkpoints import Checkpoints, Progress
 from tfmill.core.training.stepper import Stepper
@@ -31,6 +31,7 @@ class Loop:
     batch_size: int
     rates: Callable[[int], float] | None
     validate: Callable[[], dict[str, float]]
+    validation_examples: int
     callbacks: keras.callbacks.CallbackList
     checkpoints: Checkpoints
     is_chief: bool
@@ -103,8 +104,8 @@ class Loop:
         self.stepper.average_statistics()
         logs = {"loss": float(np.mean(self.losses))} | {f"val_{k}": v for k, v in self.validate().items()}
         self.callbacks.on_epoch_end(epoch, dict(logs))
-        seconds = time.monotonic() - started
-        self.history.append({"epoch": epoch + 1, **logs, "seconds": round(seconds, 2)})
+        seconds, count = time.monotonic() - started, self.validation_examples
+        self.history.append({"epoch": epoch + 1, **logs, "val_examples": count, "seconds": round(seconds, 2)})
         self.losses = []
         with self.summaries.as_default(step=epoch + 1):
             for name, value in logs.items():
@@ -112,7 +113,8 @@ class Loop:
         self.summaries.flush()
         if not self.network.stop_training:
             self._save()
-        cells = {name: f"{value:.4f}" for name, value in logs.items()} | {"seconds": f"{seconds:.1f}"}
+        cells = {name: f"{x:.4f}" if name.endswith("loss") else figures.share(x, count) for name, x in logs.items()}
+        cells |= {"val_examples": f"{count:,}", "seconds": f"{seconds:.1f}"}
         events.listener().row({"epoch": f"{epoch + 1}/{self.learner.design.epochs}", **cells})
 
     def _save(self) -> None:

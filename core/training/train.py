@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import math
+import operator
 from collections.abc import Callable
 
 import keras
@@ -14,6 +15,7 @@ from tfmill.core import tasks
 from tfmill.core.base import events, files
 from tfmill.core.exports import base
 from tfmill.core.formats.records import Records
+from tfmill.core.likeness.seen import Seen
 from tfmill.core.recipe.choices import FUNCTION, PRETRAINED
 from tfmill.core.store import versions
 from tfmill.core.store.results import Trained
@@ -55,11 +57,10 @@ def train(job: Job, agree: Callable[[str], None] = lambda digest: None) -> Train
         tuned = learner.tune(twin, validation, job.recipe.gate.metric)
         with files.filling(folder / Trained.MODEL) as local:
             saving.save(twin, training.serving, job.constants, tuned, local)
-    seen = [part.column("digest") for part in (learner.context.train, validation) if part]
+    seen = [Seen.of(part, learner.context.layout) for part in (learner.context.train, validation) if part]
     if job.warm_start:
-        seen.append(versions.Version.open(files.path(job.warm_start)).trained_on())
-    with (folder / Trained.TRAINED_ON).open("wb") as stream:
-        np.save(stream, np.unique(np.concatenate(seen)))
+        seen.append(Seen.read(files.path(job.warm_start) / versions.Card.TRAINED_ON))
+    functools.reduce(operator.or_, seen).write(folder / Trained.TRAINED_ON)
     return result.but(tuned=tuned, batch_size=loop.batch_size) if loop else result.but(tuned=tuned)
 
 
@@ -138,6 +139,7 @@ class Training:
             batch_size,
             rates,
             functools.partial(learner.validator(network), self._watched),
+            len(self._watched),
             keras.callbacks.CallbackList(callbacks, model=network, epochs=epochs, steps=per_epoch, verbose=0),
             Checkpoints(files.path(job.folder) / Trained.CHECKPOINTS, by_name(network, optimizer)),
             self.machine.is_chief,

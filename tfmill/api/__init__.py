@@ -108,7 +108,7 @@ def evaluate(
     with _working_on(data, settings) as recipe:
         from tfmill.api import evaluating
 
-        return evaluating.evaluate(model, recipe.data, split)
+        return evaluating.evaluate(model, recipe, split)
 
 
 @explained()

@@ -10,14 +10,15 @@ from tfmill.core.sources import fetch
 
 def check(recipe: Recipe) -> Health:
     fingerprint = fetch.fingerprint(recipe.data)
-    from tfmill.core.conversion import convert, spanning
+    from tfmill.core.conversion import convert, holding_out, spanning
     from tfmill.core.formats.records import Records
     from tfmill.core.health import examine
 
     with files.temporary() as folder:
-        description = spanning.convert_and_account(convert.Conversion(recipe.data), folder, fingerprint)
+        conversion = convert.Conversion(recipe.data, splitter=holding_out.Splitter(recipe.health.near_copies))
+        description = spanning.convert_and_account(conversion, folder, fingerprint)
         records = Records.open(folder)
-        health = examine.examine(records, recipe.health.near_copies)
+        health, _ = examine.examine(records, recipe.health.near_copies)
         try:
             records.require_splits(recipe.data.group_by)
             warnings = description.notes + tasks.restore(description)[1].review(records)

@@ -9,7 +9,6 @@ from tfmill.core.base.stored import Stored
 from tfmill.core.formats.description import Description, Skipped
 from tfmill.core.formats.plan import LeftOut
 from tfmill.core.recipe.recipe import Recipe
-from tfmill.core.recipe.settings import Beam, Data
 from tfmill.core.sources import fetch
 from tfmill.core.store import lock
 
@@ -38,7 +37,7 @@ def convert(recipe: Recipe, out: files.Location) -> Written:
     _claim(folder)
     try:
         with lock.holding(folder):
-            described = _convert(data, recipe.beam, folder, fingerprint)
+            described = _convert(recipe, folder, fingerprint)
     except BaseException:
         if is_new:
             files.remove(folder)
@@ -62,16 +61,18 @@ def _claim(folder: Path) -> None:
         raise InputError(f"{folder} holds other files than tfmill's records. Choose an empty or new --out.")
 
 
-def _convert(data: Data, beam: Beam, folder: Path, fingerprint: str) -> Description:
-    from tfmill.core.conversion import spanning
+def _convert(recipe: Recipe, folder: Path, fingerprint: str) -> Description:
+    from tfmill.core.conversion import holding_out, spanning
     from tfmill.core.conversion.convert import Conversion, check_skipped
 
     staging = folder / _STAGING
     files.remove(staging)
     staging.mkdir()
     try:
-        description = spanning.convert_and_account(Conversion(data, [str(folder)], beam=beam), staging, fingerprint)
-        check_skipped(description, data.max_skipped)
+        splitter = holding_out.Splitter(recipe.health.near_copies)
+        conversion = Conversion(recipe.data, [str(folder)], beam=recipe.beam, splitter=splitter)
+        description = spanning.convert_and_account(conversion, staging, fingerprint)
+        check_skipped(description, recipe.data.max_skipped)
         _replace(folder, staging, description.shards)
     finally:
         files.remove(staging)

@@ -2,13 +2,11 @@
 
 from typing import TypedDict
 
-import numpy as np
-
 from tfmill.core import tasks
 from tfmill.core.base import InputError, files, some
 from tfmill.core.base.files import Location
 from tfmill.core.formats.description import Skipped, tell_skipped
-from tfmill.core.recipe.settings import Data
+from tfmill.core.recipe.recipe import Recipe
 from tfmill.core.sources import fetch, splits
 from tfmill.core.store import versions
 
@@ -19,23 +17,26 @@ class Evaluation(TypedDict):
     split: str
     examples: int
     metrics: dict[str, float]
+    intervals: dict[str, list[float]]
     details: dict[str, float]
     skipped: list[Skipped]
     warnings: list[str]
 
 
-def evaluate(model: Location, data: Data, split: str | None) -> Evaluation:
-    version = versions.locate(model)
+def evaluate(model: Location, recipe: Recipe, split: str | None) -> Evaluation:
+    version, data = versions.locate(model), recipe.data
     fingerprint = fetch.fingerprint(data)
-    from tfmill.core.conversion import convert, spanning, survey
-    from tfmill.core.evaluation import scoring
+    from tfmill.core.conversion import convert, holding_out, spanning, survey
+    from tfmill.core.evaluation import intervals, scoring
     from tfmill.core.formats.records import Records
     from tfmill.core.formats.served import Served
+    from tfmill.core.likeness.seen import Seen
 
     task, own_layout = tasks.restore(version.card)
     with files.temporary() as folder, Served(version.folder) as served:
         try:
-            conversion = convert.Conversion(data, serving=own_layout, classes=own_layout.names() or ())
+            splitter, names = holding_out.Splitter(recipe.health.near_copies, version), own_layout.names() or ()
+            conversion = convert.Conversion(data, serving=own_layout, classes=names, splitter=splitter)
             description = spanning.convert_and_account(conversion, folder, fingerprint)
         except survey.OtherData as error:
             raise InputError(f"{data.path} is not what {model} was made for: {own_layout.describe()}.") from error
@@ -46,19 +47,22 @@ def evaluate(model: Location, data: Data, split: str | None) -> Evaluation:
         if name not in ("all", *records.splits):
             raise InputError(f"{data.path} has no split {split!r}. Choose from: all, {', '.join(records.splits)}.")
         examples, scorer = records.everything if name == "all" else records.split(name), task.scorer(layout)
-        columns = scoring.score(served, own_layout, scorer, examples)
+        columns = scoring.score(served, own_layout.renamed(data), scorer, examples)
+        seen = Seen.read(version.folder / version.card.TRAINED_ON).knows(examples, layout).sum()
     tell_skipped(description.skipped)
     warnings = list(description.notes)
-    if seen := np.isin(examples.column("digest"), version.trained_on()).sum():
+    if seen:
         warnings.append(f"The model was trained on {seen:,} of these {len(examples):,} examples, which flatters it.")
-    if unknown := (layout.names() or [])[len(own_layout.names() or []) :]:
+    if unknown := (layout.names() or [])[len(own_layout.carried_over(data).names() or []) :]:
         warnings.append(f"The model does not know {some(unknown)}; those examples count as mistakes.")
+    scores = intervals.measured(scorer.metrics(), columns, examples)
     return {
         "model": str(version.folder),
         "task": description.task,
         "split": name,
         "examples": len(examples),
-        "metrics": scoring.measure(scorer, columns),
+        "metrics": scores.metrics,
+        "intervals": scores.intervals,
         "details": scorer.details(columns),
         "skipped": description.skipped,
         "warnings": warnings,

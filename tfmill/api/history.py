@@ -43,7 +43,7 @@ def runs(location: files.Location | None) -> list[Listed]:
 
 
 def compare(every: list[Listed], *names: str) -> Compared:
-    a, b = (_chosen(every, name) for name in names)
+    a, b = (chosen(every, name) for name in names)
     settings = {key: [a.settings.get(key), b.settings.get(key)] for key in a.settings | b.settings}
     return {
         "runs": [a.name or a.run, b.name or b.run],
@@ -54,7 +54,7 @@ def compare(every: list[Listed], *names: str) -> Compared:
     }
 
 
-def _chosen(every: list[Listed], wanted: str) -> Listed:
+def chosen(every: list[Listed], wanted: str) -> Listed:
     """By name (the latest of that name), id or number."""
     for key in ("name", "run", "number"):
         if found := [run for run in every if str(getattr(run, key)) == wanted]:

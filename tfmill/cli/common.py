@@ -7,7 +7,7 @@ import shlex
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from tfmill.core.base import text
+from tfmill.core.base import figures, text
 
 
 class Outcome(NamedTuple):
@@ -59,8 +59,9 @@ def typed(path: str) -> str:
     return shlex.quote(path if near.startswith(("..", "-")) else near)
 
 
-def figures(metrics: dict[str, float]) -> str:
-    return ", ".join(f"{name} {value:.4f}" for name, value in metrics.items())
+def score_lines(metrics: dict[str, float], intervals: dict[str, list[float]]) -> list[str]:
+    rows = table([[name, figures.with_interval(value, intervals.get(name))] for name, value in metrics.items()])
+    return [f"{'' if at else 'Score':<10}{row}" for at, row in enumerate(rows)]
 
 
 def table(rows: list[list[Any]]) -> list[str]:

@@ -24,7 +24,7 @@ def runs(arguments: argparse.Namespace) -> Outcome:
         rows: list[list[object]] = [["#", "finished (UTC)", "name", "data", "examples", "score", "verdict", "version"]]
         for run in runs:
             data = f"{str(run.settings['data.path']).rpartition('/')[2]} {(run.fingerprint or '')[-6:]}"
-            score = f"{run.metric} {run.metrics[run.metric]:.4f}" if run.metric else ""
+            score = f"{run.metric} {run.shown(run.metric)}" if run.metric else ""
             finished, examples = run.finished[:19].replace("T", " "), f"{sum(run.examples.values()):,}"
             rows.append([run.number, finished, run.name or "", data, examples, score, run.status, run.version or ""])
         return Outcome([run.plain() for run in runs], table(rows))
@@ -32,7 +32,9 @@ def runs(arguments: argparse.Namespace) -> Outcome:
     same = "same" if result["same_data"] else "differs"
     rows = [["", *result["runs"]], ["verdict", *result["status"]], ["data", same, same]]
     rows += [[key, *("default" if one is None else one for one in pair)] for key, pair in result["settings"].items()]
-    rows += [[key, *("" if one is None else f"{one:.4f}" for one in pair)] for key, pair in result["metrics"].items()]
+    pair = [history.chosen(runs, name) for name in names]
+    rows += [["scored on", *(f"{run.scored_examples:,}" if run.scored_examples else "" for run in pair)]]
+    rows += [[key, *(run.shown(key) if key in run.metrics else "" for run in pair)] for key in result["metrics"]]
     return Outcome(result, table(rows))
 
 

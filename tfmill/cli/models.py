@@ -3,7 +3,7 @@
 import argparse
 
 from tfmill import api
-from tfmill.cli.common import DATA, SET, Outcome, command, figures, option, overrides
+from tfmill.cli.common import DATA, SET, Outcome, command, option, overrides, score_lines
 from tfmill.core.base import counted, events
 
 
@@ -37,5 +37,5 @@ def evaluate(arguments: argparse.Namespace) -> Outcome:
     result = api.evaluate(arguments.model, arguments.data, split=arguments.split, settings=overrides(arguments))
     for warning in result["warnings"]:
         events.listener().warn(warning)
-    scored = f"{counted(result['examples'], 'examples')} ({result['split']})"
-    return Outcome(result, [f"Scored    {scored}", f"Score     {figures(result['metrics'])}"])
+    scored = f"{counted(result['examples'], 'examples')} ({result['split']}); the ranges are 95% intervals"
+    return Outcome(result, [f"Scored    {scored}", *score_lines(result["metrics"], result["intervals"])])

@@ -3,7 +3,8 @@
 import argparse
 
 from tfmill import api
-from tfmill.cli.common import SET, WORKDIR, Outcome, command, figures, option, overrides, typed
+from tfmill.cli.common import SET, WORKDIR, Outcome, command, option, overrides, score_lines, typed
+from tfmill.core.base import counted
 
 _VERDICTS = {
     "pushed": "Pushed    {model}",
@@ -30,13 +31,14 @@ def run(arguments: argparse.Namespace) -> Outcome:
     from tfmill.core.store.summary import Summary
 
     summary = Summary(**printed)
-    lines = [
-        f"Score     {figures(summary.metrics)}",
-        *(f"{'Gate ok' if check.passed else 'GATE FAIL':<10}{check.text}" for check in summary.checks),
-        _VERDICTS[summary.status].format(model=summary.model),
-    ]
+    scored = f"Scored    {counted(summary.scored_examples, 'held-out examples')}; the ranges are 95% intervals"
+    lines = [scored] * bool(summary.scored_examples) + score_lines(summary.metrics, summary.intervals)
     if summary.rolled_back:
-        lines[1:] = [f"Unchanged {summary.model} stays: this run's model is one that was rolled back."]
+        lines.append(f"Unchanged {summary.model} stays: this run's model is one that was rolled back.")
+    else:
+        lines += [f"{'Gate ok' if check.passed else 'GATE FAIL':<10}{check.text}" for check in summary.checks]
+        lines += [f"Caveat    {caveat}" for caveat in summary.caveats]
+        lines.append(_VERDICTS[summary.status].format(model=summary.model))
     if summary.report:
         lines.append(f"Report    {summary.report}")
     if summary.model:

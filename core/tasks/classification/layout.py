@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfmill.core.base import InputError, counted, limits, nearest, some, text
-from tfmill.core.formats import pictures
+from tfmill.core.formats import example_proto, pictures, thumbnails
 from tfmill.core.formats.records import Examples, Records
+from tfmill.core.formats.thumbnails import Thumbnails
 from tfmill.core.sources.base import Data, Item, Sample, Scan
 from tfmill.core.tasks.layout import IMBALANCE, Encoded, Layout
 
@@ -82,6 +83,13 @@ class Classes(Layout):
     def record_bytes(self, sample: Sample) -> int:
         return math.prod(self.shape)
 
+    def thumbnails(self, records: list[bytes]) -> Thumbnails:
+        each = (example_proto.parse(record)["image"][0] for record in records)
+        return thumbnails.of_pictures(np.frombuffer(raw, np.uint8).reshape(self.shape) for raw in each)
+
+    def has_near_copies(self) -> bool:
+        return min(self.shape[:2]) >= 16
+
     def describe(self) -> str:
         height, width, channels = self.shape
         kind = "grey" if channels == 1 else "colour"
@@ -95,6 +103,12 @@ class Classes(Layout):
 
     def names(self) -> list[str]:
         return list(self.classes)
+
+    def renamed(self, data: Data) -> Self:
+        return replace(self, classes=tuple(data.rename.get(name, name) for name in self.classes))
+
+    def carried_over(self, data: Data) -> Self:
+        return replace(self, classes=tuple(dict.fromkeys(filter(None, map(data.class_name, self.classes)))))
 
     def counts(self, examples: Examples) -> NDArray[np.int64]:
         return np.bincount(examples.column("label").astype(np.int64), minlength=len(self.classes))
@@ -111,9 +125,14 @@ class Classes(Layout):
                 raise InputError(f"{problem} Add pictures, in a folder per class.")
         notes = []
         if untrained := self._where(train == 0):
-            notes.append(f"No training examples of {some(untrained)}: the model cannot learn them.")
-        if few := self._where((train > 0) & (scored < _FEWEST_TO_SCORE)):
-            notes.append(f"Too few {records.gate_split} examples (under {_FEWEST_TO_SCORE}) to score {some(few)}.")
+            advice = "Add some, or name the class in data.drop."
+            notes.append(f"No training examples of {some(untrained)}: the model cannot learn them. {advice}")
+        advice = f"Add {records.gate_split} examples." if records.description.own_splits else "Add more examples."
+        if never := self._where((train > 0) & (scored == 0)):
+            notes.append(f"Never scored: {some(never, 20)}, of which no example is held out. {advice}")
+        if few := self._where((train > 0) & (scored > 0) & (scored < _FEWEST_TO_SCORE)):
+            too_few = f"Too few {records.gate_split} examples (under {_FEWEST_TO_SCORE})"
+            notes.append(f"{too_few} to score {some(few)}. {advice}")
         return notes
 
     def _where(self, mask: NDArray[np.bool_]) -> list[str]:

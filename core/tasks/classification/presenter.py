@@ -6,8 +6,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from tfmill.core.base import counted
-from tfmill.core.formats import charts, picture_ops
+from tfmill.core.base import counted, figures
+from tfmill.core.formats import charts
 from tfmill.core.formats.blocks import Block, Card, Gallery, Table, picture
 from tfmill.core.formats.records import Examples, Records
 from tfmill.core.tasks.classification.layout import Classes
@@ -16,6 +16,7 @@ from tfmill.core.tasks.presenter import Facts, Presenter, size_tally, tally
 from tfmill.core.tasks.scorer import Columns
 from tfmill.core.tasks.serving import Model
 
+_KINDS = ("recall", "precision", "f1")
 _SHOWN = 24
 _MOST_IN_MATRIX = 120
 _MOST_ROWS = 200
@@ -31,12 +32,6 @@ class Pictures(Presenter[Classes]):
     def counts(self, records: Records) -> dict[str, dict[str, int]]:
         counts = {split: self.layout.counts(records.split(split)).tolist() for split in records.splits}
         return {split: dict(zip(self.layout.classes, each, strict=True)) for split, each in counts.items()}
-
-    def thumbnails(self, examples: Examples) -> np.ndarray:
-        return picture_ops.thumbnails(parse(examples.read(), self.layout))
-
-    def can_match(self) -> bool:
-        return min(self.layout.shape[:2]) >= 16
 
     def card(self, record: bytes, caption: list[str]) -> Card:
         return Card(caption, [picture(parse([record], self.layout).numpy()[0])])
@@ -55,8 +50,9 @@ class Pictures(Presenter[Classes]):
         scored = sorted((name for name in names if f"recall.{name}" in details), key=lambda name: details[f"f1.{name}"])
         rows = []
         for name in scored[:_MOST_ROWS]:
-            figures = (details[f"{kind}.{name}"] for kind in ("recall", "precision", "f1"))
-            rows.append([name, f"{counts[self.layout.ids[name]]:,}", *(f"{figure:.3f}" for figure in figures)])
+            count, (recall, *others) = counts[self.layout.ids[name]], (details[f"{kind}.{name}"] for kind in _KINDS)
+            with_interval = figures.with_interval(recall, figures.wilson(recall, count))
+            rows.append([name, f"{count:,}", with_interval, *(figures.share(value, count) for value in others)])
         yield Table("Scores by class", ["Class", "Examples", "Recall", "Precision", "F1"], rows, "Weakest first.")
 
         def gallery(title: str, note: str, chosen: np.ndarray) -> Gallery:

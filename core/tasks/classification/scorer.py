@@ -1,15 +1,16 @@
 """A classifier's metrics."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tfmill.core.base import counted
-from tfmill.core.formats.records import Examples
+from tfmill.core.base import counted, figures
+from tfmill.core.formats.records import Examples, Records
 from tfmill.core.formats.served import Outputs
 from tfmill.core.store.results import Check
+from tfmill.core.tasks.classification import classwise
 from tfmill.core.tasks.classification.layout import Classes
 from tfmill.core.tasks.scorer import LUCK, Columns, Metric, Scorer, trivial
 
@@ -21,14 +22,12 @@ class Scores(Scorer[Classes]):
 
     def score(self, outputs: Outputs, examples: Examples, owner: Classes) -> Columns:
         ids, labels = self.layout.ids, examples.column("label")
-        shared = [name for name in owner.classes if name in ids and (self.among is None or name in self.among)]
-        chances = np.zeros((len(labels), len(ids)), np.float32)
-        chances[:, [ids[name] for name in shared]] = outputs["probabilities"][:, [owner.ids[n] for n in shared]]
-        if len(shared) == len(owner.classes):
-            predicted = np.array([ids[name.decode()] for name in outputs["label"]])
-        else:
+        shared = [at for at, name in enumerate(owner.classes) if name in (ids if self.among is None else self.among)]
+        places, given = np.array([ids[owner.classes[at]] for at in shared]), outputs["probabilities"][:, shared]
+        np.add.at((chances := np.zeros((len(labels), len(ids)), np.float32)).T, places, given.T)
+        if len(shared) < len(owner.classes):
             chances /= np.maximum(chances.sum(1, keepdims=True), 1e-30)
-            predicted = chances.argmax(1)
+        predicted = places[given.argmax(1)]
         every = np.arange(len(labels))
         columns = {
             "label": labels,
@@ -40,7 +39,10 @@ class Scores(Scorer[Classes]):
 
     def metrics(self) -> dict[str, Metric]:
         curves = {"pr_auc": pr_auc} if len(self.layout.classes) <= _MOST_CLASSES_FOR_CURVES else {}
-        return {name: Metric(measure, tolerance=0.01) for name, measure in (BY_DECISION | curves).items()}
+        return {
+            name: Metric(measure, 0.01, trials=_examples if name == "accuracy" else _as_if_balanced)
+            for name, measure in (BY_DECISION | curves).items()
+        }
 
     def default_metric(self, train: Examples) -> str:
         return "balanced_accuracy" if self.layout.is_imbalanced(train) else "accuracy"
@@ -60,6 +62,8 @@ class Scores(Scorer[Classes]):
         labels, predicted = columns["label"], columns["predicted"]
         counts = np.bincount(labels)
         classes = np.count_nonzero(counts)
+        if classes == 1:  # shuffling the answers would change nothing
+            return self._beats_guessing(int(np.count_nonzero(labels == predicted)), len(labels))
         weights = 1 / (counts[labels] * classes)
         recall, random = weights[labels == predicted].sum(), np.random.default_rng(0)
         shuffled = np.array([weights[labels == random.permutation(predicted)].sum() for _ in range(999)])
@@ -67,13 +71,22 @@ class Scores(Scorer[Classes]):
         passed = bool(luck <= LUCK and recall > 1 / classes)
         doubt = f" on {counted(len(labels), 'examples')}"
         doubt += ": too few to tell, so add data or raise data.eval_share" * bool(recall > 0.9)
-        return trivial(passed, f"mean recall {recall:.4f}", f"chance ({1 / classes:.4f})", doubt)
+        return trivial(
+            passed, f"mean recall {figures.share(recall, len(labels))}", f"chance ({1 / classes:.2g})", doubt
+        )
+
+    def _beats_guessing(self, right: int, count: int) -> Check:
+        from scipy import special
+
+        chance = 1 / len(self.layout.classes)
+        passed = bool(right and special.bdtrc(right - 1, count, chance) <= LUCK)
+        return trivial(passed, f"recall {figures.share(right / count, count)}", f"chance ({chance:.2g})")
 
     def learned(self, train: Examples) -> list[str]:
         return [name for name, count in zip(self.layout.classes, self.layout.counts(train), strict=True) if count]
 
     def against(self, other: Classes) -> Self:
-        if set(other.classes) == set(self.layout.classes):
+        if set(other.classes) >= set(self.layout.classes):
             return self
         narrowed = type(self)(self.layout)
         narrowed.among = frozenset(other.classes) & frozenset(self.layout.classes)
@@ -82,6 +95,25 @@ class Scores(Scorer[Classes]):
     def comparable(self, examples: Examples) -> NDArray[np.bool_]:
         counted = np.array([self.among is None or name in self.among for name in self.layout.classes])
         return np.asarray(counted[examples.column("label")])
+
+    def review(self, records: Records) -> Iterable[Check]:
+        return classwise.copied(records.everything, self.layout.classes)
+
+    def collapses(self, ours: Columns, theirs: Columns, other: Classes, rival: str, allowed: float) -> Iterable[str]:
+        return classwise.collapses(ours, theirs, self.layout.classes, other.classes, rival, allowed)
+
+    def swapped(self, columns: Columns) -> str:
+        return classwise.swapped(columns, self.layout.classes)
+
+
+def _examples(columns: Columns) -> float:
+    return len(columns["label"])
+
+
+def _as_if_balanced(columns: Columns) -> float:
+    """A mean over classes is as unsure as its smallest classes make it."""
+    counts = np.unique(columns["label"], return_counts=True)[1]
+    return float(len(counts) ** 2 / (1 / counts).sum())
 
 
 def _per_class(columns: Columns) -> tuple[np.ndarray, ...]:

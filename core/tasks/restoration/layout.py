@@ -7,8 +7,9 @@ from typing import ClassVar, Self
 import numpy as np
 
 from tfmill.core.base import InputError, Unreadable
-from tfmill.core.formats import example_proto, pictures
+from tfmill.core.formats import example_proto, pictures, thumbnails
 from tfmill.core.formats.pictures import Pixels
+from tfmill.core.formats.thumbnails import Thumbnails
 from tfmill.core.sources.base import Data, Item, Sample, Scan
 from tfmill.core.tasks.layout import Encoded, Layout
 
@@ -59,6 +60,12 @@ class Pairs(Layout):
         height, width = features["height"][0], features["width"][0]
         given, target = (np.frombuffer(features[name][0], np.uint8) for name in ("image", "label"))
         return given.reshape(height, width, -1), target.reshape(height * self.scale, width * self.scale, -1)
+
+    def thumbnails(self, records: list[bytes]) -> Thumbnails:
+        return thumbnails.of_pictures(self.decode(record)[1] for record in records)
+
+    def has_near_copies(self) -> bool:
+        return True
 
     def encodes_lightly(self, samples: list[Sample]) -> bool:
         return True

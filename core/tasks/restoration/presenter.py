@@ -5,9 +5,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from tfmill.core.formats import picture_ops
 from tfmill.core.formats.blocks import Block, Card, Gallery, picture
-from tfmill.core.formats.pictures import Pixels, in_batches
+from tfmill.core.formats.pictures import Pixels
 from tfmill.core.formats.records import Examples, Records
 from tfmill.core.tasks.presenter import Facts, Presenter, size_tally, tally
 from tfmill.core.tasks.restoration.layout import Pairs
@@ -23,10 +22,6 @@ class Pictures(Presenter[Pairs]):
 
     def facts(self, records: Records) -> Facts:
         return {"sizes": size_tally(records.everything), "formats": tally(records.everything.column("format"))}
-
-    def thumbnails(self, examples: Examples) -> np.ndarray:
-        targets = [self.layout.decode(record)[1] for record in examples.read()]
-        return np.concatenate([picture_ops.thumbnails(batch) for batch in in_batches(targets)])
 
     def card(self, record: bytes, caption: list[str]) -> Card:
         return self._card(caption, *self.layout.decode(record))

@@ -38,7 +38,7 @@ class Scores(Scorer[Pairs]):
         # Under seven pictures, no test of signs can rule luck out. Each holds many pixels, so there all must gain.
         passed = bool(luck_of_gains(gains) <= LUCK or (len(gains) < 10 and gains.min() > 0.1))
         ours, untouched = columns["psnr"].mean(), columns["input_psnr"].mean()
-        return trivial(passed, f"psnr {ours:.2f}", f"the untouched input's {untouched:.2f}")
+        return trivial(passed, f"psnr {ours:.1f}", f"the untouched input's {untouched:.1f}")
 
 
 def _mean(name: str, columns: Columns) -> float:

@@ -7,9 +7,10 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from tfmill.core.base import Unreadable, some
-from tfmill.core.formats import audio, audio_ops, example_proto
+from tfmill.core.formats import audio, audio_ops, example_proto, thumbnails
 from tfmill.core.formats.audio import Waveform
 from tfmill.core.formats.records import Records
+from tfmill.core.formats.thumbnails import Thumbnails
 from tfmill.core.sources.base import Data, Item, Sample, Scan
 from tfmill.core.tasks.layout import Encoded, Layout
 
@@ -52,6 +53,9 @@ class Clips(Layout):
         features = example_proto.parse(record)
         return np.frombuffer(features["audio"][0], "<i2") / np.float32(32768), features["transcript"][0].decode()
 
+    def thumbnails(self, records: list[bytes]) -> Thumbnails:
+        return thumbnails.of_sounds(self.decode(record)[0] for record in records)
+
     def describe(self) -> str:
         return f"speech, stored as mono at {self.rate:,} Hz"
 
@@ -61,7 +65,8 @@ class Clips(Layout):
     def review(self, records: Records) -> list[str]:
         train, scored = (set("".join(records.split(s).column("transcript"))) for s in ("train", records.gate_split))
         unseen = [repr(letter) for letter in sorted(scored - train)]
-        return [f"No training transcript has {some(unseen, 10)}, so the model cannot write them."] if unseen else []
+        text = f"No training transcript has {some(unseen, 10)}, so the model cannot write them. Add some that do."
+        return [text] if unseen else []
 
 
 def output_frames(frames: Any) -> Any:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from rapidfuzz.distance import Levenshtein
 
-from tfmill.core.base import counted
+from tfmill.core.base import counted, figures
 from tfmill.core.formats.records import Examples
 from tfmill.core.formats.served import Outputs
 from tfmill.core.store.results import Check
@@ -19,12 +19,20 @@ class Scores(Scorer[Clips]):
         return compare([answer.decode() for answer in outputs["transcript"]], examples.column("transcript").tolist())
 
     def metrics(self) -> dict[str, Metric]:
-        return {name: Metric(functools.partial(rate, name), 0.01, higher_is_better=False) for name in ("cer", "wer")}
+        return {
+            name: Metric(functools.partial(rate, name), 0.01, False, functools.partial(_length, name))
+            for name in ("cer", "wer")
+        }
 
     def beats_trivial(self, columns: Columns) -> Check:
         passed = luck_of_gains(columns["cer_length"] - columns["cer_edits"]) <= LUCK
         doubt = f" on {counted(len(columns['heard']), 'clips')}"
-        return trivial(passed, f"cer {rate('cer', columns):.4f}", "an empty transcript's 1.0", doubt)
+        return trivial(
+            passed,
+            f"cer {figures.share(rate('cer', columns), len(columns['heard']))}",
+            "an empty transcript's 1.0",
+            doubt,
+        )
 
 
 def compare(heard: Sequence[str], said: Sequence[str]) -> Columns:
@@ -37,4 +45,8 @@ def compare(heard: Sequence[str], said: Sequence[str]) -> Columns:
 
 
 def rate(name: str, columns: Columns) -> float:
-    return float(columns[f"{name}_edits"].sum() / columns[f"{name}_length"].sum())
+    return float(columns[f"{name}_edits"].sum() / _length(name, columns))
+
+
+def _length(name: str, columns: Columns) -> float:
+    return float(columns[f"{name}_length"].sum())

@@ -1,0 +1,73 @@
+"""The examples that a model trained on or was scored on, in a form that may leave with the model.
+
+Each is known by a hash of its content, and by a mark of 256 bits that survives being saved in another format, size or
+quality: the signs of its thumbnail's lowest frequencies.
+"""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tfmill.core.formats.records import Examples
+from tfmill.core.formats.thumbnails import SIDE
+from tfmill.core.likeness.filters import filtered
+from tfmill.core.store.results import marks_beside
+from tfmill.core.tasks.layout import Layout
+
+_FREQUENCIES = 16
+_NO_MARKS = np.zeros((0, _FREQUENCIES**2 // 8), np.uint8)
+_NEAR = 56  # bits that may differ; between unrelated pictures, about 128 do
+_LOOK_ALIKE = 10  # and the nearest mark must be much nearer than the one of this rank
+_NEARER = 0.6
+
+
+@dataclass(frozen=True)
+class Seen:
+    digests: NDArray[np.int64]
+    marks: NDArray[np.uint8]
+
+    @classmethod
+    def of(cls, examples: Examples, layout: Layout) -> Self:
+        return cls(np.unique(examples.column("digest")), _marks(examples, layout))
+
+    @classmethod
+    def read(cls, file: Path) -> Self:
+        marks = marks_beside(file)
+        return cls(_load(file), _load(marks) if marks.exists() else _NO_MARKS)  # the first release wrote none
+
+    def write(self, file: Path) -> None:
+        for place, values in ((file, self.digests), (marks_beside(file), self.marks)):
+            with place.open("wb") as stream:
+                np.save(stream, values)
+
+    def __or__(self, other: "Seen") -> "Seen":
+        marks = np.unique(np.concatenate([self.marks, other.marks]), axis=0)
+        return Seen(np.union1d(self.digests, other.digests), marks)
+
+    def knows(self, examples: Examples, layout: Layout) -> NDArray[np.bool_]:
+        import faiss
+
+        known = np.isin(examples.column("digest"), self.digests)
+        if len(self.marks) and len(marks := _marks(examples.where(~known), layout)):
+            distances, _ = faiss.knn_hamming(marks, self.marks, min(_LOOK_ALIKE, len(self.marks)))
+            usual = distances[:, -1] if len(self.marks) >= _LOOK_ALIKE else _FREQUENCIES**2 / 2
+            known[~known] = (distances[:, 0] <= _NEAR) & (distances[:, 0] < _NEARER * usual)
+        return known
+
+
+def _marks(examples: Examples, layout: Layout) -> NDArray[np.uint8]:
+    waves = np.cos(np.pi * np.outer(np.arange(_FREQUENCIES), np.arange(SIDE) + 0.5) / SIDE).astype(np.float32)
+    marks = [_NO_MARKS]
+    for batch in examples.local().batches(2000, 2**23):
+        if (thumbnails := layout.thumbnails(batch.read())) is None:
+            break
+        marks.append(np.packbits(filtered(thumbnails, waves).reshape(len(batch), -1) > 0, axis=1))
+    return np.concatenate(marks)
+
+
+def _load(file: Path) -> Any:
+    with file.open("rb") as stream:
+        return np.load(stream)

@@ -1,0 +1,72 @@
+"""Faults of single classes, which an overall score hides."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+
+import numpy as np
+
+from tfmill.core.base import figures, some
+from tfmill.core.formats.records import Examples
+from tfmill.core.store.results import Check
+from tfmill.core.tasks.scorer import LUCK, Columns
+
+_COLLAPSE = 0.5  # of a class's recall
+_NOTICED = 0.2  # the least loss of recall that is held against a model
+_FALSE_ALARMS = 0.05  # over all classes
+
+
+def collapses(
+    ours: Columns, theirs: Columns, names: Sequence[str], known: Collection[str], rival: str, allowed: float
+) -> Iterator[str]:
+    """The classes that lost half their recall, or a fifth to a new class that the model cannot tell them from."""
+    from scipy import special
+
+    labels, predicted = ours["label"], ours["predicted"]
+    is_right, was_right = predicted == labels, theirs["predicted"] == labels
+    counts, now, before, lost, won = (
+        np.bincount(labels[mask], minlength=len(names))
+        for mask in (labels >= 0, is_right, was_right, was_right & ~is_right, is_right & ~was_right)
+    )
+    for at in np.flatnonzero(before - now > max(_NOTICED, allowed) * counts).tolist():
+        ((taker, _),) = Counter(predicted[(labels == at) & ~is_right].tolist()).most_common(1)
+        is_new, luck = names[taker] not in known, special.bdtr(won[at], lost[at] + won[at], 0.5)
+        is_halved = now[at] <= _COLLAPSE * before[at] and luck <= _FALSE_ALARMS / np.count_nonzero(before)
+        is_gone = is_new and not now[at] and before[at] >= 3
+        if is_halved or is_gone or (is_new and lost[at] >= 3 and not _tells_apart(ours, at, taker)):
+            recall, earlier = (figures.share(right[at] / counts[at], counts[at]) for right in (now, before))
+            advice = "Are the two one class? Join them with data.rename" if is_new else "Look at the labels of both"
+            yield (
+                f"the recall of {names[at]} is {recall} on {counts[at]:,} examples, against {rival}'s {earlier}: "
+                f"it takes them for {names[taker]}. {advice}"
+            )
+
+
+def _tells_apart(columns: Columns, old: int, new: int) -> bool:
+    """Whether the new class is the answer for its own examples more often than for the old one's, beyond luck."""
+    from scipy import stats
+
+    table = [np.bincount(columns["predicted"][columns["label"] == at] == new, minlength=2) for at in (old, new)]
+    return bool(stats.fisher_exact(table, "greater").pvalue <= LUCK)
+
+
+def swapped(columns: Columns, names: Sequence[str]) -> str:
+    """What to say, if the usual answers go round in a circle, as they do not where a model is merely lost."""
+    counts = np.bincount(columns["label"])
+    pairs = Counter(zip(columns["label"].tolist(), columns["predicted"].tolist(), strict=True))
+    usual = {real: said for (real, said), n in pairs.items() if real != said and n >= max(3, 0.7 * counts[real])}
+    while len(kept := {real: said for real, said in usual.items() if said in usual}) < len(usual):
+        usual = kept
+    circle = [f"most {names[real]} for {names[said]}" for real, said in sorted(usual.items())]
+    return f"takes {some(circle, 3)}" if circle else ""
+
+
+def copied(examples: Examples, names: Sequence[str]) -> Iterator[Check]:
+    """A class that mostly repeats another's examples, as a folder does that was copied by mistake."""
+    digests, labels = np.unique(np.stack([examples.column("digest"), examples.column("label")]), axis=1)
+    twins = np.flatnonzero(digests[1:] == digests[:-1])
+    counts = np.bincount(labels)
+    for (first, second), shared in Counter(zip(labels[twins], labels[twins + 1], strict=True)).items():
+        copy, original = sorted((second, first), key=lambda at: counts[at])
+        if shared > counts[copy] / 2:
+            text = f"{shared:,} of the {counts[copy]:,} examples of {names[copy]} are also in {names[original]}"
+            yield Check("copied_class", False, f"{text}. Remove one of the two classes, or name it in data.drop")
