@@ -82,6 +82,13 @@ def transcriber(tmp_path_factory):
 
 
 @pytest.fixture
+def serving(pushed):
+    """The pushed run's data and work folder, as data/ and work/."""
+    shutil.copytree(pushed.data, "data")
+    shutil.copytree(pushed.workdir, "work")
+
+
+@pytest.fixture
 def rerun(pushed):
     """Runs on the pushed run's data with other settings, reusing its records. Nothing is served at first."""
     shutil.copytree(pushed.workdir, "work", ignore=shutil.ignore_patterns("serving", "runs"))

@@ -14,6 +14,7 @@ from PIL import Image
 import tfmill
 
 FAST = {"train.preset": "quick", "train.epochs": 3}
+LINEAR = {"train.model": "linear"}
 FAST_FLAGS = ("--set", "train.preset=quick", "--set", "train.epochs=3")
 NET = "import keras\nfrom helper import L\ndef build(input_shape, num_classes):\n    return keras.Sequential([L.Flatten(), L.Dense(num_classes)])  # {{$}}\n"
 NET_HELPER = "from keras import layers as L\n"
@@ -120,6 +121,10 @@ def cached(summary):
     return {name for name, step in summary["steps"].items() if step["cached"]}
 
 
+def failed(summary):
+    return {check["name"]: check["text"] for check in summary["checks"] if not check["passed"]}
+
+
 def snapshot(folder):
     return {str(file.relative_to(folder)): file.read_bytes() for file in Path(folder).rglob("*") if file.is_file()}
 
@@ -157,6 +162,19 @@ def scene(seed, size=(24, 24), channels=3):
     """A smooth random picture."""
     coarse = Image.fromarray(noise(seed, (max(2, size[0] // 6), max(2, size[1] // 6), 3)))
     return np.asarray(coarse.resize(size[::-1], Image.Resampling.BICUBIC))[..., :channels]
+
+
+def photo(seed, side=32):
+    return (0.8 * scene(seed, (side, side)) + 0.2 * noise(seed, (side, side, 3))).astype(np.uint8)
+
+
+def shot(pixels, seed):
+    """The same thing again, framed and lit a little differently."""
+    random, side = np.random.default_rng(seed), len(pixels)
+    box = side * (np.array([0, 0, 0.92, 0.92]) + random.uniform(0, 0.08, 4))
+    framed = np.asarray(Image.fromarray(pixels).resize((side, side), Image.Resampling.BICUBIC, tuple(box)))
+    light = random.uniform(0.6, 1.1) + random.uniform(-0.2, 0.2) * np.linspace(-1, 1, side)[:, None]
+    return (framed * light).clip(0, 255).astype(np.uint8)
 
 
 def noisy(pixels, seed):

@@ -11,6 +11,7 @@ from tfmill.core.likeness import gallery, near_copies
 from tfmill.core.tasks.layout import Layout
 
 _BURST = 12  # so many alike pictures are one thing, however small their class
+_NEXT_FRAME = 0.99  # so alike are the frames of a film, none of which stands out from the rest
 
 
 class Families(NamedTuple):
@@ -32,10 +33,9 @@ def find(examples: Examples, free: NDArray[np.bool_], classes: np.ndarray, layou
         pairs = firsts[np.stack([asked[matches.query], matches.known])]
         # Where much of a class looks the same, as under a fixed camera, only clear copies are joined; or else none.
         kept = np.ones(pairs.shape[1], bool)
-        for is_spared in (matches.stands_out, False):
+        for is_spared in (matches.stands_out | (matches.similarity >= _NEXT_FRAME), False):
             too_alike = _is_most_of_a_class(_joined(links, pairs[:, kept]), classes)
             kept &= is_spared | ~too_alike[pairs[0]]
-        too_alike &= np.isin(rows, pairs[:, matches.stands_out & ~kept])
         return Families(_joined(links, pairs[:, kept]), too_alike)
     return Families(_joined(links), too_alike)
 

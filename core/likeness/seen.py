@@ -19,9 +19,9 @@ from tfmill.core.tasks.layout import Layout
 
 _FREQUENCIES = 16
 _NO_MARKS = np.zeros((0, _FREQUENCIES**2 // 8), np.uint8)
-_NEAR = 56  # bits that may differ; between unrelated pictures, about 128 do
+_NEAR = 48  # bits that may differ; between unrelated pictures, about 128 do
 _LOOK_ALIKE = 10  # and the nearest mark must be much nearer than the one of this rank
-_NEARER = 0.6
+_NEARER = 0.5
 
 
 @dataclass(frozen=True)

@@ -54,7 +54,9 @@ def swapped(columns: Columns, names: Sequence[str]) -> str:
     counts = np.bincount(columns["label"])
     pairs = Counter(zip(columns["label"].tolist(), columns["predicted"].tolist(), strict=True))
     usual = {real: said for (real, said), n in pairs.items() if real != said and n >= max(3, 0.7 * counts[real])}
-    while len(kept := {real: said for real, said in usual.items() if said in usual}) < len(usual):
+    while len(kept := {real: said for real, said in usual.items() if said in usual and real in usual.values()}) < len(
+        usual
+    ):
         usual = kept
     circle = [f"most {names[real]} for {names[said]}" for real, said in sorted(usual.items())]
     return f"takes {some(circle, 3)}" if circle else ""

@@ -8,8 +8,6 @@ from sklearn import metrics as reference
 import tfmill
 from tests import making
 from tests.making import FAST, FAST_FLAGS, cached, class_folders, put, snapshot
-from tfmill.core.store import versions
-from tfmill.core.store.workdir import Workdir
 from tfmill.core.tasks.classification.layout import Classes
 from tfmill.core.tasks.classification.scorer import Scores
 
@@ -22,7 +20,7 @@ def test_a_missed_bound_is_refused_with_both_numbers_and_again_without_training(
     arguments = ("run", pushed.data, "--workdir", "work", *FAST_FLAGS, "--set", "gate.min.accuracy=1.01")
     result = cli(*arguments)
     assert result.status == 3
-    assert f"accuracy {pushed.summary['metrics']['accuracy']:.4f} is below gate.min.accuracy = 1.01" in result.out
+    assert f"accuracy {pushed.summary['metrics']['accuracy']:.2f} is below gate.min.accuracy = 1.01" in result.out
     again = cli(*arguments, "--json")
     assert (again.status, again.json["status"], again.json["model"]) == (3, "refused", None)
     assert "Trainer" in cached(again.json)
@@ -36,7 +34,8 @@ def test_a_worse_model_is_refused_until_the_baseline_is_reset(pushed):
         file.rename(data / "train/bars" / file.name)
     settings = FAST | {"train.balance": "none"}
     summary = tfmill.run(data, workdir="work", settings=settings)
-    assert {check["name"]: check["passed"] for check in summary["checks"]} == {"trivial": True, "baseline": False}
+    verdicts = {check["name"]: check["passed"] for check in summary["checks"]}
+    assert verdicts == {"trivial": True, "baseline": False, "collapse": False}
     assert (summary["status"], snapshot("work/serving")) == ("refused", before)
     assert tfmill.run(data, workdir="work", settings=settings | {"gate.baseline": "none"})["status"] == "pushed"
 
@@ -49,13 +48,27 @@ def test_a_new_class_is_appended_and_the_old_ones_are_compared(pushed):
     assert "on 36 shared examples" in summary["checks"][-1]["text"]
 
 
-def test_small_losses_do_not_add_up(pushed):
-    workdir, card = Workdir.at("work"), versions.locate(pushed.workdir).card
-    workdir.create()
-    graph = {versions.GRAPH: put("graph", b"")}
-    for champion in (None, 1, 1):
-        latest = versions.publish(workdir, graph, card.but(champion=champion))
-    assert [rival.number for rival in latest.rivals()] == [3, 1]
+def test_small_losses_do_not_add_up():
+    """Each bright column is a kind of example that the model gets right only if it trained on it."""
+    random = np.random.default_rng(0)
+    for kind in range(20):
+        for number in range(11):
+            pixels = random.integers(0, 10, (1, 20, 1), np.uint8)
+            pixels[0, kind] = 255
+            put(f"data/{'train' if number else 'test'}/{kind % 2}/{kind}-{number}.png", pixels.repeat(8, 0))
+    settings, runs = {"train.model": "linear", "train.epochs": 60, "gate.tolerance": 0.12}, []
+    for spoilt in ((), (0, 1), (2, 3)):
+        for kind in spoilt:
+            for file in Path(f"data/train/{kind % 2}").glob(f"{kind}-*"):
+                file.rename(f"data/train/{1 - kind % 2}/{file.name}")
+        runs.append(tfmill.run("data", workdir="work", settings=settings))
+    assert [(run["metrics"]["accuracy"], run["status"]) for run in runs] == [
+        (1, "pushed"),
+        (0.9, "pushed"),
+        (0.8, "refused"),
+    ]
+    assert making.card("work/serving/2")["champion"] == 1
+    assert "worse than version 1's 1.00" in making.failed(runs[2])["baseline"]
 
 
 def test_metrics_equal_scikit_learns():

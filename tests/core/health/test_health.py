@@ -9,18 +9,18 @@ from PIL import Image
 
 import tfmill
 from tests import making
-from tests.making import encoded, noise, put, scene
-
-
-def photo(seed):
-    return (0.8 * scene(seed, (32, 32)) + 0.2 * noise(seed, (32, 32, 3))).astype(np.uint8)
-
+from tests.making import encoded, photo, put, scene
 
 CHANGES = {
     "recompressed": lambda p: np.asarray(Image.open(io.BytesIO(encoded(p, "JPEG", quality=50)))),
     "resized": lambda p: np.asarray(Image.fromarray(p).resize((48, 48))),
     "shifted": lambda p: np.roll(p, (2, -1), (0, 1)),
     "brightened": lambda p: (p * 1.1 + 20).clip(0, 255).astype(np.uint8),
+    "cropped": lambda p: p[1:27, 4:31],
+    "padded": lambda p: np.pad(p, [(3, 3), (3, 3), (0, 0)], "edge"),
+    "mirrored": lambda p: p[:, ::-1],
+    "recoloured": lambda p: (p * [0.6, 1, 0.8]).astype(np.uint8),
+    "relit": lambda p: (255 * (p / 255) ** 0.6 * np.linspace(0.4, 1, 32)[:, None]).astype(np.uint8),
     "same": lambda p: p,
 }
 
