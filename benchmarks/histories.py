@@ -19,7 +19,7 @@ import tfmill
 from tfmill.core.formats.served import Served
 
 FAR_WORSE = 0.1  # of mean recall, on the classes that two served models share
-EVENTS = ("add", "add_class", "lose_class", "shuffle", "swap", "copy_class", "re_encode", "roll_back")
+EVENTS = ("add", "add_class", "lose_class", "shuffle", "mislabel", "swap", "copy_class", "re_encode", "roll_back")
 _BATCH, _FRESH = 60, 200  # pictures of each class
 _CHANCES = 3  # clean batches at the end, of which one must be pushed
 Draw = Callable[[str, int], np.ndarray]  # so many pictures of a class, never the same one twice
@@ -27,7 +27,7 @@ Draw = Callable[[str, int], np.ndarray]  # so many pictures of a class, never th
 
 @dataclass
 class History:
-    """Odd seeds keep the data in spans, and even ones in one growing folder."""
+    """Even seeds keep the data in one growing folder, and odd ones in spans: all of them, or the last two."""
 
     home: Path
     seed: int
@@ -83,6 +83,14 @@ class History:
     def shuffle(self) -> None:
         self._faults += self.add(lambda names: self._random.permutation(names).tolist(), self._size())
 
+    def mislabel(self) -> None:
+        """Two labels in five are drawn at random."""
+
+        def spoilt(names: list[str]) -> list[str]:
+            return [str(self._random.choice(self._classes)) if self._random.random() < 0.4 else one for one in names]
+
+        self._faults += self.add(spoilt, self._size())
+
     def swap(self) -> None:
         one, other = self._random.choice(self._classes, 2, replace=False).tolist()
         self._faults += self.add(lambda names: [{one: other, other: one}.get(n, n) for n in names], self._size())
@@ -106,8 +114,8 @@ class History:
     def _size(self) -> int:
         return int(self._random.choice([_BATCH // 2, _BATCH, 4 * _BATCH]))
 
-    def _present_faults(self) -> list[Path]:
-        return [file for one in self._faults for file in {one, one.with_suffix(".jpg")} if file.exists()]
+    def _present_faults(self) -> set[Path]:
+        return {file for one in self._faults for file in (one, one.with_suffix(".jpg")) if file.exists()}
 
     def _mend(self) -> None:
         for file in self._present_faults():
@@ -122,8 +130,11 @@ class History:
 
     def _run(self, event: str, is_faulty: bool = False) -> str:
         settings = {"train.model": "linear", "data.settle_seconds": 0, "data.drop": self._dropped}
+        settings |= {"data.window": 2} if self.seed % 4 == 3 else {}
         summary = tfmill.run(self.home / "data", workdir=self.home / "work", settings=settings)
-        status, kind = summary["status"], "faulty" if is_faulty or self._present_faults() else "sound"
+        taken = {span["name"] for span in summary["spans"]} or {"data"}
+        is_faulty |= any(file.parts[-3] in taken for file in self._present_faults())
+        status, kind = summary["status"], "faulty" if is_faulty else "sound"
         self.counts[f"{kind} data {status}"] += 1
         failed = [check["text"] for check in summary["checks"] if not check["passed"]]
         self.log.append(f"{self.seed} {event}: {kind}, {status} {'; '.join(failed)}")
