@@ -13,16 +13,15 @@ from tfx.dsl.components.base import base_component, base_executor, executor_spec
 from tfx.types import standard_artifacts as standard
 from tfx.types.component_spec import ChannelParameter, ExecutionParameter
 
-from tfmill.core.base import events, files
-from tfmill.core.base.errors import InputError, Refused
+from tfmill.core.base import events, files, signals
+from tfmill.core.base.errors import InputError
 from tfmill.core.recipe import shipping
 from tfmill.core.recipe.recipe import Recipe
 from tfmill.core.report import closing
 from tfmill.core.store import code, results, reuse
 from tfmill.core.store.reuse import Output, R
-from tfmill.core.store.run import Run, new_id
+from tfmill.core.store.run import RUN, Run, new_id
 
-RUN = "tfmill_run"
 PLAN = "steps"
 Artifacts = dict[str, list[types.Artifact]]
 # Each channel's artifact type, and the result of the step that fills it.
@@ -79,16 +78,15 @@ class Executor(base_executor.BaseExecutor, Generic[R]):
         given = getattr(self._context, "pipeline_run_id", None)
         carried = (artifacts[0].get_string_custom_property(RUN) for artifacts in input_dict.values())
         self.recipe, self.is_managed = shipping.unpack(exec_properties["recipe"]), not given
-        self.run = Run(self.recipe, given or next(carried, None) or new_id(), (exec_properties.get(PLAN) or "").split())
-        self.run.workdir.create()
-        try:
-            self._do(input_dict, output_dict)
-        except Refused:
-            raise
-        except Exception as error:
-            with contextlib.suppress(OSError):  # the disk may be full
-                closing.close(self.run, str(error) or type(error).__name__)
-            raise
+        run_id = given or exec_properties.get(RUN) or next(carried, None) or new_id()
+        self.run = Run(self.recipe, run_id, (exec_properties.get(PLAN) or "").split())
+        with signals.unwinding():
+            try:
+                self.run.workdir.create()
+                self._do(input_dict, output_dict)
+            except BaseException as error:
+                closing.fail(self.run, error, in_full=isinstance(error, Exception))  # an interrupt leaves little time
+                raise
 
     def _do(self, input_dict: Artifacts, output_dict: Artifacts) -> None:
         started, listener = time.monotonic(), events.listener()

@@ -22,11 +22,9 @@ WORK = "tfmill-work"
 
 def load(target: Location | None, workdir: Location | None, overrides: Mapping[str, object]) -> Recipe:
     """Paths in a recipe file are relative to it; all others to the current folder."""
-    name, settings = _read(READY_MADE[DEFAULT]) if target is None else _target(str(target))
-    settings |= _resolved(dict(flatten(overrides)), Path.cwd())
-    name = str(settings.pop("name", name))
-    home = settings.pop("workdir", None)
-    recipe = Recipe.build(name, _located(str(workdir or home or f"{WORK}/{_slug(name)}"), Path.cwd()), settings)
+    if target is not None:
+        _check(str(target))
+    recipe = Recipe.build(*_gathered(target, workdir, overrides))
     if not recipe.data.path:
         raise InputError(f'{target} has no data.path. Add path = "photos" under [data], or --set data.path=photos.')
     choices.Choices.union(task.choices for task in tasks.every()).check(recipe)
@@ -40,6 +38,24 @@ def load(target: Location | None, workdir: Location | None, overrides: Mapping[s
         for chosen in filter(None, names):
             seam.reference(chosen)
     return recipe
+
+
+def outline(target: Location | None, workdir: Location | None, overrides: Mapping[str, object]) -> Recipe:
+    """Of a recipe that `load` may refuse, enough to record that: its name, work folder, data and webhook."""
+    name, home, settings = _gathered(target, workdir, overrides)
+    try:
+        return Recipe.build(name, home, settings)
+    except InputError:
+        return Recipe.build(name, home, {key: settings.get(key) for key in ("data.path", "notify.webhook")})
+
+
+def is_file(target: str) -> bool:
+    return target.lower().endswith(".toml")
+
+
+def is_missing(target: str) -> bool:
+    """Whether it names data on this machine that is not there."""
+    return not (is_file(target) or files.is_remote(target) or target in READY_MADE or files.path(target).exists())
 
 
 def parse_overrides(assignments: Iterable[str]) -> dict[str, object]:
@@ -58,20 +74,36 @@ def parse_overrides(assignments: Iterable[str]) -> dict[str, object]:
     return settings
 
 
-def _target(target: str) -> tuple[str, dict[str, object]]:
+def _gathered(
+    target: Location | None, workdir: Location | None, overrides: Mapping[str, object]
+) -> tuple[str, str, dict[str, object]]:
+    """The name, the work folder and the settings."""
+    name, settings = _read(READY_MADE[DEFAULT]) if target is None else _target(str(target))
+    settings |= _resolved(dict(flatten(overrides)), Path.cwd())
+    name = str(settings.pop("name", name))
+    home = settings.pop("workdir", None)
+    return name, _located(str(workdir or home or f"{WORK}/{_slug(name)}"), Path.cwd()), settings
+
+
+def _check(target: str) -> None:
     if not target.strip():
         raise InputError("The data's path is empty.")
-    if target.lower().endswith(".toml"):
-        return _read(files.path(target))
-    if not files.is_remote(target) and not files.path(target).exists():
-        if target in READY_MADE:
-            return _read(READY_MADE[target])
+    if is_missing(target):
         raise InputError(f"No such file, folder or recipe: {target}.{nearest(target, [*READY_MADE, *os.listdir()])}")
     if target.lower().endswith((".jpg", ".jpeg", ".png", ".wav", ".flac")) and not os.path.isdir(target):
         raise InputError(f"{target} is a single example. Give a folder of them; or ask a model with tfmill predict.")
+
+
+def _target(target: str) -> tuple[str, dict[str, object]]:
+    if is_file(target):
+        return _read(files.path(target))
+    if target in READY_MADE and not files.path(target).exists():
+        return _read(READY_MADE[target])
     location = _located(target, Path.cwd())
     name = location.rstrip("/").rpartition("/")[2]
-    return name if os.path.isdir(location) else re.sub(r"(\.tar)?\.\w+$", "", name), {"data.path": location}
+    # Once parts.v1 is gone, only its work folder tells that it was no file.
+    is_folder = os.path.isdir(location) or (is_missing(target) and os.path.isdir(f"{WORK}/{_slug(name)}"))
+    return name if is_folder else re.sub(r"(\.tar)?\.\w+$", "", name), {"data.path": location}
 
 
 def _read(file: Path) -> tuple[str, dict[str, object]]:

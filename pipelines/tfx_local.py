@@ -13,7 +13,7 @@ from tfx.orchestration.local import local_dag_runner
 from tfmill.core.base.errors import exiting
 from tfmill.core.recipe.recipe import Recipe
 from tfmill.core.store.summary import Summary
-from tfmill.pipelines import dag, recipe_files
+from tfmill.pipelines import dag, failures, recipe_files
 from tfmill.pipelines.runners import local, local_dag
 
 
@@ -34,8 +34,11 @@ class Runner(local_dag_runner.LocalDagRunner):
 
 def main() -> None:
     with exiting():
-        recipe = recipe_files.load(os.environ.get("TFMILL_RECIPE"), os.environ.get("TFMILL_WORKDIR"), {})
-        Runner(recipe).run(dag.local_pipeline(recipe))
+        target, workdir = os.environ.get("TFMILL_RECIPE"), os.environ.get("TFMILL_WORKDIR")
+        with failures.loading(target, workdir, {}):
+            recipe = recipe_files.load(target, workdir, {})
+            pipeline = dag.local_pipeline(recipe)
+        Runner(recipe).run(pipeline)
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ from tfx import types
 from tfmill.components import step
 from tfmill.core.backends import vertex_api
 from tfmill.core.base import files
+from tfmill.core.report import announcing
 from tfmill.core.store import reuse, versions
 from tfmill.core.store.results import Converted, Evaluated, Exported, Pushed, Scores, Trained, marks_beside
 from tfmill.core.store.reuse import Output
@@ -48,6 +49,7 @@ class Executor(step.Executor[Pushed]):
             content |= {f"{Exported.FOLDER}/{file.name}": file for file in (hashes, marks_beside(hashes))}
         own = {"recipe": self.recipe.shown_settings(), "libraries": reuse.libraries(), "exports": formats}
         card = Card.part_of(scored, trained, data, key=model.key, pushed=now(), data=Card.Data.part_of(data), **own)
+        announcing.note(self.run, card, serving)
         version = versions.publish(self.run.workdir, content, card)
         return Output(version.folder, Pushed(status="pushed", model=str(version.folder)), cached=False)
 

@@ -1,14 +1,17 @@
 """Writes the report: one HTML file that needs nothing else."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import jinja2
 
 from tfmill.core.base import files, text
-from tfmill.core.report.sections import Sections
 from tfmill.core.store.results import Evaluated, Reported
 from tfmill.core.store.run import Run
 from tfmill.core.store.summary import Summary
+
+if TYPE_CHECKING:
+    from tfmill.core.formats.blocks import Block
 
 _VERDICTS = {
     "pushed": "The model passed the gate, and is now version {version}.",
@@ -19,7 +22,8 @@ _VERDICTS = {
 }
 
 
-def write(run: Run, summary: Summary, file: Path) -> None:
+def write(run: Run, summary: Summary, file: Path, in_full: bool = True) -> None:
+    """Unless `in_full`, it shows only what the summary holds, and needs neither TensorFlow nor any step's files."""
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
         autoescape=True,
@@ -29,15 +33,22 @@ def write(run: Run, summary: Summary, file: Path) -> None:
         lstrip_blocks=True,
     )
     templates.filters["kind"] = lambda block: type(block).__name__
-    scored, steps = run.result(Evaluated), [step for step in run.plan or run.done if step != Reported.STEP]
+    scored = run.result(Evaluated) if in_full else None
+    steps = [step for step in run.plan or summary.steps if step != Reported.STEP]
     page = templates.get_template("report.html").render(
         name=run.recipe.name,
         run=summary,
         verdict=_VERDICTS[summary.status].format(version=(summary.model or "").rpartition("/")[2]),
         comparisons=[one for one in scored.comparisons if one.interval] if scored else [],
         steps=steps,
-        stopped_at=next((step for step in steps if step not in run.done), None) if summary.error else None,
-        sections=Sections(run, summary).all(),
+        stopped_at=next((step for step in steps if step not in summary.steps), None) if summary.error else None,
+        sections=_sections(run, summary) if in_full else {},
     )
     with files.replacing(file) as partial:
         partial.write_text(page, encoding="utf-8")
+
+
+def _sections(run: Run, summary: Summary) -> "dict[str, list[Block]]":
+    from tfmill.core.report.sections import Sections
+
+    return Sections(run, summary).all()

@@ -13,6 +13,8 @@ from tfmill.core.store.results import Result
 from tfmill.core.store.reuse import Output, R
 from tfmill.core.store.workdir import Workdir
 
+RUN = "tfmill_run"  # the name under which a run's id passes from step to step
+
 
 class Timing(Stored):
     seconds: float

@@ -15,10 +15,14 @@ class Workdir:
         self.root, self.serving = root, root / "serving"
         self.steps, self.spans, self.runs, self.logs, self.tfx = (root / name for name in _CLEARED)
         self.jobs = root / ".workers"  # where training's workers find their job
+        self.unannounced = root / "unannounced"  # the pushes that the webhook has not heard of
 
     @classmethod
     def at(cls, location: files.Location) -> "Workdir":
         return cls(files.path(location))
+
+    def exists(self) -> bool:
+        return (self.root / MARKER).exists()
 
     def create(self) -> None:
         """Makes the folder ours, unless it holds things that clearing old outputs could remove."""

@@ -6,11 +6,12 @@ import itertools
 from collections.abc import Callable
 
 from tfmill.core import exports, sources, tasks
-from tfmill.core.base import InputError, events, files
+from tfmill.core.base import InputError, events, files, signals
 from tfmill.core.base.stored import Stored
 from tfmill.core.formats import plan
 from tfmill.core.formats.description import tell_skipped
 from tfmill.core.recipe.recipe import Recipe
+from tfmill.core.report import announcing, closing
 from tfmill.core.sources import fetch
 from tfmill.core.store import code, lock, reuse, summary, versions
 from tfmill.core.store.results import Converted, Pushed, Reported, Result, Trained
@@ -19,6 +20,7 @@ from tfmill.core.store.summary import Summary
 from tfmill.core.store.workdir import Workdir
 from tfmill.core.training import cluster
 from tfmill.core.training import launch as launch_training
+from tfmill.pipelines import failures
 
 
 class Helped(Stored):
@@ -36,36 +38,49 @@ def run(
     launch: Callable[[str], None] | None = None,
 ) -> Summary | Helped:
     """`launch` runs the DAG under a run id, for a caller that has compiled it already."""
-    workdir, strategy = Workdir.at(recipe.workdir), cluster.choose(recipe.train)
+    with signals.unwinding(), contextlib.ExitStack() as stack:
+        with failures.recorded(Run(recipe, new_id()), name):
+            workdir, strategy = Workdir.at(recipe.workdir), check(recipe)
+            key = _key(recipe, push)
+            if strategy == "multi_worker" and (member := cluster.Cluster.from_environment()) and member.rank:
+                return _follow(workdir, key, member.rank)
+            workdir.create()
+            waited = stack.enter_context(lock.holding(workdir.root, wait))
+        with failures.recorded(run := Run(recipe, new_id()), name):  # a new id, since ids give the runs' order
+            return _holding(run, _key(recipe, push) if waited else key, push, name, launch)
+
+
+def check(recipe: Recipe) -> str:
+    """Refuses the settings that cannot work here, and returns the strategy."""
+    strategy = cluster.choose(recipe.train)
     recipe.beam.check(recipe.workdir)
     if recipe.data.path == recipe.workdir:
         raise InputError(f"{recipe.workdir} cannot be both the data and the work folder. Choose another --workdir.")
-    key = _key(recipe, push)  # refuses missing data or code before a work folder is made
-    if strategy == "multi_worker" and (member := cluster.Cluster.from_environment()) and member.rank:
-        return _follow(workdir, key, member.rank)
-    workdir.create()
-    with lock.holding(workdir.root, wait) as waited:
-        run, key = Run(recipe, new_id()), _key(recipe, push) if waited else key
-        if repeated := _repeat(workdir, key):
-            repeated = _retold(repeated, recipe)
-            return repeated.but(run=run.id, name=name, finished=now(), settings=recipe.shown_settings()).save(workdir)
+    return strategy
 
-        def finish(error: str | None) -> Summary:
-            closed = run.folder / Summary.FILE  # by the last step or a failing one, unless the run was interrupted
-            result = Summary.read(closed) if closed.exists() else summary.build(run, error)
-            is_current = not error and key == _key(recipe, push)  # the data may have changed meanwhile
-            files.remove(workdir.tfx / "attempts")
-            return result.but(name=name, key=key if is_current else None, serving=_serving(workdir)).save(workdir)
 
-        events.listener().loading(workdir.logs / f"{run.id}.log")
-        try:
-            launch(run.id) if launch else _launch(recipe, push, run.id)
-        except BaseException as error:
-            with contextlib.suppress(OSError):  # the disk may be full
-                if report := finish(str(error) or type(error).__name__).report:
-                    events.listener().say(f"Report    {report}")
-            raise
-        return finish(None)
+def _holding(run: Run, key: str, push: bool, name: str | None, launch: Callable[[str], None] | None) -> Summary:
+    recipe, workdir = run.recipe, run.workdir
+    if repeated := _repeat(workdir, key):
+        announcing.catch_up(run)
+        repeated = _retold(repeated, recipe)
+        return repeated.but(run=run.id, name=name, finished=now(), settings=recipe.shown_settings()).save(workdir)
+
+    def finish(failed: bool) -> Summary:
+        result = Summary.read(run.folder / Summary.FILE)
+        is_current = not failed and key == _key(recipe, push)  # the data may have changed meanwhile
+        files.remove(workdir.tfx / "attempts")
+        return result.but(name=name, key=key if is_current else None, serving=_serving(workdir)).save(workdir)
+
+    events.listener().loading(workdir.logs / f"{run.id}.log")
+    try:
+        launch(run.id) if launch else _launch(recipe, push, run.id)
+    except BaseException as error:
+        closing.fail(run, error)
+        with contextlib.suppress(Exception):  # the disk may be full, or the serving model's card damaged
+            finish(failed=True)
+        raise
+    return finish(failed=False)
 
 
 def _retold(earlier: Summary, recipe: Recipe) -> Summary:
@@ -85,11 +100,14 @@ def _retold(earlier: Summary, recipe: Recipe) -> Summary:
 def _follow(workdir: Workdir, key: str, rank: int) -> Helped:
     """A worker other than the chief runs no pipeline, and only lends a hand in training."""
 
-    def newest() -> str | None:
-        return next((run.run for run in summary.newest_first(workdir)), None)
+    def ended() -> int:
+        return len(list(workdir.runs.glob(f"*/{Summary.FILE}")))
 
-    before = newest()
-    trained = not _repeat(workdir, key) and launch_training.follow(workdir.jobs, lambda: newest() != before)
+    def is_over() -> bool:  # a run that the chief's lock turned away leaves a summary too
+        return ended() != before and not lock.looks_held(workdir.root)
+
+    before = ended()
+    trained = not _repeat(workdir, key) and launch_training.follow(workdir.jobs, is_over)
     return Helped(status="helped" if trained else "unchanged", worker=rank)
 
 

@@ -1,4 +1,6 @@
+import base64
 import resource
+import shutil
 import signal
 import subprocess
 import sys
@@ -6,9 +8,12 @@ from pathlib import Path
 
 import pytest
 
-from tests.making import FAST_FLAGS, class_folders, put
+import tfmill
+from tests.making import FAST, FAST_FLAGS, class_folders, put
+from tests.pipelines.hooks import listening, trickling
 from tests.processes import finish, start, wait_for
 from tfmill.core.formats.served import Served
+from tfmill.core.recipe import shipping
 
 pytestmark = pytest.mark.slow
 RUN = ("run", "data", "--workdir", "work", "--set", "train.preset=quick", "--set", "train.epochs=30")
@@ -60,6 +65,63 @@ cli.main(sys.argv[1:])
     assert served_versions() == []
     summary, _ = finish(start(*RUN))
     assert (summary["steps"]["Trainer"]["cached"], served_versions()) == (True, ["1"])
+
+
+def test_a_push_whose_run_is_killed_as_the_version_appears_is_announced_by_the_next_run(pushed):
+    shutil.copytree(pushed.workdir, "work", ignore=shutil.ignore_patterns("serving", "runs"))
+    script = """
+import os, signal, sys
+from tfmill import cli
+def die_on_the_new_version(event, arguments):
+    if event == "open" and "serving/1/" in str(arguments[0]):
+        os.kill(os.getpid(), signal.SIGKILL)
+sys.addaudithook(die_on_the_new_version)
+cli.main(sys.argv[1:])
+"""
+    with listening() as hook:
+        arguments = ("run", pushed.data, "--workdir", "work", *FAST_FLAGS, *hook.flags)
+        assert subprocess.run([sys.executable, "-c", script, *arguments]).returncode == -signal.SIGKILL
+        assert (served_versions(), hook.calls) == (["1"], [])
+        later = [tfmill.run(pushed.data, workdir="work", settings=FAST | hook.settings) for _ in "12"]
+    assert [run["status"] for run in later] == ["unchanged", "unchanged"]
+    (call,) = hook.calls
+    assert (call["status"], call["model"], call["metrics"]) == ("pushed", later[0]["model"], later[0]["metrics"])
+
+
+@pytest.mark.parametrize("entry", ["command", "tick", "node"])
+def test_sigterm_is_reported_and_ends_the_process_as_before(entry):
+    class_folders("data")
+    with listening() as hook:
+        packed = shipping.pack(tfmill.load_recipe("data", workdir="work", settings=hook.settings))
+        module, *arguments = {
+            "command": ["tfmill", "run", "data", "--workdir", "work", *hook.flags],
+            "tick": ["tfmill.pipelines.tick", base64.b64encode(packed.encode()).decode()],
+            "node": ["tfmill.pipelines.node", "ExampleGen", packed, "{}", "state"],
+        }[entry]
+        script = f"""
+import os, runpy, signal, sys
+sys.addaudithook(lambda event, about: event == "import" and about[0] == "tfx" and os.kill(os.getpid(), signal.SIGTERM))
+runpy.run_module({module!r}, run_name="__main__")
+"""
+        status = subprocess.run([sys.executable, "-c", script, *arguments]).returncode
+    assert status == (1 if entry == "command" else -signal.SIGTERM)
+    (run,) = tfmill.runs("work")
+    assert [(call["status"], call["report"]) for call in hook.calls] == [("failed", run["report"])]
+    assert Path(run["report"]).exists()
+
+
+def test_python_exits_while_the_webhooks_server_still_trickles():
+    script = """
+import sys, tfmill
+from tfmill.core.report import webhook
+webhook.SECONDS = 1
+try:
+    tfmill.run("nowhere", settings={"notify.webhook": sys.argv[1]})
+except tfmill.InputError:
+    sys.exit(7)
+"""
+    with trickling(b"HTTP/1.1 200 OK\r\nSlow: ") as address:
+        assert subprocess.run([sys.executable, "-c", script, address], timeout=30).returncode == 7
 
 
 def test_when_writes_fail_the_message_says_so_and_the_run_carries_on_later():

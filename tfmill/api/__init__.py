@@ -57,9 +57,15 @@ def run(
     wait: bool = True,
 ) -> dict[str, Any]:
     """Runs the whole pipeline, and returns the summary that `tfmill run --json` prints."""
-    with _working_on(target, settings, workdir) as recipe:
-        from tfmill.pipelines.runners import local
+    from tfmill.pipelines import failures
 
+    named = target if target is None or isinstance(target, str | os.PathLike) else "arrays"
+    with contextlib.ExitStack() as entered:
+        with failures.loading(named, workdir, settings or {}, name):
+            recipe = entered.enter_context(_working_on(target, settings, workdir))
+            from tfmill.pipelines.runners import local
+
+            local.check(recipe)  # here too, so that a setting it refuses counts as a slip of the hand
         return local.run(recipe, push, name, wait).plain()
 
 

@@ -1,0 +1,68 @@
+"""A push is noted before it is made, and the note stays until the webhook has heard of it."""
+
+from pathlib import Path
+from typing import ClassVar
+
+from pydantic import JsonValue
+
+from tfmill.core.base import InputError, events, files
+from tfmill.core.base.stored import Stored
+from tfmill.core.report import webhook
+from tfmill.core.store import lock, summary
+from tfmill.core.store.run import Run
+from tfmill.core.store.summary import Summary
+from tfmill.core.store.versions import GRAPH, Card, Version
+
+
+class Unannounced(Stored):
+    FORMAT: ClassVar = 1
+
+    after: int  # the version that was serving, or 0
+    key: str  # this and `pushed` are as on the new version's card
+    pushed: str
+    body: dict[str, JsonValue]
+
+
+def note(run: Run, card: Card, serving: Version | None) -> None:
+    if run.recipe.notify.webhook:
+        body = webhook.body_of(summary.build(run).but(status="pushed"))
+        Unannounced.part_of(card, after=serving.number if serving else 0, body=body).write(_file(run))
+
+
+def tell(run: Run, outcome: Summary) -> None:
+    """Calls the webhook for the run itself."""
+    if run.recipe.notify.webhook and outcome.status != "unchanged":
+        reasons = "; ".join(filter(None, [outcome.error, *outcome.failed_checks]))
+        if webhook.call(run.recipe, webhook.body_of(outcome), reasons) and outcome.status == "pushed":
+            files.remove(_file(run))
+
+
+def catch_up(run: Run) -> None:
+    """Announces what earlier runs pushed, oldest first."""
+    earlier = [file for file in sorted(run.workdir.unannounced.glob("*.json"), key=str) if file != _file(run)]
+    if not (earlier and run.recipe.notify.webhook):
+        return
+    with lock.if_free(run.workdir.root) as is_ours:  # else the holder may be about to announce them
+        for file in earlier if is_ours else ():
+            try:
+                if file.exists() and not _announce(run, file):
+                    return  # each of the others would wait as long
+                files.remove(file)
+            except (InputError, OSError) as problem:
+                events.listener().warn(f"An earlier push could not be announced: {problem}")
+
+
+def _announce(run: Run, file: Path) -> bool:
+    """Whether the note is done with. So it is if its run ended before the version appeared."""
+    push = Unannounced.read(file)
+    folders = (graph.parent for graph in run.workdir.serving.glob(f"*/{GRAPH}"))
+    for version in (Version.open(one) for one in folders if one.name.isdecimal() and int(one.name) > push.after):
+        if version.holds(push.key) and version.card.pushed == push.pushed:
+            report = run.workdir.run(file.stem) / Summary.REPORT
+            body = push.body | {"model": str(version.folder), "report": str(report) if report.exists() else None}
+            return webhook.call(run.recipe, body, f"An earlier run pushed version {version.number} at {push.pushed}.")
+    return True
+
+
+def _file(run: Run) -> Path:
+    return run.workdir.unannounced / f"{run.folder.name}.json"

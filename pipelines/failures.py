@@ -1,0 +1,64 @@
+"""Gives a failure outside the steps its summary, report and webhook.
+
+Its imports wait until something has failed, so that a broken library is first met where that is explained.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING
+
+from tfmill.core.base import InputError, events, signals
+from tfmill.core.base.files import Location
+
+if TYPE_CHECKING:
+    from tfmill.core.store.run import Run
+
+
+@contextlib.contextmanager
+def recorded(run: Run, name: str | None = None) -> Iterator[None]:
+    try:
+        yield
+    except BaseException as error:
+        with contextlib.suppress(Exception):
+            _record(run, error, name, may_create=True)
+        raise
+
+
+@contextlib.contextmanager
+def loading(
+    target: Location | None, workdir: Location | None, overrides: Mapping[str, object], name: str | None = None
+) -> Iterator[None]:
+    """For the time until the recipe has passed its checks."""
+    with signals.unwinding():
+        try:
+            yield
+        except BaseException as error:
+            with contextlib.suppress(Exception):  # a recipe that cannot be read names no work folder and no webhook
+                from tfmill.core.store.run import Run, new_id
+                from tfmill.pipelines import recipe_files
+
+                recipe, typed = recipe_files.outline(target, workdir, overrides), str(target or "")
+                # A slip of the hand leaves no new folder behind.
+                is_meant = recipe_files.is_file(typed) or (workdir and recipe_files.is_missing(typed))
+                may_create = bool(is_meant or recipe.notify.webhook) or not isinstance(error, InputError)
+                _record(Run(recipe, new_id()), error, name, may_create)
+            raise
+
+
+def _record(run: Run, error: BaseException, name: str | None, may_create: bool) -> None:
+    from tfmill.core.report import closing
+    from tfmill.core.store.summary import Summary
+    from tfmill.core.training.cluster import Cluster
+
+    with contextlib.suppress(InputError):
+        member = Cluster.from_environment()
+        if member and member.rank and run.recipe.train.strategy in ("auto", "multi_worker"):
+            return  # the chief speaks for all workers
+    closing.fail(run, error, may_create=may_create)
+    summary = Summary.read(run.folder / Summary.FILE)
+    if summary.report:
+        events.listener().say(f"Report    {summary.report}")
+    if name:
+        summary.but(name=name).save(run.workdir)
