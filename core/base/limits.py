@@ -1,6 +1,9 @@
 """Sizes past which tfmill refuses instead of running out of time, memory or disk. See docs/data.md."""
 
 PIXELS_PER_PICTURE = 250_000_000  # the largest phone sensors have 200 million
+SERVED_PIXELS = 120_000_000  # in a file sent to a model, or a stored target; 108-megapixel photos pass
+PICTURE_SIDE = 1_000_000  # libpng's own limit; decoders keep whole rows, and a pointer to each
+PNG_TEXTS = 64  # zTXt and iTXt chunks in a file sent to a model
 IMAGE_SIZE = 2048  # the longest side of a stored picture
 CLIP_SECONDS = 300
 SAMPLE_RATES = range(1000, 768_001)  # of a sound file

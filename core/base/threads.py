@@ -1,9 +1,13 @@
-"""Work done ahead of its use."""
+"""Work done ahead of its use, within a bound on memory."""
 
 import collections
+import contextlib
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future
 from typing import TypeVar
+
+from tfmill.core.base import limits
 
 A = TypeVar("A")
 B = TypeVar("B")
@@ -17,3 +21,40 @@ def ahead(pool: Executor, function: Callable[[A], B], inputs: Iterable[A], most:
         if len(pending) > most:
             yield pending.popleft().result()
     yield from (future.result() for future in pending)
+
+
+class Budget:
+    """An amount that threads share, in the order of their asking. The first in line never waits, so all get a turn."""
+
+    def __init__(self, total: int) -> None:
+        self.total = total
+        self._sharing: set[int] = set()
+        self._claims: dict[int, int] = {}  # by thread
+        self._changed = threading.Condition()
+
+    @contextlib.contextmanager
+    def sharing(self) -> Iterator[None]:
+        """What this thread claims inside is given back at the end."""
+        self._sharing.add(thread := threading.get_ident())
+        try:
+            yield
+        finally:
+            self._sharing.remove(thread)
+            if thread in self._claims:
+                with self._changed:
+                    del self._claims[thread]
+                    self._changed.notify_all()
+
+    def claim(self, amount: int) -> None:
+        """Waits until there is room. Outside `sharing` it does nothing."""
+        if (thread := threading.get_ident()) in self._sharing:
+            with self._changed:
+                self._claims[thread] = self._claims.get(thread, 0) + amount
+                self._changed.wait_for(lambda: self._has_room(thread))
+
+    def _has_room(self, thread: int) -> bool:
+        place = list(self._claims).index(thread)
+        return not place or sum(list(self._claims.values())[: place + 1]) <= self.total
+
+
+DECODED = Budget(limits.PIXELS_PER_PICTURE)  # pixels or samples: many threads hold no more than one alone may

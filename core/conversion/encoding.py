@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import xxhash
 
-from tfmill.core.base import Unreadable, files
+from tfmill.core.base import Unreadable, files, threads
 from tfmill.core.formats import example_proto, tfrecord
 from tfmill.core.sources.base import Item, Reader
 from tfmill.core.tasks.layout import Layout
@@ -32,7 +32,8 @@ class Encoder:
         with files.Slices() as slices:
             for item in map(Item._make, items):
                 try:
-                    payload, row = self._record(item, slices)
+                    with threads.DECODED.sharing():
+                        payload, row = self._record(item, slices)
                 except Unreadable as reason:
                     skipped.append((item.source, str(reason)))
                 else:

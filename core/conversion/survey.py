@@ -4,6 +4,7 @@ import dataclasses
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import xxhash
 
 from tfmill.core import tasks
@@ -18,6 +19,7 @@ from tfmill.core.sources.evidence import OtherTask
 from tfmill.core.tasks.layout import Layout
 
 _SAMPLES, _SAMPLE_BYTES = 200, 2**27
+_KEPT_BYTES = 2**28  # of samples, past which only outlines are kept
 
 
 class OtherData(InputError):
@@ -129,12 +131,15 @@ class Surveyor:
 
 
 def _samples(plan: Plan, scan: Scan, data: Data) -> list[Sample]:
-    samples, failures, size = [], list(scan.skipped), 0
+    samples, failures, size, kept = [], list(scan.skipped), 0, 0
     with files.Slices() as slices:
         for item in scan.items:
             try:
                 samples.append(scan.reader(item, slices))
                 size += samples[-1].values.nbytes
+                kept += samples[-1].values.nbytes + getattr(samples[-1].target, "nbytes", 0)
+                if kept > _KEPT_BYTES:
+                    samples[-1] = _outlined(samples[-1])
             except Unreadable as reason:
                 failures.append((item.source, str(reason)))
             if len(samples) == _SAMPLES or (size > _SAMPLE_BYTES and len(samples) >= 5):
@@ -143,3 +148,17 @@ def _samples(plan: Plan, scan: Scan, data: Data) -> list[Sample]:
         listed = (f"  {path}: {reason}" for path, reason in sorted(failures)[:20])
         raise InputError(f"{data.path}, read as {plan.source}, has no readable examples.", *listed)
     return samples
+
+
+def _outlined(sample: Sample) -> Sample:
+    """Takes no memory, and keeps what a layout is chosen by: the shape, the largest value, and whether it is grey."""
+
+    def outline(values: np.ndarray) -> np.ndarray:
+        if values.ndim != 3:
+            return np.broadcast_to(values.max(initial=0), values.shape)
+        pixel = np.full(values.shape[-1], values.max())
+        pixel[1:] *= pictures.is_grey(values)
+        return np.broadcast_to(pixel, values.shape)
+
+    target = None if sample.target is None else outline(sample.target)
+    return sample._replace(values=outline(sample.values), target=target)

@@ -8,12 +8,13 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tfmill.core.base import Unreadable, files, limits
+from tfmill.core.base import Unreadable, files, limits, threads
 
 Waveform = NDArray[np.float32]
 SUFFIXES = (".wav", ".wave", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aif", ".aiff", ".au", ".caf", ".sph", ".m4a")
 _ROUNDING = 0.05  # seconds by which a manifest may be off
 _PADDING = 1.0  # seconds that cutting may have added to a clip
+_AT_ONCE = 2**25  # samples of all channels; compressed silence can hold billions
 _UNKNOWN_LENGTH = 0x7FFF0000  # and above: what programs write when they stream to a pipe
 
 
@@ -58,7 +59,10 @@ def _decode(stream: IO[bytes], start: float, seconds: float | None) -> Clip:
             frames = _seek(sound, start, seconds)
             if frames > limits.CLIP_SECONDS * sound.samplerate:
                 raise Unreadable(f"it is longer than the limit of {limits.CLIP_SECONDS} seconds; cut it into sentences")
-            waveform = sound.read(frames, dtype="float32", always_2d=True).mean(1)
+            threads.DECODED.claim(frames * sound.channels)
+            step = _AT_ONCE // sound.channels
+            counts = [step] * (frames // step) + [frames % step]
+            waveform = np.concatenate([sound.read(count, dtype="float32", always_2d=True).mean(1) for count in counts])
             if not np.isfinite(waveform).all():
                 raise Unreadable("it holds NaN or infinity")
             return Clip(waveform, sound.samplerate, sound.format)

@@ -1,13 +1,27 @@
 """Decoding, resampling and log-mel spectrograms with TensorFlow operations."""
 
+from typing import NamedTuple
+
 import numpy as np
 import tensorflow as tf
 
 from tfmill.core.base import limits
+from tfmill.core.formats.bounded_ops import checked, in_pieces
 
 BANDS = 40
 _ZERO_CROSSINGS, _KAISER_BETA = 10, 5.0  # those of scipy.signal.resample_poly, which ingest uses
 _FLOOR = 1e-6
+_PIECE = 2**20  # bytes that are widened to floats at a time
+_NOT_WAV = "Send a PCM or float WAV file, or use the tensor signature."
+
+
+class _Wav(NamedTuple):
+    is_float: tf.Tensor
+    channels: tf.Tensor
+    width: tf.Tensor  # bytes in a sample
+    rate: tf.Tensor
+    start: tf.Tensor
+    length: tf.Tensor  # samples in each channel
 
 
 def window(rate: int) -> int:
@@ -35,9 +49,21 @@ def from_pcm(raw: tf.Tensor) -> tf.Tensor:
     return tf.cast(tf.io.decode_raw(raw, tf.int16), tf.float32) / 32768
 
 
-def decode_wav(data: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """A WAV file's mono waveform and rate. TensorFlow's own decoder takes 16-bit PCM alone."""
+def seconds(length: tf.Tensor, rate: tf.Tensor) -> tf.Tensor:
+    """How long that many samples last. A rate or a duration past its limit fails the request."""
+    low, high = limits.SAMPLE_RATES[0], limits.SAMPLE_RATES[-1]
+    rate = checked(rate, (rate >= low) & (rate <= high), f"The sample rate must be {low} to {high} Hz.")
+    lasts = tf.cast(length, tf.float64) / tf.cast(rate, tf.float64)
+    refusal = f"The clip is longer than the limit of {limits.CLIP_SECONDS} seconds. Cut it into sentences."
+    return checked(lasts, lasts <= limits.CLIP_SECONDS, refusal)
 
+
+def wav_seconds(data: tf.Tensor) -> tf.Tensor:
+    wav = _header(data)
+    return seconds(wav.length, wav.rate)
+
+
+def _header(data: tf.Tensor) -> _Wav:
     def number(position: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
         raw = tf.io.decode_raw(tf.strings.substr(data, position, dtype.size), dtype, fixed_length=dtype.size)
         return tf.cast(raw[0], tf.int32)
@@ -48,11 +74,7 @@ def decode_wav(data: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
 
         return tf.while_loop(lambda at: tf.strings.substr(data, at, 4) != name, skip, (12,))[0] + 8
 
-    def require(condition: tf.Tensor) -> tf.Operation:
-        return tf.debugging.Assert(condition, ["Send a PCM or float WAV file, or use the tensor signature."])
-
-    with tf.control_dependencies([require(tf.strings.substr(data, 0, 4) == "RIFF")]):
-        data = tf.identity(data)
+    data = checked(data, tf.strings.substr(data, 0, 4) == "RIFF", _NOT_WAV)
     header, start = body(b"fmt "), body(b"data")
     kind, channels, width = (number(header + at, tf.uint16) for at in (0, 2, 14))
     kind = tf.cond(kind == 0xFFFE, lambda: number(header + 24, tf.uint16), lambda: kind)  # WAVE_FORMAT_EXTENSIBLE
@@ -60,26 +82,35 @@ def decode_wav(data: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     rate, stated, rest = number(header + 4, tf.int32), number(start - 4, tf.int32), tf.strings.length(data) - start
     size = tf.where((stated > 0) & (stated < rest), stated, rest)
     is_packed = (width * channels > 0) & (number(header + 12, tf.uint16) == width * channels)
-    with tf.control_dependencies([require(((kind == 1) | (kind == 3)) & is_packed)]):
-        raw = tf.strings.substr(data, start, size - size % tf.maximum(width * channels, 1))
+    block = checked(width * channels, ((kind == 1) | (kind == 3)) & is_packed, _NOT_WAV)
+    return _Wav(kind == 3, channels, width, rate, start, size // block)
 
-    def integers() -> tf.Tensor:
-        digits = tf.reshape(tf.cast(tf.io.decode_raw(raw, tf.uint8), tf.float64), [-1, width])
-        value = tf.reduce_sum(digits * 256 ** tf.cast(tf.range(-width, 0), tf.float64), 1) * 2
-        return tf.cast(tf.where(width == 1, value - 1, tf.where(value >= 1, value - 2, value)), tf.float32)
 
-    def floats() -> tf.Tensor:
-        wide = lambda: tf.cast(tf.io.decode_raw(raw, tf.float64), tf.float32)  # noqa: E731
-        return tf.cond(width == 8, wide, lambda: tf.io.decode_raw(raw, tf.float32))
+def decode_wav(data: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """A WAV file's mono waveform and rate. TensorFlow's own decoder takes 16-bit PCM alone."""
+    is_float, channels, width, rate, start, length = _header(data)
+    block = width * channels
 
-    samples = tf.reshape(tf.cond(kind == 3, floats, integers), [-1, channels])
-    return tf.reduce_mean(samples, 1), rate
+    def mono(positions: tf.Tensor) -> tf.Tensor:
+        first = tf.concat([positions[:1], [0]], 0)[0]  # an empty clip has none
+        raw = tf.strings.substr(data, start + first * block, tf.size(positions) * block)
+
+        def integers() -> tf.Tensor:
+            digits = tf.reshape(tf.cast(tf.io.decode_raw(raw, tf.uint8), tf.float64), [-1, width])
+            value = tf.reduce_sum(digits * 256 ** tf.cast(tf.range(-width, 0), tf.float64), 1) * 2
+            return tf.cast(tf.where(width == 1, value - 1, tf.where(value >= 1, value - 2, value)), tf.float32)
+
+        def floats() -> tf.Tensor:
+            wide = lambda: tf.cast(tf.io.decode_raw(raw, tf.float64), tf.float32)  # noqa: E731
+            return tf.cond(width == 8, wide, lambda: tf.io.decode_raw(raw, tf.float32))
+
+        return tf.reduce_mean(tf.reshape(tf.cond(is_float, floats, integers), [-1, channels]), 1)
+
+    return tf.ensure_shape(in_pieces(mono, tf.range(length), _PIECE // block, tf.float32), [None]), rate
 
 
 def resample(waveform: tf.Tensor, rate: tf.Tensor, wanted: int) -> tf.Tensor:
-    low, high = limits.SAMPLE_RATES[0], limits.SAMPLE_RATES[-1]
-    is_usual = tf.debugging.Assert((rate >= low) & (rate <= high), [f"The sample rate must be {low} to {high} Hz."])
-    with tf.control_dependencies([is_usual]):
+    with tf.control_dependencies([seconds(tf.size(waveform), rate)]):
         rate = tf.identity(rate)
 
     def interpolated() -> tf.Tensor:

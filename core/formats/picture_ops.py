@@ -7,13 +7,29 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
+from tfmill.core.formats import header_ops
+from tfmill.core.formats.bounded_ops import checked, in_pieces
 from tfmill.core.formats.pictures import Pixels
 
 _EXIF_WINDOW = 2**17  # a JPEG segment holds at most 64 KiB, and EXIF is the first or second
+_PIECE = 2**20  # pixels that are widened to 32 bits at a time
+_MOST_FLOATS = 2**24  # pixels that resizing may hold as floats before it takes another way
 
 
 def with_channels(pixels: tf.Tensor, channels: int) -> tf.Tensor:
     """Turns uint8 pictures of 1 to 4 channels into grey or colour. Alpha is laid on white."""
+    convert = functools.partial(_with_channels, channels=channels)
+    result = tf.cond(tf.shape(pixels)[-1] == channels, lambda: pixels, lambda: _each_pixel(convert, pixels))
+    return tf.ensure_shape(result, [*[None] * (pixels.shape.rank - 1), channels])
+
+
+def _each_pixel(function: Callable[[tf.Tensor], tf.Tensor], pixels: tf.Tensor) -> tf.Tensor:
+    shape = tf.shape(pixels)
+    flat = in_pieces(function, tf.reshape(pixels, [-1, shape[-1]]), _PIECE, tf.uint8)
+    return tf.reshape(flat, tf.concat([shape[:-1], [tf.shape(flat)[1]]], 0))
+
+
+def _with_channels(pixels: tf.Tensor, channels: int) -> tf.Tensor:
     count = tf.shape(pixels)[-1]
 
     def flattened() -> tf.Tensor:
@@ -29,26 +45,49 @@ def with_channels(pixels: tf.Tensor, channels: int) -> tf.Tensor:
         weighted = tf.cast(opaque, tf.int32) * [19595, 38470, 7471]  # ITU-R 601 luma, in 16-bit fixed point
         return tf.cast((tf.reduce_sum(weighted, -1, keepdims=True) + 0x8000) // 0x10000, tf.uint8)
 
-    result = tf.cond(tf.shape(opaque)[-1] == channels, lambda: opaque, converted)
-    return tf.ensure_shape(result, [*[None] * (pixels.shape.rank - 1), channels])
+    return tf.cond(tf.shape(opaque)[-1] == channels, lambda: opaque, converted)
 
 
 def fit(pixels: tf.Tensor, shape: tuple[int, int, int], how: str) -> tf.Tensor:
     """Brings a batch of uint8 pictures to `shape`, by stretch, crop or pad."""
-    pixels = with_channels(pixels, shape[2])
-    have, want = tf.shape(pixels)[1:3], tf.constant(shape[:2])
+    pixels = with_channels(header_ops.with_usual_sides(pixels, tf.shape(pixels)[1:3]), shape[2])
+    want = tf.constant(shape[:2])
 
-    def resized() -> tf.Tensor:
-        ratios = tf.cast(want, tf.float32) / tf.cast(have, tf.float32)
+    def resized(one: tf.Tensor) -> tf.Tensor:
+        ratios = tf.cast(want, tf.float32) / tf.cast(tf.shape(one)[1:3], tf.float32)
         scale = {"stretch": ratios, "crop": tf.reduce_max(ratios), "pad": tf.reduce_min(ratios)}[how]
-        size = tf.maximum(tf.cast(tf.round(tf.cast(have, tf.float32) * scale), tf.int32), 1)
-        scaled = tf.saturate_cast(tf.round(tf.image.resize(pixels, size, antialias=True)), tf.uint8)
+        if how == "crop":  # a thin picture would be enlarged whole, only to lose its ends
+            one = _middle(one, tf.cast(_MOST_FLOATS // want[::-1], tf.float32) / scale)
+        size = tf.maximum(tf.cast(tf.round(tf.cast(tf.shape(one)[1:3], tf.float32) * scale), tf.int32), 1)
+        scaled = tf.saturate_cast(tf.round(_resize(one, size)), tf.uint8)
         before = tf.abs(size - want) // 2
         if how == "pad":
             return tf.pad(scaled, [[0, 0], *tf.unstack(tf.stack([before, want - size - before], 1)), [0, 0]])
         return scaled[:, before[0] : before[0] + shape[0], before[1] : before[1] + shape[1]]
 
-    return tf.ensure_shape(tf.cond(tf.reduce_all(have == want), lambda: pixels, resized), [None, *shape])
+    fits = tf.reduce_all(tf.shape(pixels)[1:3] == want)
+    return tf.ensure_shape(
+        tf.cond(fits, lambda: pixels, lambda: in_pieces(resized, pixels, 1, tf.uint8)), [None, *shape]
+    )
+
+
+def _middle(pixels: tf.Tensor, most: tf.Tensor) -> tf.Tensor:
+    """Cuts equally from both ends of a side that is longer than `most` says."""
+    have = tf.shape(pixels)[1:3]
+    cut = tf.cast(tf.maximum(tf.cast(have, tf.float32) - most, 0), tf.int32) // 2
+    return pixels[:, cut[0] : have[0] - cut[0], cut[1] : have[1] - cut[1]]
+
+
+def _resize(pixels: tf.Tensor, size: tf.Tensor) -> tf.Tensor:
+    """TensorFlow changes the height first, which for a flat picture makes many long rows of floats."""
+
+    def on_its_side() -> tf.Tensor:
+        turned = tf.image.resize(tf.transpose(pixels, [0, 2, 1, 3]), size[::-1], antialias=True)
+        return tf.transpose(turned, [0, 2, 1, 3])
+
+    height_first, width_first = tf.unstack(tf.cast(size, tf.int64) * tf.shape(pixels, tf.int64)[2:0:-1])
+    is_flat = height_first > tf.maximum(4 * width_first, _MOST_FLOATS)
+    return tf.cond(is_flat, on_its_side, lambda: tf.image.resize(pixels, size, antialias=True))
 
 
 def fit_array(pixels: Pixels, shape: tuple[int, int, int], how: str) -> Pixels:
@@ -68,32 +107,38 @@ def _fitter(shape: tuple[int, int, int], how: str) -> Callable[[Pixels], tf.Tens
 
 def decode(data: tf.Tensor, bits: int = 16) -> tf.Tensor:
     """One file's bytes to height x width x channels, for `with_channels` or `fit` to finish."""
-
-    def has(magic: bytes, at: int = 0) -> tf.Tensor:
-        return tf.strings.substr(data + " " * 16, at, len(magic)) == magic
+    data = header_ops.permitted(data)
+    has = functools.partial(header_ops.has, data)
 
     def jpeg() -> tf.Tensor:  # the default DCT is faster, and differs from Pillow's by a few levels
         return _upright(tf.io.decode_jpeg(data, 3, dct_method="INTEGER_ACCURATE"), _orientation(data))
 
     def png() -> tf.Tensor:
+        file = header_ops.with_few_texts(data)
+
+        def narrowed(wide: tf.Tensor) -> tf.Tensor:
+            return tf.cast(tf.minimum(tf.cast(wide, tf.int32) // ([2 ** (bits - 8)] * 3 + [256]), 255), tf.uint8)
+
         def deep() -> tf.Tensor:
-            wide = tf.cast(tf.io.decode_png(data, 4, dtype=tf.uint16), tf.int32)
-            return tf.cast(tf.minimum(wide // ([2 ** (bits - 8)] * 3 + [256]), 255), tf.uint8)
+            return _each_pixel(narrowed, tf.io.decode_png(file, 4, dtype=tf.uint16))
 
         # Below 8 bits, TensorFlow 2.21 makes an opaque picture nearly transparent if it is asked to add alpha.
-        by_depth = [(has(b"\x10", 24), deep), (has(b"\x08", 24), lambda: tf.io.decode_png(data, 4))]
-        return tf.case(by_depth, default=lambda: tf.io.decode_png(data))
+        by_depth = [(has(b"\x10", 24), deep), (has(b"\x08", 24), lambda: tf.io.decode_png(file, 4))]
+        return tf.case(by_depth, default=lambda: tf.io.decode_png(file))
 
     def bmp() -> tf.Tensor:
         # TensorFlow would return a palette's indices as grey, and 32-bit padding as alpha.
         true_colour = has(b"\x18\0", 28) | has(b"\x20\0", 28)
-        with tf.control_dependencies([tf.debugging.Assert(true_colour, ["Send a 24-bit BMP, or a PNG."])]):
-            return tf.io.decode_bmp(data)[..., :3]
+        return tf.io.decode_bmp(checked(data, true_colour, "Send a 24-bit BMP, or a PNG."))[..., :3]
 
-    def gif_or_webp() -> tf.Tensor:  # not DecodeWebP: a TF Serving that lacks that operation could not load the model
+    def gif() -> tf.Tensor:
+        return tf.io.decode_image(header_ops.first_frame_only(data), expand_animations=False)
+
+    def webp() -> tf.Tensor:  # not DecodeWebP: a TF Serving that lacks that operation could not load the model
         return tf.io.decode_image(data, expand_animations=False)
 
-    pixels = tf.case([(has(b"\xff\xd8\xff"), jpeg), (has(b"\x89PNG"), png), (has(b"BM"), bmp)], default=gif_or_webp)
+    decoders = {header_ops.JPEG: jpeg, header_ops.PNG: png, header_ops.BMP: bmp, header_ops.GIF: gif}
+    pixels = tf.case([(has(magic), decoder) for magic, decoder in decoders.items()], default=webp)
     return tf.ensure_shape(pixels, [None, None, None])
 
 
@@ -143,7 +188,9 @@ def from_records(serialized: tf.Tensor, finish: Callable[[tf.Tensor], tf.Tensor]
         return finish(tf.reshape(tf.io.decode_raw(raw, tf.uint8), [count, shape[0], shape[1], shape[2]]))
 
     def one_by_one() -> tf.Tensor:
-        return tf.map_fn(lambda x: batch(x[0][None], x[1])[0], (images, shapes), fn_output_signature=dtype)
+        return tf.map_fn(
+            lambda x: batch(x[0][None], x[1])[0], (images, shapes), fn_output_signature=dtype, parallel_iterations=1
+        )
 
     return tf.cond(tf.reduce_all(shapes == shapes[:1]), lambda: batch(images, shapes[0]), one_by_one)
 

@@ -1,7 +1,9 @@
 """Decodes picture files to upright 8-bit pixels. `picture_ops` holds the same rule as TensorFlow operations."""
 
+import contextlib
 import functools
 import io
+import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,7 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps, UnidentifiedImageError
 
-from tfmill.core.base import Unreadable, files, limits
+from tfmill.core.base import Unreadable, files, limits, threads
+from tfmill.core.formats import strips
 
 Pixels = NDArray[np.uint8]
 
@@ -27,6 +30,7 @@ _WRITTEN: dict[str, dict[str, Any]] = {
     "WEBP": {"lossless": True},
     **{name: {} for name in ("PNG", "BMP", "TIFF", "PPM", "TGA")},
 }
+_LARGE_FILE = 2**26  # bytes
 _MAGIC = (b"\x89PNG", b"\xff\xd8\xff", b"GIF8", b"II*\0", b"MM\0*")
 _MAGIC_AT_8 = (b"WEBP", b"heic", b"heix", b"mif1", b"avif")
 LOSSES = {  # what storing them can drop
@@ -85,6 +89,9 @@ def looks_like_one(file: str) -> bool:
 def read(file: str, bits: int | None = 16, keep_alpha: bool = False) -> Picture:
     if suffix(file) in UNSUPPORTED:
         raise Unreadable(f".{suffix(file)} pictures are not supported; export them as PNG or JPEG")
+    with contextlib.suppress(OSError):  # reading it will say what is wrong
+        if not files.is_remote(file) and os.path.getsize(file) > _LARGE_FILE:
+            threads.DECODED.claim(threads.DECODED.total)  # or every thread would hold one while it waits
     return decode(files.read_item(file), bits, keep_alpha)
 
 
@@ -94,19 +101,17 @@ def decode(data: bytes, bits: int | None = 16, keep_alpha: bool = False) -> Pict
         raise Unreadable("the file is empty")
     try:
         with Image.open(io.BytesIO(data), formats=_formats()) as image:
-            if image.width * image.height > limits.PIXELS_PER_PICTURE:
-                size = f"{image.width}x{image.height}"
-                raise Unreadable(f"{size} is over the limit of {limits.PIXELS_PER_PICTURE:,} pixels")
+            _admit(*image.size)
             has_pages = image.format != "MPO" and getattr(image, "is_animated", False)  # MPO's other one is a preview
             lost = Lost(_is_deep(image, data), pages=has_pages)
             low_bytes = _low_bytes(data) if lost.depth and image.mode in ("RGB", "RGBA") else None
             image.load()
             _turn_upright(image)
-            if (wide := _sixteen_bits(image, low_bytes)) is None:
-                pixels = _eight_bits(image, keep_alpha)
+            if image.mode.startswith("I") or low_bytes is not None:
+                pixels, peak = _from_sixteen_bits(image, low_bytes, bits, keep_alpha)
+                lost = lost._replace(peak=peak)
             else:
-                lost = lost._replace(peak=int(wide.max()))
-                pixels = _with_transparency(narrowed(wide, bits or bits_for(lost.peak)), wide, image, keep_alpha)
+                pixels = strips.joined(lambda rows: _eight_bits(_strip(image, rows), keep_alpha), image.size[::-1])
             return Picture(pixels if pixels.ndim == 3 else pixels[..., None], image.format or "", lost)
     except UnidentifiedImageError:
         raise Unreadable("not a picture in a known format") from None
@@ -142,7 +147,9 @@ def save(pixels: Pixels, format: str, file: Path) -> Path:
 def with_channels(pixels: Pixels, channels: int) -> Pixels:
     if pixels.shape[-1] == channels:
         return pixels
-    return np.repeat(pixels, 3, -1) if channels == 3 else np.asarray(_image(pixels).convert("L"))[..., None]
+    if channels == 3:
+        return np.repeat(pixels, 3, -1)
+    return strips.joined(lambda rows: np.asarray(_image(pixels[rows]).convert("L"))[..., None], pixels.shape)
 
 
 def resized(pixels: Pixels, size: Sequence[int], method: Image.Resampling) -> Pixels:
@@ -185,7 +192,9 @@ def narrowed(wide: np.ndarray, bits: int) -> Pixels:
 
 
 def is_grey(pixels: Pixels) -> bool:
-    return pixels.shape[-1] == 1 or bool((pixels == pixels[..., :1]).all())
+    return pixels.shape[-1] == 1 or all(
+        (pixels[rows] == pixels[rows, ..., :1]).all() for rows in strips.of(pixels.shape)
+    )
 
 
 @functools.cache
@@ -196,6 +205,18 @@ def _formats() -> list[str]:
     Image.init()
     Image.MAX_IMAGE_PIXELS = None  # our own limit is checked before decoding
     return [name for name in _FORMATS if name in Image.OPEN]
+
+
+def _admit(width: int, height: int) -> None:
+    if width * height > limits.PIXELS_PER_PICTURE:
+        raise Unreadable(f"{width}x{height} is over the limit of {limits.PIXELS_PER_PICTURE:,} pixels")
+    if max(width, height) > limits.PICTURE_SIDE:
+        raise Unreadable(f"{width}x{height} is over the limit of {limits.PICTURE_SIDE:,} pixels on a side")
+    threads.DECODED.claim(width * height)
+
+
+def _strip(image: Image.Image, rows: slice) -> Image.Image:
+    return image if rows.stop - rows.start == image.height else image.crop((0, rows.start, image.width, rows.stop))
 
 
 def _is_deep(image: Image.Image, data: bytes) -> bool:
@@ -218,7 +239,7 @@ def _turn_upright(image: Image.Image) -> None:
         ImageOps.exif_transpose(image, in_place=True)
 
 
-def _low_bytes(data: bytes) -> Pixels | None:
+def _low_bytes(data: bytes) -> Image.Image | None:
     with Image.open(io.BytesIO(data), formats=_formats()) as image:
         tiles = []
         for tile in image.tile:
@@ -230,16 +251,26 @@ def _low_bytes(data: bytes) -> Pixels | None:
         image.tile = tiles
         image.load()
         _turn_upright(image)
-        return np.asarray(image) if tiles else None
+        return image if tiles else None
 
 
-def _sixteen_bits(image: Image.Image, low_bytes: Pixels | None) -> NDArray[np.uint16] | None:
-    """Its grey or colour values, if it has 16 bits of them."""
+def _from_sixteen_bits(
+    image: Image.Image, low_bytes: Image.Image | None, bits: int | None, keep_alpha: bool
+) -> tuple[Pixels, int]:
+    """Its pixels, and its largest value."""
     if image.mode == "I" and image.format != "PPM":
         raise Unreadable("signed or 32-bit integer pixels have no agreed range; save them with 8 or 16 bits")
-    if image.mode.startswith("I"):
-        return np.asarray(image).astype(np.uint16)[..., None]
-    return None if low_bytes is None else np.asarray(np.asarray(image, np.uint16) << 8 | low_bytes, np.uint16)[..., :3]
+
+    def wide(rows: slice) -> NDArray[np.uint16]:
+        values = np.asarray(_strip(image, rows)).astype(np.uint16)
+        return values[..., None] if low_bytes is None else (values << 8 | np.asarray(_strip(low_bytes, rows)))[..., :3]
+
+    def narrow(rows: slice) -> Pixels:
+        values = wide(rows)
+        return _with_transparency(narrowed(values, bits or bits_for(peak)), values, _strip(image, rows), keep_alpha)
+
+    peak = max(int(wide(rows).max()) for rows in strips.of(image.size[::-1]))
+    return strips.joined(narrow, image.size[::-1]), peak
 
 
 def _with_transparency(pixels: Pixels, wide: NDArray[np.uint16], image: Image.Image, keep_alpha: bool) -> Pixels:

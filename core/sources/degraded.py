@@ -9,7 +9,7 @@ import xxhash
 from PIL import Image
 
 from tfmill.core.base import Unreadable, files, text
-from tfmill.core.formats import pictures
+from tfmill.core.formats import pictures, strips
 from tfmill.core.sources import splits
 from tfmill.core.sources.base import Data, Item, Sample, Scan, Tree
 
@@ -44,6 +44,13 @@ class _Degrade:
         given = pictures.resized(target, (height, width), Image.Resampling.BICUBIC)
         if self.noise:  # seeded by the content, so that every run and every worker makes the same input
             random = np.random.default_rng(xxhash.xxh3_64_intdigest(target.data))
-            noisy = given + self.noise * random.standard_normal(given.shape, np.float32)
-            given = np.rint(noisy).clip(0, 255).astype(np.uint8)
+            given = _with_noise(given, self.noise, random)
         return Sample(given, clean.format, clean.lost, target)
+
+
+def _with_noise(pixels: pictures.Pixels, deviation: float, random: np.random.Generator) -> pictures.Pixels:
+    def noisy(rows: slice) -> pictures.Pixels:
+        values = pixels[rows] + deviation * random.standard_normal(pixels[rows].shape, np.float32)
+        return np.asarray(np.rint(values).clip(0, 255), np.uint8)
+
+    return strips.joined(noisy, pixels.shape)

@@ -1,6 +1,7 @@
 """A classifier's signatures."""
 
 import math
+from collections.abc import Callable
 from pathlib import Path
 from typing import ClassVar
 
@@ -9,11 +10,14 @@ import numpy as np
 import tensorflow as tf
 
 from tfmill.core.formats import picture_ops, pictures
+from tfmill.core.formats.bounded_ops import in_pieces
 from tfmill.core.formats.served import Outputs
 from tfmill.core.store.results import Tuned
 from tfmill.core.tasks.classification.layout import Classes
 from tfmill.core.tasks.preprocessing import Constants, Tensors, normalize
 from tfmill.core.tasks.serving import Answer, Convertible, Model, Network, Signature, for_pictures
+
+_AT_ONCE = 2**21  # pixels in the network; tiny files are enlarged to its size, so a small request can hold many more
 
 
 class Signatures(Convertible[Classes]):
@@ -26,26 +30,30 @@ class Signatures(Convertible[Classes]):
         def fit(pixels: tf.Tensor) -> tf.Tensor:
             return picture_ops.fit(pixels, layout.shape, layout.fit)
 
-        def answer(pixels: tf.Tensor) -> Tensors:
-            chances = probabilities(network, normalize(pixels, constants), tuned)
-            label = tf.gather(tf.constant(layout.classes), tf.argmax(chances, -1))
-            return {"label": label, "probabilities": chances}
+        def answering(to_pixels: Network) -> Callable[[tf.Tensor], Tensors]:
+            def piece(given: tf.Tensor) -> tf.Tensor:
+                pixels = tf.ensure_shape(to_pixels(given), [None, *layout.shape])
+                return probabilities(network, normalize(pixels, constants), tuned)
 
-        def from_files(image_bytes: tf.Tensor) -> Tensors:
-            spec = tf.TensorSpec(layout.shape, tf.uint8)
+            def answer(given: tf.Tensor) -> Tensors:
+                chances = in_pieces(piece, given, _AT_ONCE // math.prod(layout.shape[:2]), tf.float32)
+                chances = tf.ensure_shape(chances, [None, len(layout.classes)])
+                label = tf.gather(tf.constant(layout.classes), tf.argmax(chances, -1))
+                return {"label": label, "probabilities": chances}
 
+            return answer
+
+        def from_files(image_bytes: tf.Tensor) -> tf.Tensor:
             def one(data: tf.Tensor) -> tf.Tensor:
                 return fit(picture_ops.decode(data, layout.bits)[None])[0]
 
-            return answer(tf.map_fn(one, image_bytes, fn_output_signature=spec))
+            spec = tf.TensorSpec(layout.shape, tf.uint8)
+            return tf.map_fn(one, image_bytes, fn_output_signature=spec, parallel_iterations=1)
 
-        def from_pixels(pixels: tf.Tensor) -> Tensors:
-            return answer(fit(pixels))
+        def from_records(examples: tf.Tensor) -> tf.Tensor:
+            return picture_ops.from_records(examples, fit, tf.uint8)
 
-        def from_records(examples: tf.Tensor) -> Tensors:
-            return answer(tf.ensure_shape(picture_ops.from_records(examples, fit, tf.uint8), [None, *layout.shape]))
-
-        return for_pictures(from_files, from_pixels, from_records)
+        return for_pictures(*map(answering, (from_files, fit, from_records)))
 
     def agree(self, one: Outputs, other: Outputs) -> bool:
         return bool(np.allclose(one["probabilities"], other["probabilities"], atol=1e-4))

@@ -6,7 +6,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from tfmill.core.base import InputError, Unreadable
+from tfmill.core.base import InputError, Unreadable, limits
 from tfmill.core.formats import example_proto, pictures, thumbnails
 from tfmill.core.formats.pictures import Pixels
 from tfmill.core.formats.thumbnails import Thumbnails
@@ -46,6 +46,8 @@ class Pairs(Layout):
         if sample.target is None or _scale(sample) != self.scale:
             others = f"the other targets are {self.scale} times their inputs' size"
             raise Unreadable(f"it has {_sizes(sample)}, and {others}")
+        if sample.target.shape[0] * sample.target.shape[1] > limits.SERVED_PIXELS:  # a record holds both at full size
+            raise Unreadable(f"it has {_sizes(sample)}, over the limit of {limits.SERVED_PIXELS:,} pixels for a pair")
         halves = ((sample.values, self.channels), (sample.target, self.target_channels))
         given, target = (pictures.with_channels(pixels, channels).tobytes() for pixels, channels in halves)
         sides: dict[str, int] = {"height": sample.values.shape[0], "width": sample.values.shape[1]}

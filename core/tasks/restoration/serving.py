@@ -8,7 +8,9 @@ import numpy as np
 import tensorflow as tf
 from PIL import Image
 
-from tfmill.core.formats import picture_ops, pictures
+from tfmill.core.base import limits
+from tfmill.core.formats import header_ops, picture_ops, pictures
+from tfmill.core.formats.bounded_ops import checked
 from tfmill.core.formats.served import Outputs
 from tfmill.core.store.results import Tuned
 from tfmill.core.tasks.preprocessing import Constants, Tensors, normalize
@@ -37,6 +39,8 @@ class Signatures(Convertible[Pairs]):
             def one(data: tf.Tensor) -> tf.Tensor:
                 return to_files(picture_ops.decode(data, self.layout.bits)[None])[0]
 
+            sizes = tf.map_fn(header_ops.size, image_bytes, fn_output_signature=tf.TensorSpec([2], tf.float64))
+            image_bytes = _answerable(image_bytes, tf.reduce_sum(tf.reduce_prod(sizes, 1)), self.layout)
             return {"image_bytes": tf.map_fn(one, image_bytes, parallel_iterations=1)}
 
         def from_pixels(pixels: tf.Tensor) -> Tensors:
@@ -93,6 +97,13 @@ def _size(tuned: Tuned) -> list[int] | None:
     return cast(list[int] | None, tuned.get("size"))
 
 
+def _answerable(request: tf.Tensor, pixels: tf.Tensor, layout: Pairs) -> tf.Tensor:
+    """All answers to a request are held until the last is made, and enlarging multiplies their size."""
+    most = limits.PIXELS_PER_PICTURE // layout.scale**2
+    refusal = f"The request is over this model's limit of {most:,} pixels. Send fewer or smaller pictures."
+    return checked(request, pixels <= most, refusal)
+
+
 def restorer(network: Network, layout: Pairs, constants: Constants, size: Sequence[int] | None) -> Restore:
     """From a batch of uint8 pictures to their restored versions. `size` is the only one taken, if given."""
 
@@ -102,6 +113,8 @@ def restorer(network: Network, layout: Pairs, constants: Constants, size: Sequen
 
     @tf.function(input_signature=[tf.TensorSpec([None] * 4, tf.uint8)], autograph=False)
     def restore(pixels: tf.Tensor) -> tf.Tensor:
+        shape = tf.cast(tf.shape(pixels, tf.int64), tf.float64)
+        pixels = header_ops.with_usual_sides(_answerable(pixels, tf.reduce_prod(shape[1:3]), layout), shape[1:3])
         pixels = picture_ops.with_channels(pixels, layout.channels)
         if size:
             is_right_size = tf.reduce_all(tf.shape(pixels)[1:3] == size)

@@ -1,11 +1,14 @@
 """A transcriber's signatures. Decoding is inside them."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
+from tfmill.core.base import limits
 from tfmill.core.formats import audio, audio_ops
+from tfmill.core.formats.bounded_ops import in_pieces
 from tfmill.core.formats.served import Feed, Outputs
 from tfmill.core.store.results import Tuned
 from tfmill.core.tasks.preprocessing import Constants, Tensors
@@ -14,25 +17,34 @@ from tfmill.core.tasks.transcription.layout import Clips, output_frames
 from tfmill.core.tasks.transcription.preprocessing import spectrograms
 
 _RAGGED = tf.RaggedTensorSpec([None], tf.float32, 0)
+_SHORTEST = 0.1  # seconds that even an empty clip counts for
 
 
 class Signatures(Serving[Clips]):
     def signatures(self, network: Network, constants: Constants, tuned: Tuned) -> dict[str, Signature]:
         rate = self.layout.rate
 
-        def from_waveforms(waveform: tf.Tensor, lengths: tf.Tensor) -> Tensors:
+        def transcribe(waveform: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
             values, frames = spectrograms(waveform, lengths, rate, constants)
             logits = tf.debugging.check_numerics(tf.cast(network((values, frames)), tf.float32), "The model's output")
-            return {"transcript": decode(logits, output_frames(frames), constants["alphabet"])}
+            return decode(logits, output_frames(frames), constants["alphabet"])
 
-        def from_ragged(clips: tf.RaggedTensor) -> Tensors:
-            return from_waveforms(clips.to_tensor(), tf.cast(clips.row_lengths(), tf.int32))
+        def from_clips(to_waveform: Network, clips: Any, seconds: tf.Tensor) -> Tensors:
+            def group(some: Any) -> tf.Tensor:
+                ragged = tf.map_fn(to_waveform, some, fn_output_signature=_RAGGED, parallel_iterations=1)
+                return transcribe(ragged.to_tensor(), tf.cast(ragged.row_lengths(), tf.int32))
+
+            return _in_groups(group, clips, tf.reduce_max(seconds))
+
+        def from_waveforms(waveform: tf.Tensor, lengths: tf.Tensor) -> Tensors:
+            return _in_groups(lambda some: transcribe(*some), (waveform, lengths), tf.shape(waveform)[1] / rate)
 
         def from_files(audio_bytes: tf.Tensor) -> Tensors:
             def one(data: tf.Tensor) -> tf.Tensor:
                 return audio_ops.resample(*audio_ops.decode_wav(data), rate)
 
-            return from_ragged(tf.map_fn(one, audio_bytes, fn_output_signature=_RAGGED))
+            seconds = tf.map_fn(audio_ops.wav_seconds, audio_bytes, fn_output_signature=tf.float64)
+            return from_clips(one, audio_bytes, seconds)
 
         def from_records(examples: tf.Tensor) -> Tensors:
             def one(record: Tensors) -> tf.Tensor:
@@ -41,7 +53,9 @@ class Signatures(Serving[Clips]):
 
             single = tf.io.FixedLenFeature
             spec = {"audio": single([], tf.string), "sample_rate": single([], tf.int64, rate)}
-            return from_ragged(tf.map_fn(one, tf.io.parse_example(examples, spec), fn_output_signature=_RAGGED))
+            records = tf.io.parse_example(examples, spec)
+            seconds = audio_ops.seconds(tf.strings.length(records["audio"]) // 2, records["sample_rate"])
+            return from_clips(one, records, seconds)
 
         numbers = [tf.TensorSpec([None, None], tf.float32, "waveform"), tf.TensorSpec([None], tf.int32, "lengths")]
         return {
@@ -66,6 +80,12 @@ class Signatures(Serving[Clips]):
         waveform = audio.resample(clip.waveform, clip.rate, self.layout.rate)
         outputs = model("tensor", {"waveform": waveform[None], "lengths": [len(waveform)]})
         return {"transcript": outputs["transcript"][0].decode()}
+
+
+def _in_groups(transcribe: Network, clips: Any, longest: tf.Tensor) -> Tensors:
+    """Clips are padded to the longest. A group of them then lasts no longer than one clip may."""
+    transcripts = in_pieces(transcribe, clips, limits.CLIP_SECONDS / tf.maximum(longest, _SHORTEST), tf.string)
+    return {"transcript": tf.ensure_shape(transcripts, [None])}
 
 
 def decode(logits: tf.Tensor, lengths: tf.Tensor, alphabet: str) -> tf.Tensor:
