@@ -51,7 +51,7 @@ def size(data: tf.Tensor) -> tf.Tensor:
         (has(data, GIF), gif),
         (is_webp & has(data, b"VP8 ", 12), lambda: pair(26, [1, 2**8]) % 2**14),
         (is_webp & has(data, b"VP8L", 12), lossless_webp),
-        (is_webp & has(data, b"VP8X", 12), lambda: pair(24, [1, 2**8, 2**16]) + 1),  # no frame may exceed this canvas
+        (is_webp & has(data, b"VP8X", 12), lambda: pair(24, [1, 2**8, 2**16]) + 1),
     ]
     # Later TensorFlows decode further formats, whose size would go unchecked.
     is_known = tf.stack([matches for matches, _ in readers])
@@ -63,6 +63,12 @@ def with_few_texts(png: tf.Tensor) -> tf.Tensor:
     """libpng unpacks and keeps every compressed text, and each can grow to 8 MB."""
     names = [tf.size(tf.strings.split(png, name, limits.PNG_TEXTS + 1)) - 1 for name in ("zTXt", "iTXt")]
     return checked(png, sum(names) <= limits.PNG_TEXTS, f"The PNG is over the limit of {limits.PNG_TEXTS} texts.")
+
+
+def still(webp: tf.Tensor) -> tf.Tensor:
+    """Asked for the first frame of an animated WebP, TensorFlow 2.21 aborts the whole process."""
+    moves = has(webp, b"VP8X", 12) & (tf.io.decode_raw(webp, tf.uint8, fixed_length=32)[20] // 2 % 2 == 1)
+    return checked(webp, ~moves, "Send a WebP that is not animated.")
 
 
 def first_frame_only(gif: tf.Tensor) -> tf.Tensor:
@@ -91,8 +97,9 @@ def _after_blocks(raw: tf.Tensor, start: tf.Tensor) -> tf.Tensor:
 
 
 def _first_gif_frame(raw: tf.Tensor) -> tf.Tensor:
+    def is_extension(at: tf.Tensor) -> tf.Tensor:  # giflib reads on past an empty one, and would find another frame
+        return (_at(raw, at) == _GIF_EXTENSION) & (_at(raw, at + 2) > 0)
+
     start = 13 + _palette_bytes(_at(raw, 10))
-    (frame,) = tf.while_loop(
-        lambda at: _at(raw, at) == _GIF_EXTENSION, lambda at: (_after_blocks(raw, at + 2),), (start,)
-    )
+    (frame,) = tf.while_loop(is_extension, lambda at: (_after_blocks(raw, at + 2),), (start,))
     return checked(frame, _at(raw, frame) == _GIF_FRAME, "The GIF is damaged.")

@@ -7,12 +7,13 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
-from tfmill.core.formats import header_ops
+from tfmill.core.formats import header_ops, pictures
 from tfmill.core.formats.bounded_ops import checked, in_pieces
 from tfmill.core.formats.pictures import Pixels
 
 _EXIF_WINDOW = 2**17  # a JPEG segment holds at most 64 KiB, and EXIF is the first or second
 _PIECE = 2**20  # pixels that are widened to 32 bits at a time
+_LARGE = 2**27  # values in a picture
 _MOST_FLOATS = 2**24  # pixels that resizing may hold as floats before it takes another way
 
 
@@ -92,7 +93,14 @@ def _resize(pixels: tf.Tensor, size: tf.Tensor) -> tf.Tensor:
 
 def fit_array(pixels: Pixels, shape: tuple[int, int, int], how: str) -> Pixels:
     """`fit` for one picture in memory."""
-    return pixels if pixels.shape == shape else np.asarray(_fitter(shape, how)(pixels[None]))[0]
+    if pixels.shape == shape:
+        return pixels
+    if pixels.size <= _LARGE or pixels.shape[-1] not in (1, 3):
+        return np.asarray(_fitter(shape, how)(pixels[None]))[0]
+    # A channel at a time, as TensorFlow copies its input into a pool of memory that never shrinks.
+    planes = np.moveaxis(pictures.with_channels(pixels, min(pixels.shape[-1], shape[2])), -1, 0)
+    fitted = [np.asarray(_fitter((*shape[:2], 1), how)(plane[None, ..., None]))[0] for plane in planes]
+    return pictures.with_channels(np.dstack(fitted), shape[2])
 
 
 @functools.cache
@@ -135,7 +143,7 @@ def decode(data: tf.Tensor, bits: int = 16) -> tf.Tensor:
         return tf.io.decode_image(header_ops.first_frame_only(data), expand_animations=False)
 
     def webp() -> tf.Tensor:  # not DecodeWebP: a TF Serving that lacks that operation could not load the model
-        return tf.io.decode_image(data, expand_animations=False)
+        return tf.io.decode_image(header_ops.still(data), expand_animations=False)
 
     decoders = {header_ops.JPEG: jpeg, header_ops.PNG: png, header_ops.BMP: bmp, header_ops.GIF: gif}
     pixels = tf.case([(has(magic), decoder) for magic, decoder in decoders.items()], default=webp)

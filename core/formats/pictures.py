@@ -204,6 +204,7 @@ def _formats() -> list[str]:
     pi_heif.register_heif_opener()
     Image.init()
     Image.MAX_IMAGE_PIXELS = None  # our own limit is checked before decoding
+    Image.core.set_block_size(2**26)  # malloc keeps smaller blocks for the thread that freed them
     return [name for name in _FORMATS if name in Image.OPEN]
 
 
