@@ -96,7 +96,7 @@ def fit_array(pixels: Pixels, shape: tuple[int, int, int], how: str) -> Pixels:
     if pixels.shape == shape:
         return pixels
     if pixels.size <= _LARGE or pixels.shape[-1] not in (1, 3):
-        return np.asarray(_fitter(shape, how)(pixels[None]))[0]
+        return np.asarray(_fitter(shape, how)(pixels[None])).reshape(shape)
     # A channel at a time, as TensorFlow copies its input into a pool of memory that never shrinks.
     planes = np.moveaxis(pictures.with_channels(pixels, min(pixels.shape[-1], shape[2])), -1, 0)
     fitted = [np.asarray(_fitter((*shape[:2], 1), how)(plane[None, ..., None]))[0] for plane in planes]

@@ -204,7 +204,8 @@ def _formats() -> list[str]:
     pi_heif.register_heif_opener()
     Image.init()
     Image.MAX_IMAGE_PIXELS = None  # our own limit is checked before decoding
-    Image.core.set_block_size(2**26)  # malloc keeps smaller blocks for the thread that freed them
+    # malloc would keep smaller blocks for the thread that freed them.
+    Image.core.set_block_size(2**26)  # type: ignore[attr-defined]
     return [name for name in _FORMATS if name in Image.OPEN]
 
 
