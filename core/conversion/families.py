@@ -11,6 +11,7 @@ from tfmill.core.likeness import gallery, near_copies
 from tfmill.core.tasks.layout import Layout
 
 _BURST = 12  # so many alike pictures are one thing, however small their class
+_CLOSE, _ISLAND = 0.96, 0.9
 _NEXT_FRAME = 0.99  # so alike are the frames of a film, none of which stands out from the rest
 
 
@@ -25,19 +26,22 @@ def find(examples: Examples, free: NDArray[np.bool_], classes: np.ndarray, layou
     _, leaders, folds = np.unique(examples.column("fold"), return_index=True, return_inverse=True)
     rows = np.arange(len(examples))
     links = np.concatenate([[rows, firsts[which]], [rows, leaders[folds]]], 1)
-    too_alike = np.zeros(len(rows), bool)
-    if layout and layout.has_near_copies():
-        asked = np.flatnonzero(np.bincount(which, free))
-        with gallery.of(examples.take(firsts), layout) as known:
-            matches = near_copies.find(known, known if len(asked) == len(known) else known[asked], asked)
-        pairs = firsts[np.stack([asked[matches.query], matches.known])]
-        # Where much of a class looks the same, as under a fixed camera, only clear copies are joined; or else none.
-        kept = np.ones(pairs.shape[1], bool)
-        for is_spared in (matches.stands_out | (matches.similarity >= _NEXT_FRAME), False):
-            too_alike = _is_most_of_a_class(_joined(links, pairs[:, kept]), classes)
-            kept &= is_spared | ~too_alike[pairs[0]]
-        return Families(_joined(links, pairs[:, kept]), too_alike)
-    return Families(_joined(links), too_alike)
+    if not layout or not layout.has_near_copies():
+        return Families(_joined(links), np.zeros(len(rows), bool))
+    asked = np.flatnonzero(np.bincount(which, free))
+    with gallery.of(examples.take(firsts), layout) as known:
+        matches = near_copies.find(known, known if len(asked) == len(known) else known[asked], asked)
+    pairs = firsts[np.stack([asked[matches.query], matches.known])]
+    clear = matches.stands_out | (matches.similarity >= _NEXT_FRAME)
+    # The many shots of one thing do not stand out from each other, but together they form an island: close links
+    # hold it together, and loose ones add nothing. Look-alikes, such as pairs of trousers, shade into each other.
+    close, loose = (_sizes(_joined(links, pairs[:, some])) for some in (clear | (matches.similarity >= _CLOSE), ...))
+    kept = clear | (close >= _ISLAND * loose)[pairs[0]]
+    # Where most of a class looks the same, as under a fixed camera, only clear copies are joined; or else none.
+    for is_spared in (clear, False):
+        too_alike = _is_most_of_a_class(_joined(links, pairs[:, kept]), classes)
+        kept &= is_spared | ~too_alike[pairs[0]]
+    return Families(_joined(links, pairs[:, kept]), too_alike)
 
 
 def _joined(*links: np.ndarray) -> np.ndarray:
@@ -46,6 +50,11 @@ def _joined(*links: np.ndarray) -> np.ndarray:
     return np.asarray(sparse.csgraph.connected_components(graph, directed=False)[1], np.int64)
 
 
+def _sizes(family: np.ndarray) -> np.ndarray:
+    return np.asarray(np.bincount(family)[family])
+
+
 def _is_most_of_a_class(family: np.ndarray, classes: np.ndarray) -> NDArray[np.bool_]:
-    _, which, counts = np.unique(family * (classes.max() + 1) + classes, return_inverse=True, return_counts=True)
-    return np.isin(family, family[counts[which] > np.maximum(_BURST, np.bincount(classes)[classes] / 2)])
+    """By the mean size of its members' classes."""
+    sizes, usual = _sizes(family), np.bincount(family, _sizes(classes))[family] / _sizes(family)
+    return np.asarray(sizes > np.maximum(_BURST, usual / 2))

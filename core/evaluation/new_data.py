@@ -1,4 +1,7 @@
-"""Checks the labels of each part of the data by itself, as wrong ones can leave the overall score nearly intact."""
+"""Checks the labels of each part of the data by itself, as wrong ones can leave the overall score nearly intact.
+
+A part is a span, or all the data if it has none. Once a model is served, it is the part's new examples that count.
+"""
 
 from collections.abc import Iterator
 
@@ -16,38 +19,27 @@ _SAMPLED = 500  # of a part's new training examples
 
 
 def check(candidate: Candidate, serving: Rival | None) -> Iterator[Check | str]:
-    """Failed checks, and caveats for the parts that cannot be judged. A part is what a span has that is new."""
+    """Failed checks, and caveats for the parts that cannot be judged."""
     is_old = serving.is_old if serving else np.zeros(len(candidate.examples), bool)
     train = candidate.records.split("train")
-    if serving:
-        train = train.where(~np.isin(train.column("digest"), serving.trained_on.digests))
     held_out, training = (_parts(candidate, examples) for examples in (candidate.examples, train))
     for title, mask in held_out.items():
-        new, whose = mask & ~is_old, f"{'new ' * bool(serving)}held-out examples of {title}"
-        if new.sum() >= FEWEST:
-            others = is_old if is_old.sum() >= FEWEST else ~new
-            if against := _unlearned(candidate, rows(candidate.columns, new), rows(candidate.columns, others)):
-                yield Check("new_data", False, f"on the {new.sum():,} {whose}, {against}. Are their labels right?")
-        elif serving:
-            yield from _in_training_alone(serving, train.where(training[title]), title, new)
-        elif len(held_out) > 1:
-            yield _unchecked(title, new)
+        new, others = mask & ~is_old, is_old if is_old.sum() >= FEWEST else ~mask
+        is_judged, fresh = new.sum() >= FEWEST, train.where(training[title])
+        if is_judged and (why := _unlearned(candidate, *(rows(candidate.columns, some) for some in (new, others)))):
+            whose = f"{new.sum():,} {'new ' * bool(serving)}held-out examples of {title}"
+            yield Check("new_data", False, f"on the {whose}, {why}. Are their labels right?")
         if serving and serving.is_fair.any():
-            # All of a part, as labels may change in place; and its new examples, which the rest would outnumber.
-            swaps = (candidate.scorer.swapped(rows(serving.columns, some[serving.is_fair])) for some in (mask, new))
-            if swap := next(filter(None, swaps), ""):
-                advice = "Are their labels swapped? If they are right now, set gate.baseline=none for one run"
-                yield Check("new_data", False, f"in {title}, version {serving.version.number} {swap}. {advice}")
+            fresh = _new_to(serving, fresh)
+            yield from _second_opinion(serving, mask, fresh, title, is_judged)
+        if not is_judged and len(held_out) > 1 and len(fresh) and (len(fresh) < FEWEST or not serving):
+            few = counted(int(new.sum()), f"{'new ' * bool(serving)}held-out examples")
+            yield f"The labels of {title} could not be checked, as it has {few}. Look at them, or add examples."
 
 
 def _parts(candidate: Candidate, examples: Examples) -> dict[str, Mask]:
     names = [span.name for span in candidate.records.description.spans]
     return spans_in(examples, names) or {"the data": np.ones(len(examples), bool)}
-
-
-def _unchecked(title: str, held_out: Mask) -> str:
-    few = counted(int(held_out.sum()), "held-out examples")
-    return f"The labels of {title} could not be checked, as it has {few}. Look at them, or give it more examples."
 
 
 def _unlearned(candidate: Candidate, part: Columns, others: Columns) -> str:
@@ -63,21 +55,28 @@ def _unlearned(candidate: Candidate, part: Columns, others: Columns) -> str:
     return f"{candidate.metric_name} is {here}: no better than the trivial answer, against {there} on the others"
 
 
-def _in_training_alone(serving: Rival, train: Examples, title: str, held_out: Mask) -> Iterator[str]:
-    """New examples with hardly any held out. The model has learned them by heart, so the serving one is asked."""
-    ours, sample = serving.candidate, train.sample(_SAMPLED, 2**26)
-    sample = sample.where(~serving.trained_on.knows(sample, ours.scorer.layout))
-    if not len(sample):
-        return
-    sample = sample.where(ours.scorer.against(serving.layout).comparable(sample))
-    if len(sample) < FEWEST or not serving.is_fair.any():
-        yield from [_unchecked(title, held_out)] * (bool(ours.records.description.spans) and not held_out.any())
-        return
-    answers, version = serving.answers(sample), f"version {serving.version.number}"
-    swap, unlearned = ours.scorer.swapped(answers), _unlearned(ours, answers, serving.columns)
-    if swap or unlearned:
-        doubt = f"{version} {swap}" if swap else f"{version}'s {unlearned}"
+def _new_to(serving: Rival, train: Examples) -> Examples:
+    """A sample of the training examples that it has not seen, of the classes that it knows."""
+    scorer = serving.candidate.scorer
+    is_new = ~np.isin(train.column("digest"), serving.trained_on.digests)
+    sample = train.where(is_new & scorer.against(serving.layout).comparable(train)).sample(_SAMPLED, 2**26)
+    return sample.where(~serving.trained_on.knows(sample, scorer.layout))
+
+
+def _second_opinion(serving: Rival, part: Mask, fresh: Examples, title: str, is_judged: bool) -> Iterator[Check | str]:
+    """The new model has learned its training labels, right or wrong. The serving one has not, so it is asked."""
+    ours, version = serving.candidate, f"version {serving.version.number}"
+    answers = serving.answers(fresh) if len(fresh) >= FEWEST else None
+    # The old held-out examples count too, as labels may change in place.
+    asked = [(ours.examples.where(part & serving.is_fair), rows(serving.columns, part[serving.is_fair]))]
+    for examples, columns in asked + ([(fresh, answers)] if answers else []):
+        one_of_each_family = np.unique(examples.column("fold"), return_index=True)[1]
+        if swap := ours.scorer.swapped(rows(columns, one_of_each_family)):
+            advice = "Are their labels swapped? If they are right now, set gate.baseline=none for one run"
+            yield Check("new_data", False, f"in {title}, {version} {swap}. {advice}")
+            return
+    if answers and not is_judged and (why := _unlearned(ours, answers, serving.columns)):
         yield (
-            f"Too few of the new examples of {title} are held out for the gate to judge. On {len(sample):,} of those "
-            f"in training, {doubt}. Look at their labels, and add some of their kind to the held-out split."
+            f"Too few of the new examples of {title} are held out for the gate to judge. On {len(fresh):,} of those "
+            f"in training, {version}'s {why}. Look at their labels, and add some of their kind to the held-out split."
         )

@@ -5,7 +5,6 @@ from collections.abc import Callable
 
 import numpy as np
 import tensorflow as tf
-from numpy.typing import NDArray
 
 from tfmill.core.formats import header_ops, pictures
 from tfmill.core.formats.bounded_ops import checked, in_pieces
@@ -201,11 +200,3 @@ def from_records(serialized: tf.Tensor, finish: Callable[[tf.Tensor], tf.Tensor]
         )
 
     return tf.cond(tf.reduce_all(shapes == shapes[:1]), lambda: batch(images, shapes[0]), one_by_one)
-
-
-def thumbnails(pixels: tf.Tensor) -> NDArray[np.float32]:
-    """A batch of pictures as grey 32x32."""
-    grey = tf.tensordot(tf.cast(pixels, tf.float32), tf.fill([pixels.shape[-1], 1], 1 / pixels.shape[-1]), 1)
-    if grey.shape[1:3] != (32, 32):
-        grey = tf.image.resize(grey, (32, 32), "area" if min(grey.shape[1:3]) > 32 else "bilinear")
-    return np.asarray(grey)[..., 0]

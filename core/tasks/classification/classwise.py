@@ -53,7 +53,7 @@ def swapped(columns: Columns, names: Sequence[str]) -> str:
     """What to say, if the usual answers go round in a circle, as they do not where a model is merely lost."""
     counts = np.bincount(columns["label"])
     pairs = Counter(zip(columns["label"].tolist(), columns["predicted"].tolist(), strict=True))
-    usual = {real: said for (real, said), n in pairs.items() if real != said and n >= max(3, 0.7 * counts[real])}
+    usual = {real: said for (real, said), n in pairs.items() if real != said and n >= max(3, 0.6 * counts[real])}
     while len(kept := {real: said for real, said in usual.items() if said in usual and real in usual.values()}) < len(
         usual
     ):
