@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -50,6 +51,17 @@ def _with_channels(pixels: tf.Tensor, channels: int) -> tf.Tensor:
 
 def fit(pixels: tf.Tensor, shape: tuple[int, int, int], how: str) -> tf.Tensor:
     """Brings a batch of uint8 pictures to `shape`, by stretch, crop or pad."""
+    return _traced(_fit, tf.uint8, 4, shape, how)(pixels)
+
+
+@functools.cache
+def _traced(function: Callable[..., tf.Tensor], dtype: tf.DType, rank: int, *settings: object) -> Any:
+    """A model's signatures share one graph of it. Saving would trace it twice for each use, which takes seconds."""
+    graph = tf.function(lambda given: function(given, *settings), autograph=False)
+    return graph.get_concrete_function(tf.TensorSpec([None] * rank, dtype))
+
+
+def _fit(pixels: tf.Tensor, shape: tuple[int, int, int], how: str) -> tf.Tensor:
     pixels = with_channels(header_ops.with_usual_sides(pixels, tf.shape(pixels)[1:3]), shape[2])
     want = tf.constant(shape[:2])
 
@@ -106,7 +118,7 @@ def fit_array(pixels: Pixels, shape: tuple[int, int, int], how: str) -> Pixels:
 def _fitter(shape: tuple[int, int, int], how: str) -> Callable[[Pixels], tf.Tensor]:
     def on_cpu(pixels: tf.Tensor) -> tf.Tensor:
         with tf.device("/CPU:0"):
-            return fit(pixels, shape, how)
+            return _fit(pixels, shape, how)
 
     function = tf.function(on_cpu, autograph=False)
     return function.get_concrete_function(tf.TensorSpec([None] * 4, tf.uint8))  # type: ignore[no-any-return]
@@ -114,6 +126,10 @@ def _fitter(shape: tuple[int, int, int], how: str) -> Callable[[Pixels], tf.Tens
 
 def decode(data: tf.Tensor, bits: int = 16) -> tf.Tensor:
     """One file's bytes to height x width x channels, for `with_channels` or `fit` to finish."""
+    return _traced(_decode, tf.string, 0, bits)(data)
+
+
+def _decode(data: tf.Tensor, bits: int) -> tf.Tensor:
     data = header_ops.permitted(data)
     has = functools.partial(header_ops.has, data)
 

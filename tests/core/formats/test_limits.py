@@ -44,6 +44,14 @@ FILES = {
 }
 
 
+@pytest.fixture
+def retrace():
+    """Graphs are kept, with the limits that they were traced under."""
+    picture_ops._traced.cache_clear()
+    yield picture_ops._traced.cache_clear
+    picture_ops._traced.cache_clear()
+
+
 def refused(reason):
     return pytest.raises(tf.errors.InvalidArgumentError, match=reason)
 
@@ -53,10 +61,11 @@ def ask(serving, network, name, *inputs):
 
 
 @pytest.mark.parametrize("name", FILES)
-def test_a_picture_is_served_at_the_limit_and_refused_past_it(name, monkeypatch):
+def test_a_picture_is_served_at_the_limit_and_refused_past_it(name, monkeypatch, retrace):
     monkeypatch.setattr(limits, "SERVED_PIXELS", 6300)
     assert picture_ops.decode(tf.constant(FILES[name])).shape[:2] == (21, 300)
     monkeypatch.setattr(limits, "SERVED_PIXELS", 6299)
+    retrace()
     with refused("limit of 6,299 pixels"):
         picture_ops.decode(tf.constant(FILES[name]))
 
@@ -177,11 +186,12 @@ STRIPED = {
 
 
 @pytest.mark.parametrize("name", STRIPED)
-def test_strips_give_the_pixels_of_the_whole(name, monkeypatch):
+def test_strips_give_the_pixels_of_the_whole(name, monkeypatch, retrace):
     file = tf.constant(STRIPED[name])
     whole, served = pictures.decode(file.numpy(), None), picture_ops.with_channels(picture_ops.decode(file), 1)
     monkeypatch.setattr(strips, "_PIXELS", 120)
     monkeypatch.setattr(picture_ops, "_PIECE", 500)
+    retrace()
     np.testing.assert_equal(pictures.decode(file.numpy(), None), whole)
     np.testing.assert_array_equal(picture_ops.with_channels(picture_ops.decode(file), 1), served)
 
