@@ -24,6 +24,7 @@ def enter(name, monkeypatch):
     monkeypatch.chdir(name)
 
 
+@pytest.mark.slow
 def test_everything_works_in_a_folder_whose_name_looks_like_a_pattern(monkeypatch):
     enter(AWKWARD, monkeypatch)
     picture = next(class_folders("data").rglob("dots-*.png"))

@@ -27,6 +27,7 @@ def taken(**settings):
     return [folder.name for folder in spans.select(Data("data", **{"settle_seconds": 0} | settings)).taken]
 
 
+@pytest.mark.slow
 def test_five_ticks():
     calls = []
     with making.serving(lambda method, path, body: (calls.append(json.loads(body)), (200, b""))[1]) as address:

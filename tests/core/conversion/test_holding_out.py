@@ -79,6 +79,7 @@ def test_pictures_that_all_look_the_same_are_still_split_and_the_warning_says_so
     assert "80 pictures are so alike that they cannot be kept on one side" in summary["warnings"][-1]
 
 
+@pytest.mark.slow
 def test_examples_keep_their_side_as_shots_arrive_and_files_are_saved_again():
     for thing in range(120):
         pixels = photo(thing, 48) // 2 + np.array([120, 0, 0] if thing % 2 else [0, 0, 120], np.uint8)
@@ -95,6 +96,7 @@ def test_examples_keep_their_side_as_shots_arrive_and_files_are_saved_again():
     assert (second["status"], second["examples"]["eval"]) == ("pushed", 3 * first["examples"]["eval"])
 
 
+@pytest.mark.slow
 def test_a_model_that_trained_on_a_shot_of_everything_is_not_scored_on_the_other_shots():
     for thing in range(60):
         pixels = photo(thing) // 2 + np.array([120, 0, 0] if thing % 2 else [0, 0, 120], np.uint8)

@@ -26,6 +26,7 @@ def test_a_new_class_that_swallows_an_old_one_is_refused(serving, balance):
     assert not any("no worse" in check["text"] for check in summary["checks"])
 
 
+@pytest.mark.slow
 def test_a_copied_folder_is_refused_and_its_removal_costs_nothing():
     class_folders("data", counts=[("", 40)])
     shutil.copytree("data/dots", "data/dots - Copy")
@@ -43,6 +44,7 @@ def test_a_dropped_class_leaves_the_model_and_the_others_are_still_compared(serv
     assert sum("names dot, which is no class" in warning for warning in summary["warnings"]) == 1
 
 
+@pytest.mark.slow
 def test_a_renamed_class_keeps_its_id_and_is_still_compared(serving):
     Path("data/train/bars").rename("data/train/columns")
     Path("data/test/bars").rename("data/test/columns")

@@ -58,6 +58,7 @@ def test_a_score_has_no_more_digits_than_its_interval_allows(value, bounds, show
     assert figures.with_interval(value, bounds) == shown
 
 
+@pytest.mark.slow
 def test_every_task_gives_intervals_and_a_count_in_the_summary_the_card_and_the_report(pushed, restorer, transcriber):
     for summary in (pushed.summary, restorer.summary, transcriber.summary):
         assert summary["scored_examples"] == summary["examples"]["eval"]

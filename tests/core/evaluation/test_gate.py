@@ -48,6 +48,7 @@ def test_a_new_class_is_appended_and_the_old_ones_are_compared(pushed):
     assert "on 36 shared examples" in summary["checks"][-1]["text"]
 
 
+@pytest.mark.slow
 def test_small_losses_do_not_add_up():
     """Each bright column is a kind of example that the model gets right only if it trained on it."""
     random = np.random.default_rng(0)

@@ -19,6 +19,7 @@ def shuffle(folder):
         file.rename(Path(folder, random.choice(CLASSES), file.name))
 
 
+@pytest.mark.slow
 def test_a_span_without_splits_is_checked_beside_one_with_three_with_or_without_a_serving_model():
     class_folders("data/span-1", counts=[("train", 40), ("val", 8), ("test", 12)])
     shuffle(class_folders("data/span-2", counts=[("", 30)], seed=2))
@@ -37,6 +38,7 @@ def test_swapped_labels_are_refused_even_where_the_old_data_is_gone(serving):
     assert "version 1 takes most bars for dots, most dots for bars" in failed(run())["new_data"]
 
 
+@pytest.mark.slow
 def test_wrong_labels_in_the_training_split_alone_are_named_beside_the_verdict(serving):
     shuffle(class_folders("more", counts=[("", 15)], seed=4))
     shutil.copytree("more", "data/train", dirs_exist_ok=True)
@@ -44,6 +46,7 @@ def test_wrong_labels_in_the_training_split_alone_are_named_beside_the_verdict(s
     assert "On 45 of those in training, version 1's accuracy is 0." in caveat
 
 
+@pytest.mark.slow
 def test_a_span_of_one_class_that_is_learned_passes():
     class_folders("data/span-1", counts=[("", 40)])
     class_folders("data/span-2", ["ring"], [("", 60)])
@@ -51,6 +54,7 @@ def test_a_span_of_one_class_that_is_learned_passes():
 
 
 @pytest.mark.parametrize("share", [0.2, 0.4])
+@pytest.mark.slow
 def test_pictures_saved_again_are_never_scored_for_the_model_that_trained_on_them(share):
     class_folders("data", counts=[("", 100)], noise=250, size=(16, 16))
     first = run()
