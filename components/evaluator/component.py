@@ -36,18 +36,18 @@ class Executor(step.Executor[Evaluated]):
             held_out = records.split(records.gate_split).local()
             metric = settings.metric or scorer.default_metric(records.split("train"))
             digests = held_out.column("digest")
-            copies = np.isin(digests, Seen.read(model.folder / Trained.TRAINED_ON).digests)
+            leaked = np.isin(digests, np.union1d(leaks, Seen.read(model.folder / Trained.TRAINED_ON).digests))
             with Served(model.folder / Trained.MODEL) as served:
                 columns = scoring.score(served, layout, scorer, held_out)
                 scoring.check_signatures(served, task.serving(layout), held_out)
-                leaked = copies | np.isin(digests, leaks)
                 candidate = Candidate(
-                    served, scorer, records, held_out, columns, leaked, copies, metric, settings, self.recipe.data
+                    served, scorer, records, held_out, columns, leaked, metric, settings, self.recipe.data
                 )
                 verdict, signatures = gate.judge(candidate, rivals), served.describe()
             blessed = all(check.passed for check in verdict.checks)
             (folder / ("BLESSED" if blessed else "NOT_BLESSED")).write_bytes(b"")  # as the stock Evaluator marks it
             Seen.of(held_out, layout).write(folder / Evaluated.SCORED_ON)
+            Seen.of(held_out.where(leaked), layout).write(folder / Evaluated.LEAKED)
             with (folder / Evaluated.COLUMNS).open("wb") as stream:
                 np.savez(stream, allow_pickle=False, **columns)
             return Evaluated(

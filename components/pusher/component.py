@@ -45,7 +45,8 @@ class Executor(step.Executor[Pushed]):
         content = files.below(model.folder / Trained.MODEL)
         extra = files.below(exports.folder / Exported.FOLDER)
         content |= {f"{Exported.FOLDER}/{name}": file for name, file in extra.items()}
-        for hashes in (model.folder / Trained.TRAINED_ON, blessing.folder / Evaluated.SCORED_ON):
+        held_out = [blessing.folder / name for name in (Evaluated.SCORED_ON, Evaluated.LEAKED)]
+        for hashes in (model.folder / Trained.TRAINED_ON, *held_out):
             content |= {f"{Exported.FOLDER}/{file.name}": file for file in (hashes, marks_beside(hashes))}
         own = {"recipe": self.recipe.shown_settings(), "libraries": reuse.libraries(), "exports": formats}
         card = Card.part_of(scored, trained, data, key=model.key, pushed=now(), data=Card.Data.part_of(data), **own)

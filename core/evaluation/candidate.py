@@ -16,7 +16,6 @@ from tfmill.core.tasks.scorer import Columns, Metric, Scorer, rows
 
 Mask = NDArray[np.bool_]
 FEWEST = 5  # examples from which a part of the data is judged
-_FEWEST_CLEAN = 20
 
 
 @dataclass(frozen=True)
@@ -27,7 +26,6 @@ class Candidate:
     examples: Examples  # the held-out ones
     columns: Columns
     leaked: Mask  # copies and near copies of what it trained on
-    copies: Mask  # the exact ones among them
     metric_name: str
     gate: Gate
     data: Data
@@ -51,6 +49,10 @@ class Candidate:
     def learned(self) -> list[str]:
         return self.scorer.learned(self.records.split("train"))
 
-    def unleaked(self, among: Mask) -> Mask:
-        """Without the leaked examples, if that leaves enough to judge by."""
-        return among & ~self.leaked if np.count_nonzero(among & ~self.leaked) >= _FEWEST_CLEAN else among
+    @functools.cached_property
+    def unrelated(self) -> Mask:
+        """The examples that repeat neither a training example nor each other. A group's members need not be alike."""
+        clean, chosen = np.flatnonzero(~self.leaked), np.zeros(len(self.examples), bool)
+        kin = self.examples.column("digest" if self.data.group_by else "fold")
+        chosen[clean[np.unique(kin[clean], return_index=True)[1]]] = True
+        return chosen

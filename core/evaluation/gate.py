@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from tfmill.core.base import counted, figures
 from tfmill.core.evaluation import new_data
-from tfmill.core.evaluation.candidate import Candidate
+from tfmill.core.evaluation.candidate import Candidate, Mask
 from tfmill.core.evaluation.rivalry import Rival
+from tfmill.core.formats.records import Examples
+from tfmill.core.likeness.seen import Seen
 from tfmill.core.recipe.settings import Gate
 from tfmill.core.store.results import Check, Comparison, Measured
 from tfmill.core.store.versions import Version
@@ -26,11 +26,14 @@ def judge(candidate: Candidate, versions: Sequence[Version]) -> Verdict:
     """`versions` are the serving one and the champion, as far as there are any."""
     scorer, rivals = candidate.scorer, [Rival(version, candidate) for version in versions]
     comparisons = [rival.compare() for rival in rivals]
-    unleaked = candidate.unleaked(np.ones(len(candidate.examples), bool))
+
+    def repeats(some: Examples, others: Examples) -> Mask:
+        return Seen.of(others, scorer.layout).knows(some, scorer.layout)
+
     found: list[Check | str] = [
-        scorer.beats_trivial(rows(candidate.columns, unleaked)),
+        _beats_trivial(candidate),
         *bounds(candidate.gate, candidate.scores, scorer.details(candidate.columns)),
-        *scorer.review(candidate.records),
+        *scorer.review(candidate.records, candidate.columns, repeats),
         *(Check("baseline", one.passed, one.text) for one in comparisons),
         *(check for rival in rivals for check in rival.losses()),
         *_leaks(candidate),
@@ -40,7 +43,9 @@ def judge(candidate: Candidate, versions: Sequence[Version]) -> Verdict:
     if rivals:
         found += [*rivals[0].forgotten(), *_stored_otherwise(rivals[0])]
     # A model that passed only by the tolerance does not lower the bar for the next one.
-    champion = min((one for one in comparisons if one.gain < 0), key=lambda one: one.gain, default=None)
+    # One with old class names cannot set it, as later recipes need not keep data.rename.
+    better = [one for one, rival in zip(comparisons, rivals, strict=True) if one.gain < 0 and not rival.is_renamed]
+    champion = min(better, key=lambda one: one.gain, default=None)
     checks, caveats = [one for one in found if isinstance(one, Check)], [one for one in found if isinstance(one, str)]
     return Verdict(checks, comparisons, caveats, champion.version if champion else None)
 
@@ -56,6 +61,18 @@ def bounds(gate: Gate, scores: Measured, details: Mapping[str, float]) -> Iterat
             passed = sign * ((value := values[name]) - limit) >= -1e-12
             places = figures.apart(value, limit, figures.decimals(value, scores.intervals.get(name)))
             yield Check(key, passed, f"{name} {value:.{places}f} {'meets' if passed else miss} {key} = {limit:g}")
+
+
+def _beats_trivial(candidate: Candidate) -> Check:
+    """Copies would make a lucky answer count many times, and leaks a learned one."""
+    if candidate.unrelated.any():
+        check = candidate.scorer.beats_trivial(rows(candidate.columns, candidate.unrelated))
+        text = "without copies and near copies, " * (not candidate.unrelated.all()) + check.text
+    else:
+        check = Check("trivial", False, text := "every held-out example repeats a training example. Hold out others")
+    if not check.passed and candidate.leaked.mean() > 0.5:
+        text += ". If the leaks are different things that only look alike, set health.near_copies=false"
+    return Check(check.name, check.passed, text)
 
 
 def _leaks(candidate: Candidate) -> Iterator[str]:

@@ -26,12 +26,15 @@ def check(candidate: Candidate, serving: Rival | None) -> Iterator[Check | str]:
     for title, mask in held_out.items():
         new, others = mask & ~is_old, is_old if is_old.sum() >= FEWEST else ~mask
         is_judged, fresh = new.sum() >= FEWEST, train.where(training[title])
+        is_settled = is_judged and candidate.scorer.beats_trivial(rows(candidate.columns, new)).passed
         if is_judged and (why := _unlearned(candidate, *(rows(candidate.columns, some) for some in (new, others)))):
             whose = f"{new.sum():,} {'new ' * bool(serving)}held-out examples of {title}"
-            yield Check("new_data", False, f"on the {whose}, {why}. Are their labels right?")
+            advice = "Are their labels right? If so, train longer or a stronger model"
+            yield Check("new_data", False, f"on the {whose}, {why}. {advice}")
+            is_settled = True
         if serving and serving.is_fair.any():
             fresh = _new_to(serving, fresh)
-            yield from _second_opinion(serving, mask, fresh, title, is_judged)
+            yield from _second_opinion(serving, mask, fresh, title, is_settled)
         if not is_judged and len(held_out) > 1 and len(fresh) and (len(fresh) < FEWEST or not serving):
             few = counted(int(new.sum()), f"{'new ' * bool(serving)}held-out examples")
             yield f"The labels of {title} could not be checked, as it has {few}. Look at them, or add examples."
@@ -63,7 +66,7 @@ def _new_to(serving: Rival, train: Examples) -> Examples:
     return sample.where(~serving.trained_on.knows(sample, scorer.layout))
 
 
-def _second_opinion(serving: Rival, part: Mask, fresh: Examples, title: str, is_judged: bool) -> Iterator[Check | str]:
+def _second_opinion(serving: Rival, part: Mask, fresh: Examples, title: str, is_settled: bool) -> Iterator[Check | str]:
     """The new model has learned its training labels, right or wrong. The serving one has not, so it is asked."""
     ours, version = serving.candidate, f"version {serving.version.number}"
     answers = serving.answers(fresh) if len(fresh) >= FEWEST else None
@@ -75,7 +78,7 @@ def _second_opinion(serving: Rival, part: Mask, fresh: Examples, title: str, is_
             advice = "Are their labels swapped? If they are right now, set gate.baseline=none for one run"
             yield Check("new_data", False, f"in {title}, {version} {swap}. {advice}")
             return
-    if answers and not is_judged and (why := _unlearned(ours, answers, serving.columns)):
+    if answers and not is_settled and (why := _unlearned(ours, answers, serving.columns)):
         yield (
             f"Too few of the new examples of {title} are held out for the gate to judge. On {len(fresh):,} of those "
             f"in training, {version}'s {why}. Look at their labels, and add some of their kind to the held-out split."

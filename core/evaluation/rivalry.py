@@ -57,13 +57,20 @@ class Rival:
 
     @functools.cached_property
     def is_fair(self) -> Mask:
-        """The held-out examples that it never trained on, in any form, nor on another of their family."""
+        """The held-out examples that it never trained on, in any form, nor on another of their family; no leaks."""
         ours = self.candidate
         digests, family = ours.examples.column("digest"), intervals.families(ours.examples)
         seen = np.isin(digests, self.trained_on.digests)
         unsure = ~seen & ~np.isin(digests, self.version.scored_on())
         seen[unsure] = self.trained_on.knows(ours.examples.where(unsure), ours.scorer.layout)
-        return ours.unleaked(~np.isin(family, family[seen]) & ~ours.copies)
+        is_fair = ~np.isin(family, family[seen]) & ~ours.leaked
+        if (leaks := self.version.folder / Card.LEAKED).exists():  # their originals may have left the data since
+            is_fair &= ~Seen.read(leaks).knows(ours.examples, ours.scorer.layout)
+        return is_fair
+
+    @property
+    def is_renamed(self) -> bool:
+        return not self.candidate.data.rename.keys().isdisjoint(self.version.card.classes or ())
 
     @functools.cached_property
     def columns(self) -> Columns:
@@ -88,7 +95,7 @@ class Rival:
         ours, name, number = self.candidate, self.candidate.metric_name, self.version.number
         shared = self._shared & self.is_fair
         result = functools.partial(Comparison, version=number, metric=name, examples=(count := int(shared.sum())))
-        if not count or count < min(_FEWEST_SHARED, self._shared.sum() / 2):
+        if not count or count < min(_FEWEST_SHARED, (self._shared & ~ours.leaked).sum() / 2):
             advice = "Add some, or set gate.baseline=none for one run"
             few = counted(count, "held-out examples are") if count else "no held-out example is"
             text = f"it cannot be compared with version {number}: {'only ' * bool(count)}{few} new to both. {advice}"
@@ -102,6 +109,7 @@ class Rival:
             passed, ending = True, ", but only as it now has more classes to choose from, which gain more"
         elif gain < 0:
             ending = f", {'but within' if passed else 'beyond'} gate.tolerance ({change.allowed:.2g})"
+            ending += ". Look at what changed in the data or the settings, or widen the tolerance" * (not passed)
         text = (
             f"{name} {value:.{places}f} is {'no worse' if gain >= 0 else 'worse'} than version {number}'s "
             f"{baseline:.{places}f} on {counted(count, 'shared examples')}{ending}"

@@ -148,6 +148,7 @@ class Evaluated(Scores, Result):
     STEP: ClassVar = "Evaluator"
     COLUMNS: ClassVar = "scores.npz"
     SCORED_ON: ClassVar = "scored_on.npy"
+    LEAKED: ClassVar = "leaked.npy"  # those of them that repeat a training example
 
     blessed: bool
     split: str

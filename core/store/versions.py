@@ -33,6 +33,7 @@ class Card(About, results.Scores):
     FILE: ClassVar = f"{results.Exported.FOLDER}/model_card.json"
     TRAINED_ON: ClassVar = f"{results.Exported.FOLDER}/{results.Trained.TRAINED_ON}"
     SCORED_ON: ClassVar = f"{results.Exported.FOLDER}/{results.Evaluated.SCORED_ON}"
+    LEAKED: ClassVar = f"{results.Exported.FOLDER}/{results.Evaluated.LEAKED}"
 
     class Data(Stored):
         fingerprint: str

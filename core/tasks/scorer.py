@@ -13,7 +13,9 @@ from tfmill.core.store.results import Check
 from tfmill.core.tasks.layout import L, Part
 
 Columns = dict[str, np.ndarray]  # one row per example
+Repeats = Callable[[Examples, Examples], NDArray[np.bool_]]  # which of the first are among the second, however saved
 LUCK = 0.01  # a model must be this unlikely to have beaten the trivial answer by luck
+_LEARN_MORE = "Add data, hold out more of it, or train longer or a stronger model"
 
 
 class Metric(NamedTuple):
@@ -55,7 +57,7 @@ class Scorer(Part[L]):
     def comparable(self, examples: Examples) -> NDArray[np.bool_]:
         return np.ones(len(examples), bool)
 
-    def review(self, records: Records) -> Iterable[Check]:
+    def review(self, records: Records, columns: Columns, repeats: Repeats) -> Iterable[Check]:
         """Faults of the data for which no model of it should be pushed."""
         return ()
 
@@ -72,10 +74,10 @@ def rows(columns: Columns, which: np.ndarray) -> Columns:
     return {name: values[which] for name, values in columns.items()}
 
 
-def trivial(passed: bool, score: str, baseline: str, doubt: str = "") -> Check:
-    """The check that `beats_trivial` returns. `doubt` ends its text if it fails."""
-    text = f"{score} beats {baseline}" if passed else f"{score} does not beat {baseline} by more than luck{doubt}"
-    return Check("trivial", passed, text)
+def trivial(passed: bool, score: str, baseline: str, doubt: str = "", advice: str = _LEARN_MORE) -> Check:
+    """The check that `beats_trivial` returns. `doubt` and `advice` end its text if it fails."""
+    failure = f"{score} does not beat {baseline} by more than luck{doubt}. {advice}"
+    return Check("trivial", passed, f"{score} beats {baseline}" if passed else failure)
 
 
 def luck_of_gains(gains: np.ndarray) -> float:

@@ -8,11 +8,13 @@ import numpy as np
 from tfmill.core.base import figures, some
 from tfmill.core.formats.records import Examples
 from tfmill.core.store.results import Check
-from tfmill.core.tasks.scorer import LUCK, Columns
+from tfmill.core.tasks.scorer import LUCK, Columns, Repeats
 
 _COLLAPSE = 0.5  # of a class's recall
+_JOIN_OR_LEARN = "If the two are one class, join them with data.rename; if not, train longer or a stronger model"
 _NOTICED = 0.2  # the least loss of recall that is held against a model
 _FALSE_ALARMS = 0.05  # over all classes
+_MOST_CONFUSED = 5  # pairs of classes that are searched for copies
 
 
 def collapses(
@@ -34,7 +36,7 @@ def collapses(
         is_gone = is_new and not now[at] and before[at] >= 3
         if is_halved or is_gone or (is_new and lost[at] >= 3 and not _tells_apart(ours, at, taker)):
             recall, earlier = (figures.share(right[at] / counts[at], counts[at]) for right in (now, before))
-            advice = "Are the two one class? Join them with data.rename" if is_new else "Look at the labels of both"
+            advice = _JOIN_OR_LEARN if is_new else "Look at the labels of both"
             yield (
                 f"the recall of {names[at]} is {recall} on {counts[at]:,} examples, against {rival}'s {earlier}: "
                 f"it takes them for {names[taker]}. {advice}"
@@ -62,13 +64,27 @@ def swapped(columns: Columns, names: Sequence[str]) -> str:
     return f"takes {some(circle, 3)}" if circle else ""
 
 
-def copied(examples: Examples, names: Sequence[str]) -> Iterator[Check]:
-    """A class that mostly repeats another's examples, as a folder does that was copied by mistake."""
-    digests, labels = np.unique(np.stack([examples.column("digest"), examples.column("label")]), axis=1)
-    twins = np.flatnonzero(digests[1:] == digests[:-1])
-    counts = np.bincount(labels)
-    for (first, second), shared in Counter(zip(labels[twins], labels[twins + 1], strict=True)).items():
-        copy, original = sorted((second, first), key=lambda at: counts[at])
-        if shared > counts[copy] / 2:
-            text = f"{shared:,} of the {counts[copy]:,} examples of {names[copy]} are also in {names[original]}"
+def copied(examples: Examples, names: Sequence[str], columns: Columns, repeats: Repeats) -> Iterator[Check]:
+    """A class that mostly repeats another's examples, as a folder does that was copied by mistake.
+
+    Files that were saved again count only if the model cannot tell the classes apart: `blurred` may repeat `sharp`.
+    """
+    every = examples.column("label")
+    digests, labels = np.unique(np.stack([examples.column("digest"), every]), axis=1)
+    twins, counts = np.flatnonzero(digests[1:] == digests[:-1]), np.bincount(labels, minlength=len(names))
+
+    def smaller_first(one: int, other: int) -> tuple[int, int]:
+        return (one, other) if (counts[one], other) < (counts[other], one) else (other, one)
+
+    shared = Counter(map(smaller_first, labels[twins], labels[twins + 1]))
+    is_wrong = columns["label"] != columns["predicted"]
+    mistakes = zip(columns["label"][is_wrong], columns["predicted"][is_wrong], strict=True)
+    confused = Counter(smaller_first(real, said) for real, said in mistakes if counts[said])
+    for (copy, original), _ in confused.most_common(_MOST_CONFUSED):
+        if not _tells_apart(columns, original, copy):
+            found = repeats(examples.where(every == copy), examples.where(every == original))
+            shared[copy, original] = min(int(found.sum()), counts[copy])
+    for (copy, original), count in shared.items():
+        if count > counts[copy] / 2:
+            text = f"{count:,} of the {counts[copy]:,} examples of {names[copy]} are also in {names[original]}"
             yield Check("copied_class", False, f"{text}. Remove one of the two classes, or name it in data.drop")

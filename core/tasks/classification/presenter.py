@@ -48,10 +48,11 @@ class Pictures(Presenter[Classes]):
             rows = [[names[real], names[said], f"{n:,}", f"{n / counts[real]:.0%}"] for (real, said), n in pairs]
             yield Table("Most confused", ["Class", "Taken for", "Times", "Share"], rows)
         scored = sorted((name for name in names if f"recall.{name}" in details), key=lambda name: details[f"f1.{name}"])
-        rows = []
+        families = np.unique(np.stack([labels, np.unique(examples.column("fold"), return_inverse=True)[1]]), axis=1)
+        rows, trials = [], np.bincount(families[0])
         for name in scored[:_MOST_ROWS]:
             count, (recall, *others) = counts[self.layout.ids[name]], (details[f"{kind}.{name}"] for kind in _KINDS)
-            with_interval = figures.with_interval(recall, figures.wilson(recall, count))
+            with_interval = figures.with_interval(recall, figures.wilson(recall, trials[self.layout.ids[name]]))
             rows.append([name, f"{count:,}", with_interval, *(figures.share(value, count) for value in others)])
         yield Table("Scores by class", ["Class", "Examples", "Recall", "Precision", "F1"], rows, "Weakest first.")
 
@@ -70,4 +71,5 @@ class Pictures(Presenter[Classes]):
         doubted = wrong[columns["confidence"][wrong] >= np.maximum(usual[predicted[wrong]], 0.5)]
         doubted = doubted[np.argsort(columns["chance_of_label"][doubted], kind="stable")]
         reason = "where the model is as sure of another class as it usually is when right"
+        reason += ". A weak model mostly lists its own mistakes here"
         yield gallery("Likely wrong labels", f"{counted(len(doubted), 'examples')} {reason}.", doubted)

@@ -12,7 +12,7 @@ from tfmill.core.formats.served import Outputs
 from tfmill.core.store.results import Check
 from tfmill.core.tasks.classification import classwise
 from tfmill.core.tasks.classification.layout import Classes
-from tfmill.core.tasks.scorer import LUCK, Columns, Metric, Scorer, trivial
+from tfmill.core.tasks.scorer import LUCK, Columns, Metric, Repeats, Scorer, trivial
 
 _MOST_CLASSES_FOR_CURVES = 1000  # beyond that, every example's probabilities would fill the memory
 
@@ -70,10 +70,10 @@ class Scores(Scorer[Classes]):
         luck = (1 + np.count_nonzero(shuffled >= recall - 1e-9)) / 1000
         passed = bool(luck <= LUCK and recall > 1 / classes)
         doubt = f" on {counted(len(labels), 'examples')}"
-        doubt += ": too few to tell, so add data or raise data.eval_share" * bool(recall > 0.9)
-        return trivial(
-            passed, f"mean recall {figures.share(recall, len(labels))}", f"chance ({1 / classes:.2g})", doubt
-        )
+        said = f"mean recall {figures.share(recall, len(labels))}", f"chance ({1 / classes:.2g})"
+        if recall > 0.9:
+            return trivial(passed, *said, f"{doubt}: too few to tell", "Add data, or raise data.eval_share")
+        return trivial(passed, *said, doubt)
 
     def _beats_guessing(self, right: int, count: int) -> Check:
         from scipy import special
@@ -96,8 +96,8 @@ class Scores(Scorer[Classes]):
         counted = np.array([self.among is None or name in self.among for name in self.layout.classes])
         return np.asarray(counted[examples.column("label")])
 
-    def review(self, records: Records) -> Iterable[Check]:
-        return classwise.copied(records.everything, self.layout.classes)
+    def review(self, records: Records, columns: Columns, repeats: Repeats) -> Iterable[Check]:
+        return classwise.copied(records.everything, self.layout.classes, columns, repeats)
 
     def collapses(self, ours: Columns, theirs: Columns, other: Classes, rival: str, allowed: float) -> Iterable[str]:
         return classwise.collapses(ours, theirs, self.layout.classes, other.classes, rival, allowed)

@@ -90,7 +90,8 @@ class Signatures(Convertible[Classes]):
 def probabilities(network: Network, images: tf.Tensor, tuned: Tuned) -> tf.Tensor:
     each = [tf.cast(network(view), tf.float32) for view in _views(images, tuned)]
     logits = sum(each[1:], each[0]) / len(each)
-    if isinstance(threshold := tuned.get("threshold"), float):  # moved to one half, so that the larger one wins
+    threshold = tuned.get("threshold")  # AutoGraph cannot read := in a condition
+    if isinstance(threshold, float):  # moved to one half, so that the larger one wins
         logits -= [0.0, math.log(threshold / (1 - threshold))]
     return tf.nn.softmax(logits)
 
