@@ -168,6 +168,11 @@ def photo(seed, side=32):
     return (0.8 * scene(seed, (side, side)) + 0.2 * noise(seed, (side, side, 3))).astype(np.uint8)
 
 
+def tinted(thing, side=32):
+    """A photo whose colour gives its class away: blue if the number is even, and red if it is odd."""
+    return photo(thing, side) // 2 + np.array([120, 0, 0] if thing % 2 else [0, 0, 120], np.uint8)
+
+
 def shot(pixels, seed):
     """The same thing again, framed and lit a little differently."""
     random, side = np.random.default_rng(seed), len(pixels)

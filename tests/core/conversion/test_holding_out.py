@@ -82,7 +82,7 @@ def test_pictures_that_all_look_the_same_are_still_split_and_the_warning_says_so
 @pytest.mark.slow
 def test_examples_keep_their_side_as_shots_arrive_and_files_are_saved_again():
     for thing in range(120):
-        pixels = photo(thing, 48) // 2 + np.array([120, 0, 0] if thing % 2 else [0, 0, 120], np.uint8)
+        pixels = making.tinted(thing, 48)
         for number in range(3):
             put(f"{'later' if number else 'data'}/{'ab'[thing % 2]}/{thing}_{number}.png", shot(pixels, thing + number))
     first = tfmill.run("data", workdir="work", settings=LINEAR)

@@ -5,9 +5,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import tfmill
-from tests.making import CLASSES, LINEAR, class_folders, failed, put, shape
+from tests.making import CLASSES, LINEAR, class_folders, encoded, failed, put, shape, tinted
 from tfmill.core.tasks.classification import classwise
 
 
@@ -94,3 +95,19 @@ def test_what_counts_as_a_collapse(now, known, collapses):
 def test_swapped_labels_are_told_from_a_model_that_is_lost():
     assert classwise.swapped(answers((1, 9, 0), (8, 1, 1), (9, 0, 1)), "abc") == "takes most a for b, most b for a"
     assert classwise.swapped(answers((0, 9, 1), (0, 10, 0), (0, 10, 0)), "abc") == ""
+
+
+def save_again(folder, to, change=lambda picture: picture):
+    for file in list(Path(folder).glob("*.png")):
+        put(f"{to}/{file.stem}.jpg", encoded(change(Image.open(file)), "JPEG", quality=95, subsampling=0))
+
+
+@pytest.mark.slow
+def test_a_folder_that_was_saved_again_is_a_copy_unless_the_model_tells_it_apart():
+    for thing in range(160):
+        put(f"data/{'ab'[thing % 2]}/{thing}.png", tinted(thing))
+    save_again("data/a", "data/a as JPEG")
+    assert "examples of a as JPEG are also in a. Remove" in failed(run())["copied_class"]
+    shutil.rmtree("data/a as JPEG")
+    save_again("data/a", "data/dark a", lambda picture: picture.point(lambda level: level // 3))
+    assert run()["status"] == "pushed"

@@ -7,7 +7,7 @@ from PIL import Image
 from scipy import stats
 
 import tfmill
-from tests.making import LINEAR, class_folders, encoded, photo, put, shot
+from tests.making import LINEAR, class_folders, encoded, put, shot, tinted
 from tfmill.core.base import figures
 from tfmill.core.evaluation import intervals
 from tfmill.core.formats.records import Examples
@@ -72,8 +72,7 @@ def test_every_task_gives_intervals_and_a_count_in_the_summary_the_card_and_the_
 
 def test_with_the_users_own_splits_the_score_without_leaks_stands_beside_the_full_one(cli):
     for thing in range(80):
-        tint = np.array([120, 0, 0] if thing % 2 else [0, 0, 120], np.uint8)
-        put(f"data/{'train' if thing < 50 else 'test'}/{thing % 2}/{thing}.png", pixels := photo(thing) // 2 + tint)
+        put(f"data/{'train' if thing < 50 else 'test'}/{thing % 2}/{thing}.png", pixels := tinted(thing))
         if thing < 10:
             put(f"data/test/{thing % 2}/again{thing}.png", shot(pixels, thing))
     summary = tfmill.run("data", workdir="work", settings=LINEAR)

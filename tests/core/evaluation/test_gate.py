@@ -48,8 +48,7 @@ def test_a_new_class_is_appended_and_the_old_ones_are_compared(pushed):
     assert "on 36 shared examples" in summary["checks"][-1]["text"]
 
 
-@pytest.mark.slow
-def test_small_losses_do_not_add_up():
+def columns_of_light():
     """Each bright column is a kind of example that the model gets right only if it trained on it."""
     random = np.random.default_rng(0)
     for kind in range(20):
@@ -57,12 +56,20 @@ def test_small_losses_do_not_add_up():
             pixels = random.integers(0, 10, (1, 20, 1), np.uint8)
             pixels[0, kind] = 255
             put(f"data/{'train' if number else 'test'}/{kind % 2}/{kind}-{number}.png", pixels.repeat(8, 0))
-    settings, runs = {"train.model": "linear", "train.epochs": 60, "gate.tolerance": 0.12}, []
-    for spoilt in ((), (0, 1), (2, 3)):
-        for kind in spoilt:
-            for file in Path(f"data/train/{kind % 2}").glob(f"{kind}-*"):
-                file.rename(f"data/train/{1 - kind % 2}/{file.name}")
-        runs.append(tfmill.run("data", workdir="work", settings=settings))
+
+
+def run_with_spoilt(*kinds, **settings):
+    for kind in kinds:
+        for file in Path(f"data/train/{kind % 2}").glob(f"{kind}-*"):
+            file.rename(f"data/train/{1 - kind % 2}/{file.name}")
+    settings |= {"train.model": "linear", "train.epochs": 60, "gate.tolerance": 0.12}
+    return tfmill.run("data", workdir="work", settings=settings)
+
+
+@pytest.mark.slow
+def test_small_losses_do_not_add_up():
+    columns_of_light()
+    runs = [run_with_spoilt(*kinds) for kinds in ((), (0, 1), (2, 3))]
     assert [(run["metrics"]["accuracy"], run["status"]) for run in runs] == [
         (1, "pushed"),
         (0.9, "pushed"),
@@ -70,6 +77,17 @@ def test_small_losses_do_not_add_up():
     ]
     assert making.card("work/serving/2")["champion"] == 1
     assert "worse than version 1's 1.00" in making.failed(runs[2])["baseline"]
+
+
+@pytest.mark.slow
+def test_a_version_with_old_class_names_does_not_hold_up_later_runs():
+    columns_of_light()
+    runs = [run_with_spoilt(), run_with_spoilt(0, 1, **{"data.rename.0": "even"})]
+    for split in ("train", "test"):
+        Path(f"data/{split}/0").rename(f"data/{split}/even")
+    runs.append(run_with_spoilt(**{"train.seed": 1}))
+    assert [(run["metrics"]["accuracy"], run["status"]) for run in runs] == [(n, "pushed") for n in (1, 0.9, 0.9)]
+    assert making.card("work/serving/2")["champion"] is None
 
 
 def test_metrics_equal_scikit_learns():
