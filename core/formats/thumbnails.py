@@ -1,5 +1,7 @@
 """An example as a small grey square, by which it is compared with others."""
 
+import itertools
+import math
 from collections.abc import Iterable
 
 import numpy as np
@@ -8,17 +10,26 @@ from PIL import Image
 
 Thumbnails = NDArray[np.uint8]  # examples x SIDE x SIDE
 SIDE = 32
+_STRIP = 2**20  # bytes of pictures that are scaled together
 _WINDOW = 256  # samples
 
 
 def of_pictures(pictures: Iterable[NDArray[np.uint8]]) -> Thumbnails:
-    def one(pixels: NDArray[np.uint8]) -> bytes:
-        height, width, channels = pixels.shape
-        grey = Image.frombytes("L" if channels == 1 else "RGB", (width, height), pixels.data).convert("L")
-        method = Image.Resampling.BOX if min(height, width) > SIDE else Image.Resampling.BILINEAR
-        return grey.resize((SIDE, SIDE), method).tobytes()
+    parts = [np.zeros((0, SIDE, SIDE), np.uint8)]
+    for shape, same in itertools.groupby(pictures, np.shape):
+        while some := list(itertools.islice(same, 1 + _STRIP // math.prod(shape))):
+            parts.append(_of_one_shape(np.stack(some)))
+    return np.concatenate(parts)
 
-    return np.frombuffer(b"".join(map(one, pictures)), np.uint8).reshape(-1, SIDE, SIDE)
+
+def _of_one_shape(pictures: NDArray[np.uint8]) -> Thumbnails:
+    """Scaled across as one tall strip, and then down as one wide strip: small pictures cost less than calls do."""
+    count, height, width, channels = pictures.shape
+    method = Image.Resampling.BOX if min(height, width) > SIDE else Image.Resampling.BILINEAR
+    tall = Image.frombytes("L" if channels == 1 else "RGB", (width, count * height), pictures.data).convert("L")
+    narrow = np.asarray(tall.resize((SIDE, count * height), method)).reshape(count, height, SIDE)
+    wide = Image.fromarray(narrow.swapaxes(0, 1).reshape(height, -1)).resize((count * SIDE, SIDE), method)
+    return np.asarray(wide).reshape(SIDE, count, SIDE).swapaxes(0, 1)
 
 
 def of_sounds(waveforms: Iterable[NDArray[np.float32]]) -> Thumbnails:
