@@ -1,8 +1,11 @@
 """Finds pictures that are another one again: recompressed, cropped, rescaled, mirrored, recoloured or relit."""
 
+import os
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from tfmill.core.base import events
 from tfmill.core.formats.thumbnails import SIDE, Thumbnails
@@ -32,12 +35,22 @@ def find(known: Thumbnails, queries: Thumbnails, own_rows: np.ndarray | None = N
     """If the queries are among the known pictures, `own_rows` says where."""
     index, found = proposing.Index(known), []
     own_rows = np.full(len(queries), -1) if own_rows is None else own_rows
-    with events.listener().progress("Looking for near copies", len(queries)) as advance:
-        for start in range(0, len(queries), _CHUNK):
-            chunk = queries[start : start + _CHUNK]
-            matches = _confirm(known, chunk, index.propose(chunk, _PROPOSED, own_rows[start : start + _CHUNK]))
-            found.append(matches._replace(query=matches.query + start))
-            advance(len(chunk))
+
+    def search(start: int) -> Matches:
+        chunk = queries[start : start + _CHUNK]
+        matches = _confirm(known, chunk, index.propose(chunk, _PROPOSED, own_rows[start : start + _CHUNK]))
+        return matches._replace(query=matches.query + start)
+
+    # The matrices are too small for the libraries' own threads. OpenMP's limit holds for the thread that sets it.
+    cores, starts = min(len(os.sched_getaffinity(0)), 8), range(0, len(queries), _CHUNK)
+    with (
+        events.listener().progress("Looking for near copies", len(queries)) as advance,
+        threadpool_limits(1),
+        ThreadPoolExecutor(cores, initializer=threadpool_limits, initargs=(1,)) as pool,
+    ):
+        for start, matches in zip(starts, pool.map(search, starts), strict=True):
+            found.append(matches)
+            advance(min(_CHUNK, len(queries) - start))
     return Matches(*map(np.concatenate, zip(*found, strict=True)))
 
 
