@@ -43,8 +43,7 @@ def judge(candidate: Candidate, versions: Sequence[Version]) -> Verdict:
     if rivals:
         found += [*rivals[0].forgotten(), *_stored_otherwise(rivals[0])]
     # A model that passed only by the tolerance does not lower the bar for the next one.
-    # One with old class names cannot set it, as later recipes need not keep data.rename.
-    better = [one for one, rival in zip(comparisons, rivals, strict=True) if one.gain < 0 and not rival.is_renamed]
+    better = [one for one, rival in zip(comparisons, rivals, strict=True) if one.gain < 0 and rival.can_be_champion]
     champion = min(better, key=lambda one: one.gain, default=None)
     checks, caveats = [one for one in found if isinstance(one, Check)], [one for one in found if isinstance(one, str)]
     return Verdict(checks, comparisons, caveats, champion.version if champion else None)

@@ -69,8 +69,11 @@ class Rival:
         return is_fair
 
     @property
-    def is_renamed(self) -> bool:
-        return not self.candidate.data.rename.keys().isdisjoint(self.version.card.classes or ())
+    def can_be_champion(self) -> bool:
+        """Not with fewer classes, which is an easier task; nor with old names, as data.rename may leave the recipe."""
+        ours = self.candidate
+        has_old_names = not ours.data.rename.keys().isdisjoint(self.version.card.classes or ())
+        return not has_old_names and ours.scorer.against(self.layout) is ours.scorer
 
     @functools.cached_property
     def columns(self) -> Columns:

@@ -90,6 +90,18 @@ def test_a_version_with_old_class_names_does_not_hold_up_later_runs():
     assert making.card("work/serving/2")["champion"] is None
 
 
+@pytest.mark.slow
+def test_a_version_with_fewer_classes_does_not_hold_up_later_runs():
+    columns_of_light()
+    run_with_spoilt()
+    for number in range(25):
+        put(f"data/{'train' if number % 5 else 'test'}/grey/{number}.png", 100 + making.noise(number, (8, 20, 1)) // 8)
+    runs = [run_with_spoilt(0, 1), run_with_spoilt(2, 3)]
+    assert "0.90 is worse than version 1's 1.00" in runs[0]["checks"][-1]["text"]
+    assert [run["status"] for run in runs] == ["pushed", "pushed"]
+    assert [making.card(f"work/serving/{number}")["champion"] for number in (2, 3)] == [None, 2]
+
+
 def test_metrics_equal_scikit_learns():
     random = np.random.default_rng(0)
     labels = random.choice(3, 300, p=[0.7, 0.2, 0.1])
