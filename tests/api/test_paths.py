@@ -169,6 +169,7 @@ def test_two_inputs_never_share_an_answers_name(restorer):
     assert not Path("restored").exists()
 
 
+@pytest.mark.slow
 def test_labels_txt_has_the_names_exactly_and_no_name_starts_a_line(cli):
     names = ["a\xa0b", "x\nPushed it", "می\u200cروم"]
     class_folders("data")

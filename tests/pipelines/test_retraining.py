@@ -109,6 +109,7 @@ def test_a_class_that_arrives_later_is_appended_and_drift_is_reported():
     assert "share moved by 100%" in drift and "brightness went from" in drift
 
 
+@pytest.mark.slow
 def test_a_warm_start_keeps_the_body_renews_the_head_and_then_rests(pushed, cli):
     class_folders(shutil.copytree(pushed.data, "data"), ["ring"])
     shutil.copytree(pushed.workdir, "work")
@@ -130,6 +131,7 @@ def test_a_warm_start_keeps_the_body_renews_the_head_and_then_rests(pushed, cli)
     )
 
 
+@pytest.mark.slow
 def test_data_runs_reports_and_rollback_work_on_an_object_store():
     bucket = f"memory://bucket-{os.getpid()}"
     for name, file in files.below(class_folders("data")).items():

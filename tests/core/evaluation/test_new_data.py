@@ -30,6 +30,7 @@ def test_a_span_without_splits_is_checked_beside_one_with_three_with_or_without_
     assert "new held-out examples of span-2" in failed(run())["new_data"]
 
 
+@pytest.mark.slow
 def test_swapped_labels_are_refused_even_where_the_old_data_is_gone(serving):
     shutil.rmtree("data")
     class_folders("data", counts=[("", 50)], seed=3)

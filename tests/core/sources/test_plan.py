@@ -159,6 +159,7 @@ def test_a_span_may_be_an_archive_and_what_lies_beside_spans_is_named(inside):
     assert left_out(summary) == {"span-2/a/notes.pdf": 1, "initial/": 2, "labels.csv": 1, "span-0/": 2, "span-1/": 2}
 
 
+@pytest.mark.slow
 def test_a_run_shows_its_plan_and_names_a_new_stray_even_when_nothing_else_changed(cli):
     class_folders("data/span-1")
     command = ("run", "data", *FAST_FLAGS, "--set", "data.settle_seconds=0", "--json")
@@ -173,6 +174,7 @@ def test_a_run_shows_its_plan_and_names_a_new_stray_even_when_nothing_else_chang
     assert "old.csv" in Path(first.json["report"]).read_text()
 
 
+@pytest.mark.slow
 def test_a_work_folder_that_serves_a_model_keeps_its_task():
     files = sorted(class_folders("data/img", counts=[("", 50)]).rglob("*.png"))
     names = {"bars": "a", "dots": "b", "stripes": "a b"}

@@ -76,6 +76,7 @@ def test_large_data_at_rest_is_not_read_again_by_the_next_run_unless_it_changed(
     assert next_run() != first
 
 
+@pytest.mark.slow
 def test_a_to_b_and_back_serves_a_again_without_training(run):
     moved = next(Path("data/train/bars").iterdir())
     moved.rename(f"data/train/dots/{moved.name}")

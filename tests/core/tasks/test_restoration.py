@@ -185,6 +185,7 @@ def test_tiles_join_when_the_model_enlarges():
     assert (enlarge(tf.constant(large)).numpy() == large.repeat(3, 1).repeat(3, 2)).all()
 
 
+@pytest.mark.slow
 def test_a_transposition_gets_a_model_that_sees_the_whole_picture():
     pairs("data", lambda t, seed: t.swapaxes(0, 1), (("train", 60), ("test", 10)), [(12, 12)], 1)
     summary = tfmill.run("data", settings={"train.epochs": 1})

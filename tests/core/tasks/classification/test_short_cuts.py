@@ -106,6 +106,7 @@ def test_the_served_answer_is_the_mean_over_its_views(tuned, marks):
     assert np.log(chances[1] / chances[0]) == pytest.approx((len(marks) + 1) / 2, rel=1e-5)
 
 
+@pytest.mark.slow
 def test_best_serves_its_views_in_a_session_and_in_tflite(monkeypatch):
     monkeypatch.setitem(fast.PRESETS, "best", fast.PRESETS["best"]._replace(widths=(8, 16)))
     chosen = {"train.preset": "best", "train.epochs": 6, "export.formats": ["tflite", "tflite-int8"]}
