@@ -49,8 +49,9 @@ class Executor(step.Executor[Pushed]):
         for hashes in (model.folder / Trained.TRAINED_ON, *held_out):
             content |= {f"{Exported.FOLDER}/{file.name}": file for file in (hashes, marks_beside(hashes))}
         own = {"recipe": self.recipe.shown_settings(), "libraries": reuse.libraries(), "exports": formats}
-        card = Card.part_of(scored, trained, data, key=model.key, pushed=now(), data=Card.Data.part_of(data), **own)
-        announcing.note(self.run, card, serving)
+        origin = {"key": model.key, "pushed": now(), "run": self.run.folder.name}
+        card = Card.part_of(scored, trained, data, data=Card.Data.part_of(data), **origin, **own)
+        announcing.note(self.run, serving)
         version = versions.publish(self.run.workdir, content, card)
         return Output(version.folder, Pushed(status="pushed", model=str(version.folder)), cached=False)
 

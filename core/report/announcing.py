@@ -11,22 +11,20 @@ from tfmill.core.report import webhook
 from tfmill.core.store import lock, summary
 from tfmill.core.store.run import Run
 from tfmill.core.store.summary import Summary
-from tfmill.core.store.versions import GRAPH, Card, Version
+from tfmill.core.store.versions import GRAPH, Version
 
 
 class Unannounced(Stored):
     FORMAT: ClassVar = 1
 
     after: int  # the version that was serving, or 0
-    key: str  # this and `pushed` are as on the new version's card
-    pushed: str
     body: dict[str, JsonValue]
 
 
-def note(run: Run, card: Card, serving: Version | None) -> None:
+def note(run: Run, serving: Version | None) -> None:
     if run.recipe.notify.webhook:
         body = webhook.body_of(summary.build(run).but(status="pushed"))
-        Unannounced.part_of(card, after=serving.number if serving else 0, body=body).write(_file(run))
+        Unannounced(format=Unannounced.FORMAT, after=serving.number if serving else 0, body=body).write(_file(run))
 
 
 def tell(run: Run, outcome: Summary) -> None:
@@ -57,10 +55,11 @@ def _announce(run: Run, file: Path) -> bool:
     push = Unannounced.read(file)
     folders = (graph.parent for graph in run.workdir.serving.glob(f"*/{GRAPH}"))
     for version in (Version.open(one) for one in folders if one.name.isdecimal() and int(one.name) > push.after):
-        if version.holds(push.key) and version.card.pushed == push.pushed:
+        if version.card.run == file.stem and version.card.restores is None:
             report = run.workdir.run(file.stem) / Summary.REPORT
             body = push.body | {"model": str(version.folder), "report": str(report) if report.exists() else None}
-            return webhook.call(run.recipe, body, f"An earlier run pushed version {version.number} at {push.pushed}.")
+            said = f"An earlier run pushed version {version.number} at {version.card.pushed}."
+            return webhook.call(run.recipe, body, said)
     return True
 
 

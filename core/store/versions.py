@@ -50,6 +50,7 @@ class Card(About, results.Scores):
     champion: int | None
     libraries: dict[str, str]
     exports: dict[str, results.CheckedExport]
+    run: str | None = None  # the folder below runs/ of the run that pushed the model
     restores: int | None = None  # the version that a rollback copied
     rolled_back_from: list[str] = []  # the keys of the models that were abandoned
 

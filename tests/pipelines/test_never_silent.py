@@ -218,6 +218,7 @@ print("tensorflow" in sys.modules)
 
 
 def test_a_push_is_announced_late_only_if_it_happened(rerun, hook, monkeypatch):
+    monkeypatch.setattr("tfmill.components.pusher.component.now", lambda: "2026-01-01T00:00:00+00:00")  # in one second
     for place, name in ((versions, "publish"), (retention, "clear")):  # before the version appears, and after
         with monkeypatch.context() as patch, pytest.raises(OSError, match="broke"):
             patch.setattr(place, name, raising(OSError("broke")))
