@@ -21,8 +21,9 @@ class Executor(step.Executor[Converted]):
         serving = tasks.restore(version.card)[1] if version else None
         may_start_over = self.recipe.gate.baseline == "none"
         splitter = Splitter(self.recipe.health.near_copies, version)
+        in_detail = self.recipe.train.may_be_pretrained
         conversion = convert.Conversion(
-            data, ignore, "Split-", serving, may_start_over, self.recipe.beam, splitter=splitter
+            data, ignore, "Split-", serving, may_start_over, self.recipe.beam, splitter=splitter, in_detail=in_detail
         )
         fingerprint = fetch.fingerprint(data, ignore)
         inputs = self.key(fingerprint, data.shaping(), splitter.near_copies, runs=convert.plugged_in())

@@ -9,6 +9,7 @@ CLIP_SECONDS = 300
 SAMPLE_RATES = range(1000, 768_001)  # of a sound file
 BITS = (8, 10, 12, 14, 16)  # that a 16-bit picture may use
 CLASSES = 25_000  # ImageNet-21k has 21,841
+RANKED = 10_000  # training examples whose labels are checked where that is extra work
 ARCHIVE_MEMBERS = 20_000_000
 ARCHIVE_EXPANSION = 200  # times the archive's own size ...
 ARCHIVE_FREE_BYTES = 2**30  # ... once it has unpacked to more than this

@@ -1,10 +1,10 @@
-"""Work done ahead of its use, within a bound on memory."""
+"""Work in other threads, within a bound on memory or time."""
 
 import collections
 import contextlib
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Executor, Future
+from concurrent.futures import Executor, Future, wait
 from typing import TypeVar
 
 from tfmill.core.base import limits
@@ -58,3 +58,19 @@ class Budget:
 
 
 DECODED = Budget(limits.PIXELS_PER_PICTURE)  # pixels or samples: many threads hold no more than one alone may
+
+
+def within(seconds: float, function: Callable[[], B]) -> B:
+    """A socket's timeout starts again with each byte, and a name lookup has none. This deadline holds for all."""
+    answer: Future[B] = Future()
+
+    def work() -> None:
+        try:
+            answer.set_result(function())
+        except Exception as error:
+            answer.set_exception(error)
+
+    threading.Thread(target=work, daemon=True).start()  # a daemon does not hold up the exit
+    if not wait([answer], seconds).done:
+        raise TimeoutError(f"no answer within {seconds:g} seconds")
+    return answer.result()

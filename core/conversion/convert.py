@@ -45,6 +45,7 @@ class Conversion:
     classes: Collection[str] = ()  # a folder of such a name may be given alone
     span: str = ""  # its name, if the data is one span of several
     splitter: Splitter = dataclasses.field(default_factory=Splitter)
+    in_detail: bool = False  # whether the model may be one that uses large pictures
 
     @property
     def remembered(self) -> Layout | None:
@@ -68,7 +69,9 @@ class Conversion:
         tree = fetch.tree(self.data, scratch, self.ignore, self.span)
         if tree.root.rpartition("/")[2] in self.classes and not tree.focus:
             tree = tree.wrapped()
-        return Surveyor(self.data, self.remembered, self.may_start_over, self.span).survey(tree, scratch)
+        return Surveyor(self.data, self.remembered, self.may_start_over, self.span, self.in_detail).survey(
+            tree, scratch
+        )
 
     def _convert(self, folder: Path, scratch: Path) -> Description:
         plan, scan, samples, layout = self.survey(scratch)

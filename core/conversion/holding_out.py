@@ -8,8 +8,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from tfmill.core.base import counted, some
-from tfmill.core.conversion import families
 from tfmill.core.formats.records import Examples
+from tfmill.core.likeness import families
 from tfmill.core.likeness.seen import Seen
 from tfmill.core.recipe.settings import Data
 from tfmill.core.store.versions import Card, Version

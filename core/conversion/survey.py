@@ -39,6 +39,7 @@ class Surveyor:
     serving: Layout | None
     may_start_over: bool
     span: str
+    in_detail: bool = False
 
     def survey(self, tree: Tree, scratch: Path) -> Survey:
         plan, scan = self._plan(tree, scratch)
@@ -57,6 +58,8 @@ class Surveyor:
             scan.items = [item._replace(bits=bits) for item in scan.items]
             samples = _samples(plan, scan, self.data)
         layout = kind.plan(scan, samples, dataclasses.replace(self.data, bits=bits), remembered)
+        if self.in_detail and not (remembered or self.data.image_size):
+            layout = layout.in_detail(scan, samples)
         return Survey(plan, scan, samples, layout)
 
     def _plan(self, tree: Tree, scratch: Path) -> tuple[Plan, Scan]:

@@ -59,11 +59,29 @@ def history(metric: str, runs: Sequence[tuple[float, str]]) -> Chart:
         return Chart("Score across runs", _svg(axes))
 
 
+def shares(
+    title: str, note: str, axis_names: tuple[str, str], series: Mapping[str, Sequence[np.ndarray]], ideal: bool = False
+) -> Chart:
+    """Lines of one share against another. If `ideal`, they are points that should lie on the diagonal."""
+    with _drawing(4.6, 3.4) as axes:
+        if ideal:
+            axes.plot([0, 1], [0, 1], color="#bbb", linestyle="--")
+        lines = [axes.plot(*points, marker="o" * ideal, markersize=4)[0] for points in series.values()]
+        axes.set(xlabel=axis_names[0], ylabel=axis_names[1], xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
+        if not ideal:  # by hand, as it would leave out a name that starts with _
+            axes.legend(lines, list(map(_short, series)), frameon=False, fontsize=8, loc="lower left")
+        return Chart(title, _svg(axes), note)
+
+
+def _short(name: str) -> str:
+    return text.printable(name if len(name) <= 18 else name[:17] + "…")
+
+
 def confusion(matrix: np.ndarray, names: Sequence[str]) -> Chart:
     count, is_numbered = len(names), len(names) <= MOST_NUMBERED
     side = max(3.6, 1.6 + count * (0.42 if is_numbered else 0.115))
     shares = matrix / np.maximum(matrix.sum(1, keepdims=True), 1)
-    labels = [text.printable(name if len(name) <= 18 else name[:17] + "…") for name in names]
+    labels = list(map(_short, names))
     with _drawing(side, side) as axes:
         axes.imshow(np.sqrt(shares), cmap="Blues", vmin=0, vmax=1, interpolation="none")  # the root shows small shares
         axes.set_xticks(range(count), labels, rotation=90, fontsize=9 if is_numbered else 7)

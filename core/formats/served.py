@@ -16,6 +16,10 @@ Feed = Mapping[str, Any]  # whatever a Session takes for each input
 Outputs = dict[str, NDArray[Any]]
 
 
+class NoSuchSignature(KeyError):
+    pass
+
+
 class Served(contextlib.AbstractContextManager["Served"]):
     def __init__(self, folder: Path) -> None:
         self._session = tf.compat.v1.Session(graph=tf.Graph())
@@ -24,6 +28,8 @@ class Served(contextlib.AbstractContextManager["Served"]):
             self._signatures = graph.signature_def
 
     def __call__(self, signature: str, inputs: Feed) -> Outputs:
+        if signature not in self._signatures:
+            raise NoSuchSignature(signature)
         spec = self._signatures[signature]
         fetches = {name: tensor.name for name, tensor in spec.outputs.items()}
         try:

@@ -27,8 +27,22 @@ class SpanFigures(Stored):
     share_change: float = 0  # the largest, since the span before
 
 
-class Health(Stored):
-    """Its other keys are the task's own facts."""
+class SuspectLabel(Stored):
+    path: str
+    label: str
+    suggested: str
+
+
+class Labels(Stored):
+    """Of training examples, the most doubtful first."""
+
+    suspect_labels: list[SuspectLabel] = []
+    no_class: list[str] = []
+    label_note: str = ""
+
+
+class Health(Labels):
+    """Its other keys are the task's own facts. Only `check` fills in the labels' part; in a run, the Trainer does."""
 
     FORMAT: ClassVar = 1
     FILE: ClassVar = "health.json"

@@ -26,7 +26,9 @@ CALLBACKS = ("early_stopping", "reduce_on_plateau")
 
 
 def of_model(value: str) -> str:
-    """What a value of train.model means: FUNCTION, PRETRAINED, or a built-in model's name."""
+    """What a value of train.model means: FUNCTION, PRETRAINED, a built-in model's name, or nothing for auto."""
+    if value.lower() == "auto":
+        return ""
     return FUNCTION if user_code.is_reference(value) else PRETRAINED if "/" in value else value.lower()
 
 
@@ -55,8 +57,10 @@ class Choices(NamedTuple):
             known = [*offered, *KERAS_LOSSES * (KERAS_LOSS in offered)]
             for value in filter(None, values):
                 if (FUNCTION if user_code.is_reference(value) else value) not in known:
-                    listed = ", ".join(offered) or "nothing"
-                    raise InputError(f"train.{key}{scope} takes {listed}; not {value!r}.{nearest(value, known)}")
+                    listed = ", ".join(["auto"] * (key == "model") + list(offered)) or "nothing"
+                    raise InputError(
+                        f"train.{key}{scope} takes {listed}; not {value!r}.{nearest(value, known + ['auto'] * (key == 'model'))}"
+                    )
         if recipe.export.formats and (not self.convertible or train.model_choice not in ("", *self.convertible)):
             what = f"The model {train.model}" if self.convertible else f"A model{scope}"
             advice = "Take it out of export.formats."

@@ -74,7 +74,9 @@ class Data:
 @dataclass(frozen=True)
 class Train:
     preset: str = _key("standard", checks.one_of("quick", "standard", "best"))
-    model: str | None = _key(None, checks.text, "The model to train.")
+    model: str | None = _key(None, checks.text, "The model to train; auto, the default, chooses from the data.")
+    freeze: bool | None = _key(None, checks.flag, "true trains only a pretrained model's head; false, all of it.")
+    minutes: float | None = _key(None, checks.number(0.01, 100_000), "The most time to train for.")
     epochs: int | None = _key(None, checks.integer(1, 100_000), "Passes over the training split.")
     batch_size: int | str | None = _key(None, _BATCH_SIZE, "Examples per step, over all devices.")
     optimizer: str | None = _key(None, checks.text, "A Keras optimizer's name, such as adamw.")
@@ -100,10 +102,29 @@ class Train:
         return choices.of_model(self.model or "")
 
     @property
+    def may_be_pretrained(self) -> bool:
+        return self.model_choice in ("", choices.PRETRAINED)
+
+    @property
     def model_folder(self) -> Path | None:
         """Where the pretrained model lies, if that is on this machine."""
         is_here = self.model_choice == choices.PRETRAINED and not files.is_remote(str(self.model))
         return files.path(str(self.model)) if is_here else None
+
+    def about_steps(self) -> list[str]:
+        """The keys that are set, and that only training by steps can honour."""
+        keys = (
+            "epochs",
+            "batch_size",
+            "optimizer",
+            "learning_rate",
+            "schedule",
+            "loss",
+            "augment",
+            "flip",
+            "callbacks",
+        )
+        return [f"train.{key}" for key in keys if getattr(self, key)]
 
     @property
     def has_own_code(self) -> bool:
@@ -165,6 +186,7 @@ class Beam:
 class Health:
     stop_on: tuple[str, ...] = _key((), _FINDINGS, "Findings that stop the run, such as leaks.")
     near_copies: bool = _key(True, checks.flag, "Whether to look for near copies, to split by and to report.")
+    labels: bool = _key(True, checks.flag, "Whether to look for wrong training labels.")
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from tfmill.core.formats import charts
 from tfmill.core.formats.blocks import Block, Card, Code, Gallery, Table
 from tfmill.core.formats.records import Examples, Records
 from tfmill.core.formats.served import Served
+from tfmill.core.health import labels
 from tfmill.core.health.findings import Health
 from tfmill.core.store.results import Converted, Evaluated, Examined, Trained
 from tfmill.core.store.run import Run
@@ -21,6 +22,7 @@ from tfmill.core.store.summary import Summary, newest_first
 
 _LEAKS = 12
 _LISTED = 50
+_SUSPECTS = 30
 
 
 class Sections:
@@ -33,7 +35,8 @@ class Sections:
     def all(self) -> dict[str, list[Block]]:
         sections = {
             "Results": self._results(),
-            "Data": itertools.chain(self._data(), self._health()),
+            "What to try next": self._advice(),
+            "Data": itertools.chain(self._data(), self._labels(), self._health()),
             "Training": self._training(),
             "Use it": self._use(),
             "History": self._history(),
@@ -47,6 +50,28 @@ class Sections:
             # Loaded on first use, as most tasks have all they need in the columns.
             model = functools.cache(lambda: Served(self._run.folder_of(Trained) / Trained.MODEL))
             yield from self._presenter.results(examples, columns, scored.details, lambda *request: model()(*request))
+
+    def _advice(self) -> Iterator[Block]:
+        if (scored := self._run.result(Evaluated)) and (trained := self._run.result(Trained)):
+            if rows := list(
+                self._presenter.advice(self._records.split("train"), scored, trained, self._run.recipe.train)
+            ):
+                yield Table("The most promising first", ["Try", "Why"], rows)
+
+    def _labels(self) -> Iterator[Block]:
+        if not (trained := self._run.result(Trained)) or not self._run.recipe.health.labels:
+            return
+        found = labels.named(trained.examined, self._records.split("train"))
+        if shown := found.suspect_labels[:_SUSPECTS]:
+            records = self._named([one.path for one in shown]).read()
+            captions = ([f"labelled {one.label}", f"looks like {one.suggested}", one.path] for one in shown)
+            note = f"{len(found.suspect_labels):,} in all, by a model that did not see them. {found.label_note}"
+            yield Gallery("Suspect training labels", list(map(self._presenter.card, records, captions)), note)
+        elif found.label_note:
+            yield Table("Suspect training labels", [], [], found.label_note)
+        if strays := found.no_class:
+            note = f"{counted(len(strays), 'training pictures are')} unlike all the others."
+            yield Gallery("Of no class?", self._cards(self._named(strays[:_SUSPECTS])), note)
 
     def _data(self) -> Iterator[Block]:
         if data := self._run.result(Converted):
@@ -93,6 +118,9 @@ class Sections:
         yield Table("Settings", [], [[key, json.dumps(one, ensure_ascii=False)] for key, one in settings if one != ()])
         if trained := self._run.result(Trained):
             rows = [["model", trained.model], ["parameters", f"{trained.parameters:,}"]]
+            rows += [["chosen as", trained.reason]] * bool(trained.reason)
+            if weights := trained.backbone:
+                rows += [["revision", weights.revision or "not known"], ["licence", weights.licence or "not stated"]]
             rows += [["precision", trained.precision], ["strategy", trained.strategy]]
             yield Table("The model", [], rows + [["note", note] for note in trained.notes])
             epochs = trained.history

@@ -1,13 +1,11 @@
 """The call to `notify.webhook`."""
 
 import html
-import queue
-import threading
 from collections.abc import Mapping
 
 from pydantic import JsonValue
 
-from tfmill.core.base import events
+from tfmill.core.base import events, threads
 from tfmill.core.recipe.recipe import Recipe
 from tfmill.core.store.summary import Summary
 
@@ -24,13 +22,10 @@ def call(recipe: Recipe, body: Mapping[str, JsonValue], reasons: str) -> bool:
     """Whether it was delivered."""
     text = f"tfmill {recipe.name}: {body['status']}. {reasons}".strip()
     message = {"text": html.escape(text, quote=False), **body}  # as Slack asks, lest a name be markup
-    # A socket's timeout starts again with each byte, and a name lookup has none. A daemon does not hold up the exit.
-    answer: queue.SimpleQueue[str] = queue.SimpleQueue()
-    threading.Thread(target=lambda: answer.put(_post(str(recipe.notify.webhook), message)), daemon=True).start()
     try:
-        problem = answer.get(timeout=SECONDS)
-    except queue.Empty:
-        problem = f"no answer within {SECONDS:g} seconds"
+        problem = threads.within(SECONDS, lambda: _post(str(recipe.notify.webhook), message))
+    except TimeoutError as late:
+        problem = str(late)
     if problem:
         events.listener().warn(f"The webhook was not delivered: {problem}.")
     return not problem

@@ -86,12 +86,56 @@ class Transformed(Result):
     constants: dict[str, JsonValue]
 
 
+class Weights(Stored):
+    """A pretrained model."""
+
+    name: str
+    revision: str | None  # a hub's commit, or a folder's SHA-256
+    licence: str | None
+
+
+class View(Stored):
+    """How a pretrained model looks at a picture, which settles what an answer costs."""
+
+    size: tuple[int, int]
+    spots: bool  # whether the head also looks for the worst spot
+
+
+class Choice(Stored):
+    """The model to train, once `auto` is settled."""
+
+    model: str = ""  # as `train.model` would name it
+    reason: str = ""
+    weights: Weights | None = None
+    view: View | None = None  # the serving model's, which is to stay
+    may_fall_back: bool = False
+    caveat: str = ""
+
+
+class Suspect(Stored):
+    digest: int
+    label: str
+    suggested: str
+
+
+class Doubts(Stored):
+    """About training examples, which are known by their content. The most doubtful come first."""
+
+    suspects: Sequence[Suspect] = ()  # whose label may be wrong
+    strays: Sequence[int] = ()  # that may belong to no class
+    note: str = ""
+
+
 class HowTrained(Stored):
     model: str
     precision: str
     strategy: str
     notes: list[str]
     tuned: Tuned
+    reason: str = ""  # why `auto` chose this model
+    backbone: Weights | None = None
+    view: View | None = None
+    caveats: Sequence[str] = ()
 
 
 class Trained(HowTrained, Result):
@@ -106,9 +150,10 @@ class Trained(HowTrained, Result):
     examples: dict[str, int]
     parameters: int
     inputs: str = ""  # a hash of all that it depends on, apart from a warm start
+    examined: Doubts = Doubts()
 
     def warnings(self) -> list[str]:
-        return []  # its notes are advice
+        return list(self.caveats)  # its notes are advice
 
 
 class Measured(Stored):

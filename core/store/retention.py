@@ -12,6 +12,7 @@ from tfmill.core.store.workdir import Workdir
 OUTPUTS_PER_STEP = 3
 LOGS = 20
 REPORTS = 100
+FEATURE_SETS = 4  # a run makes up to two
 
 
 def clear(workdir: Workdir, in_use: Collection[str], spans_in_use: Collection[str] = ()) -> None:
@@ -19,6 +20,8 @@ def clear(workdir: Workdir, in_use: Collection[str], spans_in_use: Collection[st
         _keep_latest(step, in_use, OUTPUTS_PER_STEP)
     if spans_in_use:
         _keep_latest(workdir.spans, spans_in_use, len(spans_in_use) + OUTPUTS_PER_STEP)
+    for old in sorted(workdir.features.glob("*"), key=reuse.last_used)[:-FEATURE_SETS]:
+        files.remove(old)
     for old in sorted(workdir.logs.glob("*.log"), key=str)[:-LOGS]:
         files.remove(old)
     for old in sorted(workdir.runs.glob(f"*/{Summary.REPORT}"), key=str)[:-REPORTS]:

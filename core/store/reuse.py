@@ -89,6 +89,11 @@ def touch(folder: Path) -> None:
     files.write_json(folder / _MARKER, {**files.read_json(folder / _MARKER), "used": time.time()})
 
 
+def mark_used(folder: Path) -> None:
+    """As `touch`, for a folder that is no step's output."""
+    files.write_json(folder / _MARKER, {"format": 1, "used": time.time()})
+
+
 def last_used(folder: Path) -> float:
     try:
         return float(files.read_json(folder / _MARKER)["used"])

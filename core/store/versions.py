@@ -44,6 +44,8 @@ class Card(About, results.Scores):
     data: Data
     recipe: dict[str, object]
     model: str
+    backbone: results.Weights | None = None
+    view: results.View | None = None
     parameters: int
     learned: list[str]
     signatures: Signatures

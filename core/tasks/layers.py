@@ -3,7 +3,9 @@
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
+from PIL import Image
 
 
 class BatchNorm(keras.layers.Layer):
@@ -44,10 +46,27 @@ class Headed(keras.Model):
         head.build((None, width))
         self.built = True
 
-    def call(self, inputs: tf.Tensor, training: bool = False) -> tf.Tensor:
-        return self.head(self.body(inputs, training=training)) * self._factor
+    def call(self, inputs: tf.Tensor, training: bool = False, in_full: bool = False) -> tf.Tensor:
+        """The logits; or `in_full`, those and the features by name."""
+        logits = self.head(features := self.body(inputs, training=training)) * self._factor
+        return {"logits": logits, "features": features} if in_full else logits
 
 
 def momentum_for(batch_size: int) -> float:
     """Averages over about 500 examples or more."""
     return max(0.6, 1 - batch_size / 500)
+
+
+def resized(images: tf.Tensor, size: tuple[int, int]) -> tf.Tensor:
+    """Bicubic and antialiased. As products with matrices, since TFLite and TF.js have no such operation."""
+    _, height, width, channels = images.shape
+    if (height, width) == tuple(size):
+        return images
+    planes = tf.reshape(tf.transpose(images, [0, 3, 1, 2]), [-1, width])
+    planes = tf.transpose(tf.reshape(planes @ _stretching(width, size[1]), [-1, height, size[1]]), [0, 2, 1])
+    planes = tf.reshape(planes, [-1, height]) @ _stretching(height, size[0])
+    return tf.transpose(tf.reshape(planes, [-1, channels, size[1], size[0]]), [0, 3, 2, 1])
+
+
+def _stretching(old: int, new: int) -> np.ndarray:
+    return np.asarray(Image.fromarray(np.eye(old, dtype=np.float32)).resize((new, old), Image.Resampling.BICUBIC))

@@ -31,6 +31,10 @@ class Layout(abc.ABC):
     def plan(cls, scan: Scan, samples: list[Sample], data: Data, remembered: Self | None) -> Self:
         """Chooses from a few samples whatever neither the recipe nor the serving model settles."""
 
+    def in_detail(self, scan: Scan, samples: list[Sample]) -> Self:
+        """The layout for a model that may use all the detail of the inputs, where nothing has settled their size."""
+        return self
+
     @abc.abstractmethod
     def encode(self, item: Item, sample: Sample) -> Encoded:
         """Raises Unreadable for an item that cannot be used."""

@@ -5,7 +5,9 @@ import dataclasses
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar, Generic
+from pathlib import Path
+from types import MappingProxyType
+from typing import Any, ClassVar, Generic, NamedTuple
 
 import keras
 import numpy as np
@@ -14,7 +16,8 @@ import tensorflow as tf
 from tfmill.core.base import InputError, user_code
 from tfmill.core.formats.records import Examples
 from tfmill.core.recipe.settings import Train
-from tfmill.core.store.results import Tuned
+from tfmill.core.store.results import Choice, Doubts, Tuned, View
+from tfmill.core.store.versions import Version
 from tfmill.core.tasks.layout import L
 from tfmill.core.tasks.preprocessing import Constants, Tensors
 
@@ -55,6 +58,10 @@ class Context(Generic[L]):
     constants: Constants
     static: bool = False  # whether XLA compiles the step, which then takes few shapes and nothing sparse
     device: str = "CPU"
+    choice: Choice = dataclasses.field(default_factory=Choice)
+    cache: Path | None = None  # a folder that outlasts the run
+    families: Callable[[], np.ndarray] | None = None  # of the training examples; near copies share one
+    seconds_left: Callable[[], float] = lambda: math.inf
 
     def by_preset(self, quick: Any, standard: Any, best: Any) -> Any:
         return {"quick": quick, "standard": standard, "best": best}[self.settings.preset]
@@ -76,12 +83,19 @@ class Context(Generic[L]):
         return max(usual, math.ceil(fewest_steps / math.ceil(len(self.train) / batch_size)))
 
 
+class Conclusion(NamedTuple):
+    tuned: Tuned
+    constants: Constants = MappingProxyType({})  # for the signatures, beside Transform's
+    view: View | None = None
+
+
 class Learner(abc.ABC, Generic[L]):
     NOISE: ClassVar = 12  # uniform numbers per example; drawn outside the step, so that replicas do not matter
 
     def __init__(self, context: Context[L]) -> None:
         self.context = context
         self.notes: list[str] = []
+        self.validation: Examples | None = None  # those that it sets aside itself, and takes out of its context
         settings, design = context.settings, self.choose()
         self.design = dataclasses.replace(
             design,
@@ -89,6 +103,23 @@ class Learner(abc.ABC, Generic[L]):
             loss=settings.loss or design.loss,
             augment=design.augment if settings.augment is None else settings.augment,
         )
+        if settings.freeze is not None and not design.pretrained:
+            self.notes.append("train.freeze does not apply, as this model is not pretrained.")
+
+    @classmethod
+    def pick(cls, layout: L, examples: int, settings: Train, serving: Version | None) -> Choice:
+        """What `train.model` comes to, for so many training examples. It is quick, and needs no network."""
+        return Choice(model=str(settings.model) if settings.model_choice else "")
+
+    @classmethod
+    def fetch(cls, choice: Choice) -> Choice:
+        """Downloads what the choice needs, or falls back to another."""
+        return choice
+
+    @classmethod
+    def examine(cls, context: Context[L]) -> Doubts:
+        """As `doubts`, where nothing is trained."""
+        return Doubts()
 
     @abc.abstractmethod
     def choose(self) -> Design:
@@ -125,6 +156,19 @@ class Learner(abc.ABC, Generic[L]):
     def tunes(cls, layout: L, validation: Examples) -> bool:
         """Whether `tune` would use these examples, were they held out."""
         return False
+
+    @classmethod
+    def wanted(cls, layout: L, offered: Examples, choice: Choice) -> Examples | None:
+        """Those of the offered training examples that it would set aside for `conclude`."""
+        return offered if cls.tunes(layout, offered) else None
+
+    def conclude(self, network: keras.Model, validation: Examples | None, metric: str | None) -> Conclusion:
+        """The last word on the trained network, whose weights it may still change."""
+        return Conclusion(self.tune(network, validation, metric))
+
+    def doubts(self) -> Doubts:
+        """The training examples that deserve a second look."""
+        return Doubts()
 
     def tune(self, network: keras.Model, validation: Examples | None, metric: str | None) -> Tuned:
         """What the signatures need to know beyond the weights."""

@@ -7,6 +7,8 @@ from typing import Any, ClassVar
 
 from tfmill.core.formats.blocks import Block, Card
 from tfmill.core.formats.records import Examples, Records
+from tfmill.core.recipe.settings import Train
+from tfmill.core.store.results import Evaluated, Trained
 from tfmill.core.tasks.layout import L, Part
 from tfmill.core.tasks.scorer import Columns
 from tfmill.core.tasks.serving import Model
@@ -32,6 +34,10 @@ class Presenter(Part[L]):
     def results(
         self, examples: Examples, columns: Columns, details: dict[str, float], model: Model
     ) -> Iterator[Block]: ...
+
+    def advice(self, train: Examples, scored: Evaluated, trained: Trained, settings: Train) -> Iterable[list[str]]:
+        """What to try next, the most promising first: each a step and its reason."""
+        return ()
 
     def blank(self, records: Records) -> list[str]:
         """The sources of empty examples, where thumbnails cannot tell."""

@@ -15,7 +15,7 @@ from tfmill.core.store.results import Tuned
 from tfmill.core.tasks.layout import L, Part
 from tfmill.core.tasks.preprocessing import Constants
 
-Network = Callable[[Any], tf.Tensor]
+Network = Callable[..., tf.Tensor]
 Answer = dict[str, str | float]  # as `predict --json` prints it
 Model = Callable[[str, Feed], Outputs]  # runs a signature
 
@@ -65,6 +65,14 @@ class Serving(Part[L]):
         return None
 
 
+class Explaining(Serving[L]):
+    """A task whose answers have a place in the input."""
+
+    @abc.abstractmethod
+    def explain(self, model: Model, file: str, out: Path) -> Answer:
+        """As `predict`, and writes a heat map to `out`."""
+
+
 class Convertible(Serving[L]):
     """A task whose model is also one function of pixels, which TFLite and TF.js can run."""
 
@@ -80,7 +88,7 @@ class Convertible(Serving[L]):
 
     @abc.abstractmethod
     def from_portable(self, output: np.ndarray) -> Outputs:
-        """All that the signatures would have answered."""
+        """What the signatures would have answered, as far as the output tells."""
 
     @abc.abstractmethod
     def same_answers(self, one: Outputs, other: Outputs) -> list[bool]: ...

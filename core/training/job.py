@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from tfmill.core.base import InputError
 from tfmill.core.recipe import shipping
 from tfmill.core.recipe.recipe import Recipe
 from tfmill.core.recipe.settings import Train
+from tfmill.core.store.results import Choice
 
 if TYPE_CHECKING:  # a worker that waits for its job loads no TensorFlow
     from tfmill.core.formats.records import Examples, Records
@@ -29,6 +31,12 @@ class Job:
     constants: Mapping[str, JsonValue]
     folder: str
     warm_start: str | None = None  # a version's folder
+    chosen: Mapping[str, JsonValue] = dataclasses.field(default_factory=dict)  # a Choice
+    cache: str | None = None
+
+    @property
+    def choice(self) -> Choice:
+        return Choice.model_validate(self.chosen)
 
     @functools.cached_property
     def recipe(self) -> Recipe:
@@ -36,11 +44,15 @@ class Job:
 
     @property
     def settings(self) -> Train:
-        return self.recipe.train
+        return dataclasses.replace(self.recipe.train, model=self.choice.model or self.recipe.train.model)
 
 
-def divide(records: Records, task: Task, layout: Layout, settings: Train) -> tuple[Examples, Examples | None]:
+def divide(
+    records: Records, task: Task, layout: Layout, settings: Train, choice: Choice | None = None
+) -> tuple[Examples, Examples | None]:
     """The examples to train on, and those that may select a model, if anything does. The gate sees neither."""
+    import numpy as np
+
     train = records.split("train")
     if records.gate_split == "test":
         rest, validation = train, records.split("eval")
@@ -49,11 +61,15 @@ def divide(records: Records, task: Task, layout: Layout, settings: Train) -> tup
         rest, validation = train.where(folds < _HELD_OUT_FROM), train.where(folds >= _HELD_OUT_FROM)
     if settings.callbacks:  # they must never be left to watch the gate's split
         return (rest, validation) if records.gate_split == "test" else _set_aside(train, layout)
-    return (
-        (rest, validation)
-        if len(rest) and len(validation) and task.learner.load().tunes(layout, validation)
-        else (train, None)
-    )
+    if not (len(rest) and len(validation)):
+        return train, None
+    wanted = task.learner.load().wanted(layout, validation, choice or Choice())
+    if wanted is None or records.gate_split == "test":
+        return train, wanted and validation
+    rest = train.where(~np.isin(train.column("fold"), wanted.column("fold")))
+    if layout.SKEW_FEATURE and set(rest.column(layout.SKEW_FEATURE)) != set(train.column(layout.SKEW_FEATURE)):
+        return train, None  # a class would have nothing to train on
+    return rest, wanted
 
 
 def _set_aside(train: Examples, layout: Layout) -> tuple[Examples, Examples]:

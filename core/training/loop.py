@@ -36,12 +36,15 @@ class Loop:
     checkpoints: Checkpoints
     is_chief: bool
     summaries: tf.summary.SummaryWriter
+    seconds_left: Callable[[], float] = lambda: math.inf
     step: int = 0
     history: list[dict[str, float]] = field(default_factory=list)
     losses: list[float] = field(default_factory=list)
     factor: float = 1.0
     _rate: float | None = None
     _saved: float = 0.0
+    _pace: tuple[int, float] | None = None  # the step after the first, which traces, and the seconds left then
+    skipped: int = 0
 
     def resume(self) -> bool:
         if saved := self.checkpoints.restore():
@@ -56,18 +59,30 @@ class Loop:
         self.callbacks.on_train_begin()
         self.checkpoints.restore_callbacks(self.step, self.callbacks.callbacks)  # after they have reset themselves
         with events.listener().progress("Training", epochs * per_epoch, self.step) as advance:
-            for epoch in range(self.step // per_epoch, epochs):
+            while (epoch := self.step // per_epoch) < epochs:
                 started = time.monotonic()
                 self.callbacks.on_epoch_begin(epoch)
                 for batch in self._batches(epoch, per_epoch):
                     self._take_step(batch, self.step % per_epoch)
-                    advance(1)
+                    advance(1 + self._catch_up(epochs * per_epoch))
+                    if self.step >= (epoch + 1) * per_epoch:
+                        break
                     if self.step % per_epoch and time.monotonic() - self._saved > _CHECKPOINT_SECONDS:
                         self._save()
                 self._end_epoch(epoch, started)
                 if self.network.stop_training:
                     break
         self.callbacks.on_train_end()
+
+    def _catch_up(self, steps: int) -> int:
+        """Skips the steps that the time does not allow, so that the schedule ends with it. Returns their number."""
+        if math.isinf(left := self.seconds_left()):
+            return 0
+        first, budget = self._pace = self._pace or (self.step, left)
+        due = steps - math.ceil((steps - first) * left / budget) if left > 0 else steps
+        skipped = max(0, due - self.step)
+        self.step, self.skipped = self.step + skipped, self.skipped + skipped
+        return skipped
 
     def _batches(self, epoch: int, steps: int) -> Iterator[Any]:
         """The rest of the epoch, each batch read while the one before it trains."""

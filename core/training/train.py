@@ -12,17 +12,19 @@ import tensorflow as tf
 import xxhash
 
 from tfmill.core import tasks
-from tfmill.core.base import events, files
+from tfmill.core.base import counted, events, files
 from tfmill.core.exports import base
 from tfmill.core.formats.records import Records
+from tfmill.core.likeness import families
 from tfmill.core.likeness.seen import Seen
 from tfmill.core.recipe.choices import FUNCTION, PRETRAINED
 from tfmill.core.store import versions
-from tfmill.core.store.results import Trained
+from tfmill.core.store.results import Doubts, Trained
 from tfmill.core.tasks.learner import Context
 from tfmill.core.tasks.serving import Convertible
 from tfmill.core.training import hardware, options, saving, warm_start
 from tfmill.core.training.checkpoints import Checkpoints, by_name
+from tfmill.core.training.clock import Clock
 from tfmill.core.training.job import Job, divide
 from tfmill.core.training.loop import Diverged, Loop
 from tfmill.core.training.stepper import Stepper
@@ -36,7 +38,10 @@ def train(job: Job, agree: Callable[[str], None] = lambda digest: None) -> Train
     weights = training.network.get_weights()
     if not all(np.isfinite(weight).all() for weight in weights):
         raise Diverged("The weights became NaN or infinite, so nothing was pushed. Try a lower train.learning_rate.")
-    agree(xxhash.xxh3_128_hexdigest(b"".join(weight.tobytes() for weight in weights)))
+    agree(xxhash.xxh3_128_hexdigest(b"".join(weight.tobytes() for weight in weights if loop)))
+    if loop and loop.skipped:
+        learner.notes.append(f"To fit train.minutes, {counted(loop.skipped, 'steps were')} left out of {loop.step:,}.")
+        events.listener().add(learner.notes[-1])
     result = Trained(
         model=learner.design.title,
         precision=training.precision,
@@ -45,23 +50,29 @@ def train(job: Job, agree: Callable[[str], None] = lambda digest: None) -> Train
         tuned={},
         history=loop.history if loop else [],
         resumed_from_step=resumed_from,
-        examples={"train": len(learner.context.train), "validation": len(validation or ())},
+        examples={"train": len(training.examples), "validation": len(validation or ())},
         parameters=sum(weight.size for weight in weights),
     )
     if not machine.is_chief:
         return result
 
+    said = len(learner.notes)
     with events.listener().progress("Exporting", None), hardware.precision("float32"):
         twin = learner.design.build()  # free of the strategy and of mixed precision, so that it serves anywhere
-        twin.set_weights(weights)
-        tuned = learner.tune(twin, validation, job.recipe.gate.metric)
+        if twin is not training.network:
+            twin.set_weights(weights)
+        tuned, constants, view = learner.conclude(twin, validation, job.recipe.gate.metric)
         with files.filling(folder / Trained.MODEL) as local:
-            saving.save(twin, training.serving, job.constants, tuned, local)
-    seen = [Seen.of(part, learner.context.layout) for part in (learner.context.train, validation) if part]
+            saving.save(twin, training.serving, {**job.constants, **constants}, tuned, local)
+    for note in learner.notes[said:]:
+        events.listener().add(note)
+    seen = [Seen.of(part, learner.context.layout) for part in (training.examples, validation) if part]
     if job.warm_start:
         seen.append(Seen.read(files.path(job.warm_start) / versions.Card.TRAINED_ON))
     functools.reduce(operator.or_, seen).write(folder / Trained.TRAINED_ON)
-    return result.but(tuned=tuned, batch_size=loop.batch_size) if loop else result.but(tuned=tuned)
+    examined = learner.doubts() if job.recipe.health.labels else Doubts()
+    result = result.but(tuned=tuned, notes=learner.notes, backbone=job.choice.weights, view=view, examined=examined)
+    return result.but(batch_size=loop.batch_size) if loop else result
 
 
 class Training:
@@ -70,11 +81,16 @@ class Training:
     def __init__(self, job: Job) -> None:
         settings, machine, records = job.settings, hardware.set_up(job.settings), Records.open(files.path(job.examples))
         task, layout = tasks.restore(records.description)
-        examples, self.validation = divide(records, task, layout, settings)
+        examples, self.validation = divide(records, task, layout, settings, job.choice)
         compiled = machine.kind == "TPU" or (machine.kind == "GPU" if settings.xla is None else settings.xla)
-        learner = task.learner(Context(layout, settings, examples.local(), job.constants, compiled, machine.kind))
+        self.examples, self._clock = examples.local(), Clock(settings.minutes, machine.strategy)
+        kin = functools.cache(lambda: families.within(self.examples, layout, job.recipe.health.near_copies))
+        lasting = job.choice, files.path(job.cache) if job.cache else None, kin, self._clock.seconds_left
+        learner = task.learner(
+            Context(layout, settings, self.examples, job.constants, compiled, machine.kind, *lasting)
+        )
         self._job, self.machine, self.learner, self.serving = job, machine, learner, task.serving(layout)
-        self.precision = settings.precision
+        self.precision = settings.precision if learner.design.epochs else "float32"
         if self.precision == "auto":
             self.precision = hardware.fastest_precision(machine.kind, learner.design)
         events.listener().say(f"Model     {learner.design.title}; {self.precision}; strategy: {machine.title}")
@@ -85,7 +101,8 @@ class Training:
         keras.utils.set_random_seed(settings.seed)
         with machine.strategy.scope(), hardware.precision(self.precision):
             self.network = learner.design.build()
-        self._watched = self.validation or records.split("eval").sample(min(1024, max(128, len(examples) // 5)), 2**24)
+        shown = records.split("eval").sample(min(1024, max(128, len(examples) // 5)), 2**24)
+        self._watched = self.validation or learner.validation or shown
 
     def _rehearse(self, records: Records) -> None:
         """Converts an untrained network that is not ours, so that one that cannot be converted is never trained."""
@@ -99,6 +116,8 @@ class Training:
     def fit(self) -> tuple[Loop | None, int]:
         """The finished loop, if the model takes steps, and the step that it resumed from."""
         if not self.learner.design.epochs:
+            if self._job.warm_start:
+                events.listener().add("train.warm_start does not apply, as no steps are taken.")
             return None, 0
         with contextlib.ExitStack() as stack:
             summaries = tf.summary.create_noop_writer()
@@ -144,4 +163,5 @@ class Training:
             Checkpoints(files.path(job.folder) / Trained.CHECKPOINTS, by_name(network, optimizer)),
             self.machine.is_chief,
             summaries,
+            self._clock.seconds_left,
         )

@@ -69,6 +69,7 @@ def _holding(run: Run, key: str, push: bool, name: str | None, launch: Callable[
     def finish(failed: bool) -> Summary:
         result = Summary.read(run.folder / Summary.FILE)
         is_current = not failed and key == _key(recipe, push)  # the data may have changed meanwhile
+        is_current &= not getattr(result.trained, "caveats", ())  # a hub that was out of reach is tried again
         files.remove(workdir.tfx / "attempts")
         return result.but(name=name, key=key if is_current else None, serving=_serving(workdir)).save(workdir)
 

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from tfmill.core.tasks.serving import Answer
 
 __all__ = ["InputError", "TfmillError", "check", "convert", "dataset", "dense_to_sparse", "diff", "evaluate", "inspect"]
-__all__ += ["load_recipe", "padded_batches", "predict", "read_tensor", "rollback", "run", "runs"]
+__all__ += ["explain", "load_recipe", "padded_batches", "predict", "read_tensor", "rollback", "run", "runs"]
 
 Settings = Mapping[str, object]
 Arrays = Mapping[str, Any] | tuple[Any, ...]  # of whatever NumPy can make an array of
@@ -80,7 +80,7 @@ def convert(data: Location | Arrays, out: Location, *, settings: Settings | None
 
 @explained()
 def check(data: Location | Arrays, *, settings: Settings | None = None) -> dict[str, Any]:
-    """The data's health: counts, sizes, blank examples, copies, conflicts and leaks."""
+    """The data's health: counts, sizes, blank examples, copies, conflicts, leaks and suspect labels."""
     with _working_on(data, settings) as recipe:
         from tfmill.api import checking
 
@@ -104,6 +104,15 @@ def predict(model: Location, files: Iterable[Location], *, out: Location | None 
         from tfmill.api import predicting
 
         return predicting.predict(model, [files] if isinstance(files, str | os.PathLike) else files, out)
+
+
+@explained()
+def explain(model: Location, files: Iterable[Location], *, out: Location) -> list[Answer]:
+    """As `predict`, and writes into `out` a heat map of where the classifier looked in each file."""
+    with stack.checked():
+        from tfmill.api import explaining
+
+        return explaining.explain(model, [files] if isinstance(files, str | os.PathLike) else files, out)
 
 
 @explained()

@@ -1,4 +1,4 @@
-"""Where `predict --out` writes, and what it must never overwrite."""
+"""Where `predict` and `explain` write, and what they must never overwrite."""
 
 from __future__ import annotations
 
@@ -6,24 +6,20 @@ import contextlib
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 from tfmill.core.base import InputError, Unreadable, files
 from tfmill.core.sources import tree
 from tfmill.core.store import versions
 
-if TYPE_CHECKING:
-    from tfmill.core.tasks.serving import Serving
 
-
-def targets(found: Sequence[tuple[str, str]], out: Path, serving: Serving[Any]) -> list[Path]:
+def targets(found: Sequence[tuple[str, str]], out: Path, place: Callable[[str, Path], Path]) -> list[Path]:
     """For each input's path and name, a file of its own."""
     if out.exists() and not out.is_dir():
         raise InputError(f"{out} is a file, and --out must name a folder.")
     taken = {os.path.realpath(files.path(path)): "an input" for path, _ in found}
     chosen = []
     for path, name in found:
-        chosen.append(target := serving.answer_file(str(files.path(path)), out / name))
+        chosen.append(target := place(str(files.path(path)), out / name))
         if (real := os.path.realpath(target)) in taken:
             raise InputError(f"The answer for {path} would overwrite {taken[real]}: {target}")
         taken[real] = f"that for {path}"

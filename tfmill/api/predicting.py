@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 def predict(model: Location, inputs: Iterable[Location], out: Location | None) -> list[Answer]:
     answers: list[Answer] = []
     with _opened(model) as (about, served), contextlib.ExitStack() as stack:
-        found = [entry for location in inputs for entry in _expanded(str(location), out)]
+        found = [entry for location in inputs for entry in expanded(str(location), out)]
         advance = stack.enter_context(events.listener().progress("Predicting", len(found)))
         task, layout = tasks.restore(about)
         serving = task.serving(layout)
@@ -35,7 +35,7 @@ def predict(model: Location, inputs: Iterable[Location], out: Location | None) -
         def answer(at: int, target: Path | None) -> Answer:
             return serving.predict(served, str(files.path(found[at][0])), target)
 
-        targets = [] if out is None else answer_files.targets(found, files.path(out), serving)
+        targets = [] if out is None else answer_files.targets(found, files.path(out), serving.answer_file)
         if out is not None and not files.path(model).is_file():  # a .tflite file does not know its data
             answer_files.claim(files.path(out), targets, version := versions.locate(model))
             answer_files.refuse_ground_truth(targets, version, layout.picture_bits() or 16, answer)
@@ -75,7 +75,7 @@ def _opened(model: Location) -> Iterator[tuple[versions.About, Model]]:
     yield about, run
 
 
-def _expanded(location: str, out: Location | None) -> Iterator[tuple[str, str]]:
+def expanded(location: str, out: Location | None) -> Iterator[tuple[str, str]]:
     """Each file's path, and its name for an answer that is a file."""
     path = files.path(location)
     if path.is_dir():

@@ -35,7 +35,9 @@ def write(recipe: Recipe, given: set[str], out: str | None, force: bool) -> Star
         in_spans = fetch.spans_of(recipe.data)
         data = dataclasses.replace(recipe.data, path=str(in_spans.taken[0])) if in_spans else recipe.data
         plan.show_beside_spans(beside := in_spans.left_out() if in_spans else [])
-        reading, scan, _, layout = Conversion(data, span=name_of(in_spans.taken[0]) if in_spans else "").survey(scratch)
+        span = name_of(in_spans.taken[0]) if in_spans else ""
+        conversion = Conversion(data, span=span, in_detail=recipe.train.may_be_pretrained)
+        reading, scan, _, layout = conversion.survey(scratch)
     for note in [*scan.notes, *plan.warnings([*reading.left_out, *beside])]:
         events.listener().warn(note)
     defaults = Recipe.build("", "", {}).settings()

@@ -17,8 +17,8 @@ from tfmill.cli.console import Console
 from tfmill.core.base import TfmillError, events, files
 from tfmill.core.base.release import VERSION
 
-COMMANDS = [run.run, data.init, data.check, data.convert, models.predict, models.evaluate, inspect.inspect]
-COMMANDS += [history.runs, history.rollback, cloud.compile, cloud.submit, cloud.schedule]
+COMMANDS = [run.run, data.init, data.check, data.convert, models.predict, models.explain, models.evaluate]
+COMMANDS += [inspect.inspect, history.runs, history.rollback, cloud.compile, cloud.submit, cloud.schedule]
 _FULL = ("No space left on device", "disk is full", "Disk quota exceeded", "File too large", "disk I/O error")
 
 

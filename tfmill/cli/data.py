@@ -4,9 +4,9 @@ import argparse
 
 from tfmill import api, stack
 from tfmill.cli.common import DATA, SET, Outcome, command, option, overrides, table, typed
-from tfmill.core.base import counted
+from tfmill.core.base import counted, some
 
-_ROWS = 30
+_ROWS, _SUSPECTS = 30, 10
 _OUT = option("--out", metavar="FILE", help="the recipe to write (default: NAME.toml)")
 _FORCE = option("--force", action="store_true", help="replace the file if it exists")
 _RECORDS = option("--out", required=True, metavar="DIR", help="gets a folder of shards for each split")
@@ -38,7 +38,16 @@ def check(arguments: argparse.Namespace) -> Outcome:
         *(f"Warning   {note}" for note in health.warnings),
         *(f"{'STOP' if kind in health.stops else 'Finding':<10}{text}" for kind, text in health.findings.items()),
     ]
-    lines += ["Next      --json lists every item"] if health.findings else ["No findings."] * (not health.warnings)
+    doubts = [
+        f"Suspect   {one.path} is labelled {one.label}, and looks like {one.suggested}."
+        for one in health.suspect_labels
+    ]
+    lines += doubts[:_SUSPECTS] + [f"          and {len(doubts) - _SUSPECTS:,} more"] * (len(doubts) > _SUSPECTS)
+    if health.no_class:
+        lines.append(f"No class  Unlike all other training pictures: {some(health.no_class)}.")
+    lines += [f"Note      {health.label_note}"] * bool(health.label_note)
+    has_items = health.findings or doubts or health.no_class
+    lines += ["Next      --json lists every item"] if has_items else ["No findings."] * (not health.warnings)
     return Outcome(health.plain(), lines, 2 if health.stops else 0)
 
 

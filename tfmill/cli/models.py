@@ -1,6 +1,8 @@
 """The commands that ask a pushed model."""
 
 import argparse
+from collections.abc import Mapping, Sequence
+from itertools import starmap
 
 from tfmill import api
 from tfmill.cli.common import DATA, SET, Outcome, command, option, overrides, score_lines
@@ -14,15 +16,30 @@ from tfmill.core.base import counted, events
     option("--out", metavar="DIR", help="where restored pictures go"),
 )
 def predict(arguments: argparse.Namespace) -> Outcome:
-    answers = api.predict(arguments.model, arguments.files, out=arguments.out)
+    return _answered(api.predict(arguments.model, arguments.files, out=arguments.out))
+
+
+@command(
+    "write a heat map of where a classifier looked",
+    option("model", metavar="MODEL", help="a version, a serving folder or a work folder"),
+    option("files", nargs="+", metavar="FILE", help="pictures, or folders of them"),
+    option("--out", required=True, metavar="DIR", help="where the heat maps go"),
+)
+def explain(arguments: argparse.Namespace) -> Outcome:
+    return _answered(api.explain(arguments.model, arguments.files, out=arguments.out))
+
+
+def _answered(answers: Sequence[Mapping[str, object]]) -> Outcome:
     failed = [answer for answer in answers if "error" in answer]
     for answer in failed:
         events.listener().say(f"Error     {answer['path']}: {answer['error']}")
-    lines = ["  ".join(map(_shown, answer.values())) for answer in answers if "error" not in answer]
+    lines = ["  ".join(filter(None, starmap(_shown, answer.items()))) for answer in answers if "error" not in answer]
     return Outcome(answers, lines, 2 if failed else 0)
 
 
-def _shown(value: object) -> str:
+def _shown(key: str, value: object) -> str:
+    if isinstance(value, bool):
+        return key if value else ""
     return f"{value:.4f}" if isinstance(value, float) else str(value)
 
 

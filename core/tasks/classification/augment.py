@@ -1,5 +1,6 @@
 """Augmentation of whole batches inside the training step, from uniform numbers drawn beforehand."""
 
+import itertools
 from collections.abc import Callable
 
 import numpy as np
@@ -10,6 +11,8 @@ from tfmill.core.base import user_code
 
 Augmentation = Callable[[tf.Tensor, tf.Tensor], tf.Tensor]  # float pictures in 0..255, and batch x numbers
 FLIP = 0  # which of the numbers decides on a flip
+NUMBERS, PARTNER = 18, 17  # the last chooses the picture to blend with
+MIXUP = "mixup"  # which changes the labels too, so the learner applies it
 
 
 def _each(values: tf.Tensor) -> tf.Tensor:
@@ -52,7 +55,57 @@ def cutout(images: tf.Tensor, noise: tf.Tensor) -> tf.Tensor:
     return tf.where(rows[:, :, None, None] & columns[:, None, :, None], 127.5, images)
 
 
-BUILT_IN = {one.__name__: one for one in (flip, flip_vertical, shift, brightness, contrast, cutout)}
+def crop(images: tf.Tensor, noise: tf.Tensor) -> tf.Tensor:
+    """Enlarges a part with 70 to 100% of each side."""
+    part = 0.7 + 0.3 * noise[:, 8, None, None]
+    places = zip(_places(images), images.shape[1:3], (9, 10), strict=True)
+    moved = (part * place + (noise[:, at, None, None] - 0.5) * (1 - part) * (side - 1) for place, side, at in places)
+    return _sampled(images, *moved)
+
+
+def rotate(images: tf.Tensor, noise: tf.Tensor) -> tf.Tensor:
+    """By up to 15 degrees, reflecting at the edges."""
+    angle, (rows, columns) = (noise[:, 11, None, None] - 0.5) * np.pi / 6, _places(images)
+    cosine, sine = tf.cos(angle), tf.sin(angle)
+    return _sampled(images, rows * cosine - columns * sine, rows * sine + columns * cosine)
+
+
+def colour(images: tf.Tensor, noise: tf.Tensor) -> tf.Tensor:
+    """Changes the saturation by up to 30%, and each channel's gain by up to 10%."""
+    grey = tf.reduce_mean(images, -1, keepdims=True)
+    gains = 0.9 + 0.2 * noise[:, None, None, 13 : 13 + images.shape[-1]]
+    return (grey + (images - grey) * _each(0.7 + 0.6 * noise[:, 12])) * gains
+
+
+def mixup_share(noise: tf.Tensor) -> tf.Tensor:
+    """How much of another picture each one is blended with: up to half, and mostly little."""
+    return 0.5 * noise[:, 16] ** 3
+
+
+def _places(images: tf.Tensor) -> list[tf.Tensor]:
+    """Each pixel's row and column, from the middle."""
+    return list(
+        tf.meshgrid(*(tf.range(side, dtype=tf.float32) - (side - 1) / 2 for side in images.shape[1:3]), indexing="ij")
+    )
+
+
+def _sampled(images: tf.Tensor, rows: tf.Tensor, columns: tf.Tensor) -> tf.Tensor:
+    """Bilinear, by plain gathering: XLA compiles neither of TensorFlow's own operations for it."""
+    _, height, width, channels = images.shape
+
+    def neighbours(places: tf.Tensor, side: int) -> list[tuple[tf.Tensor, tf.Tensor]]:
+        places = tf.abs(side - 1 - tf.abs(side - 1 - tf.abs(places + (side - 1) / 2)))
+        low = tf.floor(places)
+        both = ((low, 1 - places + low), (low + 1, places - low))
+        return [(tf.minimum(tf.cast(at, tf.int32), side - 1), weight) for at, weight in both]
+
+    flat = tf.reshape(images, [-1, height * width, channels])
+    corners = itertools.product(neighbours(rows, height), neighbours(columns, width))
+    return tf.add_n([tf.gather(flat, y * width + x, batch_dims=1) * (a * b)[..., None] for (y, a), (x, b) in corners])
+
+
+_ALL = (flip, flip_vertical, shift, crop, rotate, brightness, contrast, colour, cutout)
+BUILT_IN = {one.__name__: one for one in _ALL}
 
 
 def named(name: str) -> Augmentation:

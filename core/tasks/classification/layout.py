@@ -17,6 +17,7 @@ from tfmill.core.sources.base import Data, Item, Sample, Scan
 from tfmill.core.tasks.layout import IMBALANCE, Encoded, Layout
 
 _LONGEST_SIDE = 224  # what pretrained models expect
+_LONGEST_IN_DETAIL, _MOST_IN_DETAIL = 512, 5000  # pixels, and pictures
 _FEWEST_TO_SCORE = 5
 
 
@@ -44,6 +45,14 @@ class Classes(Layout):
             size, channels = (height, width), 1 if all(map(_is_grey, samples)) else 3
         fit = data.fit or (remembered.fit if remembered else "stretch")
         return cls(tuple(classes), (*(data.image_size or size), data.channels or channels), fit, data.bits or 16)
+
+    def in_detail(self, scan: Scan, samples: list[Sample]) -> Self:
+        """Large enough for three pictures in four to lose nothing, so that a defect of a few pixels is kept."""
+        sides = np.quantile([sample.values.shape[:2] for sample in samples], 0.75, axis=0, method="lower")
+        if len(scan.items) > _MOST_IN_DETAIL or sides.max() <= _LONGEST_SIDE:
+            return self
+        height, width = (max(1, round(side * min(1, _LONGEST_IN_DETAIL / sides.max()))) for side in sides.tolist())
+        return replace(self, shape=(height, width, self.shape[2]))
 
     @classmethod
     def continues(cls, remembered: Self, scan: Scan, samples: list[Sample]) -> bool:

@@ -3,45 +3,72 @@
 import math
 from collections.abc import Callable
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import keras
 import numpy as np
 import tensorflow as tf
 
+from tfmill.core.base import files
 from tfmill.core.formats import picture_ops, pictures
 from tfmill.core.formats.bounded_ops import in_pieces
 from tfmill.core.formats.served import Outputs
 from tfmill.core.store.results import Tuned
+from tfmill.core.tasks.classification import heat
 from tfmill.core.tasks.classification.layout import Classes
 from tfmill.core.tasks.preprocessing import Constants, Tensors, normalize
-from tfmill.core.tasks.serving import Answer, Convertible, Model, Network, Signature, for_pictures
+from tfmill.core.tasks.serving import Answer, Convertible, Explaining, Model, Network, Signature, for_pictures
 
 _AT_ONCE = 2**21  # pixels in the network; tiny files are enlarged to its size, so a small request can hold many more
+_CLOSE = 0.2  # between the two largest probabilities
+_SHOWN = 256  # pixels, to which a small picture's heat map is enlarged
+FAMILIAR, PIXELS = "familiar", "pixels"  # constants that a learner may add: a Familiar, and a backbone's input size
 
 
-class Signatures(Convertible[Classes]):
+class Signatures(Convertible[Classes], Explaining[Classes]):
     OUTPUT: ClassVar = "probabilities"
     QUANTIZATION_LOSS: ClassVar = dict.fromkeys(("accuracy", "balanced_accuracy", "macro_f1", "pr_auc"), 0.01)
 
     def signatures(self, network: Network, constants: Constants, tuned: Tuned) -> dict[str, Signature]:
-        layout = self.layout
+        layout, familiar = self.layout, constants.get(FAMILIAR)
+        at_once = _AT_ONCE // max(math.prod(layout.shape[:2]), constants.get(PIXELS, 0))
 
         def fit(pixels: tf.Tensor) -> tf.Tensor:
             return picture_ops.fit(pixels, layout.shape, layout.fit)
 
-        def answering(to_pixels: Network) -> Callable[[tf.Tensor], Tensors]:
-            def piece(given: tf.Tensor) -> tf.Tensor:
-                pixels = tf.ensure_shape(to_pixels(given), [None, *layout.shape])
-                return probabilities(network, normalize(pixels, constants), tuned)
+        def judged(pixels: tf.Tensor) -> tf.Tensor:
+            """The probabilities, and in one more column whether the answer is unsure."""
+            found = in_full(network, normalize(pixels, constants), tuned, with_features=bool(familiar))
+            first, second = tf.unstack(tf.math.top_k(chances := _calibrated(found["logits"], tuned), 2).values, 2, 1)
+            is_unsure = (first - second < _CLOSE) | (familiar.is_strange(found["features"]) if familiar else False)
+            return tf.concat([chances, tf.cast(is_unsure, tf.float32)[:, None]], 1)
 
+        # One graph for all signatures, as tracing it is most of the time that saving takes.
+        shared = tf.function(judged, autograph=False).get_concrete_function(
+            tf.TensorSpec([None, *layout.shape], tf.uint8)
+        )
+
+        def piecewise(function: Network, to_pixels: Network, given: tf.Tensor) -> tf.Tensor:
+            def piece(part: tf.Tensor) -> tf.Tensor:
+                return function(tf.ensure_shape(to_pixels(part), [None, *layout.shape]))
+
+            return in_pieces(piece, given, at_once, tf.float32)
+
+        def answering(to_pixels: Network) -> Callable[[tf.Tensor], Tensors]:
             def answer(given: tf.Tensor) -> Tensors:
-                chances = in_pieces(piece, given, _AT_ONCE // math.prod(layout.shape[:2]), tf.float32)
-                chances = tf.ensure_shape(chances, [None, len(layout.classes)])
-                label = tf.gather(tf.constant(layout.classes), tf.argmax(chances, -1))
-                return {"label": label, "probabilities": chances}
+                found = tf.ensure_shape(piecewise(shared, to_pixels, given), [None, len(layout.classes) + 1])
+                label = tf.gather(tf.constant(layout.classes), tf.argmax(found[:, :-1], -1))
+                return {"label": label, "probabilities": found[:, :-1], "unsure": found[:, -1] > 0}
 
             return answer
+
+        def evidence(pixels: tf.Tensor) -> Tensors:
+            def piece(part: tf.Tensor) -> tf.Tensor:
+                found = network(normalize(part, constants), in_full=True)
+                said = tf.one_hot(tf.argmax(shifted(found["logits"], tuned), -1), len(layout.classes))
+                return tf.reduce_sum(found["evidence"] * (said - 1 / len(layout.classes))[:, None, None], -1)
+
+            return {"evidence": tf.ensure_shape(piecewise(piece, fit, pixels), [None] * 3)}
 
         def from_files(image_bytes: tf.Tensor) -> tf.Tensor:
             def one(data: tf.Tensor) -> tf.Tensor:
@@ -53,16 +80,32 @@ class Signatures(Convertible[Classes]):
         def from_records(examples: tf.Tensor) -> tf.Tensor:
             return picture_ops.from_records(examples, fit, tf.uint8)
 
-        return for_pictures(*map(answering, (from_files, fit, from_records)))
+        usual = for_pictures(*map(answering, (from_files, fit, from_records)))
+        return usual | ({"evidence": Signature(evidence, usual["tensor"].inputs)} if tuned.get("evidence") else {})
 
     def agree(self, one: Outputs, other: Outputs) -> bool:
         return bool(np.allclose(one["probabilities"], other["probabilities"], atol=1e-4))
 
     def predict(self, model: Model, file: str, out: Path | None) -> Answer:
-        pixels = picture_ops.fit_array(pictures.read(file, self.layout.bits).pixels, self.layout.shape, self.layout.fit)
+        return self._answer(model, self._read(file))
+
+    def explain(self, model: Model, file: str, out: Path) -> Answer:
+        answer = self._answer(model, pixels := self._read(file))
+        warmth = heat.of(model, pixels, self.layout.ids[str(answer["label"])])
+        times = math.ceil(_SHOWN / max(pixels.shape[:2]))
+        large = pictures.with_channels(pixels.repeat(times, 0).repeat(times, 1), 3)
+        with files.replacing(out) as partial:
+            partial.write_bytes(pictures.encode_png(np.concatenate([large, heat.over(large, warmth)], 1)))
+        return answer
+
+    def _read(self, file: str) -> pictures.Pixels:
+        return picture_ops.fit_array(pictures.read(file, self.layout.bits).pixels, self.layout.shape, self.layout.fit)
+
+    def _answer(self, model: Model, pixels: pictures.Pixels) -> Answer:
         outputs = model("tensor", {"pixels": pixels[None]})
         label = outputs["label"][0].decode()
-        return {"label": label, "probability": float(outputs["probabilities"][0, self.layout.ids[label]])}
+        answer: Answer = {"label": label, "probability": float(outputs["probabilities"][0, self.layout.ids[label]])}
+        return answer | ({"unsure": bool(outputs["unsure"][0])} if "unsure" in outputs else {})
 
     def backbone(self, network: keras.Model, constants: Constants) -> Signature:
         body = getattr(network, "body", network)
@@ -87,13 +130,26 @@ class Signatures(Convertible[Classes]):
         return list((one["label"] == other["label"]) | is_tie)
 
 
-def probabilities(network: Network, images: tf.Tensor, tuned: Tuned) -> tf.Tensor:
-    each = [tf.cast(network(view), tf.float32) for view in _views(images, tuned)]
-    logits = sum(each[1:], each[0]) / len(each)
+def in_full(network: Network, images: tf.Tensor, tuned: Tuned, with_features: bool) -> Tensors:
+    """The mean logits of the views, and if asked for, the features of the first."""
+    each = [
+        network(view, in_full=True) if with_features else {"logits": network(view)} for view in _views(images, tuned)
+    ]
+    return each[0] | {"logits": tf.add_n([tf.cast(one["logits"], tf.float32) for one in each]) / len(each)}
+
+
+def shifted(logits: Any, tuned: Tuned) -> Any:
+    """With a tuned threshold moved to one half, so that the larger probability wins."""
     threshold = tuned.get("threshold")  # AutoGraph cannot read := in a condition
-    if isinstance(threshold, float):  # moved to one half, so that the larger one wins
-        logits -= [0.0, math.log(threshold / (1 - threshold))]
-    return tf.nn.softmax(logits)
+    return logits - [0.0, math.log(threshold / (1 - threshold))] if isinstance(threshold, float) else logits
+
+
+def probabilities(network: Network, images: tf.Tensor, tuned: Tuned) -> tf.Tensor:
+    return _calibrated(in_full(network, images, tuned, with_features=False)["logits"], tuned)
+
+
+def _calibrated(logits: tf.Tensor, tuned: Tuned) -> tf.Tensor:
+    return tf.nn.softmax(shifted(logits, tuned) / tuned.get("temperature", 1.0))
 
 
 def _views(images: tf.Tensor, tuned: Tuned) -> list[tf.Tensor]:

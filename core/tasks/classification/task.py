@@ -14,6 +14,9 @@ TASK = Task(
         models=("fast", "linear", "dense", "forest", PRETRAINED, FUNCTION),
         convertible=("fast", "linear", "dense", PRETRAINED, FUNCTION),
         losses=("crossentropy", "smoothed_crossentropy", "focal", KERAS_LOSS, FUNCTION),
-        augmentations=("flip", "flip_vertical", "shift", "brightness", "contrast", "cutout", FUNCTION),
+        augmentations=(
+            *"flip flip_vertical shift crop rotate brightness contrast colour cutout mixup".split(),
+            FUNCTION,
+        ),
     ),
 )

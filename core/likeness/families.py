@@ -12,6 +12,7 @@ from tfmill.core.tasks.layout import Layout
 
 _BURST = 12  # so many alike pictures are one thing, however small their class
 _CLOSE, _ISLAND = 0.96, 0.9
+_MOST_WITHIN = 20_000  # among more, a few near copies hardly bend a validation
 _NEXT_FRAME = 0.99  # so alike are the frames of a film, none of which stands out from the rest
 
 
@@ -58,3 +59,11 @@ def _is_most_of_a_class(family: np.ndarray, classes: np.ndarray) -> NDArray[np.b
     """By the mean size of its members' classes."""
     sizes, usual = _sizes(family), np.bincount(family, _sizes(classes))[family] / _sizes(family)
     return np.asarray(sizes > np.maximum(_BURST, usual / 2))
+
+
+def within(examples: Examples, layout: Layout, with_near_copies: bool) -> np.ndarray:
+    """Each example's family within one split, which for a user's own splits nothing has looked for yet."""
+    names = examples.column(layout.SKEW_FEATURE) if layout.SKEW_FEATURE else np.zeros(len(examples))
+    is_sought = with_near_copies and len(examples) <= _MOST_WITHIN
+    classes = np.unique(names, return_inverse=True)[1]
+    return find(examples, np.ones(len(examples), bool), classes, layout if is_sought else None).of

@@ -1,0 +1,46 @@
+"""Training examples whose labels deserve a second look, by their paths."""
+
+import dataclasses
+from pathlib import Path
+
+from tfmill.core import tasks
+from tfmill.core.base import limits
+from tfmill.core.formats.records import Examples, Records
+from tfmill.core.health.findings import Labels, SuspectLabel
+from tfmill.core.likeness import families
+from tfmill.core.recipe.recipe import Recipe
+from tfmill.core.store.results import Doubts
+
+
+def examine(records: Records, recipe: Recipe, cache: Path) -> Labels:
+    """Without training: with the backbone that a run would take, if any."""
+    from tfmill.core.tasks.learner import Context
+
+    (task, layout), train = tasks.restore(records.description), records.split("train")
+    learner = task.learner.load()
+    choice = learner.pick(layout, len(train), recipe.train, None)
+    choice = learner.fetch(choice) if len(train) <= limits.RANKED else choice
+    if choice.caveat:
+        return Labels(label_note="Training labels were not checked, as the pretrained model could not be fetched.")
+    context = Context(
+        layout, dataclasses.replace(recipe.train, model=choice.model), train, {}, choice=choice, cache=cache
+    )
+    context = dataclasses.replace(context, families=lambda: families.within(train, layout, recipe.health.near_copies))
+    return named(learner.examine(context), train)
+
+
+def named(doubts: Doubts, train: Examples) -> Labels:
+    paths: dict[tuple[int, str], list[str]] = {}
+    if doubts.suspects or doubts.strays:
+        for digest, label, path in zip(
+            *train.table.select(["digest", "class_name", "source"]).to_pydict().values(), strict=True
+        ):
+            for key in ((digest, label), (digest, "")):
+                paths.setdefault(key, []).append(path)
+    suspects = {
+        path: SuspectLabel(path=path, label=one.label, suggested=one.suggested)
+        for one in doubts.suspects
+        for path in paths.get((one.digest, one.label), ())
+    }
+    strays = dict.fromkeys(path for digest in doubts.strays for path in paths.get((digest, ""), ()))
+    return Labels(suspect_labels=list(suspects.values()), no_class=list(strays), label_note=doubts.note)

@@ -1,0 +1,42 @@
+"""What to try next with a classifier."""
+
+from collections.abc import Iterator
+
+from tfmill.core.base import counted
+from tfmill.core.formats.records import Examples
+from tfmill.core.recipe.settings import Train
+from tfmill.core.store.results import Evaluated, Trained
+from tfmill.core.tasks.classification.layout import Classes
+from tfmill.core.tasks.classification.models import auto
+
+_GOOD = 0.98
+_WIDE = 0.1  # of an interval
+
+
+def steps(
+    layout: Classes, train: Examples, scored: Evaluated, trained: Trained, settings: Train
+) -> Iterator[list[str]]:
+    doubted = len({*(one.digest for one in trained.examined.suspects), *trained.examined.strays})
+    if doubted:
+        yield ["Check the doubtful training pictures", f"{counted(doubted, 'pictures')} may be mislabelled; see Data."]
+    if scored.metrics[scored.metric] < _GOOD:
+        model = auto.suitable(layout, len(train), settings.preset)[0]
+        if not trained.backbone and "/" in model:
+            yield [f"--set train.model={model}", "On such data a pretrained model is usually much better."]
+        recalls = {name: scored.details[key] for name in layout.classes if (key := f"recall.{name}") in scored.details}
+        weakest = min(recalls, key=recalls.__getitem__)
+        have = counted(int(layout.counts(train)[layout.ids[weakest]]), "training pictures")
+        yield [f"Add pictures of {weakest}", f"It has the lowest recall, {recalls[weakest]:.0%}, from {have}."]
+        if settings.preset != "best":
+            yield ["--set train.preset=best", "It takes a larger model, which trains and answers more slowly."]
+        if trained.backbone and not trained.history:
+            yield [
+                "--set train.freeze=false",
+                "Fine-tuning was not tried. It can help where pictures are unlike photos.",
+            ]
+        widths = train.column("source_width")
+        if trained.view and trained.view.spots and (widths > 1.5 * layout.shape[1]).mean() > 0.5:
+            yield ["Raise data.image_size, or crop the pictures", "Small spots matter here, and were shrunk."]
+    low, high = scored.intervals.get(scored.metric, (0, 0))
+    if high - low > _WIDE:
+        yield ["Hold out more pictures", f"The score is known only to lie between {low:.0%} and {high:.0%}."]

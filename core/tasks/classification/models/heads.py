@@ -1,0 +1,148 @@
+"""Linear heads on frozen features. Each is fitted once for every fold too, so that all its answers can be checked."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import tensorflow as tf
+from scipy import special
+from threadpoolctl import threadpool_limits
+
+from tfmill.core.recipe.settings import Train
+
+FOLDS = 5
+PENALTIES = (0.02, 0.002, 0.2)  # scikit-learn's C
+_CHOSEN_ON = 2000  # examples, on which a penalty is chosen
+_NEVER = -30.0  # the logit of a class without examples
+SPOT_STEPS, _SPOT_RATE, _SPOT_PENALTY = 40, 0.02, 0.05
+_SPOT_VALUES = 2**22  # in one piece of the grids
+
+
+class Labelled(NamedTuple):
+    labels: np.ndarray
+    families: np.ndarray
+    folds: np.ndarray
+    classes: int
+    is_balanced: bool  # whether each class counts the same
+
+    @classmethod
+    def of(cls, labels: np.ndarray, families: np.ndarray, classes: int, settings: Train) -> "Labelled":
+        """Deals each class's families out to the folds in turn."""
+        _, firsts, family = np.unique(families, return_index=True, return_inverse=True)
+        order = np.lexsort((np.random.default_rng(settings.seed).random(len(firsts)), labels[firsts]))
+        return cls(labels, family, (np.argsort(order) % FOLDS)[family], classes, settings.balance != "none")
+
+    def first(self, count: int) -> "Labelled":
+        return self.take(slice(count))
+
+    def take(self, rows: slice | np.ndarray) -> "Labelled":
+        return self._replace(labels=self.labels[rows], families=self.families[rows], folds=self.folds[rows])
+
+    def weights(self, chosen: np.ndarray | bool = True) -> np.ndarray:
+        """Of the chosen examples; they add up to 1."""
+        counted = np.broadcast_to(chosen, self.labels.shape).astype(np.float32)
+        each = counted / np.maximum(np.bincount(self.labels, counted), 1)[self.labels] if self.is_balanced else counted
+        return np.asarray(each / max(each.sum(), 1e-9), np.float32)
+
+    def score(self, logits: np.ndarray) -> float:
+        return float(self.weights() @ (logits.argmax(1) == self.labels))
+
+    def loss(self, logits: np.ndarray) -> float:
+        """At the temperature that suits them, and bounded, so that a few wrong labels do not decide."""
+        chances = (special.softmax(logits * scale, 1) for scale in np.geomspace(0.25, 8, 11))
+        own = (each[np.arange(len(logits)), self.labels] for each in chances)
+        return min(float(self.weights() @ -np.log(each + 0.01)) for each in own)
+
+
+class Linear(NamedTuple):
+    kernel: np.ndarray
+    bias: np.ndarray
+
+
+class Head(NamedTuple):
+    final: Linear  # fitted on all the examples
+    trial: Linear  # on all but those of fold 0
+    unseen: np.ndarray  # each example's logits, from the head that was fitted without its fold
+
+
+def pooled(vectors: np.ndarray, data: Labelled, penalties: Sequence[float] = PENALTIES) -> Head:
+    """Logistic regression, with the penalty that does best."""
+    if len(penalties) > 1:
+        few = data.first(_CHOSEN_ON)
+        heads = {penalty: pooled(vectors[:_CHOSEN_ON], few, [penalty]) for penalty in penalties}
+        best = min(heads, key=lambda penalty: few.loss(heads[penalty].unseen))
+        return heads[best] if len(vectors) <= _CHOSEN_ON else pooled(vectors, data, [best])
+    values = vectors.astype(np.float32)
+    mean, deviation = _moments(values)
+    values = (values - mean) / deviation
+    with threadpool_limits(1 if values.size < 2**22 else None):  # threads only get in each other's way on so little
+        fits = [_regress(values, data, data.folds != fold, penalties[0]) for fold in range(FOLDS + 1)]
+    unseen = np.zeros((len(values), data.classes), np.float32)
+    for fold in range(FOLDS):
+        unseen[data.folds == fold] = values[data.folds == fold] @ fits[fold].kernel + fits[fold].bias
+    return Head(_on_raw(fits[FOLDS], mean, deviation), _on_raw(fits[0], mean, deviation), unseen)
+
+
+def _regress(values: np.ndarray, data: Labelled, chosen: np.ndarray, penalty: float) -> Linear:
+    from sklearn.linear_model import LogisticRegression
+
+    kernel, bias = np.zeros((values.shape[1], data.classes), np.float32), np.full(data.classes, _NEVER, np.float32)
+    bias[present := np.unique(data.labels[chosen])] = 0
+    if len(present) > 1:
+        with warnings.catch_warnings(action="ignore"):  # the last digits of the weights do not matter
+            weights = data.weights(chosen)[chosen] * chosen.sum()
+            fitted = LogisticRegression(C=penalty).fit(values[chosen], data.labels[chosen], weights)
+        own = present[-len(fitted.coef_) :]  # of two classes, only the second has weights
+        kernel[:, own], bias[own] = fitted.coef_.T, fitted.intercept_
+    return Linear(kernel, bias)
+
+
+def worst_spot(cells: tf.Tensor) -> tf.Tensor:
+    """From batch x cells x classes: a soft maximum, so that one small defect can decide, and a wide one too."""
+    return tf.reduce_logsumexp(cells, 1) - np.log(cells.shape[1], dtype=np.float32)
+
+
+def spots(grids: np.ndarray, data: Labelled, advance: Callable[[int], object]) -> Head:
+    """Multiple-instance learning: each cell gets logits, and only their `worst_spot` is held against the label.
+
+    The folds' heads are fitted side by side, as the time goes into reading the grids.
+    """
+    (_, cells, depth), heads, classes = grids.shape, FOLDS + 1, data.classes
+    mean, deviation = _moments(grids[:: max(1, len(grids) // 200), ::5].reshape(-1, depth).astype(np.float32))
+    weights = np.stack([data.weights(data.folds != fold) for fold in range(heads)], 1)
+    absent = np.stack([np.bincount(data.labels, each, classes) == 0 for each in weights.T]) * np.float32(_NEVER)
+    both = tf.Variable(tf.zeros((depth + 1, heads * classes)))  # the bias is its last row
+
+    @tf.function(autograph=False, reduce_retracing=True)
+    def gradient(grid: tf.Tensor, labels: tf.Tensor, weight: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        with tf.GradientTape() as tape:
+            kernel = both[:-1] / deviation[:, None]
+            each = tf.reshape(tf.reshape(tf.cast(grid, tf.float32), [-1, depth]) @ kernel, [-1, cells, heads * classes])
+            logits = tf.reshape(worst_spot(each) + both[-1] - mean[None] @ kernel, [-1, heads, classes]) + absent
+            loss = -tf.reduce_sum(tf.nn.log_softmax(logits) * tf.one_hot(labels, classes)[:, None] * weight[..., None])
+        return tape.gradient(loss, both), logits
+
+    size = max(1, _SPOT_VALUES // (cells * max(depth, heads * classes)))
+    pieces = [[part[at : at + size] for part in (grids, data.labels, weights)] for at in range(0, len(grids), size)]
+    decay, first, second = np.append(np.full(depth, _SPOT_PENALTY), 0)[:, None], 0.0, 0.0
+    for step in range(1, SPOT_STEPS + 1):  # Adam, with a rate that falls to 0, so that the last logits are final
+        found, logits = zip(*(gradient(*piece) for piece in pieces), strict=True)
+        slope = np.sum(found, 0) + decay * both.numpy()
+        first, second = 0.8 * first + 0.2 * slope, 0.99 * second + 0.01 * slope**2
+        move = first / (1 - 0.8**step) / (np.sqrt(second / (1 - 0.99**step)) + 1e-8)
+        both.assign_sub((_SPOT_RATE * (1 - step / SPOT_STEPS) * move).astype(np.float32))
+        advance(1)
+    fitted = both.numpy().reshape(depth + 1, heads, classes)
+    final, trial = (_on_raw(Linear(fitted[:-1, at], fitted[-1, at] + absent[at]), mean, deviation) for at in (FOLDS, 0))
+    return Head(final, trial, np.concatenate(logits)[np.arange(len(grids)), data.folds])
+
+
+def _moments(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    deviation = values.std(0)
+    return values.mean(0), deviation + np.float32(0.1 * deviation.mean() + 1e-12)
+
+
+def _on_raw(fitted: Linear, mean: np.ndarray, deviation: np.ndarray) -> Linear:
+    kernel = fitted.kernel / deviation[:, None]
+    return Linear(kernel, fitted.bias - mean @ kernel)

@@ -1,0 +1,80 @@
+"""Fetches a pretrained model's files from Hugging Face, at one revision."""
+
+import contextlib
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+from tfmill.core.base import InputError, events, files, threads
+from tfmill.core.store.results import Weights
+
+SCHEME = "hf://"
+SECONDS = 10.0  # that the hub may take to answer at all
+SMALL, BASE = f"{SCHEME}facebook/dinov2-small", f"{SCHEME}facebook/dinov2-base"
+# The models that have been run with tfmill. Each one's own card gives its licence as apache-2.0.
+PINNED = {
+    SMALL: "ed25f3a31f01632728cabb09d1542f84ab7b0056",
+    BASE: "f9e44c814b77203eaa57a6bdbbd535f21ede1415",
+    f"{SCHEME}google/vit-base-patch16-224": "3f49326eb077187dfe1c2a2bb15fbd74e6ab91e3",
+    f"{SCHEME}timm/resnet18.a1_in1k": "491b427b45c94c7fb0e78b5474cc919aff584bbf",
+    f"{SCHEME}timm/resnet50.a1_in1k": "767268603ca0cb0bfe326fa87277f19c419566ef",
+}
+T = TypeVar("T")
+
+
+class Unavailable(InputError):
+    def __init__(self, name: str, error: Exception) -> None:
+        self.reason = (str(error).strip() or type(error).__name__).splitlines()[0][:300].rstrip(".")
+        advice = "Or download it elsewhere and give its folder as train.model."
+        problem = f"Cannot load the pretrained model {name}: {self.reason}."
+        super().__init__(problem, f"Check its name, and that the hub can be reached. {advice}")
+
+
+def named(model: str) -> Weights:
+    """What `train.model` names. A hub's model may end in @revision."""
+    name, _, revision = model.partition("@") if model.startswith(SCHEME) else (model, "", "")
+    return Weights(name=name, revision=revision or PINNED.get(name), licence=None)
+
+
+def fetch(weights: Weights, needs: Callable[[dict[str, Any]], tuple[list[str], list[str]]]) -> tuple[Weights, Path]:
+    """The weights with their commit and licence, and their folder. `needs` names the required and optional files."""
+    import huggingface_hub as hub
+
+    repository = weights.name.removeprefix(SCHEME)
+
+    def get(name: str, revision: str | None, offline: bool = False) -> Path:
+        return Path(hub.hf_hub_download(repository, name, revision=revision, local_files_only=offline))
+
+    def get_all(revision: str | None, offline: bool) -> Path:
+        folder = get("config.json", revision, offline).parent  # which is named after its commit
+        required, optional = needs(files.read_json(folder / "config.json"))
+        for name in [*optional, "README.md"]:
+            with contextlib.suppress(hub.errors.EntryNotFoundError):
+                get(name, folder.name, offline)
+        for name in required:
+            get(name, folder.name, offline)
+        return folder
+
+    def download() -> Path:
+        address = hub.hf_hub_url(repository, "config.json", revision=weights.revision)
+        threads.within(SECONDS, lambda: hub.get_hf_file_metadata(address, timeout=SECONDS))  # the client would retry
+        with events.listener().progress(f"Downloading {repository}", None):
+            return get_all(weights.revision, offline=False)
+
+    try:
+        try:
+            folder = get_all(weights.revision, offline=True)
+        except hub.errors.LocalEntryNotFoundError:
+            folder = download()
+    except InputError:
+        raise
+    except Exception as error:  # the client and its transports raise kinds of their own
+        raise Unavailable(weights.name, error) from error
+    return weights.but(revision=folder.name, licence=licence_in(folder)), folder
+
+
+def licence_in(folder: Path) -> str | None:
+    """As the model's card states it."""
+    card = (folder / "README.md").read_text("utf-8", "replace") if (folder / "README.md").exists() else ""
+    return found[1] if (found := re.search(r"^license: *['\"]?([\w.+-]+)", card, re.MULTILINE)) else None

@@ -1,0 +1,110 @@
+"""Finds the view and the head that do best on a frozen backbone, by cross-validation on the training examples."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from tfmill.core.base import events, figures, files
+from tfmill.core.formats.records import Examples
+from tfmill.core.store import code, reuse
+from tfmill.core.store.results import View
+from tfmill.core.tasks.classification.layout import Classes
+from tfmill.core.tasks.classification.models import backbones, features, heads, hub, transfer
+from tfmill.core.tasks.learner import Context
+
+GOOD = 0.9  # a score from which no costlier way is tried
+_SIDES = 154, 196, 252  # by preset: the side of a square with as many pixels as the overview
+_ENLARGED = 3, 4, 5  # and how many times a small picture is enlarged at most
+_DETAILED = 96  # pixels that a picture's longer side must have for a search for spots
+_MOST_CELLS = 1024
+_GRID_VALUES = 2**29  # in memory, of two bytes each
+_FOR_HEADS = 0.25  # the share of train.minutes that features leave
+
+
+class Probe(NamedTuple):
+    eye: transfer.Eye
+    view: View
+    examples: Examples  # the first of the training examples, and mostly all
+    data: heads.Labelled
+    vectors: np.ndarray
+    has_grid: bool
+    head: heads.Head
+
+    @property
+    def score(self) -> float:
+        return self.data.score(self.head.unseen)
+
+    def describe(self) -> str:
+        pooling = "the worst spot" if self.view.spots else "the whole picture"
+        score = figures.share(self.score, len(self.examples))
+        return f"At {self.view.size[1]}x{self.view.size[0]}, a head on {pooling} scores {score} in cross-validation."
+
+
+def load(context: Context[Classes]) -> backbones.Backbone:
+    return backbones.load(backbones.locate(context.choice.weights or hub.named(str(context.settings.model)))[1])
+
+
+def search(context: Context[Classes], for_spots: bool = True) -> Probe:
+    backbone, reserve = load(context), _FOR_HEADS * context.seconds_left()
+    families = context.families() if context.families else context.train.column("fold")
+    data = heads.Labelled.of(context.train.column("label"), families, len(context.layout.classes), context.settings)
+
+    def has_time() -> bool:
+        return context.seconds_left() >= reserve
+
+    def attempt(view: View) -> Probe:
+        eye = transfer.Eye(backbone, context.layout.shape, view.size)
+        _, grid = eye.graph.structured_outputs
+        most = _GRID_VALUES // math.prod(grid.shape[1:]) if view.spots else len(context.train)
+        examples = context.train.take(range(min(most, len(context.train))))
+        home = (context.cache or files.local_scratch()) / _key(context, view)
+        found = features.of(examples, context.layout, _extractor(eye, view), math.prod(view.size), home, has_time)
+        own = data.first(count := len(found.vectors))
+        with events.listener().progress("Fitting the head", heads.SPOT_STEPS if view.spots else None) as advance:
+            head = heads.spots(found.grids, own, advance) if view.spots else heads.pooled(found.vectors, own)
+        probe = Probe(eye, view, examples.take(range(count)), own, found.vectors, grid is not None, head)
+        return probe
+
+    if context.choice.view:
+        return attempt(context.choice.view)
+    whole = attempt(_overview(backbone, context))
+    is_detailed = for_spots and backbone.stride and max(context.layout.shape[:2]) >= _DETAILED
+    if whole.score >= GOOD or context.settings.preset == "quick" or not is_detailed or not has_time():
+        return whole
+    spots = attempt(View(size=_sized(context.layout, _MOST_CELLS * backbone.stride**2, 1, backbone.stride), spots=True))
+    rival = whole.head.unseen[: len(spots.examples)]
+    is_better = len(rival) == len(spots.examples) and spots.data.loss(spots.head.unseen) < spots.data.loss(rival)
+    events.listener().add((whole if is_better else spots).describe())  # the learner tells of the winner
+    return spots if is_better else whole
+
+
+def _overview(backbone: backbones.Backbone, context: Context[Classes]) -> View:
+    if not backbone.any_scale:
+        return View(size=backbone.size, spots=False)
+    side, enlarged = context.by_preset(*_SIDES), context.by_preset(*_ENLARGED)
+    return View(size=_sized(context.layout, side**2, enlarged, backbone.stride), spots=False)
+
+
+def _sized(layout: Classes, pixels: int, enlarged: float, stride: int) -> tuple[int, int]:
+    """The stored picture's shape, in whole cells."""
+    scale = min(enlarged, math.sqrt(pixels / math.prod(layout.shape[:2])))
+    height, width = (max(1, round(side * scale / stride)) * stride for side in layout.shape[:2])
+    return height, width
+
+
+def _extractor(eye: transfer.Eye, view: View) -> features.Extract:
+    def extract(pixels: np.ndarray) -> features.Features:
+        vectors, grids = eye.graph(tf.cast(pixels, tf.float32))
+        cells = np.reshape(grids, (len(pixels), -1, grids.shape[-1])) if view.spots else np.zeros((len(pixels), 0, 0))
+        return features.Features(vectors.numpy(), cells)
+
+    return extract
+
+
+def _key(context: Context[Classes], view: View) -> str:
+    """All that a picture's features depend on, apart from the picture."""
+    layout, weights = context.layout, context.choice.weights
+    stored = code.digest([transfer.__name__, features.__name__]), layout.shape, layout.fit, layout.bits
+    return reuse.key(stored, weights.plain() if weights else context.settings.model, view.plain())
