@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 from typing import NamedTuple
 
@@ -8,6 +9,10 @@ import pytest
 import tfmill
 from tests import making
 from tfmill import cli as command_line
+
+# No test finds a pretrained model, unless it puts these back. The client reads these as it is imported.
+HUB = {name: os.environ.get(name, "") for name in ("HF_HUB_OFFLINE", "HF_HUB_CACHE")}
+os.environ.update(HF_HUB_OFFLINE="1", HF_HUB_CACHE="/nonexistent")
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 hypothesis.settings.load_profile("seeded")

@@ -48,7 +48,7 @@ class Choices(NamedTuple):
     def check(self, recipe: "Recipe", scope: str = "") -> None:
         train = recipe.train
         for key, values, offered in (
-            ("model", [train.model_choice], self.models),
+            ("model", [train.model_choice], [*self.models, "auto"]),
             ("optimizer", [(train.optimizer or "").lower()], [*OPTIMIZERS, FUNCTION]),
             ("loss", [train.loss], self.losses),
             ("augment", train.augment or (), self.augmentations),
@@ -57,10 +57,8 @@ class Choices(NamedTuple):
             known = [*offered, *KERAS_LOSSES * (KERAS_LOSS in offered)]
             for value in filter(None, values):
                 if (FUNCTION if user_code.is_reference(value) else value) not in known:
-                    listed = ", ".join(["auto"] * (key == "model") + list(offered)) or "nothing"
-                    raise InputError(
-                        f"train.{key}{scope} takes {listed}; not {value!r}.{nearest(value, known + ['auto'] * (key == 'model'))}"
-                    )
+                    listed = ", ".join(offered) or "nothing"
+                    raise InputError(f"train.{key}{scope} takes {listed}; not {value!r}.{nearest(value, known)}")
         if recipe.export.formats and (not self.convertible or train.model_choice not in ("", *self.convertible)):
             what = f"The model {train.model}" if self.convertible else f"A model{scope}"
             advice = "Take it out of export.formats."

@@ -24,7 +24,7 @@ class Unannounced(Stored):
 def note(run: Run, serving: Version | None) -> None:
     if run.recipe.notify.webhook:
         body = webhook.body_of(summary.build(run).but(status="pushed"))
-        Unannounced(format=Unannounced.FORMAT, after=serving.number if serving else 0, body=body).write(_file(run))
+        Unannounced(after=serving.number if serving else 0, body=body).write(_file(run))
 
 
 def tell(run: Run, outcome: Summary) -> None:

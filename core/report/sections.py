@@ -52,11 +52,10 @@ class Sections:
             yield from self._presenter.results(examples, columns, scored.details, lambda *request: model()(*request))
 
     def _advice(self) -> Iterator[Block]:
-        if (scored := self._run.result(Evaluated)) and (trained := self._run.result(Trained)):
-            if rows := list(
-                self._presenter.advice(self._records.split("train"), scored, trained, self._run.recipe.train)
-            ):
-                yield Table("The most promising first", ["Try", "Why"], rows)
+        scored, trained, settings = self._run.result(Evaluated), self._run.result(Trained), self._run.recipe.train
+        if scored and trained:
+            rows = list(self._presenter.advice(self._records.split("train"), scored, trained, settings))
+            yield from [Table("The most promising first", ["Try", "Why"], rows)] * bool(rows)
 
     def _labels(self) -> Iterator[Block]:
         if not (trained := self._run.result(Trained)) or not self._run.recipe.health.labels:

@@ -20,7 +20,7 @@ def steps(
     if doubted:
         yield ["Check the doubtful training pictures", f"{counted(doubted, 'pictures')} may be mislabelled; see Data."]
     if scored.metrics[scored.metric] < _GOOD:
-        model = auto.suitable(layout, len(train), settings.preset)[0]
+        model = auto.suitable(layout, len(train))[0]
         if not trained.backbone and "/" in model:
             yield [f"--set train.model={model}", "On such data a pretrained model is usually much better."]
         recalls = {name: scored.details[key] for name in layout.classes if (key := f"recall.{name}") in scored.details}
@@ -28,7 +28,7 @@ def steps(
         have = counted(int(layout.counts(train)[layout.ids[weakest]]), "training pictures")
         yield [f"Add pictures of {weakest}", f"It has the lowest recall, {recalls[weakest]:.0%}, from {have}."]
         if settings.preset != "best":
-            yield ["--set train.preset=best", "It takes a larger model, which trains and answers more slowly."]
+            yield ["--set train.preset=best", "It looks more closely, so it trains and answers more slowly."]
         if trained.backbone and not trained.history:
             yield [
                 "--set train.freeze=false",

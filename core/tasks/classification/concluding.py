@@ -50,10 +50,10 @@ class Asker:
         return Answers(examples.column("label"), *map(np.concatenate, zip(*parts, strict=True)))
 
 
-def decided(answers: Answers, metric: str) -> Tuned:
-    """The threshold and the temperature, each if there are enough answers for it."""
+def decided(answers: Answers, metric: str | None) -> Tuned:
+    """The threshold and the temperature, each if there are enough answers for it. No metric, no threshold."""
     labels, logits, tuned = answers.labels, answers.logits, Tuned()
-    if logits.shape[1] == 2 and np.bincount(labels, minlength=2).min() >= threshold.FEWEST:
+    if metric and logits.shape[1] == 2 and np.bincount(labels, minlength=2).min() >= threshold.FEWEST:
         tuned["threshold"] = threshold.tune(special.softmax(logits, 1)[:, 1], labels, metric)
     if len(labels) >= calibration.FEWEST:
         tuned["temperature"] = calibration.temperature(serving.shifted(logits, tuned), labels)

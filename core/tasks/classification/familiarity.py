@@ -42,7 +42,7 @@ def strays(features: np.ndarray, labels: np.ndarray, families: np.ndarray) -> np
         return np.zeros(0, np.int64)
     usual = _among(features, families, rows)
     order = np.argsort(usual, kind="stable")
-    return order[usual[order] < _ASTRAY * np.median(usual)]
+    return np.asarray(order[usual[order] < _ASTRAY * np.median(usual)])
 
 
 def representatives(labels: np.ndarray) -> np.ndarray:

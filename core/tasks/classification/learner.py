@@ -174,7 +174,10 @@ class Classifier(Learner[Classes]):
     def conclude(self, network: keras.Model, validation: Examples | None, metric: str | None) -> Conclusion:
         ask = Asker(network, self.context, tuned := self.tune(network, None, None), self._pixels)
         unseen = ask(validation) if (validation := self.validation or validation) else None
+        aim: str | None = metric or self._metric
         if (probe := self._probe) and not self._keeps_steps(probe, unseen):
+            if not metric and not self.context.layout.is_imbalanced(self.context.train):
+                aim = None  # logistic regression has its best threshold at one half, and tuning would add noise
             if self.design.epochs:
                 network.set_weights(pretrained.frozen(probe, self.context).get_weights())
             unseen = Answers(probe.data.labels, probe.head.unseen, probe.vectors)
@@ -186,7 +189,7 @@ class Classifier(Learner[Classes]):
             )
         else:
             familiar = None
-        tuned |= concluding.decided(unseen, metric or self._metric) if unseen else {}
+        tuned |= concluding.decided(unseen, aim) if unseen else {}
         if "temperature" not in tuned:
             self.notes.append("There are too few examples to calibrate the probabilities on.")
         return Conclusion(tuned, {serving.FAMILIAR: familiar, serving.PIXELS: self._pixels}, probe and probe.view)

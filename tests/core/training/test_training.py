@@ -1,3 +1,4 @@
+import itertools
 import shutil
 import subprocess
 import sys
@@ -18,6 +19,8 @@ from tfmill.core.tasks.classification import augment
 from tfmill.core.tasks.classification.layout import Classes
 from tfmill.core.tasks.classification.models import fast
 from tfmill.core.training import hardware
+from tfmill.core.training.clock import Clock
+from tfmill.core.training.loop import Loop
 
 
 def test_an_interrupted_run_resumes_and_ends_with_the_same_weights(pushed):
@@ -101,3 +104,24 @@ def test_a_program_that_loaded_tensorflow_without_onednn_is_told():
         "from tfmill import cli; cli.main(['run', '--set=train.model=linear', '--set=train.epochs=1'])"
     )
     assert "oneDNN is off" in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
+
+
+def test_a_budget_ends_the_schedule_early_and_whole(rerun, monkeypatch):
+    seconds, rates, real = itertools.count(20, -1), [], Loop._set_rate
+    monkeypatch.setattr(Clock, "seconds_left", lambda self: next(seconds))  # a step takes one
+    monkeypatch.setattr(Loop, "_set_rate", lambda self, rate: rates.append(rate) or real(self, rate))
+    summary = rerun({"train.epochs": 1000, "train.minutes": 1})
+    assert (len(rates), rates[-1] < 0.06 * rates[0], summary["status"]) == (21, True, "pushed")
+    assert "To fit train.minutes, 7,979 steps were left out of 8,000." in summary["trained"]["notes"]
+
+
+def test_crops_and_turns_move_pixels_as_stated_also_under_xla():
+    rows = tf.cast(np.indices((2, 41, 41, 1))[1], tf.float32)
+    noise = tf.constant([[0.0] * augment.NUMBERS, [0.5] * augment.NUMBERS])
+    cropped, turned = (
+        tf.function(one, jit_compile=True)(rows, noise)[..., 0] for one in (augment.crop, augment.rotate)
+    )
+    np.testing.assert_allclose(cropped[:, ::40, 0], [[0, 28], [3, 37]], atol=1e-3)
+    np.testing.assert_allclose(turned[:, 20, 30], [20 + 10 * np.sin(np.pi / 12), 20], atol=1e-3)
+    red = augment.colour(tf.constant([[[[200.0, 50, 50]]]] * 2), noise)
+    np.testing.assert_allclose(red[:, 0, 0], [[153, 58.5, 58.5], [200, 50, 50]], atol=1e-3)

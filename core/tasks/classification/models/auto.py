@@ -15,29 +15,32 @@ _FAST = "fast"
 
 def choose(layout: Classes, examples: int, settings: Train, serving: Version | None) -> Choice:
     """Needs no network, so that a model which is trained already is reused without one."""
-    served = _served(serving) if serving else None
-    same_preset = bool(serving and serving.card.recipe.get("train.preset") == settings.preset)
-    if settings.model_choice:
-        model, reason = str(settings.model), ""
-        if settings.model_choice != choices.PRETRAINED:
-            return Choice(model=model)
-    else:
-        model, reason = suitable(layout, examples, settings.preset)
-        if serving and not served and model != _FAST:
-            reason = f"version {serving.number} is not pretrained, and a work folder keeps its kind of model"
-            return Choice(model=_FAST, reason=f"{reason}. This data suits --set train.model={model}")
-        if serving and served:
-            is_ours = served.model in (hub.SMALL, hub.BASE) and not same_preset
-            model, reason = _backbone(settings.preset) if is_ours else served.model, f"version {serving.number} has it"
-            reason = "the preset changed" if model != served.model else reason
-        if model == _FAST:
-            return Choice(model=model, reason=reason)
-    choice = Choice(model=model, reason=reason, weights=hub.named(model))
-    if served and served.weights and choice.weights and served.weights.name == choice.weights.name:
-        if served.weights.name.startswith(hub.SCHEME) and "@" not in model:
-            choice = choice.but(weights=choice.weights.but(revision=served.weights.revision or choice.weights.revision))
-        return choice.but(view=served.view if same_preset else None)
-    return choice.but(may_fall_back=not settings.model_choice and not served)
+    model, reason = (str(settings.model), "") if settings.model_choice else _auto(layout, examples, serving)
+    if choices.of_model(model) != choices.PRETRAINED:
+        return Choice(model=model, reason=reason)
+    choice = Choice(model=model, reason=reason, weights=(weights := hub.named(model)))
+    if not serving or not (served := serving.card.backbone) or served.name != weights.name:
+        return choice.but(may_fall_back=not settings.model_choice and not serving)
+    if "@" not in str(settings.model):
+        choice = choice.but(weights=served)
+    is_same = serving.card.recipe.get("train.preset") == settings.preset
+    is_same &= serving.card.layout.get("shape") == list(layout.shape)
+    return choice.but(view=serving.card.view if is_same else None)
+
+
+def _auto(layout: Classes, examples: int, serving: Version | None) -> tuple[str, str]:
+    """The model and the reason. A work folder keeps its kind of model, so that a schedule keeps its latency."""
+    model, reason = suitable(layout, examples)
+    if not serving:
+        return model, reason
+    card = serving.card  # one of the first release names its model in the recipe alone
+    served = card.backbone.name if card.backbone else str(card.recipe.get("train.model", ""))
+    if choices.of_model(served) == choices.PRETRAINED:
+        return served, f"version {serving.number} is built on it, and a work folder keeps its kind of model"
+    if model != _FAST:
+        reason = f"version {serving.number} is not pretrained, and a work folder keeps its kind of model"
+        reason += f". This data suits --set train.model={model}"
+    return _FAST, reason
 
 
 def fetch(choice: Choice) -> Choice:
@@ -54,24 +57,12 @@ def fetch(choice: Choice) -> Choice:
         return Choice(model=_FAST, reason="the hub cannot be reached", caveat=caveat)
 
 
-def suitable(layout: Classes, examples: int, preset: str) -> tuple[str, str]:
+def suitable(layout: Classes, examples: int) -> tuple[str, str]:
     height, width, _ = layout.shape
     if min(height, width) < _SMALLEST:
         return _FAST, f"pictures of {width}x{height} are too small for a pretrained model"
     if examples < min(_FEW_PER_CLASS * len(layout.classes), _FEW):
-        return _backbone(preset), f"{examples:,} pictures are too few to learn from scratch"
+        return hub.DEFAULT, f"{examples:,} pictures are too few to learn from scratch"
     if max(height, width) >= _LARGE:
-        return _backbone(preset), f"pictures of {width}x{height} are too large to learn quickly from scratch"
+        return hub.DEFAULT, f"pictures of {width}x{height} are too large to learn quickly from scratch"
     return _FAST, f"{examples:,} small pictures are enough to learn from scratch"
-
-
-def _backbone(preset: str) -> str:
-    return hub.BASE if preset == "best" else hub.SMALL
-
-
-def _served(version: Version) -> Choice | None:
-    """The version's pretrained model, if it has one. The first release's cards name it in their recipe alone."""
-    if weights := version.card.backbone:
-        return Choice(model=weights.name, weights=weights, view=version.card.view)
-    model = str(version.card.recipe.get("train.model", ""))
-    return Choice(model=model) if choices.of_model(model) == choices.PRETRAINED else None

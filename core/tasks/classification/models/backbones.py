@@ -32,7 +32,7 @@ def _pooled(layer: keras.Layer, images: tf.Tensor) -> Found:
 
 def _with_class_token(layer: keras.Layer, images: tf.Tensor) -> Found:
     token, grid = (tf.cast(part, tf.float32) for part in layer(images))
-    return tf.concat([tf.reduce_mean(grid, [1, 2]), token], 1), grid
+    return tf.concat([tf.reduce_mean(grid, [1, 2]), token, tf.reduce_max(grid, [1, 2])], 1), grid
 
 
 class Backbone(NamedTuple):

@@ -50,7 +50,7 @@ def of(
     with events.listener().progress("Frozen backbone", missing) as advance:
         while count < len(digests) and (not count or has_time()):
             rows = np.arange(count, count := min(count + _PER_FILE, len(digests)))
-            new = {int(digests[row]): row for row in rows if int(digests[row]) not in known}
+            new = {int(digests[row]): int(row) for row in rows if int(digests[row]) not in known}
             for part in examples.take(list(new.values())).batches(at_once, 2**30):
                 fresh |= zip(part.column("digest").tolist(), map(Features, *computed(part)), strict=True)
                 advance(len(part))

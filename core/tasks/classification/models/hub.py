@@ -4,23 +4,23 @@ import contextlib
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from tfmill.core.base import InputError, events, files, threads
 from tfmill.core.store.results import Weights
 
 SCHEME = "hf://"
 SECONDS = 10.0  # that the hub may take to answer at all
-SMALL, BASE = f"{SCHEME}facebook/dinov2-small", f"{SCHEME}facebook/dinov2-base"
-# The models that have been run with tfmill. Each one's own card gives its licence as apache-2.0.
+DEFAULT = f"{SCHEME}facebook/dinov2-small"
+# The models that have been run with tfmill.
 PINNED = {
-    SMALL: "ed25f3a31f01632728cabb09d1542f84ab7b0056",
-    BASE: "f9e44c814b77203eaa57a6bdbbd535f21ede1415",
+    DEFAULT: "ed25f3a31f01632728cabb09d1542f84ab7b0056",
+    f"{SCHEME}facebook/dinov2-base": "f9e44c814b77203eaa57a6bdbbd535f21ede1415",
     f"{SCHEME}google/vit-base-patch16-224": "3f49326eb077187dfe1c2a2bb15fbd74e6ab91e3",
     f"{SCHEME}timm/resnet18.a1_in1k": "491b427b45c94c7fb0e78b5474cc919aff584bbf",
     f"{SCHEME}timm/resnet50.a1_in1k": "767268603ca0cb0bfe326fa87277f19c419566ef",
 }
-T = TypeVar("T")
+_LICENCES = dict.fromkeys(PINNED.values(), "apache-2.0")  # for a cache that lacks their cards
 
 
 class Unavailable(InputError):
@@ -71,7 +71,7 @@ def fetch(weights: Weights, needs: Callable[[dict[str, Any]], tuple[list[str], l
         raise
     except Exception as error:  # the client and its transports raise kinds of their own
         raise Unavailable(weights.name, error) from error
-    return weights.but(revision=folder.name, licence=licence_in(folder)), folder
+    return weights.but(revision=folder.name, licence=licence_in(folder) or _LICENCES.get(folder.name)), folder
 
 
 def licence_in(folder: Path) -> str | None:

@@ -64,8 +64,7 @@ def search(context: Context[Classes], for_spots: bool = True) -> Probe:
         own = data.first(count := len(found.vectors))
         with events.listener().progress("Fitting the head", heads.SPOT_STEPS if view.spots else None) as advance:
             head = heads.spots(found.grids, own, advance) if view.spots else heads.pooled(found.vectors, own)
-        probe = Probe(eye, view, examples.take(range(count)), own, found.vectors, grid is not None, head)
-        return probe
+        return Probe(eye, view, examples.take(range(count)), own, found.vectors, grid is not None, head)
 
     if context.choice.view:
         return attempt(context.choice.view)
