@@ -23,6 +23,7 @@ Model = Callable[[str, Feed], Outputs]  # runs a signature
 class Signature(NamedTuple):
     function: Callable[..., Any]
     inputs: list[tf.TensorSpec]
+    autograph: bool = True  # whether it branches on tensors in Python; rewriting it for that takes seconds
 
 
 def strings(name: str) -> list[tf.TensorSpec]:

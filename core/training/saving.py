@@ -26,16 +26,25 @@ def save(network: keras.Model, serving: Serving[Any], constants: Constants, tune
     # Not `archive.track`: in Keras 3.15 it adds copies of the weights, which double the size and tune nothing.
     for name, weights in ((WEIGHTS, network.weights), ("trainable_variables", network.trainable_weights)):
         archive.add_variable_collection(name, [weight.value for weight in weights])
-    for name, signature in serving.signatures(infer, constants, tuned).items():
-        archive.add_endpoint(name, signature.function, signature.inputs)
+    signatures = serving.signatures(infer, constants, tuned)
+    autograph = any(signature.autograph for signature in signatures.values())
+    for name, signature in signatures.items():
+        archive.add_endpoint(name, _traced_once(signature), signature.inputs)
     functions = {"__call__": serving.backbone(network, constants)}
     if isinstance(serving, Convertible):
         pixels = tf.TensorSpec(serving.portable_shape(tuned), tf.float32, "pixels")
-        functions[PORTABLE] = Signature(serving.portable(infer, constants, tuned), [pixels])
+        functions[PORTABLE] = Signature(serving.portable(infer, constants, tuned), [pixels], autograph)
     for name, extra in functions.items():  # ExportArchive has no public way to add a function that is no signature
         if extra:
-            setattr(archive._tf_trackable, name, tf.function(extra.function, input_signature=extra.inputs))
+            function = tf.function(extra.function, input_signature=extra.inputs, autograph=extra.autograph)
+            setattr(archive._tf_trackable, name, function)
     archive.write_out(str(folder), verbose=False)
+
+
+def _traced_once(signature: Signature) -> Callable[..., Any]:
+    """Saving traces an endpoint twice, which is quick if all that it does is call a graph."""
+    graph = tf.function(signature.function, autograph=signature.autograph).get_concrete_function(*signature.inputs)
+    return tf.autograph.experimental.do_not_convert(lambda *inputs: graph(*inputs))  # type: ignore[no-any-return]
 
 
 def portable(function: Callable[..., Any], serving: Convertible[Any], data: Records, tuned: Tuned) -> base.Portable:

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import gc
 import itertools
 from collections.abc import Callable
 
@@ -118,7 +119,11 @@ def _launch(recipe: Recipe, push: bool, run_id: str) -> None:
         from tfmill.pipelines.runners import local_dag
 
         pipeline = dag.local_pipeline(recipe, push)
-    local_dag.Numbered(run_id).run(pipeline)
+    gc.freeze()  # or each full collection goes through the libraries' millions of objects, which takes a second
+    try:
+        local_dag.Numbered(run_id).run(pipeline)
+    finally:
+        gc.unfreeze()
 
 
 def _key(recipe: Recipe, push: bool) -> str:

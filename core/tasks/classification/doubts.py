@@ -54,6 +54,6 @@ def _suspects(logits: np.ndarray, labels: np.ndarray, digests: np.ndarray, layou
     own, said = chances[np.arange(len(labels)), labels], chances.argmax(1)
     wrong = np.flatnonzero(said != labels)
     return [
-        Suspect(digest=digests[at], label=layout.classes[labels[at]], suggested=layout.classes[said[at]])
+        Suspect(digest=int(digests[at]), label=layout.classes[labels[at]], suggested=layout.classes[said[at]])
         for at in wrong[np.argsort(own[wrong], kind="stable")][:_LISTED]
     ]

@@ -9,7 +9,6 @@ _NEIGHBOURS = 5
 _MOST, _PER_CLASS = 1000, 10  # pictures whose features go into the model
 _FEWEST = 20
 _STRANGE = 0.03  # the share of pictures like the training ones that are called unfamiliar
-_ASTRAY = 0.5  # of the usual familiarity
 
 
 class Familiar(NamedTuple):
@@ -30,7 +29,7 @@ def learn(features: np.ndarray, labels: np.ndarray, families: np.ndarray, unseen
     known = _unit(features[rows])
     if unseen is None:
         usual = _among(features, families, rows)
-        known = known[usual[rows] >= _ASTRAY * np.median(usual)]
+        known = known[usual[rows] >= _fence(usual)]
     else:
         usual = _nearest(_unit(unseen) @ known.T)
     return Familiar(known, float(np.quantile(usual, _STRANGE)))
@@ -42,7 +41,13 @@ def strays(features: np.ndarray, labels: np.ndarray, families: np.ndarray) -> np
         return np.zeros(0, np.int64)
     usual = _among(features, families, rows)
     order = np.argsort(usual, kind="stable")
-    return np.asarray(order[usual[order] < _ASTRAY * np.median(usual)])
+    return np.asarray(order[usual[order] < _fence(usual)])
+
+
+def _fence(usual: np.ndarray) -> float:
+    """Tukey's bound for values that lie far out."""
+    low, high = np.quantile(usual, [0.25, 0.75])
+    return float(low - 3 * (high - low))
 
 
 def representatives(labels: np.ndarray) -> np.ndarray:

@@ -81,7 +81,8 @@ class Signatures(Convertible[Classes], Explaining[Classes]):
             return picture_ops.from_records(examples, fit, tf.uint8)
 
         usual = for_pictures(*map(answering, (from_files, fit, from_records)))
-        return usual | ({"evidence": Signature(evidence, usual["tensor"].inputs)} if tuned.get("evidence") else {})
+        usual |= {"evidence": Signature(evidence, usual["tensor"].inputs)} if tuned.get("evidence") else {}
+        return {name: signature._replace(autograph=False) for name, signature in usual.items()}
 
     def agree(self, one: Outputs, other: Outputs) -> bool:
         return bool(np.allclose(one["probabilities"], other["probabilities"], atol=1e-4))
@@ -113,7 +114,7 @@ class Signatures(Convertible[Classes], Explaining[Classes]):
         def features(images: tf.Tensor) -> tf.Tensor:
             return body(normalize(images * 255, constants), training=False)
 
-        return Signature(features, [tf.TensorSpec(self.portable_shape({}), tf.float32, "images")])
+        return Signature(features, [tf.TensorSpec(self.portable_shape({}), tf.float32, "images")], autograph=False)
 
     def portable_shape(self, tuned: Tuned) -> tuple[int | None, ...]:
         return (None, *self.layout.shape)

@@ -3,7 +3,7 @@
 KerasHub's take one square size each. Fine defects need a picture's own shape, so this one takes any size.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import keras
@@ -41,14 +41,15 @@ class Transformer(keras.Layer):
         self.token = self._keep(tensors["embeddings.cls_token"][0] + places[0])
         self.places = self.add_weight((side, side, places.shape[1]), "zeros", trainable=False, autocast=False)
         self.places.assign(places[1:].reshape(side, side, -1).astype(np.float32))
-        blocks = range(config["num_hidden_layers"])
-        self.blocks = [self._keep(*_block(tensors, f"encoder.layer.{at}", FAMILIES[family])) for at in blocks]
+        blocks = [_block(tensors, f"encoder.layer.{at}", FAMILIES[family]) for at in range(config["num_hidden_layers"])]
+        # Stacked, and run by one function: tracing and saving take time for each variable and each operation.
+        self.blocks = [self._keep(np.stack(parts))[0] for parts in zip(*blocks, strict=True)]
         self.last_norm = self._keep(tensors["layernorm.weight"], tensors["layernorm.bias"])
         self.built = True
 
     def _keep(self, *arrays: np.ndarray) -> list[keras.Variable]:
         def weight(values: np.ndarray) -> keras.Variable:
-            return self.add_weight(values.shape, lambda shape, dtype: values.astype(dtype))
+            return self.add_weight(values.shape, lambda shape, dtype: np.asarray(values, dtype))
 
         return list(map(weight, arrays))
 
@@ -60,11 +61,15 @@ class Transformer(keras.Layer):
         x = tf.reshape(x + tf.cast(places, x.dtype), [-1, rows * columns, width])
         x = tf.concat([tf.zeros_like(x[:, :1]) + self.token[0], x], 1)
         count, x = 1 + rows * columns, tf.reshape(x, [-1, width])
-        for block in self.blocks:
-            x += _dense(self._attend(_dense(self._norm(x, *block[:2]), *block[2:4]), count), *block[4:6])
-            x += _dense(tf.nn.gelu(_dense(self._norm(x, *block[6:8]), *block[8:10])), *block[10:])
+        block = tf.function(self._through, autograph=False)
+        for weights in zip(*(tf.unstack(tf.convert_to_tensor(stack)) for stack in self.blocks), strict=True):
+            x = block(x, weights, count)
         x = tf.reshape(self._norm(x, *self.last_norm), [-1, count, width])
         return x[:, 0], tf.reshape(x[:, 1:], [-1, rows, columns, width])
+
+    def _through(self, x: tf.Tensor, block: Sequence[tf.Tensor], count: int) -> tf.Tensor:
+        x += _dense(self._attend(_dense(self._norm(x, *block[:2]), *block[2:4]), count), *block[4:6])
+        return x + _dense(tf.nn.gelu(_dense(self._norm(x, *block[6:8]), *block[8:10])), *block[10:])
 
     def _norm(self, x: tf.Tensor, scale: keras.Variable, offset: keras.Variable) -> tf.Tensor:
         wide = tf.cast(x, tf.float32)
@@ -85,17 +90,18 @@ class Transformer(keras.Layer):
 
 
 def _dense(x: tf.Tensor, kernel: keras.Variable, bias: keras.Variable) -> tf.Tensor:
-    return tf.nn.bias_add(tf.matmul(x, kernel), bias)
+    return tf.nn.bias_add(tf.matmul(x, kernel, transpose_b=True), bias)
 
 
 def _block(tensors: Tensors, home: str, names: tuple[str, ...]) -> list[np.ndarray]:
     """Weights and biases: a norm, attention's way in and out, a norm, and two dense layers."""
 
     def pair(name: str, scaled_by: str = "") -> list[np.ndarray]:
-        factor = tensors.get(f"{home}.{scaled_by}.lambda1", 1)  # DINOv2's layer scale
-        return [tensors[f"{home}.{name}.{part}"].T * factor for part in ("weight", "bias")]
+        weight, bias = (tensors[f"{home}.{name}.{part}"] for part in ("weight", "bias"))
+        factor = tensors.get(f"{home}.{scaled_by}.lambda1")  # DINOv2's layer scale
+        return [weight, bias] if factor is None else [weight * factor[:, None], bias * factor]
 
     three = [pair(f"attention.attention.{name}") for name in ("query", "key", "value")]
-    attention = [np.concatenate(parts, -1) for parts in zip(*three, strict=True)]
+    attention = [np.concatenate(parts) for parts in zip(*three, strict=True)]
     attention += pair("attention.output.dense", "layer_scale1")
     return [*pair(names[0]), *attention, *pair(names[1]), *pair(names[2]), *pair(names[3], "layer_scale2")]
