@@ -11,7 +11,8 @@ from tests import making
 from tfmill import cli as command_line
 
 # No test finds a pretrained model, unless it puts these back. The client reads these as it is imported.
-HUB = {name: os.environ.get(name, "") for name in ("HF_HUB_OFFLINE", "HF_HUB_CACHE")}
+_GIVEN = json.dumps({name: os.environ.get(name, "") for name in ("HF_HUB_OFFLINE", "HF_HUB_CACHE")})
+HUB = json.loads(os.environ.setdefault("HUB_BEFORE_TESTS", _GIVEN))  # pytest's workers inherit the changed ones
 os.environ.update(HF_HUB_OFFLINE="1", HF_HUB_CACHE="/nonexistent")
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)

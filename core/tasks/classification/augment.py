@@ -77,9 +77,10 @@ def colour(images: tf.Tensor, noise: tf.Tensor) -> tf.Tensor:
     return (grey + (images - grey) * _each(0.7 + 0.6 * noise[:, 12])) * gains
 
 
-def mixup_share(noise: tf.Tensor) -> tf.Tensor:
-    """How much of another picture each one is blended with: up to half, and mostly little."""
-    return 0.5 * noise[:, 16] ** 3
+def mixup(pairs: tf.Tensor, noise: tf.Tensor) -> tf.Tensor:
+    """Blends pictures or one-hot labels with those that follow them on the last axis: up to half, and mostly little."""
+    own, other = tf.split(pairs, 2, -1)
+    return own + tf.reshape(0.5 * noise[:, 16] ** 3, [-1] + [1] * (own.shape.rank - 1)) * (other - own)
 
 
 def _places(images: tf.Tensor) -> list[tf.Tensor]:
@@ -104,7 +105,7 @@ def _sampled(images: tf.Tensor, rows: tf.Tensor, columns: tf.Tensor) -> tf.Tenso
     return tf.add_n([tf.gather(flat, y * width + x, batch_dims=1) * (a * b)[..., None] for (y, a), (x, b) in corners])
 
 
-_ALL = (flip, flip_vertical, shift, crop, rotate, brightness, contrast, colour, cutout)
+_ALL = (flip, flip_vertical, shift, crop, rotate, brightness, contrast, colour, cutout, mixup)
 BUILT_IN = {one.__name__: one for one in _ALL}
 
 

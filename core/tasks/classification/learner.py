@@ -129,9 +129,8 @@ class Classifier(Learner[Classes]):
         images = tf.cast(batch["pixels"], tf.float32)
         targets = tf.one_hot(batch["label"], classes := len(self.context.layout.classes))
         if "other_label" in batch:
-            share = augment.mixup_share(batch["noise"])
-            images += share[:, None, None, None] * (tf.cast(batch["other_pixels"], tf.float32) - images)
-            targets += share[:, None] * (tf.one_hot(batch["other_label"], classes) - targets)
+            images = augment.mixup(tf.concat([images, tf.cast(batch["other_pixels"], tf.float32)], -1), batch["noise"])
+            targets = augment.mixup(tf.concat([targets, tf.one_hot(batch["other_label"], classes)], -1), batch["noise"])
         for augmentation in self._augmentations:
             images = augmentation(images, batch["noise"])
         if batch["size"].shape[:2] != batch["pixels"].shape[1:3]:

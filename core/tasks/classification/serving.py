@@ -43,11 +43,6 @@ class Signatures(Convertible[Classes], Explaining[Classes]):
             is_unsure = (first - second < _CLOSE) | (familiar.is_strange(found["features"]) if familiar else False)
             return tf.concat([chances, tf.cast(is_unsure, tf.float32)[:, None]], 1)
 
-        # One graph for all signatures, as tracing it is most of the time that saving takes.
-        shared = tf.function(judged, autograph=False).get_concrete_function(
-            tf.TensorSpec([None, *layout.shape], tf.uint8)
-        )
-
         def piecewise(function: Network, to_pixels: Network, given: tf.Tensor) -> tf.Tensor:
             def piece(part: tf.Tensor) -> tf.Tensor:
                 return function(tf.ensure_shape(to_pixels(part), [None, *layout.shape]))
@@ -56,7 +51,7 @@ class Signatures(Convertible[Classes], Explaining[Classes]):
 
         def answering(to_pixels: Network) -> Callable[[tf.Tensor], Tensors]:
             def answer(given: tf.Tensor) -> Tensors:
-                found = tf.ensure_shape(piecewise(shared, to_pixels, given), [None, len(layout.classes) + 1])
+                found = tf.ensure_shape(piecewise(judged, to_pixels, given), [None, len(layout.classes) + 1])
                 label = tf.gather(tf.constant(layout.classes), tf.argmax(found[:, :-1], -1))
                 return {"label": label, "probabilities": found[:, :-1], "unsure": found[:, -1] > 0}
 

@@ -15,7 +15,7 @@ FOLDS = 5
 PENALTIES = (0.02, 0.002, 0.2)  # scikit-learn's C
 _CHOSEN_ON = 2000  # examples, on which a penalty is chosen
 _NEVER = -30.0  # the logit of a class without examples
-SPOT_STEPS, _SPOT_RATE, _SPOT_PENALTY = 40, 0.02, 0.05
+SPOT_STEPS, _SPOT_RATE, _SPOT_PENALTY = 40, 0.4, 0.05  # the rate is for a whole kernel, whatever its depth
 _SPOT_VALUES = 2**22  # in one piece of the grids
 
 
@@ -131,7 +131,7 @@ def spots(grids: np.ndarray, data: Labelled, advance: Callable[[int], object]) -
         slope = np.sum(found, 0) + decay * both.numpy()
         first, second = 0.8 * first + 0.2 * slope, 0.99 * second + 0.01 * slope**2
         move = first / (1 - 0.8**step) / (np.sqrt(second / (1 - 0.99**step)) + 1e-8)
-        both.assign_sub((_SPOT_RATE * (1 - step / SPOT_STEPS) * move).astype(np.float32))
+        both.assign_sub((_SPOT_RATE / depth**0.5 * (1 - step / SPOT_STEPS) * move).astype(np.float32))
         advance(1)
     fitted = both.numpy().reshape(depth + 1, heads, classes)
     final, trial = (_on_raw(Linear(fitted[:-1, at], fitted[-1, at] + absent[at]), mean, deviation) for at in (FOLDS, 0))

@@ -54,11 +54,13 @@ class Transformer(keras.Layer):
         return list(map(weight, arrays))
 
     def call(self, images: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        x = tf.nn.conv2d(images, self.embedding[0], self.patch, "VALID") + self.embedding[1]
+        x = tf.nn.conv2d(images, self.embedding[0], self.patch, "VALID")
         _, rows, columns, width = x.shape
         # Without antialiasing, DINOv2 fails at some sizes: at 112 pixels, the small one loses 7 points on CIFAR-10.
         places = resized(self.places[None], (rows, columns))
-        x = tf.reshape(x + tf.cast(places, x.dtype), [-1, rows * columns, width])
+        # After a reshape, or TF.js takes the positions for the convolution's bias.
+        x = tf.reshape(x, [-1, rows * columns, width]) + tf.cast(tf.reshape(places, [-1, width]), x.dtype)
+        x += self.embedding[1]
         x = tf.concat([tf.zeros_like(x[:, :1]) + self.token[0], x], 1)
         count, x = 1 + rows * columns, tf.reshape(x, [-1, width])
         block = tf.function(self._through, autograph=False)
@@ -69,7 +71,7 @@ class Transformer(keras.Layer):
 
     def _through(self, x: tf.Tensor, block: Sequence[tf.Tensor], count: int) -> tf.Tensor:
         x += _dense(self._attend(_dense(self._norm(x, *block[:2]), *block[2:4]), count), *block[4:6])
-        return x + _dense(tf.nn.gelu(_dense(self._norm(x, *block[6:8]), *block[8:10])), *block[10:])
+        return x + _dense(_gelu(_dense(self._norm(x, *block[6:8]), *block[8:10])), *block[10:])
 
     def _norm(self, x: tf.Tensor, scale: keras.Variable, offset: keras.Variable) -> tf.Tensor:
         wide = tf.cast(x, tf.float32)
@@ -91,6 +93,11 @@ class Transformer(keras.Layer):
 
 def _dense(x: tf.Tensor, kernel: keras.Variable, bias: keras.Variable) -> tf.Tensor:
     return tf.nn.bias_add(tf.matmul(x, kernel, transpose_b=True), bias)
+
+
+def _gelu(x: tf.Tensor) -> tf.Tensor:
+    """TensorFlow's own uses Erfc, which TF.js lacks. TFLite knows this form, and no Erf outside it."""
+    return (x * 0.5) * (tf.math.erf(x * 0.5**0.5) + 1)
 
 
 def _block(tensors: Tensors, home: str, names: tuple[str, ...]) -> list[np.ndarray]:
