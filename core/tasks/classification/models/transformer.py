@@ -71,7 +71,10 @@ class Transformer(keras.Layer):
 
     def _through(self, x: tf.Tensor, block: Sequence[tf.Tensor], count: int) -> tf.Tensor:
         x += _dense(self._attend(_dense(self._norm(x, *block[:2]), *block[2:4]), count), *block[4:6])
-        return x + _dense(_gelu(_dense(self._norm(x, *block[6:8]), *block[8:10])), *block[10:])
+        wide = _dense(self._norm(x, *block[6:8]), *block[8:10])
+        # In another shape, or TF.js's converter fuses it with the product into an operation that TF.js cannot run.
+        wide = tf.reshape(_gelu(tf.reshape(wide, [-1, count, wide.shape[-1]])), [-1, wide.shape[-1]])
+        return x + _dense(wide, *block[10:])
 
     def _norm(self, x: tf.Tensor, scale: keras.Variable, offset: keras.Variable) -> tf.Tensor:
         wide = tf.cast(x, tf.float32)
