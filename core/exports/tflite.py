@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from tfmill.core.base import InputError
 from tfmill.core.exports.base import Portable
+from tfmill.core.store.results import WEIGHTS_ONLY
 from tfmill.core.store.versions import About
 
 _ABOUT = "tfmill.json"
@@ -32,7 +33,8 @@ class Lite:
         converter = tf.lite.TFLiteConverter.from_saved_model(model.freeze(tf.uint8, scratch))
         if self.is_lossy:
             converter.optimizations = [tf.lite.Optimize.DEFAULT]
-            converter.representative_dataset = lambda: ({"pixels": pixels} for pixels in model.calibration())
+            if not model.about.tuned.get(WEIGHTS_ONLY):
+                converter.representative_dataset = lambda: ({"pixels": pixels} for pixels in model.calibration())
         stream = io.BytesIO(converter.convert())
         with zipfile.ZipFile(stream, "a") as attached:  # TFLite's own way to attach files: a zip at the end
             attached.writestr(zipfile.ZipInfo(_ABOUT), json.dumps(model.about.plain() | {"format": About.FORMAT}))

@@ -13,6 +13,7 @@ from tfmill.core.formats.description import Description
 from tfmill.core.formats.signatures import Signatures
 
 Tuned = dict[str, JsonValue]  # what a task's signatures need to know beyond the weights
+WEIGHTS_ONLY = "weights_only"  # in it, for a network whose activations cannot be quantized
 
 
 def marks_beside(hashes: Path) -> Path:

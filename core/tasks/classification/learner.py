@@ -13,7 +13,7 @@ from scipy import special
 from tfmill.core.base import events, limits
 from tfmill.core.formats.records import Examples
 from tfmill.core.recipe.settings import Train
-from tfmill.core.store.results import Choice, Doubts, Tuned
+from tfmill.core.store.results import WEIGHTS_ONLY, Choice, Doubts, Tuned
 from tfmill.core.store.versions import Version
 from tfmill.core.tasks.classification import (
     augment,
@@ -168,6 +168,8 @@ class Classifier(Learner[Classes]):
         tuned: Tuned = {"mirror": self._flips and not self.design.single_view}
         if self.design.shifted_views and "shift" in self.design.augment:
             tuned["shift"] = True
+        if self._probe and self._probe.eye.backbone.has_outliers:
+            tuned[WEIGHTS_ONLY] = True
         return tuned | ({"evidence": True} if self._probe and self._probe.has_grid else {})
 
     def conclude(self, network: keras.Model, validation: Examples | None, metric: str | None) -> Conclusion:

@@ -45,6 +45,11 @@ class Backbone(NamedTuple):
     any_scale: bool = False  # whether it also does well on fewer pixels than `size`
     run: Callable[[keras.Layer, tf.Tensor], Found] = _pooled  # a vector starts with the grid's mean
 
+    @property
+    def has_outliers(self) -> bool:
+        """Whether a few activations dwarf the rest. Calibrated to 8 bits, DINOv2's then answer at random."""
+        return isinstance(self.layer, transformer.Transformer)
+
 
 def locate(weights: Weights) -> tuple[Weights, str | Path]:
     """The weights as the model card names them, and what to `load`. Downloads them if need be."""
