@@ -43,7 +43,8 @@ class Transformer(keras.Layer):
         self.places.assign(places[1:].reshape(side, side, -1).astype(np.float32))
         blocks = [_block(tensors, f"encoder.layer.{at}", FAMILIES[family]) for at in range(config["num_hidden_layers"])]
         # Stacked, and run by one function: tracing and saving take time for each variable and each operation.
-        self.blocks = [self._keep(np.stack(parts))[0] for parts in zip(*blocks, strict=True)]
+        # Kernels are turned here, as TF.js on WebAssembly ignores a fused product's `transpose_b`.
+        self.blocks = [self._keep(np.stack([part.T for part in parts]))[0] for parts in zip(*blocks, strict=True)]
         self.last_norm = self._keep(tensors["layernorm.weight"], tensors["layernorm.bias"])
         self.built = True
 
@@ -95,7 +96,7 @@ class Transformer(keras.Layer):
 
 
 def _dense(x: tf.Tensor, kernel: keras.Variable, bias: keras.Variable) -> tf.Tensor:
-    return tf.nn.bias_add(tf.matmul(x, kernel, transpose_b=True), bias)
+    return tf.nn.bias_add(tf.matmul(x, kernel), bias)
 
 
 def _gelu(x: tf.Tensor) -> tf.Tensor:

@@ -132,6 +132,7 @@ def test_the_next_run_pays_only_for_new_pictures_and_never_falls_back(cached, mo
     monkeypatch.setattr(features, "parse", lambda records, layout: looked.extend(records) or real(records, layout))
     first = tfmill.run(tiny.tints("data"), workdir="work", settings={"export.formats": "tflite,tflite-int8,tfjs"})
     card = making.card(first["model"])
+    assert first["trained"]["tuned"]["weights_only"] is True
     assert card["backbone"] == {"name": hub.DEFAULT, "revision": REVISION, "licence": "mit"}
     assert (first["metrics"]["accuracy"], len(looked), first["exports"]["tfjs"]["agreement"]) == (1, 60, 1)
     full, lite = (

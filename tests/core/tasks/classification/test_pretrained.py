@@ -15,9 +15,12 @@ from tests import making, processes
 from tests.conftest import HUB
 from tests.core.tasks.classification import tiny
 from tests.making import put
+from tfmill.core import exports
+from tfmill.core.exports import base
 from tfmill.core.recipe.settings import Train
-from tfmill.core.store.results import View
-from tfmill.core.tasks.classification.models import backbones, heads, probing
+from tfmill.core.store.results import WEIGHTS_ONLY, View
+from tfmill.core.store.versions import About
+from tfmill.core.tasks.classification.models import backbones, heads, probing, transfer
 from tfmill.core.tasks.layers import resized
 
 
@@ -70,6 +73,18 @@ def test_our_transformer_gives_what_keras_hubs_gives():
     token, grid = backbones.load(folder).layer(tf.constant(images, tf.float32))
     expected = keras_hub.models.Backbone.from_preset(str(folder))(images)
     np.testing.assert_allclose(np.concatenate([token[:, None], np.reshape(grid, (2, 16, 32))], 1), expected, atol=1e-4)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "error"), [("tflite", 1e-3), ("tfjs", 1e-3), ("tflite-int8", 0.2)])
+def test_an_exported_transformer_gives_the_same_features(name, error):
+    eye = transfer.Eye(backbones.load(tiny.dinov2(Path("tiny").resolve())), (40, 60, 3), (28, 42))
+    pixels = np.stack([making.noise(seed, (40, 60, 3)) for seed in range(2)])
+    about = About(task="classification", classes=None, layout={}, tuned={WEIGHTS_ONLY: True})
+    portable = base.Portable(lambda given: eye.graph(given)[0], (None, 40, 60, 3), "features", None, about)
+    base.write(name, portable, Path("out").resolve())
+    (found,) = exports.FORMATS.get(name).run(Path("out").resolve(), [pixels])
+    np.testing.assert_allclose(found, portable.function(tf.cast(pixels, tf.float32)), atol=error)
 
 
 @pytest.mark.slow
