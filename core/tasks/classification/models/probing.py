@@ -18,7 +18,7 @@ GOOD = 0.9  # a score from which no costlier way is tried
 _SIDES = 154, 196, 252  # by preset: the side of a square with as many pixels as the overview
 _ENLARGED = 3, 4, 5  # and how many times a small picture is enlarged at most
 _DETAILED = 96  # pixels that a picture's longer side must have for a search for spots
-_MOST_CELLS = 1024
+_CELLS = 400, 1024  # at most, in the views of that search; `standard` tries the first, and `best` both
 _GRID_VALUES = 2**29  # in memory, of two bytes each
 _FOR_HEADS = 0.25  # the share of train.minutes that features leave
 
@@ -68,15 +68,23 @@ def search(context: Context[Classes], for_spots: bool = True) -> Probe:
 
     if context.choice.view:
         return attempt(context.choice.view)
-    whole = attempt(_overview(backbone, context))
-    is_detailed = for_spots and backbone.stride and max(context.layout.shape[:2]) >= _DETAILED
-    if whole.score >= GOOD or context.settings.preset == "quick" or not is_detailed or not has_time():
-        return whole
-    spots = attempt(View(size=_sized(context.layout, _MOST_CELLS * backbone.stride**2, 1, backbone.stride), spots=True))
-    rival = whole.head.unseen[: len(spots.examples)]
-    is_better = len(rival) == len(spots.examples) and spots.data.loss(spots.head.unseen) < spots.data.loss(rival)
-    events.listener().add((whole if is_better else spots).describe())  # the learner tells of the winner
-    return spots if is_better else whole
+    best = attempt(_overview(backbone, context))
+    for view in _closer_views(backbone, context) if for_spots else ():
+        if best.score >= GOOD or not has_time():
+            break
+        spots = attempt(view)
+        rival = best.head.unseen[: len(spots.examples)]
+        is_better = len(rival) == len(spots.examples) and spots.data.loss(spots.head.unseen) < spots.data.loss(rival)
+        events.listener().add((best if is_better else spots).describe())  # the learner tells of the winner
+        best = spots if is_better else best
+    return best
+
+
+def _closer_views(backbone: backbones.Backbone, context: Context[Classes]) -> list[View]:
+    if not (stride := backbone.stride) or max(context.layout.shape[:2]) < _DETAILED:
+        return []
+    sizes = {_sized(context.layout, cells * stride**2, 1, stride) for cells in _CELLS[: context.by_preset(0, 1, 2)]}
+    return [View(size=size, spots=True) for size in sorted(sizes)]
 
 
 def _overview(backbone: backbones.Backbone, context: Context[Classes]) -> View:
