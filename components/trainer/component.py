@@ -27,6 +27,8 @@ class Executor(step.Executor[Trained]):
             self.run.workdir.steps / Trained.STEP / self._keys(examples, transform_graph, choice)[1], Trained
         ):
             choice = learner.fetch(choice)
+        if choice.caveat:
+            events.listener().add(choice.caveat)
         inputs, key = self._keys(examples, transform_graph, choice)
 
         def build(folder: Path) -> Trained:

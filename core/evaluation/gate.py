@@ -83,8 +83,9 @@ def _leaks(candidate: Candidate) -> Iterator[str]:
         details = candidate.scorer.details(rows(candidate.columns, ~candidate.leaked))
         missed = [check.name for check in bounds(candidate.gate, clean, details) if not check.passed]
         effect += f", which misses {', '.join(missed)}" * bool(missed)
-    own = candidate.records.description.own_splits
-    remedy = "Remove them from one of the splits" if own else "Say what belongs together with data.group_by"
+    remedy = "Say what belongs together with data.group_by, or if they only look alike, set health.near_copies=false"
+    if candidate.records.description.own_splits:
+        remedy = "Remove them from one of the splits"
     repeat = counted(count, f"examples of the {len(candidate.examples):,} held out repeat")
     yield f"{repeat} a training example, {effect}. {remedy}; tfmill check --json lists them."
 

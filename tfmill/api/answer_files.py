@@ -21,7 +21,8 @@ def targets(found: Sequence[tuple[str, str]], out: Path, place: Callable[[str, P
     for path, name in found:
         chosen.append(target := place(str(files.path(path)), out / name))
         if (real := os.path.realpath(target)) in taken:
-            raise InputError(f"The answer for {path} would overwrite {taken[real]}: {target}")
+            advice = "Choose another --out, or give namesakes by the folder that holds them all."
+            raise InputError(f"The answer for {path} would overwrite {taken[real]}: {target}", advice)
         taken[real] = f"that for {path}"
     return chosen
 

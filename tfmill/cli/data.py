@@ -45,6 +45,7 @@ def check(arguments: argparse.Namespace) -> Outcome:
     lines += doubts[:_SUSPECTS] + [f"          and {len(doubts) - _SUSPECTS:,} more"] * (len(doubts) > _SUSPECTS)
     if health.no_class:
         lines.append(f"No class  Unlike all other training pictures: {some(health.no_class)}.")
+    lines += ["Note      Only training pictures are ranked; a run's report shows the held-out ones."] * bool(doubts)
     lines += [f"Note      {health.label_note}"] * bool(health.label_note)
     has_items = health.findings or doubts or health.no_class
     lines += ["Next      --json lists every item"] if has_items else ["No findings."] * (not health.warnings)

@@ -16,9 +16,12 @@ _WIDE = 0.1  # of an interval
 def steps(
     layout: Classes, train: Examples, scored: Evaluated, trained: Trained, settings: Train
 ) -> Iterator[list[str]]:
-    doubted = len({*(one.digest for one in trained.examined.suspects), *trained.examined.strays})
-    if doubted:
-        yield ["Check the doubtful training pictures", f"{counted(doubted, 'pictures')} may be mislabelled; see Data."]
+    suspects = [] if trained.examined.note else trained.examined.suspects  # a weak model doubts its own mistakes
+    if doubted := len({*(one.digest for one in suspects), *trained.examined.strays}):
+        yield [
+            "Check the doubtful training pictures",
+            f"{counted(doubted, 'pictures')} may be mislabelled or stray; see Data.",
+        ]
     if scored.metrics[scored.metric] < _GOOD:
         model = auto.suitable(layout, len(train))[0]
         if not trained.backbone and "/" in model:

@@ -7,7 +7,7 @@ import tensorflow as tf
 
 _NEIGHBOURS = 5
 _MOST, _PER_CLASS = 1000, 10  # pictures whose features go into the model
-_FEWEST = 20
+FEWEST = 20
 _STRANGE = 0.03  # the share of pictures like the training ones that are called unfamiliar
 
 
@@ -24,7 +24,7 @@ class Familiar(NamedTuple):
 def learn(features: np.ndarray, labels: np.ndarray, families: np.ndarray, unseen: np.ndarray | None) -> Familiar | None:
     """The bound comes from `unseen` features if the training ones shaped the network, and else from those."""
     rows = representatives(labels)
-    if len(np.unique(families[rows])) < _FEWEST or (unseen is not None and len(unseen) < _FEWEST):
+    if len(np.unique(families[rows])) < FEWEST or (unseen is not None and len(unseen) < FEWEST):
         return None
     known = _unit(features[rows])
     if unseen is None:
@@ -37,7 +37,7 @@ def learn(features: np.ndarray, labels: np.ndarray, families: np.ndarray, unseen
 
 def strays(features: np.ndarray, labels: np.ndarray, families: np.ndarray) -> np.ndarray:
     """The rows of pictures that are unlike all others, the strangest first."""
-    if len(np.unique(families[rows := representatives(labels)])) < _FEWEST:
+    if len(np.unique(families[rows := representatives(labels)])) < FEWEST:
         return np.zeros(0, np.int64)
     usual = _among(features, families, rows)
     order = np.argsort(usual, kind="stable")

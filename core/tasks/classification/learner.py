@@ -185,9 +185,9 @@ class Classifier(Learner[Classes]):
             familiar = familiarity.learn(probe.vectors, probe.data.labels, probe.data.families, None)
         elif unseen and unseen.features.size:
             known = self.context.train.take(familiarity.representatives(self._labels))
-            familiar = familiarity.learn(
-                ask(known).features, known.column("label"), known.column("fold"), unseen.features
-            )
+            # Fine-tuning moves features so little that, for want of others, its own pictures can give the bound.
+            fresh = None if probe and len(unseen.features) < familiarity.FEWEST else unseen.features
+            familiar = familiarity.learn(ask(known).features, known.column("label"), known.column("fold"), fresh)
         else:
             familiar = None
         tuned |= concluding.decided(unseen, aim) if unseen else {}
@@ -201,7 +201,8 @@ class Classifier(Learner[Classes]):
     def _keeps_steps(self, probe: Probe, unseen: Answers | None) -> bool:
         """Whether what the steps made of a pretrained model is to be served, and not the head that they began with."""
         if not self.design.epochs:
-            self.notes.append("The backbone stays frozen.")
+            is_open = probe.score < probing.GOOD and self.context.settings.freeze is None
+            self.notes.append("The backbone stays frozen." + " train.freeze=false would fine-tune it." * is_open)
             return False
         if self.context.settings.freeze is not None or not (unseen and self.validation):
             return True

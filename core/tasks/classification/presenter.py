@@ -73,9 +73,8 @@ class Pictures(Presenter[Classes]):
             return Gallery(title, list(map(self.card, shown.read(), captions)), note)
 
         surest = wrong[np.argsort(-columns["confidence"][wrong], kind="stable")]
-        mistakes = gallery(
-            "Most confident mistakes", f"Of {len(wrong):,} in all. Each is followed by where the model looked.", surest
-        )
+        note = f"Of {len(wrong):,} in all. Each is followed by where the model looked." if len(wrong) else ""
+        mistakes = gallery("Most confident mistakes", note, surest)
         for place, (card, at) in enumerate(zip(mistakes.cards, surest, strict=False)):
             pixels = parse(examples.read([at]), self.layout).numpy()[0]
             warmth = heat.over(pixels, heat.of(model, pixels, predicted[at]))

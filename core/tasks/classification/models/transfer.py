@@ -40,10 +40,7 @@ class Body(keras.Layer):
     def __init__(self, eye: Eye, constants: Constants) -> None:
         super().__init__(autocast=False)
         self.backbone = eye.backbone.layer
-        self._sees: Callable[[], tuple[Eye, Constants]] = lambda: (
-            eye,
-            constants,
-        )  # out of the reach of Keras's tracking
+        self._sees: Callable[[], tuple[Eye, Constants]] = lambda: (eye, constants)  # hidden from Keras's tracking
         self.built = True
 
     def call(self, images: tf.Tensor, training: bool = False, with_grid: bool = False) -> Any:

@@ -92,6 +92,12 @@ def test_another_family_is_refused_with_those_that_work(config):
         backbones.load(put("model/config.json", json.dumps(config)).parent.resolve())
 
 
+@pytest.mark.parametrize("name", ["https://huggingface.co/facebook/dinov2-small", "facebook/dinov2-small"])
+def test_a_hub_model_without_its_scheme_is_told_how_to_write_it(name):
+    with pytest.raises(InputError, match="hf://facebook/dinov2-small"):
+        backbones.locate(hub.named(name))
+
+
 def test_only_a_model_that_may_use_them_gets_large_pictures():
     making.photos([f"{name}/{at}.jpg" for name in "ab" for at in range(10)], size=(300, 600))
     sizes = []
@@ -119,7 +125,7 @@ def test_without_a_hub_fast_is_trained_and_the_verdict_says_so(cli, request):
     for _ in "12":  # the second is no short cut, as the hub may be back
         result = cli("run", *flags, "--no-push")
         assert f"Caveat    {hub.DEFAULT} could not be fetched" in result.out
-        assert "Auto " in result.err
+        assert "could not be fetched" in result.err.partition("Auto ")[2].partition("Model ")[0]
     assert cli("run", *flags, "--json").json["trained"]["model"].startswith("fast")
     request.getfixturevalue("cached")
     again = cli("run", *flags, "--json").json

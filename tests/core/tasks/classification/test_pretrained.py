@@ -123,6 +123,7 @@ def test_the_backbone_changes_only_if_asked_for_or_helpful(settings, changes, no
     folder = tiny.dinov2(Path("tiny").resolve())
     summary = tfmill.run(tiny.tints("data"), settings={"train.model": folder, "train.epochs": 2} | settings)
     assert (summary["metrics"]["accuracy"], note in summary["trained"]["notes"][-1]) == (1, True)
+    assert tfmill.predict(summary["model"], put("blue.png", tiny.tinted(0, 2)))[0]["unsure"] is True
     served, original = tf.saved_model.load(summary["model"]).variables, backbones.load(folder).layer.weights
     assert (
         any((ours.numpy() != theirs.numpy()).any() for ours, theirs in zip(served, original, strict=False)) == changes
