@@ -42,7 +42,8 @@ class Original:
                 if not all(np.isfinite(one).all() for one in given):
                     raise InputError(f"As {name}, the model answers NaN or not at all. Take it out of export.formats.")
                 each = list(map(serving.from_portable, given))
-                theirs.append((batch, {key: np.concatenate([one[key] for one in each]) for key in each[0]}))
+                shared = [key for key in expected if key in each[0]]  # an export has no `unsure`
+                theirs.append((batch, {key: np.concatenate([one[key] for one in each]) for key in shared}))
                 agreed += serving.same_answers(expected, theirs[-1][1])
                 advance(len(batch))
         agreement, metrics = float(np.mean(agreed)), self._measure(theirs)

@@ -7,7 +7,7 @@ from tfmill.core.formats.records import Examples
 from tfmill.core.recipe.settings import Train
 from tfmill.core.store.results import Evaluated, Trained
 from tfmill.core.tasks.classification.layout import Classes
-from tfmill.core.tasks.classification.models import auto
+from tfmill.core.tasks.classification.suiting import suitable
 
 _GOOD = 0.98
 _WIDE = 0.1  # of an interval
@@ -23,7 +23,7 @@ def steps(
             f"{counted(doubted, 'pictures')} may be mislabelled or stray; see Data.",
         ]
     if scored.metrics[scored.metric] < _GOOD:
-        model = auto.suitable(layout, len(train))[0]
+        model = suitable(layout, len(train))[0]
         if not trained.backbone and "/" in model:
             yield [f"--set train.model={model}", "On such data a pretrained model is usually much better."]
         recalls = {name: scored.details[key] for name in layout.classes if (key := f"recall.{name}") in scored.details}

@@ -6,11 +6,7 @@ from tfmill.core.store.results import Choice
 from tfmill.core.store.versions import Version
 from tfmill.core.tasks.classification.layout import Classes
 from tfmill.core.tasks.classification.models import backbones, hub
-
-_SMALLEST = 32  # pixels; smaller pictures are digits and icons, which are nothing like a backbone's photos
-_LARGE = 96
-_FEW_PER_CLASS, _FEW = 500, 20_000
-_FAST = "fast"
+from tfmill.core.tasks.classification.suiting import FAST, suitable
 
 
 def choose(layout: Classes, examples: int, settings: Train, serving: Version | None) -> Choice:
@@ -37,10 +33,10 @@ def _auto(layout: Classes, examples: int, serving: Version | None) -> tuple[str,
     served = card.backbone.name if card.backbone else str(card.recipe.get("train.model", ""))
     if choices.of_model(served) == choices.PRETRAINED:
         return served, f"version {serving.number} is built on it, and a work folder keeps its kind of model"
-    if model != _FAST:
+    if model != FAST:
         reason = f"version {serving.number} is not pretrained, and a work folder keeps its kind of model"
         reason += f". This data suits --set train.model={model}"
-    return _FAST, reason
+    return FAST, reason
 
 
 def fetch(choice: Choice) -> Choice:
@@ -54,15 +50,4 @@ def fetch(choice: Choice) -> Choice:
             f"{choice.model} could not be fetched ({problem.reason}), so fast is trained, which is much weaker on "
             f"such data. Once the hub can be reached, set train.model={choice.model}."
         )
-        return Choice(model=_FAST, reason="the hub cannot be reached", caveat=caveat)
-
-
-def suitable(layout: Classes, examples: int) -> tuple[str, str]:
-    height, width, _ = layout.shape
-    if min(height, width) < _SMALLEST:
-        return _FAST, f"pictures of {width}x{height} are too small for a pretrained model"
-    if examples < min(_FEW_PER_CLASS * len(layout.classes), _FEW):
-        return hub.DEFAULT, f"{examples:,} pictures are too few to learn from scratch"
-    if max(height, width) >= _LARGE:
-        return hub.DEFAULT, f"pictures of {width}x{height} are too large to learn quickly from scratch"
-    return _FAST, f"{examples:,} small pictures are enough to learn from scratch"
+        return Choice(model=FAST, reason="the hub cannot be reached", caveat=caveat)

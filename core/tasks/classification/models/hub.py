@@ -8,10 +8,11 @@ from typing import Any
 
 from tfmill.core.base import InputError, events, files, threads
 from tfmill.core.store.results import Weights
+from tfmill.core.tasks.classification import suiting
 
 SCHEME = "hf://"
 SECONDS = 10.0  # that the hub may take to answer at all
-DEFAULT = f"{SCHEME}facebook/dinov2-small"
+DEFAULT = suiting.BACKBONE
 # The models that have been run with tfmill.
 PINNED = {
     DEFAULT: "ed25f3a31f01632728cabb09d1542f84ab7b0056",
