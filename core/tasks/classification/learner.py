@@ -24,6 +24,7 @@ from tfmill.core.tasks.classification import (
     losses,
     models,
     serving,
+    suiting,
     threshold,
 )
 from tfmill.core.tasks.classification.concluding import Answers, Asker
@@ -65,8 +66,10 @@ class Classifier(Learner[Classes]):
             if len(self._probe.examples) < examples:
                 cause = "train.minutes" if context.settings.minutes else "memory"
                 self.notes.append(f"For lack of {cause}, the head saw only {len(self._probe.examples):,} pictures.")
-        elif not self.design.epochs:
-            self.notes.append("This model takes no training steps, so epochs, optimizer and the like do not apply.")
+        else:
+            self.notes += suiting.notes_from_scratch(context.layout, examples)
+            if not self.design.epochs:
+                self.notes.append("This model takes no training steps, so epochs, optimizer and the like do not apply.")
         self._flips = self._decides_to_flip()
         # A callback may end training at any epoch, and must not end it on small pictures.
         self._shrunk_epochs = 0 if context.settings.callbacks else int(self.design.shrunk * self.design.epochs)

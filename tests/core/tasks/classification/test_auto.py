@@ -18,6 +18,7 @@ from tfmill import InputError
 from tfmill.core.recipe.settings import Train
 from tfmill.core.store import versions
 from tfmill.core.store.results import View, Weights
+from tfmill.core.tasks.classification import suiting
 from tfmill.core.tasks.classification.layout import Classes
 from tfmill.core.tasks.classification.models import auto, backbones, features, hub
 
@@ -69,6 +70,12 @@ def test_a_work_folder_keeps_its_kind_of_model_until_the_recipe_names_another(pu
     assert choice(settings=Train(preset="best"), **served).view is None
     assert choice(settings=Train(model="hf://a/b@2"), **served).weights.revision == "2"
     assert choice(settings=Train(model="fast"), **served).weights is None
+
+
+def test_a_model_from_scratch_is_told_what_little_data_needs():
+    assert hub.DEFAULT in suiting.notes_from_scratch(layout(32), 100)[0]
+    assert "more pictures" in suiting.notes_from_scratch(layout(28), 100)[0]
+    assert suiting.notes_from_scratch(layout(32), 50_000) == []
 
 
 def test_a_hub_that_never_answers_is_given_up_on(monkeypatch):

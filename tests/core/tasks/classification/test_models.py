@@ -129,9 +129,11 @@ def test_early_stopping_selects_on_examples_that_the_gate_never_sees(rerun):
 
 
 def test_a_pushed_model_serves_as_a_backbone(rerun, pushed):
+    assert any("With so little data" in note for note in pushed.summary["trained"]["notes"])
     summary = rerun({"train.model": pushed.summary["model"], "train.epochs": 1})
     assert summary["metrics"]["accuracy"] > 0.9
     assert summary["trained"]["backbone"]["name"] == pushed.summary["model"]
+    assert not any("With so little data" in note for note in summary["trained"]["notes"])
 
 
 def test_a_tf_hub_folder_gets_its_own_size_and_scaling_and_can_be_tuned():
