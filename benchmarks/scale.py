@@ -32,7 +32,8 @@ def main(data: Path, scratch: Path) -> None:
     ):
         converted = tfmill("convert", folder, "--out", scratch / "out")
         shutil.rmtree(scratch / "out")
-        run = tfmill("run", folder, "--workdir", scratch / "work", "--set=train.preset=quick", "--set=train.epochs=1")
+        settings = "--set=train.model=fast", "--set=train.preset=quick", "--set=train.epochs=1"
+        run = tfmill("run", folder, "--workdir", scratch / "work", *settings)
         shutil.rmtree(scratch / "work")
         health = run.output["steps"]["DataHealth"]["seconds"]
         row(
