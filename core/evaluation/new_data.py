@@ -29,7 +29,7 @@ def check(candidate: Candidate, serving: Rival | None) -> Iterator[Check | str]:
         is_settled = is_judged and candidate.scorer.beats_trivial(rows(candidate.columns, new)).passed
         if is_judged and (why := _unlearned(candidate, *(rows(candidate.columns, some) for some in (new, others)))):
             whose = f"{new.sum():,} {'new ' * bool(serving)}held-out examples of {title}"
-            advice = "Are their labels right? If so, train longer or a stronger model"
+            advice = "Are their labels right? If so, try train.preset=best or another model"
             yield Check("new_data", False, f"on the {whose}, {why}. {advice}")
             is_settled = True
         if serving and serving.is_fair.any():

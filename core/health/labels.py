@@ -4,7 +4,7 @@ import dataclasses
 from pathlib import Path
 
 from tfmill.core import tasks
-from tfmill.core.base import limits
+from tfmill.core.base import InputError, limits
 from tfmill.core.formats.records import Examples, Records
 from tfmill.core.health.findings import Labels, SuspectLabel
 from tfmill.core.likeness import families
@@ -18,8 +18,12 @@ def examine(records: Records, recipe: Recipe, cache: Path) -> Labels:
 
     (task, layout), train = tasks.restore(records.description), records.split("train")
     learner = task.learner.load()
-    choice = learner.pick(layout, len(train), recipe.train, None)
-    choice = learner.fetch(choice) if len(train) <= limits.RANKED else choice
+    try:
+        recipe.train.fingerprint()  # the user's files must exist
+        choice = learner.pick(layout, len(train), recipe.train, None)
+        choice = learner.fetch(choice) if len(train) <= limits.RANKED else choice
+    except InputError as error:  # the data's health does not depend on the model
+        return Labels(label_note=f"Training labels were not checked, and a run would stop here: {error}")
     if choice.caveat:
         return Labels(label_note="Training labels were not checked, as the pretrained model could not be fetched.")
     context = Context(

@@ -20,6 +20,7 @@ _WORD = checks.pattern(r"\w[\w.:/@+-]*", "a name without spaces")
 _RUNNERS = ("local", "flink", "spark", "dataflow", "portable")
 _RUNNER = checks.one_of(*_RUNNERS, direct="local", directrunner="local", **{f"{name}runner": name for name in _RUNNERS})
 _NO_DASK = f"{_RUNNER.expected} (Beam's DaskRunner reports success and loses records)"
+_HUB_PAGES = "https://huggingface.co/"
 _NEEDED = {"portable": ["job_endpoint"], "dataflow": ["project", "region", "temp_location", "sdk_container_image"]}
 
 
@@ -107,9 +108,14 @@ class Train:
 
     @property
     def model_folder(self) -> Path | None:
-        """Where the pretrained model lies, if that is on this machine."""
-        is_here = self.model_choice == choices.PRETRAINED and not files.is_remote(str(self.model))
-        return files.path(str(self.model)) if is_here else None
+        """Where the pretrained model lies, if that is on this machine. Refuses a name that leads to no model."""
+        if (model := str(self.model)).startswith(_HUB_PAGES):
+            raise InputError(f"train.model names a web page. Write hf://{model.removeprefix(_HUB_PAGES)}.")
+        if self.model_choice != choices.PRETRAINED or files.is_remote(model):
+            return None
+        if not (folder := files.path(model)).is_dir():
+            raise InputError(f"No such folder: {folder}", "A model on Hugging Face is written as hf://OWNER/NAME.")
+        return folder
 
     def about_steps(self) -> list[str]:
         """The keys that are set, and that only training by steps can honour."""

@@ -124,6 +124,7 @@ class Doubts(Stored):
 
     suspects: Sequence[Suspect] = ()  # whose label may be wrong
     strays: Sequence[int] = ()  # that may belong to no class
+    is_weak: bool = False  # whether the suspects are mostly the mistakes of the model that ranked them
     note: str = ""
 
 

@@ -15,7 +15,7 @@ from tfmill.core.tasks.layout import L, Part
 Columns = dict[str, np.ndarray]  # one row per example
 Repeats = Callable[[Examples, Examples], NDArray[np.bool_]]  # which of the first are among the second, however saved
 LUCK = 0.01  # a model must be this unlikely to have beaten the trivial answer by luck
-_LEARN_MORE = "Add data, hold out more of it, or train longer or a stronger model"
+_LEARN_MORE = "Add data, hold out more of it, or try train.preset=best or another model"
 
 
 class Metric(NamedTuple):

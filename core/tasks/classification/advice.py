@@ -7,7 +7,7 @@ from tfmill.core.formats.records import Examples
 from tfmill.core.recipe.settings import Train
 from tfmill.core.store.results import Evaluated, Trained
 from tfmill.core.tasks.classification.layout import Classes
-from tfmill.core.tasks.classification.suiting import suitable
+from tfmill.core.tasks.classification.suiting import FAST, suitable
 
 _GOOD = 0.98
 _WIDE = 0.1  # of an interval
@@ -16,7 +16,7 @@ _WIDE = 0.1  # of an interval
 def steps(
     layout: Classes, train: Examples, scored: Evaluated, trained: Trained, settings: Train
 ) -> Iterator[list[str]]:
-    suspects = [] if trained.examined.note else trained.examined.suspects  # a weak model doubts its own mistakes
+    suspects = [] if trained.examined.is_weak else trained.examined.suspects
     if doubted := len({*(one.digest for one in suspects), *trained.examined.strays}):
         yield [
             "Check the doubtful training pictures",
@@ -24,7 +24,7 @@ def steps(
         ]
     if scored.metrics[scored.metric] < _GOOD:
         model = suitable(layout, len(train))[0]
-        if not trained.backbone and "/" in model:
+        if not trained.backbone and model != FAST:
             yield [f"--set train.model={model}", "On such data a pretrained model is usually much better."]
         recalls = {name: scored.details[key] for name in layout.classes if (key := f"recall.{name}") in scored.details}
         weakest = min(recalls, key=recalls.__getitem__)
@@ -42,4 +42,4 @@ def steps(
             yield ["Raise data.image_size, or crop the pictures", "Small spots matter here, and were shrunk."]
     low, high = scored.intervals.get(scored.metric, (0, 0))
     if high - low > _WIDE:
-        yield ["Hold out more pictures", f"The score is known only to lie between {low:.0%} and {high:.0%}."]
+        yield ["Hold out more pictures", f"The score is known only roughly: {scored.shown(scored.metric)}."]

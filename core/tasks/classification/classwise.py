@@ -11,7 +11,7 @@ from tfmill.core.store.results import Check
 from tfmill.core.tasks.scorer import LUCK, Columns, Repeats
 
 _COLLAPSE = 0.5  # of a class's recall
-_JOIN_OR_LEARN = "If the two are one class, join them with data.rename; if not, train longer or a stronger model"
+_JOIN_OR_LEARN = "If the two are one class, join them with data.rename; if not, try train.preset=best or another model"
 _NOTICED = 0.2  # the least loss of recall that is held against a model
 _FALSE_ALARMS = 0.05  # over all classes
 _MOST_CONFUSED = 5  # pairs of classes that are searched for copies

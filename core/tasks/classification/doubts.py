@@ -22,11 +22,10 @@ def from_probe(probe: Probe, layout: Classes) -> Doubts:
     digests, labels = probe.examples.column("digest"), probe.data.labels
     strays = familiarity.strays(probe.vectors, labels, probe.data.families)[:_LISTED]
     score = probe.data.score(probe.head.unseen)
-    note = f"The model that ranks them has a mean recall of {score:.0%}, so many are its own mistakes." * (
-        score < _GOOD
-    )
+    is_weak = score < _GOOD
+    note = f"The model that ranks them has a mean recall of {score:.0%}, so many are its own mistakes." * is_weak
     suspects = _suspects(probe.head.unseen, labels, digests, layout)
-    return Doubts(suspects=suspects, strays=digests[strays].tolist(), note=note)
+    return Doubts(suspects=suspects, strays=digests[strays].tolist(), is_weak=is_weak, note=note)
 
 
 def from_pixels(context: Context[Classes]) -> Doubts:

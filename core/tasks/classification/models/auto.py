@@ -42,7 +42,7 @@ def _auto(layout: Classes, examples: int, serving: Version | None) -> tuple[str,
 def fetch(choice: Choice) -> Choice:
     """The choice with its weights at hand, or else `fast` with a caveat."""
     try:
-        return choice.but(weights=backbones.locate(choice.weights)[0]) if choice.weights else choice
+        return choice.but(weights=backbones.identify(choice.weights)) if choice.weights else choice
     except hub.Unavailable as problem:
         if not choice.may_fall_back:
             raise

@@ -14,7 +14,6 @@ from tfmill.core.store.results import Weights
 from tfmill.core.tasks.classification.models import hub, transformer
 
 _USUAL_SIZE = (224, 224)
-_PAGES = "https://huggingface.co/"
 _TIMM = ("resnet", "csp", "dark", "densenet", "mobilenet", "vgg", "efficientnet", "hgnetv2")  # that KerasHub reads
 _FAMILIES = (
     "These work: DINOv2 (hf://facebook/dinov2-small), ViT (hf://google/vit-base-patch16-224), "
@@ -52,17 +51,24 @@ class Backbone(NamedTuple):
         return isinstance(self.layer, transformer.Transformer)
 
 
-def locate(weights: Weights) -> tuple[Weights, str | Path]:
-    """The weights as the model card names them, and what to `load`. Downloads them if need be."""
+def identify(weights: Weights) -> Weights:
+    """The weights as the model card names them. Downloads them if need be."""
     if weights.name.startswith(hub.SCHEME):
-        return hub.fetch(weights, lambda config: _files(config, weights.name))
-    if weights.name.startswith(_PAGES):
-        raise InputError(f"train.model names a web page. Write {hub.SCHEME}{weights.name.removeprefix(_PAGES)}.")
-    if files.is_remote(weights.name):
-        return weights, weights.name
-    if not (folder := files.path(weights.name)).is_dir():
-        raise InputError(f"No such folder: {folder}", f"A model on Hugging Face is written as {hub.DEFAULT} is.")
-    return weights.but(revision=files.digest(folder), licence=hub.licence_in(folder)), folder
+        return _download(weights)[0]
+    if isinstance(folder := place(weights), str):
+        return weights
+    return weights.but(revision=files.digest(folder), licence=hub.licence_in(folder))
+
+
+def place(weights: Weights) -> str | Path:
+    """What to `load` for them."""
+    if weights.name.startswith(hub.SCHEME):
+        return _download(weights)[1]
+    return weights.name if files.is_remote(weights.name) else files.path(weights.name)
+
+
+def _download(weights: Weights) -> tuple[Weights, Path]:
+    return hub.fetch(weights, lambda config: _files(config, weights.name))
 
 
 def load(name: str | Path) -> Backbone:

@@ -8,14 +8,12 @@ from typing import Any
 
 from tfmill.core.base import InputError, events, files, threads
 from tfmill.core.store.results import Weights
-from tfmill.core.tasks.classification import suiting
 
 SCHEME = "hf://"
 SECONDS = 10.0  # that the hub may take to answer at all
-DEFAULT = suiting.BACKBONE
 # The models that have been run with tfmill.
 PINNED = {
-    DEFAULT: "ed25f3a31f01632728cabb09d1542f84ab7b0056",
+    f"{SCHEME}facebook/dinov2-small": "ed25f3a31f01632728cabb09d1542f84ab7b0056",
     f"{SCHEME}facebook/dinov2-base": "f9e44c814b77203eaa57a6bdbbd535f21ede1415",
     f"{SCHEME}google/vit-base-patch16-224": "3f49326eb077187dfe1c2a2bb15fbd74e6ab91e3",
     f"{SCHEME}timm/resnet18.a1_in1k": "491b427b45c94c7fb0e78b5474cc919aff584bbf",

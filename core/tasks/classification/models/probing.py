@@ -43,7 +43,7 @@ class Probe(NamedTuple):
 
 
 def load(context: Context[Classes]) -> backbones.Backbone:
-    return backbones.load(backbones.locate(context.choice.weights or hub.named(str(context.settings.model)))[1])
+    return backbones.load(backbones.place(context.choice.weights or hub.named(str(context.settings.model))))
 
 
 def search(context: Context[Classes], for_spots: bool = True) -> Probe:

@@ -22,7 +22,7 @@ from tfmill.core.tasks.classification import suiting
 from tfmill.core.tasks.classification.layout import Classes
 from tfmill.core.tasks.classification.models import auto, backbones, features, hub
 
-REVISION = hub.PINNED[hub.DEFAULT]
+REVISION = hub.PINNED[suiting.BACKBONE]
 
 
 def layout(side, classes=2):
@@ -39,9 +39,9 @@ def cached(monkeypatch, tmp_path):
 @pytest.mark.parametrize(
     ("side", "classes", "examples", "model"),
     [
-        (224, 2, 245, hub.DEFAULT),
-        (32, 10, 1000, hub.DEFAULT),
-        (224, 2, 100_000, hub.DEFAULT),
+        (224, 2, 245, suiting.BACKBONE),
+        (32, 10, 1000, suiting.BACKBONE),
+        (224, 2, 100_000, suiting.BACKBONE),
         (32, 10, 50_000, "fast"),
         (32, 100, 50_000, "fast"),
         (28, 10, 1000, "fast"),
@@ -61,8 +61,8 @@ def test_a_work_folder_keeps_its_kind_of_model_until_the_recipe_names_another(pu
             layout(32), examples, settings or Train(preset="quick"), versions.Version(version.folder, card)
         )
 
-    assert (choice().model, hub.DEFAULT in choice().reason) == ("fast", True)
-    assert choice(settings=Train(model=hub.DEFAULT)).weights.revision == REVISION
+    assert (choice().model, suiting.BACKBONE in choice().reason) == ("fast", True)
+    assert choice(settings=Train(model=suiting.BACKBONE)).weights.revision == REVISION
     assert choice(recipe={"train.model": "hf://timm/resnet18.a1_in1k"}).model == "hf://timm/resnet18.a1_in1k"
     served = {"backbone": Weights(name="hf://a/b", revision="1", licence=None), "view": View(size=(7, 7), spots=True)}
     kept = choice(10**6, **served)
@@ -73,7 +73,7 @@ def test_a_work_folder_keeps_its_kind_of_model_until_the_recipe_names_another(pu
 
 
 def test_a_model_from_scratch_is_told_what_little_data_needs():
-    assert hub.DEFAULT in suiting.notes_from_scratch(layout(32), 100)[0]
+    assert suiting.BACKBONE in suiting.notes_from_scratch(layout(32), 100)[0]
     assert "more pictures" in suiting.notes_from_scratch(layout(28), 100)[0]
     assert suiting.notes_from_scratch(layout(32), 50_000) == []
 
@@ -99,10 +99,18 @@ def test_another_family_is_refused_with_those_that_work(config):
         backbones.load(put("model/config.json", json.dumps(config)).parent.resolve())
 
 
-@pytest.mark.parametrize("name", ["https://huggingface.co/facebook/dinov2-small", "facebook/dinov2-small"])
-def test_a_hub_model_without_its_scheme_is_told_how_to_write_it(name):
-    with pytest.raises(InputError, match="hf://facebook/dinov2-small"):
-        backbones.locate(hub.named(name))
+@pytest.mark.parametrize(
+    ("name", "hint"), [("https://huggingface.co/a/b", "Write hf://a/b."), ("a/b", "written as hf://OWNER/NAME")]
+)
+def test_a_hub_model_without_its_scheme_is_told_at_once_how_to_write_it(cli, name, hint):
+    result = cli("run", tiny.tints("data"), "--set", f"train.model={name}")
+    assert (result.status, hint in result.err, "ExampleGen" in result.err) == (2, True, False)
+
+
+@pytest.mark.parametrize(("name", "cause"), [("hf://a/b", "Cannot load the pretrained"), ("a/b", "No such folder")])
+def test_check_goes_on_without_the_model_that_a_recipe_names(name, cause):
+    health = tfmill.check(tiny.tints("data"), settings={"train.model": name})
+    assert (health["stops"], cause in health["label_note"]) == ([], True)
 
 
 def test_only_a_model_that_may_use_them_gets_large_pictures():
@@ -131,7 +139,7 @@ def test_without_a_hub_fast_is_trained_and_the_verdict_says_so(cli, request):
     flags = (tiny.tints("data"), "--workdir", "work", *making.FAST_FLAGS)
     for _ in "12":  # the second is no short cut, as the hub may be back
         result = cli("run", *flags, "--no-push")
-        assert f"Caveat    {hub.DEFAULT} could not be fetched" in result.out
+        assert f"Caveat    {suiting.BACKBONE} could not be fetched" in result.out
         assert "could not be fetched" in result.err.partition("Auto ")[2].partition("Model ")[0]
     assert cli("run", *flags, "--json").json["trained"]["model"].startswith("fast")
     request.getfixturevalue("cached")
@@ -146,7 +154,7 @@ def test_the_next_run_pays_only_for_new_pictures_and_never_falls_back(cached, mo
     first = tfmill.run(tiny.tints("data"), workdir="work", settings={"export.formats": "tflite,tflite-int8,tfjs"})
     card = making.card(first["model"])
     assert first["trained"]["tuned"]["weights_only"] is True
-    assert card["backbone"] == {"name": hub.DEFAULT, "revision": REVISION, "licence": "mit"}
+    assert card["backbone"] == {"name": suiting.BACKBONE, "revision": REVISION, "licence": "mit"}
     assert (first["metrics"]["accuracy"], len(looked), first["exports"]["tfjs"]["agreement"]) == (1, 60, 1)
     full, lite = (
         tfmill.predict(model, "data/test/red/0.png")[0]
