@@ -15,7 +15,7 @@ FOLDS = 5
 PENALTIES = (0.02, 0.002, 0.2)  # scikit-learn's C
 _CHOSEN_ON = 2000  # examples, on which a penalty is chosen
 _NEVER = -30.0  # the logit of a class without examples
-SPOT_STEPS, _SPOT_RATE, _SPOT_PENALTY = 40, 0.4, 0.05  # the rate is for a whole kernel, whatever its depth
+SPOT_STEPS, _SPOT_RATE, _SPOT_PENALTY = 40, 0.4, 0.3  # the rate is for a whole kernel, whatever its depth
 _SPOT_VALUES = 2**22  # in one piece of the grids
 
 
@@ -109,7 +109,7 @@ def spots(grids: np.ndarray, data: Labelled, advance: Callable[[int], object]) -
     The folds' heads are fitted side by side, as the time goes into reading the grids.
     """
     (_, cells, depth), heads, classes = grids.shape, FOLDS + 1, data.classes
-    mean, deviation = _moments(grids[:: max(1, len(grids) // 200), ::5].reshape(-1, depth).astype(np.float32))
+    mean, whitener = _whitening(grids[:: max(1, len(grids) // 200), ::5].reshape(-1, depth).astype(np.float32))
     weights = np.stack([data.weights(data.folds != fold) for fold in range(heads)], 1)
     absent = np.stack([np.bincount(data.labels, each, classes) == 0 for each in weights.T]) * np.float32(_NEVER)
     both = tf.Variable(tf.zeros((depth + 1, heads * classes)))  # the bias is its last row
@@ -117,7 +117,7 @@ def spots(grids: np.ndarray, data: Labelled, advance: Callable[[int], object]) -
     @tf.function(autograph=False, reduce_retracing=True)
     def gradient(grid: tf.Tensor, labels: tf.Tensor, weight: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         with tf.GradientTape() as tape:
-            kernel = both[:-1] / deviation[:, None]
+            kernel = tf.matmul(whitener, both[:-1])
             each = tf.reshape(tf.reshape(tf.cast(grid, tf.float32), [-1, depth]) @ kernel, [-1, cells, heads * classes])
             logits = tf.reshape(worst_spot(each) + both[-1] - mean[None] @ kernel, [-1, heads, classes]) + absent
             loss = -tf.reduce_sum(tf.nn.log_softmax(logits) * tf.one_hot(labels, classes)[:, None] * weight[..., None])
@@ -134,8 +134,19 @@ def spots(grids: np.ndarray, data: Labelled, advance: Callable[[int], object]) -
         both.assign_sub((_SPOT_RATE / depth**0.5 * (1 - step / SPOT_STEPS) * move).astype(np.float32))
         advance(1)
     fitted = both.numpy().reshape(depth + 1, heads, classes)
-    final, trial = (_on_raw(Linear(fitted[:-1, at], fitted[-1, at] + absent[at]), mean, deviation) for at in (FOLDS, 0))
+    kernels = {at: whitener @ fitted[:-1, at] for at in (FOLDS, 0)}
+    final, trial = (Linear(kernel, fitted[-1, at] + absent[at] - mean @ kernel) for at, kernel in kernels.items())
     return Head(final, trial, np.concatenate(logits)[np.arange(len(grids)), data.folds])
+
+
+def _whitening(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The mean, and a matrix that damps the directions in which all cells vary, such as lighting. Defects are rare."""
+    mean, deviation = _moments(cells)
+    values = (cells - mean) / deviation
+    variances, directions = np.linalg.eigh(values.T @ values / len(values))
+    matrix = (directions / np.sqrt(variances + variances.mean() + 1e-6)) @ directions.T
+    spread = (values @ matrix).std() or 1.0
+    return mean, (matrix / spread / deviation[:, None]).astype(np.float32)
 
 
 def _moments(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -65,6 +65,19 @@ def test_the_worst_spot_finds_a_defect_that_the_mean_drowns():
     assert data.score(heads.worst_spot(tf.constant(grids @ head.final.kernel)).numpy() + head.final.bias) > 0.9
 
 
+def test_a_faint_spot_is_found_where_lighting_moves_every_feature():
+    random, labels = np.random.default_rng(0), np.arange(200) % 2
+    grids = random.normal(size=(200, 50, 32)) + 4 * random.normal(size=(200, 1, 2)) @ random.normal(size=(2, 32))
+    grids[labels == 1, :3] += 4 * random.normal(size=32)
+    data = heads.Labelled.of(labels, np.arange(200), 2, Train())
+    assert data.score(heads.spots(grids.astype(np.float16), data, lambda steps: None).unseen) > 0.9
+
+
+def test_blank_pictures_give_a_head_that_is_finite():
+    data = heads.Labelled.of(np.arange(10) % 2, np.arange(10), 2, Train())
+    assert np.isfinite(heads.spots(np.ones((10, 4, 8), np.float16), data, lambda steps: None).final.kernel).all()
+
+
 @pytest.mark.slow
 def test_our_transformer_gives_what_keras_hubs_gives():
     import keras_hub
