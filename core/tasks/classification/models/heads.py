@@ -128,7 +128,8 @@ def spots(grids: np.ndarray, data: Labelled, advance: Callable[[int], object]) -
     decay, first, second = np.append(np.full(depth, _SPOT_PENALTY), 0)[:, None], 0.0, 0.0
     for step in range(1, SPOT_STEPS + 1):  # Adam, with a rate that falls to 0, so that the last logits are final
         found, logits = zip(*(gradient(*piece) for piece in pieces), strict=True)
-        slope = np.sum(found, 0) + decay * both.numpy()
+        grown = min(1.0, 2 * step / SPOT_STEPS) ** 2  # at full strength, it would hold a rare spot's weights at 0
+        slope = np.sum(found, 0) + grown * decay * both.numpy()
         first, second = 0.8 * first + 0.2 * slope, 0.99 * second + 0.01 * slope**2
         move = first / (1 - 0.8**step) / (np.sqrt(second / (1 - 0.99**step)) + 1e-8)
         both.assign_sub((_SPOT_RATE / depth**0.5 * (1 - step / SPOT_STEPS) * move).astype(np.float32))

@@ -67,8 +67,8 @@ def test_the_worst_spot_finds_a_defect_that_the_mean_drowns():
 
 def test_a_faint_spot_is_found_where_lighting_moves_every_feature():
     random, labels = np.random.default_rng(0), np.arange(200) % 2
-    grids = random.normal(size=(200, 50, 32)) + 4 * random.normal(size=(200, 1, 2)) @ random.normal(size=(2, 32))
-    grids[labels == 1, :3] += 4 * random.normal(size=32)
+    grids = random.normal(size=(200, 50, 32)) + 9 * random.normal(size=(200, 1, 2)) @ random.normal(size=(2, 32))
+    grids[labels == 1, :3] += 2 * random.normal(size=32)
     data = heads.Labelled.of(labels, np.arange(200), 2, Train())
     assert data.score(heads.spots(grids.astype(np.float16), data, lambda steps: None).unseen) > 0.9
 
