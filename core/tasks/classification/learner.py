@@ -204,8 +204,9 @@ class Classifier(Learner[Classes]):
     def _keeps_steps(self, probe: Probe, unseen: Answers | None) -> bool:
         """Whether what the steps made of a pretrained model is to be served, and not the head that they began with."""
         if not self.design.epochs:
-            is_open = probe.score < probing.GOOD and self.context.settings.freeze is None
-            self.notes.append("The backbone stays frozen." + " train.freeze=false would fine-tune it." * is_open)
+            why = self.design.obstacle if isinstance(self.design, pretrained.Probed) else ""
+            why = why and f", as {why} (train.freeze=false overrules that)"
+            self.notes.append(f"The backbone stays frozen{why}.")
             return False
         if self.context.settings.freeze is not None or not (unseen and self.validation):
             return True

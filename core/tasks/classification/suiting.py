@@ -13,9 +13,10 @@ def suitable(layout: Classes, examples: int, preset: str = "standard") -> tuple[
     if min(height, width) < _SMALLEST:
         return FAST, f"pictures of {width}x{height} are too small for a pretrained model"
     if _is_little(layout, examples):
-        # The larger one costs four times as much a picture, and small pictures have no detail for it.
-        model = LARGER if preset == "best" and max(height, width) >= _LARGE else BACKBONE
-        return model, f"{examples:,} pictures are too few to learn from scratch"
+        reason = f"{examples:,} pictures are too few to learn from scratch"
+        if preset == "best" and max(height, width) >= _LARGE:  # small pictures have no detail for it
+            return LARGER, f"{reason}, and best takes the larger, slower backbone"
+        return BACKBONE, reason
     if max(height, width) >= _LARGE:
         return BACKBONE, f"pictures of {width}x{height} are too large to learn quickly from scratch"
     return FAST, f"{examples:,} small pictures are enough to learn from scratch"

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfmill.core.base import events, files
+from tfmill.core.base import counted, events, files
 from tfmill.core.formats.records import Examples
 from tfmill.core.store import reuse
 from tfmill.core.tasks.classification.layout import Classes
@@ -38,8 +38,10 @@ def of(
     known = dict(_kept(home, digests))
     reuse.mark_used(home)
     count, missing = 0, sum(digest not in known for digest in set(digests.tolist()))
-    if missing < len(set(digests.tolist())):
-        events.listener().add(f"The features of all but {missing:,} pictures are kept from an earlier run.")
+    if known:
+        events.listener().add(
+            f"Features are kept for {counted(len(known), 'pictures')}, which leaves {missing:,} to look at."
+        )
 
     def computed(part: Examples) -> list[np.ndarray]:
         given = parse(part.read(), layout).numpy()

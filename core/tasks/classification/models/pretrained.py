@@ -18,6 +18,7 @@ _PIXELS_PER_STEP = 2**20  # a step keeps every layer's output
 @dataclass(frozen=True, kw_only=True)
 class Probed(Design):
     probe: probing.Probe
+    obstacle: str  # why no fine-tuning is tried, where it might have helped
 
 
 def frozen(probe: probing.Probe, context: Context[Classes]) -> keras.Model:
@@ -30,9 +31,15 @@ def design(context: Context[Classes]) -> Probed:
     batch_size = context.batch_size(min(32, max(4, _PIXELS_PER_STEP // pixels)))
     epochs = context.epochs(context.by_preset(1, 3, 10), batch_size, context.by_preset(10, 40, 120))
     is_cheap = context.device != "CPU" or 0.8 * len(context.train) * epochs * pixels <= context.by_preset(*_AFFORDABLE)
-    has_room = probe.score < probing.GOOD and probe.data.families.max() >= _FEWEST and settings.preset != "quick"
-    is_asked = settings.freeze is False or settings.about_steps()
-    takes_steps = is_asked or (settings.freeze is None and has_room and is_cheap and context.seconds_left() > 0)
+    obstacles = {
+        "the quick preset tries no fine-tuning": settings.preset == "quick",
+        f"judging fine-tuning takes over {_FEWEST} unrelated training pictures": probe.data.families.max() < _FEWEST,
+        "fine-tuning would take long on a CPU": not is_cheap,
+        "train.minutes is used up": context.seconds_left() <= 0,
+    }
+    is_open = settings.freeze is None and probe.score < probing.GOOD
+    obstacle = next((text for text, holds in obstacles.items() if holds and is_open), "")
+    takes_steps = settings.freeze is False or settings.about_steps() or (is_open and not obstacle)
 
     def build() -> keras.Model:
         eye = transfer.Eye(probing.load(context), context.layout.shape, probe.view.size)
@@ -51,4 +58,5 @@ def design(context: Context[Classes]) -> Probed:
         pretrained=True,
         single_view=True,
         probe=probe,
+        obstacle=obstacle,
     )

@@ -19,6 +19,7 @@ _SIDES = 154, 196, 252  # by preset: the side of a square with as many pixels as
 _ENLARGED = 3, 4, 5  # and how many times a small picture is enlarged at most
 _DETAILED = 96  # pixels that a picture's longer side must have for a search for spots
 _CELLS = 400, 1024  # at most, in the views of that search; `standard` tries the first, and `best` both
+_MAGNIFIED = 3  # times at most, in those views: a defect that fills more of its cell stands out more
 _GRID_VALUES = 2**29  # in memory, of two bytes each
 _FOR_HEADS = 0.25  # the share of train.minutes that features leave
 
@@ -73,9 +74,10 @@ def search(context: Context[Classes], for_spots: bool = True) -> Probe:
         if best.score >= GOOD or not has_time():
             break
         spots = attempt(view)
-        rival = best.head.unseen[: len(spots.examples)]
-        is_better = len(rival) == len(spots.examples) and spots.data.loss(spots.head.unseen) < spots.data.loss(rival)
-        events.listener().add((best if is_better else spots).describe())  # the learner tells of the winner
+        both = spots.data.first(count := min(len(best.examples), len(spots.examples)))
+        is_better = both.loss(spots.head.unseen[:count]) < both.loss(best.head.unseen[:count])
+        loser = best if is_better else spots  # the learner tells of the winner
+        events.listener().add(f"{loser.describe()} Judged by its loss, it is set aside.")
         best = spots if is_better else best
     return best
 
@@ -83,7 +85,8 @@ def search(context: Context[Classes], for_spots: bool = True) -> Probe:
 def _closer_views(backbone: backbones.Backbone, context: Context[Classes]) -> list[View]:
     if not (stride := backbone.stride) or max(context.layout.shape[:2]) < _DETAILED:
         return []
-    sizes = {_sized(context.layout, cells * stride**2, 1, stride) for cells in _CELLS[: context.by_preset(0, 1, 2)]}
+    counts = _CELLS[: context.by_preset(0, 1, 2)]
+    sizes = {_sized(context.layout, cells * stride**2, _MAGNIFIED, stride) for cells in counts}
     return [View(size=size, spots=True) for size in sorted(sizes)]
 
 

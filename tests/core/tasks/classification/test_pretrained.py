@@ -4,6 +4,7 @@ import json
 import os
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -73,6 +74,20 @@ def test_a_faint_spot_is_found_where_lighting_moves_every_feature():
     assert data.score(heads.spots(grids.astype(np.float16), data, lambda steps: None).unseen) > 0.9
 
 
+@pytest.mark.parametrize(
+    ("shape", "sizes"),
+    [
+        ((160, 160, 1), [(280, 280), (448, 448)]),
+        ((96, 96, 3), [(280, 280), (294, 294)]),
+        ((400, 1600, 3), [(140, 560), (224, 896)]),
+        ((64, 64, 3), []),
+    ],
+)
+def test_spots_are_looked_for_in_as_many_cells_on_small_photos_as_on_large_ones(shape, sizes):
+    context = SimpleNamespace(layout=SimpleNamespace(shape=shape), by_preset=lambda quick, standard, best: best)
+    assert [view.size for view in probing._closer_views(SimpleNamespace(stride=14), context)] == sizes
+
+
 def test_blank_pictures_give_a_head_that_is_finite():
     data = heads.Labelled.of(np.arange(10) % 2, np.arange(10), 2, Train())
     assert np.isfinite(heads.spots(np.ones((10, 4, 8), np.float16), data, lambda steps: None).final.kernel).all()
@@ -127,7 +142,7 @@ def test_small_defects_are_found_and_pointed_at():
     [
         ({"train.freeze": False, "train.augment": "crop,rotate,colour,mixup"}, True, ""),
         ({"train.freeze": False, "train.workers": 2, "train.minutes": 10}, True, ""),
-        ({"train.freeze": True}, False, ""),
+        ({"train.freeze": True}, False, "The backbone stays frozen."),
         ({"train.learning_rate": 1.0}, False, "so the backbone stays frozen"),
     ],
     ids=str,
