@@ -4,7 +4,7 @@ import json
 import sys
 from pathlib import Path
 
-from tfmill.core.base import signals
+from tfmill.core.base import heap, signals
 from tfmill.core.base.errors import exiting
 from tfmill.core.recipe import shipping
 from tfmill.core.store.run import RUN, Run, new_id
@@ -15,7 +15,8 @@ def main(name: str, recipe: str, state_in: str, state_out: str) -> None:
     state = json.loads(state_in)  # each channel's folder, and the run's id
     run = Run(shipping.unpack(recipe), state.setdefault(RUN, new_id()))
     with signals.unwinding(), failures.recorded(run):
-        from tfmill.pipelines import dag  # and TFX, which may fail to load
+        with heap.loading():
+            from tfmill.pipelines import dag  # and TFX, which may fail to load
 
         (node,) = (node for node in dag.nodes(run.recipe) if node.id == name)
         inputs, outputs = ({key: [one.type()] for key, one in side.items()} for side in (node.inputs, node.outputs))

@@ -7,7 +7,7 @@ import itertools
 from collections.abc import Callable
 
 from tfmill.core import exports, sources, tasks
-from tfmill.core.base import InputError, events, files, signals
+from tfmill.core.base import InputError, events, files, heap, signals
 from tfmill.core.base.stored import Stored
 from tfmill.core.formats import plan
 from tfmill.core.formats.description import tell_skipped
@@ -114,16 +114,15 @@ def _follow(workdir: Workdir, key: str, rank: int) -> Helped:
 
 
 def _launch(recipe: Recipe, push: bool, run_id: str) -> None:
-    with events.listener().progress("Loading TFX", None):
+    with events.listener().progress("Loading TFX", None), heap.loading():
         from tfmill.pipelines import dag
         from tfmill.pipelines.runners import local_dag
 
         pipeline = dag.local_pipeline(recipe, push)
-    gc.freeze()  # or each full collection goes through the libraries' millions of objects, which takes a second
     try:
         local_dag.Numbered(run_id).run(pipeline)
     finally:
-        gc.unfreeze()
+        gc.unfreeze()  # the caller's own garbage was frozen too
 
 
 def _key(recipe: Recipe, push: bool) -> str:

@@ -1,0 +1,18 @@
+"""Keeps the garbage collector off the millions of objects that TFX's libraries hold for good."""
+
+import contextlib
+import gc
+from collections.abc import Iterator
+
+
+@contextlib.contextmanager
+def loading() -> Iterator[None]:
+    """For heavy imports, in which collecting would take a third of the time."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+        gc.freeze()  # or each later full collection goes through them all, which takes a second
+    finally:
+        if was_on:
+            gc.enable()
