@@ -42,7 +42,7 @@ def in_order(spec):
         )
 
 
-def play_vertex(spec, image):
+def play_vertex(spec, image, call=call):
     produced = {}
     for name, task, component, command, home in in_order(spec):
         links = {key: link["taskOutputArtifact"] for key, link in task["inputs"].get("artifacts", {}).items()}
@@ -68,7 +68,7 @@ def play_vertex(spec, image):
             produced[name, key] = {"artifacts": [outputs[key]["artifacts"][0] | result["artifacts"][0]]}
 
 
-def play_kubeflow(spec, image):
+def play_kubeflow(spec, image, call=call):
     states = {}
     for name, task, _, command, home in in_order(spec):
         link = task["inputs"]["parameters"]["state_in"]
@@ -85,6 +85,6 @@ def play_kubeflow(spec, image):
         states[name] = home.read_text()
 
 
-def play_cron_job(job, image):
+def play_cron_job(job, image, call=call):
     (container,) = job["spec"]["jobTemplate"]["spec"]["template"]["spec"]["containers"]
     call(*container["command"], **image)

@@ -1,7 +1,9 @@
 """tfmill as a real process."""
 
 import json
+import multiprocessing
 import os
+import runpy
 import shutil
 import subprocess
 import sys
@@ -56,3 +58,25 @@ def checkout():
     ):
         call("git", *command, cwd="repo")
     return Path("repo").resolve()
+
+
+def forked(*command, env, cwd="."):
+    """Like `call` for `python -m`, but forked from a process that has TFX loaded, which saves ten seconds each time."""
+    assert command[:2] == ("python", "-m")
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["tfx.v1", "tfx.orchestration.kubeflow.v2.container.kubeflow_v2_entrypoint_utils"])
+    child = context.Process(target=_as_main, args=(list(map(str, command[2:])), dict(env), os.path.abspath(cwd)))
+    child.start()
+    child.join()
+    assert child.exitcode == 0, Path(cwd, "forked.log").read_text()
+
+
+def _as_main(arguments, environment, folder):
+    assert "tfmill" not in sys.modules
+    os.chdir(folder)
+    os.dup2(os.open("forked.log", os.O_WRONLY | os.O_CREAT | os.O_TRUNC), 2)
+    os.environ.clear()
+    os.environ.update(environment)
+    sys.path[:0] = filter(None, environment.get("PYTHONPATH", "").split(os.pathsep))
+    sys.argv = arguments
+    runpy.run_module(arguments[0], run_name="__main__", alter_sys=True)

@@ -13,7 +13,7 @@ import pytest
 import tfmill
 from tests import clusters, making
 from tests.compatibility.usage import RECIPES, SAMPLES
-from tests.processes import BIN
+from tests.processes import BIN, forked
 from tfmill.core.base import events
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("released")]
@@ -126,7 +126,7 @@ def test_a_crontab_line_runs_and_can_be_removed(stored, cli, monkeypatch):
 )
 def test_a_compiled_specs_commands_push_a_model(name, play, stored):
     os.remove("net.py")  # it travels inside the spec
-    play(json.loads(Path(f"{name}.json").read_text()), CONTAINER)
+    play(json.loads(Path(f"{name}.json").read_text()), CONTAINER, forked)
     (run,) = tfmill.runs(f"root/{name}")
     assert (run["status"], Path(run["report"]).exists()) == ("pushed", True)
     assert list(run["steps"])[:9] == list(stored.answer("run shapes.toml --name first")["steps"])[:9]

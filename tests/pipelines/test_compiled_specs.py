@@ -13,7 +13,7 @@ import tfmill
 from tests import making
 from tests.clusters import RECIPE, flags, play_kubeflow, play_vertex
 from tests.making import NET, NET_HELPER, class_folders, put
-from tests.processes import BIN, ROOT, call, checkout
+from tests.processes import BIN, ROOT, call, checkout, forked
 from tfmill.core.backends import vertex_api
 
 pytestmark = pytest.mark.slow
@@ -48,7 +48,7 @@ def compiled(cli, command, tmp_path, **settings):
 @pytest.mark.parametrize(("runner", "play"), [("vertex", play_vertex), ("kubeflow", play_kubeflow)])
 def test_a_spec_pushes_a_model_and_then_picks_up_new_data(runner, play, image, cli, tmp_path):
     spec = compiled(cli, ("compile", "--runner", runner), tmp_path)
-    play(spec, image)
+    play(spec, image, forked)
     class_folders("data", counts=[("train", 5)], seed=1)
     play(spec, image)
     first, second = tfmill.runs("root/parts")

@@ -142,7 +142,7 @@ def test_small_defects_are_found_and_pointed_at():
     [
         ({"train.freeze": False, "train.augment": "crop,rotate,colour,mixup"}, True, ""),
         ({"train.freeze": False, "train.workers": 2, "train.minutes": 10}, True, ""),
-        ({"train.freeze": True}, False, "The backbone stays frozen."),
+        ({"train.freeze": True}, False, ""),
         ({"train.learning_rate": 1.0}, False, "so the backbone stays frozen"),
     ],
     ids=str,
@@ -156,6 +156,13 @@ def test_the_backbone_changes_only_if_asked_for_or_helpful(settings, changes, no
     assert (
         any((ours.numpy() != theirs.numpy()).any() for ours, theirs in zip(served, original, strict=False)) == changes
     )
+
+
+@pytest.mark.slow
+def test_a_run_says_why_it_tried_no_fine_tuning(monkeypatch):
+    monkeypatch.setattr(probing, "GOOD", 2)
+    summary = tfmill.run(tiny.tints("data"), settings={"train.model": tiny.dinov2(Path("tiny").resolve())})
+    assert "frozen, as judging fine-tuning takes over 100 unrelated" in summary["trained"]["notes"][-1]
 
 
 @pytest.mark.slow
