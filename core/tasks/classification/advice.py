@@ -23,7 +23,7 @@ def steps(
             f"{counted(doubted, 'pictures')} may be mislabelled or stray; see Data.",
         ]
     if scored.metrics[scored.metric] < _GOOD:
-        model = suitable(layout, len(train), settings.preset)[0]
+        model = suitable(layout, len(train))[0]
         if not trained.backbone and model != FAST:
             yield [f"--set train.model={model}", "On such data a pretrained model is usually much better."]
         recalls = {name: scored.details[key] for name in layout.classes if (key := f"recall.{name}") in scored.details}

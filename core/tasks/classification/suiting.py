@@ -2,21 +2,18 @@
 
 from tfmill.core.tasks.classification.layout import Classes
 
-FAST, BACKBONE, LARGER = "fast", "hf://facebook/dinov2-small", "hf://facebook/dinov2-base"
+FAST, BACKBONE = "fast", "hf://facebook/dinov2-small"
 _SMALLEST = 32  # pixels; smaller pictures are digits and icons, which are nothing like a backbone's photos
 _LARGE = 96
 _FEW_PER_CLASS, _FEW = 500, 20_000
 
 
-def suitable(layout: Classes, examples: int, preset: str = "standard") -> tuple[str, str]:
+def suitable(layout: Classes, examples: int) -> tuple[str, str]:
     height, width, _ = layout.shape
     if min(height, width) < _SMALLEST:
         return FAST, f"pictures of {width}x{height} are too small for a pretrained model"
     if _is_little(layout, examples):
-        reason = f"{examples:,} pictures are too few to learn from scratch"
-        if preset == "best" and max(height, width) >= _LARGE:  # small pictures have no detail for it
-            return LARGER, f"{reason}, and best takes the larger, slower backbone"
-        return BACKBONE, reason
+        return BACKBONE, f"{examples:,} pictures are too few to learn from scratch"
     if max(height, width) >= _LARGE:
         return BACKBONE, f"pictures of {width}x{height} are too large to learn quickly from scratch"
     return FAST, f"{examples:,} small pictures are enough to learn from scratch"

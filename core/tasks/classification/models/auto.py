@@ -6,14 +6,12 @@ from tfmill.core.store.results import Choice
 from tfmill.core.store.versions import Version
 from tfmill.core.tasks.classification.layout import Classes
 from tfmill.core.tasks.classification.models import backbones, hub
-from tfmill.core.tasks.classification.suiting import FAST, LARGER, suitable
+from tfmill.core.tasks.classification.suiting import FAST, suitable
 
 
 def choose(layout: Classes, examples: int, settings: Train, serving: Version | None) -> Choice:
     """Needs no network, so that a model which is trained already is reused without one."""
-    model, reason = str(settings.model), ""
-    if not settings.model_choice:
-        model, reason = _kept(*suitable(layout, examples, settings.preset), serving)
+    model, reason = (str(settings.model), "") if settings.model_choice else _auto(layout, examples, serving)
     if choices.of_model(model) != choices.PRETRAINED:
         return Choice(model=model, reason=reason)
     choice = Choice(model=model, reason=reason, weights=(weights := hub.named(model)))
@@ -26,18 +24,18 @@ def choose(layout: Classes, examples: int, settings: Train, serving: Version | N
     return choice.but(view=serving.card.view if is_same else None)
 
 
-def _kept(model: str, reason: str, serving: Version | None) -> tuple[str, str]:
+def _auto(layout: Classes, examples: int, serving: Version | None) -> tuple[str, str]:
     """The model and the reason. A work folder keeps its kind of model, so that a schedule keeps its latency."""
+    model, reason = suitable(layout, examples)
     if not serving:
         return model, reason
     card = serving.card  # one of the first release names its model in the recipe alone
     served = card.backbone.name if card.backbone else str(card.recipe.get("train.model", ""))
-    hint = f". This data suits --set train.model={model}"
     if choices.of_model(served) == choices.PRETRAINED:
-        reason = f"version {serving.number} is built on it, and a work folder keeps its kind of model"
-        return served, reason + hint * (model == LARGER != served)
+        return served, f"version {serving.number} is built on it, and a work folder keeps its kind of model"
     if model != FAST:
-        reason = f"version {serving.number} is not pretrained, and a work folder keeps its kind of model{hint}"
+        reason = f"version {serving.number} is not pretrained, and a work folder keeps its kind of model"
+        reason += f". This data suits --set train.model={model}"
     return FAST, reason
 
 

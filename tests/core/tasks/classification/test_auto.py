@@ -72,17 +72,6 @@ def test_a_work_folder_keeps_its_kind_of_model_until_the_recipe_names_another(pu
     assert choice(settings=Train(model="fast"), **served).weights is None
 
 
-def test_best_takes_the_larger_backbone_for_a_few_photos_unless_another_is_served(pushed):
-    best, version = Train(preset="best"), versions.locate(pushed.workdir)
-    chosen = [
-        auto.choose(layout(side), count, best, None).model for side, count in [(224, 245), (32, 245), (224, 10**5)]
-    ]
-    assert chosen == [suiting.LARGER, suiting.BACKBONE, suiting.BACKBONE]
-    serving = versions.Version(version.folder, version.card.but(backbone=hub.named(suiting.BACKBONE)))
-    kept = auto.choose(layout(224), 245, best, serving)
-    assert (kept.model, kept.reason.endswith(f"--set train.model={suiting.LARGER}")) == (suiting.BACKBONE, True)
-
-
 def test_a_model_from_scratch_is_told_what_little_data_needs():
     assert suiting.BACKBONE in suiting.notes_from_scratch(layout(32), 100)[0]
     assert "more pictures" in suiting.notes_from_scratch(layout(28), 100)[0]
