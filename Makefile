@@ -2,9 +2,10 @@
 PYTHON ?= $(shell for p in python3.11 python3 python3.13 python3.12; do $$p -c '' 2>/dev/null && echo $$p && break; done)
 BIN := .venv/bin
 UV := uv==0.13.15
+SERVERS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/tfmill-tests/servers
 PINS := --no-deps -r requirements.txt -r requirements-dev.txt
 
-.PHONY: bench run test test-slow lint setup lock
+.PHONY: bench run test test-slow test-servers servers lint setup lock
 
 run: setup
 	$(BIN)/tfmill run $(ARGS)
@@ -13,7 +14,15 @@ test: setup
 	$(BIN)/pytest -n 2 --dist loadfile
 
 test-slow: setup
-	$(BIN)/pytest -n 2 --dist loadgroup -m slow
+	$(BIN)/pytest -n 2 --dist loadgroup -m 'slow and not servers'
+
+# In a network namespace, where the servers can reach nothing and nothing can reach them.
+test-servers: setup servers
+	PATH="$(SERVERS)/bin:$$PATH" unshare --map-root-user --net sh -c 'ip link set lo up && exec "$$@"' - \
+		$(BIN)/pytest -n 2 --dist loadgroup -m servers $(ARGS)
+
+servers:
+	tests/install-servers "$(SERVERS)"
 
 lint: setup
 	$(BIN)/ruff check .

@@ -17,6 +17,7 @@ def main() -> None:
     for flag in ("--control_endpoint", "--logging_endpoint"):
         parser.add_argument(flag)
     arguments, _ = parser.parse_known_args()
+    arguments.id = arguments.id.strip("'")  # Prism quotes it for a shell that it does not use
     with grpc.insecure_channel(arguments.provision_endpoint) as channel:
         service = beam_provision_api_pb2_grpc.ProvisionServiceStub(channel)
         request = beam_provision_api_pb2.GetProvisionInfoRequest()

@@ -18,11 +18,13 @@ from tfmill.core.base.errors import InputError
 from tfmill.core.recipe import shipping
 from tfmill.core.recipe.recipe import Recipe
 from tfmill.core.report import closing
-from tfmill.core.store import code, results, reuse
+from tfmill.core.store import code, lock, results, reuse
 from tfmill.core.store.reuse import Output, R
 from tfmill.core.store.run import RUN, Run, new_id
+from tfmill.core.training import gpus
 
 PLAN = "steps"
+_BETWEEN_STEPS = 900  # seconds for which a cluster's run keeps a bucket while its next container starts
 Artifacts = dict[str, list[types.Artifact]]
 # Each channel's artifact type, and the result of the step that fills it.
 CHANNELS: dict[str, tuple[type[types.Artifact], type[results.Result]]] = {
@@ -66,7 +68,8 @@ class Executor(base_executor.BaseExecutor, Generic[R]):
         return reuse.key(code.digest([type(self).__module__, *runs], without=[closing.__name__]), *depends_on)
 
     def obtain(self, key: str, build: Callable[[Path], R], resumable: bool = False) -> Output[R]:
-        return reuse.obtain(self.run.workdir.steps / self.RESULT.STEP / key, self.RESULT, build, resumable)
+        with lock.holding(self.run.workdir.root):  # `tfmill run` has it already, and a cluster's step does not
+            return reuse.obtain(self.run.workdir.steps / self.RESULT.STEP / key, self.RESULT, build, resumable)
 
     def earlier(self, fits: Callable[[R], bool]) -> str | None:
         """The key of a finished output of this step whose result fits."""
@@ -80,9 +83,13 @@ class Executor(base_executor.BaseExecutor, Generic[R]):
         self.recipe, self.is_managed = shipping.unpack(exec_properties["recipe"]), not given
         run_id = given or exec_properties.get(RUN) or next(carried, None) or new_id()
         self.run = Run(self.recipe, run_id, (exec_properties.get(PLAN) or "").split())
-        with signals.unwinding():
+        with signals.unwinding(), contextlib.ExitStack() as stack:
             try:
                 self.run.workdir.create()
+                if files.is_remote(root := self.run.workdir.root):
+                    goes_on = self.is_managed and self.RESULT.STEP in self.run.plan[:-1]
+                    stack.enter_context(lock.holding(root, run=run_id, then_for=_BETWEEN_STEPS * goes_on))
+                gpus.leave_to_workers(self.recipe.train)
                 self._do(input_dict, output_dict)
             except BaseException as error:
                 closing.fail(self.run, error, in_full=isinstance(error, Exception))  # an interrupt leaves little time

@@ -8,9 +8,9 @@ from tfx.orchestration import metadata, pipeline
 
 from tfmill import components
 from tfmill.components import step
-from tfmill.core.base import files
 from tfmill.core.recipe import shipping
 from tfmill.core.recipe.recipe import Recipe
+from tfmill.core.store import lineage
 from tfmill.core.store.workdir import Workdir
 
 STEPS = (
@@ -49,13 +49,11 @@ def name_of(recipe: Recipe) -> str:
 
 def local_pipeline(recipe: Recipe, push: bool = True) -> pipeline.Pipeline:
     (workdir := Workdir.at(recipe.workdir)).create()  # first, as TFX makes its folder on the spot
-    home = workdir.tfx
-    if files.is_remote(home):  # SQLite needs a real file, so the lineage of such a run is not kept
-        home = files.local_scratch()
+    home = lineage.home(workdir)
     return pipeline.Pipeline(
         pipeline_name=name_of(recipe),
         pipeline_root=str(home / "attempts"),
         components=nodes(recipe, push),
         enable_cache=False,  # it is blind to file contents; see tfmill.core.store.reuse
-        metadata_connection_config=metadata.sqlite_metadata_connection_config(str(home / "metadata.sqlite")),
+        metadata_connection_config=metadata.sqlite_metadata_connection_config(str(home / lineage.DATABASE)),
     )

@@ -7,7 +7,7 @@ import hypothesis
 import pytest
 
 import tfmill
-from tests import making
+from tests import making, servers
 from tfmill import cli as command_line
 
 # No test finds a pretrained model, unless it puts these back. The client reads these as it is imported.
@@ -54,6 +54,25 @@ def cli(capfd):
         return Result(status, *capfd.readouterr())
 
     return call
+
+
+@pytest.fixture(scope="session")
+def _s3(tmp_path_factory):
+    with servers.seaweedfs(tmp_path_factory.mktemp("seaweedfs")):
+        yield
+
+
+@pytest.fixture
+def bucket(_s3):
+    """The URL of an empty bucket on a real S3 server."""
+    return servers.new_bucket()
+
+
+@pytest.fixture
+def proxy(_s3):
+    """All requests to that server pass through it."""
+    with servers.Proxy() as between, servers.environment(AWS_ENDPOINT_URL=between.address):
+        yield between
 
 
 class Pushed(NamedTuple):

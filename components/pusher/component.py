@@ -6,9 +6,9 @@ from tfx import types
 
 from tfmill.components import step
 from tfmill.core.backends import vertex_api
-from tfmill.core.base import files
+from tfmill.core.base import TfmillError, files
 from tfmill.core.report import announcing
-from tfmill.core.store import reuse, versions
+from tfmill.core.store import lock, reuse, versions
 from tfmill.core.store.results import Converted, Evaluated, Exported, Pushed, Scores, Trained, marks_beside
 from tfmill.core.store.reuse import Output
 from tfmill.core.store.run import now
@@ -17,9 +17,10 @@ from tfmill.core.store.versions import Card
 
 class Executor(step.Executor[Pushed]):
     def produce(self, **inputs: Output[Any]) -> Output[Pushed]:
-        output = self._push(**inputs)
+        with lock.holding(self.run.workdir.root):
+            output = self._push(**inputs)
         # Marked apart from the push, so that a later run makes up for an upload that failed.
-        mark = self.run.workdir.root / "registered" / f"{output.folder.name}.json"
+        mark = self.run.workdir.root / vertex_api.REGISTERED / f"{output.folder.name}.json"
         if self.recipe.cloud.model_registry and output.result.model and not mark.exists():
             files.write_json(mark, {"format": 1, "model": vertex_api.register(self.recipe.cloud, output.folder)})
         return output
@@ -42,6 +43,8 @@ class Executor(step.Executor[Pushed]):
                 return Output(serving.folder, result)
             if set(serving.card.exports) == set(formats):
                 return Output(serving.folder, result)
+        if serving and not serving.holds(model.key) and self.recipe.gate.baseline == "serving":
+            _check_compared(scored, serving)
         content = files.below(model.folder / Trained.MODEL)
         extra = files.below(exports.folder / Exported.FOLDER)
         content |= {f"{Exported.FOLDER}/{name}": file for name, file in extra.items()}
@@ -61,6 +64,13 @@ class Executor(step.Executor[Pushed]):
         if result.model:
             pushed.set_string_custom_property("pushed_destination", result.model)
             pushed.set_string_custom_property("pushed_version", files.path(result.model).name)
+
+
+def _check_compared(scored: Evaluated, serving: versions.Version) -> None:
+    """On a cluster, another run or a rollback may come between this run's Evaluator and its Pusher."""
+    if serving.number not in [comparison.version for comparison in scored.comparisons]:
+        problem = f"Version {serving.number} was pushed after this run's model was judged, so nothing was pushed."
+        raise TfmillError(problem, "Run again to compare the two.")
 
 
 class Pusher(step.Component):

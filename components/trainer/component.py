@@ -11,7 +11,7 @@ from tfmill.core.recipe import shipping
 from tfmill.core.store import reuse, versions
 from tfmill.core.store.results import Choice, Converted, Trained, Transformed
 from tfmill.core.store.reuse import Output
-from tfmill.core.training import cluster, job, launch, train
+from tfmill.core.training import cluster, gpus, job, launch, train
 
 
 class Executor(step.Executor[Trained]):
@@ -36,9 +36,11 @@ class Executor(step.Executor[Trained]):
             start = str(serving.folder) if serving and settings.warm_start else None
             given = str(examples.folder), transform_graph.result.constants, str(folder), start
             work = job.Job(self.recipe.to_json(), *given, choice.plain(), str(self.run.workdir.features))
+            if self.is_managed or cluster.IN_CRON_JOB.get():
+                work = dataclasses.replace(work, accelerator=self.recipe.cloud.accelerator)
             if self.is_managed and self.recipe.cloud.runner == "vertex" and settings.workers > 1:
                 return launch.lead_on_vertex(dataclasses.replace(work, packed_recipe=shipping.pack(self.recipe)), jobs)
-            needs_fresh_process = cluster.choose(settings) in ("multi_worker", "tpu") or settings.devices
+            needs_fresh_process = cluster.needs_fresh_process(settings) or gpus.are_left_to_workers()
             return launch.lead(work, jobs) if needs_fresh_process else train.train(work)
 
         output = self.obtain(key, lambda folder: build(folder).but(inputs=inputs), resumable=True)

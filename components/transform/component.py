@@ -34,8 +34,9 @@ class Executor(step.Executor[Transformed]):
 
         def build(folder: Path) -> Transformed:
             data = Records.open(examples.folder)
+            runner = beam_runner.for_any_graph(self.recipe.beam, Transformed.STEP)
             with events.listener().progress("Analyzing", None):
-                _analyze(task.preprocessing(layout), data.shards("train"), folder, self.recipe.beam)
+                _analyze(task.preprocessing(layout), data.shards("train"), folder, runner)
                 return Transformed(constants=_constants(folder, data.split("train").read([0])))
 
         return self.obtain(self.key(examples.result.content["train"], runs=task.code(task.preprocessing)), build)
@@ -46,7 +47,7 @@ def _analyze(preprocessing: Preprocessing[Any], shards: list[str], folder: Path,
     adapter = tfxio.TFExampleBeamRecord("inmemory", telemetry_descriptors=["tfmill"], schema=schema)
     with (
         files.filling(folder) if settings.runner == "local" else contextlib.nullcontext(folder) as home,
-        beam_runner.pipeline(settings) as pipeline,
+        beam_runner.running(settings) as pipeline,
         tft_beam.Context(temp_dir=str(home / ".scratch")),
     ):
         batches = pipeline | beam_runner.spread(shards) | beam.FlatMap(_batches, schema.SerializeToString())

@@ -1,23 +1,48 @@
 """Makes the Beam pipelines that steps run on."""
 
+import contextlib
+import json
+import shlex
+import shutil
+import sys
+from collections.abc import Iterator
 from typing import Any
 
 import apache_beam as beam
 from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
-from tfmill.core.base import InputError, nearest
+from tfmill.core.backends import dask_runner
+from tfmill.core.base import InputError, events, files, nearest
 from tfmill.core.recipe.settings import Beam
 
-_CLASSES = {"flink": "FlinkRunner", "spark": "SparkRunner", "dataflow": "DataflowRunner", "portable": "PortableRunner"}
+_WORKER = "tfmill.components.beam_worker"
+
+
+@contextlib.contextmanager
+def running(settings: Beam) -> Iterator[beam.Pipeline]:
+    """Runs what the block builds, and waits for it."""
+    with dask_runner.running(settings) if settings.runner == "dask" else pipeline(settings) as made:
+        yield made
+
+
+def for_any_graph(settings: Beam, step: str) -> Beam:
+    """For work that is more than one chain of maps."""
+    return here(settings, step, "Beam's DaskRunner loses its results") if settings.runner == "dask" else settings
+
+
+def here(settings: Beam, step: str, reason: str) -> Beam:
+    if settings.runner != "local":
+        events.listener().say(f"Beam      {step} runs on this machine and not on {settings.runner}, as {reason}.")
+    return settings if settings.runner == "local" else Beam()
 
 
 def pipeline(settings: Beam) -> beam.Pipeline:
     # TFX's own way to pass options is not used: it builds a source package of TFX at every step.
     if settings.runner == "local":  # named, because Beam 2.73's default tries to download Prism
         return beam.Pipeline(FnApiRunner(), options(settings))
-    runner = "PortableRunner" if "job_endpoint" in settings.options else _CLASSES[settings.runner]
-    return beam.Pipeline(runner, options(settings))
+    runner = "portable" if "job_endpoint" in settings.options else settings.runner
+    return beam.Pipeline(f"{runner.capitalize()}Runner", options(settings))
 
 
 def options(settings: Beam) -> PipelineOptions:
@@ -26,6 +51,13 @@ def options(settings: Beam) -> PipelineOptions:
     if settings.runner in ("local", "dataflow") and (unknown := [key for key in settings.options if key not in known]):
         raise InputError(f"Beam has no option {unknown[0]}.{nearest(unknown[0], known)}")
     given = dict(settings.options)
+    if settings.runner == "prism":  # without a location, Beam downloads it
+        given = {
+            "environment_type": "PROCESS",
+            **({"prism_location": found} if (found := shutil.which("prism")) else {}),
+        } | given
+    if given.get("environment_type") == "PROCESS" and not given.keys() & {"environment_config", "environment_options"}:
+        given["environment_config"] = json.dumps({"command": _starter()})
     if settings.runner != "local":  # tfmill is installed on the workers, so nothing need be staged
         given = {"sdk_location": "container", "save_main_session": False} | given
     # As flags, Beam converts the values to their types; but its switches are not all spelt alike.
@@ -37,6 +69,15 @@ def options(settings: Beam) -> PipelineOptions:
         for one in (value if isinstance(value, list | tuple) else [value])
     ]
     return PipelineOptions(flags=flags, **switches)
+
+
+def _starter() -> str:
+    """A program that starts a worker from this installation. Beam takes one without arguments."""
+    (script := files.local_scratch() / "worker").write_text(
+        f'#!/bin/sh\nexec {shlex.quote(sys.executable)} -P -m {_WORKER} "$@"\n'
+    )
+    script.chmod(0o755)
+    return str(script)
 
 
 def spread(values: Any) -> beam.PTransform:

@@ -11,12 +11,16 @@ import re
 import shutil
 import tempfile
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, BinaryIO, cast
+from typing import Any, BinaryIO, TypeVar, cast
 
-from tfmill.core.base import InputError, Unreadable
+from tfmill.core.base import InputError, Unreadable, bucket_copies, buckets, threads
+from tfmill.core.base.bucket_paths import BucketPath
 
+A = TypeVar("A")
+B = TypeVar("B")
 Location = str | os.PathLike[str]
 _REFUSALS = (
     errno.EACCES,
@@ -35,14 +39,25 @@ def path(location: Location) -> Path:
     text = str(location).removeprefix("file://")
     if not is_remote(text):
         return Path(os.path.abspath(os.path.expanduser(text)))
-    from upath import UPath
+    return cast(Path, BucketPath(text.rstrip("/"), buckets.Store(text)))
 
-    try:
-        remote = UPath(text, use_listings_cache=False)  # other machines write there too
-        _ = remote.fs
-    except (ImportError, ValueError) as error:
-        raise InputError(f"Cannot open {text}: {error}") from error
-    return cast(Path, remote)
+
+def _remote(location: Location) -> BucketPath:
+    return cast(BucketPath, path(location) if isinstance(location, str) else location)
+
+
+def listed(target: Path) -> Path:
+    """The same path. In a bucket, one listing made now answers all questions about what lies below it."""
+    return cast(Path, _remote(target).listed()) if is_remote(target) else target
+
+
+def each(function: Callable[[A], B], inputs: Iterable[A], place: str | Path) -> Iterator[B]:
+    """Like `map`, for a function that waits on files: many at once if `place` is in a bucket."""
+    if not is_remote(place):
+        yield from map(function, inputs)
+        return
+    with ThreadPoolExecutor(buckets.REQUESTS) as pool:
+        yield from threads.ahead(pool, function, inputs, buckets.REQUESTS)
 
 
 def is_remote(location: str | Path) -> bool:
@@ -78,13 +93,13 @@ def write_json(file: Path, content: Any) -> None:
 
 
 @contextlib.contextmanager
-def replacing(file: Path) -> Iterator[Path]:
-    """Yields a path to write to, which takes the place of `file` if the block succeeds."""
+def replacing(file: Path, scratch: Path | None = None) -> Iterator[Path]:
+    """Yields a path to write to, in `scratch` or beside `file`. It takes that one's place if the block succeeds."""
     file.parent.mkdir(parents=True, exist_ok=True)
     if is_remote(file):  # an object appears whole or not at all
         yield file
         return
-    partial = file.with_name(f".{file.name[:50]}.{uuid.uuid4().hex[:8]}")
+    partial = (scratch or file.parent) / f".{file.name[:50]}.{uuid.uuid4().hex[:8]}"
     try:
         yield partial
         partial.replace(file)
@@ -94,8 +109,17 @@ def replacing(file: Path) -> Iterator[Path]:
 
 def below(folder: Path) -> dict[str, Path]:
     """Every file under `folder`, by relative name."""
+    if is_remote(folder):
+        remote = _remote(listed(folder))
+        return {name: cast(Path, remote / name) for name in sorted(remote.store.objects(remote.url)) if name}
     start = len(str(folder).rstrip("/")) + 1
     return {str(file)[start:]: file for file in sorted(folder.rglob("*"), key=str) if file.is_file()}
+
+
+def checksums(target: Path) -> dict[str, str]:
+    """The size and checksum of an object, or of those below a folder, by URL. A disk keeps none."""
+    found = _remote(listed(target)).store.objects(str(target)) if is_remote(target) else {}
+    return {f"{target}/{name}".rstrip("/"): f"{one.st_size} {one.checksum}" for name, one in found.items()}
 
 
 def digest(folder: Path) -> str:
@@ -119,6 +143,11 @@ def local_scratch() -> Path:
 def temporary() -> Iterator[Path]:
     with tempfile.TemporaryDirectory(prefix="tfmill-") as folder:
         yield Path(folder)
+
+
+def is_private(file: str) -> bool:
+    """Whether it is a copy or download of ours, which other machines cannot read."""
+    return file.startswith((f"{tempfile.gettempdir()}/tfmill-", f"{cache_folder()}/"))
 
 
 def local(target: Path) -> Path:
@@ -170,10 +199,21 @@ def filling(folder: Path, keep: bool = False) -> Iterator[Path]:
 
 
 def copy(source: Path, target: Path) -> None:
-    """A file, or a folder's files."""
-    for name, file in (below(source) if source.is_dir() else {"": source}).items():
-        (target / name).parent.mkdir(parents=True, exist_ok=True)
-        with file.open("rb") as reader, (target / name).open("wb") as writer:
+    """A file, or a folder's files. Within an object store, the server makes the copy."""
+    found = below(source) if source.is_dir() else {"": source}
+    list(each(lambda name: copy_file(found[name], target / name), found, source if is_remote(source) else target))
+
+
+def copy_file(source: Path, target: Path) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    if is_remote(source) and not is_remote(target):
+        _remote(source).store.download(str(source), target)
+    elif is_remote(target) and not is_remote(source):
+        _remote(target).store.upload(source, str(target))
+    elif is_remote(source) and str(source).partition("://")[0] == str(target).partition("://")[0]:
+        _remote(source).store.copy(str(source), str(target))
+    else:
+        with source.open("rb") as reader, target.open("wb") as writer:
             shutil.copyfileobj(reader, writer)
 
 
@@ -181,7 +221,7 @@ def link(source: Path, target: Path) -> None:
     """A copy that takes no space, where the file system can make one."""
     target.parent.mkdir(parents=True, exist_ok=True)
     if is_remote(source):
-        cast(Any, source).fs.copy(str(source), str(target))
+        copy_file(source, target)
         return
     try:
         os.link(source, target)
@@ -191,13 +231,13 @@ def link(source: Path, target: Path) -> None:
 
 def remove(target: Path) -> None:
     """Removes a file or a whole folder, if it is there."""
-    if not target.exists():
-        return
     if is_remote(target):
-        cast(Any, target).fs.rm(str(target), recursive=True)
+        store = buckets.Store(str(target))
+        found = [name for name, status in store.objects(str(target)).items() if not status.is_folder]
+        list(each(lambda name: store.delete(str(target / name)), found, target))
     elif target.is_dir() and not target.is_symlink():
         shutil.rmtree(target)
-    else:
+    elif target.exists():
         target.unlink()
 
 
@@ -209,6 +249,8 @@ def reading(location: str) -> BinaryIO:
 def read_item(location: str) -> bytes:
     """All of one item's file."""
     try:
+        if is_remote(location):
+            return path(location).read_bytes()
         with reading(location) as stream:
             return stream.read()
     except OSError as error:
@@ -222,14 +264,19 @@ class Slices(contextlib.AbstractContextManager["Slices"]):
 
     def __init__(self) -> None:
         self._open: dict[str, int] = {}
+        self._uncopied: set[str] = set()
 
     def read(self, file: str, offset: int, length: int) -> bytes:
-        if is_remote(file):  # an open file would fetch megabytes ahead
-            return bytes(cast(Any, path(file)).fs.cat_file(file, start=offset, end=offset + length))
         if file not in self._open:
+            local: str | Path | None = file
+            if is_remote(file):
+                local = None if file in self._uncopied else bucket_copies.of(_remote(file))
+            if not local:
+                self._uncopied.add(file)
+                return buckets.Store(file).read(file, offset, offset + length)
             if len(self._open) == self._MOST_OPEN:
                 os.close(self._open.popitem()[1])
-            self._open[file] = os.open(file, os.O_RDONLY)
+            self._open[file] = os.open(local, os.O_RDONLY)
         return os.pread(self._open[file], length, offset)
 
     def __exit__(self, *error: object) -> None:

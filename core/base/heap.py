@@ -16,3 +16,12 @@ def loading() -> Iterator[None]:
     finally:
         if was_on:
             gc.enable()
+
+
+@contextlib.contextmanager
+def thawing() -> Iterator[None]:
+    """Ends what `loading` began, once the block is over: the caller's own garbage was frozen too."""
+    try:
+        yield
+    finally:
+        gc.unfreeze()

@@ -16,7 +16,7 @@ import pyarrow as pa
 
 from tfmill.core import sources, tasks
 from tfmill.core.backends import beam_runner
-from tfmill.core.base import InputError, TfmillError, events, files
+from tfmill.core.base import InputError, TfmillError, buckets, events, files
 from tfmill.core.conversion import describing, moving, processes, relabelling, shards
 from tfmill.core.conversion.encoding import Encoder
 from tfmill.core.conversion.holding_out import Splitter
@@ -31,7 +31,7 @@ from tfmill.core.tasks.layout import Layout
 _SHARD_BYTES, _SHARD_ITEMS, _MOST_SHARDS = 2**25, 10_000, 128
 _HEAVY = 2**15  # values per item from which decoding, which frees the GIL, outweighs Python's share
 _MANY = 10_000  # lighter items from which processes repay their start
-_CHUNK_BYTES, _CHUNK_ITEMS = 2**20, 500
+_CHUNK_BYTES, _CHUNK_ITEMS, _FETCHED_ITEMS = 2**20, 500, 8
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,10 +53,11 @@ class Conversion:
 
     def run(self, folder: Path, fingerprint: str) -> Description:
         """Fills `folder` from data that had this fingerprint, and describes it."""
-        try:
-            description = self._convert(folder, folder / ".scratch")
-        finally:
-            files.remove(folder / ".scratch")
+        with contextlib.ExitStack() as stack:
+            is_unshared = files.is_remote(folder) and self.beam.runner == "local"
+            scratch = stack.enter_context(files.temporary()) if is_unshared else folder / ".scratch"
+            stack.callback(files.remove, scratch)
+            description = self._convert(folder, scratch)
         self.check_unchanged(fingerprint)
         return description
 
@@ -77,13 +78,17 @@ class Conversion:
         plan, scan, samples, layout = self.survey(scratch)
         found, own_splits = len(scan.items) + len(scan.skipped), bool(scan.items[0].split)
         record_bytes = [layout.record_bytes(sample) for sample in samples]
+        runner, file = self.beam, scan.items[0].file
+        if files.is_private(file) and not file.startswith(str(scratch)):
+            runner = beam_runner.here(runner, "ExampleGen", "the examples are read from a copy here")
+        is_fetched = files.is_remote(file) and not scan.items[0].length  # each item takes a request
         writer = shards.ShardWriter(
             *(str(folder), str(scratch), self.split_prefix, Encoder(scan.reader, layout, self.data.eval_share)),
-            min(_CHUNK_ITEMS, math.ceil(_CHUNK_BYTES / max(record_bytes))),
-            *_cores(scan, samples, layout, self.beam),
+            min(_FETCHED_ITEMS if is_fetched else _CHUNK_ITEMS, math.ceil(_CHUNK_BYTES / max(record_bytes))),
+            *((buckets.REQUESTS, False) if is_fetched else _cores(scan, samples, layout, runner)),
         )
         samples.clear()
-        count = _write_shards(writer, scan.items, float(np.mean(record_bytes)), self.beam)
+        count = _write_shards(writer, scan.items, float(np.mean(record_bytes)), runner)
         index, names = _merged_index(writer, count)
         unread = (files.read_json(writer.part(shard, "skipped")) for shard in range(count))
         skipped = scan.skipped + [tuple(entry) for entries in unread for entry in entries]
@@ -164,7 +169,7 @@ def _write_shards(writer: shards.ShardWriter, items: list[Item], record_bytes: f
         advance = stack.enter_context(events.listener().progress("Converting", total))
         stack.enter_context(ThreadPoolExecutor(1)).submit(follow, advance)
         stack.callback(is_over.set)
-        with beam_runner.pipeline(settings) as pipeline:
+        with beam_runner.running(settings) as pipeline:
             _ = pipeline | beam_runner.spread(range(count)) | "WriteShard" >> beam.Map(writer.write)
     return count
 

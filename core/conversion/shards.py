@@ -34,7 +34,10 @@ class ShardWriter:
         return f"{self.split_prefix}{split}/part-{shard:05d}.tfrecord"
 
     def write(self, shard: int) -> None:
-        """Reads the shard's list of items, and leaves its records, their index and what was skipped."""
+        """Reads the shard's list of items, and leaves its records, their index and what was skipped.
+
+        A runner may do this twice, even at once. Both times give the same bytes, and each file appears whole.
+        """
         items = files.read_json(self.part(shard, "items"))
         streams: dict[str, IO[bytes]] = {}
         tables, skipped = [], []
@@ -44,20 +47,21 @@ class ShardWriter:
                 for split, frames in chunk.frames.items():
                     if split not in streams:
                         file = files.path(self.folder) / self.name(split, shard)
-                        file.parent.mkdir(parents=True, exist_ok=True)
-                        streams[split] = stack.enter_context(file.open("wb"))
+                        partial = stack.enter_context(files.replacing(file, files.path(self.scratch)))
+                        streams[split] = stack.enter_context(partial.open("wb"))
                     streams[split].write(frames)
                 tables += [chunk.rows] if chunk.rows else []
                 skipped += chunk.skipped
                 done.write(bytes(len(chunk.rows or ()) + len(chunk.skipped)))
                 done.flush()
         index = _with_offsets(pa.concat_tables(tables).combine_chunks()) if tables else pa.table({})
-        records.write_table(self.part(shard, "index"), index)
+        with files.replacing(self.part(shard, "index")) as partial:
+            records.write_table(partial, index)
         files.write_json(self.part(shard, "skipped"), skipped)
 
     def items_done(self) -> int:
         """By all workers so far, wherever they run."""
-        return sum(file.stat().st_size for file in self.part(0, "done").parent.glob("*.done"))
+        return sum(file.stat().st_size for file in files.listed(self.part(0, "done").parent).glob("*.done"))
 
     def _chunks(self, items: list[list[str | int]]) -> Iterator[Chunk]:
         chunks = (items[start : start + self.chunk_items] for start in range(0, len(items), self.chunk_items))

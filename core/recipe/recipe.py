@@ -77,7 +77,7 @@ def _known(dotted: str) -> str:
     parts = dotted.split(".")
     key = KEYS.get(".".join(parts[:2]))
     if key and key.metadata.get("table") and len(parts) == 2:
-        example = {"beam": "parallelism", "data": "kitten"}.get(parts[0], "accuracy")
+        example = {"beam": "parallelism", "data": "kitten", "cloud": "AWS_ENDPOINT_URL"}.get(parts[0], "accuracy")
         raise InputError(f"{dotted} needs a name after it, as in {dotted}.{example}.")
     if key and (len(parts) == 2 or key.metadata.get("table")):
         return dotted

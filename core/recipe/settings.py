@@ -17,9 +17,8 @@ _REGION = checks.pattern(r"[a-z]+-[a-z]+\d+", "a region such as us-central1")
 _NETWORK = checks.pattern(r"projects/\d+/global/networks/[\w-]+", "projects/NUMBER/global/networks/NAME")
 _LABEL = checks.pattern(r"[a-z]([a-z0-9-]{0,61}[a-z0-9])?", "lower-case letters, digits and hyphens")
 _WORD = checks.pattern(r"\w[\w.:/@+-]*", "a name without spaces")
-_RUNNERS = ("local", "flink", "spark", "dataflow", "portable")
+_RUNNERS = ("local", "dask", "prism", "flink", "spark", "dataflow", "portable")
 _RUNNER = checks.one_of(*_RUNNERS, direct="local", directrunner="local", **{f"{name}runner": name for name in _RUNNERS})
-_NO_DASK = f"{_RUNNER.expected} (Beam's DaskRunner reports success and loses records)"
 _HUB_PAGES = "https://huggingface.co/"
 _NEEDED = {"portable": ["job_endpoint"], "dataflow": ["project", "region", "temp_location", "sdk_container_image"]}
 
@@ -174,7 +173,7 @@ class Export:
 
 @dataclass(frozen=True)
 class Beam:
-    runner: str = _key("local", _RUNNER._replace(expected=_NO_DASK), "local, flink, spark, dataflow or portable.")
+    runner: str = _key("local", _RUNNER, "local, dask, prism, flink, spark, dataflow or portable.")
     options: Mapping[str, object] = _table(checks.beam_option, "Passed to Beam, such as options.job_endpoint.")
 
     def check(self, workdir: str) -> None:
@@ -182,6 +181,8 @@ class Beam:
             raise InputError("Choose Beam's runner with beam.runner, not in beam.options.")
         if missing := [f"beam.options.{key}" for key in _NEEDED.get(self.runner, []) if key not in self.options]:
             raise InputError(f"beam.runner={self.runner} needs {', '.join(missing)}.")
+        if self.runner == "dask" and not self.options.keys() & {"dask_client_address", "dask_scheduler_file"}:
+            raise InputError("beam.runner=dask needs beam.options.dask_client_address, the scheduler's address.")
         paths = (workdir, self.options.get("temp_location"))
         if self.runner == "dataflow" and not all(str(path).startswith("gs://") for path in paths):
             rule = "the work folder and temp_location must be gs:// paths"
@@ -214,9 +215,11 @@ class Cloud:
     cpu: float = _key(4.0, checks.number(0.1, 448), "Cores for each step.")
     memory_gb: float = _key(16.0, checks.number(1, 12_000), "Memory for each step.")
     accelerator: str | None = _key(None, _WORD, "For the Trainer: NVIDIA_L4, or on Kubernetes nvidia.com/gpu.")
-    accelerator_count: int = _key(1, checks.one_of(1, 2, 4, 8, 16), "How many of them, on each worker.")
-    machine_type: str = _key("n1-standard-8", _WORD, "Each worker's machine on Vertex AI, if there are several.")
-    volume: str | None = _key(None, _LABEL, "A volume claim that a CronJob mounts at /work.")
+    accelerator_count: int = _key(1, checks.one_of(1, 2, 4, 8, 16), "How many of them, on each machine.")
+    machine_type: str = _key("n1-standard-8", _WORD, "Each of several workers' machine on Vertex AI.")
+    volume: str | None = _key(None, _LABEL, "A volume claim that Kubeflow's steps or a CronJob mount at /work.")
+    env: Mapping[str, str] = _table(checks.text, "Variables for those pods, such as env.AWS_ENDPOINT_URL.")
+    secret: str | None = _key(None, _WORD, "A Secret that gives them AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.")
     time_zone: str = _key("UTC", _WORD, "The time zone of Kubeflow's scheduler.")
     model_registry: str | None = _key(None, _LABEL, "The model in Vertex AI's registry that gets each version.")
     serving_image: str | None = _key(None, _WORD, "The image, in Artifact Registry, that Vertex AI serves it with.")

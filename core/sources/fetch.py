@@ -19,9 +19,9 @@ def fingerprint(data: Data, ignore: Collection[str] = ()) -> str:
         return "digits"
     if download.is_url(data.path):
         return _checksum(data)
-    if found := spans_of(data):
+    if found := spans.select(data, root := files.listed(files.path(data.path))):
         return reuse.digest([(span.name, Tree.at(span, str(span)).fingerprint()) for span in found.taken])
-    return Tree.at(_existing(data.path), data.path, ignore).fingerprint()
+    return Tree.at(_existing(root, data.path), data.path, ignore).fingerprint()
 
 
 def spans_of(data: Data) -> spans.Spans | None:
@@ -39,7 +39,7 @@ def tree(data: Data, scratch: Path, ignore: Collection[str] = (), span: str = ""
     elif download.is_url(data.path):
         location = download.cached(data.path, _checksum(data))
     else:
-        location = _existing(data.path)
+        location = _existing(files.path(data.path), data.path)
     if archives.is_archive(location):
         archives.unpack(location, scratch / "unpacked")
         location = scratch / "unpacked"
@@ -56,10 +56,9 @@ def _checksum(data: Data) -> str:
     return data.checksum.lower()
 
 
-def _existing(path: str) -> Path:
-    location = files.path(path)
+def _existing(location: Path, shown: str) -> Path:
     if not location.exists():
-        raise InputError(f"No such file or folder: {path}")
+        raise InputError(f"No such file or folder: {shown}")
     return location
 
 

@@ -38,10 +38,12 @@ def name_of(span: Path) -> str:
     return span.name[: len(span.name) - len(suffix)] if suffix and not span.is_dir() else span.name
 
 
-def select(data: Data) -> Spans | None:
-    """None if the data is not in spans."""
-    root = files.path(data.path)
-    entries = _entries(root) if root.is_dir() and data.spans is not False else {}
+def select(data: Data, root: Path | None = None) -> Spans | None:
+    """None if the data is not in spans. `root` is its path, if the caller has listed it."""
+    root = root or files.path(data.path)
+    may_have_any = root.is_dir() and data.spans is not False
+    may_have_any = may_have_any and (data.spans or any(_NAME.match(entry.name) for entry in root.iterdir()))
+    entries = _entries(files.listed(root)) if may_have_any else {}
     packed = (
         one for one, is_folder in entries.items() if not is_folder and one.name.lower().endswith(archives.SUFFIXES)
     )
@@ -83,13 +85,13 @@ def select(data: Data) -> Spans | None:
 
 
 def _entries(root: Path) -> dict[Path, bool]:
-    """All but litter, and whether each is a folder: in a bucket, asking that takes a request."""
+    """All but litter, and whether each is a folder."""
 
     def is_data(entry: Path, is_folder: bool) -> bool:
         if not is_folder:
             return not litter.is_file(entry.name)
         # Converted records may be a span themselves.
-        return not litter.is_folder(entry.name) and (bool(_NAME.fullmatch(entry.name)) or not is_ours(str(entry)))
+        return not litter.is_folder(entry.name) and (bool(_NAME.fullmatch(entry.name)) or not is_ours(entry))
 
     return {entry: is_folder for entry in root.iterdir() if is_data(entry, is_folder := entry.is_dir())}
 
@@ -103,7 +105,7 @@ def _is_at_rest(span: Path, seconds: float) -> bool:
     if age >= seconds:
         return True
     time.sleep(min(seconds, seconds - age))
-    return _state(span) == before
+    return _state(files.path(span)) == before  # not from the listing
 
 
 def _state(span: Path) -> dict[str, tuple[int, float]]:

@@ -5,7 +5,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 
-from tfmill.core.base import InputError, text
+from tfmill.core.base import InputError, files, text
 from tfmill.core.sources.base import Data, Scan, Tree
 from tfmill.core.sources.tables.finder import Finder
 from tfmill.core.sources.tables.table import Entry, Table
@@ -67,7 +67,8 @@ def in_named_files(table: Table, cells: Sequence[str], data: Data, scan: Scan) -
 
 def read(tree: Tree, names: Sequence[str], data: Data, scan: Scan) -> dict[str, str]:
     scan.used.update(names)
-    decoded = {name: text.decoded(tree.path(name), data.encoding) for name in names}
+    read = files.each(lambda name: text.decoded(tree.path(name), data.encoding), names, tree.root)
+    decoded = dict(zip(names, read, strict=True))
     if guess := next((name for name, one in decoded.items() if one.is_guess), None):
         shown = f"{text.clean(guess)} is not Unicode, and as Windows-1252 it has {tidy(decoded[guess].text)[:80]!r}."
         scan.notes.append(f"{shown} If that is wrong, set data.encoding.")

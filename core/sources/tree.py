@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 import os
 import time
 from collections.abc import Callable, Collection, Hashable, Iterator
@@ -12,6 +13,7 @@ from typing import Any, TypeVar, cast
 import xxhash
 
 from tfmill.core.base import InputError, files
+from tfmill.core.base.bucket_paths import BucketPath
 from tfmill.core.formats.description import Description
 from tfmill.core.sources import litter, splits
 from tfmill.core.store import workdir
@@ -30,18 +32,19 @@ class Tree:
     shown: str  # how messages name it
     focus: str = ""  # the table that the user pointed at, if any
     hidden: list[str] = field(default_factory=list)  # files that may be data, behind a name that begins with a dot
+    checksums: dict[str, str] = field(default_factory=dict)  # of files in a bucket, by URL
     _made: dict[Hashable, Any] = field(default_factory=dict, init=False, compare=False)
 
     @classmethod
     def at(cls, location: Path, shown: str, ignore: Collection[str] = ()) -> "Tree":
-        is_folder = location.is_dir()
+        is_folder = (location := files.listed(location)).is_dir()
         if not is_folder and location.suffix.lower() not in litter.TABLES:  # a table names files around it
-            return cls(str(location.parent), [location.name], shown)
-        folder, focus = (location, "") if is_folder else (location.parent, location.name)
+            return cls(str(location.parent), [location.name], shown, checksums=files.checksums(location))
+        folder, focus = (location, "") if is_folder else (files.listed(location.parent), location.name)
         found = _names(folder, ignore)
         hidden = {name for name in found if "/." in f"/{name}"}
         names = [name for name in found if name not in hidden]
-        return cls(str(folder).rstrip("/"), names, shown, focus, sorted(hidden))
+        return cls(str(folder).rstrip("/"), names, shown, focus, sorted(hidden), files.checksums(folder))
 
     def file(self, name: str) -> str:
         return f"{self.root}/{name}"
@@ -59,7 +62,8 @@ class Tree:
     def pictures(self) -> list[str]:
         from tfmill.core.formats import pictures  # and NumPy, which a run that finds nothing changed does without
 
-        return [name for name in self.names if pictures.looks_like_one(self.file(name))]
+        verdicts = files.each(pictures.looks_like_one, map(self.file, self.names), self.root)
+        return list(itertools.compress(self.names, verdicts))
 
     @functools.cached_property
     def roles(self) -> splits.Roles:
@@ -92,9 +96,10 @@ class Tree:
         return self
 
     def fingerprint(self) -> str:
-        """Covers relative paths and contents. Files that `stat` shows untouched are not read again."""
+        """Covers relative paths and contents. Objects, and files that `stat` shows untouched, are not read."""
         if files.is_remote(self.root):
-            return self._contents()
+            listed = [(name, self.checksums[self.file(name)]) for name in self.names]
+            return xxhash.xxh3_128_hexdigest(repr((self.focus, self.hidden, listed)).encode())
         states, place = [_stat(self.file(name)) for name in self.names], repr((self.root, self.focus)).encode()
         stamp = xxhash.xxh3_128_hexdigest(place + repr((self.names, self.hidden, states)).encode())
         kept = files.cache_folder() / "fingerprints" / xxhash.xxh3_128_hexdigest(place)
@@ -128,9 +133,9 @@ def stem(name: str) -> str:
     return name.rpartition("/")[2].rpartition(".")[0].casefold()
 
 
-def is_ours(folder: str) -> bool:
-    if files.is_remote(folder):
-        return (files.path(folder) / workdir.MARKER).exists()
+def is_ours(folder: str | Path) -> bool:
+    if isinstance(folder, BucketPath):
+        return any((folder / name).exists() for name in _OURS)
     return any(os.path.exists(f"{folder}/{name}") for name in _OURS)
 
 
@@ -151,7 +156,10 @@ def _names(folder: Path, ignore: Collection[str]) -> list[str]:
     if not files.is_remote(folder):
         return sorted(_walk(str(folder), "", {os.path.realpath(path) for path in ignore}, frozenset()))
     everything = files.below(folder)
-    ours = tuple(name.removesuffix(workdir.MARKER) for name in everything if name.endswith(f"/{workdir.MARKER}"))
+    if workdir.MARKER in everything:
+        raise _is_a_work_folder(folder)
+    marked = {f"{above}/" for above, _, own in (name.rpartition("/") for name in everything) if above and own in _OURS}
+    ours = (*marked, *(f"{one.removeprefix(f'{folder}/')}/" for one in ignore))
     theirs = (name for name in everything if not name.startswith(ours))
     return sorted(name for name in theirs if not litter.is_on_path(name))
 
@@ -168,13 +176,17 @@ def _walk(folder: str, prefix: str, ignore: set[str], above: frozenset[str]) -> 
             return
         raise InputError(f"Cannot list {folder}: {error.strerror}.") from error
     if any(entry.name == workdir.MARKER for entry in entries):
-        raise InputError(f"{folder} is a tfmill work folder. Keep the data and the work folder apart.")
+        raise _is_a_work_folder(folder)
     for entry in entries:
         if not _is_folder(entry):
             if not litter.is_file(entry.name) and not _is_special(entry):
                 yield prefix + entry.name
         elif not litter.is_folder(entry.name):
             yield from _walk(entry.path, f"{prefix}{entry.name}/", ignore, above | {real})
+
+
+def _is_a_work_folder(folder: str | Path) -> InputError:
+    return InputError(f"{folder} is a tfmill work folder. Keep the data and the work folder apart.")
 
 
 def _is_folder(entry: os.DirEntry[str]) -> bool:

@@ -38,5 +38,5 @@ def _keep_latest(home: Path, in_use: Collection[str], count: int) -> None:
 
 
 def _is_abandoned(folder: Path) -> bool:
-    """Unfinished, with nothing to resume. In a bucket there is no lock, so another run may be at work on it."""
-    return not (files.is_remote(folder) or reuse.find(folder, Result) or (folder / Trained.CHECKPOINTS).exists())
+    """Unfinished, with nothing to resume."""
+    return not (reuse.find(folder, Result) or (folder / Trained.CHECKPOINTS).exists())

@@ -16,6 +16,7 @@ import xxhash
 
 from tfmill.core.base import files
 from tfmill.core.base.release import VERSION
+from tfmill.core.store import lock
 from tfmill.core.store.results import Result
 
 R = TypeVar("R", bound=Result)
@@ -56,7 +57,8 @@ def find(folder: Path, kind: type[R]) -> Output[R] | None:
     """The output in `folder`, if the step finished and none of its files has gone or changed size."""
     try:
         marker = files.read_json(folder / _MARKER)
-        intact = all((folder / name).stat().st_size == size for name, size in marker["files"].items())
+        listed = files.listed(folder)
+        intact = all((listed / name).stat().st_size == size for name, size in marker["files"].items())
         is_usable = intact and marker["format"] == kind.FORMAT
         return Output(folder, kind.model_validate(marker["info"])) if is_usable else None
     except (OSError, ValueError, KeyError):
@@ -79,6 +81,7 @@ def obtain(folder: Path, kind: type[R], build: Callable[[Path], R], resumable: b
         files.remove(folder)
     folder.mkdir(parents=True, exist_ok=True)
     info = build(folder).plain()
+    lock.confirm()
     sizes = {name: file.stat().st_size for name, file in files.below(folder).items()}
     files.write_json(folder / _MARKER, {"format": kind.FORMAT, "used": time.time(), "info": info, "files": sizes})
     return Output(folder, kind.model_validate(info), cached=False)  # so that a fresh output equals a reused one

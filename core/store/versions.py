@@ -8,10 +8,10 @@ from typing import Any, ClassVar
 
 from pydantic import JsonValue
 
-from tfmill.core.base import InputError, files
+from tfmill.core.base import InputError, events, files
 from tfmill.core.base.stored import Stored
 from tfmill.core.formats.signatures import Signatures
-from tfmill.core.store import results
+from tfmill.core.store import lock, results
 from tfmill.core.store.workdir import Workdir
 
 GRAPH = "saved_model.pb"
@@ -126,28 +126,57 @@ def locate(model: files.Location) -> Version:
 
 
 def publish(workdir: Workdir, content: Mapping[str, Path], card: Card) -> Version:
-    """Writes the next version so that a reader never sees a part of it."""
-    existing = _numbered(workdir.serving)
+    """Stages the next version, and then moves it into place. The caller holds the lock."""
+    existing = _numbered(workdir.serving)  # an incomplete one counts, as TF Serving may have given up on its number
     target = workdir.serving / str(int(existing[-1].name) + 1 if existing else 1)
     workdir.serving.mkdir(parents=True, exist_ok=True)
-    if files.is_remote(target):  # no rename there, but a version without its graph is not loaded
-        _fill(target, content, card)
-        return Version.open(target)
-    same_disk = workdir.serving.stat().st_dev == workdir.root.stat().st_dev
-    staging = (workdir.root if same_disk else workdir.serving) / ".pushing"
+    clear_incomplete(workdir)
+    is_remote = files.is_remote(target)
+    is_beside = is_remote or workdir.serving.stat().st_dev == workdir.root.stat().st_dev
+    staging = workdir.staging if is_beside else workdir.serving / workdir.staging.name
     try:
         files.remove(staging)
-        _fill(staging, content, card)
-        for file in files.below(staging).values():
-            with file.open("rb") as handle:
-                os.fsync(handle.fileno())
-        staging.rename(target)
+        card.write(staging / Card.FILE)
+        _copy(content, staging)
+        (_copy_into_place if is_remote else _rename)(staging, target)
     finally:
         files.remove(staging)
     return Version.open(target)
 
 
-def _fill(folder: Path, content: Mapping[str, Path], card: Card) -> None:
-    card.write(folder / Card.FILE)
-    for name in sorted(content, key=lambda name: name == GRAPH):
-        files.copy(content[name], folder / name)
+def clear_incomplete(workdir: Workdir) -> None:
+    """Removes what a killed push left in a bucket. TF Serving takes the highest number, whole or not."""
+    if not files.is_remote(workdir.serving):
+        return
+    for folder in reversed(_numbered(workdir.serving)):
+        if (folder / GRAPH).exists():
+            break
+        if files.below(folder):  # some servers list a folder for a while after it was emptied
+            files.remove(folder)
+            events.listener().say(f"Removed   {folder}, which a push that was cut short left incomplete.")
+    files.remove(workdir.staging)
+
+
+def _rename(staging: Path, target: Path) -> None:
+    for file in files.below(staging).values():
+        with file.open("rb") as handle:
+            os.fsync(handle.fileno())
+    staging.rename(target)
+
+
+def _copy_into_place(staging: Path, target: Path) -> None:
+    """A bucket has no rename, so the server copies all files at once, and then the graph that makes them a model."""
+    content = files.below(staging)
+    graph = content.pop(GRAPH)
+    lock.confirm()
+    try:
+        _copy(content, target)
+        files.copy_file(graph, target / GRAPH)
+    except BaseException:
+        files.remove(target / GRAPH)  # first, should this be cut short too
+        files.remove(target)
+        raise
+
+
+def _copy(content: Mapping[str, Path], folder: Path) -> None:
+    list(files.each(lambda name: files.copy_file(content[name], folder / name), content, folder))

@@ -127,7 +127,7 @@ class Learner(abc.ABC, Generic[L]):
 
     @abc.abstractmethod
     def prepare(self, rows: np.ndarray, noise: np.ndarray, epoch: int) -> Batch:
-        """One replica's batch as numbers. Runs on the host, beside the step."""
+        """One replica's batch as numbers. Runs on the host beside the step, in several threads at once."""
 
     @abc.abstractmethod
     def losses(self, network: keras.Model, batch: Tensors) -> tf.Tensor:

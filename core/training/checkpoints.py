@@ -13,6 +13,7 @@ import tensorflow as tf
 
 from tfmill.core.base import InputError, files
 from tfmill.core.base.stored import Stored
+from tfmill.core.store import lock
 
 
 class Progress(Stored):
@@ -32,6 +33,7 @@ class Checkpoints:
 
     def save(self, progress: Progress, callbacks: Sequence[keras.callbacks.Callback]) -> None:
         """latest.json changes last, so a kill at any moment leaves a whole checkpoint."""
+        lock.confirm()
         name, names = f"step-{progress.step}", list(self.variables)
         tensors = [tf.convert_to_tensor(variable.value) for variable in self.variables.values()]
         with tf.device("/CPU:0"), files.filling(self.folder, keep=True) as local:

@@ -1,6 +1,7 @@
 """Makes the distribution strategy, and chooses the precision."""
 
 import contextlib
+import logging
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,48 +9,70 @@ from typing import NamedTuple
 
 import keras
 import tensorflow as tf
+from tensorflow.python.framework import config
 from tensorflow.python.util import _pywrap_util_port
 
-from tfmill.core.base import InputError, events
+from tfmill.core.base import InputError, counted, cuda, events
 from tfmill.core.recipe.settings import Train
 from tfmill.core.tasks.learner import Design
-from tfmill.core.training import cluster
+from tfmill.core.training import cluster, gpus
 
 
 class Hardware(NamedTuple):
     strategy: tf.distribute.Strategy
     title: str
     kind: str  # CPU, GPU or TPU
+    xla: bool
     is_chief: bool = True
 
 
-def set_up(settings: Train) -> Hardware:
-    """For several workers, a TPU or a number of devices, this must be the process's first use of TensorFlow."""
-    name, gpus = cluster.choose(settings), tf.config.list_physical_devices("GPU")
-    kind = "GPU" if gpus else "CPU"
+def set_up(settings: Train, granted: str | None = None) -> Hardware:
+    """For several workers, a TPU or a number of devices, this must be the process's first use of TensorFlow.
+
+    `granted` names the accelerator that a cluster was asked for.
+    """
+    name, found = cluster.choose(settings), gpus.visible()
+    kind = "TPU" if name == "tpu" else "GPU" if found else "CPU"
+    cluster.check_granted(granted, kind)
     if name == "tpu":
         return _tpu()
-    if not gpus and os.environ.get("TF_ENABLE_ONEDNN_OPTS") == "1" and not _pywrap_util_port.IsMklEnabled():
-        events.listener().warn("oneDNN is off, so training is much slower. Import tfmill before TensorFlow or TFX.")
-    if gpus:
-        tf.config.experimental.enable_op_determinism()
-        if settings.devices and settings.devices > len(gpus):
-            raise InputError(f"train.devices={settings.devices}, and this machine has {len(gpus)} GPUs.")
-    elif settings.devices:
-        halves = [tf.config.LogicalDeviceConfiguration()] * settings.devices
-        tf.config.set_logical_device_configuration(tf.config.list_physical_devices("CPU")[0], halves)
+    xla = bool(found) if settings.xla is None else settings.xla
+    _prepare_gpus(found, settings.devices, xla) if found else _prepare_cpu(settings.devices)
     if name == "multi_worker":
-        found = cluster.Cluster.from_environment()
-        assert found is not None
+        member = cluster.Cluster.from_environment()
+        assert member is not None
+        cluster.rename_master()
         strategy = tf.distribute.MultiWorkerMirroredStrategy()
-        return Hardware(strategy, f"multi_worker, {found.size} workers", kind, not found.rank)
+        return Hardware(strategy, f"multi_worker, {member.size} workers", kind, xla, not member.rank)
     devices = [device.name for device in tf.config.list_logical_devices(kind)][: settings.devices]
-    if name == "mirrored" or (name == "auto" and len(devices) > 1 and (gpus or settings.devices)):
+    if name == "mirrored" or (name == "auto" and len(devices) > 1 and (found or settings.devices)):
         # The default reduction cannot serve a second model of other shapes in the same process.
-        reduction = tf.distribute.NcclAllReduce() if gpus else tf.distribute.ReductionToOneDevice()
+        reduction = tf.distribute.NcclAllReduce() if found else tf.distribute.ReductionToOneDevice()
         strategy = tf.distribute.MirroredStrategy(devices, reduction)
-        return Hardware(strategy, f"mirrored, {kind} devices: {len(devices)}", kind)
-    return Hardware(tf.distribute.OneDeviceStrategy(devices[0]), f"one {kind}", kind)
+        return Hardware(strategy, f"mirrored, {kind} devices: {len(devices)}", kind, xla)
+    return Hardware(tf.distribute.OneDeviceStrategy(devices[0]), f"one {kind}", kind, xla)
+
+
+def _prepare_gpus(found: list[tf.config.PhysicalDevice], wanted: int | None, xla: bool) -> None:
+    if wanted and wanted > len(found):
+        raise InputError(f"train.devices={wanted}, and this machine has {counted(len(found), 'GPUs')}.")
+    if wanted:
+        tf.config.set_visible_devices(found[:wanted], "GPU")
+    # With both on, XLA refuses max-pooling's gradient. An earlier run in this process may have turned it on.
+    config.disable_op_determinism() if xla else config.enable_op_determinism()
+
+
+def _prepare_cpu(parts: int | None) -> None:
+    if cuda.has_card() and not tf.config.list_physical_devices("GPU"):
+        advice = "Install requirements-gpu.txt and check that nvidia-smi works, or set CUDA_VISIBLE_DEVICES=-1."
+        warning = f"This machine has a GPU that TensorFlow cannot see, so training runs on the CPU. {advice}"
+        logging.warning(warning)  # nobody listens in a cluster's step
+        events.listener().warn(warning)
+    if os.environ.get("TF_ENABLE_ONEDNN_OPTS") == "1" and not _pywrap_util_port.IsMklEnabled():
+        events.listener().warn("oneDNN is off, so training is much slower. Import tfmill before TensorFlow or TFX.")
+    if parts:
+        split = [tf.config.LogicalDeviceConfiguration()] * parts
+        tf.config.set_logical_device_configuration(tf.config.list_physical_devices("CPU")[0], split)
 
 
 def _tpu() -> Hardware:
@@ -60,7 +83,7 @@ def _tpu() -> Hardware:
     except (ValueError, RuntimeError, ImportError, tf.errors.OpError) as error:
         raise InputError(f"Cannot use the TPU {cluster.tpu_address()}: {error}") from error
     strategy = tf.distribute.TPUStrategy(resolver)
-    return Hardware(strategy, f"tpu, {strategy.num_replicas_in_sync} cores", "TPU")
+    return Hardware(strategy, f"tpu, {strategy.num_replicas_in_sync} cores", "TPU", xla=True)
 
 
 def fastest_precision(kind: str, design: Design) -> str:
@@ -68,7 +91,7 @@ def fastest_precision(kind: str, design: Design) -> str:
         return "float32"
     if kind == "CPU":
         return cpu_precision(Path("/proc/cpuinfo").read_text(), design.quick_in_float32)
-    details = map(tf.config.experimental.get_device_details, tf.config.list_physical_devices("GPU"))
+    details = map(tf.config.experimental.get_device_details, gpus.visible())
     oldest = min((one.get("compute_capability", (0, 0)) for one in details), default=(8, 0))
     return "bfloat16" if oldest >= (8, 0) else "float16" if oldest >= (7, 0) else "float32"
 

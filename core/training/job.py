@@ -33,6 +33,7 @@ class Job:
     warm_start: str | None = None  # a version's folder
     chosen: Mapping[str, JsonValue] = dataclasses.field(default_factory=dict)  # a Choice
     cache: str | None = None
+    accelerator: str | None = None  # that a cluster was asked for
 
     @property
     def choice(self) -> Choice:

@@ -43,11 +43,16 @@ def lead(job: Job, jobs: Path) -> Trained:
     """Trains as the chief. Without TF_CONFIG, `train.workers` processes start on this machine."""
     cluster, attempt = Cluster.from_environment(), jobs / uuid.uuid4().hex
     count = cluster.size if cluster else job.settings.workers
-    configs: list[str | None] = [None] if cluster or count == 1 else _on_loopback(count)
+    variables: list[dict[str, str]] = [{}]
+    if not cluster and count > 1:
+        from tfmill.core.training import gpus  # and TensorFlow, which a run that finds nothing changed does without
+
+        each = zip(_on_loopback(count), gpus.shares(count, job.settings.devices), strict=True)
+        variables = [{"TF_CONFIG": config, **share} for config, share in each]
     files.remove(jobs)
     files.write_json(attempt / _JOB, dataclasses.asdict(job))
     try:
-        return _run(attempt, configs)
+        return _run(attempt, variables)
     finally:
         files.remove(jobs)
 
@@ -71,7 +76,7 @@ def follow(jobs: Path, is_over: Callable[[], bool]) -> bool:
         for beat in jobs.glob("*/beat-0"):  # one that a killed chief left behind never changes
             with contextlib.suppress(FileNotFoundError):
                 if beats.setdefault(beat, now := beat.read_bytes()) != now:
-                    _run(beat.parent, [None])
+                    _run(beat.parent, [{}])
                     return True
         time.sleep(0.5)
     return False
@@ -81,24 +86,24 @@ def read_job(attempt: Path) -> Job:
     return Job(**files.read_json(attempt / _JOB))
 
 
-def _on_loopback(count: int) -> list[str | None]:
+def _on_loopback(count: int) -> list[str]:
     with contextlib.ExitStack() as stack:
         servers = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
         cluster = {"worker": [f"127.0.0.1:{server.getsockname()[1]}" for server in servers]}
     return [json.dumps({"cluster": cluster, "task": {"type": "worker", "index": at}}) for at in range(count)]
 
 
-def _run(attempt: Path, configs: list[str | None]) -> Trained:
-    """Starts one process per config, and relays what the first says until it ends."""
+def _run(attempt: Path, variables: list[dict[str, str]]) -> Trained:
+    """Starts one process for each set of variables, and relays what the first says until it ends."""
     reading, writing = os.pipe()
     processes = [
         subprocess.Popen(
             [sys.executable, "-P", "-m", WORKER, str(attempt), *[str(writing)] * (not at)],
-            env=os.environ | ({"TF_CONFIG": config} if config else {}),
+            env=os.environ | own,
             pass_fds=[writing] * (not at),
             start_new_session=True,  # Ctrl-C is ours to handle
         )
-        for at, config in enumerate(configs)
+        for at, own in enumerate(variables)
     ]
     os.close(writing)
     try:

@@ -1,6 +1,8 @@
 """The training loop. Order and augmentation are functions of the seed and the step, so a resumed run repeats."""
 
+import collections
 import math
+import os
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -17,6 +19,8 @@ from tfmill.core.training.checkpoints import Checkpoints, Progress
 from tfmill.core.training.stepper import Stepper
 
 _CHECKPOINT_SECONDS = 30  # within an epoch; each epoch's end is saved too
+_READERS = 8  # threads, at most
+_RUN_AHEAD = 8  # steps that an accelerator may have queued while their losses are unread
 
 
 class Diverged(TfmillError):
@@ -44,6 +48,7 @@ class Loop:
     _rate: float | None = None
     _saved: float = 0.0
     _pace: tuple[int, float] | None = None  # the step after the first, which traces, and the seconds left then
+    _unread: collections.deque[tuple[int, tf.Tensor]] = field(default_factory=collections.deque)  # step and loss
     skipped: int = 0
 
     def resume(self) -> bool:
@@ -85,7 +90,7 @@ class Loop:
         return skipped
 
     def _batches(self, epoch: int, steps: int) -> Iterator[Any]:
-        """The rest of the epoch, each batch read while the one before it trains."""
+        """The rest of the epoch, in order, read by several threads while the steps before it train."""
         seed = self.learner.context.settings.seed
         order = self.learner.order(np.random.default_rng([seed, 0, epoch]), steps, self.batch_size)
 
@@ -93,20 +98,28 @@ class Loop:
             noise = np.random.default_rng([seed, 1, step]).random((self.batch_size, self.learner.NOISE), np.float32)
             return self.stepper.distribute(order[step % steps], noise, epoch)
 
-        with ThreadPoolExecutor(1) as pool:
-            yield from threads.ahead(pool, read, range(self.step, (epoch + 1) * steps), 2)
+        with ThreadPoolExecutor(readers := min(_READERS, len(os.sched_getaffinity(0)))) as pool:
+            yield from threads.ahead(pool, read, range(self.step, (epoch + 1) * steps), readers + 1)
 
     def _take_step(self, batch: Any, index: int) -> None:
         self.callbacks.on_train_batch_begin(index)
         if self.rates:
             self._set_rate(self.rates(self.step))
-        loss = float(self.stepper(batch))
-        if not math.isfinite(loss):
-            advice = "Try a lower train.learning_rate, or train.precision=float32."
-            raise Diverged(f"The loss became {loss} at step {self.step + 1}, so nothing was pushed. {advice}")
+        self._unread.append((self.step + 1, self.stepper(batch)))
         self.step += 1
-        self.losses.append(loss)
-        self.callbacks.on_train_batch_end(index, {"loss": loss})
+        if any(map(_watches_steps, self.callbacks.callbacks)):
+            self._read_losses()
+            self.callbacks.on_train_batch_end(index, {"loss": self.losses[-1]})
+        self._read_losses(_RUN_AHEAD)
+
+    def _read_losses(self, but: int = 0) -> None:
+        """Reading one waits for its step to end."""
+        while len(self._unread) > but:
+            step, tensor = self._unread.popleft()
+            if not math.isfinite(loss := float(tensor)):
+                advice = "Try a lower train.learning_rate, or train.precision=float32."
+                raise Diverged(f"The loss became {loss} at step {step}, so nothing was pushed. {advice}")
+            self.losses.append(loss)
 
     def _set_rate(self, scheduled: float) -> None:
         optimizer = self.network.optimizer
@@ -116,6 +129,7 @@ class Loop:
         optimizer.learning_rate = self._rate
 
     def _end_epoch(self, epoch: int, started: float) -> None:
+        self._read_losses()
         self.stepper.average_statistics()
         logs = {"loss": float(np.mean(self.losses))} | {f"val_{k}": v for k, v in self.validate().items()}
         self.callbacks.on_epoch_end(epoch, dict(logs))
@@ -133,7 +147,13 @@ class Loop:
         events.listener().row({"epoch": f"{epoch + 1}/{self.learner.design.epochs}", **cells})
 
     def _save(self) -> None:
+        self._read_losses()
         if self.is_chief:
             progress = Progress(step=self.step, history=self.history, losses=self.losses, factor=self.factor)
             self.checkpoints.save(progress, self.callbacks.callbacks)
         self._saved = time.monotonic()
+
+
+def _watches_steps(callback: keras.callbacks.Callback) -> bool:
+    hooks = (getattr(callback, name) for name in ("on_train_batch_end", "on_batch_end"))
+    return any(getattr(hook, "__module__", None) != keras.callbacks.Callback.on_batch_end.__module__ for hook in hooks)

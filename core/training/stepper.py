@@ -66,6 +66,8 @@ class Stepper:
 
         def on_replica(batch: Tensors) -> tf.Tensor:
             share, found = compiled(batch)
+            if isinstance(optimizer, keras.optimizers.LossScaleOptimizer):
+                found = _overflowing_together(found)
             optimizer.apply(found, variables)
             return share
 
@@ -76,3 +78,13 @@ class Stepper:
         autograph, many_shapes = self._learner.context.settings.has_own_code, self._learner.has_many_shapes()
         graph: Callable[[Any], tf.Tensor] = tf.function(step, autograph=autograph, reduce_retracing=many_shapes)
         return step if self._eager else graph
+
+
+def _overflowing_together(gradients: list[tf.Tensor | None]) -> list[tf.Tensor | None]:
+    """Keras skips a step by the first replica's gradients alone. So if any replica's overflow, all get a NaN."""
+    present = [at for at, gradient in enumerate(gradients) if gradient is not None]
+    dense = {at: tf.convert_to_tensor(gradients[at]) for at in present}
+    is_finite = tf.reduce_all([tf.reduce_all(tf.math.is_finite(gradient)) for gradient in dense.values()])
+    poison = tf.distribute.get_replica_context().all_reduce("sum", tf.where(is_finite, 0.0, np.nan))
+    dense[present[0]] += tf.cast(poison, dense[present[0]].dtype)
+    return [dense.get(at) for at in range(len(gradients))]

@@ -79,15 +79,15 @@ class Training:
     """A job's hardware, examples and untrained network."""
 
     def __init__(self, job: Job) -> None:
-        settings, machine, records = job.settings, hardware.set_up(job.settings), Records.open(files.path(job.examples))
+        machine = hardware.set_up(settings := job.settings, job.accelerator)
+        records = Records.open(files.path(job.examples))
         task, layout = tasks.restore(records.description)
         examples, self.validation = divide(records, task, layout, settings, job.choice)
-        compiled = machine.kind == "TPU" or (machine.kind == "GPU" if settings.xla is None else settings.xla)
         self.examples, self._clock = examples.local(), Clock(settings.minutes, machine.strategy)
         kin = functools.cache(lambda: families.within(self.examples, layout, job.recipe.health.near_copies))
         lasting = job.choice, files.path(job.cache) if job.cache else None, kin, self._clock.seconds_left
         learner = task.learner(
-            Context(layout, settings, self.examples, job.constants, compiled, machine.kind, *lasting)
+            Context(layout, settings, self.examples, job.constants, machine.xla, machine.kind, *lasting)
         )
         self._job, self.machine, self.learner, self.serving = job, machine, learner, task.serving(layout)
         self.precision = settings.precision if learner.design.epochs else "float32"

@@ -9,9 +9,9 @@ import traceback
 from pathlib import Path
 from typing import NoReturn
 
-from tfmill.core.base import TfmillError, events, files
+from tfmill.core.base import InputError, TfmillError, events, files
 from tfmill.core.training import launch
-from tfmill.core.training.cluster import Cluster
+from tfmill.core.training.cluster import TPU_PACKAGES, Cluster
 from tfmill.core.training.launch import Outcome
 
 _BEAT = 2  # seconds
@@ -27,6 +27,7 @@ class Worker:
     def run(self) -> NoReturn:
         threading.Thread(target=self._watch, daemon=True).start()
         try:
+            _prefer_tpu_packages()
             from tfmill.core.training import train
 
             with events.listening(self._reporter):
@@ -53,11 +54,11 @@ class Worker:
         started, seen = time.monotonic(), dict[int, tuple[str, float]]()
         while os.getppid() == self._parent:
             now = time.monotonic()
-            with contextlib.suppress(OSError):
+            with contextlib.suppress(OSError, TfmillError):
                 (self._attempt / f"beat-{self._cluster.rank}").write_text(str(now))
             for rank in range(self._cluster.size):
                 beat = None
-                with contextlib.suppress(OSError):
+                with contextlib.suppress(OSError, TfmillError):
                     beat = (self._attempt / f"beat-{rank}").read_text()
                 if beat and seen.get(rank, ("", 0))[0] != beat:
                     seen[rank] = (beat, now)
@@ -70,10 +71,19 @@ class Worker:
 
     def _end(self, outcome: Outcome) -> NoReturn:
         if not self._cluster.rank:
-            with contextlib.suppress(OSError):
+            with contextlib.suppress(OSError, TfmillError):
                 files.write_json(self._attempt / Outcome.FILE, outcome.plain())
         self._reporter.send(outcome.plain())
         os._exit(0)  # TensorFlow's own shutdown waits for the other workers
+
+
+def _prefer_tpu_packages() -> None:
+    """tensorflow-tpu ends at 2.20, and TFX needs 2.21. Training uses no TFX, and 2.21 reads what it saves."""
+    if folder := os.environ.get(TPU_PACKAGES):
+        if not Path(folder, "tensorflow").is_dir():
+            raise InputError(f"{TPU_PACKAGES} names {folder}, which holds no TensorFlow.")
+        sys.path.insert(0, folder)
+        os.environ.setdefault("TPU_LIBRARY_PATH", f"{folder}/libtpu/libtpu.so")
 
 
 def main() -> None:

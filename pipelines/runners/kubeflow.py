@@ -1,7 +1,6 @@
 """Open-source Kubeflow Pipelines 2. It trips on TFX's artifact types, so each TFX node gets a plain component."""
 
 import contextlib
-import json
 import os
 from collections.abc import Iterator
 from typing import Any
@@ -10,15 +9,16 @@ import kfp
 import kfp_server_api
 import urllib3
 from google.protobuf import json_format
-from kfp import dsl
+from kfp import dsl, kubernetes
 
 from tfmill.core.base import InputError, TfmillError, files
 from tfmill.core.recipe import shipping
 from tfmill.core.recipe.recipe import Recipe
 from tfmill.pipelines import dag
+from tfmill.pipelines.runners import managed, places
 
 
-def compile(recipe: Recipe) -> dict[str, Any]:
+def compile(recipe: Recipe) -> list[dict[str, Any]]:
     cloud, packed = recipe.cloud, shipping.pack(recipe)
 
     def component(step: str) -> Any:
@@ -39,9 +39,16 @@ def compile(recipe: Recipe) -> dict[str, Any]:
             task.set_cpu_request(f"{cloud.cpu:g}").set_memory_limit(f"{cloud.memory_gb:g}G")
             if step.id == "Trainer" and cloud.accelerator:
                 task.set_accelerator_type(cloud.accelerator).set_accelerator_limit(cloud.accelerator_count)
+            if cloud.volume:
+                kubernetes.mount_pvc(task, cloud.volume, places.MOUNT)
+            if cloud.secret:
+                kubernetes.use_secret_as_env(task, cloud.secret, places.secret_keys(cloud))
+            for name, value in cloud.env.items():
+                task.set_env_variable(name, value)
             state = task.outputs["state_out"]
 
-    return dict(json_format.MessageToDict(pipeline.pipeline_spec))
+    platform = [pipeline.platform_spec] if pipeline.platform_spec.platforms else []
+    return [dict(json_format.MessageToDict(spec)) for spec in (pipeline.pipeline_spec, *platform)]
 
 
 @contextlib.contextmanager
@@ -64,7 +71,7 @@ def connected(recipe: Recipe) -> Iterator[tuple[kfp.Client, str]]:
 def package(recipe: Recipe) -> Iterator[dict[str, Any]]:
     """The arguments that a run and a recurring run share."""
     with files.temporary() as folder:
-        (file := folder / "pipeline.yaml").write_text(json.dumps(compile(recipe)))
+        (file := folder / "pipeline.yaml").write_text(managed.as_text(compile(recipe)))
         yield {
             "job_name": recipe.name,
             "pipeline_package_path": str(file),

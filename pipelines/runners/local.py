@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import gc
 import itertools
 from collections.abc import Callable
 
@@ -14,7 +13,7 @@ from tfmill.core.formats.description import tell_skipped
 from tfmill.core.recipe.recipe import Recipe
 from tfmill.core.report import announcing, closing
 from tfmill.core.sources import fetch
-from tfmill.core.store import code, lock, reuse, summary, versions
+from tfmill.core.store import code, lineage, lock, reuse, summary, versions
 from tfmill.core.store.results import Converted, Pushed, Reported, Result, Trained
 from tfmill.core.store.run import Run, new_id, now
 from tfmill.core.store.summary import Summary
@@ -62,6 +61,7 @@ def check(recipe: Recipe) -> str:
 
 def _holding(run: Run, key: str, push: bool, name: str | None, launch: Callable[[str], None] | None) -> Summary:
     recipe, workdir = run.recipe, run.workdir
+    versions.clear_incomplete(workdir)
     if repeated := _repeat(workdir, key):
         announcing.catch_up(run)
         repeated = _retold(repeated, recipe)
@@ -71,12 +71,13 @@ def _holding(run: Run, key: str, push: bool, name: str | None, launch: Callable[
         result = Summary.read(run.folder / Summary.FILE)
         is_current = not failed and key == _key(recipe, push)  # the data may have changed meanwhile
         is_current &= not getattr(result.trained, "caveats", ())  # a hub that was out of reach is tried again
-        files.remove(workdir.tfx / "attempts")
+        files.remove(lineage.home(workdir) / "attempts")
         return result.but(name=name, key=key if is_current else None, serving=_serving(workdir)).save(workdir)
 
     events.listener().loading(workdir.logs / f"{run.id}.log")
     try:
-        launch(run.id) if launch else _launch(recipe, push, run.id)
+        with lineage.kept(workdir):
+            launch(run.id) if launch else _launch(recipe, push, run.id)
     except BaseException as error:
         closing.fail(run, error)
         with contextlib.suppress(Exception):  # the disk may be full, or the serving model's card damaged
@@ -119,10 +120,8 @@ def _launch(recipe: Recipe, push: bool, run_id: str) -> None:
         from tfmill.pipelines.runners import local_dag
 
         pipeline = dag.local_pipeline(recipe, push)
-    try:
+    with heap.thawing():
         local_dag.Numbered(run_id).run(pipeline)
-    finally:
-        gc.unfreeze()  # the caller's own garbage was frozen too
 
 
 def _key(recipe: Recipe, push: bool) -> str:

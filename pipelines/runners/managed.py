@@ -1,19 +1,23 @@
 """The table of managed runners, and the checks that spare a user a failure in the cluster."""
 
-import dataclasses
 import importlib
+import json
 import re
 from typing import Any, Protocol, cast
 
-from tfmill.core.base import InputError, files
+from tfmill.core.backends import vertex_machines
+from tfmill.core.base import InputError
+from tfmill.core.recipe import shipping
 from tfmill.core.recipe.recipe import Recipe
+from tfmill.pipelines.runners import places
 
 RUNNERS = ("vertex", "kubeflow")
+_LONGEST_ARGUMENT = 120 * 2**10  # bytes; Linux takes 128 KiB, and the platforms add their own to it
 
 
 class Runner(Protocol):
-    def compile(self, recipe: Recipe) -> dict[str, Any]:
-        """A Kubeflow Pipelines PipelineSpec."""
+    def compile(self, recipe: Recipe) -> list[dict[str, Any]]:
+        """The documents of a pipeline's file: a PipelineSpec, and a PlatformSpec if it needs one."""
 
     def submit(self, recipe: Recipe) -> str:
         """Starts one run, and returns its name."""
@@ -28,23 +32,10 @@ def prepared(recipe: Recipe, runners: tuple[str, ...] = RUNNERS) -> Recipe:
     cloud = recipe.cloud
     if cloud.runner not in runners:
         raise InputError(f"Choose --runner {' or '.join(runners)}.")
-    for key, value in (("image", cloud.image), ("pipeline-root", cloud.pipeline_root)):
-        if not value:
-            raise InputError(f"A cluster needs --{key}, or cloud.{key.replace('-', '_')} in the recipe.")
+    if not cloud.image:
+        raise InputError("A cluster needs --image, or cloud.image in the recipe.")
     check_name(recipe.name)
-    root = str(cloud.pipeline_root).rstrip("/")
-    workdir = recipe.workdir if files.is_remote(recipe.workdir) else f"{root}/{recipe.name}"
-    schemes = ("gs://", "file://") if cloud.runner == "vertex" else ("gs://", "s3://", "minio://", "file://")
-    for what, path, allowed in (
-        ("The pipeline's root", root, schemes),
-        ("The work folder", workdir, ("gs://", "s3://", "file://")),
-        ("The data", recipe.data.path, ("gs://", "s3://", "file://", "https://", "http://", "builtin:")),
-    ):
-        if not path.startswith(allowed):
-            raise InputError(
-                f"{what}, {path}, is not where a cluster can reach it. Give a gs:// path; or, for a volume that "
-                "every step has mounted, a file:// URL."
-            )
+    recipe = places.settled(recipe)
     if recipe.data.path.startswith("http") and not recipe.data.checksum:
         raise InputError("A download needs data.checksum.")
     if recipe.train.model_folder:
@@ -53,11 +44,30 @@ def prepared(recipe: Recipe, runners: tuple[str, ...] = RUNNERS) -> Recipe:
     if cloud.accelerator and bool(is_vertex_gpu) != (cloud.runner == "vertex"):
         example = "NVIDIA_L4" if cloud.runner == "vertex" else "nvidia.com/gpu"
         raise InputError(f"For {cloud.runner}, cloud.accelerator looks like {example}, not {cloud.accelerator}.")
-    if cloud.runner == "vertex" and recipe.train.workers > 1 and not cloud.project:
-        raise InputError("Several workers on Vertex AI need cloud.project.")
+    if cloud.runner == "vertex" and recipe.train.workers > 1:
+        if not cloud.project:
+            raise InputError("Several workers on Vertex AI need cloud.project.")
+        vertex_machines.spec(cloud)
+    elif cloud.accelerator and cloud.accelerator_count < recipe.train.workers:
+        raise InputError("The workers share one pod and each needs a GPU of its own. Raise cloud.accelerator_count.")
+    if cloud.model_registry and not recipe.workdir.startswith("gs://"):
+        raise InputError(f"Vertex AI's Model Registry reads only gs://, and the work folder is {recipe.workdir}.")
     recipe.train.fingerprint()  # the user's files must exist
-    recipe.beam.check(workdir)
-    return dataclasses.replace(recipe, workdir=workdir)
+    check_fits(json.dumps(shipping.pack(recipe)))
+    recipe.beam.check(recipe.workdir)
+    return recipe
+
+
+def check_fits(argument: str) -> None:
+    if len(argument) > _LONGEST_ARGUMENT:
+        sizes = f"{len(argument):,} bytes, and a container's argument holds {_LONGEST_ARGUMENT:,}"
+        advice = "Install the bulk of it in the image as a package, and import that from a small file."
+        raise InputError(f"The recipe with your own Python files comes to {sizes}.", advice)
+
+
+def as_text(documents: list[dict[str, Any]]) -> str:
+    """Each as JSON, which is YAML too."""
+    return "\n---\n".join(json.dumps(document, indent=1, sort_keys=True) for document in documents)
 
 
 def check_name(name: str) -> None:

@@ -31,15 +31,15 @@ def tfx_runner(recipe: Recipe) -> kubeflow_v2_dag_runner.KubeflowV2DagRunner:
     return kubeflow_v2_dag_runner.KubeflowV2DagRunner(config)
 
 
-def compile(recipe: Recipe) -> dict[str, Any]:
+def compile(recipe: Recipe) -> list[dict[str, Any]]:
     spec: dict[str, Any] = tfx_runner(recipe).run(tfx_pipeline(recipe), write_out=False)["pipelineSpec"]
-    return spec | {"defaultPipelineRoot": recipe.cloud.pipeline_root}
+    return [spec | {"defaultPipelineRoot": recipe.cloud.pipeline_root}]
 
 
 def job(recipe: Recipe) -> dict[str, Any]:
     return {
         "display_name": recipe.name,
-        "pipeline_spec": compile(recipe),
+        "pipeline_spec": compile(recipe)[0],
         "runtime_config": {"gcs_output_directory": recipe.cloud.pipeline_root},
         "service_account": recipe.cloud.service_account,
         "network": recipe.cloud.network,

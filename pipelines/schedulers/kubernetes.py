@@ -9,8 +9,10 @@ from typing import Any
 from tfmill.core.base import InputError, TfmillError
 from tfmill.core.recipe import shipping
 from tfmill.core.recipe.recipe import Recipe
-from tfmill.pipelines.runners import managed
+from tfmill.pipelines.runners import managed, places
 from tfmill.pipelines.schedulers import When
+
+_USER = 65532  # the image's
 
 
 def manifest(recipe: Recipe, when: When) -> dict[str, Any]:
@@ -19,18 +21,26 @@ def manifest(recipe: Recipe, when: When) -> dict[str, Any]:
     accelerators = {cloud.accelerator: str(cloud.accelerator_count)} if cloud.accelerator else {}
     limits = {"memory": f"{cloud.memory_gb:g}G", **accelerators}
     packed = base64.b64encode(shipping.pack(recipe).encode()).decode()  # Kubernetes expands $(NAME) in arguments
-    container = {
+    managed.check_fits(packed)
+    container: dict[str, Any] = {
         "name": "tfmill",
         "image": cloud.image,
         "command": ["python", "-m", "tfmill.pipelines.tick", packed],
         "resources": {"requests": {"cpu": f"{cloud.cpu:g}"}, "limits": limits},
     }
-    pod = {"restartPolicy": "Never", "securityContext": {"runAsNonRoot": True}, "containers": [container]}
+    variables: list[dict[str, Any]] = [{"name": k, "value": v.replace("$", "$$")} for k, v in cloud.env.items()]
+    for key, name in places.secret_keys(cloud).items():
+        variables.append({"name": name, "valueFrom": {"secretKeyRef": {"name": cloud.secret, "key": key}}})
+    if variables:
+        container["env"] = variables
+    # A fresh volume belongs to root. Without the policy, each run would first go through all of its files.
+    security = {"runAsNonRoot": True, "fsGroup": _USER, "fsGroupChangePolicy": "OnRootMismatch"}
+    pod = {"restartPolicy": "Never", "securityContext": security, "containers": [container]}
     if cloud.service_account:
         pod["serviceAccountName"] = cloud.service_account
     if cloud.volume:
         pod["volumes"] = [{"name": "work", "persistentVolumeClaim": {"claimName": cloud.volume}}]
-        pod["containers"] = [container | {"volumeMounts": [{"name": "work", "mountPath": "/work"}]}]
+        pod["containers"] = [container | {"volumeMounts": [{"name": "work", "mountPath": places.MOUNT}]}]
     return {
         "apiVersion": "batch/v1",
         "kind": "CronJob",

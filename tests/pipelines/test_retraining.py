@@ -1,5 +1,4 @@
 import json
-import os
 import shutil
 import threading
 import time
@@ -12,7 +11,6 @@ import tfmill
 from tests import making
 from tests.making import CLASSES, FAST, by_source, class_folders, converted, noise, put, snapshot
 from tfmill import InputError
-from tfmill.core.base import files
 from tfmill.core.recipe.settings import Data
 from tfmill.core.sources import spans
 
@@ -129,23 +127,3 @@ def test_a_warm_start_keeps_the_body_renews_the_head_and_then_rests(pushed, cli)
     assert "Trainer" in making.cached(
         cli("run", "data", "--workdir", "work", *flags, "--set", "gate.min.accuracy=0", "--json").json
     )
-
-
-@pytest.mark.slow
-def test_data_runs_reports_and_rollback_work_on_an_object_store():
-    bucket = f"memory://bucket-{os.getpid()}"
-    for name, file in files.below(class_folders("data")).items():
-        files.copy(file, files.path(f"{bucket}/data/{name}"))
-
-    def run(**settings):
-        return tfmill.run(
-            f"{bucket}/data", workdir=f"{bucket}/work", settings=FAST | {"train.model": "linear"} | settings
-        )
-
-    first, second = run(), run(**{"train.seed": 1, "gate.tolerance": 1})
-    assert (first["model"], second["status"]) == (f"{bucket}/work/serving/1", "pushed")
-    assert "version 2" in files.path(second["report"]).read_text()
-    assert tfmill.rollback(f"{bucket}/work")["version"] == 3
-    assert [one["version"] for one in tfmill.runs(f"{bucket}/work")] == [1, 2, 3]
-    assert tfmill.predict(f"{bucket}/work", [next(Path("data/test/dots").iterdir())])[0]["label"] == "dots"
-    assert sorted(os.listdir()) == ["data"]

@@ -1,9 +1,8 @@
 """The commands that hand the pipeline to a cluster or a scheduler."""
 
 import argparse
-import json
 import shlex
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from tfmill import api, stack
 from tfmill.cli.common import SET, WORKDIR, Outcome, command, either, option, overrides
@@ -67,7 +66,7 @@ def schedule(arguments: argparse.Namespace) -> Outcome:
 
         if not when or recipe.cloud.runner != "kubernetes":
             raise InputError("--out writes a Kubernetes manifest, so it needs --runner kubernetes and --cron.")
-        file = _write(arguments.out, kubernetes.manifest(recipe, when))
+        file = _write(arguments.out, [kubernetes.manifest(recipe, when)])
         return Outcome({"manifest": file}, [f"Wrote     {file}"])
     with stack.checked():
         result = schedulers.apply(recipe, when)
@@ -82,7 +81,9 @@ def _recipe(arguments: argparse.Namespace) -> "Recipe":
     return api.load_recipe(arguments.target, workdir=arguments.workdir, settings=settings)
 
 
-def _write(out: str, content: object) -> str:
-    """As JSON, which is YAML too."""
-    files.write_json(files.path(out), json.loads(json.dumps(content, sort_keys=True)))
+def _write(out: str, documents: list[dict[str, Any]]) -> str:
+    from tfmill.pipelines.runners import managed
+
+    with files.replacing(files.path(out)) as partial:
+        partial.write_text(managed.as_text(documents))
     return str(files.path(out))

@@ -1,22 +1,18 @@
-import contextlib
 import json
 import os
-import socket
-import subprocess
-import sys
 import time
 from pathlib import Path
 
 import keras
 import numpy as np
-import psutil
 import pytest
 import tensorflow as tf
 
 import tfmill
 from tests import making
-from tests.making import FAST, FAST_FLAGS, class_folders, converted, snapshot
+from tests.making import FAST_FLAGS, class_folders, converted
 from tests.processes import finish, start, wait_for
+from tests.servers import free_port
 from tfmill import InputError, TfmillError
 from tfmill.core import tasks
 from tfmill.core.backends import beam_runner
@@ -25,7 +21,7 @@ from tfmill.core.formats.records import Records
 from tfmill.core.recipe.recipe import Recipe
 from tfmill.core.recipe.settings import Train
 from tfmill.core.store import reuse
-from tfmill.core.store.results import Trained, Transformed
+from tfmill.core.store.results import Trained
 from tfmill.core.tasks.learner import Context
 from tfmill.core.training import hardware, launch
 from tfmill.core.training.stepper import Stepper
@@ -78,7 +74,7 @@ def test_the_step_gives_the_same_losses_under_xla_and_on_two_devices(task):
     [
         ({"train.strategy": "tpu"}, "has no TPU"),
         ({"train.strategy": "multi_worker"}, "needs TF_CONFIG"),
-        ({"beam.runner": "DaskRunner"}, "loses records"),
+        ({"beam.runner": "DaskRunner"}, "needs beam.options.dask_client_address"),
         ({"beam.runner": "dataflow"}, "beam.options.project"),
     ],
 )
@@ -120,14 +116,9 @@ def test_a_dataflow_job_is_built_from_the_recipe_without_being_sent(monkeypatch)
         beam_runner.options(Recipe.build("", "", {"beam": {"runner": "dataflow", "options": {"max_workers": 1}}}).beam)
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
-
-
 def two_workers(*arguments):
-    cluster = {"worker": [f"127.0.0.1:{free_port()}" for _ in range(2)]}
-    configs = (json.dumps({"cluster": cluster, "task": {"type": "worker", "index": index}}) for index in range(2))
+    cluster = {kind: [f"127.0.0.1:{free_port()}"] for kind in ("master", "worker")}  # as Vertex AI may name them
+    configs = (json.dumps({"cluster": cluster, "task": {"type": kind, "index": 0}}) for kind in cluster)
     return [start("run", "data", "--workdir", "work", *arguments, env=os.environ | {"TF_CONFIG": c}) for c in configs]
 
 
@@ -166,35 +157,3 @@ def test_one_setting_scales_any_task(task, setting, title, cli):
     assert result.json["trained"]["strategy"] == title
     first, *_, last = reuse.find(Path(result.json["steps"]["Trainer"]["folder"]), Trained).result.history
     assert last["loss"] < first["loss"]
-
-
-@contextlib.contextmanager
-def job_service():
-    """Beam's own portable job service, whose workers are processes that import the installed package."""
-    port = free_port()
-    module = "apache_beam.runners.portability.local_job_service_main"
-    with subprocess.Popen([sys.executable, "-m", module, "--port", str(port)], stderr=subprocess.DEVNULL) as service:
-        try:
-            wait_for(lambda: any(c.status == "LISTEN" for c in psutil.Process(service.pid).net_connections()), service)
-            yield f"localhost:{port}"
-        finally:
-            service.kill()
-
-
-@pytest.mark.slow
-def test_a_portable_runner_gives_the_local_records_and_statistics():
-    class_folders("data", counts=[("train", 100), ("test", 12)])
-    with job_service() as endpoint:
-        options = {
-            "job_endpoint": endpoint,
-            "environment_type": "beam:env:harness_subprocess_python:v1",
-            "environment_config": f"{sys.executable} -m apache_beam.runners.worker.sdk_worker_main",
-        }
-        there = tfmill.run(
-            "data", workdir="there", settings=FAST | {"beam": {"runner": "portable", "options": options}}
-        )
-    here = tfmill.run("data", workdir="here", settings=FAST)
-    ours, theirs = ({step: Path(record["folder"]) for step, record in run["steps"].items()} for run in (here, there))
-    assert len(snapshot(theirs["ExampleGen"] / "Split-train")) == 2
-    assert snapshot(theirs["ExampleGen"] / "Split-train") == snapshot(ours["ExampleGen"] / "Split-train")
-    assert reuse.find(theirs["Transform"], Transformed).result == reuse.find(ours["Transform"], Transformed).result

@@ -1,0 +1,88 @@
+"""Beam on real engines, whose workers are processes of their own."""
+
+import collections
+import contextlib
+import os
+import re
+import socket
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import tfmill
+from tests import making, servers
+from tests.clusters import flags
+from tests.making import FAST, FAST_FLAGS, LINEAR, class_folders, snapshot
+from tests.processes import BIN
+from tfmill.core.base import files
+from tfmill.core.conversion import convert
+from tfmill.core.store import reuse
+from tfmill.core.store.results import Transformed
+
+pytestmark = pytest.mark.servers
+
+
+def listening(port):
+    return lambda: not socket.create_connection(("127.0.0.1", port)).close()
+
+
+def test_dask_gives_the_local_records_though_a_worker_is_killed_and_its_shard_written_again(bucket, cli, monkeypatch):
+    import distributed
+
+    monkeypatch.setattr(convert, "_SHARD_ITEMS", 200)
+    tfmill.convert(class_folders("data", counts=[("train", 250), ("test", 12)]), "local")
+    files.copy(Path("data"), files.path(f"{bucket}/data"))
+    address = f"tcp://127.0.0.1:{(port := servers.free_port())}"
+    with contextlib.ExitStack() as stack:
+        scheduler = BIN / "dask", "scheduler", "--host=127.0.0.1", f"--port={port}", "--no-dashboard"
+        stack.enter_context(servers.process(*scheduler, ready=listening(port)))
+        worker = BIN / "dask", "worker", address, "--host=127.0.0.1", "--nthreads=1", "--no-nanny", "--no-dashboard"
+        proxies = [stack.enter_context(servers.Proxy()) for _ in range(2)]
+        doomed, _ = (
+            stack.enter_context(servers.process(*worker, env=os.environ | {"AWS_ENDPOINT_URL": proxy.address}, cwd="/"))
+            for proxy in proxies
+        )
+        proxies[0].meddle = lambda method, path: (doomed.kill() or 500) if path.endswith(".index") else None
+        with distributed.Client(address) as client:
+            client.wait_for_workers(2, 120)
+        dask = *flags(beam__runner="dask", beam__options__dask_client_address=address, train__model="linear"), "--json"
+        result = cli("run", f"{bucket}/data", "--workdir", f"{bucket}/work", *FAST_FLAGS, *dask)
+        assert (result.status, doomed.poll()) == (0, -9), result.err
+
+        np.savez("digits.npz", x=np.stack([making.noise(seed) for seed in range(40)]), y=np.arange(40) % 2)
+        arrays = cli("convert", "digits.npz", "--out", f"{bucket}/arrays", *dask)
+    assert "Dask      2 workers" in result.err
+    assert "Transform runs on this machine and not on dask" in result.err
+    assert (arrays.status, "ExampleGen runs on this machine" in arrays.err) == (0, True), arrays.err
+    puts = [path for proxy in proxies for method, path in proxy.requests if method == "PUT"]
+    written = collections.Counter(path for path in puts if re.search(r"Split-train/.*\.tfrecord$", path))
+    assert sorted(written.values()) == [1, 1, 1, 2]
+    files.copy(files.path(result.json["steps"]["ExampleGen"]["folder"]), Path("back"))
+    assert [snapshot(f"back/Split-{split}") for split in ("train", "eval")] == [
+        snapshot(f"local/{split}") for split in ("train", "eval")
+    ]
+    assert (result.json["status"], result.json["examples"]) == ("pushed", {"train": 750, "eval": 36})
+
+
+def test_prism_gives_the_local_records_and_statistics(monkeypatch):
+    class_folders("data", counts=[("train", 100), ("test", 12)])
+    here = tfmill.run("data", workdir="here", settings=FAST | LINEAR)
+    monkeypatch.setattr(convert.shards.Encoder, "__call__", None)  # so that only other processes can do the work
+    there = tfmill.run("data", workdir="there", settings=FAST | LINEAR | {"beam.runner": "prism"})
+    ours, theirs = ({step: Path(record["folder"]) for step, record in run["steps"].items()} for run in (here, there))
+    assert len(snapshot(theirs["ExampleGen"] / "Split-train")) == 2
+    assert snapshot(theirs["ExampleGen"] / "Split-train") == snapshot(ours["ExampleGen"] / "Split-train")
+    assert reuse.find(theirs["Transform"], Transformed).result == reuse.find(ours["Transform"], Transformed).result
+    assert there["status"] == "pushed"
+
+
+def test_a_job_endpoint_is_given_the_work():
+    class_folders("data")
+    with servers.process(
+        "prism", f"--job_port={(port := servers.free_port())}", "--serve_http=false", ready=listening(port)
+    ):
+        options = {"job_endpoint": f"localhost:{port}", "environment_type": "PROCESS"}
+        tfmill.convert("data", "there", settings={"beam": {"runner": "portable", "options": options}})
+    tfmill.convert("data", "here")
+    assert snapshot("there/train") == snapshot("here/train")

@@ -1,0 +1,61 @@
+"""Whole runs whose data and work folder lie on a real S3 server."""
+
+import os
+import sqlite3
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import tfmill
+from tests.clusters import flags
+from tests.making import FAST, LINEAR, class_folders
+from tests.processes import finish, start
+from tfmill.core.base import files
+
+pytestmark = pytest.mark.servers
+SHORT_LEASE = "from tfmill.core.store import lease; lease.SECONDS = 10; from tfmill import cli; cli.entry()"
+
+
+def test_a_run_a_killed_push_two_runs_at_once_and_a_rollback(bucket, proxy):
+    data, work = f"{bucket}/data [1]", f"{bucket}/work [1]"
+    files.copy(class_folders("data"), files.path(data))
+
+    def serving():
+        found = files.below(files.path(f"{work}/serving"))
+        return {int(name.partition("/")[0]): f"{name.partition('/')[0]}/saved_model.pb" in found for name in found}
+
+    assert tfmill.run(data, workdir=work, settings=FAST | LINEAR)["model"] == f"{work}/serving/1"
+    assert not [path for method, path in proxy.requests if method == "GET" and "/.pushing/" in path.partition("?")[0]]
+    proxy.requests.clear()
+    assert tfmill.run(data, workdir=work, settings=FAST | LINEAR)["status"] == "unchanged"
+    assert not [path for _, path in proxy.requests if path.endswith(".png")]
+    assert len(proxy.requests) < 100 < len(files.below(Path("data")))
+
+    settings = flags(train__preset="quick", train__epochs=3, train__model="linear", train__seed=1, gate__tolerance=1)
+    command = ("run", data, "--workdir", work, *settings)
+    with subprocess.Popen([sys.executable, "-c", SHORT_LEASE, *command]) as killed:
+        proxy.meddle = lambda *request: (killed.kill() or 500) if request[1].endswith("/2/saved_model.pb") else None
+    proxy.meddle = lambda *request: None
+    assert (killed.returncode, serving()) == (-9, {1: True, 2: False})
+    assert tfmill.predict(work, [next(Path("data/test/dots").iterdir())])[0]["label"] == "dots"
+
+    ends = list(map(finish, [start(*command), start(*command)]))
+    (second, said), (third, waited) = sorted(ends, key=lambda end: end[0]["status"])
+    assert (second["status"], third["status"], serving()) == ("pushed", "unchanged", {1: True, 2: True})
+    assert ("left incomplete" in said, "Waiting for" in waited, second["steps"]["Trainer"]["cached"]) == (True,) * 3
+    assert "version 2" in files.path(second["report"]).read_text()
+
+    proxy.meddle = lambda *request: 403 if request[1].endswith("/3/saved_model.pb") and request[0] == "PUT" else None
+    with pytest.raises(tfmill.TfmillError, match="Cannot copy"):
+        tfmill.rollback(work)
+    proxy.meddle = lambda *request: None
+    assert serving() == {1: True, 2: True}
+    assert tfmill.rollback(work)["restored"] == 1
+    assert serving() == {1: True, 2: True, 3: True}
+    assert os.listdir() == ["data"]
+
+    files.copy(files.path(f"{work}/tfx/metadata.sqlite"), Path("lineage"))
+    uris = [uri for (uri,) in sqlite3.connect("lineage").execute("select uri from Artifact")]
+    assert {f"{work}/serving/1", f"{work}/serving/2"} <= set(uris)
