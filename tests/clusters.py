@@ -26,6 +26,10 @@ def flags(**settings):
     return [part for key, value in settings.items() for part in ("--set", f"{key.replace('__', '.')}={value}")]
 
 
+def documents(file):
+    return [json.loads(text) for text in Path(file).read_text().split("\n---\n")]
+
+
 def in_order(spec):
     tasks = spec["root"]["dag"]["tasks"]
     for name in graphlib.TopologicalSorter(

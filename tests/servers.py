@@ -31,7 +31,7 @@ def process(*command, ready=lambda: True, **options):
         subprocess.Popen(list(map(str, command)), stdout=log, stderr=log, **options) as started,
     ):
         try:
-            until(ready, lambda: started.poll() is None, lambda: log.seek(0) or log.read()[-3000:])
+            until(ready, lambda: started.poll() is None, lambda: log.seek(0) or log.read()[-1000:])
             yield started
         finally:
             started.kill()
@@ -45,6 +45,10 @@ def until(condition, may_still=lambda: True, explain=str):
                 return found
         assert may_still() and time.monotonic() < deadline, explain()
         time.sleep(0.2)
+
+
+def listening(port):
+    return lambda: not socket.create_connection(("127.0.0.1", port)).close()
 
 
 def send(method, url, body=None):
@@ -73,13 +77,11 @@ def seaweedfs(folder):
     options = ["-s3", "-ip=127.0.0.1", f"-dir={folder}", "-s3.port.iceberg=0", "-master.telemetry=false"]
     options += ["-volume.max=500", "-master.volumeSizeLimitMB=256", *(f"-{k}={port}" for k, port in ports.items())]
 
-    def stores():
-        with contextlib.suppress(urllib.error.HTTPError):
-            send("PUT", f"{address}/first")
-        return send("PUT", f"{address}/first/object", b"x" * 10**5)
-
-    keys = {"AWS_ACCESS_KEY_ID": "made-up", "AWS_SECRET_ACCESS_KEY": "made-up", "AWS_EC2_METADATA_DISABLED": "true"}
-    with process("weed", "server", *options, ready=stores), environment(AWS_ENDPOINT_URL=address, **keys):
+    keys = {"AWS_ACCESS_KEY_ID": "made-up", "AWS_SECRET_ACCESS_KEY": "made-up"}  # which the server reads too
+    with (
+        environment(AWS_ENDPOINT_URL=address, AWS_EC2_METADATA_DISABLED="true", **keys),
+        process("weed", "server", *options, ready=listening(ports["s3.port"])),
+    ):
         yield address
 
 

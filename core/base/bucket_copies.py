@@ -12,7 +12,7 @@ from pathlib import Path
 
 from tfmill.core.base.bucket_paths import BucketPath
 
-_LARGEST, _TOTAL = 2**28, 2**31  # bytes
+LARGEST, _TOTAL = 2**28, 2**31  # bytes
 _IDLE = 600  # seconds, after which a copy makes room for others
 _lock = threading.Lock()
 
@@ -35,7 +35,7 @@ def of(remote: BucketPath) -> Path | None:
         if key not in _copies:
             for stale in [other for other, copy in _copies.items() if now - copy.used > _IDLE]:
                 _copies.pop(stale).file.unlink()
-            if status.st_size > min(_LARGEST, _TOTAL - sum(copy.size for copy in _copies.values())):
+            if status.st_size > min(LARGEST, _TOTAL - sum(copy.size for copy in _copies.values())):
                 return None
             remote.store.download(remote.url, file := _home() / uuid.uuid4().hex)
             _copies[key] = _Copy(file, status.st_size)

@@ -16,7 +16,7 @@ import pyarrow as pa
 
 from tfmill.core import sources, tasks
 from tfmill.core.backends import beam_runner
-from tfmill.core.base import InputError, TfmillError, buckets, events, files
+from tfmill.core.base import InputError, TfmillError, bucket_copies, buckets, events, files
 from tfmill.core.conversion import describing, moving, processes, relabelling, shards
 from tfmill.core.conversion.encoding import Encoder
 from tfmill.core.conversion.holding_out import Splitter
@@ -81,7 +81,7 @@ class Conversion:
         runner, file = self.beam, scan.items[0].file
         if files.is_private(file) and not file.startswith(str(scratch)):
             runner = beam_runner.here(runner, "ExampleGen", "the examples are read from a copy here")
-        is_fetched = files.is_remote(file) and not scan.items[0].length  # each item takes a request
+        is_fetched = _takes_a_request_each(scan.items)
         writer = shards.ShardWriter(
             *(str(folder), str(scratch), self.split_prefix, Encoder(scan.reader, layout, self.data.eval_share)),
             min(_FETCHED_ITEMS if is_fetched else _CHUNK_ITEMS, math.ceil(_CHUNK_BYTES / max(record_bytes))),
@@ -135,6 +135,14 @@ class Conversion:
 def plugged_in() -> list[str]:
     """The code that a conversion reaches through the seams."""
     return [*sources.SOURCES.references().values(), *(task.layout.reference for task in tasks.every())]
+
+
+def _takes_a_request_each(items: list[Item]) -> bool:
+    """Unless they are parts of a few objects that are small enough to be copied here."""
+    if not files.is_remote(items[0].file):
+        return False
+    named = {item.file for item in items[:100]}  # they are in no order
+    return len(named) > 50 or files.path(items[0].file).stat().st_size > bucket_copies.LARGEST
 
 
 def _cores(scan: Scan, samples: list[Sample], layout: Layout, settings: Beam) -> tuple[int, bool]:

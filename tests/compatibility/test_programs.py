@@ -64,6 +64,9 @@ def test_commands_end_with_the_same_status_and_print_the_same_keys(released, tod
     assert today.seen["usage error"] == released.seen["usage error"]
     for command, old in released.seen["commands"].items():
         new = today.seen["commands"][command]
+        if command == usage.REFUSED_NOW:
+            assert (old["status"], new["status"], "would vanish" in new["json"]["error"]) == (0, 2, True)
+            continue
         assert new["status"] == old["status"], command
         assert list(lost(old["json"], new["json"], same_type)) == [], command
         if command.startswith("run "):

@@ -28,7 +28,11 @@ SAMPLES = {
 AGAIN = "--set train.seed=1 --set gate.tolerance=5"
 CLUSTER = (
     "shapes.toml --image example.invalid/tfmill:1 --set train.model=net.py:build --set export.formats=none "
-    "--set data.path=file://{home}/shapes --pipeline-root file://{home}/root"
+    "--set data.path=file://{home}/shapes --pipeline-root gs://bucket/root"
+)
+# The release wrote this manifest, whose pod would lose its model. It is kept as a stored thing that must still run.
+REFUSED_NOW = (
+    f"schedule {CLUSTER} --workdir file://{{home}}/root/cron-job --runner kubernetes --cron @daily --out cron-job.json"
 )
 
 
@@ -68,9 +72,10 @@ def commands():
     yield "run nowhere"
     yield "run shapes.toml --set train.epoch=1"
     yield "submit shapes.toml --runner kubeflow"
-    yield f"compile {CLUSTER} --set name=vertex --runner vertex --out vertex.json"
-    yield f"compile {CLUSTER} --set name=kubeflow --runner kubeflow --out kubeflow.json"
-    yield f"schedule {CLUSTER} --set name=cron-job --runner kubernetes --cron @daily --out cron-job.json"
+    for runner in ("vertex", "kubeflow"):
+        yield f"compile {CLUSTER} --workdir file://{{home}}/root/{runner} --runner {runner} --out {runner}.json"
+    yield f"schedule {CLUSTER} --runner kubernetes --cron @daily --out in-a-bucket.json"
+    yield REFUSED_NOW
     yield "schedule shapes.toml --workdir scheduled --cron @daily"
 
 

@@ -1,5 +1,7 @@
 import json
 import os
+import shutil
+import signal
 import subprocess
 import sys
 import urllib.parse
@@ -9,12 +11,15 @@ import pytest
 
 import tfmill
 from tests import making
-from tests.clusters import RECIPE, flags
+from tests.clusters import RECIPE, documents, flags
 from tests.making import NET, NET_HELPER, put
 from tfmill.core.backends import vertex_api
+from tfmill.core.recipe import shipping
 from tfmill.core.recipe.settings import Cloud
-from tfmill.pipelines import dag
+from tfmill.pipelines import dag, node
 from tfmill.pipelines.schedulers import When
+
+TWO_L4 = {"train__workers": 2, "cloud__accelerator": "NVIDIA_L4"}
 
 
 @pytest.fixture(autouse=True)
@@ -47,14 +52,59 @@ def test_a_spec_loads_in_kfp_and_holds_nothing_of_this_machine(runner, accelerat
         ({"data__path": "photos"}, "not where a cluster can reach it"),
         ({"name": "My_Parts"}, "lower-case letters"),
         ({"cloud__pipeline_root": "/mnt/root"}, "The pipeline's root"),
+        ({"cloud__pipeline_root": "file:///mnt/root"}, "takes only gs:// there. Give --pipeline-root a bucket"),
+        ({"cloud__pipeline_root": "s3://bucket/root"}, "takes only gs://"),
+        ({"cloud__volume": "disk"}, "no cloud.volume"),
+        ({"train__model": "large.py:build"}, "Install the bulk of it in the image"),
+        ({**TWO_L4, "cloud__machine_type": "n1-highmem-8"}, "Leave cloud.machine_type out to get g2-standard-8"),
+        ({**TWO_L4, "cloud__accelerator_count": 16}, "one of 1, 2, 4, 8"),
         ({"train__model": "gone.py:build"}, "No such file"),
         ({"cloud__accelerator": "nvidia.com/gpu"}, "NVIDIA_L4"),
         ({"cloud__network": "inner"}, "projects/NUMBER/global/networks/NAME"),
     ],
 )
 def test_what_would_fail_in_the_cluster_is_refused_at_compile_time(settings, message, cli):
+    put("large.py", NET + "#" * 100_000)
     result = cli("compile", "r.toml", "--runner", "vertex", *flags(**settings))
     assert (result.status, message in result.err, Path("pipeline.yaml").exists()) == (2, True, False)
+
+
+@pytest.mark.parametrize(
+    ("runner", "settings", "message"),
+    [
+        ("kubeflow", {"cloud__pipeline_root": "file:///work/root"}, "set cloud.volume and --workdir /work/NAME"),
+        ("kubeflow", {"cloud__pipeline_root": "minio://b/r", "data__path": "s3://b/d"}, "only one S3 server"),
+        ("kubeflow", {"data__path": "/work/photos"}, "below /work with cloud.volume"),
+        ("kubeflow", {"train__workers": 2, "cloud__accelerator": "nvidia.com/gpu"}, "a GPU of its own"),
+        ("kubernetes", {"cloud__pipeline_root": "file:///work"}, "would vanish"),
+        ("kubernetes", {"cloud__pipeline_root": "file:///workshop", "cloud__volume": "disk"}, "would vanish"),
+    ],
+)
+def test_what_would_fail_in_a_pod_is_refused(runner, settings, message, cli):
+    command = ("schedule", "--cron", "@daily") if runner == "kubernetes" else ("compile",)
+    result = cli(*command, "r.toml", "--runner", runner, "--out", "out", *flags(**settings))
+    assert (result.status, message in result.err, Path("out").exists()) == (2, True, False)
+
+
+def test_kubeflows_steps_get_the_volume_and_the_keys_to_its_store(platform, cli):
+    places = flags(cloud__pipeline_root="minio://mlpipeline/r", cloud__volume="disk", data__path="/work/photos")
+    command = "r.toml", "--runner", "kubeflow", *places, *platform.flags, "--json"
+    assert cli("compile", *command, "--workdir", "/work/parts").json["workdir"] == "file:///work/parts"
+    assert cli("compile", *command).json["workdir"] == "s3://mlpipeline/r/parts"
+    spec, extras = documents("pipeline.yaml")
+    steps = extras["platforms"]["kubernetes"]["deploymentSpec"]["executors"]
+    assert steps.keys() == spec["deploymentSpec"]["executors"].keys()
+    for name, step in steps.items():
+        ((mount,), (secret,)), container = (
+            (step["pvcMount"], step["secretAsEnv"]),
+            spec["deploymentSpec"]["executors"][name]["container"],
+        )
+        assert (mount["constant"], mount["mountPath"]) == ("disk", "/work")
+        assert secret["secretName"] == "mlpipeline-minio-artifact"
+        assert secret["keyToEnv"][0] == {"secretKey": "accesskey", "envVar": "AWS_ACCESS_KEY_ID"}
+        assert container["env"] == [{"name": "AWS_ENDPOINT_URL", "value": "http://minio-service.kubeflow:9000"}]
+    cli("submit", *command)
+    assert platform.all("runs")[0]["pipeline_spec"]["platform_spec"] == extras
 
 
 class Platform:
@@ -209,7 +259,84 @@ def test_versions_go_to_the_model_registry_as_versions_of_one_model(platform, re
         "cloud": {"project": "p", "endpoint": platform.address, "model_registry": "parts", "serving_image": "i"}
     }
     model = rerun(settings)["model"]
-    vertex_api.register(Cloud(**settings["cloud"]), Path("2"))
+    prebuilt = {"serving_image": "example.invalid/vertex-ai/prediction/tf2-cpu.2-15"}
+    vertex_api.register(Cloud(**settings["cloud"] | prebuilt), Path(model))
     (_, first), (_, second) = platform.posted
-    assert (first["modelId"], first["model"]["artifactUri"]) == ("parts", model)
+    container, folder = first["model"]["containerSpec"], Path(first["model"]["artifactUri"])
+    assert (first["modelId"], os.listdir(folder), making.snapshot(folder / "1")) == (
+        "parts",
+        ["1"],
+        making.snapshot(model),
+    )
+    assert (container["ports"], container["predictRoute"]) == ([{"containerPort": 8080}], "/v1/models/model:predict")
+    assert {"--rest_api_port=8080", "--model_name=model"} < set(container["args"])
+    assert (second["model"]["artifactUri"], [*second["model"]["containerSpec"]]) == (model, ["imageUri"])
     assert second["parentModel"] == "projects/p/locations/us-central1/models/parts"
+
+
+@pytest.mark.parametrize(
+    ("cloud", "is_vertex"),
+    [
+        (Cloud(runner="kubeflow", endpoint="https://kubeflow.example.invalid"), False),
+        (Cloud(runner="kubeflow", endpoint="http://ml-pipeline:8888"), False),
+        (Cloud(endpoint="https://kubeflow.example.invalid/a.googleapis.com"), False),
+        (Cloud(endpoint="http://localhost:8080", namespace="team"), False),
+        (Cloud(runner="kubernetes", endpoint="aiplatform-private.p.googleapis.com:443"), True),
+    ],
+)
+def test_vertexs_calls_never_go_to_kubeflow(cloud, is_vertex):
+    assert vertex_api.address(cloud) == (cloud.endpoint if is_vertex else "us-central1-aiplatform.googleapis.com")
+
+
+class CustomJob:
+    """Answers each poll with the next status, and then with success."""
+
+    def __init__(self, *polls):
+        self.polls, self.posted = list(polls), []
+
+    def __call__(self, method, path, body):
+        job = {"name": "projects/p/locations/us-central1/customJobs/1", "state": "JOB_STATE_RUNNING"}
+        if method == "POST":
+            self.posted.append((urllib.parse.urlsplit(path).path.rpartition("/")[2], json.loads(body)))
+        elif not self.polls:
+            job |= {"state": "JOB_STATE_SUCCEEDED", "endTime": "2026-01-01T00:00:00Z"}
+        elif (status := self.polls.pop(0)()) != 200:
+            return status, json.dumps({"error": {"code": status}}).encode()
+        return 200, json.dumps(job).encode()
+
+
+def test_a_custom_job_gets_its_accelerators_machine_and_outlasts_an_outage(monkeypatch):
+    monkeypatch.setattr(vertex_api, "_POLL_SECONDS", 0)
+    with making.serving(job := CustomJob(lambda: 503, lambda: 429, lambda: 200, lambda: 502)) as address:
+        vertex_api.run_workers(
+            Cloud(project="p", endpoint=address, accelerator="NVIDIA_L4", accelerator_count=2), 2, []
+        )
+    ((_, body),) = job.posted
+    assert {pool["machineSpec"]["machineType"] for pool in body["jobSpec"]["workerPoolSpecs"]} == {"g2-standard-24"}
+
+
+def test_a_custom_job_is_cancelled_when_polling_fails(monkeypatch):
+    monkeypatch.setattr(vertex_api, "_POLL_SECONDS", 0)
+    with making.serving(job := CustomJob(lambda: 403)) as address, pytest.raises(tfmill.TfmillError, match="403"):
+        vertex_api.run_workers(Cloud(project="p", endpoint=address), 2, [])
+    assert [name for name, _ in job.posted] == ["customJobs", "1:cancel"]
+
+
+@pytest.mark.slow
+def test_a_custom_job_is_cancelled_on_sigterm():
+    with making.serving(job := CustomJob(lambda: parent.terminate() or 200, *[lambda: 200] * 1000)) as address:
+        code = f"from tfmill.core.backends.vertex_api import *; run_workers(Cloud(project='p', endpoint={address!r}), 2, [])"
+        parent = subprocess.Popen([sys.executable, "-c", code])
+        assert parent.wait() == -signal.SIGTERM
+    assert [name for name, _ in job.posted] == ["customJobs", "1:cancel"]
+
+
+def test_a_model_is_not_pushed_over_a_version_that_it_was_never_compared_with(rerun, pushed):
+    judged = rerun(making.LINEAR, push=False)["steps"]
+    shutil.copytree(pushed.workdir / "serving", "work/serving")
+    channels = {"examples": "ExampleGen", "model": "Trainer", "blessing": "Evaluator", "exports": "Exporter"}
+    state = json.dumps({channel: judged[step]["folder"] for channel, step in channels.items()})
+    packed = shipping.pack(tfmill.load_recipe(pushed.data, workdir="work", settings=making.FAST | making.LINEAR))
+    with pytest.raises(tfmill.TfmillError, match="Version 1 was pushed after this run's model was judged"):
+        node.main("Pusher", packed, state, "state")
+    assert os.listdir("work/serving") == ["1"]

@@ -10,62 +10,80 @@ from pathlib import Path
 import pytest
 
 import tfmill
-from tests import making
-from tests.clusters import RECIPE, flags, play_kubeflow, play_vertex
+from tests import making, servers
+from tests.clusters import RECIPE, documents, flags, play_kubeflow, play_vertex
 from tests.making import NET, NET_HELPER, class_folders, put
 from tests.processes import BIN, ROOT, call, checkout, forked
 from tfmill.core.backends import vertex_api
+from tfmill.core.base import files
+from tfmill.core.store import lock
 
 pytestmark = pytest.mark.slow
 
 
 @pytest.fixture
 def image(tmp_path):
-    """The environment of a container that has the wheel installed."""
+    """Gives the environment of a container that has the wheel installed."""
     call(BIN / "pip", "install", "--no-deps", "--no-build-isolation", "--target", "site", checkout())
     Path("container").mkdir()
-    return {
-        "env": os.environ | {"PYTHONPATH": str(tmp_path / "site"), "PATH": f"{BIN}:{os.environ['PATH']}"},
-        "cwd": "container",
-    }
+    own = {"PYTHONPATH": str(tmp_path / "site"), "PATH": f"{BIN}:{os.environ['PATH']}"}
+    return lambda **variables: {"env": os.environ | own | variables, "cwd": "container"}
 
 
-def compiled(cli, command, tmp_path, **settings):
-    class_folders("data")
+def compiled(cli, command, root, data, **settings):
+    files.copy(class_folders("data"), files.path(data.replace("minio:", "s3:")))
     put("mine/r.toml", RECIPE)
     put("mine/net.py", NET)
     put("mine/helper.py", NET_HELPER)
-    where = (
-        "--pipeline-root",
-        f"file://{tmp_path}/root",
-        *flags(data__path=f"file://{tmp_path}/data", train__epochs=5, **settings),
-    )
+    where = ("--pipeline-root", root, *flags(data__path=data, train__epochs=5, **settings))
     assert cli(*command[:1], "mine/r.toml", *command[1:], *where, "--out", "spec.json").status == 0
     shutil.rmtree("mine")
-    return json.loads(Path("spec.json").read_text())
+    return documents("spec.json")
 
 
-@pytest.mark.parametrize(("runner", "play"), [("vertex", play_vertex), ("kubeflow", play_kubeflow)])
-def test_a_spec_pushes_a_model_and_then_picks_up_new_data(runner, play, image, cli, tmp_path):
-    spec = compiled(cli, ("compile", "--runner", runner), tmp_path)
+def pushes_a_model_and_then_picks_up_new_data(play, spec, image, bucket):
+    def mostly_forked(*command, **image):
+        is_trainer = "Trainer" in command or any(part.endswith("trainer.component.Executor") for part in command)
+        (call if is_trainer else forked)(*command, **image)
+
     play(spec, image, forked)
-    class_folders("data", counts=[("train", 5)], seed=1)
-    play(spec, image)
-    first, second = tfmill.runs("root/parts")
+    files.copy(class_folders("more", counts=[("train", 5)], seed=1), files.path(f"{bucket}/data"))
+    play(spec, image, mostly_forked)
+    first, second = tfmill.runs(f"{bucket}/root/parts")
     assert [(run["status"], run["examples"]["train"]) for run in (first, second)] == [("pushed", 120), ("pushed", 135)]
     assert "version 1's" in second["checks"][1]["text"]
-    assert Path(second["report"]).exists()
+    assert files.path(second["report"]).exists()
+    assert not lock.looks_held(files.path(f"{bucket}/root/parts"))
 
 
-def test_a_cron_jobs_command_runs_and_a_refusal_fails_it(image, cli, tmp_path):
+@pytest.mark.servers
+def test_vertexs_spec_runs_on_cloud_storage(image, cli):
+    with servers.fake_gcs() as bucket:
+        (spec,) = compiled(cli, ("compile", "--runner", "vertex"), f"{bucket}/root", f"{bucket}/data")
+        pushes_a_model_and_then_picks_up_new_data(play_vertex, spec, image(), bucket)
+        assert tfmill.rollback(f"{bucket}/root/parts")["version"] == 3
+
+
+@pytest.mark.servers
+def test_kubeflows_spec_runs_on_its_own_s3_server(image, cli, bucket):
+    minio, address = bucket.replace("s3:", "minio:"), {"cloud__env__AWS_ENDPOINT_URL": os.environ["AWS_ENDPOINT_URL"]}
+    spec, _ = compiled(cli, ("compile", "--runner", "kubeflow"), f"{minio}/root", f"{minio}/data", **address)
+    (given,) = {json.dumps(one["container"]["env"]) for one in spec["deploymentSpec"]["executors"].values()}
+    pod = image(**{"AWS_ENDPOINT_URL": "http://127.0.0.1:1"} | {one["name"]: one["value"] for one in json.loads(given)})
+    pushes_a_model_and_then_picks_up_new_data(play_kubeflow, spec, pod, bucket)
+
+
+@pytest.mark.servers
+def test_a_cron_jobs_command_runs_and_a_refusal_fails_it(image, cli, bucket):
     from kubernetes_validate import validate
 
     command = ("schedule", "--runner", "kubernetes", "--cron", "0 3 * * *", "--time-zone", "Asia/Tokyo")
-    job = compiled(cli, command, tmp_path, gate__max__accuracy=0, cloud__volume="work", cloud__service_account="runner")
+    settings = {"gate__max__accuracy": 0, "cloud__volume": "work", "cloud__service_account": "runner"}
+    (job,) = compiled(cli, command, f"{bucket}/root", f"{bucket}/data", **settings)
     validate(job, "1.32", strict=True)
     assert (job["spec"]["timeZone"], job["spec"]["concurrencyPolicy"]) == ("Asia/Tokyo", "Forbid")
     (container,) = job["spec"]["jobTemplate"]["spec"]["template"]["spec"]["containers"]
-    result = subprocess.run(container["command"], capture_output=True, **image)
+    result = subprocess.run(container["command"], capture_output=True, **image())
     assert (result.returncode, json.loads(result.stdout)["status"]) == (3, "refused")
 
 
@@ -117,11 +135,11 @@ def test_the_manifests_fit_kubernetes_schema_and_the_image_is_pinned_and_not_roo
     import yaml
     from kubernetes_validate import validate
 
-    documents = [
+    manifests = [
         one for file in ROOT.glob("deploy/**/kubernetes*.yaml") for one in yaml.safe_load_all(file.read_text())
     ]
-    assert len(documents) >= 2
-    for document in documents:
+    assert len(manifests) >= 2
+    for document in manifests:
         validate(document, "1.32", strict=True)
     lines = (ROOT / "deploy/Dockerfile").read_text().splitlines()
     assert [line for line in lines if line.startswith("USER")][-1] == "USER 65532:65532"

@@ -4,7 +4,6 @@ import collections
 import contextlib
 import os
 import re
-import socket
 from pathlib import Path
 
 import numpy as np
@@ -15,16 +14,13 @@ from tests import making, servers
 from tests.clusters import flags
 from tests.making import FAST, FAST_FLAGS, LINEAR, class_folders, snapshot
 from tests.processes import BIN
+from tests.servers import listening
 from tfmill.core.base import files
 from tfmill.core.conversion import convert
 from tfmill.core.store import reuse
 from tfmill.core.store.results import Transformed
 
 pytestmark = pytest.mark.servers
-
-
-def listening(port):
-    return lambda: not socket.create_connection(("127.0.0.1", port)).close()
 
 
 def test_dask_gives_the_local_records_though_a_worker_is_killed_and_its_shard_written_again(bucket, cli, monkeypatch):

@@ -67,20 +67,24 @@ def test_a_fingerprint_takes_one_listing_and_follows_the_contents(folder, bucket
 
 def test_passing_faults_change_no_record_and_lasting_ones_stop_the_run(bucket, proxy):
     tfmill.convert(class_folders("data"), "local")
-    data, tries, waiting = uploaded("data", f"{bucket}/data"), collections.Counter(), threading.Barrier(4)
+    data, tries, waiting = uploaded("data", f"{bucket}/data"), collections.Counter(), threading.Semaphore(3)
+    together = threading.Event()
 
     def flaky(method, path):
         tries[path] += 1
         if path.endswith("-train0-1.png") and tries[path] < 3:
             return (503, "cut")[tries[path] - 1]
-        if path.endswith(".png") and tries[path] == 2 and "-1.png" not in path and not tries["together"]:
-            waiting.wait(60)  # passes only if four are being read at once
-            tries["together"] = 1
+        if path.endswith(".png") and tries[path] == 2 and not together.is_set():  # past the survey
+            if waiting.acquire(blocking=False):
+                together.wait(20)
+                waiting.release()
+            else:  # three others are under way
+                together.set()
         return None
 
     proxy.meddle = flaky
     assert tfmill.convert(data, "flaky")["skipped"] == []
-    assert (snapshot("flaky/train"), tries["together"]) == (snapshot("local/train"), 1)
+    assert (snapshot("flaky/train"), together.is_set()) == (snapshot("local/train"), True)
     tries.clear()
     # The first reading is the survey's, and the second a Beam worker's.
     proxy.meddle = lambda method, path: (
@@ -90,6 +94,7 @@ def test_passing_faults_change_no_record_and_lasting_ones_stop_the_run(bucket, p
         tfmill.convert(data, "denied", settings={"data.max_skipped": 1})
 
 
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")  # the decoder swallows it
 def test_an_error_is_never_a_missing_or_damaged_file(bucket, proxy):
     (file := files.path(f"{bucket}/clip.wav")).write_bytes(making.sound(making.spoken("az")))
     proxy.meddle = lambda method, path: 403 if method == "GET" else None
