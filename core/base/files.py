@@ -145,11 +145,6 @@ def temporary() -> Iterator[Path]:
         yield Path(folder)
 
 
-def is_private(file: str) -> bool:
-    """Whether it is a copy or download of ours, which other machines cannot read."""
-    return file.startswith((f"{tempfile.gettempdir()}/tfmill-", f"{cache_folder()}/"))
-
-
 def local(target: Path) -> Path:
     """The file or folder as TensorFlow can open it: a copy of what is in a bucket, or a link to an awkward path."""
     if is_remote(target):

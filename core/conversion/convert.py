@@ -78,9 +78,9 @@ class Conversion:
         plan, scan, samples, layout = self.survey(scratch)
         found, own_splits = len(scan.items) + len(scan.skipped), bool(scan.items[0].split)
         record_bytes = [layout.record_bytes(sample) for sample in samples]
-        runner, file = self.beam, scan.items[0].file
-        if files.is_private(file) and not file.startswith(str(scratch)):
-            runner = beam_runner.here(runner, "ExampleGen", "the examples are read from a copy here")
+        runner = self.beam
+        if scan.items[0].file.startswith(f"{files.cache_folder()}/"):
+            runner = beam_runner.here(runner, "ExampleGen", "the data was downloaded here")
         is_fetched = _takes_a_request_each(scan.items)
         writer = shards.ShardWriter(
             *(str(folder), str(scratch), self.split_prefix, Encoder(scan.reader, layout, self.data.eval_share)),

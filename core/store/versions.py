@@ -127,8 +127,8 @@ def locate(model: files.Location) -> Version:
 
 def publish(workdir: Workdir, content: Mapping[str, Path], card: Card) -> Version:
     """Stages the next version, and then moves it into place. The caller holds the lock."""
-    existing = _numbered(workdir.serving)  # an incomplete one counts, as TF Serving may have given up on its number
-    target = workdir.serving / str(int(existing[-1].name) + 1 if existing else 1)
+    taken = _numbered(files.listed(workdir.serving))  # incomplete ones too: TF Serving may have given up on them
+    target = workdir.serving / str(int(taken[-1].name) + 1 if taken else 1)
     workdir.serving.mkdir(parents=True, exist_ok=True)
     clear_incomplete(workdir)
     is_remote = files.is_remote(target)
@@ -148,12 +148,11 @@ def clear_incomplete(workdir: Workdir) -> None:
     """Removes what a killed push left in a bucket. TF Serving takes the highest number, whole or not."""
     if not files.is_remote(workdir.serving):
         return
-    for folder in reversed(_numbered(workdir.serving)):
+    for folder in reversed(_numbered(files.listed(workdir.serving))):
         if (folder / GRAPH).exists():
             break
-        if files.below(folder):  # some servers list a folder for a while after it was emptied
-            files.remove(folder)
-            events.listener().say(f"Removed   {folder}, which a push that was cut short left incomplete.")
+        files.remove(folder)
+        events.listener().say(f"Removed   {folder}, which a push that was cut short left incomplete.")
     files.remove(workdir.staging)
 
 

@@ -6,11 +6,10 @@ import os
 import re
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 import tfmill
-from tests import making, servers
+from tests import servers
 from tests.clusters import flags
 from tests.making import FAST, FAST_FLAGS, LINEAR, class_folders, snapshot
 from tests.processes import BIN
@@ -46,11 +45,10 @@ def test_dask_gives_the_local_records_though_a_worker_is_killed_and_its_shard_wr
         result = cli("run", f"{bucket}/data", "--workdir", f"{bucket}/work", *FAST_FLAGS, *dask)
         assert (result.status, doomed.poll()) == (0, -9), result.err
 
-        np.savez("digits.npz", x=np.stack([making.noise(seed) for seed in range(40)]), y=np.arange(40) % 2)
-        arrays = cli("convert", "digits.npz", "--out", f"{bucket}/arrays", *dask)
+        downloaded = cli("convert", class_folders(files.cache_folder() / "download"), "--out", f"{bucket}/out", *dask)
     assert "Dask      2 workers" in result.err
     assert "Transform runs on this machine and not on dask" in result.err
-    assert (arrays.status, "ExampleGen runs on this machine" in arrays.err) == (0, True), arrays.err
+    assert (downloaded.status, "ExampleGen runs on this machine" in downloaded.err) == (0, True)
     puts = [path for proxy in proxies for method, path in proxy.requests if method == "PUT"]
     written = collections.Counter(path for path in puts if re.search(r"Split-train/.*\.tfrecord$", path))
     assert sorted(written.values()) == [1, 1, 1, 2]

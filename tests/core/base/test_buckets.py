@@ -1,7 +1,6 @@
 """Files, fingerprints and leases on a real S3 server."""
 
 import collections
-import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -67,24 +66,19 @@ def test_a_fingerprint_takes_one_listing_and_follows_the_contents(folder, bucket
 
 def test_passing_faults_change_no_record_and_lasting_ones_stop_the_run(bucket, proxy):
     tfmill.convert(class_folders("data"), "local")
-    data, tries, waiting = uploaded("data", f"{bucket}/data"), collections.Counter(), threading.Semaphore(3)
-    together = threading.Event()
+    data, tries, under_way, most = uploaded("data", f"{bucket}/data"), collections.Counter(), [], []
 
     def flaky(method, path):
         tries[path] += 1
-        if path.endswith("-train0-1.png") and tries[path] < 3:
-            return (503, "cut")[tries[path] - 1]
-        if path.endswith(".png") and tries[path] == 2 and not together.is_set():  # past the survey
-            if waiting.acquire(blocking=False):
-                together.wait(20)
-                waiting.release()
-            else:  # three others are under way
-                together.set()
-        return None
+        under_way.append(path)
+        time.sleep(0.02)
+        most.append(len(under_way))
+        under_way.remove(path)
+        return {1: 503, 3: "cut", 5: 500, 6: "cut"}.get(tries[path]) if path.endswith("-train0-1.png") else None
 
     proxy.meddle = flaky
     assert tfmill.convert(data, "flaky")["skipped"] == []
-    assert (snapshot("flaky/train"), together.is_set()) == (snapshot("local/train"), True)
+    assert (snapshot("flaky/train"), max(most) >= 4) == (snapshot("local/train"), True)
     tries.clear()
     # The first reading is the survey's, and the second a Beam worker's.
     proxy.meddle = lambda method, path: (
