@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from tfmill.core.base import InputError, Unreadable, files, text
-from tfmill.core.formats import example_proto, tfrecord
+from tfmill.core.formats import example_proto, pictures, tfrecord
 from tfmill.core.formats.description import Description
 from tfmill.core.formats.example_proto import Features
 from tfmill.core.sources import archives, record_classes, record_features, record_pictures, splits
@@ -85,7 +85,9 @@ def shards(tree: Tree) -> list[str]:
     named = [name for name in named if _ENDING.search(name) or tfrecord.starts(_head(tree.file(name)))]
     if named or len(tree.names) > 1000:
         return named
-    return [name for name in tree.names if "tfevents" not in name and tfrecord.starts(_head(tree.file(name)))]
+    others = [name for name in tree.names if "tfevents" not in name and pictures.suffix(name) not in pictures.SUFFIXES]
+    heads = files.each(_head, map(tree.file, others), tree.root)
+    return [name for name, head in zip(others, heads, strict=True) if tfrecord.starts(head)]
 
 
 def _head(file: str) -> bytes:
