@@ -193,15 +193,13 @@ def test_a_tpu_without_its_tensorflow_is_refused_before_any_work(monkeypatch):
 
 @pytest.mark.slow
 def test_a_worker_on_tensorflow_tpu_trains_a_model_that_the_pipeline_pushes():
-    """Without libtpu, which would look for chips and a metadata server."""
+    """Without libtpu, which would look for chips and a metadata server. This build has no XLA for CPUs."""
     (pin,) = (
         line for line in (ROOT / "requirements-tpu.txt").read_text().splitlines() if line.startswith("tensorflow")
     )
     call(BIN / "uv", "pip", "install", "--no-config", "--python", sys.executable, "--no-deps", "--target", "tpu", pin)
     environment = os.environ | {cluster.TPU_PACKAGES: str(Path("tpu").resolve())}
-    summary, _ = finish(
-        start("run", class_folders("data"), *making.FAST_FLAGS, "--set", "train.xla=true", env=environment)
-    )
+    summary, _ = finish(start("run", class_folders("data"), *making.FAST_FLAGS, env=environment))
     (graph,) = SavedModel.FromString(Path(summary["model"], "saved_model.pb").read_bytes()).meta_graphs
     assert (summary["status"], graph.meta_info_def.tensorflow_version) == ("pushed", "2.20.0")
     assert summary["metrics"]["accuracy"] > 0.9
