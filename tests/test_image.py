@@ -22,7 +22,8 @@ def base_files():
     if not cache.exists():
         shutil.rmtree(partial := cache.with_suffix(".partial"), ignore_errors=True)
         partial.mkdir(parents=True)
-        call("debootstrap", "--variant=minbase", "--include=python3.11-venv,ca-certificates", "bookworm", partial)
+        packages = "python3.11-venv,python3-distutils,ca-certificates"  # debootstrap follows no virtual dependency
+        call("debootstrap", "--variant=minbase", f"--include={packages}", "bookworm", partial)
         partial.rename(cache)
     return cache
 

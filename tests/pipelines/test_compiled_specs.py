@@ -43,7 +43,7 @@ def compiled(cli, command, root, data, **settings):
 
 def pushes_a_model_and_then_picks_up_new_data(play, spec, image, bucket):
     def mostly_forked(*command, **image):
-        is_trainer = "Trainer" in command or any(part.endswith("trainer.component.Executor") for part in command)
+        is_trainer = any(str(part).endswith(("Trainer", "trainer.component.Executor")) for part in command)
         (call if is_trainer else forked)(*command, **image)
 
     play(spec, image, forked)
