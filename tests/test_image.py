@@ -30,7 +30,7 @@ def base_files():
 
 @pytest.fixture
 def buildah(tmp_path):
-    storage = "--storage-driver=vfs", f"--root={tmp_path}/storage", f"--runroot={tmp_path}/run"
+    storage = f"--root={tmp_path}/storage", f"--runroot={tmp_path}/run"
     yield lambda *arguments: call("buildah", *storage, *arguments, env=os.environ | {"BUILDAH_ISOLATION": "chroot"})
     shutil.rmtree(tmp_path / "storage", ignore_errors=True)  # several copies of TensorFlow
 
