@@ -22,8 +22,13 @@ _WORKER = "tfmill.components.beam_worker"
 @contextlib.contextmanager
 def running(settings: Beam) -> Iterator[beam.Pipeline]:
     """Runs what the block builds, and waits for it."""
-    with dask_runner.running(settings) if settings.runner == "dask" else pipeline(settings) as made:
-        yield made
+    try:
+        with dask_runner.running(settings) if settings.runner == "dask" else pipeline(settings) as made:
+            yield made
+    except RuntimeError as error:
+        if isinstance(error.__context__, KeyboardInterrupt):  # Beam wraps it, if it comes within a DoFn
+            raise error.__context__ from None
+        raise
 
 
 def for_any_graph(settings: Beam, step: str) -> Beam:

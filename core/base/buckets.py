@@ -142,6 +142,9 @@ def _asking(verb: str, url: str) -> Iterator[None]:
         if verb == "write":
             raise InputError(f"Cannot write {url}, as there is no such bucket.") from error
         raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), url) from error
+    except PermissionError as error:
+        advice = "Check the credentials, and that they may use this bucket."
+        raise BucketError(f"Cannot {verb} {url}: {error}", advice) from error
     except Exception as error:  # the clients' errors have no common class
         raise BucketError(f"Cannot {verb} {url}: {str(error) or type(error).__name__}") from error
 

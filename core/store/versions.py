@@ -122,6 +122,8 @@ def locate(model: files.Location) -> Version:
         return Version.open(folder)
     if version := latest(folder / "serving") or latest(folder):
         return version
+    if Workdir(folder).runs.exists():
+        raise InputError(f"{model} holds no pushed model yet. `tfmill runs` says what became of each run.")
     raise InputError(f"{model} holds no pushed model. Name a work folder, its serving/ folder, or a version.")
 
 

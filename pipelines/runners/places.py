@@ -42,6 +42,8 @@ def settled(recipe: Recipe) -> Recipe:
             problem = f"{what}, {path}, is not where a cluster can reach it."
             raise InputError(f"{problem} Give a gs:// or s3:// path{on_volume}.")
     _check_lasting(workdir, cloud)
+    if cloud.runner == "vertex" and any(path.startswith("s3://") for path in (workdir, data)):
+        events.listener().warn("Vertex AI gives its steps no keys for s3://, so the image must find them by itself.")
     return dataclasses.replace(recipe, workdir=workdir, data=dataclasses.replace(recipe.data, path=data), cloud=cloud)
 
 

@@ -86,6 +86,18 @@ def test_what_would_fail_in_a_pod_is_refused(runner, settings, message, cli):
     assert (result.status, message in result.err, Path("out").exists()) == (2, True, False)
 
 
+@pytest.mark.parametrize("out", ["r.toml", "net.py"])
+def test_a_spec_never_replaces_the_users_own_files(out, cli):
+    before = Path(out).read_text()
+    result = cli("compile", "r.toml", "--runner", "kubeflow", "--out", out)
+    assert (result.status, "would replace" in result.err, Path(out).read_text()) == (2, True, before)
+
+
+def test_s3_data_on_vertex_is_warned_of(cli):
+    result = cli("compile", "r.toml", "--runner", "vertex", *flags(data__path="s3://bucket/parts"))
+    assert (result.status, "no keys for s3://" in result.err) == (0, True)
+
+
 def test_kubeflows_steps_get_the_volume_and_the_keys_to_its_store(platform, cli):
     places = flags(cloud__pipeline_root="minio://mlpipeline/r", cloud__volume="disk", data__path="/work/photos")
     command = "r.toml", "--runner", "kubeflow", *places, *platform.flags, "--json"

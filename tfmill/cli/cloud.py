@@ -84,6 +84,8 @@ def _recipe(arguments: argparse.Namespace) -> "Recipe":
 def _write(out: str, documents: list[dict[str, Any]]) -> str:
     from tfmill.pipelines.runners import managed
 
-    with files.replacing(files.path(out)) as partial:
+    if (file := files.path(out)).suffix in (".toml", ".py") and file.exists():
+        raise InputError(f"--out would replace {out}, which is a recipe or code. Name a .yaml file.")
+    with files.replacing(file) as partial:
         partial.write_text(managed.as_text(documents))
-    return str(files.path(out))
+    return str(file)

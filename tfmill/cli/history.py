@@ -23,7 +23,7 @@ def runs(arguments: argparse.Namespace) -> Outcome:
     if not names:
         rows: list[list[object]] = [["#", "finished (UTC)", "name", "data", "examples", "score", "verdict", "version"]]
         for run in runs:
-            data = f"{str(run.settings['data.path']).rpartition('/')[2]} {(run.fingerprint or '')[-6:]}"
+            data = f"{str(run.settings['data.path']).rstrip('/').rpartition('/')[2]} {(run.fingerprint or '')[-6:]}"
             score = f"{run.metric} {run.shown(run.metric)}" if run.metric else ""
             finished, examples = run.finished[:19].replace("T", " "), f"{sum(run.examples.values()):,}"
             rows.append([run.number, finished, run.name or "", data, examples, score, run.status, run.version or ""])

@@ -96,7 +96,7 @@ def test_an_error_is_never_a_missing_or_damaged_file(bucket, proxy):
         audio.read_part(str(file), 0, 0.1)
     proxy.meddle = lambda method, path: 403
     for ask in (file.exists, file.is_file, file.is_dir, file.read_bytes, lambda: files.below(file.parent)):
-        with pytest.raises(BucketError):
+        with pytest.raises(BucketError, match="Check the credentials"):
             ask()
 
 
