@@ -69,7 +69,7 @@ def heard_once(hook, message):
         ("train.model=./gone", "No such folder"),
         ("train.strategy=multi_worker", "needs TF_CONFIG"),
         ("beam.runner=dataflow", "beam.options.project"),
-        ("beam.runner=DaskRunner", "loses records"),
+        ("beam.runner=DaskRunner", "dask_client_address"),
         ("train.optimizer=adamww", "Did you mean adamw"),
     ],
 )
