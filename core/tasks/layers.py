@@ -52,9 +52,9 @@ class Headed(keras.Model):
         return {"logits": logits, "features": features} if in_full else logits
 
 
-def momentum_for(batch_size: int) -> float:
-    """Averages over about 500 examples or more."""
-    return max(0.6, 1 - batch_size / 500)
+def momentum_for(batch_size: int, steps: int) -> float:
+    """Averages over about 500 examples or more, but over a quarter of a short run, so that the initial values fade."""
+    return max(0.6, 1 - max(batch_size / 500, 4 / steps))
 
 
 def resized(images: tf.Tensor, size: tuple[int, int]) -> tf.Tensor:

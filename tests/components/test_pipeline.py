@@ -43,6 +43,7 @@ def test_a_person_sees_the_data_the_epochs_the_verdict_and_no_noise(cli):
     result = cli("run", making.cifar("cifar"), *FAST_FLAGS)
     assert result.status == 0
     assert "90 train, 30 eval" in result.err
+    assert float(re.search(r"accuracy +(\S+)", result.out)[1]) > 0.9  # batch norm's statistics keep up with 18 steps
     assert len(re.findall(r"^ +\d/3 ", result.err, re.MULTILINE)) == 3
     assert not re.search("absl|tensorflow|WARNING", result.err + result.out)
     assert "tfmill predict tfmill-work/cifar/serving/1" in result.out

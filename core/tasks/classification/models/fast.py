@@ -49,11 +49,15 @@ def design(context: Context[Classes]) -> Design:
     batch_size = context.batch_size(preset.batch_size // (4 if grid > 48 else 1))
     rate = preset.rate * (batch_size / 250) ** 0.4
     by_winograd = functools.partial(winograd.applies, context.device, context.static)
+    epochs = context.epochs(preset.epochs, batch_size, preset.fewest_steps)
+    momentum = momentum_for(
+        batch_size, (context.settings.epochs or epochs) * math.ceil(len(context.train) / batch_size)
+    )
 
     return Design(
         title=f"fast, widths {'-'.join(map(str, widths))}",
-        build=lambda: _network(layout, widths, stride, momentum_for(batch_size), preset.activation, by_winograd),
-        epochs=context.epochs(preset.epochs, batch_size, preset.fewest_steps),
+        build=lambda: _network(layout, widths, stride, momentum, preset.activation, by_winograd),
+        epochs=epochs,
         batch_size=batch_size,
         optimizer=lambda: Muon(rate, _BIAS_RATE * batch_size / rate, _HEAD_RATE * batch_size / rate),
         learning_rate=rate,
