@@ -33,6 +33,11 @@ def shape(kind, random, size=(12, 12), noise=40):
     return (60 + 130 * pattern[..., None] + random.normal(0, noise, (*size, 3))).clip(0, 255).astype(np.uint8)
 
 
+def large_shape(kind, size):
+    """In black and white: shrunk to 12x12, it then has about the contrast of the pictures that a model was trained on."""
+    return (shape(kind, np.random.default_rng(0), size, noise=0) > 128).astype(np.uint8) * 255
+
+
 def encoded(pixels, format="PNG", **options):
     stream = io.BytesIO()
     image = pixels if isinstance(pixels, Image.Image) else Image.fromarray(np.squeeze(pixels))

@@ -64,8 +64,7 @@ print(sum(label.decode() == f.split("/")[-2] for label, f in zip(answers["label"
 
 
 def test_all_signatures_and_predict_agree_on_pictures_of_any_size(pushed):
-    random = np.random.default_rng(5)
-    pictures = [making.shape("dots", random, (50, 31)), making.shape("bars", random, (24, 24))[..., :1]]
+    pictures = [making.large_shape("dots", (50, 31)), making.large_shape("bars", (24, 24))[..., :1]]
     examples = [
         example_proto.serialize(
             {"image": p.tobytes(), **dict(zip(("height", "width", "channels"), p.shape, strict=True))}
@@ -78,6 +77,7 @@ def test_all_signatures_and_predict_agree_on_pictures_of_any_size(pushed):
         from_pixels = [model("tensor", {"pixels": p[None]})["probabilities"][0] for p in pictures]
     answers = tfmill.predict(pushed.workdir, [put(f"{at}.png", p) for at, p in enumerate(pictures)])
     assert from_files["label"].tolist() == [b"dots", b"bars"]
+    assert from_files["probabilities"].max(1).min() > 0.6
     np.testing.assert_allclose([from_records, from_pixels], [from_files["probabilities"]] * 2, atol=1e-5)
     np.testing.assert_allclose([a["probability"] for a in answers], from_files["probabilities"].max(1), atol=1e-5)
 
@@ -85,7 +85,7 @@ def test_all_signatures_and_predict_agree_on_pictures_of_any_size(pushed):
 def test_predict_turns_photos_upright_and_names_what_it_cannot_read(pushed, cli):
     exif = Image.Exif()
     exif[0x0112] = 6
-    put("turned.jpg", encoded(making.shape("bars", np.random.default_rng(0), (48, 48), 5), "JPEG", exif=exif))
+    put("turned.jpg", encoded(making.large_shape("bars", (48, 48)), "JPEG", exif=exif))
     result = cli("predict", pushed.workdir / "serving", "turned.jpg", put("empty.png", b""), "--json")
     assert result.status == 2
     assert result.json[0]["label"] == "stripes"
