@@ -78,9 +78,12 @@ class Context(Generic[L]):
         """The recipe's, or else the usual one, made smaller if an epoch would have fewer than eight steps."""
         return self.asked_batch_size() or min(usual, max(16, len(self.train) // 64 * 8))
 
+    def steps_per_epoch(self, batch_size: int) -> int:
+        return math.ceil(len(self.train) / batch_size)
+
     def epochs(self, usual: int, batch_size: int, fewest_steps: int) -> int:
         """The usual number, or more if small data would get too few steps from it."""
-        return max(usual, math.ceil(fewest_steps / math.ceil(len(self.train) / batch_size)))
+        return max(usual, math.ceil(fewest_steps / self.steps_per_epoch(batch_size)))
 
 
 class Conclusion(NamedTuple):
@@ -146,7 +149,7 @@ class Learner(abc.ABC, Generic[L]):
         return False
 
     def steps_per_epoch(self, batch_size: int) -> int:
-        return math.ceil(len(self.context.train) / batch_size)
+        return self.context.steps_per_epoch(batch_size)
 
     def order(self, random: np.random.Generator, steps: int, batch_size: int) -> np.ndarray:
         """An epoch's rows as steps x batch_size. The last batch wraps around, so that no replica goes empty."""

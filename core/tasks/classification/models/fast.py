@@ -50,9 +50,7 @@ def design(context: Context[Classes]) -> Design:
     rate = preset.rate * (batch_size / 250) ** 0.4
     by_winograd = functools.partial(winograd.applies, context.device, context.static)
     epochs = context.epochs(preset.epochs, batch_size, preset.fewest_steps)
-    momentum = momentum_for(
-        batch_size, (context.settings.epochs or epochs) * math.ceil(len(context.train) / batch_size)
-    )
+    momentum = momentum_for(batch_size, (context.settings.epochs or epochs) * context.steps_per_epoch(batch_size))
 
     return Design(
         title=f"fast, widths {'-'.join(map(str, widths))}",
