@@ -6,13 +6,16 @@ from typing import Any
 _MODULES = {
     "ExampleGen": "example_gen",
     "StatisticsGen": "statistics_gen",
+    "SchemaGen": "schema_gen",
     "DataHealth": "health",
     "ExampleValidator": "example_validator",
     "Transform": "transform",
+    "Tuner": "tuner",
     "Trainer": "trainer",
     "Evaluator": "evaluator",
     "Exporter": "exporter",
     "Pusher": "pusher",
+    "BulkInferrer": "bulk_inferrer",
     "Report": "report",
 }
 __all__ = list(_MODULES)

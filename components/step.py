@@ -10,15 +10,16 @@ from typing import Any, ClassVar, Generic, get_args
 
 from tfx import types
 from tfx.dsl.components.base import base_component, base_executor, executor_spec
-from tfx.types import standard_artifacts as standard
 from tfx.types.component_spec import ChannelParameter, ExecutionParameter
 
-from tfmill.core.base import events, files, signals
-from tfmill.core.base.errors import InputError
+from tfmill.components import channels
+from tfmill.components.channels import CHANNELS
+from tfmill.core.base import InputError, events, files, nearest, signals
+from tfmill.core.conversion import ingesting
 from tfmill.core.recipe import shipping
 from tfmill.core.recipe.recipe import Recipe
 from tfmill.core.report import closing
-from tfmill.core.store import code, lock, results, reuse
+from tfmill.core.store import code, lineage, lock, reuse
 from tfmill.core.store.reuse import Output, R
 from tfmill.core.store.run import RUN, Run, new_id
 from tfmill.core.training import gpus
@@ -26,21 +27,6 @@ from tfmill.core.training import gpus
 PLAN = "steps"
 _BETWEEN_STEPS = 900  # seconds for which a cluster's run keeps a bucket while its next container starts
 Artifacts = dict[str, list[types.Artifact]]
-# Each channel's artifact type, and the result of the step that fills it.
-CHANNELS: dict[str, tuple[type[types.Artifact], type[results.Result]]] = {
-    "examples": (standard.Examples, results.Converted),
-    "statistics": (standard.ExampleStatistics, results.Statistics),
-    "health": (standard.ExampleAnomalies, results.Examined),
-    "anomalies": (standard.ExampleAnomalies, results.Validated),
-    "transform_graph": (standard.TransformGraph, results.Transformed),
-    "model": (standard.Model, results.Trained),
-    "model_run": (standard.ModelRun, results.Trained),
-    "evaluation": (standard.ModelEvaluation, results.Evaluated),
-    "blessing": (standard.ModelBlessing, results.Evaluated),
-    "exports": (standard.InfraBlessing, results.Exported),
-    "pushed_model": (standard.PushedModel, results.Pushed),
-    "report": (standard.ModelRun, results.Reported),
-}
 
 
 class Executor(base_executor.BaseExecutor, Generic[R]):
@@ -50,36 +36,39 @@ class Executor(base_executor.BaseExecutor, Generic[R]):
     recipe: Recipe
     run: Run
     is_managed: bool
-    # Does the step's work, or finds it done. Takes each input's `Output` under the name of its channel.
+    inputs: dict[str, types.Artifact]
+    # Does the step's work, or finds it done. Takes what `open` makes of each input, under the name of its channel.
     produce: Callable[..., Output[R]]
 
     def __init_subclass__(cls) -> None:
         (cls.RESULT,) = get_args(cls.__orig_bases__[0])
 
+    def open(self, channel: str, folder: Path) -> object:
+        return channels.opened(channel, folder, self.run)
+
     def describe(self, result: R, **artifacts: types.Artifact) -> None:
         """Sets the properties that stock TFX components look for."""
         for artifact in artifacts.values():
             if splits := getattr(result, "splits", None):
-                artifact.split_names = json.dumps(splits)
+                artifact.split_names = json.dumps(list(splits))
 
     def key(self, *depends_on: object, runs: Iterable[str] = ()) -> str:
         """Covers all that the step's module imports. `runs` names what it reaches through a seam, as module:object."""
-        # The report is written once a step has failed, and shapes no output.
-        return reuse.key(code.digest([type(self).__module__, *runs], without=[closing.__name__]), *depends_on)
+        # The report is written once a step has failed, and shapes no output. Records have a key of their own.
+        without = [closing.__name__, ingesting.__name__]
+        return reuse.key(code.digest([type(self).__module__, *runs], without), *depends_on)
 
     def obtain(self, key: str, build: Callable[[Path], R], resumable: bool = False) -> Output[R]:
-        with lock.holding(self.run.workdir.root):  # `tfmill run` has it already, and a cluster's step does not
-            return reuse.obtain(self.run.workdir.steps / self.RESULT.STEP / key, self.RESULT, build, resumable)
+        return self.run.obtain(self.RESULT, key, build, resumable)
 
     def earlier(self, fits: Callable[[R], bool]) -> str | None:
         """The key of a finished output of this step whose result fits."""
-        outputs = reuse.finished(self.run.workdir.steps / self.RESULT.STEP, self.RESULT)
-        return next((output.folder.name for output in outputs if fits(output.result)), None)
+        return found.folder.name if (found := self.run.earlier(self.RESULT, fits)) else None
 
     def Do(self, input_dict: Artifacts, output_dict: Artifacts, exec_properties: dict[str, Any]) -> None:
         # Managed runners give a step no run id, so the first step makes one and its artifacts carry it on.
         given = getattr(self._context, "pipeline_run_id", None)
-        carried = (artifacts[0].get_string_custom_property(RUN) for artifacts in input_dict.values())
+        carried = (artifacts[0].get_string_custom_property(RUN) for artifacts in input_dict.values() if artifacts)
         self.recipe, self.is_managed = shipping.unpack(exec_properties["recipe"]), not given
         run_id = given or exec_properties.get(RUN) or next(carried, None) or new_id()
         self.run = Run(self.recipe, run_id, (exec_properties.get(PLAN) or "").split())
@@ -97,34 +86,36 @@ class Executor(base_executor.BaseExecutor, Generic[R]):
 
     def _do(self, input_dict: Artifacts, output_dict: Artifacts) -> None:
         started, listener = time.monotonic(), events.listener()
-        output = self.produce(**{name: _opened(name, artifacts[0]) for name, artifacts in input_dict.items()})
-        for (artifact,) in output_dict.values():
+        self.inputs = {name: channels.only(name, found) for name, found in input_dict.items() if found}
+        output = self.produce(**{name: self.open(name, files.path(one.uri)) for name, one in self.inputs.items()})
+        own_code = json.dumps(code.of_recipe(self.recipe))
+        for name, (artifact,) in output_dict.items():
             with contextlib.suppress(OSError):
                 os.rmdir(artifact.uri)  # the empty one that TFX made
-            artifact.uri = str(output.folder)
-            artifact.set_string_custom_property("tfmill_key", output.key)
-            artifact.set_string_custom_property(RUN, self.run.id)
+            artifact.uri = str((output.folder / file).parent if (file := CHANNELS[name].file) else output.folder)
+            for key, value in ((lineage.KEY, output.key), (lineage.CODE, own_code), (RUN, self.run.id)):
+                artifact.set_string_custom_property(key, value)
         self.describe(output.result, **{name: artifacts[0] for name, artifacts in output_dict.items()})
+        if self.is_managed or not self.run.plan:
+            self._record_lineage([artifact for (artifact,) in output_dict.values()])
         self.run.record(output, seconds := time.monotonic() - started)
         for warning in output.result.warnings():
             listener.warn(warning)
         listener.say(f"{'Reused' if output.cached else 'Done':<10}{self.RESULT.STEP} ({seconds:.1f} s)")
 
-
-def _opened(channel: str, artifact: types.Artifact) -> Output[results.Result]:
-    if not (output := reuse.find(files.path(artifact.uri), CHANNELS[channel][1])):
-        raise InputError(f"{artifact.uri} is not the whole output of a tfmill component.")
-    return output
+    def _record_lineage(self, outputs: list[types.Artifact]) -> None:
+        sides = ([(one.mlmd_artifact, one.artifact_type) for one in side] for side in (self.inputs.values(), outputs))
+        lineage.record(self.run.workdir, f"{type(self).__module__}.{self.RESULT.STEP}", self.recipe.to_json(), *sides)
 
 
 def specs(executor: type[Executor[Any]], *inputs: str, optional: Sequence[str] = ()) -> tuple[Any, Any]:
     """A component's SPEC_CLASS and EXECUTOR_SPEC. Its outputs are the channels that carry its result."""
-    outputs = {name: kind for name, (kind, result) in CHANNELS.items() if result is executor.RESULT}
+    outputs = {name: channel.kind for name, channel in CHANNELS.items() if channel.result is executor.RESULT}
 
     class Spec(types.ComponentSpec):
         PARAMETERS: ClassVar = {"recipe": ExecutionParameter(str), PLAN: ExecutionParameter(str, optional=True)}
         INPUTS: ClassVar = {
-            name: ChannelParameter(type=CHANNELS[name][0], optional=name in optional) for name in (*inputs, *optional)
+            name: ChannelParameter(type=CHANNELS[name].kind, optional=name in optional) for name in (*inputs, *optional)
         }
         OUTPUTS: ClassVar = {name: ChannelParameter(type=kind) for name, kind in outputs.items()}
 
@@ -135,6 +126,14 @@ class Component(base_component.BaseComponent):
     """Takes the recipe, and its input channels by name."""
 
     def __init__(self, recipe: Recipe | str, **inputs: types.BaseChannel) -> None:
+        known = self.SPEC_CLASS.INPUTS
+        # `**trainer.outputs` brings model_run along with model.
+        makers = {getattr(channel, "producer_component_id", None) for name, channel in inputs.items() if name in known}
+        for name, given in inputs.items():
+            came_along = name == getattr(given, "output_key", None) and given.producer_component_id in makers
+            if name not in known and not came_along:
+                takes = f"It takes {', '.join(['recipe', *known])}; all settings go in the recipe."
+                raise InputError(f"{type(self).__name__} has no argument {name}.{nearest(name, known)} {takes}")
         outputs = {name: types.Channel(type=slot.type) for name, slot in self.SPEC_CLASS.OUTPUTS.items()}
         text = recipe if isinstance(recipe, str) else recipe.to_json()  # a packed recipe is text already
         super().__init__(spec=self.SPEC_CLASS(recipe=text, **inputs, **outputs))

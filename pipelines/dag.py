@@ -16,15 +16,21 @@ from tfmill.core.store.workdir import Workdir
 STEPS = (
     components.ExampleGen,
     components.StatisticsGen,
+    components.SchemaGen,
     components.DataHealth,
     components.ExampleValidator,
     components.Transform,
+    components.Tuner,
     components.Trainer,
     components.Evaluator,
     components.Exporter,
     components.Pusher,
+    components.BulkInferrer,
     components.Report,
 )
+TRAINING = ("Tuner", "Trainer")  # the steps that get a cluster's accelerators
+_OUTPUTS = {"hyperparameters": "best_hyperparameters"}  # where an input has another name than the output that it takes
+_ONLY = {components.BulkInferrer: ["pushed_model"]}  # where a step could take more than it should here
 
 
 def nodes(recipe: Recipe, push: bool = True, shipped: bool = False) -> list[base_node.BaseNode]:
@@ -32,10 +38,12 @@ def nodes(recipe: Recipe, push: bool = True, shipped: bool = False) -> list[base
     text = shipping.pack(recipe) if shipped else recipe.to_json()
     steps: list[base_node.BaseNode] = []
     channels: dict[str, types.BaseChannel] = {}
-    for kind in STEPS:
+    asked_for = {components.Tuner: recipe.tune.count, components.BulkInferrer: recipe.infer.path}
+    for kind in (planned := [kind for kind in STEPS if asked_for.get(kind, True)]):
         if push or kind is not components.Pusher:
-            node = kind(text, **{key: channels[key] for key in kind.SPEC_CLASS.INPUTS})
-            node.exec_properties[step.PLAN] = " ".join(each.__name__ for each in STEPS)  # for the summary
+            wanted = {key: _OUTPUTS.get(key, key) for key in _ONLY.get(kind, kind.SPEC_CLASS.INPUTS)}
+            node = kind(text, **{key: channels[output] for key, output in wanted.items() if output in channels})
+            node.exec_properties[step.PLAN] = " ".join(each.__name__ for each in planned)  # for the summary
             if steps:  # one after another on a cluster too, so that a failure is the last thing recorded
                 node.add_upstream_node(steps[-1])
             steps.append(node)

@@ -19,9 +19,12 @@ def main(name: str, recipe: str, state_in: str, state_out: str) -> None:
             from tfmill.pipelines import dag  # and TFX, which may fail to load
 
         (node,) = (node for node in dag.nodes(run.recipe) if node.id == name)
-        inputs, outputs = ({key: [one.type()] for key, one in side.items()} for side in (node.inputs, node.outputs))
+        wired = {
+            key: one for key, one in node.inputs.items() if one.output_key in state
+        }  # older specs have fewer steps
+        inputs, outputs = ({key: [one.type()] for key, one in side.items()} for side in (wired, node.outputs))
         for key, (artifact,) in inputs.items():
-            artifact.uri = state[key]
+            artifact.uri = state[wired[key].output_key]
         node.executor_spec.executor_class().Do(inputs, outputs, node.exec_properties | {"recipe": recipe, RUN: run.id})
         state |= {key: artifact.uri for key, (artifact,) in outputs.items()}
         Path(state_out).parent.mkdir(parents=True, exist_ok=True)

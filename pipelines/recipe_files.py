@@ -13,6 +13,7 @@ from tfmill.core.base import InputError, files, nearest, text, user_code
 from tfmill.core.base.files import Location
 from tfmill.core.recipe import choices
 from tfmill.core.recipe.recipe import FORMAT, Recipe, flatten
+from tfmill.core.recipe.settings import TRIALS
 from tfmill.core.sources import evidence
 
 READY_MADE = {file.stem: file for file in sorted((Path(__file__).parent / "recipes").glob("*.toml"))}
@@ -65,13 +66,23 @@ def parse_overrides(assignments: Iterable[str]) -> dict[str, object]:
         key, equals, value = (part.strip() for part in assignment.partition("="))
         if not (key and equals):
             raise InputError(f"--set takes KEY=VALUE, as in train.epochs=5, not {assignment!r}.")
-        try:
-            parsed = tomllib.loads(f"value = {value}")["value"]
-            settings[key.replace('"', "")] = value if isinstance(parsed, datetime.date) else parsed
-        except tomllib.TOMLDecodeError:
-            bare_list = re.fullmatch(r"\[(.*)\]", value) and key.startswith(("train.", "export."))
-            settings[key.replace('"', "")] = value[1:-1] if bare_list else value  # the shell took its quotes
+        settings[key.replace('"', "")] = _parsed(key, value)
     return settings
+
+
+def _parsed(key: str, value: str) -> object:
+    try:
+        parsed = tomllib.loads(f"value = {value}")["value"]
+        return value if isinstance(parsed, datetime.date) else parsed
+    except tomllib.TOMLDecodeError:
+        if re.fullmatch(r"\[(.*)\]", value) and key.startswith(("train.", "export.", "tune.", "gate.slices")):
+            value = value[1:-1]  # the shell took its quotes
+        return [_parsed("", one.strip()) for one in value.split(",")] if key.startswith("tune.space.") else value
+
+
+def _flat(settings: Mapping[str, object]) -> dict[str, object]:
+    """An empty [tune] asks for a search too."""
+    return dict(flatten(settings)) | ({"tune.trials": TRIALS} if settings.get("tune") in ({}, {"space": {}}) else {})
 
 
 def _gathered(
@@ -79,7 +90,7 @@ def _gathered(
 ) -> tuple[str, str, dict[str, object]]:
     """The name, the work folder and the settings."""
     name, settings = _read(READY_MADE[DEFAULT]) if target is None else _target(str(target))
-    settings |= _resolved(dict(flatten(overrides)), Path.cwd())
+    settings |= _resolved(_flat(overrides), Path.cwd())
     name = str(settings.pop("name", name))
     home = settings.pop("workdir", None)
     return name, _located(str(workdir or home or f"{WORK}/{_slug(name)}"), Path.cwd()), settings
@@ -108,7 +119,7 @@ def _target(target: str) -> tuple[str, dict[str, object]]:
 
 def _read(file: Path) -> tuple[str, dict[str, object]]:
     try:
-        settings = dict(flatten(tomllib.loads(text.read_text(file).replace("\xa0", " "))))
+        settings = _flat(tomllib.loads(text.read_text(file).replace("\xa0", " ")))
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{file} is not valid TOML: {error}.") from error
     found = settings.pop("format", FORMAT)
@@ -128,8 +139,9 @@ def _resolved(settings: Mapping[str, object], home: Path) -> dict[str, object]:
         if user_code.is_reference(value):
             file, function = user_code.split(value)
             return f"{_located(str(file), home)}:{function}"
-        is_path = isinstance(value, os.PathLike) or key in ("data.path", "workdir")
-        is_path |= key == "train.model" and isinstance(value, str) and choices.of_model(value) == choices.PRETRAINED
+        is_path = isinstance(value, os.PathLike) or key in ("data.path", "infer.path", "workdir")
+        names_a_model = key in ("train.model", "tune.space.model") and isinstance(value, str)
+        is_path |= names_a_model and choices.of_model(value) == choices.PRETRAINED
         return _located(str(value), home) if is_path and value != "" else value
 
     return {key: resolve(key, value) for key, value in settings.items()}

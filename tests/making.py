@@ -266,3 +266,15 @@ def read(**settings):
 
 def left_out(summary):
     return {entry["path"]: entry["files"] for entry in summary["left_out"]}
+
+
+def by_camera(root, seed=0, counts=(("train", 90), ("test", 45)), cameras=("north", "south", "east"), spoil=None):
+    """Pictures and a table with the columns path, label, split and camera. `spoil(pixels, camera, split)` may alter them."""
+    random, rows = np.random.default_rng(seed), ["path,label,split,camera"]
+    for split, count in counts:
+        for at in range(count):
+            label, camera = CLASSES[at % 3], cameras[at // 3 % len(cameras)]
+            pixels, name = shape(label, random), f"pictures/{split}{seed}-{at}.png"
+            put(Path(root, name), spoil(pixels, camera, split) if spoil else pixels)
+            rows.append(f"{name},{label},{split},{camera}")
+    return put(Path(root, "labels.csv"), "\n".join(rows) + "\n").parent

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import tensorflow as tf
+from tfx import types
 
 from tfmill.components import step
 from tfmill.core import exports, tasks
@@ -33,7 +34,7 @@ class Executor(step.Executor[Exported]):
                 lines = (f"{text.one_line(name)}\n" for name in names)
                 (extra / "labels.txt").write_text("".join(lines), encoding="utf-8")
             if not formats or not isinstance(serving, Convertible):
-                return Exported(formats={})
+                return _marked(Exported(formats={}, blessed=blessing.result.blessed), folder)
             loaded = tf.saved_model.load(str(files.local(model.folder / Trained.MODEL)))
             portable = saving.portable(getattr(loaded, saving.PORTABLE), serving, data, model.result.tuned)
             for name in formats:
@@ -41,10 +42,18 @@ class Executor(step.Executor[Exported]):
             with Served(model.folder / Trained.MODEL) as served:
                 original = comparing.Original(served, serving, task.scorer(layout), data.split(data.gate_split))
                 checked = {name: original.compare(name, extra, blessing.result.metric) for name in formats}
-                return Exported(formats=checked)
+            return _marked(Exported(formats=checked, blessed=all(one.check.passed for one in checked.values())), folder)
 
         code = [*task.code(task.scorer, task.serving), *map(exports.FORMATS.reference, formats)]
-        return self.obtain(self.key(model.key, formats, checked_on, runs=code), build)
+        return self.obtain(self.key(model.key, formats, checked_on, blessing.result.blessed, runs=code), build)
+
+    def describe(self, result: Exported, **artifacts: types.Artifact) -> None:
+        artifacts["exports"].set_int_custom_property("blessed", int(result.blessed))
+
+
+def _marked(result: Exported, folder: Path) -> Exported:
+    (folder / ("INFRA_BLESSED" if result.blessed else "INFRA_NOT_BLESSED")).write_bytes(b"")  # as InfraValidator does
+    return result
 
 
 class Exporter(step.Component):

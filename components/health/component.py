@@ -10,6 +10,7 @@ from tfmill.core.formats.records import Records
 from tfmill.core.health import examine
 from tfmill.core.store.results import Converted, Examined
 from tfmill.core.store.reuse import Output
+from tfmill.core.validation import anomalies
 
 
 class Executor(step.Executor[Examined]):
@@ -21,7 +22,10 @@ class Executor(step.Executor[Examined]):
             caveats = [text for kind, text in health.findings.items() if kind in examine.BEAR_ON_THE_VERDICT]
             with (folder / Examined.LEAKED).open("wb") as stream:
                 np.save(stream, leaked)
-            return Examined(findings=health.findings, notes=notes, caveats=caveats)
+            anomalies.write(
+                dict.fromkeys(splits := examples.result.splits, anomalies.of_findings(health.findings)), folder
+            )
+            return Examined(splits=splits, findings=health.findings, notes=notes, caveats=caveats)
 
         task, _ = tasks.restore(examples.result)
         key = self.key(examples.key, self.recipe.health.near_copies, runs=task.code(task.presenter))

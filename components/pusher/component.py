@@ -8,8 +8,8 @@ from tfmill.components import step
 from tfmill.core.backends import vertex_api
 from tfmill.core.base import TfmillError, files
 from tfmill.core.report import announcing
-from tfmill.core.store import lock, reuse, versions
-from tfmill.core.store.results import Converted, Evaluated, Exported, Pushed, Scores, Trained, marks_beside
+from tfmill.core.store import lock, reuse, sources, versions
+from tfmill.core.store.results import Converted, Evaluated, Exported, Pushed, Scores, Trained, Validated, marks_beside
 from tfmill.core.store.reuse import Output
 from tfmill.core.store.run import now
 from tfmill.core.store.versions import Card
@@ -19,6 +19,9 @@ class Executor(step.Executor[Pushed]):
     def produce(self, **inputs: Output[Any]) -> Output[Pushed]:
         with lock.holding(self.run.workdir.root):
             output = self._push(**inputs)
+            if output.result.model and not self.run.workdir.schema.exists() and self.run.result(Validated):
+                with files.replacing(self.run.workdir.schema) as partial:
+                    files.copy_file(self.run.folder_of(Validated) / Validated.SCHEMA, partial)
         # Marked apart from the push, so that a later run makes up for an upload that failed.
         mark = self.run.workdir.root / vertex_api.REGISTERED / f"{output.folder.name}.json"
         if self.recipe.cloud.model_registry and output.result.model and not mark.exists():
@@ -35,7 +38,8 @@ class Executor(step.Executor[Pushed]):
         serving, formats = versions.latest(self.run.workdir.serving), exports.result.formats
         data, trained, scored = examples.result, model.result, blessing.result
         if not scored.blessed or not all(one.check.passed for one in formats.values()):
-            return Output(blessing.folder, Pushed(status="refused", model=None), cached=False)
+            (empty := self.run.folder / "nothing-pushed").mkdir(parents=True, exist_ok=True)
+            return Output(empty, Pushed(status="refused", model=None), cached=False)
         if serving and serving.settles(model.key):
             result = Pushed(status="unchanged", model=str(serving.folder))
             if not serving.holds(model.key):
@@ -53,7 +57,9 @@ class Executor(step.Executor[Pushed]):
             content |= {f"{Exported.FOLDER}/{file.name}": file for file in (hashes, marks_beside(hashes))}
         own = {"recipe": self.recipe.shown_settings(), "libraries": reuse.libraries(), "exports": formats}
         origin = {"key": model.key, "pushed": now(), "run": self.run.folder.name}
-        card = Card.part_of(scored, trained, data, data=Card.Data.part_of(data), **origin, **own)
+        told = self.run.result(Trained) or trained  # a reused model knows no hyperparameters
+        card = Card.part_of(scored, told, data, data=Card.Data.part_of(data), **origin, **own)
+        sources.keep(self.run.workdir, examples)
         announcing.note(self.run, serving)
         version = versions.publish(self.run.workdir, content, card)
         return Output(version.folder, Pushed(status="pushed", model=str(version.folder)), cached=False)

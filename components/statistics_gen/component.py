@@ -1,33 +1,29 @@
-"""StatisticsGen: TFDV statistics of the light features. The stock component would read every pixel for nothing."""
+"""StatisticsGen: TFDV's statistics of the records. The stock component would count each picture as a word."""
 
 from pathlib import Path
 
-import numpy as np
-import pyarrow as pa
-import tfx  # noqa: F401  # TFDV 1.16 imports a module that only `import tfx` provides
-from tensorflow_data_validation.statistics import stats_impl, stats_options
-
 from tfmill.components import step
-from tfmill.core.formats.records import PLUMBING, Records
+from tfmill.core import tasks
+from tfmill.core.formats.records import Records
 from tfmill.core.store.results import Converted, Statistics
 from tfmill.core.store.reuse import Output
+from tfmill.core.validation import statistics
 
 
 class Executor(step.Executor[Statistics]):
     def produce(self, examples: Output[Converted]) -> Output[Statistics]:
+        task, layout = tasks.restore(examples.result)
+
         def build(folder: Path) -> Statistics:
-            data = Records.open(examples.folder)
+            data, features = Records.open(examples.folder), task.preprocessing(layout).features()
+            light = data.everything.table.column_names
+            heavy = [name for name, dtype in features.items() if dtype.name == "string" and name not in light]
             for split in data.splits:
-                light = data.split(split).table.drop_columns(list(PLUMBING))
-                offsets = np.arange(light.num_rows + 1)
-                lists = [pa.ListArray.from_arrays(offsets, column.combine_chunks()) for column in light.columns]
-                batch = pa.RecordBatch.from_arrays(lists, light.column_names)
-                statistics = stats_impl.generate_statistics_in_memory(batch, stats_options.StatsOptions())
                 (file := folder / Statistics.FILE.format(split)).parent.mkdir(exist_ok=True)
-                file.write_bytes(statistics.SerializeToString())
+                file.write_bytes(statistics.of(data.split(split).local(), heavy).SerializeToString())
             return Statistics(splits=data.splits)
 
-        return self.obtain(self.key(examples.key), build)
+        return self.obtain(self.key(examples.key, runs=task.code(task.preprocessing)), build)
 
 
 class StatisticsGen(step.Component):

@@ -1,7 +1,8 @@
 """Transform: tf.Transform over the training split. It writes the graph and its constants, and no float images."""
 
 import contextlib
-from collections.abc import Iterator
+import itertools
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,13 +18,15 @@ from tfx_bsl.public import tfxio
 from tfmill.components import step
 from tfmill.core import tasks
 from tfmill.core.backends import beam_runner
-from tfmill.core.base import events, files
-from tfmill.core.formats import tfrecord
+from tfmill.core.base import InputError, TfmillError, events, files
+from tfmill.core.formats import example_proto, tfrecord
 from tfmill.core.formats.records import Records
+from tfmill.core.recipe import shipping
 from tfmill.core.recipe.settings import Beam
 from tfmill.core.store.results import Converted, Transformed, Validated
 from tfmill.core.store.reuse import Output
-from tfmill.core.tasks.preprocessing import CONSTANT, Preprocessing
+from tfmill.core.tasks import own_graph, own_preprocessing
+from tfmill.core.tasks.preprocessing import CONSTANT, OWN, Preprocessing, Tensors
 
 _BATCH_BYTES = 2**20
 
@@ -31,18 +34,43 @@ _BATCH_BYTES = 2**20
 class Executor(step.Executor[Transformed]):
     def produce(self, examples: Output[Converted], anomalies: Output[Validated]) -> Output[Transformed]:
         task, layout = tasks.restore(examples.result)
+        preprocessing = task.preprocessing(layout)
 
         def build(folder: Path) -> Transformed:
             data = Records.open(examples.folder)
             runner = beam_runner.for_any_graph(self.recipe.beam, Transformed.STEP)
             with events.listener().progress("Analyzing", None):
-                _analyze(task.preprocessing(layout), data.shards("train"), folder, runner)
+                if self.recipe.transform.preprocessing:
+                    return Transformed(constants=self._with_own(preprocessing, data, folder, runner))
+                _analyze(preprocessing, preprocessing.preprocessing_fn, (), data.shards("train"), folder, runner)
                 return Transformed(constants=_constants(folder, data.split("train").read([0])))
 
-        return self.obtain(self.key(examples.result.content["train"], runs=task.code(task.preprocessing)), build)
+        depends_on = examples.result.content["train"], self.recipe.own_code("transform")
+        return self.obtain(self.key(*depends_on, runs=task.code(task.preprocessing)), build)
+
+    def _with_own(self, usual: Preprocessing[Any], data: Records, folder: Path, runner: Beam) -> dict[str, JsonValue]:
+        recipe, first = self.recipe, data.split("train").read([0])
+        own = own_preprocessing.Extended(usual, recipe.to_json() if runner.runner == "local" else shipping.pack(recipe))
+        try:
+            _analyze(usual, own.preprocessing_fn, usual.SIZED_BY, data.shards("train"), folder, runner)
+            graph = own_graph.cut(files.local(folder) / tft.TFTransformOutput.TRANSFORM_FN_DIR)
+            own_preprocessing.rehearse(graph, usual.decoded(usual.parse(first)))
+        except own_graph.Uncut as reason:
+            raise InputError(f"{recipe.transform.preprocessing} {reason}.") from reason
+        except (TfmillError, ValueError, TypeError, RuntimeError, tf.errors.OpError) as error:
+            problem = f"{recipe.transform.preprocessing} failed in Transform:", *str(error)[-800:].strip().split("\n")
+            raise own.failure or (error if isinstance(error, TfmillError) else InputError(*problem)) from error
+        return _constants(folder, first) | {OWN: graph}
 
 
-def _analyze(preprocessing: Preprocessing[Any], shards: list[str], folder: Path, settings: Beam) -> None:
+def _analyze(
+    preprocessing: Preprocessing[Any],
+    function: Callable[[Tensors], Tensors],
+    sized_by: Sequence[str],
+    shards: list[str],
+    folder: Path,
+    settings: Beam,
+) -> None:
     schema = schema_utils.schema_from_feature_spec(preprocessing.spec())
     adapter = tfxio.TFExampleBeamRecord("inmemory", telemetry_descriptors=["tfmill"], schema=schema)
     with (
@@ -50,9 +78,9 @@ def _analyze(preprocessing: Preprocessing[Any], shards: list[str], folder: Path,
         beam_runner.running(settings) as pipeline,
         tft_beam.Context(temp_dir=str(home / ".scratch")),
     ):
-        batches = pipeline | beam_runner.spread(shards) | beam.FlatMap(_batches, schema.SerializeToString())
+        batches = pipeline | beam_runner.spread(shards) | beam.FlatMap(_batches, schema.SerializeToString(), sized_by)
         dataset = (batches, adapter.TensorAdapterConfig())
-        graph = dataset | tft_beam.AnalyzeDataset(preprocessing.preprocessing_fn)
+        graph = dataset | tft_beam.AnalyzeDataset(function)
         _ = graph | tft_beam.WriteTransformFn(str(home))
         _ = dataset_metadata.DatasetMetadata(schema) | "WriteRawSchema" >> tft_beam.WriteMetadata(
             str(home / tft.TFTransformOutput.RAW_METADATA_DIR), pipeline
@@ -60,18 +88,17 @@ def _analyze(preprocessing: Preprocessing[Any], shards: list[str], folder: Path,
     files.remove(folder / ".scratch")
 
 
-def _batches(shard: str, schema: bytes) -> Iterator[Any]:
+def _batches(shard: str, schema: bytes, sized_by: Sequence[str]) -> Iterator[Any]:
     """Batched by bytes, as records range from a hundred bytes to many megabytes."""
-    decoder, batch, size = example_coder.ExamplesToRecordBatchDecoder(schema), [], 0
+
+    def size(payload: bytes) -> list[int]:
+        features = example_proto.parse(payload) if sized_by else {}
+        return [len(one) if isinstance(one, bytes) else one for name in sized_by for one in features[name]]
+
+    decoder = example_coder.ExamplesToRecordBatchDecoder(schema)
     with files.reading(shard) as stream:
-        for _, payload in tfrecord.records(stream):
-            batch.append(payload)
-            size += len(payload)
-            if size >= _BATCH_BYTES:
-                yield decoder.DecodeBatch(batch)
-                batch, size = [], 0
-    if batch:
-        yield decoder.DecodeBatch(batch)
+        for _, alike in itertools.groupby((payload for _, payload in tfrecord.records(stream)), size):
+            yield from map(decoder.DecodeBatch, tfrecord.batched(alike, _BATCH_BYTES))
 
 
 def _constants(folder: Path, serialized: list[bytes]) -> dict[str, JsonValue]:

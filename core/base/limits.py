@@ -13,3 +13,5 @@ RANKED = 10_000  # training examples whose labels are checked where that is extr
 ARCHIVE_MEMBERS = 20_000_000
 ARCHIVE_EXPANSION = 200  # times the archive's own size ...
 ARCHIVE_FREE_BYTES = 2**30  # ... once it has unpacked to more than this
+COLUMNS = 100  # extra ones of a label table, that travel in the records
+SLICES = 200  # values of one column in gate.slices

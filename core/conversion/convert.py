@@ -5,9 +5,7 @@ import dataclasses
 import json
 import math
 import os
-import threading
-from collections.abc import Callable, Collection
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Collection
 from pathlib import Path
 
 import apache_beam as beam
@@ -15,8 +13,8 @@ import numpy as np
 import pyarrow as pa
 
 from tfmill.core import sources, tasks
-from tfmill.core.backends import beam_runner
-from tfmill.core.base import InputError, TfmillError, bucket_copies, buckets, events, files
+from tfmill.core.backends import beam_runner, parts
+from tfmill.core.base import InputError, TfmillError, bucket_copies, buckets, files
 from tfmill.core.conversion import describing, moving, processes, relabelling, shards
 from tfmill.core.conversion.encoding import Encoder
 from tfmill.core.conversion.holding_out import Splitter
@@ -157,14 +155,9 @@ def _cores(scan: Scan, samples: list[Sample], layout: Layout, settings: Beam) ->
 
 def _write_shards(writer: shards.ShardWriter, items: list[Item], record_bytes: float, settings: Beam) -> int:
     """Empties `items`, and returns the number of shards."""
-    total, is_over = len(items), threading.Event()
+    total = len(items)
     wanted = max(total * record_bytes / _SHARD_BYTES, total / _SHARD_ITEMS, 2)
     count = min(math.ceil(wanted), _MOST_SHARDS, math.ceil(total / 200))
-
-    def follow(advance: Callable[[int], object], shown: int = 0) -> None:
-        while not is_over.wait(5 if files.is_remote(writer.scratch) else 0.2):
-            advance(-shown + (shown := writer.items_done()))
-
     with contextlib.ExitStack() as stack:
         if writer.in_processes:  # they load their modules while Beam starts
             (pool := processes.pool(writer.cores)).map(writer.encoder, [[]] * writer.cores)
@@ -174,9 +167,7 @@ def _write_shards(writer: shards.ShardWriter, items: list[Item], record_bytes: f
             start, end = shard * total // count, (shard + 1) * total // count
             writer.part(shard, "items").write_text(json.dumps(items[start:end]))
         items.clear()
-        advance = stack.enter_context(events.listener().progress("Converting", total))
-        stack.enter_context(ThreadPoolExecutor(1)).submit(follow, advance)
-        stack.callback(is_over.set)
+        stack.enter_context(parts.watching("Converting", total, writer.items_done, files.path(writer.scratch)))
         with beam_runner.running(settings) as pipeline:
             _ = pipeline | beam_runner.spread(range(count)) | "WriteShard" >> beam.Map(writer.write)
     return count
@@ -195,7 +186,7 @@ def _merged_index(writer: shards.ShardWriter, count: int) -> tuple[pa.Table, lis
     if not tables:
         problems = "; ".join(": ".join(entry) for entry in files.read_json(writer.part(0, "skipped"))[:5])
         raise InputError(f"None of the examples can be used. {problems}")
-    return pa.concat_tables(tables), names
+    return records.joined(tables), names
 
 
 def check_skipped(description: Description, allowed: float) -> None:

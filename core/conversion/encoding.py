@@ -10,7 +10,7 @@ import pyarrow as pa
 import xxhash
 
 from tfmill.core.base import Unreadable, files, threads
-from tfmill.core.formats import example_proto, tfrecord
+from tfmill.core.formats import example_proto, records, tfrecord
 from tfmill.core.sources.base import Item, Reader
 from tfmill.core.tasks.layout import Layout
 
@@ -49,7 +49,11 @@ class Encoder:
         digest = digest_of(sample.values if sample.target is None else sample.target)
         fold = _fold_of(xxhash.xxh3_64_intdigest(item.group.encode()) if item.group else digest)
         content = example_proto.entries(features)
-        payload = example_proto.example(content + example_proto.entries({"source": item.source}))
+        about, columns = {"source": item.source}, {}
+        for title, value in item.columns:
+            about[f"table_{title}" if title in features or title == "source" else title] = value
+            columns[records.COLUMN + title] = value
+        payload = example_proto.example(content + example_proto.entries(about))
         return payload, {
             "split": item.split or ("eval" if fold < self.eval_share else "train"),
             "digest": digest >> 1,  # to fit an int64
@@ -58,6 +62,7 @@ class Encoder:
             "source": item.source,
             "group": item.group,
             **light,
+            **columns,
             "length": len(payload),
         }
 

@@ -11,6 +11,9 @@ def assign(scan: Scan, group_by: str | None) -> None:
     """`group_by` is a table's column, which the source has read, or `folder`, or a pattern for the path."""
     if not group_by or any(item.group for item in scan.items):
         return
+    if all(group_by in dict(item.columns) for item in scan.items):  # a feature of records
+        scan.items[:] = [item._replace(group=dict(item.columns)[group_by]) for item in scan.items]
+        return
     try:
         pattern = re.compile(r"^(.*)/" if group_by == "folder" else group_by)
     except re.error as error:

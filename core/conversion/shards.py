@@ -54,7 +54,7 @@ class ShardWriter:
                 skipped += chunk.skipped
                 done.write(bytes(len(chunk.rows or ()) + len(chunk.skipped)))
                 done.flush()
-        index = _with_offsets(pa.concat_tables(tables).combine_chunks()) if tables else pa.table({})
+        index = _with_offsets(records.joined(tables).combine_chunks()) if tables else pa.table({})
         with files.replacing(self.part(shard, "index")) as partial:
             records.write_table(partial, index)
         files.write_json(self.part(shard, "skipped"), skipped)

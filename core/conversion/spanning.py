@@ -5,7 +5,6 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from tfmill.core import tasks
@@ -76,7 +75,7 @@ def _join(conversion: Conversion, spans: list[Path], cache: Path, folder: Path) 
     sizes = [table.num_rows for table in tables]
     free = np.repeat([not one.own_splits for one in each], sizes)
     gated = np.repeat(["test" not in one.examples for one in each], sizes)
-    index, origin = conversion.settle(folder, pa.concat_tables(tables), known, origin, free, gated)
+    index, origin = conversion.settle(folder, records.joined(tables), known, origin, free, gated)
     if all(output.cached for output in outputs):  # a new span shows its own
         origin.show()
     taken = [Span(name=name_of(s), folder=str(o.folder), cached=o.cached) for s, o in zip(spans, outputs, strict=True)]

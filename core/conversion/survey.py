@@ -8,7 +8,7 @@ import numpy as np
 import xxhash
 
 from tfmill.core import tasks
-from tfmill.core.base import InputError, Unreadable, files
+from tfmill.core.base import InputError, Unreadable, files, limits
 from tfmill.core.conversion import groups, relabelling
 from tfmill.core.formats import pictures
 from tfmill.core.formats.plan import Plan
@@ -50,6 +50,7 @@ class Surveyor:
             plan = plan.but(left_out=[one | {"path": f"{self.span}/{one['path']}"} for one in plan.left_out])
         plan.show(self.span)
         groups.assign(scan, self.data.group_by)
+        _limit_columns(scan)
         scan.items.sort(key=lambda item: xxhash.xxh3_64_intdigest(item.source.encode()))  # mixes the classes
         self._keep_class_names(scan)
         samples = _samples(plan, scan, self.data)
@@ -131,6 +132,14 @@ class Surveyor:
             scan.guessed["data.bits"] = chosen
             scan.notes += [f"16-bit pictures are taken to use {chosen} bits: {2**chosen - 1:,} is white."] * bool(peak)
         return chosen
+
+
+def _limit_columns(scan: Scan) -> None:
+    titles = sorted({title for item in scan.items for title, _ in item.columns})
+    if len(titles) > limits.COLUMNS:
+        scan.items = [item._replace(columns=()) for item in scan.items]
+        problem = f"The data has {len(titles):,} extra columns, and at most {limits.COLUMNS} go into the records"
+        scan.notes.append(f"{problem}, so none does. To score by one, remove those that you do not need.")
 
 
 def _samples(plan: Plan, scan: Scan, data: Data) -> list[Sample]:

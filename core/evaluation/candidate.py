@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfmill.core.evaluation import intervals
+from tfmill.core.evaluation.spreading import Place
 from tfmill.core.formats.records import Examples, Records
 from tfmill.core.formats.served import Served
 from tfmill.core.recipe.settings import Data, Gate
@@ -29,6 +30,7 @@ class Candidate:
     metric_name: str
     gate: Gate
     data: Data
+    place: Place  # where models are scored
 
     @functools.cached_property
     def metric(self) -> Metric:

@@ -4,13 +4,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from tfmill.core.base import counted, figures
-from tfmill.core.evaluation import new_data
+from tfmill.core.evaluation import new_data, slice_checks, slicing
 from tfmill.core.evaluation.candidate import Candidate, Mask
 from tfmill.core.evaluation.rivalry import Rival
 from tfmill.core.formats.records import Examples
 from tfmill.core.likeness.seen import Seen
 from tfmill.core.recipe.settings import Gate
-from tfmill.core.store.results import Check, Comparison, Measured
+from tfmill.core.store.results import Check, Comparison, Measured, Slice
 from tfmill.core.store.versions import Version
 from tfmill.core.tasks.scorer import rows
 
@@ -20,10 +20,11 @@ class Verdict(NamedTuple):
     comparisons: list[Comparison]
     caveats: list[str]
     champion: int | None
+    slices: list[Slice]
 
 
 def judge(candidate: Candidate, versions: Sequence[Version]) -> Verdict:
-    """`versions` are the serving one and the champion, as far as there are any."""
+    """`versions` are the serving one, the champion and a channel's baseline, as far as there are any."""
     scorer, rivals = candidate.scorer, [Rival(version, candidate) for version in versions]
     comparisons = [rival.compare() for rival in rivals]
 
@@ -40,13 +41,22 @@ def judge(candidate: Candidate, versions: Sequence[Version]) -> Verdict:
     ]
     if candidate.gate.baseline == "serving":
         found += new_data.check(candidate, rivals[0] if rivals else None)
+    slices = slicing.of(candidate.records, candidate.gate.slices)
+    if candidate.gate.slices:
+        found += slice_checks.check(candidate, slices, rivals)
     if rivals:
         found += [*rivals[0].forgotten(), *_stored_otherwise(rivals[0])]
     # A model that passed only by the tolerance does not lower the bar for the next one.
     better = [one for one, rival in zip(comparisons, rivals, strict=True) if one.gain < 0 and rival.can_be_champion]
     champion = min(better, key=lambda one: one.gain, default=None)
     checks, caveats = [one for one in found if isinstance(one, Check)], [one for one in found if isinstance(one, str)]
-    return Verdict(checks, comparisons, caveats, champion.version if champion else None)
+    return Verdict(
+        checks,
+        comparisons,
+        caveats,
+        champion.version if champion else None,
+        list(slice_checks.measured(candidate, slices)),
+    )
 
 
 def bounds(gate: Gate, scores: Measured, details: Mapping[str, float]) -> Iterator[Check]:
@@ -95,6 +105,6 @@ def _stored_otherwise(serving: Rival) -> Iterator[str]:
     ours, theirs = serving.candidate.scorer.layout, serving.layout
     if (ours.settings(), ours.picture_bits()) != (theirs.settings(), theirs.picture_bits()):
         yield (
-            f"Version {serving.version.number} was made for examples stored another way, which may lower its score "
+            f"{serving.version.title.capitalize()} was made for examples stored another way, which may lower its score "
             "here. To score it on the files themselves, run tfmill evaluate without the changed data settings."
         )

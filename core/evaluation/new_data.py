@@ -12,7 +12,7 @@ from tfmill.core.evaluation.candidate import FEWEST, Candidate, Mask
 from tfmill.core.evaluation.rivalry import Rival
 from tfmill.core.formats.records import Examples, spans_in
 from tfmill.core.store.results import Check
-from tfmill.core.tasks.scorer import Columns, rows
+from tfmill.core.tasks.scorer import Columns, Metric, rows
 
 _RESAMPLES = 100
 _SAMPLED = 500  # of a part's new training examples
@@ -48,14 +48,18 @@ def _parts(candidate: Candidate, examples: Examples) -> dict[str, Mask]:
 def _unlearned(candidate: Candidate, part: Columns, others: Columns) -> str:
     """What to say, if the answers are no better than the trivial one, and far worse than on any like-sized part."""
     metric, (count, pool) = candidate.metric, (len(next(iter(columns.values()))) for columns in (part, others))
-    if pool < FEWEST or candidate.scorer.beats_trivial(part).passed:
+    if pool < FEWEST or candidate.scorer.beats_trivial(part).passed or not is_far_below(metric, part, others):
         return ""
+    here, there = figures.share(metric.measure(part), count), figures.share(metric.measure(others), pool)
+    return f"{candidate.metric_name} is {here}: no better than the trivial answer, against {there} on the others"
+
+
+def is_far_below(metric: Metric, part: Columns, others: Columns) -> bool:
+    """Whether the part scores much worse than any like-sized sample of the others."""
+    count, pool = (len(next(iter(columns.values()))) for columns in (part, others))
     sign, random = 1 if metric.higher_is_better else -1, np.random.default_rng(0)
     usual = [metric.measure(rows(others, random.integers(0, pool, count))) for _ in range(_RESAMPLES)]
-    if sign * (value := metric.measure(part)) >= min(sign * one for one in usual) - 10 * metric.tolerance:
-        return ""
-    here, there = figures.share(value, count), figures.share(metric.measure(others), pool)
-    return f"{candidate.metric_name} is {here}: no better than the trivial answer, against {there} on the others"
+    return sign * metric.measure(part) < min(sign * one for one in usual) - 10 * metric.tolerance
 
 
 def _new_to(serving: Rival, train: Examples) -> Examples:
@@ -68,7 +72,7 @@ def _new_to(serving: Rival, train: Examples) -> Examples:
 
 def _second_opinion(serving: Rival, part: Mask, fresh: Examples, title: str, is_settled: bool) -> Iterator[Check | str]:
     """The new model has learned its training labels, right or wrong. The serving one has not, so it is asked."""
-    ours, version = serving.candidate, f"version {serving.version.number}"
+    ours, version = serving.candidate, serving.version.title
     answers = serving.answers(fresh) if len(fresh) >= FEWEST else None
     # The old held-out examples count too, as labels may change in place.
     asked = [(ours.examples.where(part & serving.is_fair), rows(serving.columns, part[serving.is_fair]))]

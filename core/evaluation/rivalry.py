@@ -9,7 +9,7 @@ import numpy as np
 
 from tfmill.core import tasks
 from tfmill.core.base import counted, figures, some
-from tfmill.core.evaluation import intervals, scoring
+from tfmill.core.evaluation import intervals
 from tfmill.core.evaluation.candidate import FEWEST, Candidate, Mask
 from tfmill.core.formats.records import Examples
 from tfmill.core.formats.served import Served
@@ -47,13 +47,16 @@ class Rival:
 
     @functools.cached_property
     def trained_on(self) -> Seen:
-        return Seen.read(self.version.folder / Card.TRAINED_ON)
+        return Seen.read(self.version.extra(Card.TRAINED_ON))
+
+    @functools.cached_property
+    def _scored_on(self) -> Seen:
+        return Seen.read(file) if (file := self.version.extra(Card.SCORED_ON)).exists() else Seen.nothing()
 
     @functools.cached_property
     def is_old(self) -> Mask:
         """The held-out examples that it was scored on."""
-        scored_on = Seen.read(self.version.folder / Card.SCORED_ON)
-        return scored_on.knows(self.candidate.examples, self.candidate.scorer.layout)
+        return self._scored_on.knows(self.candidate.examples, self.candidate.scorer.layout)
 
     @functools.cached_property
     def is_fair(self) -> Mask:
@@ -61,10 +64,10 @@ class Rival:
         ours = self.candidate
         digests, family = ours.examples.column("digest"), intervals.families(ours.examples)
         seen = np.isin(digests, self.trained_on.digests)
-        unsure = ~seen & ~np.isin(digests, self.version.scored_on())
+        unsure = ~seen & ~np.isin(digests, self._scored_on.digests)
         seen[unsure] = self.trained_on.knows(ours.examples.where(unsure), ours.scorer.layout)
         is_fair = ~np.isin(family, family[seen]) & ~ours.leaked
-        if (leaks := self.version.folder / Card.LEAKED).exists():  # their originals may have left the data since
+        if (leaks := self.version.extra(Card.LEAKED)).exists():  # their originals may have left the data since
             is_fair &= ~Seen.read(leaks).knows(ours.examples, ours.scorer.layout)
         return is_fair
 
@@ -73,7 +76,7 @@ class Rival:
         """Not with fewer classes, which is an easier task; nor with old names, as data.rename may leave the recipe."""
         ours = self.candidate
         has_old_names = not ours.data.rename.keys().isdisjoint(self.version.card.classes or ())
-        return not has_old_names and ours.scorer.against(self.layout) is ours.scorer
+        return bool(self.version.number) and not has_old_names and ours.scorer.against(self.layout) is ours.scorer
 
     @functools.cached_property
     def columns(self) -> Columns:
@@ -82,26 +85,26 @@ class Rival:
 
     def answers(self, examples: Examples) -> Columns:
         with Served(self.version.folder) as model:
-            label = f"Scoring version {self.version.number}"
-            return scoring.score(model, self.layout, self.candidate.scorer, examples, label)
+            label = f"Scoring {self.version.title}"
+            return self.candidate.place.score(model, self.layout, self.candidate.scorer, examples, label)
 
     def forgotten(self) -> Iterator[Check]:
         """A class whose folder went missing leaves no examples on which the loss could show."""
         learned = set(filter(None, map(self.candidate.data.class_name, self.version.card.learned)))
         if lost := sorted(learned - set(self.candidate.learned)):
             advice = "Bring them back, or name the class in data.drop or data.rename"
-            text = f"version {self.version.number} knows {some(lost)}, of which there are no training examples now"
+            text = f"{self.version.title} knows {some(lost)}, of which there are no training examples now"
             yield Check("lost_classes", False, f"{text}. {advice}")
 
     def compare(self) -> Comparison:
         """On the fair examples of the classes that both know."""
-        ours, name, number = self.candidate, self.candidate.metric_name, self.version.number
-        shared = self._shared & self.is_fair
-        result = functools.partial(Comparison, version=number, metric=name, examples=(count := int(shared.sum())))
+        ours, name, title, shared = self.candidate, self.candidate.metric_name, self.version.title, self.comparable
+        count = int(shared.sum())
+        result = functools.partial(Comparison, version=self.version.number, metric=name, examples=count)
         if not count or count < min(_FEWEST_SHARED, (self._shared & ~ours.leaked).sum() / 2):
             advice = "Add some, or set gate.baseline=none for one run"
             few = counted(count, "held-out examples are") if count else "no held-out example is"
-            text = f"it cannot be compared with version {number}: {'only ' * bool(count)}{few} new to both. {advice}"
+            text = f"it cannot be compared with {title}: {'only ' * bool(count)}{few} new to both. {advice}"
             return result(passed=False, text=text, gain=0.0)
         change, ending = self._change(shared), ""
         (value, baseline, gain, *_), passed = change, change.passed
@@ -114,26 +117,36 @@ class Rival:
             ending = f", {'but within' if passed else 'beyond'} gate.tolerance ({change.allowed:.2g})"
             ending += ". Look at what changed in the data or the settings, or widen the tolerance" * (not passed)
         text = (
-            f"{name} {value:.{places}f} is {'no worse' if gain >= 0 else 'worse'} than version {number}'s "
+            f"{name} {value:.{places}f} is {'no worse' if gain >= 0 else 'worse'} than {title}'s "
             f"{baseline:.{places}f} on {counted(count, 'shared examples')}{ending}"
         )
         return result(passed=passed, text=text, gain=gain, value=value, baseline=baseline, interval=interval)
 
     def losses(self) -> Iterator[Check]:
         """What an overall score hides: a class that collapses, and old data that is given up for new."""
-        ours, title = self.candidate, f"version {self.version.number}"
+        ours, title = self.candidate, self.version.title
         if not self.is_fair.any():
             return
         pair = rows(ours.columns, self.is_fair), self.columns
         for text in ours.scorer.collapses(*pair, self.layout, title, ours.gate.tolerance or 0):
             yield Check("collapse", False, text)
-        old = self._shared & self.is_fair & self.is_old
-        if FEWEST <= old.sum() < (self._shared & self.is_fair).sum():
-            change = self._change(old, ours.scorer.against(self.layout))
-            if -change.gain > max(change.allowed, _WIDEST * ours.metric.tolerance, 3 * change.noise):
-                now, before = (figures.share(value, int(old.sum())) for value in (change.value, change.baseline))
-                text = f"on the {old.sum():,} older held-out examples, {ours.metric_name} is {now}, against {title}'s"
-                yield Check("old_data", False, f"{text} {before}. Does the new data contradict the old?")
+        old = self.comparable & self.is_old
+        if FEWEST <= old.sum() < self.comparable.sum() and (loss := self.collapse(old, _WIDEST)):
+            text = f"on the {old.sum():,} older held-out examples, {loss}"
+            yield Check("old_data", False, f"{text}. Does the new data contradict the old?")
+
+    def collapse(self, part: Mask, tolerances: int = 2 * _WIDEST) -> str:
+        """What to say, if the model loses more than so many of the metric's tolerances there, and not by luck."""
+        ours, part = self.candidate, part & self.comparable
+        change = self._change(part, ours.scorer.against(self.layout))
+        if -change.gain <= max(change.allowed, tolerances * ours.metric.tolerance, 3 * change.noise):
+            return ""
+        now, before = (figures.share(value, int(part.sum())) for value in (change.value, change.baseline))
+        return f"{ours.metric_name} is {now}, against {self.version.title}'s {before}"
+
+    @functools.cached_property
+    def comparable(self) -> Mask:
+        return self._shared & self.is_fair
 
     @functools.cached_property
     def _shared(self) -> Mask:
@@ -150,7 +163,7 @@ class Rival:
         candidate, examples = self.candidate, self.candidate.examples.where(chosen)
         ours, theirs = rows(candidate.columns, chosen), rows(self.columns, chosen[self.is_fair])
         if scorer and scorer is not candidate.scorer:
-            ours = scoring.score(candidate.model, candidate.scorer.layout, scorer, examples)
+            ours = candidate.place.score(candidate.model, candidate.scorer.layout, scorer, examples)
         measure, usual = candidate.metric.measure, candidate.metric.tolerance
         family = intervals.families(examples)
         noise = intervals.deviation(lambda some: measure(rows(ours, some)) - measure(rows(theirs, some)), family)

@@ -59,6 +59,6 @@ def write(name: str, model: Portable, folder: Path) -> None:
         except Exception as error:  # the converters raise kinds of their own
             lacking = re.search(r"(?:TF Select ops|Custom ops|Unsupported Ops.*):?\s+(.+)", str(error))
             reason = f"it lacks the operations {lacking[1]}" if lacking else str(error).strip()[:500]
-            advice = "Change the model, or take that format out of export.formats."
+            advice = "Change the model or transform.preprocessing, or take that format out of export.formats."
             raise InputError(*f"This model cannot be converted to {name}: {reason}".split("\n"), advice) from error
         files.copy(scratch / "out", folder)

@@ -12,16 +12,26 @@ from numpy.typing import NDArray
 from tfmill.core.base import InputError, counted, files
 from tfmill.core.formats.description import Description
 
-# Every task's index has these, and adds its own. `digest` is a hash of the item's content, `fold` a number
-# in 0..1 that a family shares (copies, a group, and near copies where tfmill makes the split), and `check` a hash of
-# the record without its name.
-PLUMBING = ("split", "shard", "offset", "length", "digest", "fold", "check", "source", "group")
+# Every task's index has split, shard, offset, length, source and group, and adds its own. `digest` is a hash of the
+# item's content, `fold` a number in 0..1 that a family shares (copies, a group, and near copies where tfmill makes the
+# split), and `check` a hash of the record without its name and its extra columns.
+COLUMN = "column:"  # in the index, it comes before the title of each of a label table's extra columns
 
 
-def write_table(file: Path, table: pa.Table) -> None:
+def write_table(file: Path, table: pa.Table, compression: str | None = None) -> None:
     file.parent.mkdir(parents=True, exist_ok=True)
-    with file.open("wb") as stream, pa.ipc.new_stream(stream, table.schema) as writer:
+    options = pa.ipc.IpcWriteOptions(compression=compression)
+    with file.open("wb") as stream, pa.ipc.new_stream(stream, table.schema, options=options) as writer:
         writer.write_table(table)
+
+
+def joined(tables: Sequence[pa.Table]) -> pa.Table:
+    """Parts of an index, which may differ in their extra columns. A missing value becomes empty text."""
+    table = pa.concat_tables(tables, promote_options="default")
+    for at, name in enumerate(table.column_names):
+        if name.startswith(COLUMN):
+            table = table.set_column(at, name, table[name].fill_null(""))
+    return table
 
 
 def read_table(file: Path) -> pa.Table:
@@ -40,6 +50,10 @@ class Examples:
 
     def column(self, name: str) -> np.ndarray:
         return np.asarray(self.table[name].to_numpy())
+
+    def titles(self) -> list[str]:
+        """Of the extra columns."""
+        return sorted(name.removeprefix(COLUMN) for name in self.table.column_names if name.startswith(COLUMN))
 
     def take(self, rows: np.ndarray | Sequence[int]) -> "Examples":
         return Examples(self.shards, self.table.take(np.asarray(rows, np.int64)))

@@ -1,7 +1,10 @@
 """Runs a SavedModel as TF Serving does: in a Session. A model can load in Python and still fail here."""
 
 import contextlib
+import functools
 import re
+import uuid
+import weakref
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -21,7 +24,11 @@ class NoSuchSignature(KeyError):
 
 
 class Served(contextlib.AbstractContextManager["Served"]):
+    """A pickled one is this very one within its process, and is loaded once in any other."""
+
     def __init__(self, folder: Path) -> None:
+        self._place = str(folder), uuid.uuid4().hex  # a worker may outlive what a folder held
+        _OPEN[self._place] = self
         self._session = tf.compat.v1.Session(graph=tf.Graph())
         with self._session.graph.as_default():
             graph = tf.compat.v1.saved_model.load(self._session, ["serve"], str(files.local(folder)))
@@ -44,8 +51,24 @@ class Served(contextlib.AbstractContextManager["Served"]):
     def describe(self) -> Signatures:
         return describe(self._signatures)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickled, self._place
+
     def __exit__(self, *error: object) -> None:
+        _OPEN.pop(self._place, None)
         self._session.close()
+
+
+_OPEN = weakref.WeakValueDictionary[tuple[str, str], Served]()
+
+
+def _unpickled(folder: str, token: str) -> Served:
+    return _OPEN.get((folder, token)) or _loaded(folder, token)
+
+
+@functools.lru_cache(maxsize=1)
+def _loaded(folder: str, token: str) -> Served:
+    return Served(files.path(folder))
 
 
 def describe(signatures: Mapping[str, Any]) -> Signatures:

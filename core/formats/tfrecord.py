@@ -1,7 +1,7 @@
 """TFRecord framing. TensorFlow's own reader and writer hide the offsets that random access needs."""
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import IO
 
 import google_crc32c
@@ -44,3 +44,15 @@ def records(stream: IO[bytes]) -> Iterator[tuple[int, bytes]]:
         yield offset + HEADER, payload
         offset += HEADER + length + FOOTER
         number += 1
+
+
+def batched(payloads: Iterable[bytes], most_bytes: int) -> Iterator[list[bytes]]:
+    """Each batch ends with the payload that fills it."""
+    batch, size = [], 0
+    for payload in payloads:
+        batch.append(payload)
+        if (size := size + len(payload)) >= most_bytes:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch

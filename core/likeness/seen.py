@@ -34,6 +34,10 @@ class Seen:
         return cls(np.unique(examples.column("digest")), _marks(examples, layout))
 
     @classmethod
+    def nothing(cls) -> Self:
+        return cls(np.zeros(0, np.int64), _NO_MARKS)
+
+    @classmethod
     def read(cls, file: Path) -> Self:
         marks = marks_beside(file)
         return cls(_load(file), _load(marks) if marks.exists() else _NO_MARKS)  # the first release wrote none

@@ -59,6 +59,8 @@ texts = Rule(Annotated[tuple[_Stripped, ...], BeforeValidator(_listed)], "a list
 encoding = Rule(Annotated[_Text, _such_that(_is_encoding)], "a text encoding, such as cp1251, gbk or shift_jis")
 expression = Rule(Annotated[StrictStr, _such_that(_has_group)], "a regular expression with a group in ( )")
 flag = Rule(StrictBool, "true or false")
+function = Rule(_Function, "file.py:function")
+searched = Rule(_Plain | list[_Plain | list[_Plain]], "a list of values, or a range such as { min = 0.001, max = 0.1 }")
 beam_option = Rule(_Plain | list[_Plain], "text, a number, true or false, or a list of those")
 
 

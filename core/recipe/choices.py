@@ -46,6 +46,11 @@ class Choices(NamedTuple):
         return cls(*(list(dict.fromkeys(name for one in field for name in one)) for field in zip(*each, strict=True)))
 
     def check(self, recipe: "Recipe", scope: str = "") -> None:
+        for variant in recipe.variants():
+            self.check_training(variant, scope)
+        recipe.gate.check_names(self.metrics, self.unbounded)
+
+    def check_training(self, recipe: "Recipe", scope: str) -> None:
         train = recipe.train
         for key, values, offered in (
             ("model", [train.model_choice], [*self.models, "auto"]),
@@ -63,4 +68,3 @@ class Choices(NamedTuple):
             what = f"The model {train.model}" if self.convertible else f"A model{scope}"
             advice = "Take it out of export.formats."
             raise InputError(f"{what} cannot be converted to {recipe.export.formats[0]}. {advice}")
-        recipe.gate.check_names(self.metrics, self.unbounded)

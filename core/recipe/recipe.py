@@ -6,13 +6,16 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from tfmill.core.base import InputError, nearest
-from tfmill.core.recipe.settings import Beam, Cloud, Data, Export, Gate, Health, Notify, Train
+from tfmill.core.base import InputError, nearest, user_code
+from tfmill.core.recipe import space
+from tfmill.core.recipe.settings import Beam, Cloud, Data, Export, Gate, Health, Infer, Notify, Train, Transform, Tune
 
 FORMAT = 1
 _SECTIONS: dict[str, type[Any]] = {
-    kind.__name__.lower(): kind for kind in (Data, Health, Train, Gate, Export, Beam, Notify, Cloud)
+    kind.__name__.lower(): kind
+    for kind in (Data, Health, Transform, Train, Tune, Gate, Export, Infer, Beam, Notify, Cloud)
 }
+WITH_CODE = ("train.", "transform.", "tune.")  # the keys that may name the user's functions
 KEYS = {f"{name}.{key.name}": key for name, kind in _SECTIONS.items() for key in dataclasses.fields(kind)}
 
 
@@ -30,6 +33,9 @@ class Recipe:
     health: Health
     notify: Notify
     cloud: Cloud
+    transform: Transform = dataclasses.field(default_factory=Transform)
+    tune: Tune = dataclasses.field(default_factory=Tune)
+    infer: Infer = dataclasses.field(default_factory=Infer)
 
     @classmethod
     def build(cls, name: str, workdir: str, settings: Mapping[str, object]) -> "Recipe":
@@ -51,7 +57,23 @@ class Recipe:
             raise InputError("cloud.model_registry needs cloud.project and cloud.serving_image.")
         if twice := sorted(set(recipe.data.rename.values()) & {*recipe.data.rename, *recipe.data.drop}):
             raise InputError(f"data.rename gives the name {twice[0]}, which is itself renamed or dropped.")
+        space.of(recipe.tune)
         return recipe
+
+    def trying(self, values: Mapping[str, Any]) -> "Recipe":
+        """With these checked values for its `train` keys."""
+        return dataclasses.replace(self, train=dataclasses.replace(self.train, **values))
+
+    def variants(self) -> Iterator["Recipe"]:
+        """Itself, and itself with each value that its search space lists."""
+        yield self
+        for key, options in space.of(self.tune).items():
+            yield from (self.trying({key: one}) for one in (options if isinstance(options, list) else ()))
+
+    def own_code(self, *sections: str) -> dict[str, object]:
+        """The settings of these sections, with each of the user's files replaced by a hash of its content."""
+        chosen = {key: value for key, value in self.settings().items() if key.partition(".")[0] in sections}
+        return {key: user_code.replaced(value, user_code.fingerprint) for key, value in chosen.items()}
 
     def settings(self) -> dict[str, object]:
         """The settings that have a value, by dotted key."""
@@ -77,8 +99,8 @@ def _known(dotted: str) -> str:
     parts = dotted.split(".")
     key = KEYS.get(".".join(parts[:2]))
     if key and key.metadata.get("table") and len(parts) == 2:
-        example = {"beam": "parallelism", "data": "kitten", "cloud": "AWS_ENDPOINT_URL"}.get(parts[0], "accuracy")
-        raise InputError(f"{dotted} needs a name after it, as in {dotted}.{example}.")
+        example = {"beam": "parallelism", "data": "kitten", "cloud": "AWS_ENDPOINT_URL", "tune": "learning_rate"}
+        raise InputError(f"{dotted} needs a name after it, as in {dotted}.{example.get(parts[0], 'accuracy')}.")
     if key and (len(parts) == 2 or key.metadata.get("table")):
         return dotted
     same_ending = [known for known in KEYS if known.split(".")[1] == parts[-1]]

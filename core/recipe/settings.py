@@ -12,13 +12,14 @@ from tfmill.core.recipe import checks, choices
 _CHECKSUM = checks.pattern("sha256:[0-9a-fA-F]{64}|md5:[0-9a-fA-F]{32}", "sha256:HEX or md5:HEX")
 _DTYPE = checks.one_of("uint8", "uint16", "float32", "float64")
 _BATCH_SIZE = checks.or_function(checks.integer(2, 2**20))
-_FINDINGS = checks.some_of("leaks", "conflicts", "copies", "blank", "unreadable", "imbalance", "drift")
+_FINDINGS = checks.some_of("leaks", "conflicts", "copies", "blank", "unreadable", "imbalance", "drift", "schema")
 _REGION = checks.pattern(r"[a-z]+-[a-z]+\d+", "a region such as us-central1")
 _NETWORK = checks.pattern(r"projects/\d+/global/networks/[\w-]+", "projects/NUMBER/global/networks/NAME")
 _LABEL = checks.pattern(r"[a-z]([a-z0-9-]{0,61}[a-z0-9])?", "lower-case letters, digits and hyphens")
 _WORD = checks.pattern(r"\w[\w.:/@+-]*", "a name without spaces")
 _RUNNERS = ("local", "dask", "prism", "flink", "spark", "dataflow", "portable")
 _RUNNER = checks.one_of(*_RUNNERS, direct="local", directrunner="local", **{f"{name}runner": name for name in _RUNNERS})
+TRIALS = 10
 _HUB_PAGES = "https://huggingface.co/"
 _NEEDED = {"portable": ["job_endpoint"], "dataflow": ["project", "region", "temp_location", "sdk_container_image"]}
 
@@ -69,6 +70,11 @@ class Data:
         """The settings that shape the records, given the files."""
         others = ("path", "checksum", "max_skipped", "window", "exclude", "settle_seconds")
         return {key: value for key, value in dataclasses.asdict(self).items() if key not in others}
+
+
+@dataclass(frozen=True)
+class Transform:
+    preprocessing: str | None = _key(None, checks.function, "Your own tf.Transform function of the decoded input.")
 
 
 @dataclass(frozen=True)
@@ -143,12 +149,24 @@ class Train:
 
 
 @dataclass(frozen=True)
+class Tune:
+    trials: int | None = _key(None, checks.integer(2, 1000), "How many settings to try; 10 if there is a [tune].")
+    space: Mapping[str, object] = _table(checks.searched, "A train key's values: a list, or { min = 1, max = 9 }.")
+
+    @property
+    def count(self) -> int:
+        """0 if there is no search."""
+        return self.trials or TRIALS * bool(self.space)
+
+
+@dataclass(frozen=True)
 class Gate:
     metric: str | None = _key(None, checks.text, "What the comparison with the serving model goes by.")
     min: Mapping[str, float] = _table(checks.number(), "Lower bounds, by metric.")
     max: Mapping[str, float] = _table(checks.number(), "Upper bounds, by metric.")
     baseline: str = _key("serving", checks.one_of("serving", "none"), "none skips the comparison, and resets it.")
     tolerance: float | None = _key(None, checks.number(0), "How much worse than the serving model is allowed.")
+    slices: tuple[str, ...] = _key((), checks.texts, "A label table's columns to score and judge by, or span.")
 
     def check_names(self, known: Sequence[str], unbounded: Sequence[str]) -> None:
         """A known name that ends in a dot stands for all that begin with it."""
@@ -169,6 +187,11 @@ class Gate:
 @dataclass(frozen=True)
 class Export:
     formats: tuple[str, ...] = _key((), checks.names, "Any of tflite, tflite-int8 and tfjs.")
+
+
+@dataclass(frozen=True)
+class Infer:
+    path: str | None = _key(None, checks.text, "Unlabelled files or records, for the serving model to score.")
 
 
 @dataclass(frozen=True)

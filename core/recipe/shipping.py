@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from tfmill.core.base import files, user_code
-from tfmill.core.recipe.recipe import Recipe
+from tfmill.core.recipe.recipe import WITH_CODE, Recipe
 
 
 def pack(recipe: Recipe) -> str:
@@ -37,4 +37,4 @@ def unpack(text: str) -> Recipe:
 
 
 def _with_references(settings: Mapping[str, object], change: Callable[[str], str]) -> dict[str, object]:
-    return {key: user_code.replaced(one, change) if key.startswith("train.") else one for key, one in settings.items()}
+    return {key: user_code.replaced(one, change) if key.startswith(WITH_CODE) else one for key, one in settings.items()}

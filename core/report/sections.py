@@ -9,14 +9,15 @@ from collections.abc import Iterator
 import numpy as np
 
 from tfmill.core import tasks
-from tfmill.core.base import counted
+from tfmill.core.base import counted, figures
 from tfmill.core.formats import charts
 from tfmill.core.formats.blocks import Block, Card, Code, Gallery, Table
 from tfmill.core.formats.records import Examples, Records
 from tfmill.core.formats.served import Served
 from tfmill.core.health import labels
 from tfmill.core.health.findings import Health
-from tfmill.core.store.results import Converted, Evaluated, Examined, Trained
+from tfmill.core.recipe import space
+from tfmill.core.store.results import Converted, Evaluated, Examined, Searched, Trained
 from tfmill.core.store.run import Run
 from tfmill.core.store.summary import Summary, newest_first
 
@@ -34,10 +35,12 @@ class Sections:
 
     def all(self) -> dict[str, list[Block]]:
         sections = {
-            "Results": self._results(),
+            "Results": itertools.chain(self._slices(), self._results()),
             "What to try next": self._advice(),
             "Data": itertools.chain(self._data(), self._labels(), self._health()),
+            "Search": self._search(),
             "Training": self._training(),
+            "Batch scoring": self._inference(),
             "Use it": self._use(),
             "History": self._history(),
         }
@@ -50,6 +53,39 @@ class Sections:
             # Loaded on first use, as most tasks have all they need in the columns.
             model = functools.cache(lambda: Served(self._run.folder_of(Trained) / Trained.MODEL))
             yield from self._presenter.results(examples, columns, scored.details, lambda *request: model()(*request))
+
+    def _slices(self) -> Iterator[Block]:
+        if not (scored := self._run.result(Evaluated)):
+            return
+        for column, own in itertools.groupby(scored.slices, lambda one: one.column):
+            others = [name for name in scored.metrics if name != scored.metric]
+            rows = [
+                [one.value or "(empty)", f"{one.scored_examples:,}", one.shown(scored.metric), *map(one.shown, others)]
+                for one in own
+            ]
+            yield Table(f"Scores by {column}", [column, "Examples", scored.metric, *others], rows)
+
+    def _search(self) -> Iterator[Block]:
+        if found := self._run.result(Searched):
+            rows = [
+                [
+                    f"{at + 1}{' (best)' * (at == found.best)}",
+                    space.shown(one.values),
+                    "" if one.score is None else figures.share(one.score, found.examples),
+                    "" if one.loss is None else f"{one.loss:.4g}",
+                    *map(str, (one.epochs, one.outcome, one.seconds)),
+                ]
+                for at, one in enumerate(found.trials)
+            ]
+            header = ["Trial", "Settings", found.metric, "Loss", "Epochs", "Outcome", "Seconds"]
+            yield Table(
+                "Trials", header, rows, f"On {found.examples:,} validation examples, which the gate never scores."
+            )
+
+    def _inference(self) -> Iterator[Block]:
+        if found := self._summary.inference:
+            counts = [["scored", f"{found.scored:,}"], ["failed", f"{found.failed:,}"]]
+            yield Table("The answers", [], [["model", found.model], ["table", found.table], *counts])
 
     def _advice(self) -> Iterator[Block]:
         scored, trained, settings = self._run.result(Evaluated), self._run.result(Trained), self._run.recipe.train
@@ -117,6 +153,7 @@ class Sections:
         yield Table("Settings", [], [[key, json.dumps(one, ensure_ascii=False)] for key, one in settings if one != ()])
         if trained := self._run.result(Trained):
             rows = [["model", trained.model], ["parameters", f"{trained.parameters:,}"]]
+            rows += [["hyperparameters", space.shown(trained.hyperparameters)]] * bool(trained.hyperparameters)
             rows += [["chosen as", trained.reason]] * bool(trained.reason)
             if weights := trained.backbone:
                 rows += [["revision", weights.revision or "not known"], ["licence", weights.licence or "not stated"]]

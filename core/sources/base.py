@@ -15,6 +15,8 @@ from tfmill.core.sources.tree import Tree
 
 __all__ = ["Data", "Item", "Reader", "Sample", "Scan", "Source", "Tree", "read_picture"]  # all that a source needs
 
+Columns = tuple[tuple[str, str], ...]  # titles and values
+
 
 class Item(NamedTuple):
     """One example, found but not yet read."""
@@ -28,6 +30,7 @@ class Item(NamedTuple):
     target: str = ""  # the other half of a pair
     group: str = ""  # items of one group stay on one side of the split
     bits: int = 16  # how many of them the data set's 16-bit pictures use
+    columns: Columns = ()  # what else its table or record says of it
 
 
 class Sample(NamedTuple):

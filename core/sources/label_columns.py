@@ -40,6 +40,12 @@ class Labels(NamedTuple):
     def is_called_a_label(self) -> bool:
         return self.column is None or self.column == _titled(self.table) or "label" in self.table.file.lower()
 
+    def extras(self) -> list[int]:
+        if self.column is not None:
+            return self.table.extras(self.column)
+        flags = {*_FLAGS, "0", "1", "0.0", "1.0"}
+        return [at for at in self.table.extras() if not flags.issuperset(map(str.lower, self.table.values(at)))]
+
     def describe(self) -> str:
         return "one column per class" if self.column is None else f"the column {self.table.title(self.column)}"
 

@@ -73,7 +73,7 @@ def _present(found: list[Labels], scan: Scan) -> list[Labels]:
 
 
 def _entries(found: list[Labels], data: Data, scan: Scan) -> list[Entry]:
-    rows = [entry for one in found for entry in one.table.entries(one.values, data.group_by)]
+    rows = [entry for one in found for entry in one.table.entries(one.values, data.group_by, one.extras())]
     if unlabelled := labels.no_label([row.value for row in rows]):
         scan.leave_out((row.name for row in rows if row.name and row.value == unlabelled), labels.UNLABELLED)
         rows = [row for row in rows if row.value != unlabelled]

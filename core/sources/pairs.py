@@ -79,7 +79,7 @@ def from_tables(tree: Tree, data: Data, columns: Sequence[tuple[Table, int]], sc
             raise lacking("segmentation", f"The column {titles[1]} of {table.name} names masks", _OVERRULE)
         targets = [names[0] if len(names) == 1 else "" for names in table.resolve(column).files]
         is_reversed = not data.input and [sides.of_folder(title)[0] for title in titles] == ["target", "input"]
-        for entry in table.entries(targets, data.group_by):
+        for entry in table.entries(targets, data.group_by, table.extras(column)):
             if entry.name and entry.value:
                 entries.append(entry._replace(name=entry.value, value=entry.name) if is_reversed else entry)
             else:
@@ -98,7 +98,7 @@ def _add_items(tree: Tree, entries: Sequence[Entry], scan: Scan) -> None:
     split_of = splits.settle(entry.role for entry in entries)
     for entry in entries:
         item = Item(text.clean(name := str(entry.name)), split_of[entry.role], "", tree.file(name), group=entry.group)
-        scan.items.append(item._replace(target=tree.file(entry.value)))
+        scan.items.append(item._replace(target=tree.file(entry.value), columns=entry.columns))
 
 
 def _follows_recipe(data: Data) -> bool:

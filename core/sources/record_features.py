@@ -1,7 +1,8 @@
 """Which features of other people's records hold the picture and the label, and how the label is written."""
 
+import functools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,16 +11,15 @@ from tfmill.core.base import InputError, Unreadable, nearest, text
 from tfmill.core.formats import pictures
 from tfmill.core.formats.example_proto import Features
 from tfmill.core.sources import splits
-from tfmill.core.sources.base import Data
+from tfmill.core.sources.base import Columns, Data
 from tfmill.core.sources.evidence import boxes, lacking
 
 IMAGE = ("image", "image/encoded", "image_raw")
 _NAMES, _IDS = ("class_name", "image/class/text"), ("label", "image/class/label", "class")
 LABEL = (*_NAMES, *_IDS)
 _LABEL_WORDS = frozenset("label labels class category target y".split())
-_SIZE_WORDS = frozenset(
-    "height width depth channels rows cols shape size h w format filename name id index source".split()
-)
+_SIDE_WORDS = frozenset("height width depth channels rows cols shape size h w format".split())
+_SIZE_WORDS = _SIDE_WORDS | {"filename", "name", "id", "index", "source"}
 _MASK = re.compile(r"mask|segment|annotation|trimap", re.IGNORECASE)
 _SMALLEST_PICTURE = 48  # values
 _LARGEST_ID = 2**24
@@ -82,6 +82,22 @@ def _only_label(others: Features, data: Data, shown: str) -> str:
         problem = f"Which feature is the label in {shown}?" if found else f"The records in {shown} have no label."
         raise InputError(f"{problem} Beside the picture they have: {', '.join(others)}. Name the label in data.label.")
     return found[0]
+
+
+def columns(features: Features, used: Collection[str]) -> Columns:
+    """What else a record says in a word or a number, such as its camera."""
+    found = ((key, values[0]) for key, values in sorted(features.items()) if len(values) == 1 and _is_extra(key, used))
+    legible = ((key, one) for key, one in found if not isinstance(one, bytes) or (len(one) < 256 and _is_name(one)))
+    return tuple((key, shown) for key, one in legible if (shown := _as_text(one)))
+
+
+def _is_extra(key: str, used: Collection[str]) -> bool:
+    return key not in used and key not in LABEL and not _is_about_the_record(key)
+
+
+@functools.lru_cache(maxsize=1024)
+def _is_about_the_record(key: str) -> bool:
+    return key == "source" or bool(_SIDE_WORDS.intersection(splits.words(key)[-1:]))
 
 
 def id_key(chosen: Chosen) -> tuple[str, ...]:

@@ -71,7 +71,8 @@ def _from_manifests(tables: list[Table], data: Data, scan: Scan) -> list[Entry]:
         texts = transcripts.in_named_files(table, cells, data, scan)
         if texts is None and not (data.task or data.format):
             _refuse_classes(table, columns[table], scan)
-        rows = table.entries(texts or list(map(transcripts.tidy, cells)), data.group_by)
+        extras = table.extras(columns[table], *(one[0] for one in transcripts.time_columns(table) if one))
+        rows = table.entries(texts or list(map(transcripts.tidy, cells)), data.group_by, extras)
         entries += [row._replace(part=part) for row, part in zip(rows, transcripts.parts(table), strict=True)]
     if kept:
         scan.heeded = ("input", "label", "encoding")

@@ -1,10 +1,10 @@
-"""Existing TFRecords of tf.train.Examples: a picture with a label, or with another picture as its target."""
+"""Existing TFRecords of tf.train.Examples: a picture with a label or a target picture, or a clip with its words."""
 
 import contextlib
 import itertools
 import re
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import ClassVar
 
@@ -12,7 +12,7 @@ from tfmill.core.base import InputError, Unreadable, files, text
 from tfmill.core.formats import example_proto, pictures, tfrecord
 from tfmill.core.formats.description import Description
 from tfmill.core.formats.example_proto import Features
-from tfmill.core.sources import archives, record_classes, record_features, record_pictures, splits
+from tfmill.core.sources import archives, record_classes, record_clips, record_features, record_pictures, splits
 from tfmill.core.sources.base import Data, Item, Scan, Tree
 from tfmill.core.sources.evidence import labels, lacking, looks
 
@@ -32,25 +32,43 @@ class TFRecords:
         plain = {name: archives.gunzipped(tree.path(name), scratch / f"records-{at}") for at, name in enumerate(names)}
         each = (features for name, file in plain.items() for _, _, features in examples(file, tree.file(name)))
         probes = list(itertools.islice(each, _PROBED))
+        found = (
+            (Item(f"{text.clean(name)}#{row}", tree.roles.of(name), "", location, offset, length), features)
+            for name, location in zip(plain, map(str, plain.values()), strict=True)
+            for row, (offset, length, features) in enumerate(examples(plain[name], tree.file(name)))
+        )
+        scan = self._clips(found) if record_clips.are_in(probes) else self._pictures(found, probes, names, tree, data)
+        scan.used |= {*names, *({Description.FILE, Description.INDEX} if Description.INDEX in tree.names else ())}
+        scan.splits_from, split_of = "the shards' names", splits.settle(item.split for item in scan.items)
+        scan.items = [item._replace(split=split_of[item.split]) for item in scan.items]
+        return scan
+
+    def _clips(self, records: Iterable[tuple[Item, Features]]) -> Scan:
+        items = [
+            item._replace(label=record_clips.transcript(one), columns=record_features.columns(one, record_clips.KEYS))
+            for item, one in records
+        ]
+        return Scan("transcription", items, record_clips.read, labels_from="the feature transcript", heeded=())
+
+    def _pictures(
+        self, records: Iterable[tuple[Item, Features]], probes: list[Features], names: list[str], tree: Tree, data: Data
+    ) -> Scan:
         chosen = record_features.choose(probes, data, tree.shown)
         reader = record_pictures.Reader(
             record_pictures.picture(probes, chosen.input, data, tree.shown, is_target=False),
             record_pictures.picture(probes, chosen.label, data, tree.shown, is_target=True) if chosen.is_pair else None,
         )
-        scan = Scan("restoration" if chosen.is_pair else "classification", [], reader, splits_from="the shards' names")
+        scan = Scan("restoration" if chosen.is_pair else "classification", [], reader)
         scan.heeded = ("input", "label", "encoding", *("shape", "dtype") * reader.input.raw)
-        scan.used = {*names, *({Description.FILE, Description.INDEX} if Description.INDEX in tree.names else ())}
         keys = [next((key for key in keys for one in probes if one.get(key)), keys[0]) for keys in chosen[:2]]
         scan.labels_from = f"the feature {keys[1]}, for the picture in {keys[0]}"
         scan.guessed = {"data.input": keys[0]} | ({} if record_features.id_key(chosen) else {"data.label": keys[1]})
         values, ids = [], []
-        for name, file in plain.items():
-            location, role = str(file), tree.roles.of(name)
-            for row, (offset, length, features) in enumerate(examples(file, tree.file(name))):
-                scan.items.append(Item(f"{text.clean(name)}#{row}", role, "", location, offset, length))
-                value = record_features.first(features, chosen.label)
-                values.append([1] * bool(value) if chosen.is_pair else value)
-                ids.append(record_features.first(features, record_features.id_key(chosen)))
+        for item, features in records:
+            scan.items.append(item._replace(columns=record_features.columns(features, chosen.input + chosen.label)))
+            value = record_features.first(features, chosen.label)
+            values.append([1] * bool(value) if chosen.is_pair else value)
+            ids.append(record_features.first(features, record_features.id_key(chosen)))
         found = record_features.labels_of(values, keys[1], tree.shown)
         kept = record_classes.labelled(scan, found, ids, names)
         if chosen.is_pair:
@@ -63,8 +81,6 @@ class TFRecords:
             scan.items = [scan.items[at]._replace(label=label) for at, label in zip(kept, named, strict=True)]
             if not scan.classes and any("label" in one for one in probes):
                 scan.classes = record_classes.in_order_of_ids(named, [ids[at] or values[at] for at in kept])
-        split_of = splits.settle(item.split for item in scan.items)
-        scan.items = [item._replace(split=split_of[item.split]) for item in scan.items]
         return scan
 
 

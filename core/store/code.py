@@ -1,6 +1,7 @@
 """Hashes of source code, so that an output is reused only while the code that made it stays the same."""
 
 import ast
+import contextlib
 import functools
 import importlib.util
 import os
@@ -8,6 +9,9 @@ from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 import xxhash
+
+from tfmill.core.base import InputError, user_code
+from tfmill.core.recipe.recipe import WITH_CODE, Recipe
 
 _SUFFIXES = (".py", ".js", ".html", ".css")
 
@@ -39,6 +43,24 @@ def digest_of_packages(references: Collection[str]) -> str:
     walked = (entry for place in places for entry in os.walk(place, followlinks=True))
     found = {Path(folder, name) for folder, _, names in walked for name in names if not name.endswith(".pyc")}
     return _hash(sorted(references), {file for file in found | places if file.suffix in _SUFFIXES})
+
+
+def of_recipe(recipe: Recipe) -> dict[str, str]:
+    """A hash of tfmill's source, and of each function of the user's with the files that it imports."""
+    found = {"tfmill": _of_tfmill()}
+
+    def note(reference: str) -> str:
+        found[reference.rpartition("/")[2]] = user_code.fingerprint(reference).partition(":")[0]
+        return reference
+
+    with contextlib.suppress(InputError):  # the step that runs the function names what is wrong with it
+        user_code.replaced([value for key, value in recipe.settings().items() if key.startswith(WITH_CODE)], note)
+    return found
+
+
+@functools.cache
+def _of_tfmill() -> str:
+    return digest_of_packages([])
 
 
 def _hash(names: list[str], sources: set[Path]) -> str:

@@ -11,8 +11,10 @@ from tfmill.core.base import figures
 from tfmill.core.base.stored import Stored
 from tfmill.core.formats.description import Description
 from tfmill.core.formats.signatures import Signatures
+from tfmill.core.recipe.space import Plain
 
 Tuned = dict[str, JsonValue]  # what a task's signatures need to know beyond the weights
+BASELINE = "the baseline model"
 WEIGHTS_ONLY = "weights_only"  # in it, for a network whose activations cannot be quantized
 
 
@@ -47,6 +49,7 @@ class Converted(Description, Result):
 
     inputs: str  # a hash of the files, the settings and the code
     fingerprint: str = ""
+    adopted: str = ""  # the folder of another ExampleGen, if they were made from that
 
     @property
     def splits(self) -> list[str]:
@@ -60,10 +63,16 @@ class Statistics(Result):
     splits: list[str]
 
 
+class Schematized(Result):
+    STEP: ClassVar = "SchemaGen"
+    FILE: ClassVar = "schema/schema.pbtxt"  # stock components want it alone in its folder
+
+
 class Examined(Result):
     STEP: ClassVar = "DataHealth"
     LEAKED: ClassVar = "leaked.npy"
 
+    splits: Sequence[str] = ()
     findings: dict[str, str]
     notes: list[str]
     caveats: Sequence[str] = ()
@@ -76,6 +85,7 @@ class Validated(Result):
 
     splits: list[str]
     notes: list[str]
+    misfits: Sequence[str] = ()  # those of the notes that come from the schema
 
     def doubts(self) -> list[str]:
         return self.notes
@@ -85,6 +95,26 @@ class Transformed(Result):
     STEP: ClassVar = "Transform"
 
     constants: dict[str, JsonValue]
+
+
+class Trial(Stored):
+    values: dict[str, Plain]  # by train key; one that is absent has the recipe's value
+    outcome: Literal["finished", "stopped early", "diverged"]
+    score: float | None  # on the validation examples
+    loss: float | None
+    rungs: list[float]  # the score after a quarter, half and three quarters of the training
+    epochs: int
+    seconds: float
+
+
+class Searched(Result):
+    STEP: ClassVar = "Tuner"
+    FILE: ClassVar = "best/best_hyperparameters.txt"  # stock components want it alone in its folder
+
+    metric: str
+    examples: int  # for validation
+    trials: list[Trial]
+    best: int  # its place among them
 
 
 class Weights(Stored):
@@ -138,6 +168,8 @@ class HowTrained(Stored):
     backbone: Weights | None = None
     view: View | None = None
     caveats: Sequence[str] = ()
+    hyperparameters: dict[str, Plain] = {}  # that took the place of the recipe's
+    started_from: int | None = None  # the version, in a warm start
 
 
 class Trained(HowTrained, Result):
@@ -153,6 +185,12 @@ class Trained(HowTrained, Result):
     parameters: int
     inputs: str = ""  # a hash of all that it depends on, apart from a warm start
     examined: Doubts = Doubts()
+    validated: dict[str, float] = {}  # a trial's last scores; none if it diverged
+    epochs: int = 0  # that a trial was to take
+    task: str = ""  # these let it be a baseline, or score files, without being pushed
+    classes: list[str] | None = None
+    layout: dict[str, JsonValue] = {}
+    learned: list[str] = []
 
     def warnings(self) -> list[str]:
         return list(self.caveats)  # its notes are advice
@@ -167,6 +205,11 @@ class Measured(Stored):
         return figures.with_interval(self.metrics[metric], self.intervals.get(metric))
 
 
+class Slice(Measured):
+    column: str
+    value: str
+
+
 class Scores(Measured):
     metric: str | None = None  # the one that the gate goes by
     details: dict[str, float] = {}
@@ -176,7 +219,7 @@ class Scores(Measured):
 class Comparison(Stored):
     """With a pushed version. The figures are absent if the two share no example."""
 
-    version: int
+    version: int  # 0 for a baseline that was never pushed
     metric: str
     examples: int
     passed: bool
@@ -185,6 +228,10 @@ class Comparison(Stored):
     value: float = 0
     baseline: float = 0
     interval: Sequence[float] = ()
+
+    @property
+    def rival(self) -> str:
+        return f"version {self.version}" if self.version else BASELINE
 
     @property
     def change(self) -> str:
@@ -206,6 +253,8 @@ class Evaluated(Scores, Result):
     champion: int | None  # the version that later models must match too
     signatures: Signatures
     inputs: str  # a hash of all that it depends on, apart from its rivals
+    model_key: str = ""
+    slices: Sequence[Slice] = ()
     caveats: Sequence[str] = ()
 
     def warnings(self) -> list[str]:
@@ -229,6 +278,7 @@ class Exported(Result):
     FOLDER: ClassVar = "assets.extra"
 
     formats: dict[str, CheckedExport]
+    blessed: bool = False
 
 
 class Pushed(Scores, Result):
@@ -239,6 +289,16 @@ class Pushed(Scores, Result):
     status: Literal["pushed", "unchanged", "refused"]
     model: str | None
     rolled_back: bool = False
+
+
+class Inferred(Result):
+    STEP: ClassVar = "BulkInferrer"
+    TABLE: ClassVar = "answers.csv"
+
+    model: str | None  # none if there was no model to ask
+    scored: int = 0
+    failed: int = 0
+    notes: Sequence[str] = ()
 
 
 class Reported(Result):

@@ -2,13 +2,14 @@
 
 import datetime
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from tfmill.core.base import files
 from tfmill.core.base.stored import Stored
 from tfmill.core.recipe.recipe import Recipe
+from tfmill.core.store import lock, reuse
 from tfmill.core.store.results import Result
 from tfmill.core.store.reuse import Output, R
 from tfmill.core.store.workdir import Workdir
@@ -35,6 +36,14 @@ class Run:
     @property
     def folder(self) -> Path:
         return self.workdir.run(self.id)
+
+    def obtain(self, kind: type[R], key: str, build: Callable[[Path], R], resumable: bool = False) -> Output[R]:
+        with lock.holding(self.workdir.root):  # `tfmill run` has it already, and a cluster's step does not
+            return reuse.obtain(self.workdir.steps / kind.STEP / key, kind, build, resumable)
+
+    def earlier(self, kind: type[R], fits: Callable[[R], bool]) -> Output[R] | None:
+        """A finished output of that step whose result fits."""
+        return next((one for one in reuse.finished(self.workdir.steps / kind.STEP, kind) if fits(one.result)), None)
 
     def record(self, output: Output[Result], seconds: float) -> None:
         timing = Timing(seconds=round(seconds, 2), cached=output.cached, folder=str(output.folder))

@@ -11,6 +11,14 @@ from tfmill.core.store.run import Run, Timing, now
 from tfmill.core.store.workdir import Workdir
 
 
+class Inference(Stored):
+    model: str
+    folder: str
+    table: str
+    scored: int
+    failed: int
+
+
 class Summary(results.Scores):
     """A rollback's has only the keys without a default, the scores and `model`."""
 
@@ -34,6 +42,9 @@ class Summary(results.Scores):
     trained: results.HowTrained | Stored = Stored()  # empty if the run ended before
     checks: list[results.Check] = []
     exports: dict[str, results.Export] = {}
+    slices: list[results.Slice] = []
+    search: results.Searched | None = None
+    inference: Inference | None = None
     rolled_back: bool = False
     model: str | None = None
     candidate: str | None = None
@@ -92,6 +103,12 @@ def build(run: Run, error: str | None = None) -> Summary:
         settings=run.recipe.shown_settings(),
         steps=steps,
     )
+    summary = summary.but(slices=list(scored.slices) if scored else [], search=run.result(results.Searched))
+    if (inferred := run.result(results.Inferred)) and inferred.model:
+        folder = run.folder_of(results.Inferred)
+        summary = summary.but(
+            inference=Inference.part_of(inferred, folder=str(folder), table=str(folder / inferred.TABLE))
+        )
     return summary.but(status="failed", error=error) if error else summary
 
 

@@ -38,6 +38,7 @@ class Card(About, results.Scores):
     class Data(Stored):
         fingerprint: str
         examples: dict[str, int]
+        key: str = ""
 
     key: str
     pushed: str
@@ -46,6 +47,8 @@ class Card(About, results.Scores):
     model: str
     backbone: results.Weights | None = None
     view: results.View | None = None
+    hyperparameters: dict[str, object] = {}  # from a search; they took the place of the recipe's
+    started_from: int | None = None
     parameters: int
     learned: list[str]
     signatures: Signatures
@@ -72,6 +75,14 @@ class Version:
     def number(self) -> int:
         return int(self.folder.name)
 
+    @property
+    def title(self) -> str:
+        return f"version {self.number}"
+
+    def extra(self, name: str) -> Path:
+        """One of the files that `Card` names."""
+        return self.folder / name
+
     def holds(self, model_key: str) -> bool:
         return self.card.key == model_key
 
@@ -89,7 +100,7 @@ class Version:
     def _hashes(self, name: str) -> Any:
         import numpy as np
 
-        with (self.folder / name).open("rb") as stream:
+        with self.extra(name).open("rb") as stream:
             return np.load(stream)
 
     def rivals(self) -> list["Version"]:

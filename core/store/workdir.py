@@ -16,6 +16,8 @@ class Workdir:
         self.steps, self.spans, self.runs, self.logs, self.tfx = (root / name for name in _CLEARED)
         self.jobs = root / ".workers"  # where training's workers find their job
         self.features = root / ".features"  # of frozen backbones
+        self.schema = root / "schema.pbtxt"  # the first pushed run's, which the user may edit
+        self.sources = root / "sources"  # the names of the examples that each version was made from
         self.staging = root / ".pushing"  # the next version, until it is whole
         self.unannounced = root / "unannounced"  # the pushes that the webhook has not heard of
 

@@ -16,6 +16,7 @@ import tensorflow as tf
 from tfmill.core.base import InputError, user_code
 from tfmill.core.formats.records import Examples
 from tfmill.core.recipe.settings import Train
+from tfmill.core.recipe.space import Range, Space
 from tfmill.core.store.results import Choice, Doubts, Tuned, View
 from tfmill.core.store.versions import Version
 from tfmill.core.tasks.layout import L
@@ -118,6 +119,11 @@ class Learner(abc.ABC, Generic[L]):
     def fetch(cls, choice: Choice) -> Choice:
         """Downloads what the choice needs, or falls back to another."""
         return choice
+
+    @classmethod
+    def space(cls, settings: Train) -> Space:
+        """What a search tries for this `train.model`, where the recipe does not say."""
+        return {"learning_rate": Range(1e-4, 2e-2), "schedule": ["cosine", "linear"]}
 
     @classmethod
     def examine(cls, context: Context[L]) -> Doubts:

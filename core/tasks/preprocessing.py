@@ -6,18 +6,24 @@ that it found, and one tensor function per task applies them everywhere; a test 
 
 import abc
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 import tensorflow as tf
 
+from tfmill.core.tasks import own_graph
 from tfmill.core.tasks.layout import L, Part
 
 Constants = Mapping[str, Any]
 Tensors = dict[str, tf.Tensor]
 CONSTANT = "constant_"
+OWN = "own_graph"  # the constant that holds the user's function, if there is one
+PREPARED = "prepared"  # in Transform, the input that holds its result
 
 
 class Preprocessing(Part[L]):
+    INPUT: ClassVar[str] = ""  # what the user's function calls the decoded input; empty if the task takes none
+    SIZED_BY: ClassVar[tuple[str, ...]] = ()  # features whose value, or length, the examples of its batch must share
+
     @abc.abstractmethod
     def features(self) -> dict[str, tf.DType]:
         """The features of a record that `preprocessing_fn` reads, each a single value."""
@@ -32,6 +38,15 @@ class Preprocessing(Part[L]):
     @abc.abstractmethod
     def batched(self, serialized: tf.data.Dataset, batch_size: int) -> tf.data.Dataset:
         """Records as batches of (inputs, labels), not normalized, for people who train by themselves."""
+
+    def decoded(self, inputs: Tensors) -> tf.Tensor:
+        """A batch as one float tensor, for the user's function."""
+        raise NotImplementedError
+
+    def rescaled(self, result: tf.Tensor, decoded: tf.Tensor) -> tf.Tensor:
+        """Gives each channel of its result the mean and deviation of the pixels, which models and backbones expect."""
+        (mean, deviation), (usual_mean, usual_deviation) = map(_channel_moments, (result, decoded))
+        return (result - mean) * tf.math.divide_no_nan(usual_deviation, deviation) + usual_mean
 
     def spec(self) -> dict[str, tf.io.FixedLenFeature]:
         return {name: tf.io.FixedLenFeature([], dtype) for name, dtype in self.features().items()}
@@ -61,6 +76,26 @@ def pixel_moments(sums: tf.Tensor) -> Tensors:
     mean = total / count
     deviation = tf.sqrt(tf.maximum(squares / count - mean**2, 1.0))  # a constant channel must not divide by 0
     return {"mean": tf.cast(mean, tf.float32), "deviation": tf.cast(deviation, tf.float32)}
+
+
+def _channel_moments(values: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    import tensorflow_transform as tft
+
+    wide = tf.cast(tf.reshape(values, [tf.shape(values)[0], -1, values.shape[-1]]), tf.float64)
+    sums = tf.stack([tf.reduce_sum(power, 1) for power in (tf.ones_like(wide), wide, wide * wide)], 1)
+    count, total, squares = tf.unstack(tft.sum(sums, reduce_instance_dims=False), 3)
+    variance = tf.maximum(squares / count - (total / count) ** 2, 0)
+    return tf.cast(total / count, tf.float32), tf.cast(tf.sqrt(variance), tf.float32)
+
+
+def prepared(values: tf.Tensor, constants: Constants) -> tf.Tensor:
+    """A batch of decoded inputs, after the user's function if there is one."""
+    return own_graph.run(constants[OWN], values) if OWN in constants else values
+
+
+def as_input(pixels: tf.Tensor, constants: Constants) -> tf.Tensor:
+    """What a network is given for these pictures."""
+    return normalize(prepared(pixels, constants), constants)
 
 
 def normalize(values: tf.Tensor, constants: Constants) -> tf.Tensor:

@@ -1,7 +1,7 @@
 """A task's part in the pushed model: its signatures, and how files are fed to them."""
 
 import abc
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
@@ -9,6 +9,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from tfmill.core.base import Unreadable
 from tfmill.core.formats import example_proto, pictures
 from tfmill.core.formats.served import Feed, Outputs
 from tfmill.core.store.results import Tuned
@@ -16,7 +17,7 @@ from tfmill.core.tasks.layout import L, Part
 from tfmill.core.tasks.preprocessing import Constants
 
 Network = Callable[..., tf.Tensor]
-Answer = dict[str, str | float]  # as `predict --json` prints it
+Answer = dict[str, Any]  # as `predict --json` prints it: text, numbers and lists of numbers
 Model = Callable[[str, Feed], Outputs]  # runs a signature
 
 
@@ -56,6 +57,21 @@ class Serving(Part[L]):
     @abc.abstractmethod
     def predict(self, model: Model, file: str, out: Path | None) -> Answer:
         """Reads the file as ingest does. `out` is where an answer that is a file goes."""
+
+    def predict_all(self, model: Model, files: Sequence[str], outs: Sequence[Path]) -> Iterator[Answer]:
+        """As `predict`, with an `error` for a file that cannot be read. `outs` count where answers are files."""
+        for file, out in zip(files, outs, strict=True):
+            try:
+                yield self.predict(model, file, out if self.ANSWERS_ARE_FILES else None)
+            except Unreadable as reason:
+                yield {"error": str(reason)}
+
+    def answers(self, outputs: Outputs, outs: Sequence[Path]) -> list[Answer]:
+        """From what the `examples` signature gave for a batch."""
+        each = zip(*(values.tolist() for values in outputs.values()), strict=True)
+        return [
+            {k: v.decode() if isinstance(v, bytes) else v for k, v in zip(outputs, row, strict=True)} for row in each
+        ]
 
     def answer_file(self, file: str, out: Path) -> Path:
         """Where the answer for `file` goes, if it is a file and cannot always have the name `out`."""

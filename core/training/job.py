@@ -34,6 +34,7 @@ class Job:
     chosen: Mapping[str, JsonValue] = dataclasses.field(default_factory=dict)  # a Choice
     cache: str | None = None
     accelerator: str | None = None  # that a cluster was asked for
+    study: Mapping[str, JsonValue] | None = None  # if it is a trial: those before it
 
     @property
     def choice(self) -> Choice:
@@ -49,7 +50,7 @@ class Job:
 
 
 def divide(
-    records: Records, task: Task, layout: Layout, settings: Train, choice: Choice | None = None
+    records: Records, task: Task, layout: Layout, settings: Train, choice: Choice | None = None, is_trial: bool = False
 ) -> tuple[Examples, Examples | None]:
     """The examples to train on, and those that may select a model, if anything does. The gate sees neither."""
     import numpy as np
@@ -60,7 +61,7 @@ def divide(
     else:
         folds = train.column("fold")
         rest, validation = train.where(folds < _HELD_OUT_FROM), train.where(folds >= _HELD_OUT_FROM)
-    if settings.callbacks:  # they must never be left to watch the gate's split
+    if settings.callbacks or is_trial:  # they must never be left to watch the gate's split
         return (rest, validation) if records.gate_split == "test" else _set_aside(train, layout)
     if not (len(rest) and len(validation)):
         return train, None
@@ -84,4 +85,6 @@ def _set_aside(train: Examples, layout: Layout) -> tuple[Examples, Examples]:
     for chosen in (folds >= _HELD_OUT_FROM, folds >= np.quantile(folds, _HELD_OUT_FROM), every_seventh):
         if 0 < chosen.mean() <= 0.5 and set(kinds[~chosen]) == set(kinds):
             return train.where(~chosen), train.where(chosen)
-    raise InputError(f"train.callbacks need validation examples, and {len(train)} to train on leave none. Add data.")
+    raise InputError(
+        f"Callbacks and searches need validation examples, and {len(train)} to train on leave none. Add data."
+    )

@@ -69,17 +69,20 @@ def lead_on_vertex(job: Job, jobs: Path) -> Trained:
 
 
 def follow(jobs: Path, is_over: Callable[[], bool]) -> bool:
-    """Trains as another worker once the chief is ready. False if its run ends without training."""
-    beats: dict[Path, bytes] = {}
+    """Trains as another worker once the chief is ready, through a search's trials too. False if nothing is trained."""
+    beats, helped = dict[Path, bytes](), set[Path]()
     events.listener().say(f"Waiting for the chief, which must use the same work folder, {jobs.parent}.")
     while not is_over():
         for beat in jobs.glob("*/beat-0"):  # one that a killed chief left behind never changes
             with contextlib.suppress(FileNotFoundError):
-                if beats.setdefault(beat, now := beat.read_bytes()) != now:
+                if beat not in helped and beats.setdefault(beat, now := beat.read_bytes()) != now:
+                    is_last = read_job(beat.parent).study is None
                     _run(beat.parent, [{}])
-                    return True
+                    helped.add(beat)
+                    if is_last:
+                        return True
         time.sleep(0.5)
-    return False
+    return bool(helped)
 
 
 def read_job(attempt: Path) -> Job:

@@ -41,6 +41,7 @@ class Loop:
     is_chief: bool
     summaries: tf.summary.SummaryWriter
     seconds_left: Callable[[], float] = lambda: math.inf
+    is_hopeless: Callable[[list[dict[str, float]]], bool] = lambda history: False
     step: int = 0
     history: list[dict[str, float]] = field(default_factory=list)
     losses: list[float] = field(default_factory=list)
@@ -64,7 +65,7 @@ class Loop:
         self.callbacks.on_train_begin()
         self.checkpoints.restore_callbacks(self.step, self.callbacks.callbacks)  # after they have reset themselves
         with events.listener().progress("Training", epochs * per_epoch, self.step) as advance:
-            while (epoch := self.step // per_epoch) < epochs:
+            while (epoch := self.step // per_epoch) < epochs and not (self.history and self.is_hopeless(self.history)):
                 started = time.monotonic()
                 self.callbacks.on_epoch_begin(epoch)
                 for batch in self._batches(epoch, per_epoch):

@@ -17,6 +17,7 @@ from tfmill.core.tasks.serving import Convertible, Serving, Signature
 
 WEIGHTS = "variables"  # in the network's order
 PORTABLE = "portable"
+_BULK = "bulk_inferrer"
 _CALIBRATION = 300
 
 
@@ -28,8 +29,10 @@ def save(network: keras.Model, serving: Serving[Any], constants: Constants, tune
         archive.add_variable_collection(name, [weight.value for weight in weights])
     signatures = serving.signatures(infer, constants, tuned)
     autograph = any(signature.autograph for signature in signatures.values())
-    for name, signature in signatures.items():
-        archive.add_endpoint(name, _traced_once(signature), signature.inputs)
+    endpoints = {name: _traced_once(signature) for name, signature in signatures.items()}
+    for name, endpoint in endpoints.items():
+        archive.add_endpoint(name, endpoint, signatures[name].inputs)
+    archive.add_endpoint(_BULK, _with_rows(endpoints["examples"]), signatures["examples"].inputs)
     functions = {"__call__": serving.backbone(network, constants)}
     if isinstance(serving, Convertible):
         pixels = tf.TensorSpec(serving.portable_shape(tuned), tf.float32, "pixels")
@@ -45,6 +48,18 @@ def _traced_once(signature: Signature) -> Callable[..., Any]:
     """Saving traces an endpoint twice, which is quick if all that it does is call a graph."""
     graph = tf.function(signature.function, autograph=signature.autograph).get_concrete_function(*signature.inputs)
     return tf.autograph.experimental.do_not_convert(lambda *inputs: graph(*inputs))  # type: ignore[no-any-return]
+
+
+def _with_rows(endpoint: Callable[..., Any]) -> Callable[..., Any]:
+    """tfx_bsl 1.21 fails on a string output that has one value for each example, and not a row of one."""
+
+    def answer(examples: tf.Tensor) -> dict[str, tf.Tensor]:
+        return {
+            name: tf.reshape(one, [-1, 1]) if one.dtype == tf.string else one
+            for name, one in endpoint(examples).items()
+        }
+
+    return tf.autograph.experimental.do_not_convert(answer)  # type: ignore[no-any-return]
 
 
 def portable(function: Callable[..., Any], serving: Convertible[Any], data: Records, tuned: Tuned) -> base.Portable:

@@ -21,6 +21,7 @@ from tfmill.core.recipe.choices import FUNCTION, PRETRAINED
 from tfmill.core.store import versions
 from tfmill.core.store.results import Doubts, Trained
 from tfmill.core.tasks.learner import Context
+from tfmill.core.tasks.preprocessing import OWN
 from tfmill.core.tasks.serving import Convertible
 from tfmill.core.training import hardware, options, saving, warm_start
 from tfmill.core.training.checkpoints import Checkpoints, by_name
@@ -34,25 +35,24 @@ def train(job: Job, agree: Callable[[str], None] = lambda digest: None) -> Train
     """`agree` is given a hash of the final weights, to hold against the other workers'."""
     training, folder = Training(job), files.path(job.folder)
     learner, machine, validation = training.learner, training.machine, training.validation
-    loop, resumed_from = training.fit()
+    try:
+        loop, resumed_from = training.fit()
+    except Diverged:
+        if job.study is None:
+            raise
+        agree("")
+        return training.result(None, 0)  # a trial without a score
     weights = training.network.get_weights()
-    if not all(np.isfinite(weight).all() for weight in weights):
-        raise Diverged("The weights became NaN or infinite, so nothing was pushed. Try a lower train.learning_rate.")
     agree(xxhash.xxh3_128_hexdigest(b"".join(weight.tobytes() for weight in weights if loop)))
     if loop and loop.skipped:
         learner.notes.append(f"To fit train.minutes, {counted(loop.skipped, 'steps were')} left out of {loop.step:,}.")
         events.listener().add(learner.notes[-1])
-    result = Trained(
-        model=learner.design.title,
-        precision=training.precision,
-        strategy=machine.title,
-        notes=learner.notes,
-        tuned={},
-        history=loop.history if loop else [],
-        resumed_from_step=resumed_from,
-        examples={"train": len(training.examples), "validation": len(validation or ())},
-        parameters=sum(weight.size for weight in weights),
-    )
+    result = training.result(loop, resumed_from)
+    if job.study is not None:
+        assert validation
+        scores = loop.validate() if loop else learner.validator(training.network)(validation)
+        is_finite = np.isfinite(list(scores.values())).all()
+        return result.but(validated=scores if is_finite else {}, epochs=learner.design.epochs)
     if not machine.is_chief:
         return result
 
@@ -68,7 +68,8 @@ def train(job: Job, agree: Callable[[str], None] = lambda digest: None) -> Train
         events.listener().add(note)
     seen = [Seen.of(part, learner.context.layout) for part in (training.examples, validation) if part]
     if job.warm_start:
-        seen.append(Seen.read(files.path(job.warm_start) / versions.Card.TRAINED_ON))
+        seen.append(Seen.read((parent := files.path(job.warm_start)) / versions.Card.TRAINED_ON))
+        result = result.but(started_from=int(parent.name))
     functools.reduce(operator.or_, seen).write(folder / Trained.TRAINED_ON)
     examined = learner.doubts() if job.recipe.health.labels else Doubts()
     result = result.but(tuned=tuned, notes=learner.notes, backbone=job.choice.weights, view=view, examined=examined)
@@ -82,7 +83,7 @@ class Training:
         machine = hardware.set_up(settings := job.settings, job.accelerator)
         records = Records.open(files.path(job.examples))
         task, layout = tasks.restore(records.description)
-        examples, self.validation = divide(records, task, layout, settings, job.choice)
+        examples, self.validation = divide(records, task, layout, settings, job.choice, job.study is not None)
         self.examples, self._clock = examples.local(), Clock(settings.minutes, machine.strategy)
         kin = functools.cache(lambda: families.within(self.examples, layout, job.recipe.health.near_copies))
         lasting = job.choice, files.path(job.cache) if job.cache else None, kin, self._clock.seconds_left
@@ -96,7 +97,8 @@ class Training:
         events.listener().say(f"Model     {learner.design.title}; {self.precision}; strategy: {machine.title}")
         for note in learner.notes:
             events.listener().add(note)
-        if job.recipe.export.formats and settings.model_choice in (FUNCTION, PRETRAINED) and machine.is_chief:
+        is_unproven = settings.model_choice in (FUNCTION, PRETRAINED) or OWN in job.constants
+        if job.recipe.export.formats and is_unproven and machine.is_chief and not (job.study or {}).get("trials"):
             self._rehearse(records)
         keras.utils.set_random_seed(settings.seed)
         with machine.strategy.scope(), hardware.precision(self.precision):
@@ -105,7 +107,7 @@ class Training:
         self._watched = self.validation or learner.validation or shown
 
     def _rehearse(self, records: Records) -> None:
-        """Converts an untrained network that is not ours, so that one that cannot be converted is never trained."""
+        """Converts an untrained network that is not all ours, so that one that cannot be converted is never trained."""
         assert isinstance(self.serving, Convertible)
         tuned = self.learner.tune(network := self.learner.design.build(), None, None)
         function = self.serving.portable(functools.partial(network, training=False), self._job.constants, tuned)
@@ -133,7 +135,30 @@ class Training:
                     warm_start.apply(self.network, files.local(files.path(self._job.warm_start)))
             resumed_from = loop.step
             loop.run()
+        if not all(np.isfinite(weight).all() for weight in self.network.get_weights()):
+            advice = "Try a lower train.learning_rate."
+            raise Diverged(f"The weights became NaN or infinite, so nothing was pushed. {advice}")
         return loop, resumed_from
+
+    def result(self, loop: Loop | None, resumed_from: int) -> Trained:
+        return Trained(
+            model=self.learner.design.title,
+            precision=self.precision,
+            strategy=self.machine.title,
+            notes=self.learner.notes,
+            tuned={},
+            history=loop.history if loop else [],
+            resumed_from_step=resumed_from,
+            examples={"train": len(self.examples), "validation": len(self.validation or ())},
+            parameters=sum(math.prod(weight.shape) for weight in self.network.weights),
+        )
+
+    def _is_hopeless(self, history: list[dict[str, float]]) -> bool:
+        if self._job.study is None:
+            return False
+        from tfmill.core.tuning.study import Study  # and Optuna, which the final training does without
+
+        return Study.model_validate(self._job.study).is_hopeless(history, self.learner.design.epochs)
 
     def loop(self, summaries: tf.summary.SummaryWriter) -> Loop:
         job, learner, network, strategy = self._job, self.learner, self.network, self.machine.strategy
@@ -164,4 +189,5 @@ class Training:
             self.machine.is_chief,
             summaries,
             self._clock.seconds_left,
+            self._is_hopeless,
         )

@@ -37,7 +37,7 @@ def compile(recipe: Recipe) -> list[dict[str, Any]]:
             task = component(step.id)(state_in=state).set_display_name(step.id)
             task.set_caching_options(False)  # it goes by parameters, which stay the same when the data changes
             task.set_cpu_request(f"{cloud.cpu:g}").set_memory_limit(f"{cloud.memory_gb:g}G")
-            if step.id == "Trainer" and cloud.accelerator:
+            if step.id in dag.TRAINING and cloud.accelerator:
                 task.set_accelerator_type(cloud.accelerator).set_accelerator_limit(cloud.accelerator_count)
             if cloud.volume:
                 kubernetes.mount_pvc(task, cloud.volume, places.MOUNT)

@@ -11,6 +11,7 @@ from tfmill.core.base.stored import Stored
 from tfmill.core.formats import plan
 from tfmill.core.formats.description import tell_skipped
 from tfmill.core.recipe.recipe import Recipe
+from tfmill.core.recipe.settings import Data
 from tfmill.core.report import announcing, closing
 from tfmill.core.sources import fetch
 from tfmill.core.store import code, lineage, lock, reuse, summary, versions
@@ -62,6 +63,7 @@ def check(recipe: Recipe) -> str:
 def _holding(run: Run, key: str, push: bool, name: str | None, launch: Callable[[str], None] | None) -> Summary:
     recipe, workdir = run.recipe, run.workdir
     versions.clear_incomplete(workdir)
+    schema = _schema(workdir)
     if repeated := _repeat(workdir, key):
         announcing.catch_up(run)
         repeated = _retold(repeated, recipe)
@@ -71,8 +73,10 @@ def _holding(run: Run, key: str, push: bool, name: str | None, launch: Callable[
         result = Summary.read(run.folder / Summary.FILE)
         is_current = not failed and key == _key(recipe, push)  # the data may have changed meanwhile
         is_current &= not getattr(result.trained, "caveats", ())  # a hub that was out of reach is tried again
+        is_current &= schema in (None, now_kept := _schema(workdir))
         files.remove(lineage.home(workdir) / "attempts")
-        return result.but(name=name, key=key if is_current else None, serving=_serving(workdir)).save(workdir)
+        covered = reuse.digest(key, now_kept) if is_current else None
+        return result.but(name=name, key=covered, serving=_serving(workdir)).save(workdir)
 
     events.listener().loading(workdir.logs / f"{run.id}.log")
     try:
@@ -127,10 +131,17 @@ def _launch(recipe: Recipe, push: bool, run_id: str) -> None:
 def _key(recipe: Recipe, push: bool) -> str:
     data = fetch.fingerprint(recipe.data, [recipe.workdir])
     settings = dataclasses.asdict(recipe) | {"name": None, "train": recipe.train.fingerprint()}
+    settings |= {section: recipe.own_code(section) for section in ("transform", "tune")}
+    settings["infer"] = recipe.infer.path and fetch.fingerprint(Data(recipe.infer.path, spans=False), [recipe.workdir])
     settings["data"] = dataclasses.asdict(recipe.data) | {"path": None}
     plugged_in = [one for seam in (sources.SOURCES, tasks.TASKS, exports.FORMATS) for one in seam.references().values()]
     workers = getattr(cluster.Cluster.from_environment(), "size", 1)
     return reuse.key(code.digest_of_packages(plugged_in), data, settings, push, workers)
+
+
+def _schema(workdir: Workdir) -> str | None:
+    """Apart from the key, since the run that first pushes a model writes it."""
+    return reuse.digest(workdir.schema.read_bytes().hex()) if workdir.schema.exists() else None
 
 
 def _serving(workdir: Workdir) -> tuple[int, str] | None:
@@ -140,8 +151,8 @@ def _serving(workdir: Workdir) -> tuple[int, str] | None:
 
 def _repeat(workdir: Workdir, key: str) -> Summary | None:
     """An earlier run's outcome, if all that it depended on and all that it made are as they were."""
-    recent = itertools.islice(summary.newest_first(workdir), 20)
-    earlier = next((run for run in recent if run.key == key), None)
+    recent, covered = itertools.islice(summary.newest_first(workdir), 20), reuse.digest(key, _schema(workdir))
+    earlier = next((run for run in recent if run.key == covered), None)
     if not earlier or earlier.serving != _serving(workdir) or not files.path(earlier.report or "/").exists():
         return None
     reused = (step for name, step in earlier.steps.items() if name not in (Pushed.STEP, Reported.STEP))

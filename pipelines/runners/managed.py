@@ -38,8 +38,8 @@ def prepared(recipe: Recipe, runners: tuple[str, ...] = RUNNERS) -> Recipe:
     recipe = places.settled(recipe)
     if recipe.data.path.startswith("http") and not recipe.data.checksum:
         raise InputError("A download needs data.checksum.")
-    if recipe.train.model_folder:
-        raise InputError(f"train.model is a folder on this machine, {recipe.train.model}. Name a hub's preset instead.")
+    if folder := next(filter(None, (one.train.model_folder for one in recipe.variants())), None):
+        raise InputError(f"train.model is a folder on this machine, {folder}. Name a hub's preset instead.")
     is_vertex_gpu = re.fullmatch(r"(NVIDIA|TPU)_[A-Z0-9_]+", cloud.accelerator or "")
     if cloud.accelerator and bool(is_vertex_gpu) != (cloud.runner == "vertex"):
         example = "NVIDIA_L4" if cloud.runner == "vertex" else "nvidia.com/gpu"

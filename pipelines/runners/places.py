@@ -4,7 +4,7 @@ import dataclasses
 
 from tfmill.core.base import InputError, events, files
 from tfmill.core.recipe.recipe import Recipe
-from tfmill.core.recipe.settings import Cloud
+from tfmill.core.recipe.settings import Cloud, Infer
 from tfmill.pipelines import recipe_files
 
 MOUNT = "/work"  # of cloud.volume
@@ -33,18 +33,27 @@ def settled(recipe: Recipe) -> Recipe:
         workdir = f"{root or f'file://{MOUNT}'}/{recipe.name}"
         if is_named:
             events.listener().warn(f"A cluster cannot reach {recipe.workdir}, so its work folder is {workdir}.")
-    if cloud.runner == "kubeflow" and any(path.startswith("minio://") for path in (workdir, data)):
-        cloud = _with_minio(cloud, workdir, data)
-        workdir, data = (path.replace("minio://", "s3://", path.startswith("minio://")) for path in (workdir, data))
-    for what, path, more in (("The work folder", workdir, ()), ("The data", data, ("https://", "http://", "builtin:"))):
-        if not path.startswith((*_SHARED, *more)):
+    paths = workdir, data, unlabelled = workdir, data, _mounted(recipe.infer.path or "", cloud)
+    if cloud.runner == "kubeflow" and any(path.startswith("minio://") for path in paths):
+        cloud = _with_minio(cloud, *paths)
+        workdir, data, unlabelled = (path.replace("minio://", "s3://", path.startswith("minio://")) for path in paths)
+    fetched = ("https://", "http://", "builtin:")
+    for what, path, more in (
+        ("The work folder", workdir, ()),
+        ("The data", data, fetched),
+        ("infer.path", unlabelled, ()),
+    ):
+        if path and not path.startswith((*_SHARED, *more)):
             on_volume = "" if cloud.runner == "vertex" else f", or one below {MOUNT} with cloud.volume"
             problem = f"{what}, {path}, is not where a cluster can reach it."
             raise InputError(f"{problem} Give a gs:// or s3:// path{on_volume}.")
     _check_lasting(workdir, cloud)
-    if cloud.runner == "vertex" and any(path.startswith("s3://") for path in (workdir, data)):
+    if cloud.runner == "vertex" and any(path.startswith("s3://") for path in paths):
         events.listener().warn("Vertex AI gives its steps no keys for s3://, so the image must find them by itself.")
-    return dataclasses.replace(recipe, workdir=workdir, data=dataclasses.replace(recipe.data, path=data), cloud=cloud)
+    recipe = dataclasses.replace(
+        recipe, data=dataclasses.replace(recipe.data, path=data), infer=Infer(unlabelled or None)
+    )
+    return dataclasses.replace(recipe, workdir=workdir, cloud=cloud)
 
 
 def secret_keys(cloud: Cloud) -> dict[str, str]:

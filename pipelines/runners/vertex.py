@@ -17,7 +17,7 @@ def tfx_pipeline(recipe: Recipe) -> pipeline.Pipeline:
     cloud, nodes = recipe.cloud, dag.nodes(recipe, shipped=True)
     for node in nodes:
         resources = _Resources(cpu_limit=cloud.cpu, memory_limit=cloud.memory_gb)
-        if node.id == "Trainer" and cloud.accelerator and recipe.train.workers == 1:  # else its workers get them
+        if node.id in dag.TRAINING and cloud.accelerator and recipe.train.workers == 1:  # else its workers get them
             resources.accelerator.type, resources.accelerator.count = cloud.accelerator, cloud.accelerator_count
         node.with_platform_config(resources)
     # The platform's cache goes by a step's parameters, which stay the same when the data changes.

@@ -16,13 +16,13 @@ if TYPE_CHECKING:
     import tensorflow as tf
     from numpy.typing import NDArray
 
-    from tfmill.api import evaluating, rolling_back
+    from tfmill.api import evaluating, rolling_back, tracing, uses
     from tfmill.api.inspection import examples, tensors
     from tfmill.core.recipe.recipe import Recipe
     from tfmill.core.tasks.serving import Answer
 
 __all__ = ["InputError", "TfmillError", "check", "convert", "dataset", "dense_to_sparse", "diff", "evaluate", "inspect"]
-__all__ += ["explain", "load_recipe", "padded_batches", "predict", "read_tensor", "rollback", "run", "runs"]
+__all__ += ["explain", "lineage", "load_recipe", "padded_batches", "predict", "read_tensor", "rollback", "run", "runs"]
 
 Settings = Mapping[str, object]
 Arrays = Mapping[str, Any] | tuple[Any, ...]  # of whatever NumPy can make an array of
@@ -132,6 +132,20 @@ def runs(workdir: Location | None = None) -> list[dict[str, Any]]:
     from tfmill.api import history
 
     return [run.plain() for run in history.runs(workdir)]
+
+
+@explained()
+def lineage(model: Location, *, span: str | None = None, file: Location | None = None) -> tracing.Lineage | uses.Uses:
+    """The data, settings, code and runs that made a version; or the versions that a `span` or a `file` went into."""
+    if span is None and file is None:
+        from tfmill.api import tracing
+
+        return tracing.trace(model)
+    if span is not None and file is not None:
+        raise InputError("Ask about a span or about a file, not both.")
+    from tfmill.api import uses
+
+    return uses.of_span(model, str(span)) if file is None else uses.of_file(model, file)
 
 
 @explained()

@@ -62,7 +62,8 @@ def _sections(chosen: dict[str, object], defaults: dict[str, object], metric: st
     for dotted, field in KEYS.items():
         name, key = dotted.split(".")
         if name != section:
-            lines += ["", f"[{(section := name)}]"]
+            is_off = name == "tune" and not any(one.startswith("tune.") for one in chosen)  # its title starts a search
+            lines += ["", f"{'# ' * is_off}[{(section := name)}]"]
         entries = [
             f"{tomlkit.key(full.split('.', 2)[1:]).as_string()} = {tomlkit.item(value).as_string()}"
             for full, value in chosen.items()

@@ -3,9 +3,10 @@
 import argparse
 
 from tfmill import api
-from tfmill.cli.common import SET, WORKDIR, Outcome, command, option, overrides, score_lines, typed
+from tfmill.cli.common import SET, WORKDIR, Outcome, command, option, overrides, score_lines, table, typed
 from tfmill.core.base import counted
 
+_SLICES = 12
 _VERDICTS = {
     "pushed": "Pushed    {model}",
     "unchanged": "Unchanged {model} is this very model, so there is no new version.",
@@ -33,12 +34,20 @@ def run(arguments: argparse.Namespace) -> Outcome:
     summary = Summary(**printed)
     scored = f"Scored    {counted(summary.scored_examples, 'held-out examples')}; the ranges are 95% intervals"
     lines = [scored] * bool(summary.scored_examples) + score_lines(summary.metrics, summary.intervals)
+    rows = [
+        [one.column, one.value, f"{one.scored_examples:,}", one.shown(str(summary.metric))] for one in summary.slices
+    ]
+    if summary.settings.get("gate.slices") and not summary.rolled_back:
+        shown = [*table(rows[:_SLICES]), *[f"and {len(rows) - _SLICES:,} more in the report"] * (len(rows) > _SLICES)]
+        lines += [f"{'' if at else 'Slices':<10}{row}" for at, row in enumerate(shown)]
     if summary.rolled_back:
         lines.append(f"Unchanged {summary.model} stays: this run's model is one that was rolled back.")
     else:
         lines += [f"{'Gate ok' if check.passed else 'GATE FAIL':<10}{check.text}" for check in summary.checks]
         lines += [f"Caveat    {caveat}" for caveat in summary.caveats]
         lines.append(_VERDICTS[summary.status].format(model=summary.model))
+    if answers := summary.inference:
+        lines.append(f"Answers   {answers.table} ({answers.scored:,} scored, {answers.failed:,} failed)")
     if summary.report:
         lines.append(f"Report    {summary.report}")
     if summary.model:

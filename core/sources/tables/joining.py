@@ -76,8 +76,8 @@ def add_items(entries: Sequence[Entry], tree: Tree, scan: Scan, problems: tuple[
         start, length = entry.part
         source = text.clean(entry.name)
         source += f"#{start / 1e6:.10g}+{length / 1e6:.10g}" if parts[entry.name] > 1 else ""
-        file = tree.file(entry.name)
-        scan.items.append(Item(source, split_of[entry.role], entry.value, file, start, length, group=entry.group))
+        found = source, split_of[entry.role], entry.value, tree.file(entry.name), start, length
+        scan.items.append(Item(*found, group=entry.group, columns=entry.columns))
 
 
 def _base(table: Table) -> str:

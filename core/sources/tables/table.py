@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from tfmill.core.base import InputError, nearest, some, text
 from tfmill.core.sources import splits
-from tfmill.core.sources.base import Tree
+from tfmill.core.sources.base import Columns, Tree
 from tfmill.core.sources.tables import sheet
 from tfmill.core.sources.tables.finder import Finder, Resolved
 from tfmill.core.sources.tables.sheet import Knows, Row, Sheet, key
@@ -28,6 +28,7 @@ class Entry(NamedTuple):
     value: str
     group: str = ""
     part: tuple[int, int] = (0, 0)  # of a recording: its start and length in microseconds
+    columns: Columns = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,12 +144,19 @@ class Table:
         taken = (self.file_column, self.split_column, self.column(_SPLIT_TITLES))
         return [at for at in range(self.width) if at not in taken and self.title(at)]
 
+    def extras(self, *used: int | None) -> list[int]:
+        """The titled columns that say something else of an example than its file, its split and what is `used`."""
+        return [at for at in self.others() if at not in used] if self.header else []
+
     def which(self, columns: Sequence[int], what: str, otherwise: str = "") -> InputError:
         listed = ", ".join(map(self.title, columns)) if self.header else "it has no header row, so count from 1"
         return InputError(f"Which column of {self.name} is the {what} ({listed})? Name it in data.label.{otherwise}")
 
-    def entries(self, values: Sequence[str], group_by: str | None = None) -> Iterator[Entry]:
-        """One for each row. `values` are their labels."""
+    def entries(
+        self, values: Sequence[str], group_by: str | None = None, carried: Sequence[int] = ()
+    ) -> Iterator[Entry]:
+        """One for each row. `values` are their labels, and the `carried` columns go with them."""
+        titles = {text.clean(self.title(at)): at for at in reversed(carried)}
         group_column = self.column([group_by]) if group_by else None
         for row, found, value in zip(self.rows, self.resolved.files, values, strict=True):
             where, written = self.where(row), row.cell(self.file_column)
@@ -164,7 +172,8 @@ class Table:
                 raise InputError(f"{where}: {written} could be any of {some(found)}. Give its folder and suffix.")
             role = stated or (self.tree.roles.of(found[0].rpartition("/")[0], but=value) if found else "")
             group = "" if group_column is None else row.cell(group_column)
-            yield Entry(where, written, found[0] if found else None, role, value, group)
+            columns = tuple((title, text.clean(cell)) for title, at in titles.items() if (cell := row.cell(at)))
+            yield Entry(where, written, found[0] if found else None, role, value, group, columns=columns)
 
 
 def understand(tree: Tree, finder: Finder, file: str, raw: Sheet, knows: Knows, chosen: str | None) -> Table | None:

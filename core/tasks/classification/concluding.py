@@ -18,7 +18,7 @@ from tfmill.core.tasks.classification.models.heads import Labelled
 from tfmill.core.tasks.classification.preprocessing import parse
 from tfmill.core.tasks.layers import Headed
 from tfmill.core.tasks.learner import Context
-from tfmill.core.tasks.preprocessing import normalize
+from tfmill.core.tasks.preprocessing import as_input
 
 _PIXELS_AT_ONCE = 2**19
 
@@ -39,7 +39,7 @@ class Asker:
 
         @tf.function(input_signature=[tf.TensorSpec([None, *layout.shape], tf.uint8)], autograph=False)
         def ask(given: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-            images = normalize(given, context.constants)
+            images = as_input(given, context.constants)
             found = serving.in_full(functools.partial(network, training=False), images, tuned, has_features)
             return found["logits"], tf.cast(found.get("features", found["logits"][:, :0]), tf.float32)
 

@@ -12,7 +12,9 @@ from scipy import special
 
 from tfmill.core.base import events, limits
 from tfmill.core.formats.records import Examples
+from tfmill.core.recipe.choices import PRETRAINED
 from tfmill.core.recipe.settings import Train
+from tfmill.core.recipe.space import Range, Space
 from tfmill.core.store.results import WEIGHTS_ONLY, Choice, Doubts, Tuned
 from tfmill.core.store.versions import Version
 from tfmill.core.tasks.classification import (
@@ -34,10 +36,18 @@ from tfmill.core.tasks.classification.models.probing import Probe
 from tfmill.core.tasks.classification.preprocessing import parse
 from tfmill.core.tasks.classification.scorer import BY_DECISION, Scores
 from tfmill.core.tasks.learner import Batch, Conclusion, Context, Design, Learner
-from tfmill.core.tasks.preprocessing import Tensors, normalize
+from tfmill.core.tasks.preprocessing import OWN, Tensors, as_input
 
 _TO_CALIBRATE = 1500  # examples, which settle one number well enough
 _SHRUNK = 0.75  # of each side, which halves the work
+_PLAIN: Space = {"learning_rate": Range(1e-5, 3e-2), "batch_size": [32, 64, 128, 256]}
+_SPACES: dict[str, Space] = {
+    "fast": {"learning_rate": Range(0.01, 0.5), "loss": ["smoothed_crossentropy", "crossentropy", "focal"]},
+    "linear": _PLAIN,
+    "dense": _PLAIN,
+    "forest": {"preset": ["quick", "standard", "best"], "balance": ["none", "weights"]},
+    PRETRAINED: {"learning_rate": Range(3e-6, 1e-3), "freeze": [True, False]},
+}
 
 
 class Classifier(Learner[Classes]):
@@ -72,7 +82,9 @@ class Classifier(Learner[Classes]):
                 self.notes.append("This model takes no training steps, so epochs, optimizer and the like do not apply.")
         self._flips = self._decides_to_flip()
         # A callback may end training at any epoch, and must not end it on small pictures.
-        self._shrunk_epochs = 0 if context.settings.callbacks else int(self.design.shrunk * self.design.epochs)
+        # The user's preprocessing is traced for one size.
+        is_one_size = context.settings.callbacks or OWN in context.constants
+        self._shrunk_epochs = 0 if is_one_size else int(self.design.shrunk * self.design.epochs)
 
     @classmethod
     def pick(cls, layout: Classes, examples: int, settings: Train, serving: Version | None) -> Choice:
@@ -81,6 +93,11 @@ class Classifier(Learner[Classes]):
     @classmethod
     def fetch(cls, choice: Choice) -> Choice:
         return auto.fetch(choice)
+
+    @classmethod
+    def space(cls, settings: Train) -> Space:
+        own = None if settings.optimizer else _SPACES.get(settings.model_choice or "fast")
+        return own or super().space(settings)
 
     @classmethod
     def examine(cls, context: Context[Classes]) -> Doubts:
@@ -138,7 +155,7 @@ class Classifier(Learner[Classes]):
             images = augmentation(images, batch["noise"])
         if batch["size"].shape[:2] != batch["pixels"].shape[1:3]:
             images = tf.image.resize(images, batch["size"].shape[:2])
-        logits = tf.cast(network(normalize(images, self.context.constants), training=True), tf.float32)
+        logits = tf.cast(network(as_input(images, self.context.constants), training=True), tf.float32)
         each = self._loss(targets, logits)
         return each * tf.gather(self._weights, batch["label"]) if self._balance == "weights" else each
 

@@ -1,12 +1,24 @@
 """Casts pictures to float, and normalizes each channel by the training split's mean and deviation."""
 
+from typing import ClassVar
+
 import tensorflow as tf
 
 from tfmill.core.tasks.classification.layout import Classes
-from tfmill.core.tasks.preprocessing import Constants, Preprocessing, Tensors, normalize, pixel_moments, pixel_sums
+from tfmill.core.tasks.preprocessing import (
+    PREPARED,
+    Constants,
+    Preprocessing,
+    Tensors,
+    normalize,
+    pixel_moments,
+    pixel_sums,
+)
 
 
 class Pictures(Preprocessing[Classes]):
+    INPUT: ClassVar = "image"
+
     def features(self) -> dict[str, tf.DType]:
         return {"image": tf.string, "label": tf.int64}
 
@@ -16,8 +28,11 @@ class Pictures(Preprocessing[Classes]):
         return pixel_moments(pixel_sums(pixels))
 
     def apply(self, inputs: Tensors, constants: Constants) -> Tensors:
-        image = normalize(pixels_of(inputs["image"], self.layout), constants)
-        return {"image": image, "label": inputs["label"]}
+        pixels = inputs[PREPARED] if PREPARED in inputs else self.decoded(inputs)
+        return {"image": normalize(pixels, constants), "label": inputs["label"]}
+
+    def decoded(self, inputs: Tensors) -> tf.Tensor:
+        return tf.cast(pixels_of(inputs["image"], self.layout), tf.float32)
 
     def batched(self, serialized: tf.data.Dataset, batch_size: int) -> tf.data.Dataset:
         def pair(records: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:

@@ -1,7 +1,7 @@
 """A classifier's signatures."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -9,14 +9,14 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tfmill.core.base import files
+from tfmill.core.base import Unreadable, files
 from tfmill.core.formats import picture_ops, pictures
 from tfmill.core.formats.bounded_ops import in_pieces
 from tfmill.core.formats.served import Outputs
 from tfmill.core.store.results import Tuned
 from tfmill.core.tasks.classification import heat
 from tfmill.core.tasks.classification.layout import Classes
-from tfmill.core.tasks.preprocessing import Constants, Tensors, normalize
+from tfmill.core.tasks.preprocessing import Constants, Tensors, as_input
 from tfmill.core.tasks.serving import Answer, Convertible, Explaining, Model, Network, Signature, for_pictures
 
 _AT_ONCE = 2**21  # pixels in the network; tiny files are enlarged to its size, so a small request can hold many more
@@ -38,7 +38,7 @@ class Signatures(Convertible[Classes], Explaining[Classes]):
 
         def judged(pixels: tf.Tensor) -> tf.Tensor:
             """The probabilities, and in one more column whether the answer is unsure."""
-            found = in_full(network, normalize(pixels, constants), tuned, with_features=bool(familiar))
+            found = in_full(network, as_input(pixels, constants), tuned, with_features=bool(familiar))
             first, second = tf.unstack(tf.math.top_k(chances := _calibrated(found["logits"], tuned), 2).values, 2, 1)
             is_unsure = (first - second < _CLOSE) | (familiar.is_strange(found["features"]) if familiar else False)
             return tf.concat([chances, tf.cast(is_unsure, tf.float32)[:, None]], 1)
@@ -59,7 +59,7 @@ class Signatures(Convertible[Classes], Explaining[Classes]):
 
         def evidence(pixels: tf.Tensor) -> Tensors:
             def piece(part: tf.Tensor) -> tf.Tensor:
-                found = network(normalize(part, constants), in_full=True)
+                found = network(as_input(part, constants), in_full=True)
                 said = tf.one_hot(tf.argmax(shifted(found["logits"], tuned), -1), len(layout.classes))
                 return tf.reduce_sum(found["evidence"] * (said - 1 / len(layout.classes))[:, None, None], -1)
 
@@ -85,6 +85,25 @@ class Signatures(Convertible[Classes], Explaining[Classes]):
     def predict(self, model: Model, file: str, out: Path | None) -> Answer:
         return self._answer(model, self._read(file))
 
+    def predict_all(self, model: Model, files: Sequence[str], outs: Sequence[Path]) -> Iterator[Answer]:
+        step = max(1, _AT_ONCE // math.prod(self.layout.shape[:2]))
+        for start in range(0, len(files), step):
+            read, failed = [], dict[int, Answer]()
+            for at, file in enumerate(some := files[start : start + step]):
+                try:
+                    read.append(self._read(file))
+                except Unreadable as reason:
+                    failed[at] = {"error": str(reason)}
+            answers = iter(self.answers(model("tensor", {"pixels": np.stack(read)}), ()) if read else ())
+            yield from (failed.get(at) or next(answers) for at in range(len(some)))
+
+    def answers(self, outputs: Outputs, outs: Sequence[Path]) -> list[Answer]:
+        each = super().answers(outputs, outs)
+        return [
+            {"label": one["label"], "probability": one["probabilities"][self.layout.ids[one["label"]]]} | one
+            for one in each
+        ]
+
     def explain(self, model: Model, file: str, out: Path) -> Answer:
         answer = self._answer(model, pixels := self._read(file))
         warmth = heat.of(model, pixels, self.layout.ids[str(answer["label"])])
@@ -98,16 +117,14 @@ class Signatures(Convertible[Classes], Explaining[Classes]):
         return picture_ops.fit_array(pictures.read(file, self.layout.bits).pixels, self.layout.shape, self.layout.fit)
 
     def _answer(self, model: Model, pixels: pictures.Pixels) -> Answer:
-        outputs = model("tensor", {"pixels": pixels[None]})
-        label = outputs["label"][0].decode()
-        answer: Answer = {"label": label, "probability": float(outputs["probabilities"][0, self.layout.ids[label]])}
-        return answer | ({"unsure": bool(outputs["unsure"][0])} if "unsure" in outputs else {})
+        (answer,) = self.answers(model("tensor", {"pixels": pixels[None]}), ())
+        return {key: value for key, value in answer.items() if key != "probabilities"}
 
     def backbone(self, network: keras.Model, constants: Constants) -> Signature:
         body = getattr(network, "body", network)
 
         def features(images: tf.Tensor) -> tf.Tensor:
-            return body(normalize(images * 255, constants), training=False)
+            return body(as_input(images * 255, constants), training=False)
 
         return Signature(features, [tf.TensorSpec(self.portable_shape({}), tf.float32, "images")], autograph=False)
 
@@ -115,7 +132,7 @@ class Signatures(Convertible[Classes], Explaining[Classes]):
         return (None, *self.layout.shape)
 
     def portable(self, network: Network, constants: Constants, tuned: Tuned) -> Network:
-        return lambda pixels: probabilities(network, normalize(pixels, constants), tuned)
+        return lambda pixels: probabilities(network, as_input(pixels, constants), tuned)
 
     def from_portable(self, output: np.ndarray) -> Outputs:
         labels = [self.layout.classes[at].encode() for at in output.argmax(1)]

@@ -49,7 +49,7 @@ class Restorer(Learner[Pairs]):
 
     def prepare(self, rows: np.ndarray, noise: np.ndarray, epoch: int) -> Batch:
         unique, which = np.unique(rows, return_inverse=True)
-        pairs: list[probes.Pair] = [self.context.layout.decode(record) for record in self.context.train.read(unique)]
+        pairs: list[probes.Pair] = [models.pair(self.context, record) for record in self.context.train.read(unique)]
         patches = [self._cut(*pairs[int(at)], numbers) for at, numbers in zip(which, noise, strict=True)]
         inputs, targets = map(np.stack, zip(*patches, strict=True))
         return {"inputs": inputs, "targets": targets}

@@ -11,7 +11,7 @@ from tfmill.core.base import InputError
 from tfmill.core.recipe.choices import FUNCTION
 from tfmill.core.tasks.learner import Build, Context, Design
 from tfmill.core.tasks.own_model import build_own
-from tfmill.core.tasks.preprocessing import normalize
+from tfmill.core.tasks.preprocessing import normalize, prepared
 from tfmill.core.tasks.restoration import probes
 from tfmill.core.tasks.restoration.layout import Pairs
 
@@ -49,6 +49,12 @@ def common_size(context: Context[Pairs]) -> tuple[int, int] | None:
     return (int(heights[0]), int(widths[0])) if fits else None
 
 
+def pair(context: Context[Pairs], record: bytes) -> probes.Pair:
+    """With the user's preprocessing applied to the whole input."""
+    given, target = context.layout.decode(record)
+    return np.asarray(prepared(given[None], context.constants))[0], target
+
+
 def sampled(context: Context[Pairs], count: int) -> list[probes.Pair]:
     return [context.layout.decode(record) for record in context.train.sample(count, 2**26).read()]
 
@@ -81,7 +87,8 @@ def global_map(context: Context[Pairs]) -> Design:
         return keras.Sequential([keras.Input((*size, layout.channels)), flatten, dense, reshape, refiner])
 
     def initialize(network: keras.Model) -> None:
-        inputs, outputs = (normalize(rows, context.constants).numpy() for rows in _rows(sampled(context, 20_000)))
+        pairs = [pair(context, record) for record in context.train.sample(20_000, 2**26).read()]
+        inputs, outputs = (normalize(rows, context.constants).numpy() for rows in _rows(pairs))
         fitted = probes.linear_map(inputs, outputs, probes.best_ridge(inputs, outputs)[0])
         network.get_layer("whole").set_weights([part.astype(np.float32) for part in fitted])
 

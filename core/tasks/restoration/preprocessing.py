@@ -1,12 +1,17 @@
 """One mean and deviation for both halves and all channels, so that an unchanged input is already a fair answer."""
 
+from typing import ClassVar
+
 import tensorflow as tf
 
-from tfmill.core.tasks.preprocessing import Constants, Preprocessing, Tensors, normalize, pixel_moments
+from tfmill.core.tasks.preprocessing import PREPARED, Constants, Preprocessing, Tensors, normalize, pixel_moments
 from tfmill.core.tasks.restoration.layout import Pairs
 
 
 class Pictures(Preprocessing[Pairs]):
+    INPUT: ClassVar = "image"
+    SIZED_BY: ClassVar = ("height", "width")
+
     def features(self) -> dict[str, tf.DType]:
         return {"image": tf.string, "label": tf.string, "height": tf.int64, "width": tf.int64}
 
@@ -23,7 +28,14 @@ class Pictures(Preprocessing[Pairs]):
             values = normalize(tf.io.decode_raw(tf.strings.reduce_join(raw), tf.uint8), constants)
             return tf.RaggedTensor.from_row_lengths(values, tf.cast(tf.strings.length(raw), tf.int64))
 
-        return inputs | {name: flat(inputs[name]) for name in ("image", "label")}
+        outputs = inputs | {name: flat(inputs[name]) for name in ("image", "label")}
+        if (own := outputs.pop(PREPARED, None)) is not None:
+            outputs["image"] = outputs["image"].with_values(tf.reshape(normalize(own, constants), [-1]))
+        return outputs
+
+    def decoded(self, inputs: Tensors) -> tf.Tensor:
+        shape = [-1, inputs["height"][0], inputs["width"][0], self.layout.channels]
+        return tf.cast(tf.reshape(tf.io.decode_raw(inputs["image"], tf.uint8), shape), tf.float32)
 
     def batched(self, serialized: tf.data.Dataset, batch_size: int) -> tf.data.Dataset:
         def pair(record: tf.Tensor) -> tuple[tf.Tensor, ...]:

@@ -8,12 +8,12 @@ import numpy as np
 import tensorflow as tf
 from PIL import Image
 
-from tfmill.core.base import limits
+from tfmill.core.base import files, limits
 from tfmill.core.formats import header_ops, picture_ops, pictures
 from tfmill.core.formats.bounded_ops import checked
 from tfmill.core.formats.served import Outputs
 from tfmill.core.store.results import Tuned
-from tfmill.core.tasks.preprocessing import Constants, Tensors, normalize
+from tfmill.core.tasks.preprocessing import Constants, Tensors, as_input, normalize, prepared
 from tfmill.core.tasks.restoration.layout import Pairs
 from tfmill.core.tasks.restoration.preprocessing import to_pixels
 from tfmill.core.tasks.serving import Answer, Convertible, Model, Network, Signature, for_pictures
@@ -74,12 +74,19 @@ class Signatures(Convertible[Pairs]):
             restored = np.dstack([restored, pictures.resized(alpha, restored.shape[:2], Image.Resampling.BICUBIC)])
         return {"output": str(pictures.save(restored, picture.format, out))}
 
+    def answers(self, outputs: Outputs, outs: Sequence[Path]) -> list[Answer]:
+        written = [out.with_name(f"{out.name}.png") for out in outs]
+        for file, content in zip(written, outputs["image_bytes"], strict=True):
+            with files.replacing(file) as partial:
+                partial.write_bytes(content)
+        return [{"output": str(file)} for file in written]
+
     def portable_shape(self, tuned: Tuned) -> tuple[int | None, ...]:
         return (None, *(_size(tuned) or (None, None)), self.layout.channels)
 
     def portable(self, network: Network, constants: Constants, tuned: Tuned) -> Network:
         def restore(pixels: tf.Tensor) -> tf.Tensor:
-            values = network(normalize(pixels, constants)) * constants["deviation"] + constants["mean"]
+            values = network(as_input(pixels, constants)) * constants["deviation"] + constants["mean"]
             return tf.clip_by_value(values, 0, 255)
 
         return restore
@@ -115,7 +122,10 @@ def restorer(network: Network, layout: Pairs, constants: Constants, size: Sequen
     def restore(pixels: tf.Tensor) -> tf.Tensor:
         shape = tf.cast(tf.shape(pixels, tf.int64), tf.float64)
         pixels = header_ops.with_usual_sides(_answerable(pixels, tf.reduce_prod(shape[1:3]), layout), shape[1:3])
-        pixels = picture_ops.with_channels(pixels, layout.channels)
+        pixels = tf.ensure_shape(
+            picture_ops.with_channels(pixels, layout.channels), [None, None, None, layout.channels]
+        )
+        pixels = prepared(pixels, constants)  # whole, as in training
         if size:
             is_right_size = tf.reduce_all(tf.shape(pixels)[1:3] == size)
             with tf.control_dependencies([tf.debugging.Assert(is_right_size, [ONE_SIZE])]):

@@ -1,9 +1,21 @@
 """Log-mel spectrograms normalized per band, and the alphabet."""
 
+from typing import ClassVar
+
 import tensorflow as tf
 
 from tfmill.core.formats import audio_ops
-from tfmill.core.tasks.preprocessing import Constants, Preprocessing, Tensors, normalize, pixel_moments, pixel_sums
+from tfmill.core.tasks.preprocessing import (
+    OWN,
+    PREPARED,
+    Constants,
+    Preprocessing,
+    Tensors,
+    normalize,
+    pixel_moments,
+    pixel_sums,
+    prepared,
+)
 from tfmill.core.tasks.transcription import batching
 from tfmill.core.tasks.transcription.layout import Clips
 
@@ -12,6 +24,9 @@ _STEPS = 100  # log-mel values are summed as whole hundredths
 
 
 class Spectrograms(Preprocessing[Clips]):
+    INPUT: ClassVar = "audio"
+    SIZED_BY: ClassVar = ("audio",)
+
     def features(self) -> dict[str, tf.DType]:
         return {"audio": tf.string, "transcript": tf.string}
 
@@ -21,7 +36,11 @@ class Spectrograms(Preprocessing[Clips]):
         def sums(raw: tf.Tensor) -> tf.Tensor:
             return pixel_sums(tf.round(self._log_mel(raw) * _STEPS)[None])[0]
 
-        each = tf.map_fn(sums, inputs["audio"], fn_output_signature=tf.TensorSpec([3, audio_ops.BANDS], tf.int64))
+        each = tf.map_fn(
+            sums,
+            inputs.get(PREPARED, inputs["audio"]),
+            fn_output_signature=tf.TensorSpec([3, audio_ops.BANDS], tf.int64),
+        )
         # Counted as code points, since a vocabulary file cannot hold a space.
         codes = tf.strings.unicode_decode(inputs["transcript"], "UTF-8").flat_values
         file = tft.vocabulary(tf.strings.as_string(codes), vocab_filename="alphabet")
@@ -39,9 +58,15 @@ class Spectrograms(Preprocessing[Clips]):
         matches = codes.flat_values[:, None] == alphabet
         ids = tf.where(tf.reduce_any(matches, 1), tf.argmax(matches, 1), tf.size(alphabet, tf.int64))
         return {
-            "spectrogram": tf.map_fn(flat, inputs["audio"], fn_output_signature=ragged),
+            "spectrogram": tf.map_fn(flat, inputs.get(PREPARED, inputs["audio"]), fn_output_signature=ragged),
             "label": codes.with_flat_values(tf.reshape(ids, [-1])),
         }
+
+    def decoded(self, inputs: Tensors) -> tf.Tensor:
+        return audio_ops.from_pcm(inputs["audio"])
+
+    def rescaled(self, result: tf.Tensor, decoded: tf.Tensor) -> tf.Tensor:
+        return result  # the bands' moments are taken after it
 
     def batched(self, serialized: tf.data.Dataset, batch_size: int) -> tf.data.Dataset:
         def pair(record: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
@@ -51,13 +76,21 @@ class Spectrograms(Preprocessing[Clips]):
         return batching.padded_batches(serialized.map(pair, num_parallel_calls=tf.data.AUTOTUNE), batch_size, END, None)
 
     def _log_mel(self, raw: tf.Tensor) -> tf.Tensor:
-        return audio_ops.log_mel(audio_ops.from_pcm(raw), self.layout.rate)
+        """Of a record's bytes, or of the waveform that the user's function made."""
+        return audio_ops.log_mel(audio_ops.from_pcm(raw) if raw.dtype == tf.string else raw, self.layout.rate)
 
 
 def spectrograms(
     waveforms: tf.Tensor, lengths: tf.Tensor, rate: int, constants: Constants
 ) -> tuple[tf.Tensor, tf.Tensor]:
     """A padded batch's spectrograms, zero past each clip's end, and how many frames each clip has."""
+
+    def own(clip: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:  # without the padding, which differs between batches
+        waveform, length = clip
+        return tf.concat([prepared(waveform[None, :length], constants)[0], waveform[length:]], 0)
+
+    if OWN in constants:
+        waveforms = tf.ensure_shape(tf.map_fn(own, (waveforms, lengths), fn_output_signature=tf.float32), [None, None])
     long_enough = tf.pad(waveforms, [[0, 0], [0, tf.maximum(0, audio_ops.window(rate) - tf.shape(waveforms)[1])]])
     values = normalize(audio_ops.log_mel(long_enough, rate), constants)
     frames = tf.maximum(audio_ops.frames(lengths, rate), 0)

@@ -16,7 +16,7 @@ from tfmill.core.tasks.classification.preprocessing import parse
 from tfmill.core.tasks.layers import Headed, momentum_for
 from tfmill.core.tasks.learner import Context, Design
 from tfmill.core.tasks.muon import Muon
-from tfmill.core.tasks.preprocessing import normalize
+from tfmill.core.tasks.preprocessing import as_input
 
 
 class Preset(NamedTuple):
@@ -97,7 +97,7 @@ def _network(
 
 def _whiten(layer: keras.layers.Conv2D, context: Context[Classes]) -> None:
     *patch, filters = layer.kernel.shape
-    images = normalize(parse(context.train.sample(2000, 2**23).read(), context.layout), context.constants)
+    images = as_input(parse(context.train.sample(2000, 2**23).read(), context.layout), context.constants)
     windows = tf.image.extract_patches(images, [1, *patch[:2], 1], [1, *layer.strides, 1], [1] * 4, "VALID")
     patches = windows.numpy().reshape(-1, math.prod(patch))
     values, vectors = np.linalg.eigh((patches.T @ patches).astype(np.float64) / len(patches))

@@ -12,7 +12,7 @@ from tfmill.core.base import events
 from tfmill.core.tasks.classification.layout import Classes
 from tfmill.core.tasks.classification.preprocessing import parse
 from tfmill.core.tasks.learner import Context, Design
-from tfmill.core.tasks.preprocessing import normalize
+from tfmill.core.tasks.preprocessing import as_input
 
 _LONGEST_SIDE = 48  # larger pictures are averaged down
 _MOST_VALUES = 2**29  # the forest needs its data in memory
@@ -40,7 +40,7 @@ def _grow(context: Context[Classes], count: int) -> Any:
     examples = context.train.sample(_MOST_VALUES // width, 2**62)
     if len(examples) < len(context.train):
         events.listener().warn(f"The forest is grown on {len(examples):,} of the examples, to fit in memory.")
-    parts = (normalize(parse(part.read(), context.layout), context.constants) for part in examples.batches())
+    parts = (as_input(parse(part.read(), context.layout), context.constants) for part in examples.batches())
     values = np.concatenate([features(part) for part in parts])
     balance = context.settings.balance
     is_weighted = balance != "none" and (balance != "auto" or context.layout.is_imbalanced(examples))

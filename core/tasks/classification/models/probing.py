@@ -13,6 +13,7 @@ from tfmill.core.store.results import View
 from tfmill.core.tasks.classification.layout import Classes
 from tfmill.core.tasks.classification.models import backbones, features, heads, hub, transfer
 from tfmill.core.tasks.learner import Context
+from tfmill.core.tasks.preprocessing import OWN, Constants, prepared
 
 GOOD = 0.9  # a score from which no costlier way is tried
 _SIDES = 154, 196, 252  # by preset: the side of a square with as many pixels as the overview
@@ -61,7 +62,9 @@ def search(context: Context[Classes], for_spots: bool = True) -> Probe:
         most = _GRID_VALUES // math.prod(grid.shape[1:]) if view.spots else len(context.train)
         examples = context.train.take(range(min(most, len(context.train))))
         home = (context.cache or files.local_scratch()) / _key(context, view)
-        found = features.of(examples, context.layout, _extractor(eye, view), math.prod(view.size), home, has_time)
+        found = features.of(
+            examples, context.layout, _extractor(eye, view, context.constants), math.prod(view.size), home, has_time
+        )
         own = data.first(count := len(found.vectors))
         with events.listener().progress("Fitting the head", heads.SPOT_STEPS if view.spots else None) as advance:
             head = heads.spots(found.grids, own, advance) if view.spots else heads.pooled(found.vectors, own)
@@ -104,9 +107,9 @@ def _sized(layout: Classes, pixels: int, enlarged: float, stride: int) -> tuple[
     return height, width
 
 
-def _extractor(eye: transfer.Eye, view: View) -> features.Extract:
+def _extractor(eye: transfer.Eye, view: View, constants: Constants) -> features.Extract:
     def extract(pixels: np.ndarray) -> features.Features:
-        vectors, grids = eye.graph(tf.cast(pixels, tf.float32))
+        vectors, grids = eye.graph(prepared(tf.cast(pixels, tf.float32), constants))
         cells = np.reshape(grids, (len(pixels), -1, grids.shape[-1])) if view.spots else np.zeros((len(pixels), 0, 0))
         return features.Features(vectors.numpy(), cells)
 
@@ -117,4 +120,6 @@ def _key(context: Context[Classes], view: View) -> str:
     """All that a picture's features depend on, apart from the picture."""
     layout, weights = context.layout, context.choice.weights
     stored = code.digest([transfer.__name__, features.__name__]), layout.shape, layout.fit, layout.bits
-    return reuse.key(stored, weights.plain() if weights else context.settings.model, view.plain())
+    return reuse.key(
+        stored, context.constants.get(OWN), weights.plain() if weights else context.settings.model, view.plain()
+    )

@@ -1,0 +1,50 @@
+"""BulkInferrer: scores unlabelled files or records on Beam, into PredictionLog shards and a table."""
+
+import dataclasses
+from pathlib import Path
+
+from tfmill.components import step
+from tfmill.core import tasks
+from tfmill.core.base import InputError, counted, events
+from tfmill.core.inference import bulk
+from tfmill.core.recipe.settings import Data
+from tfmill.core.sources import fetch
+from tfmill.core.store import unpushed, versions
+from tfmill.core.store.results import Inferred
+from tfmill.core.store.reuse import Output
+
+
+class Executor(step.Executor[Inferred]):
+    def open(self, channel: str, folder: Path) -> Path:
+        return folder
+
+    def produce(
+        self, examples: Path | None = None, pushed_model: Path | None = None, model: Path | None = None
+    ) -> Output[Inferred]:
+        if bool(examples) == bool(self.recipe.infer.path):
+            raise InputError("BulkInferrer takes either the recipe's infer.path or the channel examples.")
+        if model and pushed_model:
+            raise InputError("BulkInferrer takes either model or pushed_model.")
+        # A Pusher that pushed nothing leaves an empty folder, and then the serving model goes on answering.
+        given = model or (pushed_model if pushed_model and (pushed_model / versions.GRAPH).exists() else None)
+        if not (version := unpushed.version_at(given) if given else versions.latest(self.run.workdir.serving)):
+            nothing = Inferred(model=None, notes=["Nothing was scored, as no model has been pushed yet."])
+            return self.obtain(self.key(), lambda folder: nothing)
+        location, data, (task, _) = (
+            str(examples or self.recipe.infer.path),
+            self.recipe.data,
+            tasks.restore(version.card),
+        )
+        fingerprint = fetch.fingerprint(Data(location, spans=False), [self.recipe.workdir])
+        key = self.key(
+            version.card.key, fingerprint, [data.input, data.shape, data.dtype], runs=task.code(task.serving)
+        )
+        output = self.obtain(key, lambda folder: bulk.infer(version, location, self.recipe, folder))
+        events.listener().say(f"Answers   {counted(output.result.scored, 'items')}, by {version.folder}")
+        return dataclasses.replace(output, result=output.result.but(model=str(version.folder)))
+
+
+class BulkInferrer(step.Component):
+    """Inputs, all optional: `examples` for infer.path; `pushed_model` or `model`. Output: `inference_result`."""
+
+    SPEC_CLASS, EXECUTOR_SPEC = step.specs(Executor, optional=["examples", "pushed_model", "model"])

@@ -1,0 +1,27 @@
+"""SchemaGen: the schema that the work folder keeps, or until there is one, a schema inferred from the statistics."""
+
+from pathlib import Path
+
+from tfmill.components import step
+from tfmill.core.store.results import Schematized, Statistics
+from tfmill.core.store.reuse import Output
+from tfmill.core.validation import schemas
+from tfmill.core.validation import statistics as figures
+
+
+class Executor(step.Executor[Schematized]):
+    def produce(self, statistics: Output[Statistics]) -> Output[Schematized]:
+        schema = schemas.current(self.run.workdir, figures.read(statistics))
+
+        def build(folder: Path) -> Schematized:
+            (file := folder / Schematized.FILE).parent.mkdir(exist_ok=True)
+            file.write_text(schema, encoding="utf-8")
+            return Schematized()
+
+        return self.obtain(self.key(schema), build)
+
+
+class SchemaGen(step.Component):
+    """Input: `statistics`. Output: `schema`."""
+
+    SPEC_CLASS, EXECUTOR_SPEC = step.specs(Executor, "statistics")

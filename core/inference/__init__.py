@@ -1,0 +1,1 @@
+"""Batch scoring: a model's answers for many unlabelled files or records."""

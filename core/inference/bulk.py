@@ -1,0 +1,139 @@
+"""Divides unlabelled data into parts for Beam, and checks that every file comes back with an answer or an error."""
+
+import contextlib
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from tfmill.core import tasks
+from tfmill.core.backends import parts
+from tfmill.core.base import InputError, TfmillError, Unreadable, counted, files, some, text
+from tfmill.core.formats import example_proto
+from tfmill.core.formats.served import Served
+from tfmill.core.inference import asking, writing
+from tfmill.core.inference.asking import Asker
+from tfmill.core.recipe.recipe import Recipe
+from tfmill.core.recipe.settings import Data
+from tfmill.core.sources import archives, record_features, record_pictures, tfrecords
+from tfmill.core.sources.tree import Tree
+from tfmill.core.store.results import Inferred
+from tfmill.core.store.versions import Version
+from tfmill.core.tasks.serving import Answer, Serving
+
+_PART_FILES, _PROBED = 1000, 64
+_HIDDEN = "it is hidden by a dot, and was not read"
+
+
+def infer(version: Version, location: str, recipe: Recipe, folder: Path) -> Inferred:
+    task, layout = tasks.restore(version.card)
+    serving = task.serving(layout)
+    with contextlib.ExitStack() as stack:
+        is_unshared = files.is_remote(folder) and recipe.beam.runner == "local"
+        scratch = stack.enter_context(files.temporary()) if is_unshared else folder / ".scratch"
+        stack.callback(files.remove, scratch)
+        tree = _tree(location, recipe.workdir, scratch)
+        shards, model = tfrecords.shards(tree), stack.enter_context(Served(version.folder))
+        picture = _picture(tree, shards, recipe.data) if shards and layout.picture_bits() else None
+        sizes = _divide(tree, shards, serving, scratch)
+        work = _Work(
+            Asker(model, serving, tree.root, str(folder / "pictures"), picture), str(folder), str(scratch), len(sizes)
+        )
+        parts.run(work, sizes, scratch, recipe.beam, "Scoring files")
+
+        def rows() -> Iterator[Answer]:
+            return writing.read_rows(scratch / f"{part}.jsonl" for part in range(len(sizes)))
+
+        result = _counted(rows(), len(tree.names) + len(tree.hidden), set(map(text.clean, shards)), location)
+        writing.write_table(rows, folder / Inferred.TABLE)
+    return result.but(model=str(version.folder))
+
+
+def _tree(location: str, workdir: str, scratch: Path) -> Tree:
+    if archives.is_archive(place := files.path(location)):
+        archives.unpack(place, place := scratch / "unpacked")
+    if (tree := Tree.at(place, location, [workdir])).focus:
+        raise InputError(f"{location} is a table. To score the files that it lists, name their folder.")
+    if not tree.names:
+        raise InputError(f"{location} holds no files to score.")
+    return tree
+
+
+def _picture(tree: Tree, shards: list[str], data: Data) -> record_pictures.Picture:
+    """The recipe's data.input counts if these records have it too."""
+    probes: list[example_proto.Features] = []
+    for name in shards:
+        with contextlib.suppress(Unreadable):  # its part will say so
+            probes += map(
+                example_proto.parse, itertools.islice(asking.payloads(tree.file(name)), _PROBED - len(probes))
+            )
+        if len(probes) == _PROBED:
+            break
+    keys = record_features.choose_input(
+        probes, data if any(data.input in one for one in probes) else Data(), tree.shown
+    )
+    return record_pictures.picture(probes, keys, data, tree.shown, is_target=False)
+
+
+def _divide(tree: Tree, shards: list[str], serving: Serving[Any], scratch: Path) -> list[int]:
+    """Writes each part's list, and returns how many files each has. A file of records is a part by itself."""
+    is_shard, taken = set(shards), set[str]()
+
+    def answer_name(name: str) -> str:
+        """a.heic and a.png would both be answered as a.png."""
+        if not serving.ANSWERS_ARE_FILES:
+            return ""
+        wanted = serving.answer_file(tree.file(name), Path(name))
+        taken.add(chosen := f"{name}{wanted.suffix}" if str(wanted) in taken else str(wanted))
+        return chosen
+
+    plain = ([name, answer_name(name)] for name in tree.names if name not in is_shard)
+    lists = itertools.chain[tuple[str, list[Any]]](
+        (("files", part) for part in iter(lambda: list(itertools.islice(plain, _PART_FILES)), [])),
+        (("records", [name]) for name in shards),
+        [("hidden", tree.hidden)] * bool(tree.hidden),
+    )
+    sizes: list[int] = []
+    for kind, entries in lists:
+        files.write_json(scratch / f"{len(sizes)}.json", {kind: entries})
+        sizes.append(len(entries))
+    return sizes
+
+
+@dataclass(frozen=True)
+class _Work:
+    asker: Asker
+    folder: str
+    scratch: str
+    count: int
+
+    def __call__(self, part: int) -> None:
+        scratch = files.path(self.scratch)
+        given = files.read_json(scratch / f"{part}.json")
+        answers = itertools.chain(
+            self.asker.about_files(given.get("files", [])),
+            *map(self.asker.about_records, given.get("records", [])),
+            ({"path": text.clean(name), "error": _HIDDEN} for name in given.get("hidden", [])),
+        )
+        shard = files.path(self.folder) / f"prediction_logs-{part:05d}-of-{self.count:05d}.gz"
+        writing.write_part(answers, shard, scratch / f"{part}.jsonl", scratch)
+
+
+def _counted(rows: Iterator[Answer], expected: int, shards: set[str], location: str) -> Inferred:
+    scored = failed = plain = 0
+    heard_of, problems = set(), list[str]()
+    for row in rows:
+        if shard := shards.intersection((row["path"], row["path"].rpartition("#")[0])):
+            heard_of |= shard
+        plain += not shard
+        scored, failed = scored + ("error" not in row), failed + ("error" in row)
+        if "error" in row and len(problems) < 3:
+            problems.append(f"{row['path']} ({row['error']})")
+    if plain + len(heard_of) != expected:
+        raise TfmillError(f"Beam lost files: {expected:,} were found, and {plain + len(heard_of):,} came back.")
+    if not scored:
+        raise InputError(f"The model can score nothing in {location}: {some(problems)}.")
+    note = f"{counted(failed, 'items')} in {location} could not be scored, such as {some(problems)}."
+    notes = [f"{note} The column error of {Inferred.TABLE} has each reason."] * bool(failed)
+    return Inferred(model=None, scored=scored, failed=failed, notes=notes)

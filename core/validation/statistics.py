@@ -1,0 +1,49 @@
+"""TFDV's statistics of a split's records."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from tensorflow_data_validation.statistics import stats_impl, stats_options
+from tensorflow_metadata.proto.v0 import statistics_pb2
+from tfx_bsl.coders import example_coder
+
+from tfmill.core.formats.records import Examples
+from tfmill.core.store.results import Statistics
+from tfmill.core.store.reuse import Output
+
+_LISTED = 200  # values of a text feature
+
+
+def of(examples: Examples, heavy: Collection[str]) -> Any:
+    """The `heavy` features, pixels and samples, count as bytes: only their lengths are kept."""
+    decoder, parts, lengths = example_coder.ExamplesToRecordBatchDecoder(), [], defaultdict(list)
+    for some in examples.batches(4096, 2**24):
+        batch = decoder.DecodeBatch(some.read())
+        columns = dict(zip(batch.schema.names, batch.columns, strict=True))
+        for name in heavy:
+            lengths[name].append(pc.binary_length(columns[name].flatten()).to_numpy())
+            columns[name] = pa.repeat(pa.scalar([b""], columns[name].type), len(batch))
+        parts.append(pa.table(columns))
+    (light,) = pa.concat_tables(parts, promote_options="default").combine_chunks().to_batches()
+    found = stats_impl.generate_statistics_in_memory(
+        light, stats_options.StatsOptions(num_rank_histogram_buckets=_LISTED)
+    )
+    for feature in (one for one in found.datasets[0].features if one.path.step[0] in heavy):
+        sizes = np.concatenate(lengths[feature.path.step[0]])
+        spread = {"avg_num_bytes": sizes.mean(), "min_num_bytes": sizes.min(), "max_num_bytes": sizes.max()}
+        as_bytes = statistics_pb2.BytesStatistics(common_stats=feature.string_stats.common_stats, **spread)
+        feature.type = feature.BYTES
+        feature.bytes_stats.CopyFrom(as_bytes)
+    return found
+
+
+def read(statistics: Output[Statistics]) -> dict[str, Any]:
+    """By split."""
+    stored = {split: statistics.folder / Statistics.FILE.format(split) for split in statistics.result.splits}
+    return {
+        split: statistics_pb2.DatasetFeatureStatisticsList.FromString(one.read_bytes()) for split, one in stored.items()
+    }
