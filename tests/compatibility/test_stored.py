@@ -46,6 +46,7 @@ def test_a_work_folder_answers_rolls_back_and_gates_and_starts_a_new_model(name,
 
     assert tfmill.rollback(work) == {"model": str(Path(work, "serving/3").resolve()), "version": 3, "restored": 1}
     assert making.card(f"{work}/serving/3")["metrics"] == old_runs[0]["metrics"]
+    assert tfmill.lineage(work)["run"] == old_runs[0]["run"]
 
     still = ["train.warm_start=true", "train.epochs=1", "train.optimizer=sgd", "train.learning_rate=1e-9"]
     result = cli("run", f"{name}.toml", *(f"--set={one}" for one in [*still, "gate.tolerance=5"]), "--json")

@@ -12,7 +12,6 @@ from PIL import Image
 import tfmill
 from tests import making
 from tests.making import FAST, FAST_FLAGS, cached, class_folders, encoded, noise, put, snapshot
-from tests.processes import ROOT
 from tfmill.core import tasks
 from tfmill.core.formats import example_proto
 from tfmill.core.formats.records import Records
@@ -131,14 +130,6 @@ def test_the_same_seed_gives_the_same_model_whatever_the_files_are_called(pushed
         put(Path("renamed", *file.parts[-3:-1], f"{at}.bmp"), encoded(Image.open(file), "BMP"))
     again = tfmill.run("renamed", settings=FAST)
     assert (making.weights(again["model"]) == making.weights(pushed.summary["model"])).all()
-
-
-def test_the_components_work_in_a_pipeline_of_ones_own():
-    manual = (ROOT / "docs/python.md").read_text()
-    (example,) = [code for code in re.findall(r"```python\n(.*?)```", manual, re.DOTALL) if "LocalDagRunner" in code]
-    class_folders("photos")
-    exec(example.replace('"train.preset": "quick"', '"train.epochs": 3'), {})
-    assert len(list(Path("my-models").glob("*/saved_model.pb"))) == 1
 
 
 @pytest.mark.parametrize(

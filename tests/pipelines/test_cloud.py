@@ -19,6 +19,7 @@ from tfmill.core.recipe.settings import Cloud
 from tfmill.pipelines import dag, node
 from tfmill.pipelines.schedulers import When
 
+EVERY_STEP = {"tune__trials": 2, "infer__path": "gs://bucket/new", "transform__preprocessing": "net.py:build"}
 TWO_L4 = {"train__workers": 2, "cloud__accelerator": "NVIDIA_L4"}
 
 
@@ -33,7 +34,9 @@ def _recipe(_own_folder):
 def test_a_spec_loads_in_kfp_and_holds_nothing_of_this_machine(runner, accelerator, cli, tmp_path):
     from kfp import components
 
-    assert cli("compile", "r.toml", "--runner", runner, *flags(cloud__accelerator=accelerator)).status == 0
+    assert (
+        cli("compile", "r.toml", "--runner", runner, *flags(cloud__accelerator=accelerator, **EVERY_STEP)).status == 0
+    )
     text = Path("pipeline.yaml").read_text()
     spec = components.load_component_from_file("pipeline.yaml").pipeline_spec
     assert len(spec.root.dag.tasks) == len(dag.STEPS)
@@ -42,7 +45,8 @@ def test_a_spec_loads_in_kfp_and_holds_nothing_of_this_machine(runner, accelerat
     resources = {
         name: one["container"]["resources"] for name, one in json.loads(text)["deploymentSpec"]["executors"].items()
     }
-    assert ["trainer" in name.lower() for name, one in resources.items() if accelerator in str(one)] == [True]
+    accelerated = sorted(name.lower() for name, one in resources.items() if accelerator in str(one))
+    assert (len(accelerated), "trainer" in accelerated[0], "tuner" in accelerated[1]) == (2, True, True)
     assert all("24" in str(one) for one in resources.values())
 
 
@@ -50,6 +54,7 @@ def test_a_spec_loads_in_kfp_and_holds_nothing_of_this_machine(runner, accelerat
     ("settings", "message"),
     [
         ({"data__path": "photos"}, "not where a cluster can reach it"),
+        ({"infer__path": "photos"}, "infer.path, "),
         ({"name": "My_Parts"}, "lower-case letters"),
         ({"cloud__pipeline_root": "/mnt/root"}, "The pipeline's root"),
         ({"cloud__pipeline_root": "file:///mnt/root"}, "takes only gs:// there. Give --pipeline-root a bucket"),

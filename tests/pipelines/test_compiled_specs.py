@@ -35,10 +35,22 @@ def compiled(cli, command, root, data, **settings):
     put("mine/r.toml", RECIPE)
     put("mine/net.py", NET)
     put("mine/helper.py", NET_HELPER)
+    put(
+        "mine/own.py",
+        'import tensorflow_transform as tft\ndef f(inputs):\n    return {"image": -tft.scale_to_0_1(inputs["image"])}',
+    )
     where = ("--pipeline-root", root, *flags(data__path=data, train__epochs=5, **settings))
     assert cli(*command[:1], "mine/r.toml", *command[1:], *where, "--out", "spec.json").status == 0
     shutil.rmtree("mine")
     return documents("spec.json")
+
+
+def every_step(data):
+    return {
+        "tune__space__learning_rate": "0.01,1e-9",
+        "transform__preprocessing": "mine/own.py:f",
+        "infer__path": f"{data}/test",
+    }
 
 
 def pushes_a_model_and_then_picks_up_new_data(play, spec, image, bucket):
@@ -53,13 +65,19 @@ def pushes_a_model_and_then_picks_up_new_data(play, spec, image, bucket):
     assert [(run["status"], run["examples"]["train"]) for run in (first, second)] == [("pushed", 120), ("pushed", 135)]
     assert "version 1's" in second["checks"][1]["text"]
     assert files.path(second["report"]).exists()
+    assert (second["trained"]["hyperparameters"], second["inference"]["scored"]) == ({"learning_rate": 0.01}, 36)
+    found = tfmill.lineage(f"{bucket}/root/parts")
+    assert (found["run"], [one["step"] for one in found["steps"]]) == (second["run"], list(second["steps"]))
+    assert set(found["code"]) == {"tfmill", "net.py:build", "own.py:f"}
     assert not lock.looks_held(files.path(f"{bucket}/root/parts"))
 
 
 @pytest.mark.servers
 def test_vertexs_spec_runs_on_cloud_storage(image, cli):
     with servers.fake_gcs() as bucket:
-        (spec,) = compiled(cli, ("compile", "--runner", "vertex"), f"{bucket}/root", f"{bucket}/data")
+        (spec,) = compiled(
+            cli, ("compile", "--runner", "vertex"), f"{bucket}/root", f"{bucket}/data", **every_step(f"{bucket}/data")
+        )
         pushes_a_model_and_then_picks_up_new_data(play_vertex, spec, image(), bucket)
         assert tfmill.rollback(f"{bucket}/root/parts")["version"] == 3
 
@@ -67,7 +85,14 @@ def test_vertexs_spec_runs_on_cloud_storage(image, cli):
 @pytest.mark.servers
 def test_kubeflows_spec_runs_on_its_own_s3_server(image, cli, bucket):
     minio, address = bucket.replace("s3:", "minio:"), {"cloud__env__AWS_ENDPOINT_URL": os.environ["AWS_ENDPOINT_URL"]}
-    spec, _ = compiled(cli, ("compile", "--runner", "kubeflow"), f"{minio}/root", f"{minio}/data", **address)
+    spec, _ = compiled(
+        cli,
+        ("compile", "--runner", "kubeflow"),
+        f"{minio}/root",
+        f"{minio}/data",
+        **address,
+        **every_step(f"{minio}/data"),
+    )
     (given,) = {json.dumps(one["container"]["env"]) for one in spec["deploymentSpec"]["executors"].values()}
     pod = image(**{"AWS_ENDPOINT_URL": "http://127.0.0.1:1"} | {one["name"]: one["value"] for one in json.loads(given)})
     pushes_a_model_and_then_picks_up_new_data(play_kubeflow, spec, pod, bucket)

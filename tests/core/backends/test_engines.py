@@ -42,7 +42,8 @@ def test_dask_gives_the_local_records_though_a_worker_is_killed_and_its_shard_wr
         with distributed.Client(address) as client:
             client.wait_for_workers(2, 120)
         dask = *flags(beam__runner="dask", beam__options__dask_client_address=address, train__model="linear"), "--json"
-        result = cli("run", f"{bucket}/data", "--workdir", f"{bucket}/work", *FAST_FLAGS, *dask)
+        unlabelled = flags(infer__path=f"{bucket}/data/test")
+        result = cli("run", f"{bucket}/data", "--workdir", f"{bucket}/work", *FAST_FLAGS, *unlabelled, *dask)
         assert (result.status, doomed.poll()) == (0, -9), result.err
 
         downloaded = cli("convert", class_folders(files.cache_folder() / "download"), "--out", f"{bucket}/out", *dask)
@@ -50,6 +51,9 @@ def test_dask_gives_the_local_records_though_a_worker_is_killed_and_its_shard_wr
     assert "Transform runs on this machine and not on dask" in result.err
     assert (downloaded.status, "ExampleGen runs on this machine" in downloaded.err) == (0, True)
     puts = [path for proxy in proxies for method, path in proxy.requests if method == "PUT"]
+    assert [any(name in path for path in puts) for name in ("/Evaluator/", "/prediction_logs-")] == [True, True]
+    assert tfmill.evaluate(f"{bucket}/work", "data")["metrics"] == pytest.approx(result.json["metrics"])
+    assert files.path(result.json["inference"]["table"]).read_text().count(".png,") == 36
     written = collections.Counter(path for path in puts if re.search(r"Split-train/.*\.tfrecord$", path))
     assert sorted(written.values()) == [1, 1, 1, 2]
     files.copy(files.path(result.json["steps"]["ExampleGen"]["folder"]), Path("back"))

@@ -1,0 +1,61 @@
+import shutil
+from pathlib import Path
+
+import pytest
+
+import tfmill
+from tests import making
+from tests.making import FAST, NET, NET_HELPER, put
+
+
+def test_lineage_tells_what_made_each_version_and_where_a_span_or_file_went(cli):
+    def run(**more):
+        settings = FAST | {"train.model": "net.py:build", "train.learning_rate": 0.01, "gate.tolerance": 1}
+        return tfmill.run(
+            "data", workdir="work", settings=settings | {"data.settle_seconds": 0, "data.window": 1} | more
+        )
+
+    def went(**question):
+        return [tuple(one.values()) for one in tfmill.lineage("work", **question)["versions"]]
+
+    put("net.py", NET)
+    put("helper.py", NET_HELPER)
+    making.class_folders("data/2027-01")
+    refused, first = run(**{"gate.min.accuracy": 2}), run()
+    making.class_folders("data/2027-02", seed=1)
+    put("helper.py", NET_HELPER + "# edited")
+    second = run(**{"train.warm_start": True})
+    tfmill.rollback("work")
+    shutil.rmtree("work/steps")
+
+    one, two, three = (tfmill.lineage(f"work/serving/{number}") for number in (1, 2, 3))
+    made_in = {step["step"]: step["made_in"] for step in one["steps"]}
+    assert (one["run"], made_in["Trainer"], made_in["Evaluator"]) == (first["run"], refused["run"], first["run"])
+    assert (two["run"], two["spans"], two["started_from"], two["data"]["fingerprint"]) == (
+        second["run"],
+        ["2027-02"],
+        1,
+        second["fingerprint"],
+    )
+    assert [one["code"][name] == two["code"][name] for name in ("tfmill", "net.py:build")] == [True, False]
+    assert (three["restores"], three["steps"], three["spans"]) == (1, one["steps"], ["2027-01"])
+    assert f"reused from run {refused['run']}" in cli("lineage", "work").out
+
+    assert went(span="2027-01") == [(1, 120, 36), (2, 120, 0), (3, 120, 36)]
+    assert went(span="2027-02") == [(2, 120, 36)]
+    file = next(Path("data/2027-02/test/dots").iterdir())
+    moved = file.rename("elsewhere.png")
+    assert went(file=file) == went(file=file.relative_to("data")) == went(file=moved) == [(2, 0, 1)]
+    assert went(file=put("other.png", making.noise(0))) == []
+    assert cli("lineage", "work", "--span", "2027-02", "--json").json["versions"][0]["version"] == 2
+    assert "Did you mean 2027-0" in cli("lineage", "work", "--span", "2027-03").err
+    assert cli("lineage", "work", "--file", "never.png").status == 2
+
+
+def test_a_version_without_a_record_is_said_to_have_none(serving):
+    shutil.copytree("work/serving/1", "copy/of/1")
+    with pytest.raises(tfmill.InputError, match="outside the work folder"):
+        tfmill.lineage("copy/of/1")
+    shutil.rmtree("work/tfx")
+    with pytest.raises(tfmill.InputError, match="no record of the push of version 1"):
+        tfmill.lineage("work")

@@ -1,0 +1,100 @@
+import csv
+import gzip
+import shutil
+from pathlib import Path
+
+import pytest
+
+import tfmill
+from tests import making
+from tests.making import FAST, cached, encoded, put
+from tfmill.core.formats import example_proto, tfrecord
+from tfmill.core.inference import bulk
+from tfmill.core.store import versions
+
+
+def table(folder):
+    with Path(folder, "answers.csv").open(encoding="utf-8", newline="") as lines:
+        return {row.pop("path"): row for row in csv.DictReader(lines)}
+
+
+def infer(trained, location, out="answers"):
+    Path(out).mkdir()
+    recipe = tfmill.load_recipe(trained.data)
+    result = bulk.infer(versions.locate(trained.workdir), str(Path(location).resolve()), recipe, Path(out).resolve())
+    return result, table(out)
+
+
+def test_a_run_scores_with_the_serving_model_as_predict_does_and_reuses_the_answers(serving, pushed, monkeypatch):
+    monkeypatch.setattr(bulk, "_PART_FILES", 10)
+    shutil.copytree(pushed.data / "test", "new")
+    shutil.copy(next(Path("new/dots").iterdir()), "new/=1+1.png")
+    put("new/empty.png", b"")
+    put("new/.hidden.png", b"")
+    settings = FAST | {"infer.path": "new", "gate.min.accuracy": 2}
+    summary = tfmill.run("data", workdir="work", settings=settings)
+    found, rows = summary["inference"], table(summary["inference"]["folder"])
+    assert (summary["status"], Path(found["model"]).name, found["scored"], found["failed"]) == ("refused", "1", 37, 2)
+    assert len(list(Path(found["folder"]).glob("prediction_logs-*"))) == 5
+    assert (rows.pop("'=1+1.png")["label"], rows.pop("empty.png")["error"]) == ("dots", "the file is empty")
+    assert "hidden" in rows.pop(".hidden.png")["error"]
+    for answer in tfmill.predict("work", [pushed.data / "test"]):
+        row = rows.pop(str(Path(answer["path"]).relative_to(pushed.data / "test")))
+        assert (row["label"], float(row["probability"])) == (
+            answer["label"],
+            pytest.approx(answer["probability"], abs=1e-5),
+        )
+    assert not rows
+    assert "BulkInferrer" in cached(tfmill.run("data", workdir="work", settings=settings))
+    Path("new/empty.png").unlink()
+    assert tfmill.run("data", workdir="work", settings=settings)["inference"]["failed"] == 1
+
+
+def test_each_record_gets_an_answer_or_a_reason_and_so_does_a_damaged_file(pushed):
+    pictures = [
+        encoded(making.large_shape("dots", (30, 30))),
+        b"not a picture",
+        encoded(making.large_shape("bars", (24, 24))),
+    ]
+    frames = b"".join(
+        tfrecord.frame(example_proto.serialize({"image/encoded": one, "id": at})) for at, one in enumerate(pictures)
+    )
+    put("new/a.tfrecord.gz", gzip.compress(frames))
+    put("new/b.tfrecord", frames[:-9])
+    result, rows = infer(pushed, "new")
+    assert [(rows[f"a.tfrecord.gz#{at}"]["id"], rows[f"a.tfrecord.gz#{at}"]["label"]) for at in (0, 2)] == [
+        ("0", "dots"),
+        ("2", "bars"),
+    ]
+    assert (result.scored, result.failed, rows["b.tfrecord#0"]["label"]) == (3, 3, "dots")
+    assert "record 2 is cut short" in rows["b.tfrecord"]["error"]
+
+
+def test_data_of_which_nothing_can_be_scored_is_refused(pushed):
+    with pytest.raises(tfmill.InputError, match=r"can score nothing .* a.png \(the file is empty\)"):
+        infer(pushed, put("new/a.png", b"").parent)
+
+
+def test_work_that_a_runner_loses_is_noticed(pushed, monkeypatch):
+    from tfmill.core.backends import beam_runner
+
+    monkeypatch.setattr(beam_runner, "spread", lambda values, spread=beam_runner.spread: spread(list(values)[1:]))
+    monkeypatch.setattr(bulk, "_PART_FILES", 20)
+    with pytest.raises(tfmill.TfmillError, match="part 0 was never done"):
+        infer(pushed, pushed.data / "test")
+
+
+@pytest.mark.slow
+def test_a_restorer_writes_pictures_and_a_transcriber_words_for_files_and_records(restorer, transcriber):
+    _, rows = infer(restorer, restorer.data / "test_images")
+    (alone,) = tfmill.predict(restorer.workdir, restorer.data / "test_images/0.png", out="alone")
+    assert Path(rows["0.png"]["output"]).read_bytes() == Path(alone["output"]).read_bytes()
+    _, rows = infer(restorer, Path(restorer.summary["steps"]["ExampleGen"]["folder"], "Split-eval"), "b")
+    assert len({row["output"] for row in rows.values() if Path(row["output"]).exists()}) == 10
+
+    _, clips = infer(transcriber, transcriber.data / "clips", "c")
+    _, rows = infer(transcriber, Path(transcriber.summary["steps"]["ExampleGen"]["folder"], "Split-eval"), "d")
+    assert [row["transcript"] for row in rows.values()] == [
+        clips[Path(row["id"]).name]["transcript"] for row in rows.values()
+    ]
+    assert sum(bool(row["transcript"]) for row in rows.values()) == 14
