@@ -46,7 +46,7 @@ def test_the_card_says_where_a_version_came_from(pushed):
     card = making.card(pushed.summary["model"])
     assert (card["format"], card["data"]["fingerprint"]) == (1, pushed.summary["fingerprint"])
     assert (card["recipe"]["train.epochs"], card["metrics"]) == (3, pushed.summary["metrics"])
-    assert sorted(card["signatures"]) == ["examples", "serving_default", "tensor"]
+    assert sorted(card["signatures"]) == ["bulk_inferrer", "examples", "serving_default", "tensor"]
     assert card["libraries"]["tensorflow"].startswith("2.21")
 
 

@@ -20,9 +20,9 @@ def test_lineage_tells_what_made_each_version_and_where_a_span_or_file_went(cli)
 
     put("net.py", NET)
     put("helper.py", NET_HELPER)
-    making.class_folders("data/2027-01")
+    making.class_folders("data/2027-01-01")
     refused, first = run(**{"gate.min.accuracy": 2}), run()
-    making.class_folders("data/2027-02", seed=1)
+    making.class_folders("data/2027-02-01", seed=1)
     put("helper.py", NET_HELPER + "# edited")
     second = run(**{"train.warm_start": True})
     tfmill.rollback("work")
@@ -33,22 +33,22 @@ def test_lineage_tells_what_made_each_version_and_where_a_span_or_file_went(cli)
     assert (one["run"], made_in["Trainer"], made_in["Evaluator"]) == (first["run"], refused["run"], first["run"])
     assert (two["run"], two["spans"], two["started_from"], two["data"]["fingerprint"]) == (
         second["run"],
-        ["2027-02"],
+        ["2027-02-01"],
         1,
         second["fingerprint"],
     )
     assert [one["code"][name] == two["code"][name] for name in ("tfmill", "net.py:build")] == [True, False]
-    assert (three["restores"], three["steps"], three["spans"]) == (1, one["steps"], ["2027-01"])
+    assert (three["restores"], three["steps"], three["spans"]) == (1, one["steps"], ["2027-01-01"])
     assert f"reused from run {refused['run']}" in cli("lineage", "work").out
 
-    assert went(span="2027-01") == [(1, 120, 36), (2, 120, 0), (3, 120, 36)]
-    assert went(span="2027-02") == [(2, 120, 36)]
-    file = next(Path("data/2027-02/test/dots").iterdir())
+    assert went(span="2027-01-01") == [(1, 120, 36), (2, 120, 0), (3, 120, 36)]
+    assert went(span="2027-02-01") == [(2, 120, 36)]
+    file = next(Path("data/2027-02-01/test/dots").iterdir())
     moved = file.rename("elsewhere.png")
     assert went(file=file) == went(file=file.relative_to("data")) == went(file=moved) == [(2, 0, 1)]
     assert went(file=put("other.png", making.noise(0))) == []
-    assert cli("lineage", "work", "--span", "2027-02", "--json").json["versions"][0]["version"] == 2
-    assert "Did you mean 2027-0" in cli("lineage", "work", "--span", "2027-03").err
+    assert cli("lineage", "work", "--span", "2027-02-01", "--json").json["versions"][0]["version"] == 2
+    assert "Did you mean 2027-0" in cli("lineage", "work", "--span", "2027-03-01").err
     assert cli("lineage", "work", "--file", "never.png").status == 2
 
 

@@ -52,4 +52,6 @@ class _Nearest(keras_tuner.GridSearch):
 
 
 def tuner_fn(fn_args):
-    return tfx.components.TunerFnResult(_Nearest(directory=fn_args.working_dir, project_name="epochs"), {})
+    return tfx.components.TunerFnResult(
+        _Nearest(max_trials=3, directory=fn_args.working_dir, project_name="epochs"), {}
+    )

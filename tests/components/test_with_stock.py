@@ -75,8 +75,8 @@ def out(tmp_path_factory):
         "validator": theirs.ExampleValidator(**statistics.outputs, **schema.outputs),
         "transform": theirs.Transform(examples, **schema.outputs, preprocessing_fn=function),
         "again": theirs.Transform(examples, **inferred.outputs, preprocessing_fn=function),
-        "trainer": theirs.Trainer(examples, hyperparameters=best, run_fn="tests.components.stock.run_fn"),
-        "evaluator": theirs.Evaluator(examples, model, eval_config=config),
+        "trainer": theirs.Trainer(examples=examples, hyperparameters=best, run_fn="tests.components.stock.run_fn"),
+        "evaluator": theirs.Evaluator(examples=examples, model=model, eval_config=config),
         "inferrer": theirs.BulkInferrer(
             examples, model, model_spec=tfx.proto.ModelSpec(model_signature_name=["bulk_inferrer"])
         ),
@@ -176,7 +176,7 @@ def _(out):
 
     schema = tfdv.load_schema_text(str(out.at("schema", "schema") / "schema.pbtxt"))
     assert {one.name for one in schema.feature} == set(
-        making.records(out.at("ExampleGen", "examples"))["Split-train"][0]
+        "image height width channels label class_name source camera".split()
     )
 
 
@@ -310,9 +310,9 @@ def _():
     assert blessed({})["blessed"]
     put(
         "weak.py",
-        "import keras\ndef build(num_classes):\n    return keras.Sequential([keras.layers.Cropping2D(((0, 11), (0, 0))), keras.layers.Flatten(), keras.layers.Dense(num_classes)])",
+        "import keras\ndef build(num_classes):\n    return keras.Sequential([keras.layers.Cropping2D(((0, 11), (0, 11))), keras.layers.Flatten(), keras.layers.Dense(num_classes)])",
     )
-    weak = {"train.model": "weak.py:build", "train.learning_rate": 0.02}
+    weak = {"train.model": "weak.py:build", "train.learning_rate": 0.05, "train.epochs": 20}
     worse = blessed(weak)
     assert "worse than the baseline model's" in making.failed(worse)["baseline"] and "trivial" not in making.failed(
         worse

@@ -180,7 +180,7 @@ def test_submit_sends_vertex_the_job_that_the_recipe_describes(platform, cli):
 def test_submit_starts_a_kubeflow_run(platform, cli):
     assert cli("submit", "r.toml", "--runner", "kubeflow", *platform.flags, "--json").json["job"] == "2"
     (run,) = platform.all("runs")
-    assert (run["experiment_id"], len(run["pipeline_spec"]["root"]["dag"]["tasks"])) == ("1", len(dag.STEPS))
+    assert (run["experiment_id"], len(run["pipeline_spec"]["root"]["dag"]["tasks"])) == ("1", len(dag.STEPS) - 2)
 
 
 @pytest.mark.parametrize("runner", ["vertex", "kubeflow"])

@@ -44,12 +44,12 @@ def test_a_model_that_loses_a_slice_which_the_serving_one_had_is_refused():
 
 
 def test_spans_are_slices_and_small_ones_get_a_caveat():
-    by_camera("data/2027-01")
-    by_camera("data/2027-02", seed=1, counts=(("train", 9), ("test", 6)), cameras=["west"])
+    by_camera("data/2027-01-01")
+    by_camera("data/2027-02-01", seed=1, counts=(("train", 9), ("test", 6)), cameras=["west"])
     summary = tfmill.run("data", settings=SETTINGS | {"data.settle_seconds": 0})
     counts = {one["value"]: one["scored_examples"] for one in summary["slices"]}
-    assert counts == {"east": 15, "north": 15, "south": 15, "west": 6, "2027-01": 45, "2027-02": 6}
-    assert [one for one in summary["caveats"] if "to judge camera = west, span = 2027-02" in one]
+    assert counts == {"east": 15, "north": 15, "south": 15, "west": 6, "2027-01-01": 45, "2027-02-01": 6}
+    assert [one for one in summary["caveats"] if "to judge camera = west, span = 2027-02-01" in one]
 
 
 @pytest.mark.parametrize(("name", "message"), [("camera", "has no column camera"), ("span", "has no spans")])

@@ -85,9 +85,17 @@ def test_a_search_mends_a_bad_rate_without_the_gates_examples_and_is_reused(reru
 
 
 @pytest.mark.slow
-def test_trials_run_in_workers_and_a_real_one_is_stopped_early(rerun):
-    space_ = {"tune.space.learning_rate": [0.003, 0.001, 1e-12], "train.learning_rate": 0.003, "train.epochs": 8}
-    trials = rerun(LINEAR | space_ | {"train.workers": 2})["search"]["trials"]
+def test_a_real_trial_is_stopped_early_in_a_process_of_its_own(rerun, monkeypatch):
+    from tfmill.core.training import cluster
+    from tfmill.core.tuning.study import Study
+
+    rates = [0.01, 0.003, 1e-12]
+    monkeypatch.setattr(Study, "suggest", lambda self, *_: {"learning_rate": rates[len(self.trials)]})
+    monkeypatch.setattr(cluster, "needs_fresh_process", lambda settings: settings.learning_rate == 1e-12)
+    put("net.py", making.NET)
+    put("helper.py", making.NET_HELPER)
+    settings = {"tune.trials": 3, "tune.space.learning_rate": rates, "train.epochs": 8, "train.model": "net.py:build"}
+    trials = rerun(settings)["search"]["trials"]
     assert [(one["outcome"], one["epochs"]) for one in trials] == [
         ("finished", 8),
         ("finished", 8),

@@ -47,12 +47,12 @@ def test_extra_columns_travel_in_the_records_and_through_them():
     making.table("labels.csv", "path,label,split,site,width", rows)
     records = making.by_source(making.converted("data")[1])
     assert [(one.get("site"), one["table_width"], one["width"]) for one in map(records.get, names[:2])] == [
-        (None, "7", 16),
-        ("Köln", "7", 16),
+        (None, b"7", 16),
+        ("Köln".encode(), b"7", 16),
     ]
     assert "split" not in records["1.png"]
     again = making.by_source(making.converted("out", "again")[1]).values()
-    assert sorted(one.get("site", "") for one in again) == ["", *["Köln"] * 5]
+    assert sorted(one.get("site", b"").decode() for one in again) == ["", *["Köln"] * 5]
 
 
 def test_records_of_speech_convert_to_themselves():

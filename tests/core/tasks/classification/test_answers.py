@@ -50,7 +50,7 @@ def test_strange_pictures_are_told_from_new_ones_and_from_a_family_of_strays():
 
 def test_every_signature_says_whether_it_is_unsure(pushed, cli):
     signatures = making.card(pushed.summary["model"])["signatures"]
-    assert [one["outputs"]["unsure"] for one in signatures.values()] == [{"dtype": "bool", "shape": [-1]}] * 3
+    assert [one["outputs"]["unsure"] for one in signatures.values()] == [{"dtype": "bool", "shape": [-1]}] * 4
     clear = [answer["unsure"] for answer in tfmill.predict(pushed.workdir, pushed.data / "test")]
     bars, stripes = (making.shape(kind, np.random.default_rng(0), noise=0) for kind in ("bars", "stripes"))
     blends = np.stack([bars * share + stripes * (1 - share) for share in np.linspace(0, 1, 101)]).astype(np.uint8)
