@@ -9,7 +9,7 @@ from tfmill.core.base import InputError, counted, events
 from tfmill.core.inference import bulk
 from tfmill.core.recipe.settings import Data
 from tfmill.core.sources import fetch
-from tfmill.core.store import unpushed, versions
+from tfmill.core.store import given_model, versions
 from tfmill.core.store.results import Inferred
 from tfmill.core.store.reuse import Output
 
@@ -27,7 +27,7 @@ class Executor(step.Executor[Inferred]):
             raise InputError("BulkInferrer takes either model or pushed_model.")
         # A Pusher that pushed nothing leaves an empty folder, and then the serving model goes on answering.
         given = model or (pushed_model if pushed_model and (pushed_model / versions.GRAPH).exists() else None)
-        if not (version := unpushed.version_at(given) if given else versions.latest(self.run.workdir.serving)):
+        if not (version := given_model.version_at(given) if given else versions.latest(self.run.workdir.serving)):
             nothing = Inferred(model=None, notes=["Nothing was scored, as no model has been pushed yet."])
             return self.obtain(self.key(), lambda folder: nothing)
         location, data, (task, _) = (

@@ -16,7 +16,7 @@ from tfmill.core.evaluation.spreading import Place
 from tfmill.core.formats.records import Records
 from tfmill.core.formats.served import Served
 from tfmill.core.likeness.seen import Seen
-from tfmill.core.store import reuse, unpushed, versions
+from tfmill.core.store import given_model, reuse, versions
 from tfmill.core.store.results import Converted, Evaluated, Examined, Trained
 from tfmill.core.store.reuse import Output
 from tfmill.core.store.versions import Version
@@ -84,7 +84,7 @@ class Executor(step.Executor[Evaluated]):
         if self.recipe.gate.baseline == "none":
             return []
         rivals = serving.rivals() if serving and not serving.settles(model_key) else []
-        given = unpushed.version_at(baseline) if baseline else None
+        given = given_model.version_at(baseline) if baseline else None
         if given and given.card.task != task:
             raise InputError(f"The baseline model is for {given.card.task}, and the examples are for {task}.")
         is_new = given and given.card.key not in (model_key, *(rival.card.key for rival in rivals))

@@ -57,8 +57,9 @@ class Executor(step.Executor[Pushed]):
             content |= {f"{Exported.FOLDER}/{file.name}": file for file in (hashes, marks_beside(hashes))}
         own = {"recipe": self.recipe.shown_settings(), "libraries": reuse.libraries(), "exports": formats}
         origin = {"key": model.key, "pushed": now(), "run": self.run.folder.name}
-        told = self.run.result(Trained) or trained  # a reused model knows no hyperparameters
-        card = Card.part_of(scored, told, data, data=Card.Data.part_of(data), **origin, **own)
+        if (told := self.run.result(Trained)) and self.run.folder_of(Trained) == model.folder:
+            trained = told  # with the hyperparameters, which a model's own folder does not know
+        card = Card.part_of(scored, data, trained, data=Card.Data.part_of(data), **origin, **own)
         sources.keep(self.run.workdir, examples)
         announcing.note(self.run, serving)
         version = versions.publish(self.run.workdir, content, card)

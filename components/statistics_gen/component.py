@@ -20,7 +20,7 @@ class Executor(step.Executor[Statistics]):
             heavy = [name for name, dtype in features.items() if dtype.name == "string" and name not in light]
             for split in data.splits:
                 (file := folder / Statistics.FILE.format(split)).parent.mkdir(exist_ok=True)
-                file.write_bytes(statistics.of(data.split(split).local(), heavy).SerializeToString())
+                file.write_bytes(statistics.of(data.shards(split), heavy).SerializeToString())
             return Statistics(splits=data.splits)
 
         return self.obtain(self.key(examples.key, runs=task.code(task.preprocessing)), build)

@@ -1,6 +1,7 @@
 """Tuner: searches `train` settings on validation examples. Its state lies under its key, so a new attempt finds it."""
 
 import dataclasses
+import functools
 from pathlib import Path
 
 from tfmill.components import step
@@ -10,6 +11,7 @@ from tfmill.core.formats.records import Records
 from tfmill.core.recipe import space
 from tfmill.core.recipe.recipe import Recipe
 from tfmill.core.recipe.settings import TRIALS
+from tfmill.core.store import reuse
 from tfmill.core.store.results import Converted, Searched, Trained, Transformed
 from tfmill.core.store.reuse import Output
 from tfmill.core.training import launch
@@ -23,23 +25,26 @@ class Executor(step.Executor[Searched]):
         tune = dataclasses.replace(self.recipe.tune, trials=self.recipe.tune.count or TRIALS)
         recipe, (task, layout) = dataclasses.replace(self.recipe, tune=tune), tasks.restore(examples.result)
         starter, learner = Starter(self.run.workdir, examples, transform_graph, self.is_managed), task.learner.load()
-        scorer, content, model = task.scorer(layout), examples.result.content, starter.pick(recipe).model
+        scorer, content, choice = task.scorer(layout), examples.result.content, starter.pick(recipe)
         wanted = recipe.gate.metric, scorer.default_metric(Records.open(examples.folder).split("train"))
         aims = {name: scorer.metrics()[name].higher_is_better for name in wanted if name} | {"loss": False}
 
         def trial(tried: Recipe, so_far: study.Study, folder: Path) -> Trained:
             return starter.train(tried, learner.fetch(starter.pick(tried)), folder, so_far.plain())
 
-        def build(folder: Path) -> Searched:
-            fetched = learner.fetch(starter.pick(recipe)).model or recipe.train.model
-            usual = learner.space(dataclasses.replace(recipe.train, model=fetched))
-            return search.search(recipe, usual, aims, trial, folder)
+        def key(model: str) -> str:
+            # Without a test split, the gate scores `eval`, and trials set their own examples aside.
+            data = content["train"], "test" in content and content["eval"], recipe.health.near_copies
+            settings = recipe.trying({"model": model or None}).train.fingerprint(), recipe.own_code("tune"), aims
+            code = [*task.code(task.learner, task.serving), launch.WORKER]
+            return self.key(data, transform_graph.key, settings, runs=code)
 
-        # Without a test split, the gate scores `eval`, and trials set their own examples aside.
-        data = content["train"], "test" in content and content["eval"], recipe.health.near_copies
-        settings = [dataclasses.replace(recipe.train, model=model or None).fingerprint(), recipe.own_code("tune"), aims]
-        code = [*task.code(task.learner, task.serving), launch.WORKER]
-        output = self.obtain(self.key(data, transform_graph.key, settings, runs=code), build, resumable=True)
+        # If the hub is out of reach, it is the model that stands in which is searched for.
+        if not reuse.find(self.run.workdir.steps / Searched.STEP / key(choice.model), Searched):
+            choice = learner.fetch(choice)
+        usual = learner.space(recipe.trying({"model": choice.model or None}).train)
+        build = functools.partial(search.search, recipe, usual, aims, trial)
+        output = self.obtain(key(choice.model), build, resumable=True)
         best = output.result.trials[output.result.best]
         events.listener().say(f"Best      trial {output.result.best + 1}: {space.shown(best.values)}")
         return output

@@ -219,7 +219,7 @@ class Scores(Measured):
 class Comparison(Stored):
     """With a pushed version. The figures are absent if the two share no example."""
 
-    version: int  # 0 for a baseline that was never pushed
+    version: int  # 0 for a channel's baseline model
     metric: str
     examples: int
     passed: bool

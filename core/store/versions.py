@@ -39,6 +39,7 @@ class Card(About, results.Scores):
         fingerprint: str
         examples: dict[str, int]
         key: str = ""
+        adopted: str = ""  # another ExampleGen's folder, which took the place of data.path
 
     key: str
     pushed: str
@@ -58,6 +59,10 @@ class Card(About, results.Scores):
     run: str | None = None  # the folder below runs/ of the run that pushed the model
     restores: int | None = None  # the version that a rollback copied
     rolled_back_from: list[str] = []  # the keys of the models that were abandoned
+
+    @property
+    def data_path(self) -> str:
+        return self.data.adopted or str(self.recipe.get("data.path"))
 
 
 @dataclass(frozen=True)

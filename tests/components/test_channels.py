@@ -33,7 +33,7 @@ def test_all_outputs_of_a_step_may_be_passed_on_together(channels):
 
 def test_a_channel_that_cannot_be_used_is_refused_by_name(channels):
     from tfmill.components import channels as opening
-    from tfmill.core.store import unpushed
+    from tfmill.core.store import given_model
 
     run, theirs = Run(channels[0], "1"), put("theirs/a.txt", "").parent.resolve()
     with pytest.raises(tfmill.InputError, match="not the whole output of tfmill's Transform"):
@@ -41,7 +41,7 @@ def test_a_channel_that_cannot_be_used_is_refused_by_name(channels):
     with pytest.raises(tfmill.InputError, match="examples holds 2 artifacts"):
         opening.only("examples", [object(), object()])
     with pytest.raises(tfmill.InputError, match="neither a version that tfmill pushed"):
-        unpushed.version_at(theirs)
+        given_model.version_at(theirs)
 
 
 def test_a_refusal_is_marked_for_stock_components(rerun):

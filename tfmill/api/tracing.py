@@ -59,7 +59,7 @@ def trace(model: files.Location) -> Lineage:
         "started_from": card.started_from,
         "run": run,
         "data": {
-            "path": card.recipe.get("data.path"),
+            "path": card.data_path,
             "fingerprint": card.data.fingerprint,
             "examples": card.data.examples,
         },

@@ -53,7 +53,7 @@ def of_file(model: files.Location, file: files.Location) -> Uses:
     workdir, every = _versions(model)
     digests, is_known = {*_contents(str(file), every)}, files.path(file).is_file()
     for version in every:
-        root, whole = f"{version.card.recipe.get('data.path')}/", str(files.path(file))
+        root, whole = f"{version.card.data_path}/", str(files.path(file))
         name = whole.removeprefix(root) if whole.startswith(root) else "" if is_known else os.path.normpath(file)
         if name and (named := _named(workdir, version, text.clean(name))) is not None:
             digests |= set(named.tolist())

@@ -1,19 +1,20 @@
-"""A model that a channel names: a pushed version, or a Trainer's output that can stand in for one."""
+"""A model that a channel names: a Trainer's output, or a version that this or another work folder pushed."""
 
 from dataclasses import dataclass
 from pathlib import Path
 
 from tfmill.core.base import InputError
 from tfmill.core.store import reuse
-from tfmill.core.store.results import BASELINE, Evaluated, Trained
+from tfmill.core.store.results import BASELINE, Evaluated, Exported, Trained
 from tfmill.core.store.versions import Card, Version
 
 
 @dataclass(frozen=True)
-class Unpushed(Version):
-    """Its card holds only what it takes to ask the model and to compare with it."""
+class Unnumbered(Version):
+    """It has no place in this serving folder. Its card may hold only what it takes to ask it and compare with it."""
 
-    evaluation: Path | None
+    trained_in: Path  # the folders with the hashes of its examples
+    scored_in: Path
 
     @property
     def number(self) -> int:
@@ -24,21 +25,20 @@ class Unpushed(Version):
         return BASELINE
 
     def extra(self, name: str) -> Path:
-        home = self.folder.parent if name == Card.TRAINED_ON else self.evaluation or self.folder
-        return home / name.rpartition("/")[2]
+        return (self.trained_in if name == Card.TRAINED_ON else self.scored_in) / name.rpartition("/")[2]
 
 
 def version_at(folder: Path) -> Version:
-    """Marks the model as used, so that it is not cleared while pipelines go on asking for it."""
+    """Marks a Trainer's output as used, so that it is not cleared while pipelines go on asking for it."""
     if (folder / Card.FILE).exists():
-        return Version.open(folder)
+        return Unnumbered(folder, Card.read(folder / Card.FILE), folder / Exported.FOLDER, folder / Exported.FOLDER)
     if not folder.exists():
         raise InputError(f"The model {folder} is gone. A work folder keeps only the Trainer's last used outputs.")
     if not (trained := reuse.find(folder, Trained)) or not trained.result.task:
         raise InputError(f"{folder} is neither a version that tfmill pushed nor the output of this tfmill's Trainer.")
     evaluations = reuse.finished(folder.parents[1] / Evaluated.STEP, Evaluated)
-    evaluation = next((one.folder for one in evaluations if one.result.model_key == trained.key), None)
-    for used in filter(None, (folder, evaluation)):
+    evaluation = next((one.folder for one in evaluations if one.result.model_key == trained.key), folder)
+    for used in (folder, evaluation):
         reuse.touch(used)
     known = {name: getattr(trained.result, name) for name in ("task", "classes", "layout", "tuned", "learned")}
-    return Unpushed(folder / Trained.MODEL, Card.model_construct(key=trained.key, **known), evaluation)
+    return Unnumbered(folder / Trained.MODEL, Card.model_construct(key=trained.key, **known), folder, evaluation)
