@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import logging
 import os
 import time
 from collections.abc import Callable, Iterable, Sequence
@@ -101,6 +102,8 @@ class Executor(base_executor.BaseExecutor, Generic[R]):
         self.run.record(output, seconds := time.monotonic() - started)
         for warning in output.result.warnings():
             listener.warn(warning)
+            if not self.run.plan:  # nobody listens in a pipeline of the user's own
+                logging.warning("%s: %s", self.RESULT.STEP, warning)
         listener.say(f"{'Reused' if output.cached else 'Done':<10}{self.RESULT.STEP} ({seconds:.1f} s)")
 
     def _record_lineage(self, outputs: list[types.Artifact]) -> None:
@@ -126,14 +129,18 @@ class Component(base_component.BaseComponent):
     """Takes the recipe, and its input channels by name."""
 
     def __init__(self, recipe: Recipe | str, **inputs: types.BaseChannel) -> None:
-        known = self.SPEC_CLASS.INPUTS
+        known, title = self.SPEC_CLASS.INPUTS, type(self).__name__
+        if not isinstance(recipe, Recipe | str):
+            raise InputError(f"{title} takes a recipe from tfmill.load_recipe first, and its channels by name.")
         # `**trainer.outputs` brings model_run along with model.
         makers = {getattr(channel, "producer_component_id", None) for name, channel in inputs.items() if name in known}
         for name, given in inputs.items():
             came_along = name == getattr(given, "output_key", None) and given.producer_component_id in makers
             if name not in known and not came_along:
                 takes = f"It takes {', '.join(['recipe', *known])}; all settings go in the recipe."
-                raise InputError(f"{type(self).__name__} has no argument {name}.{nearest(name, known)} {takes}")
+                raise InputError(f"{title} has no argument {name}.{nearest(name, known)} {takes}")
+        if missing := [name for name, slot in known.items() if not slot.optional and inputs.get(name) is None]:
+            raise InputError(f"{title} needs the channel {missing[0]}.")
         outputs = {name: types.Channel(type=slot.type) for name, slot in self.SPEC_CLASS.OUTPUTS.items()}
         text = recipe if isinstance(recipe, str) else recipe.to_json()  # a packed recipe is text already
         super().__init__(spec=self.SPEC_CLASS(recipe=text, **inputs, **outputs))

@@ -1,6 +1,7 @@
 """Evaluator: scores the exported model in a Session, and gives the gate's verdict."""
 
 import dataclasses
+import logging
 from collections import Counter
 from pathlib import Path
 
@@ -74,6 +75,8 @@ class Executor(step.Executor[Evaluated]):
 
         key = self.earlier(lambda result: is_served and result.inputs == inputs and result.blessed)
         output = self.obtain(key or reuse.key(inputs, [(rival.number, rival.card.key) for rival in rivals]), build)
+        for check in (one for one in output.result.checks if not (one.passed or self.run.plan)):
+            logging.warning("Evaluator: the gate refused the model: %s", check.text)  # there may be no Report to say it
         is_unwired = not (self.run.plan or serving or baseline_model) and settings.baseline == "serving"
         if is_unwired and self.earlier(lambda result: result.blessed and result.model_key != model.key):
             caveats = [*output.result.caveats, _NOT_COMPARED]

@@ -19,7 +19,11 @@ def of(records: Records, names: Sequence[str]) -> Slices:
     for name in (name for name in names if name != SPAN or not spans):
         title = name if name in titles else {one.casefold(): one for one in titles}.get(name.casefold())
         if not title:
-            known = f" It has: {', '.join(titles)}." if titles else " They come from a label table's further columns."
+            known = (
+                f" It has: {', '.join(map(repr, titles))}."
+                if titles
+                else " They come from a label table's further columns."
+            )
             lacking = "spans" if name == SPAN else f"column {name}"
             raise InputError(
                 f"gate.slices names {name}, and the data has no {lacking}.{nearest(name, titles) or known}"

@@ -2,23 +2,34 @@
 
 import contextlib
 import gzip
+import itertools
+import math
 import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any, cast
+from typing import IO, Any, NamedTuple, cast
 
 import numpy as np
 import tensorflow as tf
 
-from tfmill.core.base import Unreadable, files, text
+from tfmill.core.base import InputError, Unreadable, files, text
 from tfmill.core.formats import example_proto, tfrecord
+from tfmill.core.formats.example_proto import Features
 from tfmill.core.formats.served import Served
+from tfmill.core.recipe.settings import Data
+from tfmill.core.sources import record_features, record_pictures
 from tfmill.core.sources.record_pictures import Picture
 from tfmill.core.tasks.serving import Answer, Serving
 
 _FILES, _RECORDS, _RECORD_BYTES = 128, 128, 2**21  # at once
+_PROBED = 64
 Answered = Iterator[Answer]  # each with its `path`
+
+
+class _Request(NamedTuple):
+    about: dict[str, str]  # its path, and its id if it has one
+    record: bytes  # as the model takes it
 
 
 @dataclass(frozen=True)
@@ -27,7 +38,7 @@ class Asker:
     serving: Serving[Any]
     root: str
     answer_files: str  # the folder for answers that are files
-    picture: Picture | None = None  # how records hold their pictures, if the task has any
+    data: Data  # for how records hold their pictures
 
     def about_files(self, entries: Sequence[Sequence[str]]) -> Answered:
         """Each entry is a file's name, and that of its answer if that is a file."""
@@ -35,65 +46,83 @@ class Asker:
             names, outs = zip(*entries[start : start + _FILES], strict=True)
             found, targets = [f"{self.root}/{name}" for name in names], [self._out(name) for name in outs]
             answers = self.serving.predict_all(self.model, found, targets)
-            yield from ({"path": text.clean(name), **answer} for name, answer in zip(names, answers, strict=True))
+            yield from (
+                {"path": text.clean(name), **_finite(answer)} for name, answer in zip(names, answers, strict=True)
+            )
 
     def about_records(self, name: str) -> Answered:
         """A damaged file keeps the answers for the records before the damage, and gets an error for the rest."""
-        rows, batch, size = 0, list[tuple[str, dict[str, str], bytes]](), 0
+        file, shown, batch = f"{self.root}/{name}", text.clean(name), list[_Request]()
+        size, problem = 0, "the file holds no records"
         try:
-            for payload in payloads(f"{self.root}/{name}"):
-                path, rows = f"{text.clean(name)}#{rows}", rows + 1
+            picture = self._picture(file, shown)
+            for row, payload in enumerate(_payloads(file)):
+                about, problem = {"path": f"{shown}#{row}"}, ""
                 try:
-                    batch.append((path, *self._request(payload)))
-                    size += len(batch[-1][2])
+                    about |= _id_of(features := example_proto.parse(payload))
+                    batch.append(_Request(about, self._raw(picture, features) if picture else payload))
+                    size += len(batch[-1].record)
                 except Unreadable as reason:
-                    yield {"path": path, "error": str(reason)}
+                    yield about | {"error": str(reason)}
                 if len(batch) == _RECORDS or size >= _RECORD_BYTES:
                     yield from self._ask(batch)
                     batch, size = [], 0
-            problem = "" if rows else "the file holds no records"
-        except Unreadable as damage:
+        except (Unreadable, InputError) as damage:
             problem = str(damage)
         yield from self._ask(batch)
         if problem:
-            yield {"path": text.clean(name), "error": problem}
+            yield {"path": shown, "error": problem}
 
-    def _request(self, payload: bytes) -> tuple[dict[str, str], bytes]:
-        """What the record calls itself, and the record as the model takes it."""
-        features = example_proto.parse(payload)
-        (own, *_) = next(
-            (features[key] for key in ("source", "id", "image/filename", "filename") if features.get(key)), [""]
+    def _picture(self, file: str, shown: str) -> Picture | None:
+        """How this file's records hold their pictures, if the task has any. data.input counts if they have it too."""
+        probes: list[Features] = []
+        with contextlib.suppress(Unreadable):  # the second reading will say so
+            probes += map(example_proto.parse, itertools.islice(_payloads(file), _PROBED))
+        if not (probes and self.serving.layout.picture_bits()):
+            return None
+        keys = record_features.choose_input(
+            probes, self.data if any(self.data.input in one for one in probes) else Data(), shown
         )
-        known_as = (
-            {"id": text.clean(own.decode(errors="replace") if isinstance(own, bytes) else str(own))}
-            if own != ""
-            else {}
-        )
-        if not self.picture:
-            return known_as, payload
-        pixels = self.picture.read(features, self.serving.layout.picture_bits() or 16).values
+        having = [one for one in probes if record_features.first(one, keys)]
+        return record_pictures.picture(having, keys, self.data, shown, is_target=False)
+
+    def _raw(self, picture: Picture, features: Features) -> bytes:
+        if not record_features.first(features, picture.keys):
+            raise Unreadable("the record has no picture")
+        pixels = picture.read(features, self.serving.layout.picture_bits() or 16).values
         sides = dict(zip(("height", "width", "channels"), pixels.shape, strict=True))
-        return known_as, example_proto.serialize({"image": pixels.tobytes(), **sides})
+        return example_proto.serialize({"image": pixels.tobytes(), **sides})
 
-    def _ask(self, batch: Sequence[tuple[str, dict[str, str], bytes]]) -> Answered:
+    def _ask(self, batch: Sequence[_Request]) -> Answered:
         if not batch:
             return
-        paths, names, records = zip(*batch, strict=True)
         try:
-            outputs = self.model("examples", {"examples": np.array(records, object)})
-            answers = self.serving.answers(outputs, [self._out(path.replace("#", "/")) for path in paths])
+            outputs = self.model("examples", {"examples": np.array([one.record for one in batch], object)})
+            answers = self.serving.answers(outputs, [self._out(one.about["path"].replace("#", "/")) for one in batch])
         except (Unreadable, tf.errors.InvalidArgumentError) as reason:
             if len(batch) > 1:  # to find the one at fault
                 yield from (answer for one in batch for answer in self._ask([one]))
                 return
             answers = [{"error": str(reason) if isinstance(reason, Unreadable) else "it lacks the model's input"}]
-        yield from ({"path": path, **name, **answer} for path, name, answer in zip(paths, names, answers, strict=True))
+        yield from (one.about | _finite(answer) for one, answer in zip(batch, answers, strict=True))
 
     def _out(self, name: str) -> Path:
         return files.path(self.answer_files) / name
 
 
-def payloads(file: str) -> Iterator[bytes]:
+def _finite(answer: Answer) -> Answer:
+    is_finite = all(math.isfinite(value) for value in answer.values() if isinstance(value, float))
+    return answer if is_finite else {"error": "the model answers NaN or infinity"}
+
+
+def _id_of(features: Features) -> dict[str, str]:
+    """What a record calls itself."""
+    if not (own := record_features.first(features, ("source", "id", "image/filename", "filename"))):
+        return {}
+    return {"id": text.clean(own[0].decode(errors="replace") if isinstance(own[0], bytes) else str(own[0]))}
+
+
+def _payloads(file: str) -> Iterator[bytes]:
     """Of a plain or gzipped file, one at a time."""
     try:
         with contextlib.ExitStack() as stack:

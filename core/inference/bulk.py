@@ -9,21 +9,19 @@ from typing import Any
 
 from tfmill.core import tasks
 from tfmill.core.backends import parts
-from tfmill.core.base import InputError, TfmillError, Unreadable, counted, files, some, text
-from tfmill.core.formats import example_proto
+from tfmill.core.base import InputError, TfmillError, counted, files, some, text
 from tfmill.core.formats.served import Served
-from tfmill.core.inference import asking, writing
+from tfmill.core.inference import writing
 from tfmill.core.inference.asking import Asker
 from tfmill.core.recipe.recipe import Recipe
-from tfmill.core.recipe.settings import Data
-from tfmill.core.sources import archives, record_features, record_pictures, tfrecords
+from tfmill.core.sources import archives, tfrecords
 from tfmill.core.sources.tree import Tree
 from tfmill.core.store.results import Inferred
 from tfmill.core.store.versions import Version
 from tfmill.core.tasks.serving import Answer, Serving
 
-_PART_FILES, _PROBED = 1000, 64
-_HIDDEN = "it is hidden by a dot, and was not read"
+_PART_FILES = 1000
+_HIDDEN, _PACKED = "it is hidden by a dot, and was not read", "it is an archive; unpack it, or name it in infer.path"
 
 
 def infer(version: Version, location: str, recipe: Recipe, folder: Path) -> Inferred:
@@ -35,10 +33,12 @@ def infer(version: Version, location: str, recipe: Recipe, folder: Path) -> Infe
         stack.callback(files.remove, scratch)
         tree = _tree(location, recipe.workdir, scratch)
         shards, model = tfrecords.shards(tree), stack.enter_context(Served(version.folder))
-        picture = _picture(tree, shards, recipe.data) if shards and layout.picture_bits() else None
         sizes = _divide(tree, shards, serving, scratch)
         work = _Work(
-            Asker(model, serving, tree.root, str(folder / "pictures"), picture), str(folder), str(scratch), len(sizes)
+            Asker(model, serving, tree.root, str(folder / "pictures"), recipe.data),
+            str(folder),
+            str(scratch),
+            len(sizes),
         )
         parts.run(work, sizes, scratch, recipe.beam, "Scoring files")
 
@@ -60,25 +60,11 @@ def _tree(location: str, workdir: str, scratch: Path) -> Tree:
     return tree
 
 
-def _picture(tree: Tree, shards: list[str], data: Data) -> record_pictures.Picture:
-    """The recipe's data.input counts if these records have it too."""
-    probes: list[example_proto.Features] = []
-    for name in shards:
-        with contextlib.suppress(Unreadable):  # its part will say so
-            probes += map(
-                example_proto.parse, itertools.islice(asking.payloads(tree.file(name)), _PROBED - len(probes))
-            )
-        if len(probes) == _PROBED:
-            break
-    keys = record_features.choose_input(
-        probes, data if any(data.input in one for one in probes) else Data(), tree.shown
-    )
-    return record_pictures.picture(probes, keys, data, tree.shown, is_target=False)
-
-
 def _divide(tree: Tree, shards: list[str], serving: Serving[Any], scratch: Path) -> list[int]:
     """Writes each part's list, and returns how many files each has. A file of records is a part by itself."""
-    is_shard, taken = set(shards), set[str]()
+    unread = {name: _PACKED for name in tree.names if name.lower().endswith(archives.SUFFIXES) and name not in shards}
+    apart, taken = {*shards, *unread}, set[str]()
+    unread |= dict.fromkeys(tree.hidden, _HIDDEN)
 
     def answer_name(name: str) -> str:
         """a.heic and a.png would both be answered as a.png."""
@@ -88,11 +74,11 @@ def _divide(tree: Tree, shards: list[str], serving: Serving[Any], scratch: Path)
         taken.add(chosen := f"{name}{wanted.suffix}" if str(wanted) in taken else str(wanted))
         return chosen
 
-    plain = ([name, answer_name(name)] for name in tree.names if name not in is_shard)
+    plain = ([name, answer_name(name)] for name in tree.names if name not in apart)
     lists = itertools.chain[tuple[str, list[Any]]](
         (("files", part) for part in iter(lambda: list(itertools.islice(plain, _PART_FILES)), [])),
         (("records", [name]) for name in shards),
-        [("hidden", tree.hidden)] * bool(tree.hidden),
+        [("unread", list(unread.items()))] * bool(unread),
     )
     sizes: list[int] = []
     for kind, entries in lists:
@@ -114,7 +100,7 @@ class _Work:
         answers = itertools.chain(
             self.asker.about_files(given.get("files", [])),
             *map(self.asker.about_records, given.get("records", [])),
-            ({"path": text.clean(name), "error": _HIDDEN} for name in given.get("hidden", [])),
+            ({"path": text.clean(name), "error": why} for name, why in given.get("unread", [])),
         )
         shard = files.path(self.folder) / f"prediction_logs-{part:05d}-of-{self.count:05d}.gz"
         writing.write_part(answers, shard, scratch / f"{part}.jsonl", scratch)

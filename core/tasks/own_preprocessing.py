@@ -1,15 +1,19 @@
 """`transform.preprocessing`: the user's tf.Transform function, as a part of the task's."""
 
+import itertools
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
+import tensorflow_transform as tft
 
 from tfmill.core.base import InputError, user_code
 from tfmill.core.recipe import shipping
 from tfmill.core.tasks import own_graph
 from tfmill.core.tasks.preprocessing import PREPARED, Preprocessing, Tensors
+
+_ROUNDS = 4  # of six calls each, all of which a coin is unlikely to survive
 
 
 class Extended:
@@ -23,7 +27,12 @@ class Extended:
 
     def preprocessing_fn(self, inputs: Tensors) -> Tensors:
         decoded = tf.identity(self._preprocessing.decoded(inputs), own_graph.DECODED)
-        prepared = tf.identity(self._preprocessing.rescaled(self._call(decoded), decoded), own_graph.PREPARED)
+        result = self._call(decoded)
+        # One NaN in training makes every result NaN, which is refused. A later one, as of a blank picture, becomes 0.
+        finite = tf.where(tf.abs(result) < np.inf, self._preprocessing.rescaled(result, decoded), 0) + tft.sum(
+            result * 0
+        )
+        prepared = tf.identity(finite, own_graph.PREPARED)
         return self._preprocessing.preprocessing_fn(inputs | {PREPARED: prepared})
 
     @tf.autograph.experimental.do_not_convert
@@ -57,8 +66,10 @@ def rehearse(graph: str, one: tf.Tensor) -> None:
     alone = own_graph.run(graph, one).numpy()
     if not np.isfinite(alone).all():
         raise own_graph.Uncut("gives NaN or infinity on the training data")
-    among = own_graph.run(graph, tf.concat([one, tf.reverse(one, [1]) / 2], 0)).numpy()[:1]
-    if not np.allclose(alone, among, atol=1e-3 * np.abs(alone).max()):
+    others = [tf.reverse(one, [1]) * factor for factor in (0.5, 3, -1)] * _ROUNDS
+    first = (own_graph.run(graph, tf.concat([one, other], 0))[:1] for other in others)
+    last = (own_graph.run(graph, tf.concat([other, one], 0))[1:] for other in others)
+    if not all(np.allclose(alone, among, atol=1e-3 * np.abs(alone).max()) for among in itertools.chain(first, last)):
         raise own_graph.Uncut(
             "gives one example different results, so training and serving would differ. Random changes belong in "
             "train.augment, and a figure over many examples comes from an analyzer such as tft.mean"

@@ -28,7 +28,10 @@ def misfits(anomalies: Mapping[str, Any], whose: str) -> list[str]:
     found: dict[tuple[str, str], tuple[list[str], str]] = {}
     for split, own in anomalies.items():
         for name, anomaly in [*sorted(own.anomaly_info.items()), ("the data set", own.dataset_anomaly_info)]:
-            for reason in anomaly.reason:
+            is_absent = any(one.type == anomaly.FEATURE_TYPE_LOW_FRACTION_PRESENT for one in anomaly.reason)
+            for reason in (
+                one for one in anomaly.reason if not (is_absent and one.type == anomaly.INVALID_FEATURE_SHAPE)
+            ):
                 found.setdefault((name, reason.short_description), ([], reason.description.strip()))[0].append(split)
     return [
         f"In {' and '.join(splits)}, {name} does not fit {whose}: {why.rstrip('.')}. Mend the data, or edit the schema."

@@ -25,6 +25,14 @@ def test_an_argument_that_a_component_does_not_know_is_an_error(name, channels):
         )
 
 
+def test_a_missing_recipe_or_channel_is_named(channels):
+    recipe, found = channels
+    with pytest.raises(tfmill.InputError, match="takes a recipe"):
+        components.StatisticsGen(found["examples"])
+    with pytest.raises(tfmill.InputError, match="Trainer needs the channel transform_graph"):
+        components.Trainer(recipe, examples=found["examples"])
+
+
 def test_all_outputs_of_a_step_may_be_passed_on_together(channels):
     recipe, found = channels
     given = {name: found[name] for name in ("examples", "model", "model_run", "blessing", "evaluation")}

@@ -297,7 +297,7 @@ def _(into):
 
 
 @proves("stock Resolver", "`baseline_model`")
-def _():
+def _(caplog):
     """The manual's own example."""
     (example,) = re.findall(r"```python\n(.*?)```", MANUAL, re.DOTALL)
 
@@ -317,6 +317,7 @@ def _():
     assert "worse than the baseline model's" in making.failed(worse)["baseline"] and "trivial" not in making.failed(
         worse
     )
+    assert "the gate refused the model: accuracy" in caplog.text
     assert len(list(Path("my-models").glob("*/saved_model.pb"))) == 1
     as_released = blessed(weak, example.replace('baseline_model=resolver.outputs["model"], ', ""))
     assert as_released["blessed"] and "Give the Evaluator a baseline_model" in as_released["caveats"][-1]

@@ -11,7 +11,7 @@ import pytest
 import tfmill
 from tests import servers
 from tests.clusters import flags
-from tests.making import FAST, FAST_FLAGS, LINEAR, class_folders, snapshot
+from tests.making import FAST, FAST_FLAGS, LINEAR, class_folders, put, snapshot
 from tests.processes import BIN
 from tests.servers import listening
 from tfmill.core.base import files
@@ -72,7 +72,15 @@ def test_prism_gives_the_local_records_and_statistics(monkeypatch):
     assert len(snapshot(theirs["ExampleGen"] / "Split-train")) == 2
     assert snapshot(theirs["ExampleGen"] / "Split-train") == snapshot(ours["ExampleGen"] / "Split-train")
     assert reuse.find(theirs["Transform"], Transformed).result == reuse.find(ours["Transform"], Transformed).result
-    assert there["status"] == "pushed"
+    assert (there["status"], there["metrics"]) == ("pushed", pytest.approx(here["metrics"]))
+
+
+def test_prisms_workers_get_the_users_preprocessing(rerun):
+    put(
+        "own.py",
+        'import tensorflow_transform as tft\ndef f(inputs):\n    return {"image": -tft.scale_to_0_1(inputs["image"])}',
+    )
+    assert rerun(LINEAR | {"beam.runner": "prism", "transform.preprocessing": "own.py:f"})["status"] == "pushed"
 
 
 def test_a_job_endpoint_is_given_the_work():

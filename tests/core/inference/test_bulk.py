@@ -61,12 +61,25 @@ def test_each_record_gets_an_answer_or_a_reason_and_so_does_a_damaged_file(pushe
     )
     put("new/a.tfrecord.gz", gzip.compress(frames))
     put("new/b.tfrecord", frames[:-9])
+    others = ({"jpeg": pictures[0]}, {"id": "bare"})
+    put("new/c.tfrecord", b"".join(tfrecord.frame(example_proto.serialize(one)) for one in others))
+    put("new/d.tfrecord", tfrecord.frame(example_proto.serialize({"words": "none"})))
+    put("new/e.zip", b"")
     result, rows = infer(pushed, "new")
+    assert (rows["c.tfrecord#0"]["label"], rows["c.tfrecord#1"]["id"], rows["c.tfrecord#1"]["error"]) == (
+        "dots",
+        "bare",
+        "the record has no picture",
+    )
+    assert ("No feature looks like an image" in rows["d.tfrecord"]["error"], "archive" in rows["e.zip"]["error"]) == (
+        True,
+        True,
+    )
     assert [(rows[f"a.tfrecord.gz#{at}"]["id"], rows[f"a.tfrecord.gz#{at}"]["label"]) for at in (0, 2)] == [
         ("0", "dots"),
         ("2", "bars"),
     ]
-    assert (result.scored, result.failed, rows["b.tfrecord#0"]["label"]) == (3, 3, "dots")
+    assert (result.scored, result.failed, rows["b.tfrecord#0"]["label"]) == (4, 6, "dots")
     assert "record 2 is cut short" in rows["b.tfrecord"]["error"]
 
 

@@ -55,8 +55,8 @@ def test_it_applies_alike_in_transform_training_serving_and_an_export(rerun, pus
         ("x", 'must return {"image": a dense tensor}'),
         ('{"image": x[:, 1:]}', "in the shape that it is given"),
         ('{"image": inputs["label"]}', "failed at line 4: KeyError: 'label'"),
-        ('{"image": x - tf.reduce_mean(x)}', "training and serving would differ"),
-        ('{"image": x + 9 * tf.random.normal(tf.shape(x))}', "Random changes belong in train.augment"),
+        ('{"image": x / tf.reduce_max(x)}', "training and serving would differ"),
+        ('{"image": tf.image.random_flip_left_right(x)}', "Random changes belong in train.augment"),
         ('{"image": tf.math.log(x - 100)}', "NaN or infinity"),
         ('{"image": tft.compute_and_apply_vocabulary(tf.cast(x, tf.int64))}', "uses a lookup table"),
         ('{"image": tf.math.lgamma(x + 1) + tf.math.bessel_i0e(x)}', "cannot be converted to tflite"),
@@ -69,8 +69,11 @@ def test_a_function_that_cannot_be_served_is_refused_before_training(expression,
 
 
 @pytest.mark.slow
-def test_an_edit_to_the_function_trains_again(rerun):
-    rerun(LINEAR | own('{"image": x}'))
+def test_a_blank_picture_gets_an_answer_and_an_edit_to_the_function_trains_again(rerun):
+    first = rerun(LINEAR | own('{"image": x / tf.reduce_max(x, [1, 2, 3], keepdims=True)}'))
+    assert np.isfinite(
+        tfmill.predict(first["model"], put("black.png", np.zeros((12, 12, 3), np.uint8)))[0]["probability"]
+    )
     assert not {"Transform", "Trainer"} & cached(rerun(LINEAR | own('{"image": x * x}')))
 
 
