@@ -8,6 +8,7 @@ from tests import making
 from tests.making import FAST, NET, NET_HELPER, put
 
 
+@pytest.mark.slow
 def test_lineage_tells_what_made_each_version_and_where_a_span_or_file_went(cli):
     def run(**more):
         settings = FAST | {"train.model": "net.py:build", "train.learning_rate": 0.01, "gate.tolerance": 1}

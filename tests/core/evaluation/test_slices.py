@@ -27,6 +27,7 @@ def test_a_first_model_that_fails_on_one_slice_is_refused_though_its_total_holds
     assert "Scores by camera" in Path(summary["report"]).read_text()
 
 
+@pytest.mark.slow
 def test_a_model_that_loses_a_slice_which_the_serving_one_had_is_refused():
     def ringed(pixels, camera, split):  # this camera's bars look like nothing else
         is_bars = camera == "south" and pixels[:, :2].mean() > 160 and pixels[:, 2:4].mean() < 90
