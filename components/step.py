@@ -69,7 +69,8 @@ class Executor(base_executor.BaseExecutor, Generic[R]):
     def Do(self, input_dict: Artifacts, output_dict: Artifacts, exec_properties: dict[str, Any]) -> None:
         # Managed runners give a step no run id, so the first step makes one and its artifacts carry it on.
         given = getattr(self._context, "pipeline_run_id", None)
-        carried = (artifacts[0].get_string_custom_property(RUN) for artifacts in input_dict.values() if artifacts)
+        of_this_run = (one for name, found in input_dict.items() if name != "baseline_model" for one in found)
+        carried = filter(None, (one.get_string_custom_property(RUN) for one in of_this_run))
         self.recipe, self.is_managed = shipping.unpack(exec_properties["recipe"]), not given
         run_id = given or exec_properties.get(RUN) or next(carried, None) or new_id()
         self.run = Run(self.recipe, run_id, (exec_properties.get(PLAN) or "").split())
@@ -89,12 +90,13 @@ class Executor(base_executor.BaseExecutor, Generic[R]):
         started, listener = time.monotonic(), events.listener()
         self.inputs = {name: channels.only(name, found) for name, found in input_dict.items() if found}
         output = self.produce(**{name: self.open(name, files.path(one.uri)) for name, one in self.inputs.items()})
-        own_code = json.dumps(code.of_recipe(self.recipe))
+        marks = {RUN: self.run.id, lineage.KEY: output.key, lineage.CODE: json.dumps(code.of_recipe(self.recipe))}
+        marks[lineage.ORIGIN] = "reused" if output.cached else lineage.MADE
         for name, (artifact,) in output_dict.items():
             with contextlib.suppress(OSError):
                 os.rmdir(artifact.uri)  # the empty one that TFX made
             artifact.uri = str((output.folder / file).parent if (file := CHANNELS[name].file) else output.folder)
-            for key, value in ((lineage.KEY, output.key), (lineage.CODE, own_code), (RUN, self.run.id)):
+            for key, value in marks.items():
                 artifact.set_string_custom_property(key, value)
         self.describe(output.result, **{name: artifacts[0] for name, artifacts in output_dict.items()})
         if self.is_managed or not self.run.plan:

@@ -11,7 +11,9 @@ from tfmill.core.store import lock
 from tfmill.core.store.workdir import Workdir
 
 DATABASE = "metadata.sqlite"
-KEY, CODE, SPANS = "tfmill_key", "tfmill_code", "tfmill_spans"  # an artifact's custom properties, beside its run
+# An artifact's custom properties, beside its run.
+KEY, CODE, SPANS, ORIGIN = "tfmill_key", "tfmill_code", "tfmill_spans", "tfmill_origin"
+MADE = "made"  # the origin of an output that its run did not reuse
 Typed = tuple[Any, Any]  # ML Metadata's Artifact and its ArtifactType
 
 

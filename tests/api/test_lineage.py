@@ -53,10 +53,15 @@ def test_lineage_tells_what_made_each_version_and_where_a_span_or_file_went(cli)
     assert cli("lineage", "work", "--file", "never.png").status == 2
 
 
-def test_a_version_without_a_record_is_said_to_have_none(serving):
+def test_a_rebuilt_output_is_not_called_reused_and_a_missing_record_is_named(serving):
     shutil.copytree("work/serving/1", "copy/of/1")
     with pytest.raises(tfmill.InputError, match="outside the work folder"):
         tfmill.lineage("copy/of/1")
+    for folder in ("serving", "steps/Transform"):
+        shutil.rmtree(f"work/{folder}")
+    again = tfmill.run("data", workdir="work", settings=FAST)["run"]
+    is_new = {one["step"]: one["made_in"] == again for one in tfmill.lineage("work")["steps"]}
+    assert (is_new["Transform"], is_new["Trainer"]) == (True, False)
     shutil.rmtree("work/tfx")
     with pytest.raises(tfmill.InputError, match="no record of the push of version 1"):
         tfmill.lineage("work")

@@ -130,4 +130,5 @@ def test_a_compiled_specs_commands_push_a_model(name, play, stored):
     play(json.loads(Path(f"{name}.json").read_text()), CONTAINER, forked)
     (run,) = tfmill.runs(f"root/{name}")
     assert (run["status"], Path(run["report"]).exists()) == ("pushed", True)
-    assert list(run["steps"])[:9] == list(stored.answer("run shapes.toml --name first")["steps"])[:9]
+    old_steps = list(stored.answer("run shapes.toml --name first")["steps"])[:9]
+    assert [step for step in run["steps"] if step in old_steps] == old_steps

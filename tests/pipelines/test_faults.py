@@ -24,7 +24,7 @@ def served_versions():
     folders = sorted(Path("work/serving").glob("*"))
     for folder in folders:
         with Served(folder) as model:
-            assert len(model.describe()) == 3
+            assert len(model.describe()) == 4
     return [folder.name for folder in folders]
 
 

@@ -49,7 +49,7 @@ def trace(model: files.Location) -> Lineage:
     card, workdir = version.card, home_of(version)
     with lineage.opened(workdir) as store:
         run, steps, artifacts = _walk(store, workdir, version)
-    trained = next((one for one in artifacts if one.type == "Model"), None)  # the first, from when it was trained
+    trained = next((one for one in artifacts if one.type == "Model"), None)  # from when it was trained
     examples = next((one for one in artifacts if one.type == "Examples"), None)
     return {
         "model": str(version.folder),
@@ -80,50 +80,52 @@ def spans_of(workdir: Workdir, version: Version) -> list[str]:
     return []
 
 
-def _walk(store: Any, workdir: Workdir, version: Version) -> tuple[str, list[Step], list[Any]]:
-    """The run that pushed it, that run's steps, and for each of their outputs the first artifact with its key."""
-    from ml_metadata.proto import metadata_store_pb2 as mlmd
-
-    everything, first = {one.id: one for one in store.get_artifacts()}, dict[tuple[str, str], Any]()
-    for _, artifact in sorted(everything.items()):
-        first.setdefault((artifact.type, _text(artifact, lineage.KEY)), artifact)
+def _push_of(artifacts: list[Any], workdir: Workdir, version: Version) -> Any:
+    """The PushedModel artifact of the version, or of the one that it restores."""
     original = version
     while original.card.restores and (folder := workdir.serving / str(original.card.restores)).exists():
         original = Version.open(folder)
     number = str(original.card.restores or original.number)
-    pushes = (
-        one for one in everything.values() if one.type == "PushedModel" and _text(one, "pushed_version") == number
-    )
-    if not (
-        push := max(
-            (one for one in pushes if one.custom_properties["pushed"].int_value), key=lambda one: one.id, default=None
+    for one in reversed(artifacts):
+        if _text(one, "pushed_version") == number and one.custom_properties["pushed"].int_value:
+            return one
+    problem = f"{workdir.tfx / lineage.DATABASE} has no record of the push of version {number}."
+    raise InputError(f"{problem} What the model itself knows is in {version.folder / version.card.FILE}.")
+
+
+def _originals(artifacts: list[Any]) -> dict[int, Any]:
+    """By each artifact's id, the one from the run that did the work. The first release marked none as made."""
+    latest, found = dict[tuple[str, str], Any](), {}
+    for one in artifacts:
+        if (same := (one.type, _text(one, lineage.KEY))) not in latest or _text(one, lineage.ORIGIN) == lineage.MADE:
+            latest[same] = one
+        found[one.id] = latest[same]
+    return found
+
+
+def _walk(store: Any, workdir: Workdir, version: Version) -> tuple[str, list[Step], list[Any]]:
+    """The run that pushed it, that run's steps, and the originals of their outputs."""
+    from ml_metadata.proto import metadata_store_pb2 as mlmd
+
+    artifacts = sorted(store.get_artifacts(), key=lambda one: one.id)
+    by_id, originals = {one.id: one for one in artifacts}, _originals(artifacts)
+    run = _text(_push_of(artifacts, workdir, version), RUN)
+    own = [one.id for one in artifacts if _text(one, RUN) == run]
+    made = {one.execution_id for one in store.get_events_by_artifact_ids(own) if one.type == mlmd.Event.OUTPUT}
+    steps: list[Step] = []
+    for execution in sorted(store.get_executions_by_id(list(made)), key=lambda one: one.id):
+        events, sides = store.get_events_by_execution_ids([execution.id]), (mlmd.Event.INPUT, mlmd.Event.OUTPUT)
+        inputs, outputs = ([by_id[one.artifact_id] for one in events if one.type == side] for side in sides)
+        step = Step(
+            step=execution.type.rpartition(".")[2],
+            key=_text(outputs[0], lineage.KEY),
+            made_in=_text(originals[outputs[0].id], RUN),
+            execution=execution.id,
+            inputs=_by_type(inputs),
+            outputs=_by_type(outputs),
         )
-    ):
-        problem = f"{workdir.tfx / lineage.DATABASE} has no record of the push of version {number}."
-        raise InputError(f"{problem} What the model itself knows is in {version.folder / version.card.FILE}.")
-    run = _text(push, RUN)
-    own = [one.id for one in everything.values() if _text(one, RUN) == run]
-    made = sorted({one.execution_id for one in store.get_events_by_artifact_ids(own) if one.type == mlmd.Event.OUTPUT})
-    steps, originals = list[Step](), []
-    for execution in sorted(store.get_executions_by_id(made), key=lambda one: one.id):
-        events = store.get_events_by_execution_ids([execution.id])
-        sides = mlmd.Event.INPUT, mlmd.Event.OUTPUT
-        inputs, outputs = ([everything[one.artifact_id] for one in events if one.type == side] for side in sides)
-        key = _text(outputs[0], lineage.KEY)
-        originals += [first[one.type, key] for one in outputs]
-        made_in = _text(originals[-1], RUN)
-        named = execution.type.rpartition(".")[2]
-        steps.append(
-            Step(
-                step=named,
-                key=key,
-                made_in=made_in,
-                execution=execution.id,
-                inputs=_by_type(inputs),
-                outputs=_by_type(outputs),
-            )
-        )
-    return run, steps, originals
+        steps.append(step)
+    return run, steps, [originals[one] for one in own]
 
 
 def _by_type(artifacts: list[Any]) -> dict[str, list[str]]:

@@ -81,7 +81,7 @@ def test_a_to_b_and_back_serves_a_again_without_training(run):
     moved = next(Path("data/train/bars").iterdir())
     moved.rename(f"data/train/dots/{moved.name}")
     b = run()
-    assert (b["status"], cached(b)) == ("pushed", set())
+    assert (b["status"], cached(b)) == ("pushed", {"SchemaGen"})  # the schema is the kept one
     Path(f"data/train/dots/{moved.name}").rename(moved)
     a = run()
     assert (a["status"], versions()) == ("pushed", ["1", "2", "3"])
