@@ -17,7 +17,7 @@ from tfmill.core.store.results import Statistics
 from tfmill.core.store.reuse import Output
 
 _BATCH_BYTES = 2**22
-_LISTED = 200  # values of a text feature
+_LISTED = 1000  # values of a text feature; up to so many, a held-out class must be one of the training split's
 
 
 def of(shards: Iterable[str], heavy: Collection[str]) -> Any:
