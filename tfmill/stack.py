@@ -26,10 +26,14 @@ _SERIES = {
 }
 
 
-@contextlib.contextmanager
-def checked() -> Iterator[None]:
+def check() -> None:
     if problems := [problem for name in _SERIES if (problem := _problem(name))]:
         raise broken("; ".join(problems))
+
+
+@contextlib.contextmanager
+def checked() -> Iterator[None]:
+    check()
     thresholds = gc.get_threshold()
     gc.set_threshold(200_000, *thresholds[1:])  # at its usual 700, it walks TFX's million objects over and over
     try:

@@ -2,18 +2,18 @@
 
 from pathlib import Path
 
-import tensorflow as tf
 from tfx import types
 
 from tfmill.components import step
 from tfmill.core import exports, tasks
-from tfmill.core.base import files, text
+from tfmill.core.base import text
 from tfmill.core.evaluation import comparing, warm_up
 from tfmill.core.exports import base
 from tfmill.core.formats.records import Records
 from tfmill.core.formats.served import Served
 from tfmill.core.store.results import Converted, Evaluated, Exported, Trained
 from tfmill.core.store.reuse import Output
+from tfmill.core.store.versions import About
 from tfmill.core.tasks.serving import Convertible
 from tfmill.core.training import saving
 
@@ -35,8 +35,9 @@ class Executor(step.Executor[Exported]):
                 (extra / "labels.txt").write_text("".join(lines), encoding="utf-8")
             if not formats or not isinstance(serving, Convertible):
                 return _marked(Exported(formats={}, blessed=blessing.result.blessed), folder)
-            loaded = tf.saved_model.load(str(files.local(model.folder / Trained.MODEL)))
-            portable = saving.portable(getattr(loaded, saving.PORTABLE), serving, data, model.result.tuned)
+            about = About.part_of(data.description, tuned=model.result.tuned)
+            function = saving.portable_function(model.folder / Trained.MODEL)
+            portable = saving.portable(function, serving, about, data.split("train"))
             for name in formats:
                 base.write(name, portable, extra)
             with Served(model.folder / Trained.MODEL) as served:

@@ -33,7 +33,7 @@ class InputError(TfmillError):
 
 
 class Refused(TfmillError):
-    """The gate refused the model, where that is to fail a cluster's job."""
+    """A model or its export failed a check, where that is to fail the command or a cluster's job."""
 
     exit_status = 3
 

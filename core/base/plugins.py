@@ -39,10 +39,10 @@ class Seam(Generic[T_co]):
                 raise TfmillError(f"{self.group} has {name} twice: {found[name]} and {reference}. Uninstall one.")
         return found
 
-    def reference(self, name: str) -> str:
+    def reference(self, name: str, key: str = "") -> str:
         if name not in (known := self.references()):
             hint = nearest(name, known) or " If another package adds it, install that package here."
-            raise InputError(f"{self.key} must be one of {', '.join(known)}, not {name!r}.{hint}")
+            raise InputError(f"{key or self.key} must be one of {', '.join(known)}, not {name!r}.{hint}")
         return known[name]
 
     def get(self, name: str) -> T_co:

@@ -1,14 +1,18 @@
-"""Runs an exported format on held-out examples, and holds it against the SavedModel."""
+"""Runs an exported format on held-out examples, or on made-up ones, and holds it against the SavedModel."""
 
 import functools
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from tfmill.core import exports
 from tfmill.core.base import InputError, counted, events, figures, files
 from tfmill.core.evaluation import scoring
+from tfmill.core.exports.base import Portable
+from tfmill.core.formats import pictures
 from tfmill.core.formats.records import Examples
 from tfmill.core.formats.served import Outputs, Served
 from tfmill.core.store.results import Check, CheckedExport, Exported
@@ -17,6 +21,7 @@ from tfmill.core.tasks.serving import Convertible
 
 _AGREEMENT = 0.999
 _BYTES_PER_EXAMPLE = 4096  # larger examples are checked in smaller numbers
+_MADE_UP, _MADE_UP_ERROR = 32, {False: 0.001, True: 0.1}  # by whether the format is lossy
 Answered = list[tuple[Examples, Outputs]]
 
 
@@ -40,7 +45,7 @@ class Original:
             for batch, expected in ours:
                 given = [next(outputs, np.array(np.nan)) for _ in range(len(batch))]
                 if not all(np.isfinite(one).all() for one in given):
-                    raise InputError(f"As {name}, the model answers NaN or not at all. Take it out of export.formats.")
+                    raise InputError(f"As {name}, the model answers NaN or not at all. Do without that format.")
                 each = list(map(serving.from_portable, given))
                 shared = [key for key in expected if key in each[0]]  # an export has no `unsure`
                 theirs.append((batch, {key: np.concatenate([one[key] for one in each]) for key in shared}))
@@ -57,10 +62,41 @@ class Original:
         else:
             passed = agreement >= _AGREEMENT
             text = f"the SavedModel's answer on {agreement:.2%} (at least {_AGREEMENT:.1%}), {score}"
-        top, file = folder / format.file.partition("/")[0], f"{Exported.FOLDER}/{format.file}"
-        size = sum(one.stat().st_size for one in (files.below(top).values() if top.is_dir() else [top]))
-        check = Check(name, passed, f"{name}, {size / 1e6:.2f} MB, on {counted(count, 'examples')}: {text}")
-        return CheckedExport(file=file, bytes=size, examples=count, agreement=agreement, metrics=metrics, check=check)
+        return _checked(name, folder, passed, f"{counted(count, 'examples')}: {text}", count, agreement, metrics)
 
     def _measure(self, answered: Answered) -> dict[str, float]:
-        return scoring.measure(self._scorer, scoring.columns(answered, self._scorer.layout, self._scorer))
+        return scoring.measure(self._scorer, scoring.columns(answered, self._serving.layout, self._scorer))
+
+
+def on_made_up(name: str, folder: Path, model: Portable, serving: Convertible[Any]) -> CheckedExport:
+    """Without labels there is no score to compare, so the outputs themselves must be close."""
+    format, inputs = exports.FORMATS.get(name), list(_made_up(model.shape))
+    ours = [np.asarray(model.function(pixels.astype(np.float32))) for pixels in inputs]
+    theirs = list(format.run(folder, inputs))
+    if [one.shape for one in ours] != [one.shape for one in theirs]:
+        raise InputError(f"As {name}, the model answers in another shape, or not at all. Do without that format.")
+    expected, given = (np.concatenate([one.ravel() for one in side]) for side in (ours, theirs))
+    error, allowed = np.linalg.norm(given - expected) / np.linalg.norm(expected), _MADE_UP_ERROR[format.is_lossy]
+    each = (serving.same_answers(*map(serving.from_portable, pair)) for pair in zip(ours, theirs, strict=True))
+    text = f"{len(inputs)} made-up pictures: its outputs are {error:.2%} off the SavedModel's (at most {allowed:.1%})"
+    return _checked(name, folder, bool(error <= allowed), text, len(inputs), float(np.mean(list(each))), {})
+
+
+def _made_up(shape: tuple[int | None, ...]) -> Iterator[np.ndarray]:
+    """Patches of colour with some grain. Sides that are free are odd and even in turn."""
+    random = np.random.default_rng(0)
+    for at in range(_MADE_UP):
+        height, width, channels = (side or 40 + at // 8 + axis for axis, side in enumerate(shape[1:]))
+        patches = random.integers(0, 256, (2 + at % 7, 2 + at % 5, channels), np.uint8)
+        smooth = pictures.resized(patches, (height, width), Image.Resampling.BICUBIC)
+        yield (smooth + random.normal(0, at % 4 * 8, smooth.shape)).clip(0, 255).astype(np.uint8)[None]
+
+
+def _checked(
+    name: str, folder: Path, passed: bool, text: str, count: int, agreement: float, metrics: dict[str, float]
+) -> CheckedExport:
+    inner = exports.FORMATS.get(name).file
+    top, file = folder / inner.partition("/")[0], f"{Exported.FOLDER}/{inner}"
+    size = sum(one.stat().st_size for one in (files.below(top).values() if top.is_dir() else [top]))
+    check = Check(name, passed, f"{name}, {size / 1e6:.2f} MB, on {text}")
+    return CheckedExport(file=file, bytes=size, examples=count, agreement=agreement, metrics=metrics, check=check)

@@ -1,5 +1,6 @@
 """Requests that TF Serving runs before it takes traffic, so that the first real one is not slow."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ from tensorflow_serving.apis import prediction_log_pb2
 
 from tfmill.core.formats import example_proto, tfrecord
 from tfmill.core.formats.records import Examples
+from tfmill.core.formats.served import Feed
 from tfmill.core.tasks.serving import Serving
 
 FILE = "tf_serving_warmup_requests"
@@ -26,3 +28,11 @@ def write(serving: Serving[Any], examples: Examples, folder: Path) -> None:
                 array = np.array(value, object) if isinstance(value, list) else value
                 log.predict_log.request.inputs[name].CopyFrom(tf.make_tensor_proto(array))
             stream.write(tfrecord.frame(log.SerializeToString()))
+
+
+def read(folder: Path) -> Iterator[tuple[str, Feed]]:
+    """Each request's signature and inputs."""
+    with (folder / FILE).open("rb") as stream:
+        for _, record in tfrecord.records(stream):
+            request = prediction_log_pb2.PredictionLog.FromString(record).predict_log.request
+            yield request.model_spec.signature_name, {key: tf.make_ndarray(one) for key, one in request.inputs.items()}

@@ -1,6 +1,9 @@
 """What a format must do, and what it is made from."""
 
+import io
+import json
 import re
+import zipfile
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +17,8 @@ from tfmill.core.base import InputError, files
 from tfmill.core.exports import FORMATS
 from tfmill.core.store.versions import About
 
+ABOUT = "tfmill.json"
+
 
 @dataclass(frozen=True)
 class Portable:
@@ -25,11 +30,16 @@ class Portable:
     calibration: Callable[[], Iterator[NDArray[Any]]]  # training inputs, each a batch of one
     about: About
 
-    def freeze(self, dtype: tf.DType, folder: Path) -> str:
-        """Saves it with constants for variables, which is what the converters take."""
+    def frozen(self, dtype: tf.DType) -> tuple[Any, set[str]]:
+        """As one graph with constants for variables, which is what converters take, and those constants' names."""
         spec = tf.TensorSpec(self.shape, dtype, "pixels")
         graph = tf.function(lambda pixels: self.function(tf.cast(pixels, tf.float32))).get_concrete_function(spec)
-        frozen = convert_to_constants.convert_variables_to_constants_v2(graph)
+        weights = {one.op.name for one in graph.inputs if one.dtype == tf.resource}
+        return convert_to_constants.convert_variables_to_constants_v2(graph), weights
+
+    def freeze(self, dtype: tf.DType, folder: Path) -> str:
+        """Saves `frozen`."""
+        spec, (frozen, _) = tf.TensorSpec(self.shape, dtype, "pixels"), self.frozen(dtype)
         named = tf.function(lambda pixels: {self.output: tf.nest.flatten(frozen(pixels))[0]}, input_signature=[spec])
         tf.saved_model.save(tf.Module(), str(folder), signatures=named.get_concrete_function())
         return str(folder)
@@ -49,6 +59,47 @@ class Format(Protocol):
         """One output for each batch of uint8 pixels."""
 
 
+class Runner(Protocol):
+    """An exported file in its runtime."""
+
+    def about(self) -> About: ...
+
+    def __call__(self, pixels: NDArray[Any]) -> NDArray[Any]: ...
+
+
+class Lacking(Exception):
+    def __init__(self, operations: Iterable[str]) -> None:
+        super().__init__(f"it lacks the operations {', '.join(sorted(set(operations)))}")
+
+
+def about_as_text(about: About) -> str:
+    return json.dumps(about.plain() | {"format": About.FORMAT})
+
+
+def about_from_text(file: Path, text: str | bytes) -> About:
+    if (found := json.loads(text))["format"] > About.FORMAT:
+        raise InputError(f"{file} has format {found['format']}. Upgrade tfmill.")
+    return About.model_validate(found)
+
+
+def not_ours(file: Path, kind: str) -> InputError:
+    return InputError(f"{file} is not a whole {kind} file of tfmill's. The model comes first, then the files.")
+
+
+def attach(content: bytes, about: About) -> bytes:
+    """Into a zip, or as a new zip at the end, which is TFLite's own way to attach files."""
+    with zipfile.ZipFile(stream := io.BytesIO(content), "a") as attached:
+        attached.writestr(zipfile.ZipInfo(ABOUT), about_as_text(about))
+    return stream.getvalue()
+
+
+def attached(file: Path, content: bytes, kind: str) -> About:
+    try:
+        return about_from_text(file, zipfile.ZipFile(io.BytesIO(content)).read(ABOUT))
+    except (zipfile.BadZipFile, KeyError) as error:
+        raise not_ours(file, kind) from error
+
+
 def write(name: str, model: Portable, folder: Path) -> None:
     format = FORMATS.get(name)
     with files.temporary() as scratch:
@@ -59,6 +110,6 @@ def write(name: str, model: Portable, folder: Path) -> None:
         except Exception as error:  # the converters raise kinds of their own
             lacking = re.search(r"(?:TF Select ops|Custom ops|Unsupported Ops.*):?\s+(.+)", str(error))
             reason = f"it lacks the operations {lacking[1]}" if lacking else str(error).strip()[:500]
-            advice = "Change the model or transform.preprocessing, or take that format out of export.formats."
+            advice = "Change the model or transform.preprocessing, or do without that format."
             raise InputError(*f"This model cannot be converted to {name}: {reason}".split("\n"), advice) from error
         files.copy(scratch / "out", folder)

@@ -58,7 +58,7 @@ class Tfjs:
             env = os.environ | {"NODE_PATH": str(_modules())}
             result = subprocess.run(command, input=json.dumps(shapes), env=env, capture_output=True, text=True)
             if result.returncode:
-                raise TfmillError("The TF.js model fails under Node, so nothing was pushed:", *_end_of(result))
+                raise TfmillError("The TF.js model fails under Node:", *_end_of(result))
             for at, shape in enumerate(json.loads(result.stdout.splitlines()[-1])):
                 yield np.fromfile(f"{scratch}/out-{at}", np.float32).reshape(shape)
 

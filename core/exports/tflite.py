@@ -1,8 +1,5 @@
 """TFLite, run in LiteRT."""
 
-import io
-import json
-import zipfile
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,12 +9,10 @@ import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter
 from numpy.typing import NDArray
 
-from tfmill.core.base import InputError
+from tfmill.core.exports import base
 from tfmill.core.exports.base import Portable
 from tfmill.core.store.results import WEIGHTS_ONLY
 from tfmill.core.store.versions import About
-
-_ABOUT = "tfmill.json"
 
 
 @dataclass
@@ -35,11 +30,9 @@ class Lite:
             converter.optimizations = [tf.lite.Optimize.DEFAULT]
             if not model.about.tuned.get(WEIGHTS_ONLY):
                 converter.representative_dataset = lambda: ({"pixels": pixels} for pixels in model.calibration())
-        stream = io.BytesIO(converter.convert())
-        with zipfile.ZipFile(stream, "a") as attached:  # TFLite's own way to attach files: a zip at the end
-            attached.writestr(zipfile.ZipInfo(_ABOUT), json.dumps(model.about.plain() | {"format": About.FORMAT}))
+        content = base.attach(converter.convert(), model.about)
         folder.mkdir(parents=True)
-        (folder / self.file).write_bytes(stream.getvalue())
+        (folder / self.file).write_bytes(content)
 
     def run(self, folder: Path, inputs: Iterable[NDArray[Any]]) -> Iterator[NDArray[Any]]:
         return map(Runner(folder / self.file), inputs)
@@ -51,14 +44,7 @@ class Runner:
         self._shape: tuple[int, ...] = ()
 
     def about(self) -> About:
-        try:
-            found = json.loads(zipfile.ZipFile(io.BytesIO(self._content)).read(_ABOUT))
-        except (zipfile.BadZipFile, KeyError) as error:
-            order = "The model comes first, then the files."
-            raise InputError(f"{self._file} is not a whole .tflite file of tfmill's. {order}") from error
-        if found["format"] > About.FORMAT:
-            raise InputError(f"{self._file} has format {found['format']}. Upgrade tfmill.")
-        return About.model_validate(found)
+        return base.attached(self._file, self._content, ".tflite")
 
     def __call__(self, pixels: NDArray[Any]) -> NDArray[Any]:
         if pixels.shape != self._shape:  # LiteRT's XNNPACK delegate does not always survive a change of shape

@@ -5,7 +5,7 @@ import functools
 import io
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -99,26 +99,44 @@ def decode(data: bytes, bits: int | None = 16, keep_alpha: bool = False) -> Pict
     """`bits` is how many of them a 16-bit picture uses. With None, its own values decide."""
     if not data:
         raise Unreadable("the file is empty")
+    with _decoding(), Image.open(io.BytesIO(data), formats=_formats()) as image:
+        _admit(*image.size)
+        has_pages = image.format != "MPO" and getattr(image, "is_animated", False)  # MPO's other one is a preview
+        lost = Lost(_is_deep(image, data), pages=has_pages)
+        low_bytes = _low_bytes(data) if lost.depth and image.mode in ("RGB", "RGBA") else None
+        return _loaded(image, lost, low_bytes, bits, keep_alpha)
+
+
+def from_image(image: Image.Image, bits: int | None = 16, keep_alpha: bool = False) -> Picture:
+    """As `decode`, for a picture that the caller has opened. That one stays as it is."""
+    with _decoding():
+        _admit(*image.size)
+        return _loaded(image.copy(), Lost(), None, bits, keep_alpha)
+
+
+@contextlib.contextmanager
+def _decoding() -> Iterator[None]:
     try:
-        with Image.open(io.BytesIO(data), formats=_formats()) as image:
-            _admit(*image.size)
-            has_pages = image.format != "MPO" and getattr(image, "is_animated", False)  # MPO's other one is a preview
-            lost = Lost(_is_deep(image, data), pages=has_pages)
-            low_bytes = _low_bytes(data) if lost.depth and image.mode in ("RGB", "RGBA") else None
-            image.load()
-            _turn_upright(image)
-            if image.mode.startswith("I") or low_bytes is not None:
-                pixels, peak = _from_sixteen_bits(image, low_bytes, bits, keep_alpha)
-                lost = lost._replace(peak=peak)
-            else:
-                pixels = strips.joined(lambda rows: _eight_bits(_strip(image, rows), keep_alpha), image.size[::-1])
-            return Picture(pixels if pixels.ndim == 3 else pixels[..., None], image.format or "", lost)
+        yield
     except UnidentifiedImageError:
         raise Unreadable("not a picture in a known format") from None
     except (Unreadable, MemoryError):
         raise
     except Exception as error:  # Pillow's decoders raise many kinds on damaged files
         raise Unreadable(f"damaged picture: {error}") from error
+
+
+def _loaded(
+    image: Image.Image, lost: Lost, low_bytes: Image.Image | None, bits: int | None, keep_alpha: bool
+) -> Picture:
+    image.load()
+    _turn_upright(image)
+    if image.mode.startswith("I") or low_bytes is not None:
+        pixels, peak = _from_sixteen_bits(image, low_bytes, bits, keep_alpha)
+        lost = lost._replace(peak=peak)
+    else:
+        pixels = strips.joined(lambda rows: _eight_bits(_strip(image, rows), keep_alpha), image.size[::-1])
+    return Picture(pixels if pixels.ndim == 3 else pixels[..., None], image.format or "", lost)
 
 
 def encode_png(pixels: Pixels) -> bytes:

@@ -10,17 +10,20 @@ from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
-from numpy.typing import NDArray
 
 from tfmill.core.base import Unreadable, files
+from tfmill.core.formats.feeds import Outputs as Outputs
 from tfmill.core.formats.signatures import Signatures, TensorType
 
 Feed = Mapping[str, Any]  # whatever a Session takes for each input
-Outputs = dict[str, NDArray[Any]]
 
 
 class NoSuchSignature(KeyError):
     pass
+
+
+class Misfit(Unreadable):
+    """An operation cannot take what it was fed. The message is TensorFlow's."""
 
 
 class Served(contextlib.AbstractContextManager["Served"]):
@@ -32,24 +35,24 @@ class Served(contextlib.AbstractContextManager["Served"]):
         self._session = tf.compat.v1.Session(graph=tf.Graph())
         with self._session.graph.as_default():
             graph = tf.compat.v1.saved_model.load(self._session, ["serve"], str(files.local(folder)))
-            self._signatures = graph.signature_def
+            self.signatures = graph.signature_def
 
     def __call__(self, signature: str, inputs: Feed) -> Outputs:
-        if signature not in self._signatures:
+        if signature not in self.signatures:
             raise NoSuchSignature(signature)
-        spec = self._signatures[signature]
+        spec = self.signatures[signature]
         fetches = {name: tensor.name for name, tensor in spec.outputs.items()}
         try:
             return dict(self._session.run(fetches, {spec.inputs[name].name: value for name, value in inputs.items()}))
-        except tf.errors.InvalidArgumentError as error:
+        except (tf.errors.InvalidArgumentError, tf.errors.OutOfRangeError) as error:
             if reason := re.search(r"assertion failed: \[(.*?)\]", error.message):  # the model refuses this input
                 raise Unreadable(reason[1]) from error
             if shapes := re.search(r"(\[\S*\]) is not compatible with expected shape (\[\S*\])", error.message):
                 raise Unreadable(f"this model takes only the size {shapes[2]}, not {shapes[1]}") from error
-            raise
+            raise Misfit(_cause(error.message)) from error
 
     def describe(self) -> Signatures:
-        return describe(self._signatures)
+        return describe(self.signatures)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpickled, self._place
@@ -57,6 +60,13 @@ class Served(contextlib.AbstractContextManager["Served"]):
     def __exit__(self, *error: object) -> None:
         _OPEN.pop(self._place, None)
         self._session.close()
+
+
+def _cause(message: str) -> str:
+    """Without the places in the graph and in the code that made it."""
+    lines = (re.sub(r"\{\{.*?\}\}|^\s*\(0\) \w+:", "", line).strip() for line in message.splitlines())
+    noise = ("Graph execution error", "Detected at node", "Node: ", "[[", "File ", "<stack traces")
+    return next((line for line in lines if line and not line.startswith(noise) and "root error" not in line), "")[:300]
 
 
 _OPEN = weakref.WeakValueDictionary[tuple[str, str], Served]()

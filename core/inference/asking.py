@@ -3,7 +3,6 @@
 import contextlib
 import gzip
 import itertools
-import math
 import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -11,18 +10,18 @@ from pathlib import Path
 from typing import IO, Any, NamedTuple, cast
 
 import numpy as np
-import tensorflow as tf
 
 from tfmill.core.base import InputError, Unreadable, files, text
 from tfmill.core.formats import example_proto, tfrecord
 from tfmill.core.formats.example_proto import Features
-from tfmill.core.formats.served import Served
+from tfmill.core.formats.served import Misfit, Served
 from tfmill.core.recipe.settings import Data
 from tfmill.core.sources import record_features, record_pictures
 from tfmill.core.sources.record_pictures import Picture
+from tfmill.core.tasks import asking
 from tfmill.core.tasks.serving import Answer, Serving
 
-_FILES, _RECORDS, _RECORD_BYTES = 128, 128, 2**21  # at once
+_RECORDS, _RECORD_BYTES = 128, 2**21  # at once
 _PROBED = 64
 Answered = Iterator[Answer]  # each with its `path`
 
@@ -42,13 +41,10 @@ class Asker:
 
     def about_files(self, entries: Sequence[Sequence[str]]) -> Answered:
         """Each entry is a file's name, and that of its answer if that is a file."""
-        for start in range(0, len(entries), _FILES):
-            names, outs = zip(*entries[start : start + _FILES], strict=True)
-            found, targets = [f"{self.root}/{name}" for name in names], [self._out(name) for name in outs]
-            answers = self.serving.predict_all(self.model, found, targets)
-            yield from (
-                {"path": text.clean(name), **_finite(answer)} for name, answer in zip(names, answers, strict=True)
-            )
+        found = [f"{self.root}/{name}" for name, _ in entries]
+        targets = [self._out(out) for _, out in entries] if self.serving.ANSWERS_ARE_FILES else None
+        for (name, _), answer in zip(entries, asking.answers(self.model, self.serving, found, targets), strict=True):
+            yield {"path": text.clean(name), **answer}
 
     def about_records(self, name: str) -> Answered:
         """A damaged file keeps the answers for the records before the damage, and gets an error for the rest."""
@@ -99,20 +95,15 @@ class Asker:
         try:
             outputs = self.model("examples", {"examples": np.array([one.record for one in batch], object)})
             answers = self.serving.answers(outputs, [self._out(one.about["path"].replace("#", "/")) for one in batch])
-        except (Unreadable, tf.errors.InvalidArgumentError) as reason:
+        except Unreadable as reason:
             if len(batch) > 1:  # to find the one at fault
                 yield from (answer for one in batch for answer in self._ask([one]))
                 return
-            answers = [{"error": str(reason) if isinstance(reason, Unreadable) else "it lacks the model's input"}]
-        yield from (one.about | _finite(answer) for one, answer in zip(batch, answers, strict=True))
+            answers = [{"error": "it lacks the model's input" if isinstance(reason, Misfit) else str(reason)}]
+        yield from (one.about | asking.finite(answer) for one, answer in zip(batch, answers, strict=True))
 
     def _out(self, name: str) -> Path:
         return files.path(self.answer_files) / name
-
-
-def _finite(answer: Answer) -> Answer:
-    is_finite = all(math.isfinite(value) for value in answer.values() if isinstance(value, float))
-    return answer if is_finite else {"error": "the model answers NaN or infinity"}
 
 
 def _id_of(features: Features) -> dict[str, str]:

@@ -10,6 +10,7 @@ from typing import Any
 from tfmill.core import tasks
 from tfmill.core.backends import parts
 from tfmill.core.base import InputError, TfmillError, counted, files, some, text
+from tfmill.core.formats import answer_table
 from tfmill.core.formats.served import Served
 from tfmill.core.inference import writing
 from tfmill.core.inference.asking import Asker
@@ -46,7 +47,7 @@ def infer(version: Version, location: str, recipe: Recipe, folder: Path) -> Infe
             return writing.read_rows(scratch / f"{part}.jsonl" for part in range(len(sizes)))
 
         result = _counted(rows(), len(tree.names) + len(tree.hidden), set(map(text.clean, shards)), location)
-        writing.write_table(rows, folder / Inferred.TABLE)
+        answer_table.write(rows, folder / Inferred.TABLE)
     return result.but(model=str(version.folder))
 
 

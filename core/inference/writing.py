@@ -1,17 +1,15 @@
-"""Answers as they are kept: shards of TF Serving's PredictionLog, as stock TFX writes them, and one table."""
+"""Answers as they are kept: shards of TF Serving's PredictionLog, as stock TFX writes them, and the rows of a table."""
 
-import csv
 import gzip
-import io
 import json
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from tensorflow.core.framework import tensor_pb2, types_pb2
 from tensorflow_serving.apis import prediction_log_pb2
 
 from tfmill.core.base import files, text
-from tfmill.core.formats import tfrecord
+from tfmill.core.formats import answer_table, tfrecord
 from tfmill.core.tasks.serving import Answer
 
 _KINDS = {
@@ -20,11 +18,10 @@ _KINDS = {
     int: (types_pb2.DT_INT64, "int64_val"),
     float: (types_pb2.DT_FLOAT, "float_val"),
 }
-_OF_THE_REQUEST = ("path", "id")
 
 
 def write_part(answers: Iterable[Answer], shard: Path, rows: Path, scratch: Path) -> None:
-    """`rows` gets what belongs in the table, one JSON value to a line. Lists stay out of it."""
+    """`rows` gets what belongs in the table, one JSON value to a line. Each class's probability stays out."""
     with (
         files.replacing(shard, scratch) as partial,
         partial.open("wb") as packed,
@@ -34,13 +31,18 @@ def write_part(answers: Iterable[Answer], shard: Path, rows: Path, scratch: Path
     ):
         for answer in answers:
             logs.write(tfrecord.frame(_logged(answer)))
-            lines.write(json.dumps({k: v for k, v in answer.items() if not isinstance(v, list)}).encode() + b"\n")
+            lines.write(
+                json.dumps({k: v for k, v in answer.items() if not isinstance(v, list | dict)}).encode() + b"\n"
+            )
 
 
 def _logged(answer: Answer) -> bytes:
     log = prediction_log_pb2.PredictionLog()
     for name, value in answer.items():
-        side = log.predict_log.request.inputs if name in _OF_THE_REQUEST else log.predict_log.response.outputs
+        side = (
+            log.predict_log.request.inputs if name in answer_table.OF_THE_REQUEST else log.predict_log.response.outputs
+        )
+        value = list(value.values()) if isinstance(value, dict) else value
         values, shape = (value, [1, len(value)]) if isinstance(value, list) else ([value], [1])
         dtype, field = _KINDS[type(values[0])]
         content = {field: [text.clean(one).encode() if isinstance(one, str) else one for one in values]}
@@ -54,20 +56,3 @@ def read_rows(parts: Iterable[Path]) -> Iterator[Answer]:
     for part in parts:
         with part.open("rb") as lines:
             yield from map(json.loads, lines)
-
-
-def write_table(rows: Callable[[], Iterator[Answer]], file: Path) -> None:
-    """It goes through the rows twice, to hold none of them."""
-    found = dict.fromkeys(name for row in rows() for name in row)
-    columns = sorted(found | {"error": None}, key=lambda name: (name not in _OF_THE_REQUEST, name == "error"))
-    with file.open("wb") as stream, io.TextIOWrapper(stream, "utf-8", "backslashreplace", newline="") as lines:
-        table = csv.DictWriter(lines, columns)
-        table.writeheader()
-        table.writerows({name: _cell(value) for name, value in row.items()} for row in rows())
-
-
-def _cell(value: object) -> object:
-    """A spreadsheet would take text that starts with one of these signs for a formula."""
-    if isinstance(value, str):
-        return f"'{value}" if value.startswith(("=", "+", "-", "@", "\t", "\r")) else value
-    return str(value).lower() if isinstance(value, bool) else f"{value:.6g}" if isinstance(value, float) else value

@@ -186,7 +186,7 @@ class Gate:
 
 @dataclass(frozen=True)
 class Export:
-    formats: tuple[str, ...] = _key((), checks.names, "Any of tflite, tflite-int8 and tfjs.")
+    formats: tuple[str, ...] = _key((), checks.names, "Any of onnx, keras, tflite, tflite-int8 and tfjs.")
 
 
 @dataclass(frozen=True)

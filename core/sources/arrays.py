@@ -39,7 +39,7 @@ class Arrays:
         if len(layouts) > 1:
             raise InputError(f"The splits in {tree.shown} differ in shape: {sorted(shape for shape, _ in layouts)}.")
         ((shape, channels_first),) = layouts
-        whites = {name: _white(name, values) for (name, values), _ in pairs.values()}
+        whites = {name: white_of(name, values) for (name, values), _ in pairs.values()}
         if len(set(whites.values())) > 1:
             raise InputError(f"The splits differ in range. Full brightness is {whites}; scale them alike.")
         white = whites.popitem()[1]
@@ -125,7 +125,8 @@ def _all_bytes(pairs: dict[str, tuple[Named, Named]]) -> bool:
     return all(values.dtype.kind in "iu" for (_, values), _ in pairs.values())
 
 
-def _white(name: str, values: np.ndarray) -> float:
+def white_of(name: str, values: np.ndarray) -> float:
+    """The value that stands for full brightness in these pictures."""
     if values.dtype.kind not in "biuf":
         raise InputError(f"{name} holds {values.dtype}, and numbers were expected.")
     if values.dtype == np.uint8:

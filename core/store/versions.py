@@ -114,38 +114,45 @@ class Version:
         return [self, Version.open(champion)] if (champion / GRAPH).exists() else [self]
 
 
-def _numbered(serving: Path) -> list[Path]:
+def numbered(serving: Path) -> list[Path]:
     folders = [folder for folder in serving.glob("*") if folder.name.isascii() and folder.name.isdigit()]
     return sorted(folders, key=lambda folder: int(folder.name))
 
 
 def every(serving: Path) -> list[Version]:
-    return [Version.open(folder) for folder in _numbered(serving) if (folder / GRAPH).exists()]
+    return [Version.open(folder) for folder in numbered(serving) if (folder / GRAPH).exists()]
 
 
 def latest(serving: Path) -> Version | None:
     """The version that TF Serving would serve."""
-    complete = [folder for folder in _numbered(serving) if (folder / GRAPH).exists()]
+    complete = [folder for folder in numbered(serving) if (folder / GRAPH).exists()]
     return Version.open(complete[-1]) if complete else None
 
 
-def locate(model: files.Location) -> Version:
-    """The version that a user means by a version's folder, a serving folder or a work folder."""
+def home(model: files.Location) -> Path:
+    """A version's own folder, or else the serving folder that a user means by that or by a work folder."""
     folder = files.path(model)
     if not folder.exists():
         raise InputError(f"No such model: {model}")
     if (folder / GRAPH).exists():
-        return Version.open(folder)
-    if version := latest(folder / "serving") or latest(folder):
-        return version
+        return folder
+    for serving in (folder / "serving", folder):
+        if any((one / GRAPH).exists() for one in reversed(numbered(serving))):
+            return serving
     if Workdir(folder).runs.exists():
         raise InputError(f"{model} holds no pushed model yet. `tfmill runs` says what became of each run.")
     raise InputError(f"{model} holds no pushed model. Name a work folder, its serving/ folder, or a version.")
 
 
+def locate(model: files.Location) -> Version:
+    """The version that a user means by a version's folder, a serving folder or a work folder."""
+    folder = home(model)
+    return (None if (folder / GRAPH).exists() else latest(folder)) or Version.open(folder)
+
+
 def publish(workdir: Workdir, content: Mapping[str, Path], card: Card) -> Version:
     """Stages the next version, and then moves it into place. The caller holds the lock."""
-    taken = _numbered(files.listed(workdir.serving))  # incomplete ones too: TF Serving may have given up on them
+    taken = numbered(files.listed(workdir.serving))  # incomplete ones too: TF Serving may have given up on them
     target = workdir.serving / str(int(taken[-1].name) + 1 if taken else 1)
     workdir.serving.mkdir(parents=True, exist_ok=True)
     clear_incomplete(workdir)
@@ -166,7 +173,7 @@ def clear_incomplete(workdir: Workdir) -> None:
     """Removes what a killed push left in a bucket. TF Serving takes the highest number, whole or not."""
     if not files.is_remote(workdir.serving):
         return
-    for folder in reversed(_numbered(files.listed(workdir.serving))):
+    for folder in reversed(numbered(files.listed(workdir.serving))):
         if (folder / GRAPH).exists():
             break
         files.remove(folder)

@@ -1,7 +1,7 @@
 """A task's part in the pushed model: its signatures, and how files are fed to them."""
 
 import abc
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
@@ -9,15 +9,15 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tfmill.core.base import Unreadable
-from tfmill.core.formats import example_proto, pictures
+from tfmill.core.formats import example_proto, feeds, pictures
 from tfmill.core.formats.served import Feed, Outputs
 from tfmill.core.store.results import Tuned
+from tfmill.core.tasks.given import Given
 from tfmill.core.tasks.layout import L, Part
 from tfmill.core.tasks.preprocessing import Constants
 
 Network = Callable[..., tf.Tensor]
-Answer = dict[str, Any]  # as `predict --json` prints it: text, numbers and lists of numbers
+Answer = dict[str, Any]  # as `predict --json` prints it: text, numbers, and numbers by name
 Model = Callable[[str, Feed], Outputs]  # runs a signature
 
 
@@ -25,6 +25,17 @@ class Signature(NamedTuple):
     function: Callable[..., Any]
     inputs: list[tf.TensorSpec]
     autograph: bool = True  # whether it branches on tensors in Python; rewriting it for that takes seconds
+
+
+class Question(NamedTuple):
+    feed: feeds.Arrays  # for the `tensor` signature
+    answer: Callable[[Outputs], Answer]
+
+
+def plain(outputs: Outputs) -> list[Answer]:
+    """Each row as Python's own values."""
+    each = zip(*(values.tolist() for values in outputs.values()), strict=True)
+    return [{k: v.decode() if isinstance(v, bytes) else v for k, v in zip(outputs, row, strict=True)} for row in each]
 
 
 def strings(name: str) -> list[tf.TensorSpec]:
@@ -55,23 +66,12 @@ class Serving(Part[L]):
         """Whether two signatures gave the same answer to `requests`."""
 
     @abc.abstractmethod
-    def predict(self, model: Model, file: str, out: Path | None) -> Answer:
-        """Reads the file as ingest does. `out` is where an answer that is a file goes."""
-
-    def predict_all(self, model: Model, files: Sequence[str], outs: Sequence[Path]) -> Iterator[Answer]:
-        """As `predict`, with an `error` for a file that cannot be read. `outs` count where answers are files."""
-        for file, out in zip(files, outs, strict=True):
-            try:
-                yield self.predict(model, file, out if self.ANSWERS_ARE_FILES else None)
-            except Unreadable as reason:
-                yield {"error": str(reason)}
+    def question(self, given: Given, out: Path | None) -> Question:
+        """Reads it as ingest does. An answer that is a picture goes to `out`, or else into the answer as `pixels`."""
 
     def answers(self, outputs: Outputs, outs: Sequence[Path]) -> list[Answer]:
         """From what the `examples` signature gave for a batch."""
-        each = zip(*(values.tolist() for values in outputs.values()), strict=True)
-        return [
-            {k: v.decode() if isinstance(v, bytes) else v for k, v in zip(outputs, row, strict=True)} for row in each
-        ]
+        return plain(outputs)
 
     def answer_file(self, file: str, out: Path) -> Path:
         """Where the answer for `file` goes, if it is a file and cannot always have the name `out`."""
@@ -87,11 +87,11 @@ class Explaining(Serving[L]):
 
     @abc.abstractmethod
     def explain(self, model: Model, file: str, out: Path) -> Answer:
-        """As `predict`, and writes a heat map to `out`."""
+        """The answer for the file. Writes a heat map to `out`."""
 
 
 class Convertible(Serving[L]):
-    """A task whose model is also one function of pixels, which TFLite and TF.js can run."""
+    """A task whose model is also one function of pixels, which other runtimes can run."""
 
     OUTPUT: ClassVar[str]
     QUANTIZATION_LOSS: ClassVar[Mapping[str, float]]  # what int8 may cost, by metric

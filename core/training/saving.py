@@ -1,15 +1,16 @@
 """Writes the SavedModel."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import keras
 import tensorflow as tf
 
+from tfmill.core.base import files
 from tfmill.core.exports import base
-from tfmill.core.formats.records import Records
+from tfmill.core.formats.records import Examples
 from tfmill.core.store.results import Tuned
 from tfmill.core.store.versions import About
 from tfmill.core.tasks.preprocessing import Constants
@@ -62,8 +63,16 @@ def _with_rows(endpoint: Callable[..., Any]) -> Callable[..., Any]:
     return tf.autograph.experimental.do_not_convert(answer)  # type: ignore[no-any-return]
 
 
-def portable(function: Callable[..., Any], serving: Convertible[Any], data: Records, tuned: Tuned) -> base.Portable:
-    about = About.part_of(data.description, tuned=tuned)
-    sample = data.split("train").sample(_CALIBRATION, 2**23)
-    shape = serving.portable_shape(tuned)
-    return base.Portable(function, shape, serving.OUTPUT, lambda: map(serving.pixels, sample.read()), about)
+def portable_function(folder: Path) -> Callable[..., Any]:
+    """Of a saved model."""
+    loaded = tf.saved_model.load(str(files.local(folder)))
+    return lambda pixels: getattr(loaded, PORTABLE)(pixels)  # it holds on to `loaded`, which owns the weights
+
+
+def portable(
+    function: Callable[..., Any], serving: Convertible[Any], about: About, train: Examples | None
+) -> base.Portable:
+    def calibration() -> Iterator[Any]:
+        return map(serving.pixels, train.sample(_CALIBRATION, 2**23).read() if train else [])
+
+    return base.Portable(function, serving.portable_shape(about.tuned), serving.OUTPUT, calibration, about)

@@ -20,6 +20,7 @@ from tfmill.core.likeness.seen import Seen
 from tfmill.core.recipe.choices import FUNCTION, PRETRAINED
 from tfmill.core.store import versions
 from tfmill.core.store.results import Doubts, Trained
+from tfmill.core.store.versions import About
 from tfmill.core.tasks.learner import Context
 from tfmill.core.tasks.preprocessing import OWN
 from tfmill.core.tasks.serving import Convertible
@@ -111,9 +112,10 @@ class Training:
         assert isinstance(self.serving, Convertible)
         tuned = self.learner.tune(network := self.learner.design.build(), None, None)
         function = self.serving.portable(functools.partial(network, training=False), self._job.constants, tuned)
+        about = About.part_of(records.description, tuned=tuned)
         for name in self._job.recipe.export.formats:
             with files.temporary() as folder:
-                base.write(name, saving.portable(function, self.serving, records, tuned), folder)
+                base.write(name, saving.portable(function, self.serving, about, records.split("train")), folder)
 
     def fit(self) -> tuple[Loop | None, int]:
         """The finished loop, if the model takes steps, and the step that it resumed from."""

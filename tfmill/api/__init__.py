@@ -16,13 +16,14 @@ if TYPE_CHECKING:
     import tensorflow as tf
     from numpy.typing import NDArray
 
-    from tfmill.api import evaluating, rolling_back, tracing, uses
+    from tfmill.api import evaluating, exporting, loading, rolling_back, tracing, uses
     from tfmill.api.inspection import examples, tensors
     from tfmill.core.recipe.recipe import Recipe
     from tfmill.core.tasks.serving import Answer
 
 __all__ = ["InputError", "TfmillError", "check", "convert", "dataset", "dense_to_sparse", "diff", "evaluate", "inspect"]
 __all__ += ["explain", "lineage", "load_recipe", "padded_batches", "predict", "read_tensor", "rollback", "run", "runs"]
+__all__ += ["export", "load"]
 
 Settings = Mapping[str, object]
 Arrays = Mapping[str, Any] | tuple[Any, ...]  # of whatever NumPy can make an array of
@@ -98,12 +99,41 @@ def dataset(
 
 
 @explained()
-def predict(model: Location, files: Iterable[Location], *, out: Location | None = None) -> list[Answer]:
-    """One answer per file. A file that cannot be read gets an `error` in place of it."""
+def load(model: Location) -> loading.Loaded:
+    """A pushed model or an exported file, whose `predict` can be called many times."""
+    with stack.checked():
+        from tfmill.api import loading
+
+        return loading.Loaded(model)
+
+
+@explained()
+def predict(
+    model: Location, files: Iterable[Any], *, out: Location | None = None, csv: Location | None = None
+) -> list[Answer]:
+    """One answer per file, or whatever else a loaded model takes. One that cannot be read gets an `error`."""
     with stack.checked():
         from tfmill.api import predicting
 
-        return predicting.predict(model, [files] if isinstance(files, str | os.PathLike) else files, out)
+        return predicting.predict(model, files, out, csv)
+
+
+@explained()
+def export(
+    model: Location,
+    formats: str | Sequence[str],
+    *,
+    out: Location,
+    data: Location | Arrays | None = None,
+    settings: Settings | None = None,
+) -> exporting.Written:
+    """Writes other formats of a pushed model into `out`, each once it has passed the check in its own runtime."""
+    if settings and data is None:
+        raise InputError("Settings say how --data is read, and no data was given.")
+    with stack.checked() if data is None else _working_on(data, settings) as recipe:
+        from tfmill.api import exporting
+
+        return exporting.export(model, formats, out, recipe)
 
 
 @explained()

@@ -7,19 +7,20 @@ import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from tfmill.api.asked import Asked
 from tfmill.core.base import InputError, Unreadable, files
 from tfmill.core.sources import tree
 from tfmill.core.store import versions
 
 
-def targets(found: Sequence[tuple[str, str]], out: Path, place: Callable[[str, Path], Path]) -> list[Path]:
-    """For each input's path and name, a file of its own."""
+def targets(found: Sequence[Asked], out: Path, place: Callable[[str, Path], Path]) -> list[Path]:
+    """For each input, a file of its own."""
     if out.exists() and not out.is_dir():
         raise InputError(f"{out} is a file, and --out must name a folder.")
-    taken = {os.path.realpath(files.path(path)): "an input" for path, _ in found}
+    taken = {os.path.realpath(files.path(path)): "an input" for _, path, _ in found if path}
     chosen = []
-    for path, name in found:
-        chosen.append(target := place(str(files.path(path)), out / name))
+    for _, path, name in found:
+        chosen.append(target := place(str(files.path(path)), out / name) if path else out / name)
         if (real := os.path.realpath(target)) in taken:
             advice = "Choose another --out, or give namesakes by the folder that holds them all."
             raise InputError(f"The answer for {path} would overwrite {taken[real]}: {target}", advice)
@@ -64,9 +65,9 @@ def refuse_ground_truth(
     known = {*version.trained_on().tolist(), *version.scored_on().tolist()}
     for at, target in enumerate(chosen):
         if target.exists() and (old := digest(target)) in known:
-            with files.temporary() as scratch, contextlib.suppress(Unreadable):
+            with files.temporary() as scratch:
                 answer(at, scratch / target.name)
-                if digest(scratch / target.name) != old:
+                if digest(scratch / target.name) not in (old, None):
                     raise InputError(
                         f"{target} is a target that this model was trained or scored on. Choose another --out."
                     )

@@ -26,22 +26,15 @@ class Evaluation(TypedDict):
 def evaluate(model: Location, recipe: Recipe, split: str | None) -> Evaluation:
     version, data = versions.locate(model), recipe.data
     fingerprint = fetch.fingerprint(data)
-    from tfmill.core.conversion import convert, holding_out, spanning, survey
+    from tfmill.api import model_data
     from tfmill.core.evaluation import intervals, scoring
-    from tfmill.core.formats.records import Records
     from tfmill.core.formats.served import Served
     from tfmill.core.likeness.seen import Seen
 
     task, own_layout = tasks.restore(version.card)
     with files.temporary() as folder, Served(version.folder) as served:
-        try:
-            splitter, names = holding_out.Splitter(recipe.health.near_copies, version), own_layout.names() or ()
-            conversion = convert.Conversion(data, serving=own_layout, classes=names, splitter=splitter)
-            description = spanning.convert_and_account(conversion, folder, fingerprint)
-        except survey.OtherData as error:
-            raise InputError(f"{data.path} is not what {model} was made for: {own_layout.describe()}.") from error
-        convert.check_skipped(description, data.max_skipped)
-        records, layout = Records.open(folder), tasks.restore(description)[1]
+        records = model_data.converted(version, recipe, fingerprint, folder)
+        layout = tasks.restore(description := records.description)[1]
         name = split or (records.gate_split if description.own_splits else "all")
         name = {"test": records.gate_split}.get(splits.role(name), splits.role(name) or name)
         if name not in ("all", *records.splits):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from tfmill.api import answer_files, predicting
+from tfmill.api import answer_files, asked
 from tfmill.core import tasks
 from tfmill.core.base import InputError, Unreadable, events, files, some
 from tfmill.core.base.files import Location
@@ -23,16 +23,16 @@ def explain(model: Location, inputs: Iterable[Location], out: Location) -> list[
     task, layout = tasks.restore(version.card)
     if not isinstance(serving := task.serving(layout), Explaining):
         raise InputError(f"Only a classifier's answers can be explained, and this model is for {version.card.task}.")
-    found = [entry for location in inputs for entry in predicting.expanded(str(location), out)]
+    found = asked.listed(map(str, inputs), out, is_pictures=True)
     targets = answer_files.targets(found, folder, lambda file, name: name.with_name(f"{name.name}.heat.png"))
     answer_files.claim(folder, targets, version)
     if there := [str(target) for target in targets if target.exists()]:
         events.listener().say(f"Replacing {some(there, 3)}")
     answers: list[Answer] = []
     with Served(version.folder) as served, events.listener().progress("Explaining", len(found)) as advance:
-        for (path, _), target in zip(found, targets, strict=True):
+        for (file, path, _), target in zip(found, targets, strict=True):
             try:
-                answer = serving.explain(served, str(files.path(path)), target)
+                answer = serving.explain(served, str(file), target)
                 answers.append({"path": path, **answer, "out": str(target)})
             except Unreadable as reason:
                 answers.append({"path": path, "error": str(reason)})

@@ -11,14 +11,14 @@ import traceback
 from collections.abc import Sequence
 
 from tfmill import stack
-from tfmill.cli import cloud, data, history, inspect, lineage, models, run
+from tfmill.cli import cloud, data, history, inspect, lineage, models, run, serve
 from tfmill.cli.common import Outcome
 from tfmill.cli.console import Console
 from tfmill.core.base import TfmillError, events, files
 from tfmill.core.base.release import VERSION
 
 COMMANDS = [run.run, data.init, data.check, data.convert, models.predict, models.explain, models.evaluate]
-COMMANDS += [inspect.inspect, history.runs, history.rollback, lineage.lineage]
+COMMANDS += [serve.serve, models.export, inspect.inspect, history.runs, history.rollback, lineage.lineage]
 COMMANDS += [cloud.compile, cloud.submit, cloud.schedule]
 _FULL = ("No space left on device", "disk is full", "Disk quota exceeded", "File too large", "disk I/O error")
 

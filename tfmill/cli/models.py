@@ -11,12 +11,15 @@ from tfmill.core.base import counted, events
 
 @command(
     "ask a pushed model about files",
-    option("model", metavar="MODEL", help="a version, a serving folder, a work folder or a .tflite file"),
+    option("model", metavar="MODEL", help="a version, a serving folder, a work folder or an exported file"),
     option("files", nargs="+", metavar="FILE", help="files, or folders of them"),
     option("--out", metavar="DIR", help="where restored pictures go"),
+    option("--csv", metavar="FILE", help="write the answers there as a table"),
 )
 def predict(arguments: argparse.Namespace) -> Outcome:
-    return _answered(api.predict(arguments.model, arguments.files, out=arguments.out))
+    outcome = _answered(api.predict(arguments.model, arguments.files, out=arguments.out, csv=arguments.csv))
+    wrote = f"Wrote     {counted(len(outcome.value), 'rows')} to {arguments.csv}"
+    return outcome if arguments.csv is None else outcome._replace(lines=[wrote])
 
 
 @command(
@@ -38,6 +41,8 @@ def _answered(answers: Sequence[Mapping[str, object]]) -> Outcome:
 
 
 def _shown(key: str, value: object) -> str:
+    if isinstance(value, dict):
+        return ""
     if isinstance(value, bool):
         return key if value else ""
     return f"{value:.4f}" if isinstance(value, float) else str(value)
@@ -56,3 +61,22 @@ def evaluate(arguments: argparse.Namespace) -> Outcome:
         events.listener().warn(warning)
     scored = f"{counted(result['examples'], 'examples')} ({result['split']}); the ranges are 95% intervals"
     return Outcome(result, [f"Scored    {scored}", *score_lines(result["metrics"], result["intervals"])])
+
+
+@command(
+    "write a pushed model in another format",
+    option("model", metavar="MODEL", help="a version, a serving folder or a work folder"),
+    option("--format", required=True, action="append", metavar="NAME", help="onnx, keras, tflite, tflite-int8, tfjs"),
+    option("--out", required=True, metavar="DIR", help="where the files go"),
+    option("--data", metavar="DATA", help="examples to check on (default: the work folder's held-out records)"),
+    SET,
+)
+def export(arguments: argparse.Namespace) -> Outcome:
+    formats, settings = ",".join(arguments.format), overrides(arguments)
+    result = api.export(arguments.model, formats, out=arguments.out, data=arguments.data, settings=settings)
+    for warning in result["warnings"]:
+        events.listener().warn(warning)
+    lines = [
+        line for one in result["exports"].values() for line in (f"Checked   {one['text']}", f"Wrote     {one['file']}")
+    ]
+    return Outcome(result, lines)

@@ -1,7 +1,7 @@
 """A classifier's signatures."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -9,15 +9,26 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tfmill.core.base import Unreadable, files
+from tfmill.core.base import files
 from tfmill.core.formats import picture_ops, pictures
 from tfmill.core.formats.bounded_ops import in_pieces
 from tfmill.core.formats.served import Outputs
 from tfmill.core.store.results import Tuned
 from tfmill.core.tasks.classification import heat
 from tfmill.core.tasks.classification.layout import Classes
+from tfmill.core.tasks.given import Given, picture
 from tfmill.core.tasks.preprocessing import Constants, Tensors, as_input
-from tfmill.core.tasks.serving import Answer, Convertible, Explaining, Model, Network, Signature, for_pictures
+from tfmill.core.tasks.serving import (
+    Answer,
+    Convertible,
+    Explaining,
+    Model,
+    Network,
+    Question,
+    Signature,
+    for_pictures,
+    plain,
+)
 
 _AT_ONCE = 2**21  # pixels in the network; tiny files are enlarged to its size, so a small request can hold many more
 _CLOSE = 0.2  # between the two largest probabilities
@@ -82,43 +93,26 @@ class Signatures(Convertible[Classes], Explaining[Classes]):
     def agree(self, one: Outputs, other: Outputs) -> bool:
         return bool(np.allclose(one["probabilities"], other["probabilities"], atol=1e-4))
 
-    def predict(self, model: Model, file: str, out: Path | None) -> Answer:
-        return self._answer(model, self._read(file))
-
-    def predict_all(self, model: Model, files: Sequence[str], outs: Sequence[Path]) -> Iterator[Answer]:
-        step = max(1, _AT_ONCE // math.prod(self.layout.shape[:2]))
-        for start in range(0, len(files), step):
-            read, failed = [], dict[int, Answer]()
-            for at, file in enumerate(some := files[start : start + step]):
-                try:
-                    read.append(self._read(file))
-                except Unreadable as reason:
-                    failed[at] = {"error": str(reason)}
-            answers = iter(self.answers(model("tensor", {"pixels": np.stack(read)}), ()) if read else ())
-            yield from (failed.get(at) or next(answers) for at in range(len(some)))
+    def question(self, given: Given, out: Path | None) -> Question:
+        pixels = picture_ops.fit_array(picture(given, self.layout.bits).pixels, self.layout.shape, self.layout.fit)
+        return Question({"pixels": pixels[None]}, lambda outputs: self.answers(outputs, ())[0])
 
     def answers(self, outputs: Outputs, outs: Sequence[Path]) -> list[Answer]:
-        each = super().answers(outputs, outs)
-        return [
-            {"label": one["label"], "probability": one["probabilities"][self.layout.ids[one["label"]]]} | one
-            for one in each
-        ]
+        def named(label: str, probabilities: list[float], **more: object) -> Answer:
+            by_class = dict(zip(self.layout.classes, probabilities, strict=True))
+            return {"label": label, "probability": by_class[label], "probabilities": by_class, **more}
+
+        return [named(**one) for one in plain(outputs)]
 
     def explain(self, model: Model, file: str, out: Path) -> Answer:
-        answer = self._answer(model, pixels := self._read(file))
+        asked = self.question(file, None)
+        answer, (pixels,) = asked.answer(model("tensor", asked.feed)), asked.feed["pixels"]
         warmth = heat.of(model, pixels, self.layout.ids[str(answer["label"])])
         times = math.ceil(_SHOWN / max(pixels.shape[:2]))
         large = pictures.with_channels(pixels.repeat(times, 0).repeat(times, 1), 3)
         with files.replacing(out) as partial:
             partial.write_bytes(pictures.encode_png(np.concatenate([large, heat.over(large, warmth)], 1)))
         return answer
-
-    def _read(self, file: str) -> pictures.Pixels:
-        return picture_ops.fit_array(pictures.read(file, self.layout.bits).pixels, self.layout.shape, self.layout.fit)
-
-    def _answer(self, model: Model, pixels: pictures.Pixels) -> Answer:
-        (answer,) = self.answers(model("tensor", {"pixels": pixels[None]}), ())
-        return {key: value for key, value in answer.items() if key != "probabilities"}
 
     def backbone(self, network: keras.Model, constants: Constants) -> Signature:
         body = getattr(network, "body", network)

@@ -13,10 +13,11 @@ from tfmill.core.formats import header_ops, picture_ops, pictures
 from tfmill.core.formats.bounded_ops import checked
 from tfmill.core.formats.served import Outputs
 from tfmill.core.store.results import Tuned
+from tfmill.core.tasks.given import Given, picture
 from tfmill.core.tasks.preprocessing import Constants, Tensors, as_input, normalize, prepared
 from tfmill.core.tasks.restoration.layout import Pairs
 from tfmill.core.tasks.restoration.preprocessing import to_pixels
-from tfmill.core.tasks.serving import Answer, Convertible, Model, Network, Signature, for_pictures
+from tfmill.core.tasks.serving import Answer, Convertible, Network, Question, Signature, for_pictures
 
 TILE = 640
 MARGIN = 48  # more than the built-in models can see, so that tiles leave no seams
@@ -58,21 +59,23 @@ class Signatures(Convertible[Pairs]):
     def answer_file(self, file: str, out: Path) -> Path:
         return pictures.name_to_save(file, out)
 
-    def predict(self, model: Model, file: str, out: Path | None) -> Answer:
-        assert out is not None
-        picture, layout = pictures.read(file, self.layout.bits, keep_alpha=True), self.layout
-        colour, alpha = np.split(picture.pixels, [1 if picture.pixels.shape[-1] < 3 else 3], -1)
+    def question(self, given: Given, out: Path | None) -> Question:
+        found, layout = picture(given, self.layout.bits, keep_alpha=True), self.layout
+        colour, alpha = np.split(found.pixels, [1 if found.pixels.shape[-1] < 3 else 3], -1)
         keeps_channels = layout.channels == layout.target_channels
-        if keeps_channels and layout.channels == 1:  # a grey model restores each channel by itself
-            restored = model("tensor", {"pixels": colour.T.swapaxes(1, 2)[..., None]})["pixels"][..., 0]
-            restored = np.moveaxis(restored, 0, -1)
-        else:
-            (restored,) = model("tensor", {"pixels": pictures.with_channels(colour, layout.channels)[None]})["pixels"]
-        if keeps_channels:
-            restored = pictures.with_channels(restored, colour.shape[-1])
-        if alpha.size:
-            restored = np.dstack([restored, pictures.resized(alpha, restored.shape[:2], Image.Resampling.BICUBIC)])
-        return {"output": str(pictures.save(restored, picture.format, out))}
+        by_channel = keeps_channels and layout.channels == 1  # a grey model restores each channel by itself
+
+        def answer(outputs: Outputs) -> Answer:
+            restored = np.moveaxis(outputs["pixels"][..., 0], 0, -1) if by_channel else outputs["pixels"][0]
+            if keeps_channels:
+                restored = pictures.with_channels(restored, colour.shape[-1])
+            if alpha.size:
+                restored = np.dstack([restored, pictures.resized(alpha, restored.shape[:2], Image.Resampling.BICUBIC)])
+            return {"output": str(pictures.save(restored, found.format, out))} if out else {"pixels": restored}
+
+        if by_channel:
+            return Question({"pixels": np.moveaxis(colour, -1, 0)[..., None]}, answer)
+        return Question({"pixels": pictures.with_channels(colour, layout.channels)[None]}, answer)
 
     def answers(self, outputs: Outputs, outs: Sequence[Path]) -> list[Answer]:
         written = [out.with_name(f"{out.name}.png") for out in outs]

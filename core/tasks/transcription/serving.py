@@ -11,8 +11,10 @@ from tfmill.core.formats import audio, audio_ops
 from tfmill.core.formats.bounded_ops import in_pieces
 from tfmill.core.formats.served import Feed, Outputs
 from tfmill.core.store.results import Tuned
+from tfmill.core.tasks.given import Given
+from tfmill.core.tasks.given import waveform as waveform_of
 from tfmill.core.tasks.preprocessing import Constants, Tensors
-from tfmill.core.tasks.serving import Answer, Model, Network, Serving, Signature, strings
+from tfmill.core.tasks.serving import Network, Question, Serving, Signature, plain, strings
 from tfmill.core.tasks.transcription.layout import Clips, output_frames
 from tfmill.core.tasks.transcription.preprocessing import spectrograms
 
@@ -75,11 +77,11 @@ class Signatures(Serving[Clips]):
     def agree(self, one: Outputs, other: Outputs) -> bool:
         return bool(one["transcript"][0] == other["transcript"][0])
 
-    def predict(self, model: Model, file: str, out: Path | None) -> Answer:
-        clip = audio.read(file)
-        waveform = audio.resample(clip.waveform, clip.rate, self.layout.rate)
-        outputs = model("tensor", {"waveform": waveform[None], "lengths": [len(waveform)]})
-        return {"transcript": outputs["transcript"][0].decode()}
+    def question(self, given: Given, out: Path | None) -> Question:
+        samples = waveform_of(given, self.layout.rate)
+        padded = np.pad(samples, (0, -len(samples) % self.layout.rate))  # to whole seconds, so that clips share a batch
+        feed = {"waveform": padded[None], "lengths": np.array([len(samples)], np.int32)}
+        return Question(feed, lambda outputs: plain(outputs)[0])
 
 
 def _in_groups(transcribe: Network, clips: Any, longest: tf.Tensor) -> Tensors:

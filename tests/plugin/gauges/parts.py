@@ -4,13 +4,14 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tfmill.core.formats import picture_ops, pictures
+from tfmill.core.formats import picture_ops
 from tfmill.core.formats.blocks import Card, Table, picture
+from tfmill.core.tasks.given import picture as picture_of
 from tfmill.core.tasks.learner import Design, Learner
 from tfmill.core.tasks.preprocessing import Preprocessing, normalize, pixel_moments, pixel_sums
 from tfmill.core.tasks.presenter import Presenter
 from tfmill.core.tasks.scorer import LUCK, Metric, Scorer, luck_of_gains, trivial
-from tfmill.core.tasks.serving import Convertible, for_pictures
+from tfmill.core.tasks.serving import Convertible, Question, for_pictures, plain
 
 
 def pixels_of(records):
@@ -71,8 +72,8 @@ class Signatures(Convertible):
     def agree(self, one, other):
         return all(self.same_answers(one, other))
 
-    def predict(self, model, file, out):
-        return {"level": float(model("tensor", {"pixels": pictures.read(file).pixels[None]})["level"][0])}
+    def question(self, given, out):
+        return Question({"pixels": picture_of(given).pixels[None]}, lambda outputs: plain(outputs)[0])
 
     def portable_shape(self, tuned):
         return (None, 8, 8, 1)

@@ -1,0 +1,1 @@
+"""`tfmill serve`: a pushed model over HTTP."""

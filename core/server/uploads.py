@@ -1,0 +1,87 @@
+"""Answers for plain files, which are read as `tfmill predict` reads them."""
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import Executor
+from typing import NamedTuple
+
+from aiohttp import BodyPartReader, web
+
+from tfmill.core.base import Unreadable, text
+from tfmill.core.formats import pictures
+from tfmill.core.server import admission, rest
+from tfmill.core.server.admission import Rejected
+from tfmill.core.server.batching import Batcher
+from tfmill.core.server.following import Live
+from tfmill.core.tasks import asking
+from tfmill.core.tasks.serving import Answer
+
+Counter = Callable[[bytes], bytes]
+_DECODED = {False: 32, True: 2}  # files in memory at once, by whether they keep their size, as a restorer's do
+
+
+class File(NamedTuple):
+    name: str | None
+    content: bytes
+
+
+async def body(request: web.Request, counted: Counter) -> bytes:
+    return b"".join([counted(piece) async for piece in request.content.iter_any()])
+
+
+async def received(request: web.Request, counted: Counter) -> list[File]:
+    if not request.content_type.startswith("multipart/"):
+        return [File(None, await body(request, counted))]
+    found: list[File] = []
+    async for part in await request.multipart():
+        if not isinstance(part, BodyPartReader) or part.filename is None:
+            raise Rejected("Each field of the form must be a file, as in curl -F file=@cat.jpg.")
+        admission.check_instances(len(found) + 1)
+        pieces = []
+        while not part.at_eof():
+            pieces.append(counted(await part.read_chunk(2**18)))
+        found.append(File(text.clean(part.filename), b"".join(pieces)))
+    if not found:
+        raise Rejected("The form holds no file.")
+    return found
+
+
+class Answerer:
+    def __init__(self, batcher: Batcher, pool: Executor) -> None:
+        self._batcher, self._pool = batcher, pool
+        self._room = {is_large: asyncio.Semaphore(most) for is_large, most in _DECODED.items()}
+
+    async def __call__(self, live: Live, files: list[File]) -> list[Answer]:
+        size = 0
+
+        async def one(file: File) -> Answer:
+            nonlocal size
+            async with self._room[live.serving.ANSWERS_ARE_FILES]:
+                answer = await self._answer(live, file.content)
+            if "error" in answer:
+                raise Rejected(f"Cannot use {file.name or 'the file'}: {answer['error']}")
+            if (size := size + len(answer.get("image_bytes", {}).get("b64", ""))) > admission.ANSWER_BYTES:
+                raise Rejected(f"The answer is over {admission.ANSWER_BYTES >> 20} MiB. Send less at once.", 413)
+            return {"path": file.name, **answer}
+
+        each = [asyncio.create_task(one(file)) for file in files]
+        try:
+            return await asyncio.gather(*each)
+        finally:
+            for task in each:
+                task.cancel()
+
+    async def _answer(self, live: Live, content: bytes) -> Answer:
+        asked = await asyncio.wrap_future(self._pool.submit(asking.question, live.serving, content, None))
+        if isinstance(asked, Unreadable):
+            return {"error": str(asked)}
+        outputs = await self._batcher.ask(live.model, "tensor", asked.feed)
+        if not live.serving.ANSWERS_ARE_FILES:
+            return asking.answer(asked, outputs)
+        return await asyncio.wrap_future(self._pool.submit(lambda: _with_file(asking.answer(asked, outputs))))
+
+
+def _with_file(answer: Answer) -> Answer:
+    if (pixels := answer.pop("pixels", None)) is not None:
+        answer["image_bytes"] = rest.b64(pictures.encode_png(pixels))
+    return answer

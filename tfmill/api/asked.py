@@ -1,0 +1,81 @@
+"""Sorts what a caller hands to `predict` into single inputs."""
+
+from __future__ import annotations
+
+import numbers
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from tfmill.core.base import InputError, events, files, some
+from tfmill.core.base.files import Location
+from tfmill.core.sources.tree import Tree
+
+if TYPE_CHECKING:
+    from tfmill.core.tasks.given import Given
+
+
+class Asked(NamedTuple):
+    given: Given
+    path: str | None  # as the caller spelt it; none for what is in memory
+    name: str  # for an answer that is a file
+
+
+def listed(inputs: Any, out: Location | None, is_pictures: bool) -> list[Asked]:
+    found: list[Asked] = []
+    for at, one in enumerate([inputs] if _is_single(inputs, is_pictures) else inputs):
+        if isinstance(one, str | os.PathLike):
+            found += _files(os.fsdecode(one), out)
+        else:
+            found.append(Asked(_in_memory(one), None, f"{at}.png"))
+    return found
+
+
+def _is_single(inputs: Any, is_pictures: bool) -> bool:
+    if isinstance(inputs, str | bytes | bytearray | memoryview | Mapping) or _has_rate(inputs) or _is_file(inputs):
+        return True
+    if not isinstance(inputs, Iterable) or not hasattr(inputs, "shape"):
+        return not isinstance(inputs, Iterable)
+    if getattr(getattr(inputs, "dtype", None), "kind", "") in ("O", "U", "S"):  # a column of names
+        return False
+    shape = tuple(inputs.shape)
+    is_unclear = len(shape) == 3 and shape[0] in (3, 4) and shape[2] > 4 if is_pictures else len(shape) == 2
+    if is_unclear:
+        advice = "Give [array] for one with its channels, or list(array) for several."
+        raise InputError(f"An array of the shape {shape} may be one input or several. {advice}")
+    return len(shape) <= 2 or (is_pictures and len(shape) == 3 and shape[2] <= 4)
+
+
+def _has_rate(one: Any) -> bool:
+    is_pair = isinstance(one, tuple) and len(one) == 2
+    return is_pair and hasattr(one[0], "shape") and isinstance(one[1], numbers.Integral)
+
+
+def _is_file(one: Any) -> bool:
+    return hasattr(one, "read")
+
+
+def _in_memory(one: Any) -> Given:
+    import numpy as np
+    from PIL import Image
+
+    if isinstance(one := one.read() if _is_file(one) else one, bytes | bytearray | memoryview):
+        return bytes(one)
+    if isinstance(one, Image.Image):
+        return one
+    if _has_rate(one):
+        return np.asarray(one[0]), int(one[1])
+    if hasattr(one, "__array__"):
+        return np.asarray(one)
+    raise InputError(f"An input must be a path, a file's bytes, an array or a PIL image, not {type(one).__name__}.")
+
+
+def _files(location: str, out: Location | None) -> Iterator[Asked]:
+    if not (path := files.path(location)).is_dir():
+        yield Asked(str(path), location, path.name)
+        return
+    if (tree := Tree.at(path, location, [str(files.path(out))] if out else [])).hidden:
+        events.listener().warn(f"Left out of {location}, as hidden by a dot: {some(tree.hidden)}.")
+    if not tree.names:
+        events.listener().warn(f"{location} holds no files.")
+    yield from (Asked(f"{path}/{name}", os.path.join(location, name), name) for name in tree.names)

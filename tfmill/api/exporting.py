@@ -1,0 +1,139 @@
+"""`tfmill export`: other formats of a version that has been pushed."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypedDict
+
+from tfmill.core import exports, tasks
+from tfmill.core.base import InputError, events, files
+from tfmill.core.base.errors import Refused
+from tfmill.core.base.files import Location
+from tfmill.core.formats.description import tell_skipped
+from tfmill.core.recipe.recipe import Recipe
+from tfmill.core.sources import fetch
+from tfmill.core.store import versions
+from tfmill.core.store.results import WEIGHTS_ONLY
+
+if TYPE_CHECKING:
+    from tfmill.core.formats.records import Records
+    from tfmill.core.store.results import CheckedExport
+    from tfmill.core.tasks.serving import Convertible
+
+_NO_DATA = "The records that this version was made from are not beside it, so it was checked on made-up pictures."
+_NO_CALIBRATION = "Without data, only the weights are stored in 8 bits, and the loss of accuracy is not known."
+
+
+class WrittenFormat(TypedDict):
+    file: str
+    bytes: int
+    examples: int
+    agreement: float
+    metrics: dict[str, float]  # none on made-up pictures
+    text: str
+
+
+class Written(TypedDict):
+    model: str
+    exports: dict[str, WrittenFormat]
+    warnings: list[str]
+
+
+def export(model: Location, formats: str | Sequence[str], out: Location, recipe: Recipe | None) -> Written:
+    names, version, folder = _names(formats), versions.locate(model), files.path(out)
+    fingerprint = fetch.fingerprint(recipe.data) if recipe else ""
+    from tfmill.api import model_data
+    from tfmill.core.tasks.serving import Convertible
+
+    task, layout = tasks.restore(version.card)
+    if not isinstance(serving := task.serving(layout), Convertible):
+        raise InputError(f"A model for {version.card.task} cannot be converted to {names[0]}. Use `tfmill serve`.")
+    chosen = {name: exports.FORMATS.get(name) for name in names}
+    tops = [format.file.partition("/")[0] for format in chosen.values()]
+    _claim(folder, tops)
+    for format in chosen.values():
+        format.prepare()
+    with files.temporary() as scratch:
+        found = (
+            model_data.converted(version, recipe, fingerprint, scratch / "in") if recipe else model_data.kept(version)
+        )
+        if found and recipe:
+            tell_skipped(found.description.skipped)
+        is_whole = bool(found and recipe and not found.description.own_splits)  # as in `evaluate`
+        checked = _made(version, serving, names, found, is_whole, scratch / "made")
+        if failed := [one.check.text for one in checked.values() if not one.check.passed]:
+            raise Refused("Nothing was written, as a format fails its check:", *failed)
+        for top in tops:
+            _place(scratch / "made" / top, folder / top)
+    is_lossy = any(format.is_lossy for format in chosen.values())
+    warnings = [] if found else [f"{_NO_DATA} Give --data for real ones.", *[_NO_CALIBRATION] * is_lossy]
+    written: dict[str, WrittenFormat] = {
+        name: {
+            "file": str(folder / chosen[name].file),
+            "bytes": one.bytes,
+            "examples": one.examples,
+            "agreement": one.agreement,
+            "metrics": one.metrics,
+            "text": one.check.text,
+        }
+        for name, one in checked.items()
+    }
+    return {"model": str(version.folder), "exports": written, "warnings": warnings}
+
+
+def _names(formats: str | Sequence[str]) -> list[str]:
+    given = formats.split(",") if isinstance(formats, str) else formats
+    names = list(dict.fromkeys(name.strip().lower() for name in given)) or [""]
+    for name in names:
+        exports.FORMATS.reference(name, "--format")
+    return names
+
+
+def _claim(folder: Path, tops: Sequence[str]) -> None:
+    """An earlier export is replaced. One that has been trained on and saved again no longer counts as such."""
+    from tfmill.core.exports.base import ABOUT
+
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file, and --out must name a folder.")
+    for there in (folder / top for top in tops if (folder / top).exists()):
+        if not ((there / ABOUT).exists() if there.is_dir() else ABOUT.encode() in there.read_bytes()):
+            raise InputError(f"{there} exists, and tfmill did not write it. Remove it, or choose another --out.")
+        events.listener().say(f"Replacing {there}")
+
+
+def _place(made: Path, target: Path) -> None:
+    for name, file in (files.below(made) if made.is_dir() else {"": made}).items():
+        with files.replacing(target / name) as partial:
+            files.copy_file(file, partial)
+
+
+def _made(
+    version: versions.Version,
+    serving: Convertible[Any],
+    names: Sequence[str],
+    records: Records | None,
+    is_whole: bool,
+    folder: Path,
+) -> dict[str, CheckedExport]:
+    from tfmill.core.evaluation import comparing
+    from tfmill.core.exports import base
+    from tfmill.core.formats.served import Served
+    from tfmill.core.training import saving
+
+    card = version.card
+    about = versions.About.part_of(card, tuned=card.tuned | ({} if records else {WEIGHTS_ONLY: True}))
+    train = (records.split("train") or records.everything) if records else None
+    portable = saving.portable(saving.portable_function(version.folder), serving, about, train)
+    for name in names:
+        with events.listener().progress(f"Converting to {name}", None):
+            base.write(name, portable, folder)
+    if not records:
+        return {name: comparing.on_made_up(name, folder, portable, serving) for name in names}
+    task, layout = tasks.restore(records.description)
+    scorer, held_out = task.scorer(layout), records.split(records.gate_split)
+    examples = records.everything if is_whole or not len(held_out) else held_out
+    metric = card.metric if card.metric and card.metric in scorer.metrics() else scorer.default_metric(examples)
+    with Served(version.folder) as served:
+        original = comparing.Original(served, serving, scorer, examples)
+        return {name: original.compare(name, folder, metric) for name in names}

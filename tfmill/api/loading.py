@@ -1,0 +1,105 @@
+"""`tfmill.load`: a pushed model, or an exported file, that stays in memory and answers."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from tfmill.api import answer_files, asked
+from tfmill.core import exports, tasks
+from tfmill.core.base import InputError, Unreadable, events, files, some
+from tfmill.core.base.files import Location
+from tfmill.core.store import versions
+
+if TYPE_CHECKING:
+    from tfmill.core.formats.served import Feed, Outputs
+    from tfmill.core.tasks.serving import Answer, Model
+
+
+class Loaded:
+    """`task`, `classes`, `predict` and `close` are public. Several threads may call `predict` at once."""
+
+    def __init__(self, model: Location) -> None:
+        self._stack = contextlib.ExitStack()
+        self._version = None if files.path(model).is_file() else versions.locate(model)
+        opened = _pushed(self._version) if self._version else _exported(files.path(model))
+        about, run = self._stack.enter_context(opened)
+        self._run: Model | None = run
+        task, self._layout = tasks.restore(about)
+        self._serving = task.serving(self._layout)
+        self.task, self.classes = about.task, about.classes
+
+    @files.explained()
+    def predict(self, inputs: Iterable[Any] | Any, *, out: Location | None = None) -> list[Answer]:
+        """One answer for each file, file's bytes, array or PIL image. A folder stands for its files.
+
+        An input that cannot be read gets an `error`. Restored pictures go to `out`, or else come as `pixels`.
+        """
+        from tfmill.core.tasks import asking
+
+        if not self._run:
+            raise InputError("This model has been closed. Load it again.")
+        if out is not None and not self._serving.ANSWERS_ARE_FILES:
+            raise InputError("--out is for restored pictures. To keep these answers, use --csv FILE or --json.")
+        found = asked.listed(inputs, out, is_pictures=bool(self._layout.picture_bits()))
+        targets = None if out is None else self._targets(found, files.path(out), self._run)
+        answers = []
+        with events.listener().progress("Predicting", len(found)) as advance:
+            each = asking.answers(self._run, self._serving, [one.given for one in found], targets)
+            for one, answer in zip(found, each, strict=True):
+                answers.append({"path": one.path, **answer})
+                advance(1)
+        return answers
+
+    def close(self) -> None:
+        self._run = None
+        self._stack.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def _targets(self, found: list[asked.Asked], out: Path, run: Model) -> list[Path]:
+        from tfmill.core.tasks import asking
+
+        targets = answer_files.targets(found, out, self._serving.answer_file)
+        if self._version:  # an exported file does not know its data
+            answer_files.claim(out, targets, self._version)
+            answer_files.refuse_ground_truth(
+                targets,
+                self._version,
+                self._layout.picture_bits() or 16,
+                lambda at, target: list(asking.answers(run, self._serving, [found[at].given], [target])),
+            )
+        if there := [str(target) for target in targets if target.exists()]:
+            events.listener().say(f"Replacing {some(there, 3)}")
+        return targets
+
+
+@contextlib.contextmanager
+def _pushed(version: versions.Version) -> Iterator[tuple[versions.About, Model]]:
+    from tfmill.core.formats.served import Served
+
+    with Served(version.folder) as served:
+        yield version.card, served
+
+
+@contextlib.contextmanager
+def _exported(file: Path) -> Iterator[tuple[versions.About, Model]]:
+    runner, in_use = exports.runner(file), threading.Lock()
+    task, layout = tasks.restore(about := runner.about())
+    serving: Any = task.serving(layout)
+
+    def run(signature: str, inputs: Feed) -> Outputs:
+        shape = serving.portable_shape(about.tuned)
+        if any(side not in (None, given) for side, given in zip(shape, inputs["pixels"].shape, strict=True)):
+            raise Unreadable(f"this model takes only pictures of {shape[2]}x{shape[1]}")
+        with in_use:
+            return dict(serving.from_portable(runner(inputs["pixels"])))
+
+    yield about, run
