@@ -15,6 +15,13 @@ _GIVEN = json.dumps({name: os.environ.get(name, "") for name in ("HF_HUB_OFFLINE
 HUB = json.loads(os.environ.setdefault("HUB_BEFORE_TESTS", _GIVEN))  # pytest's workers inherit the changed ones
 os.environ.update(HF_HUB_OFFLINE="1", HF_HUB_CACHE="/nonexistent")
 
+QUIET = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--disable-quic",
+]  # Chromium
+
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 hypothesis.settings.load_profile("seeded")
 
@@ -73,6 +80,14 @@ def proxy(_s3):
     """All requests to that server pass through it."""
     with servers.Proxy() as between, servers.environment(AWS_ENDPOINT_URL=between.address):
         yield between
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium") or "chromium", args=QUIET)
 
 
 class Pushed(NamedTuple):

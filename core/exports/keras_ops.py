@@ -97,14 +97,26 @@ def _resize(method: str, node: Node) -> Flow:
     if node.inputs[1].is_fixed:
         return layers.Resizing(*node[1], method, dtype="float32")(node.x)
     node.demand(all(times := [node.inputs[1].at(axis - 1).times_side(axis) for axis in (1, 2)]))
-    return layers.UpSampling2D(times, interpolation=method, dtype="float32")(node.x)
+    if method == "nearest":
+        return ops.repeat(ops.repeat(node.x, times[0], 1), times[1], 2)
+    # Keras 3.15's UpSampling2D fails in a graph whose sizes vary. Each pixel spreads as a tent, and the edge repeats.
+    down, across = (np.maximum(0, 1 - abs((np.arange(3 * each) + 0.5) / each - 1.5)) for each in times)
+    kernel = np.outer(down, across)[..., None, None] * np.eye(node.x.shape[-1])
+    spread = _spread(ops.pad(node.x, [[0, 0], [1, 1], [1, 1], [0, 0]], "symmetric"), kernel, times)
+    return layers.Cropping2D([2 * each for each in times], dtype="float32")(spread)
 
 
 def _depth_to_space(node: Node) -> Flow:
     side, depth = node.attr("block_size"), node.x.shape[-1]
-    layer = layers.Conv2DTranspose(depth // side**2, side, side, use_bias=False, trainable=False, dtype="float32")
-    spread = layer(node.x)
-    layer.kernel.assign(np.eye(depth, dtype=np.float32).reshape(layer.kernel.shape))
+    return _spread(node.x, np.eye(depth).reshape(side, side, -1, depth), [side, side])
+
+
+def _spread(x: Flow, kernel: np.ndarray, times: list[int]) -> Flow:
+    *size, filters, _ = kernel.shape
+    spread = (layer := layers.Conv2DTranspose(filters, size, times, use_bias=False, trainable=False, dtype="float32"))(
+        x
+    )
+    layer.set_weights([kernel])
     return spread
 
 

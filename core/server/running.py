@@ -13,6 +13,8 @@ from tfmill.core.server import admission
 from tfmill.core.store import versions
 
 if TYPE_CHECKING:
+    from aiohttp import web
+
     from tfmill.core.server.routes import Routes
 
 _GRACE = 20  # seconds for the open requests to finish; Kubernetes allows 30
@@ -60,18 +62,25 @@ def _listening(host: str, port: int) -> socket.socket:
     return listening
 
 
-async def _until_signalled(routes: "Routes", listening: socket.socket, name: str) -> None:
+async def started(routes: "Routes", listening: socket.socket) -> "web.AppRunner":
     from aiohttp import web
 
-    stop, (host, port, *_) = asyncio.Event(), listening.getsockname()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        asyncio.get_running_loop().add_signal_handler(number, stop.set)
     application = web.Application()
     application.router.add_route("*", r"/{path:[\s\S]*}", routes.handle)
     runner = web.AppRunner(application, access_log=None, handler_cancellation=True, shutdown_timeout=_GRACE)
     await runner.setup()
     await web.SockSite(runner, listening, backlog=1024).start()
-    url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+    return runner
+
+
+async def _until_signalled(routes: "Routes", listening: socket.socket, name: str) -> None:
+    stop, (host, port, *_) = asyncio.Event(), listening.getsockname()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    runner, url = (
+        await started(routes, listening),
+        f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}",
+    )
     events.listener().say(f"Serving   {url}/ for the page, and {url}/v1/models/{name}:predict. Ctrl-C stops it.")
     await stop.wait()
     await runner.cleanup()

@@ -13,6 +13,7 @@ import pytest
 import tfmill
 from tests import clusters, making
 from tests.compatibility.usage import RECIPES, SAMPLES
+from tests.core.server.hosting import b64, hosted
 from tests.processes import BIN, forked
 from tfmill.core.base import events
 
@@ -94,6 +95,16 @@ def test_tflite_files_answer_as_they_did(stored, cli):
         restored = Path("restored/0.png").read_bytes()
         assert alike(*cli(*command.split(), "--json").json, *stored.answer(command))
         assert Path("restored/0.png").read_bytes() == restored
+
+
+@pytest.mark.parametrize("name", ["shapes", "pairs"])
+def test_a_pushed_version_is_exported_and_served(name, stored, tmp_path):
+    work, sample = f"tfmill-work/{name}", SAMPLES[name].split()[0]
+    result = tfmill.export(work, "onnx,keras", out=tmp_path / "out")
+    assert (result["warnings"], [one["agreement"] for one in result["exports"].values()]) == ([], [1, 1])
+    with hosted(work) as server:
+        assert server.upload(sample).ok
+        assert server.post(json={"instances": [b64(Path(sample))]}).ok
 
 
 def test_a_checkpoint_is_resumed_from(stored):

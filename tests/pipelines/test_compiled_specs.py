@@ -14,6 +14,7 @@ from tests import making, servers
 from tests.clusters import RECIPE, documents, flags, play_kubeflow, play_vertex
 from tests.making import NET, NET_HELPER, class_folders, put
 from tests.processes import BIN, ROOT, call, checkout, forked
+from tfmill import cli as command_line
 from tfmill.core.backends import vertex_api
 from tfmill.core.base import files
 from tfmill.core.store import lock
@@ -169,4 +170,9 @@ def test_the_manifests_fit_kubernetes_schema_and_the_image_is_pinned_and_not_roo
     lines = (ROOT / "deploy/Dockerfile").read_text().splitlines()
     assert [line for line in lines if line.startswith("USER")][-1] == "USER 65532:65532"
     call(BIN / "hadolint", ROOT / "deploy/Dockerfile")
-    call(BIN / "check-jsonschema", "--builtin-schema", "compose-spec", ROOT / "deploy/serving/compose.yaml")
+    call(BIN / "check-jsonschema", "--builtin-schema", "compose-spec", *ROOT.glob("deploy/*/compose.yaml"))
+    (serve,) = (one for one in manifests if (one["kind"], one["metadata"]["name"]) == ("Deployment", "tfmill-serve"))
+    (container,) = serve["spec"]["template"]["spec"]["containers"]
+    compose = yaml.safe_load((ROOT / "deploy/serve/compose.yaml").read_text())["services"]["serve"]
+    for command in (container["command"], compose["command"]):
+        assert command_line.parser().parse_args(command[1:]).port == container["ports"][0]["containerPort"]

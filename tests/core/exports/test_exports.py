@@ -1,6 +1,4 @@
-import base64
 import json
-import re
 import shutil
 from pathlib import Path
 
@@ -13,7 +11,6 @@ from tensorflow_serving.apis import prediction_log_pb2
 import tfmill
 from tests import making
 from tests.making import put
-from tests.processes import ROOT
 from tfmill import InputError
 from tfmill.core.exports import tflite
 from tfmill.core.formats.served import Served
@@ -85,17 +82,3 @@ def test_the_warm_up_requests_run_and_hold_no_data(pushed):
     with Served(Path(pushed.summary["model"])) as model:
         assert [model(name, feed)["probabilities"].shape for name, feed in inputs.items()] == [(1, 3)] * 3
     assert not inputs["tensor"]["pixels"].any()
-
-
-def test_the_manuals_rest_bodies_fit_the_signatures(pushed):
-    manual = (ROOT / "docs/serving.md").read_text()
-    picture = base64.b64encode(next(pushed.data.glob("test/dots/*")).read_bytes()).decode()
-    bodies = [json.loads(body.replace("%s", picture)) for body in re.findall(r"'(\{.*\"instances\".*?\})'", manual)]
-    labels = []
-    with Served(Path(pushed.summary["model"])) as model:
-        for body in bodies:
-            signature = body.get("signature_name", "serving_default")
-            (name,) = model.describe()[signature]["inputs"]
-            rows = [base64.b64decode(row["b64"]) if isinstance(row, dict) else row for row in body["instances"]]
-            labels.append(model(signature, {name: rows})["label"][0].decode())
-    assert (len(labels), labels[0]) == (2, "dots")

@@ -1,0 +1,85 @@
+import csv
+import io
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import soundfile
+from PIL import Image
+
+import tfmill
+from tests import making
+from tfmill import InputError
+from tfmill.core.formats import answer_table
+
+
+@pytest.fixture(scope="module")
+def model(pushed):
+    with tfmill.load(pushed.workdir) as loaded:
+        yield loaded
+
+
+@pytest.fixture
+def file(pushed):
+    return min(pushed.data.glob("test/dots/*"))
+
+
+def test_every_form_of_a_picture_gets_the_files_answer(model, file):
+    pixels = np.asarray(Image.open(file))
+    forms = [str(file), file.read_bytes(), io.BytesIO(file.read_bytes()), Image.open(file), pixels, pixels / 255]
+    forms.append(pixels.transpose(2, 0, 1))
+    (expected,), answers = model.predict(file), model.predict(forms)
+    assert (model.classes, list(expected["probabilities"])) == (list(making.CLASSES),) * 2
+    assert (expected["label"], sum(expected["probabilities"].values())) == ("dots", pytest.approx(1))
+    assert [one["probabilities"] for one in answers] == [pytest.approx(expected["probabilities"], abs=1e-5)] * 7
+    assert [one["path"] for one in answers[:2]] == [str(file), None]
+    assert [len(model.predict(one)) for one in (pixels, pixels[..., 0], np.stack([pixels] * 5), [])] == [1, 1, 5, 0]
+
+
+def test_a_bad_input_gets_its_own_error_and_the_rest_their_answers(model, file):
+    bad = ["missing.png", b"text", np.zeros(5), np.full((8, 8, 3), np.nan), (np.zeros(800), 8000)]
+    answers = model.predict([one for wrong in bad for one in (wrong, file)])
+    assert [one.get("label", "error" in one) for one in answers] == [True, "dots"] * len(bad)
+    with pytest.raises(InputError, match="not int"):
+        model.predict([7])
+    with pytest.raises(InputError, match="may be one input or several"):
+        model.predict(np.zeros((3, 12, 12), np.uint8))
+
+
+def test_many_inputs_share_runs_and_keep_their_order(model, pushed, monkeypatch):
+    files, runs, real = sorted(pushed.data.glob("t*/*/*.png")) * 2, [], model._run
+    monkeypatch.setattr(model, "_run", lambda *request: runs.append(1) or real(*request))
+    answers = model.predict(files)
+    assert np.mean([one["label"] == file.parent.name for one, file in zip(answers, files, strict=True)]) > 0.9
+    assert len(runs) == -(-len(files) // 256)
+
+
+def test_predict_writes_a_table_of_a_folder_in_which_names_stay_text(pushed, file, cli):
+    Path("new").mkdir()
+    for name in ("new/a.png", "=1+1"):
+        shutil.copy(file, name)
+    making.put("new/notes.txt", "text")
+    cli("predict", pushed.workdir, "new", "=1+1", "--csv", "out/answers.csv")
+    with open("out/answers.csv", newline="") as lines:
+        good, bad, formula = csv.DictReader(lines)
+    assert (good["label"], good["probabilities.dots"], good["error"]) == ("dots", good["probability"], "")
+    assert (bad["label"], "not a picture" in bad["error"], formula["path"]) == ("", True, "'=1+1")
+    labels = making.put("labels.csv", "path,label\n")
+    assert "is not a table of answers" in cli("predict", pushed.workdir, file, "--csv", labels).err
+    assert (answer_table.is_one(Path("out/answers.csv")), Path(labels).read_text()) == (True, "path,label\n")
+
+
+@pytest.mark.slow
+def test_a_restorer_and_a_transcriber_take_arrays(restorer, transcriber):
+    picture, clip = min(restorer.data.glob("test_images/*")), min(transcriber.data.glob("clips/test*"))
+    with tfmill.load(restorer.workdir) as model:
+        (written,), (held,) = model.predict(picture, out="out"), model.predict(np.asarray(Image.open(picture)))
+        assert (held["pixels"] == np.asarray(Image.open(written["output"]))).all()
+    with pytest.raises(InputError, match="has been closed"):
+        model.predict(picture)
+    samples, rate = soundfile.read(clip)
+    forms = [clip, clip.read_bytes(), samples, (samples, rate), soundfile.read(clip, dtype="int16")]
+    answers = tfmill.predict(transcriber.workdir, forms)
+    assert len({one["transcript"] for one in json.loads(json.dumps(answers))}) == 1
