@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import onnxruntime
 import tensorflow as tf
 from numpy.typing import NDArray
@@ -26,8 +27,9 @@ class Onnx:
 
     def write(self, model: base.Portable, folder: Path, scratch: Path) -> None:
         import onnx
-        from tf2onnx import convert
+        from tf2onnx import convert, handler
 
+        handler.tf_op("Erfc")(_Erfc)
         frozen, _ = model.frozen(tf.uint8)
         given, found = frozen.inputs[0].name, frozen.outputs[0].name
         made, _ = convert.from_graph_def(
@@ -54,6 +56,17 @@ class Onnx:
 
     def run(self, folder: Path, inputs: Iterable[NDArray[Any]]) -> Iterator[NDArray[Any]]:
         return map(Runner(folder / self.file), inputs)
+
+
+class _Erfc:
+    """Part of Keras's GELU. ONNX has only `Erf`."""
+
+    @classmethod
+    def version_9(cls, graph: Any, node: Any, **unused: object) -> None:
+        erf = graph.make_node("Erf", node.input).output[0]
+        one = graph.make_const(f"{node.name}/one", np.ones((), np.float32)).output[0]
+        node.type = "Sub"
+        graph.replace_inputs(node, [one, erf])
 
 
 class Runner:
