@@ -162,3 +162,13 @@ def test_a_model_that_knows_the_classes_by_id_goes_on_when_they_get_names():
     served = Classes(("0", "1"), (24, 24, 3), "stretch")
     survey = Conversion(tfmill.load_recipe("data").data, serving=served).survey(Path("scratch").absolute())
     assert (survey.layout, "such as 0 for rose" in survey.scan.notes[0]) == (served, True)
+
+
+def test_recorded_clips_are_held_to_the_limits():
+    def clip(n):
+        samples = np.random.default_rng(n).integers(-999, 999, 1000 * (301 if n == 0 else 1), np.int16)
+        return {"audio": samples.tobytes(), "sample_rate": 999 if n == 1 else 1000, "transcript": b"word %d" % n}
+
+    write(clip, count=12)
+    long, slow = (one["reason"] for one in converted("data", max_skipped=0.5)[0]["skipped"])
+    assert ("limit of 300 seconds" in long, slow) == (True, "its sample_rate is 999")

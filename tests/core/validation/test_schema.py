@@ -5,6 +5,7 @@ import pytest
 import tfmill
 from tests import making
 from tests.making import FAST, LINEAR, by_camera, cached, put
+from tfmill.core.formats import example_proto, tfrecord
 
 
 def test_the_first_pushed_schema_is_kept_and_later_data_is_held_against_it_as_edited():
@@ -63,3 +64,17 @@ def test_records_of_speech_convert_to_themselves():
         for found in (once, twice)
     )
     assert before == after
+
+
+def test_a_held_out_class_that_training_lacks_is_found_among_hundreds():
+    import tfx  # noqa: F401
+
+    from tfmill.core.validation import anomalies, schemas, statistics
+
+    def counted(split, numbers):
+        each = (example_proto.example(example_proto.entries({"class_name": b"c%d" % n})) for n in numbers)
+        return statistics.of([str(put(split, b"".join(map(tfrecord.frame, each))))], ())
+
+    found = {"train": counted("train", range(900)), "eval": counted("eval", range(1, 901))}
+    (said,) = anomalies.between_splits(found, "class_name", anomalies.against_schema(found, schemas.parsed("")))
+    assert "c900" in said
