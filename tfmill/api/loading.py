@@ -30,7 +30,7 @@ class Loaded:
         self._run: Model | None = run
         task, self._layout = tasks.restore(about)
         self._serving = task.serving(self._layout)
-        self.task, self.classes = about.task, about.classes
+        self.task, self.classes, self.answers_are_files = about.task, about.classes, self._serving.ANSWERS_ARE_FILES
 
     @files.explained()
     def predict(self, inputs: Iterable[Any] | Any, *, out: Location | None = None) -> list[Answer]:
@@ -42,7 +42,7 @@ class Loaded:
 
         if not self._run:
             raise InputError("This model has been closed. Load it again.")
-        if out is not None and not self._serving.ANSWERS_ARE_FILES:
+        if out is not None and not self.answers_are_files:
             raise InputError("--out is for restored pictures. To keep these answers, use --csv FILE or --json.")
         found = asked.listed(inputs, out, is_pictures=bool(self._layout.picture_bits()))
         targets = None if out is None else self._targets(found, files.path(out), self._run)

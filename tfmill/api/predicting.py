@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 def predict(model: Location, inputs: Any, out: Location | None, csv: Location | None) -> list[Answer]:
     table = None if csv is None else _writable(files.path(csv))
     with Loaded(model) as loaded:
-        if out is None and loaded._serving.ANSWERS_ARE_FILES:
+        if out is None and loaded.answers_are_files:
             raise InputError("This model's answers are pictures. Say where they go, with --out DIR.")
         answers = loaded.predict(inputs, out=out)
     if table:
