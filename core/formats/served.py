@@ -50,6 +50,8 @@ class Served(contextlib.AbstractContextManager["Served"]):
             if shapes := re.search(r"(\[\S*\]) is not compatible with expected shape (\[\S*\])", error.message):
                 raise Unreadable(f"this model takes only the size {shapes[2]}, not {shapes[1]}") from error
             raise Misfit(_cause(error.message)) from error
+        except UnicodeDecodeError as error:  # TensorFlow's message quotes the bytes that it could not take
+            raise Misfit(_cause(error.object.decode(errors="replace"))) from error
 
     def describe(self) -> Signatures:
         return describe(self.signatures)

@@ -134,6 +134,7 @@ def tensor(value):
         ({"inputs": {"b64": ""}}, "must have 1 dimensions"),
         ({"instances": ["no picture"]}, "JPEG"),
         ({"instances": ["no record"], "signature_name": "examples"}, "Could not parse example"),
+        ({"instances": [b64(b"\xff\xff")], "signature_name": "examples"}, "Could not parse example"),
         (tensor([[[0.5]]]), "not of expected type: uint8"),
         (tensor([[[1, True, 1]]]), "not of expected type: uint8"),
         (tensor([[[256]]]), "outside the range of uint8"),
