@@ -82,7 +82,7 @@ def push(work: Path) -> None:
 async def across_changes(port: int, sent: list[bytes], work: Path) -> None:
     seen, done = Seen(), asyncio.Event()
     clients = asyncio.create_task(load(port, sent, seen, done.is_set))
-    changes = {"push": lambda: push(work), "rollback": lambda: measuring.tfmill("rollback", work)}
+    changes = {"push": lambda: push(work), "rollback": lambda: measuring.tfmill("rollback", work, "1")}
     for name, change in [("start", None), *list(changes.items()) * 4]:
         before, waited = len(seen), 0.0
         if change:
