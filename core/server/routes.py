@@ -41,7 +41,13 @@ class Routes:
         self._follower, self._name, self._listener, self._queue = follower, name, events.listener(), admission.Queue()
         self._measures, self._pool = Measures(follower, self._queue), ThreadPoolExecutor(len(os.sched_getaffinity(0)))
         self._batcher = Batcher(max_batch, self._measures.batches.observe)
-        self._answerer = uploads.Answerer(self._batcher, self._pool)
+        self._answerer, self._is_closing = uploads.Answerer(self._batcher, self._pool), False
+
+    async def drain(self) -> None:
+        """Returns once no request is open. From now on, each connection ends with its reply."""
+        self._is_closing = True
+        while self._queue.requests:
+            await asyncio.sleep(0.05)
 
     async def handle(self, request: web.Request) -> web.Response:
         live, start = self._follower.live, time.monotonic()
@@ -54,6 +60,8 @@ class Routes:
             self._listener.warn(f"A request failed: {message}")
             response = _json({"error": message}, 500)
         response.headers.update(_HEADERS | {"X-Model-Version": str(live.number)})
+        if self._is_closing:
+            response.force_close()
         if response.status == 503:
             response.headers["Retry-After"] = "1"
         if request.method == "POST":
@@ -68,6 +76,8 @@ class Routes:
             name, kind = _PAGE[request.path]
             content = (Path(__file__).with_name("page") / name).read_bytes()
             return web.Response(body=content, content_type=kind, charset="utf-8")
+        if request.path == "/predict":
+            raise Rejected("Send a file here with POST, as in curl -F file=@cat.jpg.", 404)
         if request.path == "/healthz":
             return _json({"status": "ok", "version": live.number})
         if request.path == "/metrics":

@@ -1,6 +1,7 @@
 """Listens, and serves until it is told to stop."""
 
 import asyncio
+import contextlib
 import ipaddress
 import re
 import signal
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 
     from tfmill.core.server.routes import Routes
 
-_GRACE = 20  # seconds for the open requests to finish; Kubernetes allows 30
+_GRACE, _SENDING = 20, 4  # seconds for the open requests to finish, and for their replies; Kubernetes allows 30
 
 
 class Options(NamedTuple):
@@ -67,20 +68,27 @@ async def started(routes: "Routes", listening: socket.socket) -> "web.AppRunner"
 
     application = web.Application()
     application.router.add_route("*", r"/{path:[\s\S]*}", routes.handle)
-    runner = web.AppRunner(application, access_log=None, handler_cancellation=True, shutdown_timeout=_GRACE)
+    runner = web.AppRunner(application, access_log=None, handler_cancellation=True, shutdown_timeout=_SENDING)
     await runner.setup()
     await web.SockSite(runner, listening, backlog=1024).start()
     return runner
+
+
+async def stopped(routes: "Routes", runner: "web.AppRunner") -> None:
+    """aiohttp's own shutdown reads no more, so a body that is still arriving would be lost."""
+    for site in runner.sites:
+        await site.stop()
+    with contextlib.suppress(TimeoutError):
+        await asyncio.wait_for(routes.drain(), _GRACE)
+    await runner.cleanup()
 
 
 async def _until_signalled(routes: "Routes", listening: socket.socket, name: str) -> None:
     stop, (host, port, *_) = asyncio.Event(), listening.getsockname()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
-    runner, url = (
-        await started(routes, listening),
-        f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}",
-    )
+    runner = await started(routes, listening)
+    url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
     events.listener().say(f"Serving   {url}/ for the page, and {url}/v1/models/{name}:predict. Ctrl-C stops it.")
     await stop.wait()
-    await runner.cleanup()
+    await stopped(routes, runner)

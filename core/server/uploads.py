@@ -31,7 +31,9 @@ async def body(request: web.Request, counted: Counter) -> bytes:
 
 async def received(request: web.Request, counted: Counter) -> list[File]:
     if not request.content_type.startswith("multipart/"):
-        return [File(None, await body(request, counted))]
+        if (content := await body(request, counted)).startswith(b"{"):
+            raise Rejected("This address takes files. Send JSON to /v1/models/NAME:predict.")
+        return [File(None, content)]
     found: list[File] = []
     async for part in await request.multipart():
         if not isinstance(part, BodyPartReader) or part.filename is None:

@@ -73,7 +73,7 @@ def hosted(model):
         try:
             yield Server(f"http://127.0.0.1:{listening.getsockname()[1]}", follower, heard.lines)
         finally:
-            asyncio.run_coroutine_threadsafe(runner.cleanup(), loop).result()
+            asyncio.run_coroutine_threadsafe(running.stopped(routes, runner), loop).result()
             loop.call_soon_threadsafe(loop.stop)
             stop.set()
             for thread in threads:

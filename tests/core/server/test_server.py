@@ -154,6 +154,7 @@ def test_a_wrong_upload_gets_400_with_the_cause(server, samples):
     form = {"Content-Type": "multipart/form-data; boundary=x"}
     for reply, error in (
         (server.upload(samples[0], making.put("notes.txt", "text")), "Cannot use notes.txt: not a picture"),
+        (server.post("/predict", json={"instances": []}), "Send JSON to /v1/models/"),
         (server.post(files={"file": (None, "cat.jpg")}), "must be a file"),
         (server.post(data=b"--x--\r\n", headers=form), "holds no file"),
         (server.post(data=b"no boundary", headers=form), "The body is damaged"),
@@ -227,7 +228,7 @@ def follows(work, sample, spoil):
             spoil(broken)
             files.copy(broken, serving / "3") if files.is_remote(serving) else broken.rename(serving / "3")
             until(lambda: any("Passed over version 3, which is broken" in line for line in server.heard))
-            assert server.version() == 2
+            assert ("3 does not load: Read less bytes" in server.heard[-1], server.version()) == (True, 2)
             files.remove(serving / "3")
             assert tfmill.rollback(work, version=1)["version"] == 3
             until(lambda: server.version() == 3)
@@ -272,6 +273,7 @@ def test_it_starts_below_broken_versions_and_outlives_its_folder(serving, sample
     ("arguments", "error"),
     [
         (["nowhere"], "No such model"),
+        ([__file__], "is a file. Name a work folder"),
         (["--name", "a/b"], "--name is part of a URL"),
         (["--port", "70000"], "--port must be"),
         (["--max-batch", "0"], "--max-batch must be"),
@@ -288,6 +290,11 @@ def test_a_port_that_is_taken_is_named(pushed, cli):
     assert (result.status, "Address already in use. Choose another" in result.err) == (2, True)
 
 
+def is_listening(port):
+    with socket.socket() as client:
+        return client.connect_ex(("127.0.0.1", port)) == 0
+
+
 @pytest.mark.servers  # in a network of its own
 @pytest.mark.parametrize("host", [[], ["--host", "0.0.0.0"]], ids=["default", "everywhere"])
 def test_the_command_warns_off_loopback_and_ends_well_on_sigterm(host, pushed, samples):
@@ -295,7 +302,14 @@ def test_the_command_warns_off_loopback_and_ends_well_on_sigterm(host, pushed, s
         assert any("has no sign-in" in line for line in server.heard) == bool(host)
         assert ("http://127.0.0.1:" in server.heard[-1]) != bool(host)
         assert server.post("/v1/models/shapes:predict", json={"inputs": [b64(samples[0])]}).status_code == 200
+        slow, content = http.client.HTTPConnection(server.url[7:], timeout=60), samples[0].read_bytes()
+        slow.request("POST", "/predict", content[:10], {"Content-Length": len(content)})
+        until(lambda: server.measure("tfmill_open_requests") == 1)
         process.send_signal(signal.SIGTERM)
+        until(lambda: not is_listening(slow.port))
+        slow.send(content[10:])
+        assert json.load(slow.getresponse())["predictions"][0]["label"] == samples[0].parent.name
+        slow.close()
         assert finish(process)[0] == {"status": "stopped", "version": 1}
 
 
