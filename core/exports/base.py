@@ -83,7 +83,9 @@ def about_from_text(file: Path, text: str | bytes) -> About:
 
 
 def not_ours(file: Path, kind: str) -> InputError:
-    return InputError(f"{file} is not a whole {kind} file of tfmill's. The model comes first, then the files.")
+    if file.suffix.lower() != kind:
+        return InputError(f"{file} is not a whole model file of tfmill's. The model comes first, then the files.")
+    return InputError(f"{file} is not a whole {kind} file of tfmill's: it is damaged, or another program saved it.")
 
 
 def attach(content: bytes, about: About) -> bytes:

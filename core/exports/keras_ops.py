@@ -113,9 +113,8 @@ def _depth_to_space(node: Node) -> Flow:
 
 def _spread(x: Flow, kernel: np.ndarray, times: list[int]) -> Flow:
     *size, filters, _ = kernel.shape
-    spread = (layer := layers.Conv2DTranspose(filters, size, times, use_bias=False, trainable=False, dtype="float32"))(
-        x
-    )
+    layer = layers.Conv2DTranspose(filters, size, times, use_bias=False, trainable=False, dtype="float32")
+    spread = layer(x)
     layer.set_weights([kernel])
     return spread
 

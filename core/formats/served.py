@@ -5,13 +5,14 @@ import functools
 import re
 import uuid
 import weakref
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
+from tensorflow.python.util import deprecation
 
-from tfmill.core.base import Unreadable, files
+from tfmill.core.base import InputError, Unreadable, files
 from tfmill.core.formats.feeds import Outputs as Outputs
 from tfmill.core.formats.signatures import Signatures, TensorType
 
@@ -33,8 +34,8 @@ class Served(contextlib.AbstractContextManager["Served"]):
         self._place = str(folder), uuid.uuid4().hex  # a worker may outlive what a folder held
         _OPEN[self._place] = self
         self._session = tf.compat.v1.Session(graph=tf.Graph())
-        with self._session.graph.as_default():
-            graph = tf.compat.v1.saved_model.load(self._session, ["serve"], str(files.local(folder)))
+        with self._session.graph.as_default(), loading(folder) as path, deprecation.silence():
+            graph = tf.compat.v1.saved_model.load(self._session, ["serve"], path)
             self.signatures = graph.signature_def
 
     def __call__(self, signature: str, inputs: Feed) -> Outputs:
@@ -62,6 +63,17 @@ class Served(contextlib.AbstractContextManager["Served"]):
     def __exit__(self, *error: object) -> None:
         _OPEN.pop(self._place, None)
         self._session.close()
+
+
+@contextlib.contextmanager
+def loading(folder: Path) -> Iterator[str]:
+    """Yields the path for one of TensorFlow's loaders, and names the model if that fails."""
+    path = str(files.local(folder))
+    try:
+        yield path
+    except (tf.errors.OpError, OSError, LookupError, ValueError, RuntimeError) as error:
+        advice = "If its files are damaged, copy them again, or go back with `tfmill rollback`."
+        raise InputError(f"The model in {folder} does not load: {_cause(str(error))}", advice) from error
 
 
 def _cause(message: str) -> str:

@@ -67,4 +67,4 @@ class Choices(NamedTuple):
         if recipe.export.formats and (not self.convertible or train.model_choice not in ("", *self.convertible)):
             what = f"The model {train.model}" if self.convertible else f"A model{scope}"
             advice = "Take it out of export.formats."
-            raise InputError(f"{what} cannot be converted to {recipe.export.formats[0]}. {advice}")
+            raise InputError(f"{what} cannot be converted to {recipe.export.formats[0]} in a run. {advice}")

@@ -134,6 +134,8 @@ def home(model: files.Location) -> Path:
     folder = files.path(model)
     if not folder.exists():
         raise InputError(f"No such model: {model}")
+    if folder.is_file():
+        raise InputError(f"{model} is a file. Name a work folder, its serving/ folder, or a version.")
     if (folder / GRAPH).exists():
         return folder
     for serving in (folder / "serving", folder):

@@ -8,8 +8,8 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from tfmill.core.base import files
 from tfmill.core.exports import base
+from tfmill.core.formats import served
 from tfmill.core.formats.records import Examples
 from tfmill.core.store.results import Tuned
 from tfmill.core.store.versions import About
@@ -65,7 +65,8 @@ def _with_rows(endpoint: Callable[..., Any]) -> Callable[..., Any]:
 
 def portable_function(folder: Path) -> Callable[..., Any]:
     """Of a saved model."""
-    loaded = tf.saved_model.load(str(files.local(folder)))
+    with served.loading(folder) as path:
+        loaded = tf.saved_model.load(path)
     return lambda pixels: getattr(loaded, PORTABLE)(pixels)  # it holds on to `loaded`, which owns the weights
 
 

@@ -1,7 +1,10 @@
 import csv
 import io
 import json
+import os
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -44,6 +47,8 @@ def test_a_bad_input_gets_its_own_error_and_the_rest_their_answers(model, file):
     assert [one.get("label", "error" in one) for one in answers] == [True, "dots"] * len(bad)
     with pytest.raises(InputError, match="not int"):
         model.predict([7])
+    with open(file) as text, pytest.raises(InputError, match="must be binary"):
+        model.predict(text)
     with pytest.raises(InputError, match="may be one input or several"):
         model.predict(np.zeros((3, 12, 12), np.uint8))
 
@@ -83,3 +88,17 @@ def test_a_restorer_and_a_transcriber_take_arrays(restorer, transcriber):
     forms = [clip, clip.read_bytes(), samples, (samples, rate), soundfile.read(clip, dtype="int16")]
     answers = tfmill.predict(transcriber.workdir, forms)
     assert len({one["transcript"] for one in json.loads(json.dumps(answers))}) == 1
+
+
+@pytest.mark.parametrize("damaged", ["saved_model.pb", "variables/*.data-*", "variables/*.index"])
+def test_a_damaged_version_is_named(damaged, pushed):
+    os.truncate(next(Path(shutil.copytree(pushed.summary["model"], "7")).glob(damaged)), 100)
+    with pytest.raises(InputError, match=r"(?s)The model in \S*7 does not load: \w.*tfmill rollback"):
+        tfmill.load("7")
+
+
+@pytest.mark.slow
+def test_a_program_that_never_closes_its_model_ends_quietly(pushed, file):
+    program = "import sys, tfmill; model = tfmill.load(sys.argv[1]); print(model.predict(sys.argv[2])[0]['label'])"
+    result = subprocess.run([sys.executable, "-c", program, pushed.workdir, file], capture_output=True, text=True)
+    assert (result.stdout, "Traceback" in result.stderr, "deprecated" in result.stderr) == ("dots\n", False, False)

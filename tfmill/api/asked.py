@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import numbers
 import os
 from collections.abc import Iterable, Iterator, Mapping
@@ -59,6 +60,8 @@ def _in_memory(one: Any) -> Given:
     import numpy as np
     from PIL import Image
 
+    if isinstance(one, io.TextIOBase):
+        raise InputError('An open file must be binary. Use open(name, "rb"), or give its path.')
     if isinstance(one := one.read() if _is_file(one) else one, bytes | bytearray | memoryview):
         return bytes(one)
     if isinstance(one, Image.Image):

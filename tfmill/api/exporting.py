@@ -99,10 +99,11 @@ def _claim(folder: Path, tops: Sequence[str]) -> None:
     for there in (folder / top for top in tops if (folder / top).exists()):
         if not ((there / ABOUT).exists() if there.is_dir() else ABOUT.encode() in there.read_bytes()):
             raise InputError(f"{there} exists, and tfmill did not write it. Remove it, or choose another --out.")
-        events.listener().say(f"Replacing {there}")
 
 
 def _place(made: Path, target: Path) -> None:
+    if target.exists():
+        events.listener().say(f"Replacing {target}")
     for name, file in (files.below(made) if made.is_dir() else {"": made}).items():
         with files.replacing(target / name) as partial:
             files.copy_file(file, partial)

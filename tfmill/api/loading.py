@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import threading
+import weakref
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -24,6 +25,7 @@ class Loaded:
 
     def __init__(self, model: Location) -> None:
         self._stack = contextlib.ExitStack()
+        weakref.finalize(self, self._stack.close)  # at the latest on exit, while the modules are still there
         self._version = None if files.path(model).is_file() else versions.locate(model)
         opened = _pushed(self._version) if self._version else _exported(files.path(model))
         about, run = self._stack.enter_context(opened)

@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import sys
 from pathlib import Path
@@ -124,3 +125,10 @@ def test_the_pipeline_adds_them_to_a_restorer_and_speech_says_what_it_lacks(rest
     assert (summary["status"], [one["agreement"] for one in summary["exports"].values()]) == ("pushed", [1, 1])
     with pytest.raises(InputError, match="transcription cannot be converted to onnx"):
         tfmill.export(transcriber.workdir, "onnx", out="out")
+
+
+@pytest.mark.slow
+def test_a_damaged_version_is_named(pushed):
+    os.truncate(next(Path(shutil.copytree(pushed.summary["model"], "7")).glob("variables/*.data-*")), 100)
+    with pytest.raises(InputError, match="7 does not load: Read less bytes"):
+        tfmill.export("7", "onnx", out="out")
