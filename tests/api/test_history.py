@@ -12,6 +12,7 @@ from tfmill import InputError
 LINEAR = {"train.model": "linear", "gate.tolerance": 1}
 
 
+@pytest.mark.slow
 def test_an_experiment_touches_nothing_and_can_be_compared_and_then_pushed(rerun, cli):
     rerun(name="base")
     before = snapshot("work/serving")

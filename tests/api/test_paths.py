@@ -62,6 +62,7 @@ def test_a_checkpoint_opens_by_its_folder_and_by_any_of_its_files(folder, versio
         assert [tensor["name"] for tensor in tfmill.inspect(path)["tensors"]] == ["w"], path
 
 
+@pytest.mark.slow
 def test_a_current_folder_that_is_not_utf8_works_or_is_named(cli, monkeypatch, pushed, tmp_path):
     enter(NOT_UTF8, monkeypatch)
     picture = next(class_folders("data").rglob("dots-*.png"))

@@ -125,6 +125,7 @@ def test_lineage_leads_from_the_pushed_model_back_to_the_examples(pushed):
     assert uris["Model"] == str(folder_of(pushed.summary, "Trainer"))
 
 
+@pytest.mark.slow
 def test_the_same_seed_gives_the_same_model_whatever_the_files_are_called(pushed):
     for at, file in enumerate(sorted(pushed.data.rglob("*.png"), reverse=True)):
         put(Path("renamed", *file.parts[-3:-1], f"{at}.bmp"), encoded(Image.open(file), "BMP"))

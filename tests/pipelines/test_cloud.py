@@ -348,6 +348,7 @@ def test_a_custom_job_is_cancelled_on_sigterm():
     assert [name for name, _ in job.posted] == ["customJobs", "1:cancel"]
 
 
+@pytest.mark.slow
 def test_a_model_is_not_pushed_over_a_version_that_it_was_never_compared_with(rerun, pushed):
     judged = rerun(making.LINEAR, push=False)["steps"]
     shutil.copytree(pushed.workdir / "serving", "work/serving")

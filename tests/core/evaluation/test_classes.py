@@ -17,6 +17,7 @@ def run(**settings):
 
 
 @pytest.mark.parametrize("balance", ["none", "sampling"])
+@pytest.mark.slow
 def test_a_new_class_that_swallows_an_old_one_is_refused(serving, balance):
     random = np.random.default_rng(1)
     for number in range(250):
@@ -37,6 +38,7 @@ def test_a_copied_folder_is_refused_and_its_removal_costs_nothing():
     assert (summary["status"], summary["classes"]) == ("pushed", list(CLASSES))
 
 
+@pytest.mark.slow
 def test_a_dropped_class_leaves_the_model_and_the_others_are_still_compared(serving):
     summary = run(**{"data.drop": ["dots", "dot"]})
     assert (summary["status"], summary["classes"]) == ("pushed", ["bars", "stripes"])
@@ -64,6 +66,7 @@ def test_classes_are_joined_by_one_name_and_a_chain_of_names_is_refused():
         tfmill.load_recipe("data", settings={"data.rename": {"a": "b", "b": "c"}})
 
 
+@pytest.mark.slow
 def test_a_class_that_was_never_scored_is_named_beside_the_verdict(serving, cli):
     class_folders("data", ["ring"], [("train", 40)])
     out = cli("run", "data", "--workdir", "work", "--set", "train.model=linear").out.splitlines()

@@ -70,6 +70,7 @@ def test_every_task_gives_intervals_and_a_count_in_the_summary_the_card_and_the_
         assert figures.with_interval(value, [low, high]).partition(" ")[2] in page
 
 
+@pytest.mark.slow
 def test_with_the_users_own_splits_the_score_without_leaks_stands_beside_the_full_one(cli):
     for thing in range(80):
         put(f"data/{'train' if thing < 50 else 'test'}/{thing % 2}/{thing}.png", pixels := tinted(thing))
@@ -83,6 +84,7 @@ def test_with_the_users_own_splits_the_score_without_leaks_stands_beside_the_ful
     assert f"Caveat    {summary['caveats'][-1]}\nUnchanged" in again
 
 
+@pytest.mark.slow
 def test_held_out_splits_are_checked_against_the_schema_and_validation_says_its_size(cli):
     class_folders("data", counts=[("train", 40), ("val", 8), ("test", 12)])
     for file in list(Path("data/test").glob("*/*.png")):

@@ -40,6 +40,7 @@ def test_a_worse_model_is_refused_until_the_baseline_is_reset(pushed):
     assert tfmill.run(data, workdir="work", settings=settings | {"gate.baseline": "none"})["status"] == "pushed"
 
 
+@pytest.mark.slow
 def test_a_new_class_is_appended_and_the_old_ones_are_compared(pushed):
     class_folders(shutil.copytree(pushed.data, "data"), ["ring"])
     shutil.copytree(pushed.workdir, "work")
@@ -141,6 +142,7 @@ def test_a_loss_that_turns_nan_is_never_pushed(pushed, cli):
     assert [folder.name for folder in Path("work/serving").iterdir()] == ["1"]
 
 
+@pytest.mark.slow
 def test_a_class_whose_folder_went_missing_is_not_forgotten_in_silence(pushed):
     shutil.copytree(pushed.data, "data", ignore=shutil.ignore_patterns("dots"))
     shutil.copytree(pushed.workdir, "work")

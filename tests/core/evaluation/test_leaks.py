@@ -12,6 +12,7 @@ def run(**settings):
     return tfmill.run("data", workdir="work", settings=LINEAR | settings)
 
 
+@pytest.mark.slow
 def test_a_model_is_refused_if_every_held_out_example_is_a_leak():
     for thing in range(30):
         put(f"data/train/{thing % 2}/{thing}.png", tinted(thing))

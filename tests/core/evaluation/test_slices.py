@@ -44,6 +44,7 @@ def test_a_model_that_loses_a_slice_which_the_serving_one_had_is_refused():
     )
 
 
+@pytest.mark.slow
 def test_spans_are_slices_and_small_ones_get_a_caveat():
     by_camera("data/2027-01-01")
     by_camera("data/2027-02-01", seed=1, counts=(("train", 9), ("test", 6)), cameras=["west"])

@@ -84,6 +84,7 @@ def test_further_pages_are_not_dropped_in_silence():
     assert "several pages" in converted("data")[0]["warnings"][0]
 
 
+@pytest.mark.slow
 def test_predict_and_the_served_model_follow_the_data_sets_rule():
     random = np.random.default_rng(0)
     for number in range(150):

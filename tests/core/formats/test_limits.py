@@ -61,6 +61,7 @@ def ask(serving, network, name, *inputs):
 
 
 @pytest.mark.parametrize("name", FILES)
+@pytest.mark.slow
 def test_a_picture_is_served_at_the_limit_and_refused_past_it(name, monkeypatch, retrace):
     monkeypatch.setattr(limits, "SERVED_PIXELS", 6300)
     assert picture_ops.decode(tf.constant(FILES[name])).shape[:2] == (21, 300)
@@ -186,6 +187,7 @@ STRIPED = {
 
 
 @pytest.mark.parametrize("name", STRIPED)
+@pytest.mark.slow
 def test_strips_give_the_pixels_of_the_whole(name, monkeypatch, retrace):
     file = tf.constant(STRIPED[name])
     whole, served = pictures.decode(file.numpy(), None), picture_ops.with_channels(picture_ops.decode(file), 1)

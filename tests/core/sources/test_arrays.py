@@ -78,6 +78,7 @@ def test_flattened_pictures_take_their_shape_from_the_recipe():
     assert contents(npz(X.reshape(12, -1), shape=[6, 5, 3])[1]) == contents(npz()[1])
 
 
+@pytest.mark.slow
 def test_arrays_from_python_go_through_the_whole_pipeline_and_its_cache():
     random, names = np.random.default_rng(0), np.array(making.CLASSES * 50)
     arrays = (np.stack([making.shape(name, random) for name in names]), names)

@@ -89,6 +89,7 @@ def test_a_to_b_and_back_serves_a_again_without_training(run):
     assert making.card(a["model"])["key"] == making.card("work/serving/1")["key"] != making.card(b["model"])["key"]
 
 
+@pytest.mark.slow
 def test_a_new_test_picture_is_scored_without_training(run):
     put("data/test/bars/new.png", making.shape("bars", np.random.default_rng(9)))
     summary = run()
@@ -96,6 +97,7 @@ def test_a_new_test_picture_is_scored_without_training(run):
     assert (summary["status"], summary["examples"]["eval"]) == ("unchanged", 37)
 
 
+@pytest.mark.slow
 def test_a_users_file_and_the_modules_it_imports_rerun_the_trainer_alone(run):
     put("widths.py", "WIDTH = 8\n")
     put(
@@ -112,6 +114,7 @@ def test_a_users_file_and_the_modules_it_imports_rerun_the_trainer_alone(run):
     assert [making.card(r["model"])["parameters"] for r in (first, second)] == [433 * n + 3 * n + 3 for n in (8, 9)]
 
 
+@pytest.mark.slow
 def test_a_deleted_or_damaged_output_is_rebuilt(run):
     steps = run()["steps"]
     shutil.rmtree(steps["Transform"]["folder"])

@@ -54,6 +54,7 @@ def two_steps(constants, strategy, static=False, **settings):
 
 
 @pytest.mark.parametrize("task", TASKS)
+@pytest.mark.slow
 def test_the_step_gives_the_same_losses_under_xla_and_on_two_devices(task):
     make, constants = TASKS[task]
     converted(make())

@@ -37,6 +37,7 @@ def test_an_interrupted_run_resumes_and_ends_with_the_same_weights(pushed):
 
 
 @pytest.mark.parametrize("settings", [{"train.strategy": "mirrored"}, {"train.precision": "float16"}], ids=str)
+@pytest.mark.slow
 def test_other_strategies_and_precisions_learn_too(pushed, settings):
     shutil.copytree(pushed.workdir, "work", ignore=shutil.ignore_patterns("serving"))
     assert tfmill.run(pushed.data, workdir="work", settings=FAST | settings)["metrics"]["accuracy"] > 0.9
@@ -74,6 +75,7 @@ def test_a_shift_moves_each_picture_by_its_own_amount():
     assert np.argwhere(shifted[..., 0]).tolist() == [[0, 12, 8], [1, 10, 10]]
 
 
+@pytest.mark.slow
 def test_callbacks_carry_on_where_an_interrupted_run_left_them(pushed):
     class Interrupts(events.Listener):
         def row(self, cells):
@@ -106,6 +108,7 @@ def test_a_program_that_loaded_tensorflow_without_onednn_is_told():
     assert "oneDNN is off" in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
 
 
+@pytest.mark.slow
 def test_a_budget_ends_the_schedule_early_and_whole(rerun, monkeypatch):
     seconds, rates, real = itertools.count(20, -1), [], Loop._set_rate
     monkeypatch.setattr(Clock, "seconds_left", lambda self: next(seconds))  # a step takes one

@@ -62,6 +62,7 @@ def test_a_killed_search_repeats_no_trial_and_ends_as_an_unbroken_one():
     assert (resumed, tried) == (unbroken, unbroken[:6] + unbroken[5:])
 
 
+@pytest.mark.slow
 def test_a_search_mends_a_bad_rate_without_the_gates_examples_and_is_reused(rerun, monkeypatch):
     watched, start = [], train.Training.__init__
 

@@ -8,6 +8,7 @@ from tests.making import FAST, LINEAR, by_camera, cached, put
 from tfmill.core.formats import example_proto, tfrecord
 
 
+@pytest.mark.slow
 def test_the_first_pushed_schema_is_kept_and_later_data_is_held_against_it_as_edited():
     def run(**more):
         return tfmill.run("data", workdir="work", settings=FAST | LINEAR | more)

@@ -43,6 +43,7 @@ def callbacks(): return [Notes()]
 
 
 @pytest.mark.parametrize("model", ["linear", "dense", "forest"])
+@pytest.mark.slow
 def test_ready_made_models_are_pushed_with_the_same_signatures(model, rerun, pushed):
     summary = rerun({"train.model": model})
     assert summary["metrics"]["accuracy"] > 0.9
@@ -128,6 +129,7 @@ def test_early_stopping_selects_on_examples_that_the_gate_never_sees(rerun):
     assert trained["examples"]["train"] + trained["examples"]["validation"] == summary["examples"]["train"]
 
 
+@pytest.mark.slow
 def test_a_pushed_model_serves_as_a_backbone(rerun, pushed):
     assert any("With so little data" in note for note in pushed.summary["trained"]["notes"])
     summary = rerun({"train.model": pushed.summary["model"], "train.epochs": 1})
@@ -169,6 +171,7 @@ def test_a_hub_that_cannot_be_reached_gets_a_clear_message(pushed, tmp_path):
     assert "Cannot load the pretrained model hf://timm/resnet18.a1_in1k" in result.stderr
 
 
+@pytest.mark.slow
 def test_imbalance_is_trained_for_and_scored_fairly():
     class_folders("data", ["bars"], [("train", 200), ("val", 20), ("test", 40)])
     class_folders("data", ["dots"], [("train", 8), ("val", 6), ("test", 4)])
