@@ -18,6 +18,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from benchmarks import measuring
+from tfmill.core.base import files
 from tfmill.core.store import versions
 from tfmill.core.store.workdir import Workdir
 
@@ -75,8 +76,7 @@ def gigabytes(port: int) -> float:
 def push(work: Path) -> None:
     """The same model again, by the pipeline's own way of publishing."""
     first = versions.every(work / "serving")[0]
-    content = {str(file.relative_to(first.folder)): file for file in first.folder.rglob("*") if file.is_file()}
-    versions.publish(Workdir(work), content, first.card)
+    versions.publish(Workdir(work), files.below(first.folder), first.card)
 
 
 async def across_changes(port: int, sent: list[bytes], work: Path) -> None:
