@@ -11,7 +11,7 @@ import numpy as np
 import tfmill
 from benchmarks import cifar_files
 from benchmarks.measuring import row
-from tfmill.core.tasks.classification.models import blocks, fast
+from tfmill.core.tasks.models import blocks, fast
 
 _ACTIVATIONS = {"relu": fast.PRESETS["quick"].activation, "smooth": blocks.smooth}
 

@@ -29,7 +29,7 @@ def load(target: Location | None, workdir: Location | None, overrides: Mapping[s
     if not recipe.data.path:
         raise InputError(f'{target} has no data.path. Add path = "photos" under [data], or --set data.path=photos.')
     choices.Choices.union(task.choices for task in tasks.every()).check(recipe)
-    evidence.refuse_lacking(recipe.data.task or "", tasks.TASKS.references())
+    evidence.refuse_detection(recipe.data.task, list(tasks.TASKS.references()))
     chosen_by_seam = (
         (tasks.TASKS, [recipe.data.task]),
         (sources.SOURCES, [recipe.data.format]),

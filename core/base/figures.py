@@ -15,9 +15,10 @@ def wilson(share: float, trials: float) -> tuple[float, float]:
 
 def decimals(value: float, interval: Sequence[float] | None) -> int:
     """Up to the first digit of the interval's half width. A figure of 1 or less keeps its whole percent."""
+    needed = 1 - math.floor(math.log10(abs(value))) if 0 < abs(value) < 0.001 else 0  # for an error in a large unit
     if not interval or interval[1] <= interval[0]:
-        return 2
-    return min(4, max(2 if abs(value) <= 1 else 0, -math.floor(math.log10((interval[1] - interval[0]) / 2))))
+        return max(2, needed)
+    return needed or min(4, max(2 if abs(value) <= 1 else 0, -math.floor(math.log10((interval[1] - interval[0]) / 2))))
 
 
 def rounded(value: float, interval: Sequence[float] | None) -> str:

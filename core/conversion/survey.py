@@ -54,7 +54,7 @@ class Surveyor:
         scan.items.sort(key=lambda item: xxhash.xxh3_64_intdigest(item.source.encode()))  # mixes the classes
         self._keep_class_names(scan)
         samples = _samples(plan, scan, self.data)
-        kind, remembered = tasks.TASKS.get(scan.task).layout.load(), self._remembered(scan, samples)
+        kind, remembered = _kind(scan), self._remembered(scan, samples)
         if (bits := self._bits(scan, samples, remembered)) != 16:
             scan.items = [item._replace(bits=bits) for item in scan.items]
             samples = _samples(plan, scan, self.data)
@@ -83,16 +83,23 @@ class Surveyor:
                 raise
             scan.notes.append(f"Read for {kept}, as the model or the spans before were. Otherwise: {doubt}")
             return plan, scan
-        if scan.task == kept or self.may_start_over:
+        if scan.task == kept or not (again := as_kept()):
             return plan, scan
-        return as_kept() or (plan, scan)
+        if self.may_start_over and not self._continues(again[1], _samples(*again, self.data)):
+            return plan, scan
+        if scan.task != "classification":  # which a few examples of tags or numbers often look like
+            again[1].notes.append(
+                f"Read for {kept}, as the model or the spans before were. It looks like data for {scan.task}: "
+                f"to change over, set data.task={scan.task} and gate.baseline=none."
+            )
+        return again
 
     def _continues(self, scan: Scan, samples: list[Sample]) -> bool:
-        kind = tasks.TASKS.get(scan.task).layout.load()
+        kind = _kind(scan)
         return isinstance(self.serving, kind) and kind.continues(self.serving, scan, samples)
 
     def _remembered(self, scan: Scan, samples: list[Sample]) -> Layout | None:
-        is_same_task = self.serving and tasks.name_of(self.serving) == scan.task
+        is_same_task = type(self.serving) is _kind(scan)
         if not self.serving or (is_same_task and (self.span or self._continues(scan, samples))):
             return self.serving
         if not self.may_start_over:
@@ -134,6 +141,10 @@ class Surveyor:
         return chosen
 
 
+def _kind(scan: Scan) -> type[Layout]:
+    return tasks.TASKS.get(scan.task).taking(scan.input).layout.load()
+
+
 def _limit_columns(scan: Scan) -> None:
     titles = sorted({title for item in scan.items for title, _ in item.columns})
     if len(titles) > limits.COLUMNS:
@@ -147,7 +158,7 @@ def _samples(plan: Plan, scan: Scan, data: Data) -> list[Sample]:
     with files.Slices() as slices:
         for item in scan.items:
             try:
-                samples.append(scan.reader(item, slices))
+                samples.append(scan.reader(item, slices)._replace(mask=None))
                 size += samples[-1].values.nbytes
                 kept += samples[-1].values.nbytes + getattr(samples[-1].target, "nbytes", 0)
                 if kept > _KEPT_BYTES:

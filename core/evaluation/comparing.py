@@ -70,7 +70,10 @@ class Original:
 
 def on_made_up(name: str, folder: Path, model: Portable, serving: Convertible[Any]) -> CheckedExport:
     """Without labels there is no score to compare, so the outputs themselves must be close."""
-    format, inputs = exports.FORMATS.get(name), list(_made_up(model.shape))
+    format, inputs = (
+        exports.FORMATS.get(name),
+        list(_made_up(model.shape) if len(model.shape) == 4 else _tones(model.shape[1])),
+    )
     ours = [np.asarray(model.function(pixels.astype(np.float32))) for pixels in inputs]
     theirs = list(format.run(folder, inputs))
     if [one.shape for one in ours] != [one.shape for one in theirs]:
@@ -78,7 +81,8 @@ def on_made_up(name: str, folder: Path, model: Portable, serving: Convertible[An
     expected, given = (np.concatenate([one.ravel() for one in side]) for side in (ours, theirs))
     error, allowed = np.linalg.norm(given - expected) / np.linalg.norm(expected), _MADE_UP_ERROR[format.is_lossy]
     each = (serving.same_answers(*map(serving.from_portable, pair)) for pair in zip(ours, theirs, strict=True))
-    text = f"{len(inputs)} made-up pictures: its outputs are {error:.2%} off the SavedModel's (at most {allowed:.1%})"
+    text = f"{len(inputs)} made-up {'pictures' if len(model.shape) == 4 else 'clips'}: "
+    text += f"its outputs are {error:.2%} off the SavedModel's (at most {allowed:.1%})"
     return _checked(name, folder, bool(error <= allowed), text, len(inputs), float(np.mean(list(each))), {})
 
 
@@ -90,6 +94,14 @@ def _made_up(shape: tuple[int | None, ...]) -> Iterator[np.ndarray]:
         patches = random.integers(0, 256, (2 + at % 7, 2 + at % 5, channels), np.uint8)
         smooth = pictures.resized(patches, (height, width), Image.Resampling.BICUBIC)
         yield (smooth + random.normal(0, at % 4 * 8, smooth.shape)).clip(0, 255).astype(np.uint8)[None]
+
+
+def _tones(length: int | None) -> Iterator[np.ndarray]:
+    """Rising ones, with some hiss."""
+    random, times = np.random.default_rng(0), np.arange(length or 0)
+    for pitch in np.geomspace(0.02, 1, _MADE_UP):
+        tone = 0.3 * np.sin(pitch * times * (1 + times / len(times)))
+        yield (tone + random.normal(0, 0.02, len(times))).astype(np.float32)[None]
 
 
 def _checked(

@@ -22,24 +22,26 @@ ABOUT = "tfmill.json"
 
 @dataclass(frozen=True)
 class Portable:
-    """The model as one function from float pixels in 0..255 to one float tensor, with normalization inside."""
+    """The model as one function from float pixels in 0..255, or samples, to one float tensor. It normalizes them."""
 
     function: Callable[[tf.Tensor], tf.Tensor]
     shape: tuple[int | None, ...]
     output: str
     calibration: Callable[[], Iterator[NDArray[Any]]]  # training inputs, each a batch of one
     about: About
+    input: str = "pixels"
+    dtype: tf.DType = tf.uint8  # in which a file takes them, if it has the choice
 
     def frozen(self, dtype: tf.DType) -> tuple[Any, set[str]]:
         """As one graph with constants for variables, which is what converters take, and those constants' names."""
-        spec = tf.TensorSpec(self.shape, dtype, "pixels")
+        spec = tf.TensorSpec(self.shape, dtype, self.input)
         graph = tf.function(lambda pixels: self.function(tf.cast(pixels, tf.float32))).get_concrete_function(spec)
         weights = {one.op.name for one in graph.inputs if one.dtype == tf.resource}
         return convert_to_constants.convert_variables_to_constants_v2(graph), weights
 
     def freeze(self, dtype: tf.DType, folder: Path) -> str:
         """Saves `frozen`."""
-        spec, (frozen, _) = tf.TensorSpec(self.shape, dtype, "pixels"), self.frozen(dtype)
+        spec, (frozen, _) = tf.TensorSpec(self.shape, dtype, self.input), self.frozen(dtype)
         named = tf.function(lambda pixels: {self.output: tf.nest.flatten(frozen(pixels))[0]}, input_signature=[spec])
         tf.saved_model.save(tf.Module(), str(folder), signatures=named.get_concrete_function())
         return str(folder)
@@ -56,7 +58,7 @@ class Format(Protocol):
     def write(self, model: Portable, folder: Path, scratch: Path) -> None: ...
 
     def run(self, folder: Path, inputs: Iterable[NDArray[Any]]) -> Iterator[NDArray[Any]]:
-        """One output for each batch of uint8 pixels."""
+        """One output for each batch of uint8 pixels, or of float samples."""
 
 
 class Runner(Protocol):

@@ -25,7 +25,7 @@ class KerasFile:
     def write(self, model: base.Portable, folder: Path, scratch: Path) -> None:
         for made in (folder, scratch):
             made.mkdir(parents=True)
-        keras_layers.rebuilt(Probed(*model.frozen(tf.float32)), model.output).save(scratch / self.file)
+        keras_layers.rebuilt(Probed(*model.frozen(tf.float32)), model.input, model.output).save(scratch / self.file)
         (folder / self.file).write_bytes(base.attach((scratch / self.file).read_bytes(), model.about))
 
     def run(self, folder: Path, inputs: Iterable[NDArray[Any]]) -> Iterator[NDArray[Any]]:
@@ -38,13 +38,11 @@ class Runner:
         with files.temporary() as scratch:
             (copy := scratch / KerasFile.file).write_bytes(content)
             network = keras.saving.load_model(copy, compile=False)
-        spec = tf.TensorSpec(network.input_shape, tf.uint8)
-        self._run = tf.function(
-            lambda pixels: network(tf.cast(pixels, tf.float32)), input_signature=[spec], autograph=False
-        )
+        spec = tf.TensorSpec(network.input_shape, tf.float32)
+        self._run = tf.function(lambda given: network(given), input_signature=[spec], autograph=False)
 
     def about(self) -> About:
         return self._about
 
     def __call__(self, pixels: NDArray[Any]) -> NDArray[Any]:
-        return self._run(pixels).numpy()  # type: ignore[no-any-return]
+        return self._run(pixels.astype("float32")).numpy()  # type: ignore[no-any-return]

@@ -23,10 +23,10 @@ class Weighted(NamedTuple):
     is_learned: bool
 
 
-def rebuilt(graph: Probed, output: str) -> keras.Model:
+def rebuilt(graph: Probed, input: str, output: str) -> keras.Model:
     if unknown := {op.type for op in graph.operations} - OPERATIONS.keys() - _WEIGHTED.keys():
         raise Lacking(unknown)
-    pixels = keras.Input(graph.input.shape[1:], dtype="float32", name="pixels")
+    pixels = keras.Input(graph.input.shape[1:], dtype="float32", name=input)
     known: dict[str, Any] = {**graph.values(), graph.input.name: pixels}
     shared: dict[bytes, keras.Layer] = {}
     for op in graph.operations:

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import onnxruntime
-import tensorflow as tf
 from numpy.typing import NDArray
 
 from tfmill.core.exports import base
@@ -30,7 +29,7 @@ class Onnx:
         from tf2onnx import convert, handler
 
         handler.tf_op("Erfc")(_Erfc)
-        frozen, _ = model.frozen(tf.uint8)
+        frozen, _ = model.frozen(model.dtype)
         given, found = frozen.inputs[0].name, frozen.outputs[0].name
         made, _ = convert.from_graph_def(
             frozen.graph.as_graph_def(),
@@ -38,7 +37,7 @@ class Onnx:
             input_names=[given],
             output_names=[found],
             opset=_OPSET,
-            tensors_to_rename={given: "pixels", found: model.output},
+            tensors_to_rename={given: model.input, found: model.output},
         )
         # tf2onnx only logs an operation that it cannot convert, and leaves it in.
         if unknown := [node.op_type for node in made.graph.node if not onnx.defs.has(node.op_type, node.domain)]:
@@ -83,7 +82,7 @@ class Runner:
         return base.about_from_text(self._file, text)
 
     def __call__(self, pixels: NDArray[Any]) -> NDArray[Any]:
-        return self._session.run(None, {"pixels": pixels})[0]  # type: ignore[no-any-return]
+        return self._session.run(None, {self._session.get_inputs()[0].name: pixels})[0]  # type: ignore[no-any-return]
 
 
 def _session(content: bytes) -> onnxruntime.InferenceSession:

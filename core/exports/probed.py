@@ -59,7 +59,7 @@ class Probed:
         plain = tf.compat.v1.ConfigProto()  # for two runs, optimizing takes longer than it saves
         plain.graph_options.rewrite_options.disable_meta_optimizer = True
         with tf.compat.v1.Session(graph=self._graph, config=plain) as session:
-            shapes = ([own or free for own, free in zip(self.input.shape, [*size, 0], strict=True)] for size in _SIZES)
+            shapes = ([own or free for own, free in zip(self.input.shape, [*size, 0], strict=False)] for size in _SIZES)
             first, second = (session.run(wanted, {self.input: np.zeros(shape)}) for shape in shapes)
         return {
             name: Value(np.stack([first[name], second[name]]), wanted[name].op.name in self._learned)

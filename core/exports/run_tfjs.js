@@ -1,4 +1,4 @@
-// Runs FOLDER/model.json on the uint8 files in-0, in-1, ... whose shapes come on stdin.
+// Runs FOLDER/model.json on the float32 files in-0, in-1, ... whose shapes come on stdin.
 // Writes float32 files out-0, out-1, ... and prints their shapes.
 const fs = require("fs");
 const path = require("path");
@@ -15,7 +15,7 @@ async function main(folder) {
   const model = await tf.loadGraphModel(tf.io.fromMemory(artifacts));
   const shapes = JSON.parse(fs.readFileSync(0)).map((shape, at) =>
     tf.tidy(() => {
-      const output = model.execute(tf.tensor(Float32Array.from(read(`in-${at}`)), shape));
+      const output = model.execute(tf.tensor(new Float32Array(new Uint8Array(read(`in-${at}`)).buffer), shape));
       fs.writeFileSync(path.join(folder, `out-${at}`), output.dataSync());
       return output.shape;
     }),

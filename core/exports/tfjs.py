@@ -52,7 +52,7 @@ class Tfjs:
             files.copy(folder / "tfjs", scratch)
             shapes = []
             for at, pixels in enumerate(inputs):
-                pixels.tofile(f"{scratch}/in-{at}")
+                pixels.astype(np.float32).tofile(f"{scratch}/in-{at}")
                 shapes.append(pixels.shape)
             command = ["node", str(Path(__file__).with_name("run_tfjs.js")), str(scratch)]
             env = os.environ | {"NODE_PATH": str(_modules())}

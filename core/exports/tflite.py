@@ -25,11 +25,11 @@ class Lite:
         pass
 
     def write(self, model: Portable, folder: Path, scratch: Path) -> None:
-        converter = tf.lite.TFLiteConverter.from_saved_model(model.freeze(tf.uint8, scratch))
+        converter = tf.lite.TFLiteConverter.from_saved_model(model.freeze(model.dtype, scratch))
         if self.is_lossy:
             converter.optimizations = [tf.lite.Optimize.DEFAULT]
             if not model.about.tuned.get(WEIGHTS_ONLY):
-                converter.representative_dataset = lambda: ({"pixels": pixels} for pixels in model.calibration())
+                converter.representative_dataset = lambda: ({model.input: pixels} for pixels in model.calibration())
         content = base.attach(converter.convert(), model.about)
         folder.mkdir(parents=True)
         (folder / self.file).write_bytes(content)
@@ -50,7 +50,7 @@ class Runner:
         if pixels.shape != self._shape:  # LiteRT's XNNPACK delegate does not always survive a change of shape
             interpreter = Interpreter(model_content=self._content, num_threads=2)
             self._shape, self._run = pixels.shape, interpreter.get_signature_runner()
-        (output,) = self._run(pixels=pixels).values()
+        (output,) = self._run(**dict.fromkeys(self._run.get_input_details(), pixels)).values()
         return output  # type: ignore[no-any-return]
 
 

@@ -26,6 +26,12 @@ def is_one(file: Path) -> bool:
     return head.startswith(b"path,") and head.endswith(b",error")
 
 
+def number(value: object) -> str:
+    """Six digits, and at least three decimals."""
+    assert isinstance(value, float)
+    return f"{value:.6g}" if abs(value) < 1000 else f"{value:.3f}"
+
+
 def _flat(row: Row) -> Row:
     """Values by name get a column each, such as probabilities.cat, after the others."""
     named = {key: value for key, value in row.items() if isinstance(value, dict)}
@@ -35,6 +41,6 @@ def _flat(row: Row) -> Row:
 
 def _cell(value: object) -> object:
     """A spreadsheet would take text that starts with one of these signs for a formula."""
-    if isinstance(value, str):
+    if isinstance(value := ", ".join(value) if isinstance(value, list) else value, str):
         return f"'{value}" if value.startswith(("=", "+", "-", "@", "\t", "\r")) else value
-    return str(value).lower() if isinstance(value, bool) else f"{value:.6g}" if isinstance(value, float) else value
+    return str(value).lower() if isinstance(value, bool) else number(value) if isinstance(value, float) else value

@@ -12,6 +12,9 @@ from tfmill.core.base import Unreadable, files, limits, threads
 
 Waveform = NDArray[np.float32]
 SUFFIXES = (".wav", ".wave", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aif", ".aiff", ".au", ".caf", ".sph", ".m4a")
+BANDS = 40  # of a spectrogram
+OVERSHOOT = 1.05  # of full scale, up to which codecs and resampling go
+LOSSES = {"lost_peaks": "clips exceed full scale, and are clipped to it."}
 _ROUNDING = 0.05  # seconds by which a manifest may be off
 _PADDING = 1.0  # seconds that cutting may have added to a clip
 _AT_ONCE = 2**25  # samples of all channels; compressed silence can hold billions
@@ -90,6 +93,36 @@ def resample(waveform: Waveform, rate: int, wanted: int) -> Waveform:
 
     common = math.gcd(rate, wanted)
     return np.asarray(signal.resample_poly(waveform, wanted // common, rate // common), np.float32)
+
+
+def usual_rate(rates: list[int]) -> int:
+    """At which to store files of these rates."""
+    return 8000 if np.median(rates) < 11_000 else 16_000
+
+
+def fit(waveform: Waveform, length: int) -> Waveform:
+    """A shorter clip in the middle of silence, or a longer one's loudest stretch."""
+    lacking = max(length - len(waveform), 0)
+    padded = np.pad(waveform, (lacking // 2, lacking - lacking // 2))
+    energy = np.cumsum(np.pad(padded.astype(np.float64) ** 2, (1, 0)))
+    return np.asarray(padded[np.argmax(energy[length:] - energy[:-length]) :][:length])
+
+
+def window(rate: int) -> int:
+    return rate * 25 // 1000
+
+
+def hop(rate: int) -> int:
+    return rate // 100
+
+
+def frames(samples: Any, rate: int) -> Any:
+    """How many whole windows fit. Also takes a tensor."""
+    return (samples - window(rate)) // hop(rate) + 1
+
+
+def from_pcm(raw: bytes) -> Waveform:
+    return np.asarray(np.frombuffer(raw, "<i2") / np.float32(32768))
 
 
 def to_pcm(waveform: Waveform) -> bytes:

@@ -6,9 +6,9 @@ import numpy as np
 import tensorflow as tf
 
 from tfmill.core.base import limits
+from tfmill.core.formats.audio import BANDS, hop, window
 from tfmill.core.formats.bounded_ops import checked, in_pieces
 
-BANDS = 40
 _ZERO_CROSSINGS, _KAISER_BETA = 10, 5.0  # those of scipy.signal.resample_poly, which ingest uses
 _FLOOR = 1e-6
 _PIECE = 2**20  # bytes that are widened to floats at a time
@@ -24,25 +24,38 @@ class _Wav(NamedTuple):
     length: tf.Tensor  # samples in each channel
 
 
-def window(rate: int) -> int:
-    return rate * 25 // 1000
-
-
-def hop(rate: int) -> int:
-    return rate // 100
-
-
-def frames(samples: tf.Tensor, rate: int) -> tf.Tensor:
-    """How many whole windows fit. Also takes plain numbers."""
-    return (samples - window(rate)) // hop(rate) + 1
-
-
 def log_mel(waveforms: tf.Tensor, rate: int) -> tf.Tensor:
     """From ... x samples to ... x frames x bands. A frame sees only its own window, so padding changes nothing."""
     size = 1 << (window(rate) - 1).bit_length()
     spectrum = tf.signal.stft(waveforms, window(rate), hop(rate), size)
     power = tf.math.real(spectrum) ** 2 + tf.math.imag(spectrum) ** 2
-    return tf.math.log(power @ tf.signal.linear_to_mel_weight_matrix(BANDS, size // 2 + 1, rate, 20, rate / 2) + _FLOOR)
+    return tf.math.log(power @ _bands(size, rate) + _FLOOR)
+
+
+def portable_log_mel(waveforms: tf.Tensor, rate: int, step: int = 1) -> tf.Tensor:
+    """`log_mel` of batch x samples, with every `step` frames averaged. By convolutions, which every runtime has."""
+    size, times = 1 << (window(rate) - 1).bit_length(), np.arange(window(rate))
+    angles = 2 * np.pi * np.outer(times, np.arange(size // 2 + 1)) / size
+    waves = tf.constant(np.concatenate([np.cos(angles), np.sin(angles)], 1), tf.float32)
+    waves, bands = waves * tf.signal.hann_window(window(rate))[:, None], _bands(size, rate)
+    column = tf.reshape(waveforms, [-1, waveforms.shape[1], 1, 1])
+    parts = tf.nn.conv2d(column, waves[:, None, None], [hop(rate), 1], "VALID")
+    power = tf.nn.conv2d(parts * parts, tf.concat([bands, bands], 0)[None, None], 1, "VALID")
+    if step > 1:
+        power = tf.nn.avg_pool2d(power, [step, 1], [step, 1], "VALID")
+    return tf.math.log(tf.reshape(power, [-1, power.shape[1], BANDS]) + _FLOOR)
+
+
+def _bands(size: int, rate: int) -> tf.Tensor:
+    return tf.signal.linear_to_mel_weight_matrix(BANDS, size // 2 + 1, rate, 20, rate / 2)
+
+
+def fit(waveform: tf.Tensor, length: int) -> tf.Tensor:
+    lacking = tf.maximum(length - tf.size(waveform), 0)
+    padded = tf.pad(waveform, [[lacking // 2, lacking - lacking // 2]])
+    energy = tf.cumsum(tf.pad(tf.cast(padded, tf.float64) ** 2, [[1, 0]]))
+    start = tf.argmax(energy[length:] - energy[:-length], output_type=tf.int32)
+    return tf.ensure_shape(padded[start : start + length], [length])
 
 
 def from_pcm(raw: tf.Tensor) -> tf.Tensor:

@@ -12,6 +12,7 @@ from tfmill.core.base import text
 from tfmill.core.formats.blocks import Chart, data_url
 
 MOST_NUMBERED = 20  # classes whose matrix has room for numbers
+_MOST_POINTS = 2000
 _STYLE: Any = {
     "svg.fonttype": "none",
     "text.parse_math": False,  # a $ in a class's name is a $
@@ -71,6 +72,16 @@ def shares(
         if not ideal:  # by hand, as it would leave out a name that starts with _
             axes.legend(lines, list(map(_short, series)), frameon=False, fontsize=8, loc="lower left")
         return Chart(title, _svg(axes), note)
+
+
+def against_targets(targets: np.ndarray, answers: np.ndarray) -> Chart:
+    step = 1 + len(targets) // _MOST_POINTS
+    with _drawing(4.6, 4.2) as axes:
+        axes.plot(ends := [targets.min(), targets.max()], ends, color="#bbb", linestyle="--")
+        axes.scatter(targets[::step], answers[::step], 9, alpha=0.5, linewidths=0)
+        axes.set(xlabel="target", ylabel="answer")
+        note = "Right answers lie on the line." + f" One example in {step} is shown." * (step > 1)
+        return Chart("Answers against targets", _svg(axes), note)
 
 
 def _short(name: str) -> str:

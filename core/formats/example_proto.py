@@ -1,6 +1,7 @@
 """tf.train.Example as plain Python values."""
 
 import functools
+import struct
 from collections.abc import Mapping
 from typing import Any
 
@@ -28,17 +29,19 @@ def parse(payload: bytes) -> Features:
     return {name: list(getattr(features[name], kind).value) if kind else [] for name, kind in kinds.items()}
 
 
-def serialize(values: Mapping[str, bytes | str | int]) -> bytes:
+def serialize(values: Mapping[str, bytes | str | float]) -> bytes:
     return example(entries(values))
 
 
 # Written in protobuf's wire format directly: building a message takes a quarter of the time of converting CIFAR.
-def entries(values: Mapping[str, bytes | str | int]) -> bytes:
+def entries(values: Mapping[str, bytes | str | float]) -> bytes:
     """Features of one value each. Several results may be joined, and `example` makes a record of them."""
     parts = []
     for name, value in values.items():
         if isinstance(value, int):
             parts.append(_integer_entry(name, value))
+        elif isinstance(value, float):
+            parts += (_entry_start(name, 2, 4), struct.pack("<f", value))
         else:
             raw = value.encode() if isinstance(value, str) else value
             parts += (_bytes_entry_start(name, len(raw)), raw)
@@ -61,7 +64,7 @@ def _bytes_entry_start(name: str, length: int) -> bytes:
 
 
 def _entry_start(name: str, kind: int, length: int) -> bytes:
-    """All of a map entry but the value's own bytes. `kind` is the field of Feature: 1 for bytes, 3 for int64."""
+    """All of a map entry but the value's own bytes. `kind` is the field of Feature: 1 bytes, 2 float, 3 int64."""
     start = b""
     for field in (1, kind, 2):  # from the inside out: the list's value, the feature's list, the entry's feature
         start = _start(field, len(start) + length) + start

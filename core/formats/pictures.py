@@ -107,6 +107,16 @@ def decode(data: bytes, bits: int | None = 16, keep_alpha: bool = False) -> Pict
         return _loaded(image, lost, low_bytes, bits, keep_alpha)
 
 
+@contextlib.contextmanager
+def opened(data: bytes) -> Iterator[Image.Image]:
+    """The upright picture in its own mode, for one whose values are no colours."""
+    with _decoding(), Image.open(io.BytesIO(data), formats=_formats()) as image:
+        _admit(*image.size)
+        image.load()
+        _turn_upright(image)
+        yield image
+
+
 def from_image(image: Image.Image, bits: int | None = 16, keep_alpha: bool = False) -> Picture:
     """As `decode`, for a picture that the caller has opened. That one stays as it is."""
     with _decoding():

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from concurrent.futures import Executor
 from typing import NamedTuple
 
+import numpy as np
 from aiohttp import BodyPartReader, web
 
 from tfmill.core.base import Unreadable, text
@@ -17,6 +18,7 @@ from tfmill.core.tasks import asking
 from tfmill.core.tasks.serving import Answer
 
 Counter = Callable[[bytes], bytes]
+_FILES = {"pixels": "image_bytes", "mask": "mask_bytes"}  # an answer's arrays, and what each is called as a PNG
 _DECODED = {False: 32, True: 2}  # files in memory at once, by whether they keep their size, as a restorer's do
 
 
@@ -62,7 +64,9 @@ class Answerer:
                 answer = await self._answer(live, file.content)
             if "error" in answer:
                 raise Rejected(f"Cannot use {file.name or 'the file'}: {answer['error']}")
-            if (size := size + len(answer.get("image_bytes", {}).get("b64", ""))) > admission.ANSWER_BYTES:
+            if (
+                size := size + sum(len(answer[key]["b64"]) for key in _FILES.values() if key in answer)
+            ) > admission.ANSWER_BYTES:
                 raise Rejected(f"The answer is over {admission.ANSWER_BYTES >> 20} MiB. Send less at once.", 413)
             return {"path": file.name, **answer}
 
@@ -84,6 +88,6 @@ class Answerer:
 
 
 def _with_file(answer: Answer) -> Answer:
-    if (pixels := answer.pop("pixels", None)) is not None:
-        answer["image_bytes"] = rest.b64(pictures.encode_png(pixels))
+    for name in _FILES.keys() & answer.keys():
+        answer[_FILES[name]] = rest.b64(pictures.encode_png(np.atleast_3d(answer.pop(name))))
     return answer

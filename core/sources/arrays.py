@@ -4,20 +4,20 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
-from tfmill.core.base import InputError, counted, some, text
+from tfmill.core.base import InputError, counted, some
 from tfmill.core.formats.plan import LeftOut
-from tfmill.core.sources import array_files, splits
+from tfmill.core.sources import array_files, array_labels, mask_legend, splits
 from tfmill.core.sources.base import Data, Item, Scan, Tree
-from tfmill.core.sources.evidence import labels, lacking
+from tfmill.core.sources.evidence import labels
 from tfmill.core.sources.rows import Rows
 
 Named = tuple[str, np.ndarray]
 _PICTURES = {"x", "xs", "image", "images", "imgs", "img", "data", "inputs", "features"}
-_LABELS = {"y", "ys", "label", "labels", "target", "targets"}
+_LABELS = {"y", "ys", "label", "labels", "target", "targets", "mask", "masks"}
 _CLASS_NAMES = ("classes", "class_names", "label_names", "target_names")
 _CHUNK = 2**22
 
@@ -33,7 +33,7 @@ class Arrays:
     def scan(self, tree: Tree, data: Data, scratch: Path) -> Scan:
         arrays = array_files.load(tree, scratch)
         names = [arrays.pop(key) for key in list(arrays) if key.rpartition(":")[2].removesuffix(".npy") in _CLASS_NAMES]
-        classes = [_text(name) for name in names[0].ravel()] if names else []
+        classes = [array_labels.as_text(name) for name in names[0].ravel()] if names else []
         pairs, unused = _paired(arrays, tree)
         layouts = {_layout(*pictures, data.shape) for pictures, _ in pairs.values()}
         if len(layouts) > 1:
@@ -44,12 +44,9 @@ class Arrays:
             raise InputError(f"The splits differ in range. Full brightness is {whites}; scale them alike.")
         white = whites.popitem()[1]
         rows = Rows(shape, "uint8" if white == 255 and _all_bytes(pairs) else "float32", channels_first, white)
-        found = {role: _labels(*named, classes) for role, (_, named) in pairs.items()}
-        every = [label for own in found.values() for label in own]
-        none = labels.no_label(every)
-        if not data.task and not classes and (numbers := [label for label in every if label != none]):
-            labels.check(numbers, "label", next(iter(pairs.values()))[1][0])
         scan = Scan("classification", [], rows, classes, used=set(array_files.to_load(tree)), heeded=("shape",))
+        given = {role: named for role, (_, named) in pairs.items()}
+        found, none = array_labels.read(given, data, scan)
         scan.labels_from, scan.splits_from = "the arrays of labels", "the arrays' names"
         scan.leave_out(filter(array_files.is_one, tree.names), "an unpacked copy lies beside it")
         split_of = splits.settle(role for role, own in found.items() if set(own) != {none})
@@ -62,15 +59,19 @@ class Arrays:
             location = str(file)
             for row, label in enumerate(found[role]):
                 if label != none:
-                    scan.items.append(Item(f"{role or 'all'}#{row}", split_of[role], label, location, row * rows.size))
+                    item = Item(f"{role or 'all'}#{row}", split_of[role], label, location, row * rows.size)
+                    if scan.task == "segmentation":
+                        item = item._replace(target=array_labels.saved(given[role][1][row], f"{file}-{row}.png"))
+                    scan.items.append(item)
             if none in found[role]:
-                reason = f"in {counted(found[role].count(none), 'rows')}, {labels.UNLABELLED}"
+                why = labels.UNLABELLED if none else "the label is no number"
+                reason = f"in {counted(found[role].count(none), 'rows')}, {why}"
                 scan.parts_left_out.append(LeftOut(path=name, files=0, reason=reason))
         for name in unused:
             outer, _, inner = name.rpartition(":")
             entry = LeftOut(path=outer or name, files=int(not outer), reason=f"{inner} is neither pictures nor labels")
             scan.parts_left_out.append(entry)
-        return scan
+        return mask_legend.of_files(scan, rows) if scan.task == "segmentation" else scan
 
 
 def _paired(arrays: dict[str, np.ndarray], tree: Tree) -> tuple[dict[str, tuple[Named, Named]], list[str]]:
@@ -150,35 +151,3 @@ def white_of(name: str, values: np.ndarray) -> float:
 def _chunks(values: np.ndarray) -> Iterator[np.ndarray]:
     count = max(1, _CHUNK // max(1, math.prod(values.shape[1:])))
     return (np.asarray(values[start : start + count]) for start in range(0, len(values), count))
-
-
-def _labels(name: str, values: np.ndarray, classes: list[str]) -> list[str]:
-    if values.ndim == 2 and values.shape[1] == 1:
-        values = values[:, 0]
-    if values.ndim == 1 and values.dtype.kind in "US":
-        return [_text(value) for value in values]
-    if values.ndim not in (1, 2) or values.dtype.kind not in "biuf":
-        found = f"{values.dtype} of shape {values.shape}"
-        if values.ndim > 2 and values.dtype.kind in "biuf" and len(np.unique(values[:16])) <= 32:
-            raise lacking("segmentation", f"{name} is {found}, and holds masks")
-        raise InputError(f"{name} is {found}: class ids, names or one-hot rows are needed.")
-    if values.ndim == 2 and np.isin(values, (0, 1)).all() and (several := values.sum(1) > 1).any():
-        raise lacking("tagging", f"{name} has several classes in row {several.argmax()}, and not exactly one")
-    if values.ndim == 2:
-        wrong, values = ((values == 1).sum(1) != 1) | ((values != 0).sum(1) != 1), values.argmax(1)
-    else:
-        wrong = ~np.isfinite(values) | (values != np.rint(values.astype(np.float64)))
-    if classes:
-        wrong |= (values < -1) | (values >= len(classes))
-    if wrong.any():
-        problem = f"{name} has no class in row {wrong.argmax()}"
-        if values.dtype.kind == "f" and 2 * (values % 1 > 0).sum() > len(values):
-            raise lacking("regression", f"{problem}: it holds measured numbers")
-        raise InputError(f"{problem}: NaN, a fraction, or not exactly one known class.")
-    ids = values.astype(np.int64).tolist()
-    names = {at: classes[at] if classes and at >= 0 else str(at) for at in set(ids)}
-    return [names[at] for at in ids]
-
-
-def _text(value: Any) -> str:
-    return text.clean(value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)).strip()

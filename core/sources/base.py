@@ -15,6 +15,7 @@ from tfmill.core.sources.tree import Tree
 
 __all__ = ["Data", "Item", "Reader", "Sample", "Scan", "Source", "Tree", "read_picture"]  # all that a source needs
 
+PICTURE, SOUND = "picture", "sound"
 Columns = tuple[tuple[str, str], ...]  # titles and values
 
 
@@ -23,7 +24,7 @@ class Item(NamedTuple):
 
     source: str  # where it came from, as users see it
     split: str  # empty where a hash of the content decides
-    label: str  # a class name or a transcript
+    label: str  # a class name, a transcript, a number, or tags as `targets.packed` writes them
     file: str
     offset: int = 0
     length: int = 0
@@ -41,6 +42,7 @@ class Sample(NamedTuple):
     lost: pictures.Lost = pictures.Lost()
     target: NDArray[Any] | None = None
     rate: int = 0
+    mask: NDArray[Any] | None = None  # each pixel's code, as `formats.masks` has them
 
 
 class Reader(Protocol):
@@ -67,6 +69,8 @@ class Scan:
     guessed: dict[str, object] = field(default_factory=dict)  # the recipe's keys that would fix this reading
     aliases: dict[str, str] = field(default_factory=dict)  # each class's other name in the data: its id, or its folder
     relabelled: list[str] = field(default_factory=list)  # its classes that the recipe drops or renames
+    input: str = PICTURE  # where the task takes either
+    legend: dict[int, str] = field(default_factory=dict)  # the class of each code in the masks; empty text for none
 
     def leave_out(self, names: Iterable[str], reason: str) -> None:
         """Any file that is neither used nor skipped is left out; this only says why. The first reason stands."""

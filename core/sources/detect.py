@@ -5,14 +5,18 @@ from pathlib import Path
 from tfmill.core.base import InputError, some, text
 from tfmill.core.formats.plan import Plan
 from tfmill.core.sources import SOURCES, accounting, archives
-from tfmill.core.sources.base import Data, Scan, Source, Tree
+from tfmill.core.sources.base import SOUND, Data, Scan, Source, Tree
+from tfmill.core.sources.evidence import Handover
 
 _PARTICULAR = ("input", "label", "label_from", "encoding", "shape", "dtype", "noise", "downscale")  # to some layouts
 
 
 def plan(tree: Tree, data: Data, scratch: Path) -> tuple[Plan, Scan]:
     name, source = _source(tree, data)
-    scan = source.scan(tree, data, scratch)
+    try:
+        scan = source.scan(tree, data, scratch)
+    except Handover as other:
+        scan = SOURCES.get(name := other.source).scan(tree, data, scratch)
     if data.task not in (None, scan.task):
         raise InputError(
             f"data.task is {data.task}, and {tree.shown} holds data for {scan.task} ({name}). "
@@ -21,6 +25,8 @@ def plan(tree: Tree, data: Data, scratch: Path) -> tuple[Plan, Scan]:
     if scan.heeded is not None:
         idle = [key for key in _PARTICULAR if getattr(data, key) and key not in scan.heeded]
         scan.notes += [f"data.{key} does not apply to this data ({name}), and was not used." for key in idle]
+    if data.seconds and (scan.input != SOUND or scan.task == "transcription"):
+        scan.notes.append(f"data.seconds does not apply to this data ({name}), and was not used.")
     if doubted := tree.roles.doubted:
         scan.notes.append(f"Not taken for a split: {text.clean(some(doubted))}. Call a split val or test.")
     hashed = f"{data.eval_share:.0%} are held out, by a hash of {'the group' if data.group_by else 'the content'}"

@@ -6,7 +6,7 @@ from typing import ClassVar
 from tfmill.core.base import InputError, some
 from tfmill.core.sources import placing, sides, splits
 from tfmill.core.sources.base import Data, Scan, Tree, read_picture
-from tfmill.core.sources.evidence import OtherTask, boxes, lacking, namesakes
+from tfmill.core.sources.evidence import Handover, OtherTask, boxes, namesakes
 from tfmill.core.sources.placing import Placed
 from tfmill.core.sources.tables import joining, search
 from tfmill.core.sources.tables.table import Entry
@@ -59,12 +59,12 @@ def _refuse_other_tasks(tree: Tree, placed: list[Placed], scan: Scan) -> None:
     names = list(labels) if len(classes) > 1 else tree.pictures
     otherwise = "To classify by folder, set data.task=classification."
     seen = namesakes.Namesakes(tree, names)
-    if masks := seen.masks():
-        raise lacking("segmentation", f"{tree.shown} holds photos and masks, such as {masks.mask}", otherwise)
+    if seen.masks():
+        raise Handover("masks")
     boxes.check_beside(tree, names, labels)
     photos = [label for label in classes if _PHOTOS.intersection(splits.words(label)[-1:])]
-    if photos and (masked := sorted(filter(namesakes.speaks_of_masks, classes - set(photos)))) and len(classes) == 2:
-        raise lacking("segmentation", f"{tree.shown} holds the folders {photos[0]} and {masked[0]}", otherwise)
+    if photos and any(map(namesakes.speaks_of_masks, classes - set(photos))) and len(classes) == 2:
+        raise Handover("masks")
 
     def are_rivals(one: str, other: str) -> bool:  # within a class, they are copies for augmentation
         in_one_class = one in labels and labels[one] == labels.get(other) and len(classes) > 1

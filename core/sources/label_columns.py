@@ -6,16 +6,16 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import NamedTuple, NoReturn
 
-from tfmill.core.base import InputError, some
-from tfmill.core.sources import splits
+from tfmill.core.base import InputError
+from tfmill.core.sources import splits, tag_lists
 from tfmill.core.sources.base import Data
-from tfmill.core.sources.evidence import boxes, labels, lacking
+from tfmill.core.sources.evidence import OtherTask, boxes, labels
 from tfmill.core.sources.placing import Placed
 from tfmill.core.sources.tables import sheet
 from tfmill.core.sources.tables.sheet import key
 from tfmill.core.sources.tables.table import Table
 
-_TITLES = ("label", "labels", "class", "class_name", "category", "target", "class_id", "y", "label_name", "category_id")
+_TITLES = "label labels class class_name category target class_id y label_name category_id tags".split()
 _NO_LABEL = ("", "n/a", "#n/a", "nan", "null")
 _FLAGS = {"true": True, "x": True, "yes": True, "false": False, "no": False, "": False}
 _ABOUT_THE_FILE = frozenset(
@@ -31,6 +31,7 @@ class Labels(NamedTuple):
     table: Table
     column: int | None  # None where each class has a column
     values: list[str]  # empty for a row without a label
+    flags: tuple[str, ...] = ()  # the titles of those columns; each row's value then lists its own, packed
 
     @property
     def title(self) -> str:
@@ -45,6 +46,18 @@ class Labels(NamedTuple):
             return self.table.extras(self.column)
         flags = {*_FLAGS, "0", "1", "0.0", "1.0"}
         return [at for at in self.table.extras() if not flags.issuperset(map(str.lower, self.table.values(at)))]
+
+    @property
+    def has_tags(self) -> bool:
+        """Whether a row marks several columns, or many mark none."""
+        counts = Counter(min(len(tag_lists.unpacked(value)), 2) for value in self.values) if self.flags else Counter()
+        return bool(counts[2] or 5 * counts[0] > len(self.values))
+
+    def as_classes(self) -> list[str]:
+        marked = map(tag_lists.unpacked, self.values)
+        return (
+            ["+".join(title for title in self.flags if title in own) for own in marked] if self.flags else self.values
+        )
 
     def describe(self) -> str:
         return "one column per class" if self.column is None else f"the column {self.table.title(self.column)}"
@@ -108,7 +121,8 @@ def _without_outlines(tables: list[Table], folders: dict[str, str], data: Data) 
         elif boxes.in_columns(list(map(key, table.header))) or not table.header:
             raise boxes.refusal(f"{table.name} holds boxes around objects")
         else:
-            raise lacking("segmentation", f"{table.name} holds outlines of objects", labels.OVERRULE)
+            advice = "For segmentation, draw them as mask pictures, since tfmill reads no polygons or run lengths."
+            raise OtherTask(f"{table.name} holds outlines of objects. {advice} {labels.OVERRULE}")
     return kept
 
 
@@ -134,6 +148,8 @@ def _column_of(table: Table, classes: Collection[str]) -> Labels | None:
 
 def _unnamed(table: Table, folders: dict[str, str], data: Data) -> Labels | None:
     columns = table.others()
+    if len(masked := [at for at in columns if "mask" in key(table.title(at)) and table.names_files(at)]) == 1:
+        return _of(table, masked[0])
     if by_flags := _one_column_per_class(table, data):
         return by_flags
     in_folders = [folders.get(names[0]) if names else None for names in table.resolved.files]
@@ -166,21 +182,16 @@ def _one_column_per_class(table: Table, data: Data) -> Labels | None:
     columns = table.others() if table.header else []
     each = {table.title(at): list(map(_flag, table.values(at))) for at in columns}
     flags = {title: marks for title, marks in each.items() if 5 * marks.count(None) <= len(marks)}
-    if sum(map(any, flags.values())) < 2:
+    if sum(map(any, flags.values())) < 2 and not (data.task == "tagging" and len(flags) > 1):
         return None
     for title, marks in flags.items():
         if None in marks:
             where = table.where(table.rows[marks.index(None)])
             raise InputError(f"{where} has neither 0 nor 1 under {title}. Mend it, or name one column in data.label.")
     marked = [[title for title, marks in flags.items() if marks[at]] for at in range(len(table.rows))]
-    counts = Counter(min(len(titles), 2) for titles in marked)
-    if not data.task and (counts[2] or 5 * counts[0] > len(marked)):
-        if 2 * len(flags) <= len(columns):  # a few flags among other columns
-            return None
-        at = next(at for at, titles in enumerate(marked) if len(titles) > 1 or not (titles or counts[2]))
-        shown = f"{table.where(table.rows[at])} marks {some(marked[at]) or 'none'} of its columns"
-        raise lacking("tagging", shown, "For one column's yes or no, name it in data.label.")
-    return Labels(table, None, ["+".join(titles) for titles in marked])
+    found = Labels(table, None, list(map(tag_lists.packed, marked)), tuple(flags))
+    is_a_side_note = not data.task and found.has_tags and 2 * len(flags) <= len(columns)  # a few among other columns
+    return None if is_a_side_note else found
 
 
 @functools.lru_cache(maxsize=256)

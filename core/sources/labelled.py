@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import ClassVar
 
 from tfmill.core.base import InputError, some, text
-from tfmill.core.sources import label_columns, pairs, placing, splits
+from tfmill.core.sources import label_columns, pairs, placing, splits, tag_lists, targets, transcripts
 from tfmill.core.sources.base import Data, Scan, Tree, read_picture
-from tfmill.core.sources.evidence import boxes, labels, lacking
+from tfmill.core.sources.evidence import boxes, labels
 from tfmill.core.sources.label_columns import Labels
 from tfmill.core.sources.placing import Placed
 from tfmill.core.sources.tables import joining, search, telling
@@ -23,29 +23,25 @@ class LabelTable:
             return False
         classes = {one.label for one in placing.if_clear(tree, tree.pictures)}
         found = _labels(tree, tables, data)
-        return any(one.table.files or not classes.issuperset(filter(None, one.values)) for one in found)
+        return any(one.table.files or not classes.issuperset(one.flags or filter(None, one.values)) for one in found)
 
     def scan(self, tree: Tree, data: Data, scratch: Path) -> Scan:
         tables, placed = search.tables(tree, tree.pictures, data), placing.if_clear(tree, tree.pictures)
         scan = Scan("classification", [], read_picture, heeded=("input", "label", "encoding"))
-        scan.leave_out((table.file for table in tables if not table.files), "none of the files that it names is here")
-        found = _present(_labels(tree, tables, data), scan)
-        labelled = [one.table for one in found]
-        telling.record_use(labelled, scan, [value for one in found for value in one.values])
-        scan.labels_from = f"{found[0].describe()} of {some([table.name for table in labelled])}"
-        scan.splits_from = telling.describe_splits(labelled)
-        scan.guessed = telling.guesses([(one.table, one.column) for one in found])
-        if pairs.are_in_table(found[0].table, found[0].column):
+        found = adopt(_labels(tree, tables, data), tables, scan)
+        if (column := found[0].column) is not None and found[0].table.names_files(column):
             return pairs.from_tables(tree, data, [(one.table, one.column or 0) for one in found], scan)
-        entries = _entries(found, data, scan)
+
+        entries, labelled = entries_of(found, data, scan), [one.table for one in found]
         if not (data.format or data.label or tree.focus):
             _refuse_rival_folders(tree, entries)
-        entries += _from_folders(entries, placed, scan)
+        entries += from_folders(entries, placed, scan)
         lists = [table for table in tables if table not in labelled and table.file not in scan.unused]
         entries = joining.split_by_lists(entries, lists, scan)
-        joining.add_items(entries, tree, scan, ("no such picture", "no label"))
+        joining.add_items(entries, tree, scan, ("no such picture", targets.MISSING[scan.task]))
         scan.leave_out(tree.pictures, "no table gives a label")
-        scan.notes += _near_twins({item.label for item in scan.items})
+        if scan.task != "classification":
+            return scan
         folders = {one.name: one.label for one in placed}
         named = {(entry.value, folders.get(entry.name or "", "")) for entry in entries if entry.name and entry.value}
         scan.aliases = dict(named) if boxes.only_repeat(named) else {}
@@ -62,41 +58,58 @@ def _labels(tree: Tree, tables: list[Table], data: Data) -> list[Labels]:
     return tree.once((__name__, data), lambda: label_columns.find(tables, placing.if_clear(tree, tree.pictures), data))
 
 
+def adopt(found: list[Labels], tables: list[Table], scan: Scan) -> list[Labels]:
+    """Those of the labels that count. The scan is told where they come from."""
+    scan.leave_out((table.file for table in tables if not table.files), "none of the files that it names is here")
+    found = _present(found, scan)
+    labelled = [one.table for one in found]
+    telling.record_use(labelled, scan, [value for one in found for value in one.flags or one.values])
+    scan.labels_from = f"{found[0].describe()} of {some([table.name for table in labelled])}"
+    scan.splits_from = telling.describe_splits(labelled)
+    scan.guessed = telling.guesses([(one.table, one.column) for one in found])
+    return found
+
+
 def _present(found: list[Labels], scan: Scan) -> list[Labels]:
     if not (kept := joining.without_overlap([one.table for one in found if one.table.files], scan)):
         table = found[0].table
         raise InputError(
             f"{table.name} labels pictures that are not here, such as {table.rows[0].cell(table.file_column)}; here "
-            f"is {table.tree.pictures[0]}. Mend its paths, or set data.format=folders if the folders are the classes."
+            f"is {(table.tree.pictures or table.tree.names)[0]}. Mend its paths, "
+            "or set data.format=folders if the folders are the classes."
         )
     return [one for one in found if one.table in kept]
 
 
-def _entries(found: list[Labels], data: Data, scan: Scan) -> list[Entry]:
-    rows = [entry for one in found for entry in one.table.entries(one.values, data.group_by, one.extras())]
+def entries_of(found: list[Labels], data: Data, scan: Scan, with_times: bool = False) -> list[Entry]:
+    """Sets the scan's task. If `with_times`, a row may be about a stretch of its recording."""
+    if data.task == "tagging" or (not data.task and any(one.has_tags for one in found)):
+        scan.task, scan.classes = "tagging", list(dict.fromkeys(title for one in found for title in one.flags))
+        scan.labels_from = scan.labels_from.replace("one column per class", "one column per tag", 1)
+    rows = []
+    for one in found:
+        values = one.values if scan.task == "tagging" else one.as_classes()
+        own = list(one.table.entries(values, data.group_by, one.extras()))
+        parts = transcripts.parts(one.table) if with_times else [(0, 0)] * len(own)
+        rows += [row._replace(part=part) for row, part in zip(own, parts, strict=True)]
     if unlabelled := labels.no_label([row.value for row in rows]):
         scan.leave_out((row.name for row in rows if row.name and row.value == unlabelled), labels.UNLABELLED)
         rows = [row for row in rows if row.value != unlabelled]
-    values = [row.value for row in rows if row.value]
-    if values and not data.task and found[0].column is not None:
-        names = some([one.table.name for one in found])
-        labels.check(values, found[0].title, f"The column {found[0].table.title(found[0].column)} of {names}")
-        _refuse_a_row_for_each_tag(rows, names)
+    if (column := found[0].column) is not None or scan.task == "tagging":
+        title = "" if column is None else found[0].table.title(column)
+        where = f"The column {title} of {some([one.table.name for one in found])}"
+        rows = targets.of_rows(rows, found[0].title, where, data, scan)
+    named = {row.value for row in rows if row.name and row.value}
+    scan.notes += _near_twins(
+        {tag for one in named for tag in tag_lists.unpacked(one)} if scan.task == "tagging" else named
+    )
     return list(joining.merged(rows))
 
 
-def _refuse_a_row_for_each_tag(rows: Sequence[Entry], tables: str) -> None:
-    tags = defaultdict(set)
-    for row in rows:
-        tags[row.name].add(row.value)
-    several = [name for name in tags if name and len(tags[name]) > 1]
-    if len(several) > max(2, len(tags) // 10):
-        shown = f"In {tables}, {len(several):,} pictures have several labels, such as {several[0]}"
-        raise lacking("tagging", shown, "To classify, keep one row for each picture.")
-
-
-def _from_folders(entries: Sequence[Entry], placed: Sequence[Placed], scan: Scan) -> list[Entry]:
+def from_folders(entries: Sequence[Entry], placed: Sequence[Placed], scan: Scan) -> list[Entry]:
     """The splits that lie in class folders, and that no table touches."""
+    if scan.task != "classification":
+        return []
     listed, classes = {entry.name for entry in entries}, {entry.value.casefold() for entry in entries}
     touched = {"", *(one.role for one in placed if one.name in listed), *(entry.role for entry in entries)}
     by_role = defaultdict(list)

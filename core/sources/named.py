@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import ClassVar
 
 from tfmill.core.base import InputError, text
+from tfmill.core.sources import targets
 from tfmill.core.sources.base import Data, Scan, Tree, read_picture
-from tfmill.core.sources.evidence import labels
 from tfmill.core.sources.tables import joining, search
 from tfmill.core.sources.tables.table import Entry
 
@@ -21,10 +21,9 @@ class NamedPictures:
     def scan(self, tree: Tree, data: Data, scratch: Path) -> Scan:
         scan = Scan("classification", [], read_picture, heeded=("label_from", "encoding"))
         found = entries(tree, tree.pictures, str(data.label_from), scan)
-        if not data.task:
-            labels.check([entry.value for entry in found], "", "What data.label_from finds")
+        found = targets.of_rows(found, "", "What data.label_from finds", data, scan)
         lists = [table for table in search.tables(tree, tree.pictures, data) if not table.others()]
-        joining.add_items(joining.split_by_lists(found, lists, scan), tree, scan, ("", ""))
+        joining.add_items(joining.split_by_lists(found, lists, scan), tree, scan, ("", targets.MISSING[scan.task]))
         return scan
 
 

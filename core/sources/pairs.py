@@ -7,15 +7,14 @@ from typing import ClassVar
 
 from tfmill.core.base import InputError, Unreadable, files, some, text
 from tfmill.core.formats import pictures
-from tfmill.core.sources import sides, splits
-from tfmill.core.sources.base import Data, Item, Sample, Scan, Tree
-from tfmill.core.sources.evidence import lacking, looks, namesakes
+from tfmill.core.sources import mask_legend, sides, splits
+from tfmill.core.sources.base import Data, Item, Sample, Scan, Tree, read_picture
+from tfmill.core.sources.evidence import Handover, looks, namesakes
 from tfmill.core.sources.sides import Half
 from tfmill.core.sources.tables import joining, search
 from tfmill.core.sources.tables.table import Entry, Table
 
 _FEWEST_TO_JUDGE = 5
-_OVERRULE = "If the targets are pictures to restore, set data.task=restoration."
 
 
 class Pairs:
@@ -39,13 +38,13 @@ class Pairs:
                 scan.skipped += [(text.clean(name), reason) for name in inputs + targets]
         is_settled = bool(data.task or data.format or data.input)
         if not entries:
-            if not is_settled and (masks := namesakes.Namesakes(tree, tree.pictures).masks()):
-                raise lacking("segmentation", f"{tree.shown} holds photos and masks, such as {masks.mask}")
+            if not is_settled and namesakes.Namesakes(tree, tree.pictures).masks():
+                raise Handover("masks")
             raise InputError(f"No input in {tree.shown} has a target of its name: {some([h.name for h in halves])}.")
-        if not is_settled:
-            _refuse_masks(tree, entries)
+        if not (data.task or data.format) and _are_masks(tree, entries):
+            raise Handover("masks")
         lists = [table for table in _tables(tree, data) if not table.others()]
-        _add_items(tree, joining.split_by_lists(entries, lists, scan), scan)
+        add_items(tree, joining.split_by_lists(entries, lists, scan), scan)
         scan.leave_out(tree.pictures, "no folder to pair with")
         scan.labels_from = f"the targets of the same names: {entries[0].value} for {entries[0].name}"
         scan.heeded = ("input", "label") if _follows_recipe(data) else ()
@@ -65,18 +64,11 @@ def read_pair(item: Item, slices: files.Slices) -> Sample:
     return Sample(given.pixels, given.format, given.lost.joined(target.lost), target.pixels)
 
 
-def are_in_table(table: Table, column: int | None) -> bool:
-    """Whether that column, too, names pictures."""
-    cells = [] if column is None else table.values(column)
-    return 2 * sum("." in cell and table.finder.knows(cell) for cell in set(cells)) > len(cells) > 0
-
-
 def from_tables(tree: Tree, data: Data, columns: Sequence[tuple[Table, int]], scan: Scan) -> Scan:
-    entries = []
+    entries, are_masks = [], data.task == "segmentation"
     for table, column in columns:
         titles = [table.title(table.file_column), table.title(column)]
-        if not data.task and "mask" in titles[1].lower():
-            raise lacking("segmentation", f"The column {titles[1]} of {table.name} names masks", _OVERRULE)
+        are_masks |= not data.task and "mask" in titles[1].lower()
         targets = [names[0] if len(names) == 1 else "" for names in table.resolve(column).files]
         is_reversed = not data.input and [sides.of_folder(title)[0] for title in titles] == ["target", "input"]
         for entry in table.entries(targets, data.group_by, table.extras(column)):
@@ -86,15 +78,14 @@ def from_tables(tree: Tree, data: Data, columns: Sequence[tuple[Table, int]], sc
                 scan.skipped.append((entry.written, f"no such {'target' if entry.name else 'picture'} ({entry.where})"))
         if is_reversed:
             scan.labels_from, scan.guessed = f"the column {titles[0]} of {table.name}", {}
-    if not data.task:
-        _refuse_masks(tree, entries)
     scan.task, scan.reader = "restoration", read_pair
-    _add_items(tree, list(joining.merged(entries)), scan)
+    add_items(tree, list(joining.merged(entries)), scan)
     scan.leave_out(tree.pictures, "in no pair of the table")
-    return scan
+    are_masks |= not data.task and _are_masks(tree, entries)
+    return mask_legend.of_files(scan, read_picture) if are_masks else scan
 
 
-def _add_items(tree: Tree, entries: Sequence[Entry], scan: Scan) -> None:
+def add_items(tree: Tree, entries: Sequence[Entry], scan: Scan) -> None:
     split_of = splits.settle(entry.role for entry in entries)
     for entry in entries:
         item = Item(text.clean(name := str(entry.name)), split_of[entry.role], "", tree.file(name), group=entry.group)
@@ -156,11 +147,10 @@ def _looks(tree: Tree, pairs: Sequence[tuple[str, str]]) -> list[tuple[looks.Loo
     return [(one, other) for one, other in each if one and other]
 
 
-def _refuse_masks(tree: Tree, entries: Sequence[Entry]) -> None:
+def _are_masks(tree: Tree, entries: Sequence[Entry]) -> bool:
     pairs = [(str(entry.name), entry.value) for entry in entries]
     may_be = pairs and not sides.OF_RESTORATION.intersection(splits.words(" ".join(pairs[0])))
-    if may_be and looks.are_targets_masks(_looks(tree, pairs)):
-        raise lacking("segmentation", f"In {tree.shown}, targets such as {pairs[0][1]} are masks", _OVERRULE)
+    return bool(may_be) and looks.are_targets_masks(_looks(tree, pairs))
 
 
 def _matched(halves: list[Half]) -> Iterator[tuple[list[str], list[str]]]:

@@ -10,17 +10,18 @@ import numpy as np
 from tfmill.core.base import InputError, Unreadable, nearest, text
 from tfmill.core.formats import pictures
 from tfmill.core.formats.example_proto import Features
-from tfmill.core.sources import splits
+from tfmill.core.sources import splits, tag_lists
 from tfmill.core.sources.base import Columns, Data
-from tfmill.core.sources.evidence import boxes, lacking
+from tfmill.core.sources.evidence import boxes
 
 IMAGE = ("image", "image/encoded", "image_raw")
 _NAMES, _IDS = ("class_name", "image/class/text"), ("label", "image/class/label", "class")
 LABEL = (*_NAMES, *_IDS)
+OWN = {"tag_names": "tagging", "target_value": "regression"}  # our records' features that give the task
 _LABEL_WORDS = frozenset("label labels class category target y".split())
 _SIDE_WORDS = frozenset("height width depth channels rows cols shape size h w format".split())
 _SIZE_WORDS = _SIDE_WORDS | {"filename", "name", "id", "index", "source"}
-_MASK = re.compile(r"mask|segment|annotation|trimap", re.IGNORECASE)
+MASK = re.compile(r"mask|segment|annotation|trimap", re.IGNORECASE)
 _SMALLEST_PICTURE = 48  # values
 _LARGEST_ID = 2**24
 
@@ -49,7 +50,7 @@ def choose_input(probes: Sequence[Features], data: Data, shown: str) -> tuple[st
     if not probes or any(key in known for key in IMAGE):
         return IMAGE
     large = [key for key in known if _size(known[key]) >= _SMALLEST_PICTURE and key != data.label]
-    inputs = [key for key in large if not (_MASK.search(key) or _LABEL_WORDS.intersection(splits.words(key)))]
+    inputs = [key for key in large if not (MASK.search(key) or _LABEL_WORDS.intersection(splits.words(key)))]
     if len(inputs := [key for key in inputs if is_encoded(known[key])] or inputs) != 1:
         problem = "Which feature holds the picture" if inputs else "No feature looks like an image"
         raise InputError(f"{problem} in {shown}{'?' if inputs else '.'} {_listed(known)} Name it in data.input.")
@@ -61,14 +62,14 @@ def choose(probes: Sequence[Features], data: Data, shown: str) -> Chosen:
     others = {key: values for key, values in known.items() if key not in inputs}
     if data.label:
         keys: tuple[str, ...] = (_existing(data.label, known, shown),)
+    elif own := [key for key in OWN if key in known]:
+        keys = (own[0],)
     elif not probes or any(key in known for key in LABEL):
         keys = LABEL
     else:
         keys = (_only_label(others, data, shown),)
     if not any(_is_picture(first(one, keys), first(one, inputs)) for one in probes[:8]):
         return Chosen(inputs, keys)
-    if not data.task and _MASK.search(keys[0]):
-        raise lacking("segmentation", f"The records in {shown} have pictures and {keys[0]}")
     return Chosen(inputs, tuple(key for key in keys if key in known), is_pair=True)
 
 
@@ -105,20 +106,17 @@ def id_key(chosen: Chosen) -> tuple[str, ...]:
     return _IDS if chosen.label[: len(_NAMES)] == _NAMES else ()
 
 
-def labels_of(values: Sequence[list[Any]], key: str, shown: str) -> list[str]:
-    """Each record's label as text; empty where it has none."""
+def labels_of(values: Sequence[list[Any]], key: str, shown: str, exact: bool = False) -> list[str]:
+    """Each record's label as text; empty where it has none. If any has several, all are packed as tags."""
     raw = [one[0] for one in values if len(one) == 1 and isinstance(one[0], bytes) and one[0]]
     numbers = {} if all(map(_is_name, raw)) else dict(zip(raw, _numbers(raw, key, shown), strict=True))
     is_one_hot = len({len(one) for one in values if one}) == 1 and all({*one} <= {0, 1} for one in values)
-    found = []
-    for one in values:
-        one = numbers.get(one[0], one) if len(one) == 1 else one
-        if len(one) > 1 and (is_one_hot or numbers) and one.count(1) <= 1:
-            one = [one.index(1)] if 1 in one else []
-        if len(one) > 1:
-            raise lacking("tagging", f"In {shown}, {key} has several values in a record, such as {one[:8]}")
-        found.append(_as_text(one[0]) if one else "")
-    return found
+    each = [numbers.get(one[0], one) if len(one) == 1 else one for one in values]
+    if is_one_hot or numbers:
+        each = [np.flatnonzero(one).tolist() if len(one) > 1 else one for one in each]
+    if any(len(one) > 1 for one in each):
+        return [tag_lists.packed(map(_as_text, one)) for one in each]
+    return [(repr(one[0]) if exact and isinstance(one[0], float) else _as_text(one[0])) if one else "" for one in each]
 
 
 def _as_text(value: bytes | float) -> str:
@@ -141,7 +139,7 @@ def _numbers(raw: list[bytes], key: str, shown: str) -> list[list[Any]]:
     for values in readings:
         if values.shape[1] == 1 and ((values >= -1) & (values < _LARGEST_ID) & (values == np.rint(values))).all():
             return list(values.tolist())
-    for values in readings:  # tags and measurements, to be refused by name
+    for values in readings:  # tags and measurements
         is_measured = values.shape[1] == 1 and values.dtype.kind == "f"
         if is_measured or np.isin(values, (0, 1)).all():
             return list(values.tolist())

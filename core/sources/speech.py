@@ -7,16 +7,15 @@ from typing import ClassVar
 
 from tfmill.core.base import InputError, files, some
 from tfmill.core.formats import audio, pictures
-from tfmill.core.sources import named, placing, transcripts
+from tfmill.core.sources import named, numbers, placing, transcripts
 from tfmill.core.sources.base import Data, Item, Sample, Scan, Tree
-from tfmill.core.sources.evidence import OtherTask, labels, lacking
+from tfmill.core.sources.evidence import Handover, OtherTask, labels
 from tfmill.core.sources.tables import joining, search, telling
 from tfmill.core.sources.tables.sheet import key
 from tfmill.core.sources.tables.table import Entry, Table
 
 _TITLES = ("transcript", "transcription", "text", "sentence", "normalized_text", "words")
-_OVERRULE = "If these are the words spoken, set data.task=transcription."
-_CLASS_TITLES = ("label", "labels", "class", "class_name", "category", "genre", "emotion", "species", "primary_label")
+CLASS_TITLES = ("label", "labels", "class", "class_name", "category", "genre", "emotion", "species", "primary_label")
 
 
 class Speech:
@@ -33,19 +32,20 @@ class Speech:
 
     def scan(self, tree: Tree, data: Data, scratch: Path) -> Scan:
         sounds = list(filter(audio.is_named_like_one, tree.names))
-        if data.task == "classification":
-            raise lacking("classification of sound", f"data.task is classification, and {tree.shown} holds sound")
         scan = Scan("transcription", [], read_sound, heeded=("label_from", "encoding"))
         tables = [table for table in search.tables(tree, sounds, data) if table.files]
         scan.labels_from, scan.splits_from = "a text file for each clip", "the folders' names"
         if data.label_from:
             entries = named.entries(tree, sounds, data.label_from, scan)
             if not (data.task or data.format):
-                raise _sound_classes(f"data.label_from gives each clip in {tree.shown} a label")
+                raise Handover("sounds")
         else:
             entries = _from_manifests(tables, data, scan) or transcripts.beside(tree, sounds, data, scan)
         if not entries:
-            raise _no_transcripts(tree, sounds, tables)
+            has_folders = len({one.label for one in placing.if_clear(tree, sounds)}) > 1
+            raise (
+                Handover("sounds") if has_folders and not (data.task or data.format) else _no_transcripts(tree, tables)
+            )
         lists = [table for table in tables if table.file not in scan.used and table.file not in scan.unused]
         entries = joining.split_by_lists(list(joining.merged(entries)), lists, scan)
         named_as_found = [entry._replace(written=entry.name) if entry.name else entry for entry in entries]
@@ -70,7 +70,7 @@ def _from_manifests(tables: list[Table], data: Data, scan: Scan) -> list[Entry]:
         cells = table.values(columns[table])
         texts = transcripts.in_named_files(table, cells, data, scan)
         if texts is None and not (data.task or data.format):
-            _refuse_classes(table, columns[table], scan)
+            _look_for_labels(table, columns[table], scan)
         extras = table.extras(columns[table], *(one[0] for one in transcripts.time_columns(table) if one))
         rows = table.entries(texts or list(map(transcripts.tidy, cells)), data.group_by, extras)
         entries += [row._replace(part=part) for row, part in zip(rows, transcripts.parts(table), strict=True)]
@@ -90,28 +90,30 @@ def _columns(tables: list[Table], data: Data) -> dict[Table, int]:
         if not chosen and (wide := [table for table in tables if table.others()]):
             raise wide[0].lacks(data.label)
         return chosen
-    for titles in (_TITLES, _CLASS_TITLES):
+    for titles in (_TITLES, CLASS_TITLES):
         if found := {table: at for table in tables if (at := table.column(titles)) is not None}:
             return found
     found = {}
     for table in tables:
         times = [one[0] for one in transcripts.time_columns(table) if one]
         if len(left := [at for at in table.others() if at not in times]) > 1:
+            if not (data.task or data.format) and all(set(table.values(at)) <= {"0", "1"} for at in left):
+                raise Handover("sounds")  # a column for each class or tag
             raise table.which(left, "transcript")
         found |= {table: left[0]} if left else {}
     return found
 
 
-def _refuse_classes(table: Table, column: int, scan: Scan) -> None:
-    """A few values that come again and again, under a title that does not say "transcript"."""
+def _look_for_labels(table: Table, column: int, scan: Scan) -> None:
+    """Numbers, tags, or a few values that come again and again, under a title that does not say "transcript"."""
     values, title = list(filter(None, table.values(column))), table.title(column)
     distinct = sorted(set(values))
-    if (
-        table.header
-        and key(title) not in map(key, _TITLES)
-        and all(re.fullmatch(r"-?[\d.,]+", one) for one in distinct)
-    ):
-        labels.check(values, title, f"The column {title} of {table.name}", _OVERRULE)
+    if table.header and key(title) not in map(key, _TITLES):
+        are_numbers = bool(values) and all(map(numbers.PATTERN.fullmatch, distinct))
+        if key(title) == "tags" or (
+            are_numbers and labels.task_of(values, title, f"The column {title}") == "regression"
+        ):
+            raise Handover("sounds")
     if key(title) in map(key, _TITLES) or len(distinct) < 2 or 2 * len(distinct) > len(values):
         return
     shown = (
@@ -119,20 +121,18 @@ def _refuse_classes(table: Table, column: int, scan: Scan) -> None:
     )
     are_single_words = not any(" " in value for value in distinct)
     are_codes = any(re.search(r"[\d_]", value) for value in distinct)
-    if key(title) in map(key, _CLASS_TITLES) or (are_single_words and (table.header or are_codes)):
-        raise _sound_classes(shown)
+    if key(title) in map(key, CLASS_TITLES) or (are_single_words and are_codes):
+        raise Handover("sounds")
+    if are_single_words and table.header:
+        advice = "Set data.task=classification if they are classes, or data.task=transcription if they are spoken."
+        raise OtherTask(f"{shown}. {advice}")
     if are_single_words:
         scan.notes.append(f"{shown}. They are taken for transcripts, and not for classes of sound.")
 
 
-def _sound_classes(evidence: str) -> OtherTask:
-    return lacking("classification of sound", evidence, _OVERRULE)
-
-
-def _no_transcripts(tree: Tree, sounds: Sequence[str], tables: Sequence[Table]) -> InputError:
-    problem = f"The sound files in {tree.shown} have no transcripts"
-    advice = "To transcribe, add a table with the columns path and transcript, or a .txt beside each file."
-    if len(classes := sorted({one.label for one in placing.if_clear(tree, sounds)})) > 1:
-        return lacking("classification of sound", f"{problem}, and lie in folders such as {some(classes, 3)}", advice)
+def _no_transcripts(tree: Tree, tables: Sequence[Table]) -> InputError:
     about = f" {tables[0].name} names files, and has no transcript column." if tables else ""
-    return InputError(f"{problem}.{about} {advice}")
+    return InputError(
+        f"The sound files in {tree.shown} have no transcripts.{about} To transcribe, add a table with the columns path "
+        "and transcript, or a .txt beside each file. To classify, put each class in its own folder."
+    )

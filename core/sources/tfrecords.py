@@ -12,9 +12,18 @@ from tfmill.core.base import InputError, Unreadable, files, text
 from tfmill.core.formats import example_proto, pictures, tfrecord
 from tfmill.core.formats.description import Description
 from tfmill.core.formats.example_proto import Features
-from tfmill.core.sources import archives, record_classes, record_clips, record_features, record_pictures, splits
-from tfmill.core.sources.base import Data, Item, Scan, Tree
-from tfmill.core.sources.evidence import labels, lacking, looks
+from tfmill.core.sources import (
+    archives,
+    mask_legend,
+    record_classes,
+    record_clips,
+    record_features,
+    record_pictures,
+    splits,
+    targets,
+)
+from tfmill.core.sources.base import SOUND, Data, Item, Scan, Tree
+from tfmill.core.sources.evidence import looks
 
 _NAME = re.compile(r"\.(tfrecords?|tfrec|records?)\b|-\d+-of-\d+(\.gz)?$", re.IGNORECASE)
 _ENDING = re.compile(r"(\.(tfrecords?|tfrec|records?)|\d)(\.gz)?$", re.IGNORECASE)
@@ -37,18 +46,24 @@ class TFRecords:
             for name, location in zip(plain, map(str, plain.values()), strict=True)
             for row, (offset, length, features) in enumerate(examples(plain[name], tree.file(name)))
         )
-        scan = self._clips(found) if record_clips.are_in(probes) else self._pictures(found, probes, names, tree, data)
+        scan = (
+            self._clips(found, key)
+            if (key := record_clips.label_key(probes))
+            else self._pictures(found, probes, names, tree, data)
+        )
         scan.used |= {*names, *({Description.FILE, Description.INDEX} if Description.INDEX in tree.names else ())}
         scan.splits_from, split_of = "the shards' names", splits.settle(item.split for item in scan.items)
         scan.items = [item._replace(split=split_of[item.split]) for item in scan.items]
         return scan
 
-    def _clips(self, records: Iterable[tuple[Item, Features]]) -> Scan:
+    def _clips(self, records: Iterable[tuple[Item, Features]], key: str) -> Scan:
+        used = (*record_clips.KEYS, key)
         items = [
-            item._replace(label=record_clips.transcript(one), columns=record_features.columns(one, record_clips.KEYS))
+            item._replace(label=record_clips.label(one, key), columns=record_features.columns(one, used))
             for item, one in records
         ]
-        return Scan("transcription", items, record_clips.read, labels_from="the feature transcript", heeded=())
+        task = record_clips.TASKS[key]
+        return Scan(task, items, record_clips.read, labels_from=f"the feature {key}", heeded=(), input=SOUND)
 
     def _pictures(
         self, records: Iterable[tuple[Item, Features]], probes: list[Features], names: list[str], tree: Tree, data: Data
@@ -70,29 +85,36 @@ class TFRecords:
             values.append([1] * bool(value) if chosen.is_pair else value)
             ids.append(record_features.first(features, record_features.id_key(chosen)))
         found = record_features.labels_of(values, keys[1], tree.shown)
-        kept = record_classes.labelled(scan, found, ids, names)
+        kept = record_classes.labelled(scan, found, ids, names) if data.task != "tagging" else list(range(len(found)))
+        scan.items, cells = [scan.items[at] for at in kept], [found[at] for at in kept]
         if chosen.is_pair:
-            scan.items = [scan.items[at] for at in kept]
-            _refuse_masks(reader, probes, data, tree.shown)
-        else:
-            if kept and not data.task:
-                labels.check([found[at] for at in kept], keys[1].rpartition("/")[2], f"In {tree.shown}, {keys[1]}")
-            named = record_classes.named(tree, data, [found[at] for at in kept], [ids[at] for at in kept], scan)
-            scan.items = [scan.items[at]._replace(label=label) for at, label in zip(kept, named, strict=True)]
+            is_named_so = bool(record_features.MASK.search(keys[1])) or any("mask_png" in one for one in probes)
+            are_masks = data.task == "segmentation" if data.task else is_named_so or _are_masks(reader, probes)
+            return mask_legend.of_pairs(scan) if are_masks else scan
+        scan.task = record_features.OWN.get(keys[1], scan.task)
+        title, where = keys[1].rpartition("/")[2], f"In {tree.shown}, {keys[1]}"
+        cells = targets.read(cells, title, where, data, scan) if kept else []
+        if scan.task == "regression":  # with all their digits
+            exact = record_features.labels_of(values, keys[1], tree.shown, exact=True)
+            cells = targets.read([exact[at] for at in kept], title, where, data, scan)
+        elif scan.task == "classification":
+            cells = record_classes.named(tree, data, cells, [ids[at] for at in kept], scan)
             if not scan.classes and any("label" in one for one in probes):
-                scan.classes = record_classes.in_order_of_ids(named, [ids[at] or values[at] for at in kept])
+                scan.classes = record_classes.in_order_of_ids(cells, [ids[at] or values[at] for at in kept])
+        scan.skipped += [
+            (item.source, "its label is no number") for item, one in zip(scan.items, cells, strict=True) if not one
+        ]
+        scan.items = [item._replace(label=label) for item, label in zip(scan.items, cells, strict=True) if label]
         return scan
 
 
-def _refuse_masks(reader: record_pictures.Reader, probes: Sequence[Features], data: Data, shown: str) -> None:
+def _are_masks(reader: record_pictures.Reader, probes: Sequence[Features]) -> bool:
     seen = []
-    for features in () if data.task else probes[: looks.SAMPLED]:
+    for features in probes[: looks.SAMPLED]:
         with contextlib.suppress(Unreadable):
             if (sample := reader.read(features)).target is not None:
                 seen.append((looks.of(sample.values), looks.of(sample.target)))
-    if looks.are_targets_masks(seen):
-        otherwise = "If they are pictures to restore, set data.task=restoration."
-        raise lacking("segmentation", f"The labels in {shown} are masks", otherwise)
+    return looks.are_targets_masks(seen)
 
 
 def shards(tree: Tree) -> list[str]:

@@ -22,6 +22,10 @@ class Task:
     presenter: Lazy[presenter.Presenter[Any]]
     choices: Choices
     no_class_mark: str = ""  # a feature that tells its records apart, if they have a `label` that is no class
+    for_sound: Task | None = None  # the same target, with a clip for its input
+
+    def taking(self, input: object) -> Task:
+        return self.for_sound if self.for_sound and input == "sound" else self
 
     def code(self, *parts: Lazy[object]) -> list[str]:
         """For the key of a step that runs these parts. All of them run the layout."""

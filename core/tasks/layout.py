@@ -17,7 +17,7 @@ IMBALANCE = 3  # the ratio of the largest class to the smallest, from which the 
 
 
 class Encoded(NamedTuple):
-    features: dict[str, bytes | str | int]  # the record, apart from its source
+    features: dict[str, bytes | str | float]  # the record, apart from its source
     light: dict[str, str | int | float]  # its row in the index
 
 

@@ -95,6 +95,7 @@ class Conclusion(NamedTuple):
 
 class Learner(abc.ABC, Generic[L]):
     NOISE: ClassVar = 12  # uniform numbers per example; drawn outside the step, so that replicas do not matter
+    WATCHED: ClassVar[int] = 1024  # held-out examples at most, whose score is shown after each epoch
 
     def __init__(self, context: Context[L]) -> None:
         self.context = context

@@ -1,9 +1,8 @@
 """A task's part in data health and in the report: what its examples look like, and what to show of a model."""
 
 import abc
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from tfmill.core.formats.blocks import Block, Card
 from tfmill.core.formats.records import Examples, Records
@@ -18,9 +17,9 @@ Facts = Mapping[str, Mapping[str, float]]
 
 class Presenter(Part[L]):
     LABEL: ClassVar[str | None] = None  # the light feature on which copies must agree
-    FILE_INPUT: ClassVar = "image_bytes"
-    SAMPLE_FILE: ClassVar = "picture.jpg"
-    CARDS: ClassVar = 16  # how many examples a gallery has room for
+    FILE_INPUT = "image_bytes"
+    SAMPLE_FILE = "picture.jpg"
+    CARDS = 16  # how many examples a gallery has room for
 
     @abc.abstractmethod
     def facts(self, records: Records) -> Facts:
@@ -46,14 +45,3 @@ class Presenter(Part[L]):
     def counts(self, records: Records) -> dict[str, dict[str, int]]:
         """Examples by split and class, if there are classes."""
         return {}
-
-
-def tally(values: Iterable[Any], most: int = 12) -> dict[str, int]:
-    counts = Counter(map(str, values))
-    top = dict(counts.most_common(most))
-    return top | ({"other": counts.total() - sum(top.values())} if len(counts) > most else {})
-
-
-def size_tally(examples: Examples, prefix: str = "") -> dict[str, int]:
-    sides = zip(examples.column(f"{prefix}width").tolist(), examples.column(f"{prefix}height").tolist(), strict=True)
-    return tally(f"{width}x{height}" for width, height in sides)

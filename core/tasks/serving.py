@@ -91,17 +91,18 @@ class Explaining(Serving[L]):
 
 
 class Convertible(Serving[L]):
-    """A task whose model is also one function of pixels, which other runtimes can run."""
+    """A task whose model is also one function of pixels or samples, which other runtimes can run."""
 
+    INPUT, INPUT_TYPE = "pixels", tf.uint8
     OUTPUT: ClassVar[str]
-    QUANTIZATION_LOSS: ClassVar[Mapping[str, float]]  # what int8 may cost, by metric
+    QUANTIZATION_LOSS: Mapping[str, float]  # what int8 may cost, by metric
 
     @abc.abstractmethod
     def portable_shape(self, tuned: Tuned) -> tuple[int | None, ...]: ...
 
     @abc.abstractmethod
     def portable(self, network: Network, constants: Constants, tuned: Tuned) -> Network:
-        """From float pixels in 0..255 to one float tensor."""
+        """From float pixels in 0..255, or samples, to one float tensor."""
 
     @abc.abstractmethod
     def from_portable(self, output: np.ndarray) -> Outputs:
@@ -119,6 +120,7 @@ class Convertible(Serving[L]):
         }
 
     def pixels(self, record: bytes) -> np.ndarray:
+        """The record as a batch of one, for `portable`."""
         features = example_proto.parse(record)
         shape = [features[side][0] for side in ("height", "width", "channels")]
         return np.frombuffer(features["image"][0], np.uint8).reshape(1, *shape)

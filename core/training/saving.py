@@ -36,7 +36,7 @@ def save(network: keras.Model, serving: Serving[Any], constants: Constants, tune
     archive.add_endpoint(_BULK, _with_rows(endpoints["examples"]), signatures["examples"].inputs)
     functions = {"__call__": serving.backbone(network, constants)}
     if isinstance(serving, Convertible):
-        pixels = tf.TensorSpec(serving.portable_shape(tuned), tf.float32, "pixels")
+        pixels = tf.TensorSpec(serving.portable_shape(tuned), tf.float32, serving.INPUT)
         functions[PORTABLE] = Signature(serving.portable(infer, constants, tuned), [pixels], autograph)
     for name, extra in functions.items():  # ExportArchive has no public way to add a function that is no signature
         if extra:
@@ -76,4 +76,5 @@ def portable(
     def calibration() -> Iterator[Any]:
         return map(serving.pixels, train.sample(_CALIBRATION, 2**23).read() if train else [])
 
-    return base.Portable(function, serving.portable_shape(about.tuned), serving.OUTPUT, calibration, about)
+    shape = serving.portable_shape(about.tuned)
+    return base.Portable(function, shape, serving.OUTPUT, calibration, about, serving.INPUT, serving.INPUT_TYPE)

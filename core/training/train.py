@@ -104,7 +104,7 @@ class Training:
         keras.utils.set_random_seed(settings.seed)
         with machine.strategy.scope(), hardware.precision(self.precision):
             self.network = learner.design.build()
-        shown = records.split("eval").sample(min(1024, max(128, len(examples) // 5)), 2**24)
+        shown = records.split("eval").sample(min(learner.WATCHED, max(128, len(examples) // 5)), 2**24)
         self._watched = self.validation or learner.validation or shown
 
     def _rehearse(self, records: Records) -> None:

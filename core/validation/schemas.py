@@ -18,7 +18,7 @@ _HEADER = f"""# format: {FORMAT}
 # A TFDV schema. Edit the work folder's copy to say what later data must look like, or delete it to have it inferred
 # again. Data that does not fit gets a caveat, and with health.stop_on=schema it stops the run.
 """
-_OPEN = ("class_name", "source", "transcript")  # new values of these are what new data is for
+_OPEN = ("class_name", "label", "tag_names", "target_value", "source", "transcript")  # new data brings new values
 _MOST_VALUES, _REPEATS = 20, 5  # of a text feature that is taken to have a fixed set of them
 
 

@@ -38,14 +38,16 @@ class Loaded:
     def predict(self, inputs: Iterable[Any] | Any, *, out: Location | None = None) -> list[Answer]:
         """One answer for each file, file's bytes, array or PIL image. A folder stands for its files.
 
-        An input that cannot be read gets an `error`. Restored pictures go to `out`, or else come as `pixels`.
+        An input that cannot be read gets an `error`. Pictures go to `out`, or else come as `pixels` or `mask`.
         """
         from tfmill.core.tasks import asking
 
         if not self._run:
             raise InputError("This model has been closed. Load it again.")
         if out is not None and not self.answers_are_files:
-            raise InputError("--out is for restored pictures. To keep these answers, use --csv FILE or --json.")
+            raise InputError(
+                "--out is for restored pictures and masks. To keep these answers, use --csv FILE or --json."
+            )
         found = asked.listed(inputs, out, is_pictures=bool(self._layout.picture_bits()))
         targets = None if out is None else self._targets(found, files.path(out), self._run)
         answers = []
@@ -99,9 +101,9 @@ def _exported(file: Path) -> Iterator[tuple[versions.About, Model]]:
 
     def run(signature: str, inputs: Feed) -> Outputs:
         shape = serving.portable_shape(about.tuned)
-        if any(side not in (None, given) for side, given in zip(shape, inputs["pixels"].shape, strict=True)):
+        if any(side not in (None, given) for side, given in zip(shape, inputs[serving.INPUT].shape, strict=True)):
             raise Unreadable(f"this model takes only pictures of {shape[2]}x{shape[1]}")
         with in_use:
-            return dict(serving.from_portable(runner(inputs["pixels"])))
+            return dict(serving.from_portable(runner(inputs[serving.INPUT])))
 
     yield about, run

@@ -7,13 +7,14 @@ from itertools import starmap
 from tfmill import api
 from tfmill.cli.common import DATA, SET, Outcome, command, option, overrides, score_lines
 from tfmill.core.base import counted, events
+from tfmill.core.formats import answer_table
 
 
 @command(
     "ask a pushed model about files",
     option("model", metavar="MODEL", help="a version, a serving folder, a work folder or an exported file"),
     option("files", nargs="+", metavar="FILE", help="files, or folders of them"),
-    option("--out", metavar="DIR", help="where restored pictures go"),
+    option("--out", metavar="DIR", help="where restored pictures and masks go"),
     option("--csv", metavar="FILE", help="write the answers there as a table"),
 )
 def predict(arguments: argparse.Namespace) -> Outcome:
@@ -42,9 +43,13 @@ def _answered(answers: Sequence[Mapping[str, object]]) -> Outcome:
 
 def _shown(key: str, value: object) -> str:
     if isinstance(value, dict):
-        return ""
+        return ", ".join(f"{name} {share:.2%}" for name, share in value.items() if share) if key == "shares" else ""
     if isinstance(value, bool):
         return key if value else ""
+    if isinstance(value, list):
+        return ", ".join(value) or "no tag"
+    if key == "value":
+        return answer_table.number(value)
     return f"{value:.4f}" if isinstance(value, float) else str(value)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from tfmill.core.base import files
 from tfmill.core.sources.base import Tree
-from tfmill.core.sources.evidence import OtherTask, lacking, looks
+from tfmill.core.sources.evidence import OtherTask, detection, looks
 from tfmill.core.sources.tree import stem
 
 _SAMPLED = 64
@@ -28,7 +28,7 @@ _PATTERNS = {".txt": _LINE, ".xml": _TAG, ".json": _SHAPE}
 
 
 def refusal(evidence: str) -> OtherTask:
-    return lacking("detection", evidence, "If each picture has one class, set data.task=classification.")
+    return detection(evidence, "If each picture has one class, set data.task=classification.")
 
 
 def in_columns(keys: Iterable[str]) -> bool:

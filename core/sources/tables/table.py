@@ -115,6 +115,11 @@ class Table:
     def values(self, column: int) -> list[str]:
         return [row.cell(column) for row in self.rows]
 
+    def names_files(self, column: int) -> bool:
+        """Whether that column, too, does."""
+        cells = self.values(column)
+        return 2 * sum("." in cell and self.finder.knows(cell) for cell in set(cells)) > len(cells) > 0
+
     def title(self, column: int) -> str:
         """As data.label and data.input name it."""
         return self.header[column] if self.header else str(column + 1)

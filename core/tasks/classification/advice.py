@@ -6,16 +6,17 @@ from tfmill.core.base import counted
 from tfmill.core.formats.records import Examples
 from tfmill.core.recipe.settings import Train
 from tfmill.core.store.results import Evaluated, Trained
-from tfmill.core.tasks.classification.layout import Classes
-from tfmill.core.tasks.classification.suiting import FAST, suitable
+from tfmill.core.tasks.classification.layout import OfClasses
+from tfmill.core.tasks.models.suiting import FAST, suitable
 
 _GOOD = 0.98
 _WIDE = 0.1  # of an interval
 
 
 def steps(
-    layout: Classes, train: Examples, scored: Evaluated, trained: Trained, settings: Train
+    layout: OfClasses, train: Examples, scored: Evaluated, trained: Trained, settings: Train
 ) -> Iterator[list[str]]:
+    things = "pictures" if layout.picture_bits() else "clips"
     suspects = [] if trained.examined.is_weak else trained.examined.suspects
     if doubted := len({*(one.digest for one in suspects), *trained.examined.strays}):
         yield [
@@ -28,8 +29,8 @@ def steps(
             yield [f"--set train.model={model}", "On such data a pretrained model is usually much better."]
         recalls = {name: scored.details[key] for name in layout.classes if (key := f"recall.{name}") in scored.details}
         weakest = min(recalls, key=recalls.__getitem__)
-        have = counted(int(layout.counts(train)[layout.ids[weakest]]), "training pictures")
-        yield [f"Add pictures of {weakest}", f"It has the lowest recall, {recalls[weakest]:.0%}, from {have}."]
+        have = counted(int(layout.counts(train)[layout.ids[weakest]]), f"training {things}")
+        yield [f"Add {things} of {weakest}", f"It has the lowest recall, {recalls[weakest]:.0%}, from {have}."]
         if settings.preset != "best":
             yield ["--set train.preset=best", "It looks more closely, so it trains and answers more slowly."]
         if trained.backbone and not trained.history:
@@ -37,9 +38,8 @@ def steps(
                 "--set train.freeze=false",
                 "Fine-tuning was not tried. It can help where pictures are unlike photos.",
             ]
-        widths = train.column("source_width")
-        if trained.view and trained.view.spots and (widths > 1.5 * layout.shape[1]).mean() > 0.5:
+        if trained.view and trained.view.spots and (train.column("source_width") > 1.5 * layout.shape[1]).mean() > 0.5:
             yield ["Raise data.image_size, or crop the pictures", "Small spots matter here, and were shrunk."]
     low, high = scored.intervals.get(scored.metric, (0, 0))
     if high - low > _WIDE:
-        yield ["Hold out more pictures", f"The score is known only roughly: {scored.shown(scored.metric)}."]
+        yield [f"Hold out more {things}", f"The score is known only roughly: {scored.shown(scored.metric)}."]

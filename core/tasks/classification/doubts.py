@@ -7,18 +7,19 @@ from scipy import special
 from tfmill.core.base import limits
 from tfmill.core.store.results import Doubts, Suspect
 from tfmill.core.tasks.classification import calibration, familiarity
-from tfmill.core.tasks.classification.layout import Classes
-from tfmill.core.tasks.classification.models import heads
-from tfmill.core.tasks.classification.models.probing import Probe
-from tfmill.core.tasks.classification.preprocessing import parse
+from tfmill.core.tasks.classification.layout import OfClasses
+from tfmill.core.tasks.inputs.preprocessing import parse
 from tfmill.core.tasks.learner import Context
+from tfmill.core.tasks.models import heads
+from tfmill.core.tasks.models.labelled import Labelled
+from tfmill.core.tasks.models.probing import Probe
 
 _LISTED = 200
 _GOOD = 0.8  # mean recall, below which most suspects are the model's own mistakes
 _SIDE, _TRIED = 16, 2000
 
 
-def from_probe(probe: Probe, layout: Classes) -> Doubts:
+def from_probe(probe: Probe, layout: OfClasses) -> Doubts:
     digests, labels = probe.examples.column("digest"), probe.data.labels
     strays = familiarity.strays(probe.vectors, labels, probe.data.families)[:_LISTED]
     score = probe.data.score(probe.head.unseen)
@@ -28,15 +29,17 @@ def from_probe(probe: Probe, layout: Classes) -> Doubts:
     return Doubts(suspects=suspects, strays=digests[strays].tolist(), is_weak=is_weak, note=note)
 
 
-def from_pixels(context: Context[Classes]) -> Doubts:
+def from_pixels(context: Context[OfClasses]) -> Doubts:
     """Without a backbone. Pixels are enough for digits and icons, and not for photos."""
     examples, layout = context.train, context.layout
+    if not layout.picture_bits():
+        return Doubts(note="Training labels were not checked: that is done for pictures only.")
     if len(examples) > limits.RANKED:
         return too_many()
     sides = [min(side, _SIDE) for side in layout.shape[:2]]
     parts = [tf.image.resize(parse(part.read(), layout), sides, "area") for part in examples.batches()]
     values = np.concatenate(parts).reshape(len(examples), -1)
-    data = heads.Labelled.of(examples.column("label"), examples.column("fold"), len(layout.classes), context.settings)
+    data = Labelled.of(examples.column("label"), examples.column("fold"), len(layout.classes), context.settings)
     if data.first(_TRIED).score(heads.pooled(values[:_TRIED], data.first(_TRIED), heads.PENALTIES[:1]).unseen) < _GOOD:
         return Doubts(note="Training labels were not checked: for these pictures that takes a pretrained train.model.")
     unseen = heads.pooled(values, data, heads.PENALTIES[:1]).unseen
@@ -47,7 +50,7 @@ def too_many() -> Doubts:
     return Doubts(note=f"Training labels were not checked: there are over {limits.RANKED:,} of them.")
 
 
-def _suspects(logits: np.ndarray, labels: np.ndarray, digests: np.ndarray, layout: Classes) -> list[Suspect]:
+def _suspects(logits: np.ndarray, labels: np.ndarray, digests: np.ndarray, layout: OfClasses) -> list[Suspect]:
     """The pictures that were given another answer than their label, the least likely label first."""
     chances = special.softmax(logits / calibration.temperature(logits, labels), 1)
     own, said = chances[np.arange(len(labels)), labels], chances.argmax(1)

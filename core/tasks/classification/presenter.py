@@ -8,39 +8,30 @@ import numpy as np
 
 from tfmill.core.base import counted, figures
 from tfmill.core.formats import charts
-from tfmill.core.formats.blocks import Block, Card, Gallery, Table, picture
+from tfmill.core.formats.blocks import Block, Table, picture
 from tfmill.core.formats.records import Examples, Records
 from tfmill.core.recipe.settings import Train
 from tfmill.core.store.results import Evaluated, Trained
 from tfmill.core.tasks.classification import advice, heat
 from tfmill.core.tasks.classification.calibration import Reliability
-from tfmill.core.tasks.classification.layout import Classes
-from tfmill.core.tasks.classification.preprocessing import parse
-from tfmill.core.tasks.presenter import Facts, Presenter, size_tally, tally
+from tfmill.core.tasks.classification.layout import OfClasses
+from tfmill.core.tasks.headed.presenter import Showing
+from tfmill.core.tasks.inputs.picture import SHOWN
 from tfmill.core.tasks.scorer import Columns
 from tfmill.core.tasks.serving import Model
 
 _KINDS = ("recall", "precision", "f1")
-_SHOWN = 24
-_LARGE = 320  # pixels
 _CURVES = 6
 _MOST_IN_MATRIX = 120
 _MOST_ROWS = 200
 
 
-class Pictures(Presenter[Classes]):
+class Results(Showing[OfClasses]):
     LABEL: ClassVar = "class_name"
-
-    def facts(self, records: Records) -> Facts:
-        examples = records.everything
-        return {"sizes": size_tally(examples, "source_"), "formats": tally(examples.column("format"))}
 
     def counts(self, records: Records) -> dict[str, dict[str, int]]:
         counts = {split: self.layout.counts(records.split(split)).tolist() for split in records.splits}
         return {split: dict(zip(self.layout.classes, each, strict=True)) for split, each in counts.items()}
-
-    def card(self, record: bytes, caption: list[str]) -> Card:
-        return Card(caption, [picture(parse([record], self.layout).numpy()[0], _LARGE)])
 
     def results(self, examples: Examples, columns: Columns, details: dict[str, float], model: Model) -> Iterator[Block]:
         names, labels, predicted = self.layout.classes, columns["label"], columns["predicted"]
@@ -64,21 +55,19 @@ class Pictures(Presenter[Classes]):
 
         yield from self._curves(columns, [name for name in scored if len(scored) > 1][:_CURVES])
 
-        def gallery(title: str, note: str, chosen: np.ndarray) -> Gallery:
-            shown, sure = examples.take(chosen[:_SHOWN]), columns["confidence"]
-            captions = (
-                [f"labelled {names[labels[at]]}", f"said {names[predicted[at]]} {sure[at]:.0%}", source]
-                for at, source in zip(chosen, shown.column("source"), strict=False)
-            )
-            return Gallery(title, list(map(self.card, shown.read(), captions)), note)
+        def caption(at: int) -> list[str]:
+            return [f"labelled {names[labels[at]]}", f"said {names[predicted[at]]} {columns['confidence'][at]:.0%}"]
 
         surest = wrong[np.argsort(-columns["confidence"][wrong], kind="stable")]
-        note = f"Of {len(wrong):,} in all. Each is followed by where the model looked." if len(wrong) else ""
-        mistakes = gallery("Most confident mistakes", note, surest)
-        for place, (card, at) in enumerate(zip(mistakes.cards, surest, strict=False)):
-            pixels = parse(examples.read([at]), self.layout).numpy()[0]
+        has_heat = bool(self.layout.picture_bits())
+        note = f"Of {len(wrong):,} in all.{' Each is followed by where the model looked.' * has_heat}" * bool(
+            len(wrong)
+        )
+        mistakes = self.gallery("Most confident mistakes", note, examples, surest, caption)
+        for place, (card, at) in enumerate(zip(mistakes.cards, surest, strict=False) if has_heat else ()):
+            pixels = self.input.parse(examples.read([at])).numpy()[0]
             warmth = heat.over(pixels, heat.of(model, pixels, predicted[at]))
-            mistakes.cards[place] = card._replace(pictures=[*card.pictures, picture(warmth, _LARGE)])
+            mistakes.cards[place] = card._replace(pictures=[*card.pictures, picture(warmth, SHOWN)])
         yield mistakes
         # Confident learning (Northcutt et al., 2021): as sure of the other class as it is of that class's own examples.
         usual = np.bincount(labels, columns["chance_of_label"], len(names)) / np.maximum(counts, 1)
@@ -86,7 +75,8 @@ class Pictures(Presenter[Classes]):
         doubted = doubted[np.argsort(columns["chance_of_label"][doubted], kind="stable")]
         reason = "where the model is as sure of another class as it usually is when right"
         reason += ". A weak model mostly lists its own mistakes here"
-        yield gallery("Likely wrong labels", f"{counted(len(doubted), 'held-out examples')} {reason}.", doubted)
+        note = f"{counted(len(doubted), 'held-out examples')} {reason}."
+        yield self.gallery("Likely wrong labels", note, examples, doubted, caption)
 
     def advice(self, train: Examples, scored: Evaluated, trained: Trained, settings: Train) -> Iterable[list[str]]:
         return advice.steps(self.layout, train, scored, trained, settings)

@@ -11,16 +11,16 @@ from tfmill.core.formats.records import Examples, Records
 from tfmill.core.formats.served import Outputs
 from tfmill.core.store.results import Check
 from tfmill.core.tasks.classification import classwise
-from tfmill.core.tasks.classification.layout import Classes
+from tfmill.core.tasks.classification.layout import OfClasses
 from tfmill.core.tasks.scorer import LUCK, Columns, Metric, Repeats, Scorer, trivial
 
 _MOST_CLASSES_FOR_CURVES = 1000  # beyond that, every example's probabilities would fill the memory
 
 
-class Scores(Scorer[Classes]):
+class Scores(Scorer[OfClasses]):
     among: frozenset[str] | None = None  # the only classes that count
 
-    def score(self, outputs: Outputs, examples: Examples, owner: Classes) -> Columns:
+    def score(self, outputs: Outputs, examples: Examples, owner: OfClasses) -> Columns:
         ids, labels = self.layout.ids, examples.column("label")
         shared = [at for at, name in enumerate(owner.classes) if name in (ids if self.among is None else self.among)]
         places, given = np.array([ids[owner.classes[at]] for at in shared]), outputs["probabilities"][:, shared]
@@ -85,7 +85,7 @@ class Scores(Scorer[Classes]):
     def learned(self, train: Examples) -> list[str]:
         return [name for name, count in zip(self.layout.classes, self.layout.counts(train), strict=True) if count]
 
-    def against(self, other: Classes) -> Self:
+    def against(self, other: OfClasses) -> Self:
         if set(other.classes) >= set(self.layout.classes):
             return self
         narrowed = type(self)(self.layout)
@@ -99,7 +99,7 @@ class Scores(Scorer[Classes]):
     def review(self, records: Records, columns: Columns, repeats: Repeats) -> Iterable[Check]:
         return classwise.copied(records.everything, self.layout.classes, columns, repeats)
 
-    def collapses(self, ours: Columns, theirs: Columns, other: Classes, rival: str, allowed: float) -> Iterable[str]:
+    def collapses(self, ours: Columns, theirs: Columns, other: OfClasses, rival: str, allowed: float) -> Iterable[str]:
         return classwise.collapses(ours, theirs, self.layout.classes, other.classes, rival, allowed)
 
     def swapped(self, columns: Columns) -> str:

@@ -1,14 +1,14 @@
 """What is shown of a restorer and its data."""
 
 from collections.abc import Iterator
-from typing import ClassVar
 
 import numpy as np
 
 from tfmill.core.formats.blocks import Block, Card, Gallery, picture
 from tfmill.core.formats.pictures import Pixels
 from tfmill.core.formats.records import Examples, Records
-from tfmill.core.tasks.presenter import Facts, Presenter, size_tally, tally
+from tfmill.core.tasks.inputs import facts
+from tfmill.core.tasks.presenter import Facts, Presenter
 from tfmill.core.tasks.restoration.layout import Pairs
 from tfmill.core.tasks.scorer import Columns
 from tfmill.core.tasks.serving import Model
@@ -18,10 +18,10 @@ _SHOWN = 4
 
 
 class Pictures(Presenter[Pairs]):
-    CARDS: ClassVar = 6
+    CARDS = 6
 
     def facts(self, records: Records) -> Facts:
-        return {"sizes": size_tally(records.everything), "formats": tally(records.everything.column("format"))}
+        return facts.of_pictures(records.everything)
 
     def card(self, record: bytes, caption: list[str]) -> Card:
         return self._card(caption, *self.layout.decode(record))

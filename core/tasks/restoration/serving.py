@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from types import MappingProxyType
 from typing import ClassVar, cast
 
 import numpy as np
@@ -28,7 +29,7 @@ Restore = Callable[[tf.Tensor], tf.Tensor]
 class Signatures(Convertible[Pairs]):
     ANSWERS_ARE_FILES: ClassVar = True
     OUTPUT: ClassVar = "restored"
-    QUANTIZATION_LOSS: ClassVar = {"psnr": 0.5, "ssim": 0.02, "input_psnr": 0.0, "input_ssim": 0.0}
+    QUANTIZATION_LOSS = MappingProxyType({"psnr": 0.5, "ssim": 0.02, "input_psnr": 0.0, "input_ssim": 0.0})
 
     def signatures(self, network: Network, constants: Constants, tuned: Tuned) -> dict[str, Signature]:
         restore = restorer(network, self.layout, constants, _size(tuned))

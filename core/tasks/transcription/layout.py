@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from tfmill.core.base import Unreadable, some
-from tfmill.core.formats import audio, audio_ops, example_proto, thumbnails
+from tfmill.core.formats import audio, example_proto, thumbnails
 from tfmill.core.formats.audio import Waveform
 from tfmill.core.formats.records import Records
 from tfmill.core.formats.thumbnails import Thumbnails
@@ -19,18 +19,18 @@ STRIDE = 2  # spectrogram frames to each of the model's output frames
 
 @dataclass(frozen=True)
 class Clips(Layout):
-    LOSSES: ClassVar = {"lost_peaks": "clips exceed full scale, and are clipped to it."}
+    LOSSES: ClassVar = audio.LOSSES
 
     rate: int
 
     @classmethod
     def plan(cls, scan: Scan, samples: list[Sample], data: Data, remembered: Self | None) -> Self:
-        found = 8000 if np.median([sample.rate for sample in samples]) < 11_000 else 16_000
+        found = audio.usual_rate([sample.rate for sample in samples])
         return cls(data.sample_rate or (remembered.rate if remembered else found))
 
     def encode(self, item: Item, sample: Sample) -> Encoded:
         waveform = audio.resample(sample.values, sample.rate, self.rate)
-        seconds, frames = len(waveform) / self.rate, audio_ops.frames(len(waveform), self.rate)
+        seconds, frames = len(waveform) / self.rate, audio.frames(len(waveform), self.rate)
         if frames < 1:
             raise Unreadable(f"its {seconds * 1000:.0f} ms are shorter than one 25 ms window")
         needed = len(item.label) + sum(a == b for a, b in itertools.pairwise(item.label))  # a blank parts doubles
@@ -45,13 +45,13 @@ class Clips(Layout):
                 "source_rate": sample.rate,
                 "format": sample.format,
                 "peak": peak,
-                "lost_peaks": int(peak > 1.05),
+                "lost_peaks": int(peak > audio.OVERSHOOT),
             },
         )
 
     def decode(self, record: bytes) -> tuple[Waveform, str]:
         features = example_proto.parse(record)
-        return np.frombuffer(features["audio"][0], "<i2") / np.float32(32768), features["transcript"][0].decode()
+        return audio.from_pcm(features["audio"][0]), features["transcript"][0].decode()
 
     def thumbnails(self, records: list[bytes]) -> Thumbnails:
         return thumbnails.of_sounds(self.decode(record)[0] for record in records)

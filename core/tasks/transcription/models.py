@@ -7,7 +7,7 @@ import keras
 import tensorflow as tf
 
 from tfmill.core.base import InputError
-from tfmill.core.formats import audio_ops
+from tfmill.core.formats import audio
 from tfmill.core.recipe.choices import FUNCTION
 from tfmill.core.tasks.learner import Build, Context, Design
 from tfmill.core.tasks.own_model import Adapted, build_own
@@ -27,8 +27,8 @@ def custom(context: Context[Clips]) -> Design:
     reference, symbols = str(context.settings.model), _symbols(context)
 
     def build() -> keras.Model:
-        trial = tf.zeros((2, 41, audio_ops.BANDS))
-        model, outputs = build_own(reference, trial, input_shape=(None, audio_ops.BANDS), num_classes=symbols)
+        trial = tf.zeros((2, 41, audio.BANDS))
+        model, outputs = build_own(reference, trial, input_shape=(None, audio.BANDS), num_classes=symbols)
         if outputs.shape[1:] != (21, symbols):
             raise InputError(
                 f"The model of {reference} turns 41 frames into {outputs.shape[1:]}, and (21, {symbols}) logits were "
@@ -64,7 +64,7 @@ class Listener(keras.Model):
         ]
         self.last_norm = keras.layers.LayerNormalization()
         self.last = keras.layers.Dense(symbols, kernel_initializer="zeros")
-        self((tf.zeros((1, 8, audio_ops.BANDS)), tf.constant([8])))
+        self((tf.zeros((1, 8, audio.BANDS)), tf.constant([8])))
 
     def call(self, inputs: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
         spectrograms, frames = inputs

@@ -4,7 +4,7 @@ from typing import ClassVar
 
 import tensorflow as tf
 
-from tfmill.core.formats import audio_ops
+from tfmill.core.formats import audio, audio_ops
 from tfmill.core.tasks.preprocessing import (
     OWN,
     PREPARED,
@@ -39,7 +39,7 @@ class Spectrograms(Preprocessing[Clips]):
         each = tf.map_fn(
             sums,
             inputs.get(PREPARED, inputs["audio"]),
-            fn_output_signature=tf.TensorSpec([3, audio_ops.BANDS], tf.int64),
+            fn_output_signature=tf.TensorSpec([3, audio.BANDS], tf.int64),
         )
         # Counted as code points, since a vocabulary file cannot hold a space.
         codes = tf.strings.unicode_decode(inputs["transcript"], "UTF-8").flat_values
@@ -91,7 +91,7 @@ def spectrograms(
 
     if OWN in constants:
         waveforms = tf.ensure_shape(tf.map_fn(own, (waveforms, lengths), fn_output_signature=tf.float32), [None, None])
-    long_enough = tf.pad(waveforms, [[0, 0], [0, tf.maximum(0, audio_ops.window(rate) - tf.shape(waveforms)[1])]])
+    long_enough = tf.pad(waveforms, [[0, 0], [0, tf.maximum(0, audio.window(rate) - tf.shape(waveforms)[1])]])
     values = normalize(audio_ops.log_mel(long_enough, rate), constants)
-    frames = tf.maximum(audio_ops.frames(lengths, rate), 0)
+    frames = tf.maximum(audio.frames(lengths, rate), 0)
     return values * tf.sequence_mask(frames, tf.shape(values)[1], tf.float32)[..., None], frames

@@ -9,34 +9,27 @@ import numpy as np
 
 from tfmill.core.formats.blocks import Block, Card, Gallery, sound
 from tfmill.core.formats.records import Examples, Records
-from tfmill.core.tasks.presenter import Facts, Presenter, tally
+from tfmill.core.tasks.inputs import facts
+from tfmill.core.tasks.presenter import Facts, Presenter
 from tfmill.core.tasks.scorer import Columns
 from tfmill.core.tasks.serving import Model
 from tfmill.core.tasks.transcription.layout import Clips
 
-_SILENT = 0.001  # of full scale: -60 dB
 _SHOWN = 10
 
 
 class Sounds(Presenter[Clips]):
     LABEL: ClassVar = "transcript"
-    FILE_INPUT: ClassVar = "audio_bytes"
-    SAMPLE_FILE: ClassVar = "clip.wav"
-    CARDS: ClassVar = 4
+    FILE_INPUT = "audio_bytes"
+    SAMPLE_FILE = "clip.wav"
+    CARDS = 4
 
     def facts(self, records: Records) -> Facts:
-        clips, seconds = records.everything, records.everything.column("seconds")
-        low, high = seconds.min(), seconds.max()
-        figures = {"shortest": low, "median": np.median(seconds), "longest": high, "total": seconds.sum()}
-        return {
-            "seconds": {name: round(float(value), 2) for name, value in figures.items()},
-            "rates": tally(clips.column("source_rate")),
-            "formats": tally(clips.column("format")),
-            "alphabet": dict(sorted(Counter("".join(clips.column("transcript"))).items())),
-        }
+        alphabet = dict(sorted(Counter("".join(records.everything.column("transcript"))).items()))
+        return facts.of_clips(records.everything) | {"alphabet": alphabet}
 
     def blank(self, records: Records) -> list[str]:
-        return list(records.everything.column("source")[records.everything.column("peak") < _SILENT])
+        return facts.silent(records.everything)
 
     def card(self, record: bytes, caption: list[str]) -> Card:
         return Card(caption, sound=sound(self.layout.decode(record)[0], self.layout.rate))

@@ -161,13 +161,14 @@ def test_the_listed_names_are_keras_own():
 
 
 def test_each_task_offers_the_names_that_it_implements():
-    from tfmill.core.tasks.classification import augment, losses
+    from tfmill.core.tasks.classification import losses
+    from tfmill.core.tasks.inputs import augment
     from tfmill.core.training import options
 
     for name in tasks.TASKS.built_in:
-        assert set(tasks.TASKS.get(name).choices.models) == set(
-            import_module(f"tfmill.core.tasks.{name}.models").MODELS
-        )
+        learner = (task := tasks.TASKS.get(name)).learner.load()
+        own = learner.models() if task.for_sound else import_module(f"tfmill.core.tasks.{name}.models").MODELS
+        assert set(task.choices.models) == set(own)
     offered = tasks.TASKS.get("classification").choices
     assert set(offered.augmentations) == {*augment.BUILT_IN, choices.FUNCTION}
     assert {*offered.losses, *choices.KERAS_LOSSES} == {

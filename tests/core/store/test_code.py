@@ -45,7 +45,7 @@ def test_an_edit_reruns_the_steps_that_run_that_code_and_no_others():
     assert rerun("core/report/sections.py", "core/report/closing.py", "components/report/component.py") == {"Report"}
     edits = ("core/tasks/classification/presenter.py", "core/evaluation/gate.py", "core/sources/folders.py")
     assert rerun(*edits) == {"ExampleGen", "DataHealth", "Evaluator", "Report"}
-    assert rerun("core/tasks/classification/models/blocks.py") == {
+    assert rerun("core/tasks/models/blocks.py") == {
         "Trainer",
         "Evaluator",
         "Exporter",

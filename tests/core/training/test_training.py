@@ -15,9 +15,9 @@ from tests.making import FAST, weights
 from tfmill.core.base import events
 from tfmill.core.store import reuse
 from tfmill.core.store.results import Trained
-from tfmill.core.tasks.classification import augment
 from tfmill.core.tasks.classification.layout import Classes
-from tfmill.core.tasks.classification.models import fast
+from tfmill.core.tasks.inputs import augment, mirrors
+from tfmill.core.tasks.models import fast
 from tfmill.core.training import hardware
 from tfmill.core.training.clock import Clock
 from tfmill.core.training.loop import Loop
@@ -63,9 +63,9 @@ def test_the_default_model_takes_any_picture_size(shape):
 
 def test_digits_are_not_flipped_and_symmetric_things_are():
     digits, random = load_digits(), np.random.default_rng(0)
-    assert not augment.mirror_is_harmless(digits.images[..., None], digits.target)
+    assert not mirrors.keeps_classes(digits.images[..., None], digits.target)
     things = np.stack([making.shape(kind, random) for kind in ("ring", "stripes") * 50])
-    assert augment.mirror_is_harmless(things, np.arange(100) % 2)
+    assert mirrors.keeps_classes(things, np.arange(100) % 2)
 
 
 def test_a_shift_moves_each_picture_by_its_own_amount():

@@ -18,9 +18,8 @@ from tfmill import InputError
 from tfmill.core.recipe.settings import Train
 from tfmill.core.store import versions
 from tfmill.core.store.results import View, Weights
-from tfmill.core.tasks.classification import suiting
 from tfmill.core.tasks.classification.layout import Classes
-from tfmill.core.tasks.classification.models import auto, backbones, features, hub
+from tfmill.core.tasks.models import auto, backbones, features, hub, suiting
 
 REVISION = hub.PINNED[suiting.BACKBONE]
 

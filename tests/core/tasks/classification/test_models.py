@@ -14,10 +14,10 @@ from tests import making
 from tests.making import FAST, class_folders, converted, noise, put
 from tfmill import InputError
 from tfmill.core.recipe.recipe import Recipe
-from tfmill.core.tasks.classification import losses, threshold
+from tfmill.core.tasks.classification import forest, losses, threshold
 from tfmill.core.tasks.classification.layout import Classes
-from tfmill.core.tasks.classification.models import backbones, custom, forest
 from tfmill.core.tasks.learner import Design
+from tfmill.core.tasks.models import backbones, custom
 from tfmill.core.training import options
 
 OWN = """
@@ -80,7 +80,7 @@ def test_logits_softmax_and_sigmoid_are_all_understood(units, activation):
         "own.py",
         f"import keras\ndef net(shape, classes):\n    return keras.Sequential([keras.layers.Flatten(), keras.layers.Dense({units}, {activation!r})])",
     )
-    network = custom._network(f"{Path.cwd()}/own.py:net", Classes(("a", "b"), (2, 2, 1), "stretch"))
+    network = custom.network(f"{Path.cwd()}/own.py:net", Classes(("a", "b"), (2, 2, 1), "stretch"))
     x = tf.constant(noise(0, (5, 2, 2, 1)) / 100, tf.float32)
     own = {None: tf.nn.softmax if units == 2 else tf.sigmoid}.get(activation, tf.identity)(network.inner(x))
     np.testing.assert_allclose(tf.nn.softmax(network(x))[:, 1], own[:, -1], atol=1e-5)
@@ -100,7 +100,7 @@ def test_logits_softmax_and_sigmoid_are_all_understood(units, activation):
 )
 def test_a_faulty_model_file_is_explained(code, message):
     with pytest.raises(InputError, match=message):
-        custom._network(f"{put('own.py', code).resolve()}:net", Classes(("a", "b"), (2, 2, 1), "stretch"))
+        custom.network(f"{put('own.py', code).resolve()}:net", Classes(("a", "b"), (2, 2, 1), "stretch"))
 
 
 def test_the_fast_recipes_rate_never_reaches_another_optimizer():

@@ -21,8 +21,9 @@ from tfmill.core.exports import base
 from tfmill.core.recipe.settings import Train
 from tfmill.core.store.results import WEIGHTS_ONLY, View
 from tfmill.core.store.versions import About
-from tfmill.core.tasks.classification.models import backbones, heads, probing, transfer
 from tfmill.core.tasks.layers import resized
+from tfmill.core.tasks.models import backbones, heads, probing, transfer
+from tfmill.core.tasks.models.labelled import Labelled
 
 
 def test_resizing_is_pillows_bicubic():
@@ -41,7 +42,7 @@ def test_a_transformer_takes_any_shape_and_the_scaling_of_its_folder():
 def test_folds_keep_families_whole_and_give_no_score_to_random_labels():
     random = np.random.default_rng(0)
     labels, vectors = np.repeat(np.arange(60) % 2, 4), np.repeat(random.normal(size=(60, 100)), 4, 0)
-    together, apart = (heads.Labelled.of(labels, kin, 2, Train()) for kin in (np.arange(240) // 4, np.arange(240)))
+    together, apart = (Labelled.of(labels, kin, 2, Train()) for kin in (np.arange(240) // 4, np.arange(240)))
     assert np.bincount(together.folds * 2 + labels).tolist() == [24] * 10
     assert (
         together.score(heads.pooled(vectors, together).unseen)
@@ -53,14 +54,14 @@ def test_folds_keep_families_whole_and_give_no_score_to_random_labels():
 
 def test_a_class_of_one_example_and_one_of_none_do_not_break_a_head():
     labels = np.array([0] * 9 + [2])
-    head = heads.pooled(np.eye(3)[labels], heads.Labelled.of(labels, np.arange(10), 3, Train()))
+    head = heads.pooled(np.eye(3)[labels], Labelled.of(labels, np.arange(10), 3, Train()))
     assert (np.eye(3)[[0, 2]] @ head.final.kernel + head.final.bias).argmax(1).tolist() == [0, 2]
 
 
 def test_the_worst_spot_finds_a_defect_that_the_mean_drowns():
     grids, labels = np.random.default_rng(0).normal(size=(200, 400, 8)).astype(np.float16), np.arange(200) % 2
     grids[labels == 1, np.arange(100), 3] += 8
-    data = heads.Labelled.of(labels, np.arange(200), 2, Train())
+    data = Labelled.of(labels, np.arange(200), 2, Train())
     head = heads.spots(grids, data, lambda steps: None)
     assert data.score(heads.pooled(grids.mean(1), data).unseen) < 0.7 < 0.9 < data.score(head.unseen)
     assert data.score(heads.worst_spot(tf.constant(grids @ head.final.kernel)).numpy() + head.final.bias) > 0.9
@@ -70,7 +71,7 @@ def test_a_faint_spot_is_found_where_lighting_moves_every_feature():
     random, labels = np.random.default_rng(0), np.arange(200) % 2
     grids = random.normal(size=(200, 50, 32)) + 9 * random.normal(size=(200, 1, 2)) @ random.normal(size=(2, 32))
     grids[labels == 1, :3] += 2 * random.normal(size=32)
-    data = heads.Labelled.of(labels, np.arange(200), 2, Train())
+    data = Labelled.of(labels, np.arange(200), 2, Train())
     assert data.score(heads.spots(grids.astype(np.float16), data, lambda steps: None).unseen) > 0.9
 
 
@@ -89,7 +90,7 @@ def test_spots_are_looked_for_in_as_many_cells_on_small_photos_as_on_large_ones(
 
 
 def test_blank_pictures_give_a_head_that_is_finite():
-    data = heads.Labelled.of(np.arange(10) % 2, np.arange(10), 2, Train())
+    data = Labelled.of(np.arange(10) % 2, np.arange(10), 2, Train())
     assert np.isfinite(heads.spots(np.ones((10, 4, 8), np.float16), data, lambda steps: None).final.kernel).all()
 
 

@@ -18,8 +18,8 @@ from tfmill.core.recipe.settings import Train
 from tfmill.core.tasks import winograd
 from tfmill.core.tasks.classification import serving
 from tfmill.core.tasks.classification.layout import Classes
-from tfmill.core.tasks.classification.models import blocks, fast
 from tfmill.core.tasks.learner import Context
+from tfmill.core.tasks.models import blocks, fast
 
 
 @settings(max_examples=20)

@@ -1,0 +1,45 @@
+"""Asks a network that is in training about examples."""
+
+import functools
+import math
+from typing import Any, NamedTuple
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from tfmill.core.formats.records import Examples
+from tfmill.core.store.results import Tuned
+from tfmill.core.tasks.headed import views
+from tfmill.core.tasks.inputs.kinds import input_of
+from tfmill.core.tasks.layers import Headed
+from tfmill.core.tasks.learner import Context
+from tfmill.core.tasks.models import transfer
+
+_PIXELS_AT_ONCE = 2**19
+
+
+class Answers(NamedTuple):
+    labels: np.ndarray
+    logits: np.ndarray
+    features: np.ndarray  # without columns if the network shows none
+
+
+class Asker:
+    def __init__(self, network: keras.Model, context: Context[Any], tuned: Tuned, pixels: int = 0) -> None:
+        """`pixels` is how many the network makes of a picture, if it enlarges them."""
+        given = self._input = input_of(context.layout)
+        self._at_once = int(np.clip(_PIXELS_AT_ONCE // (pixels or math.prod(given.shape[:2])), 1, 256))
+        has_features = isinstance(network, Headed | transfer.Network)
+
+        @tf.function(input_signature=[tf.TensorSpec([None, *given.shape], given.DTYPE)], autograph=False)
+        def ask(values: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+            seen = given.for_network(values, context.constants)
+            found = views.in_full(functools.partial(network, training=False), seen, tuned, has_features)
+            return found["logits"], tf.cast(found.get("features", found["logits"][:, :0]), tf.float32)
+
+        self._ask = ask
+
+    def __call__(self, examples: Examples, labels: np.ndarray) -> Answers:
+        parts = (self._ask(self._input.parse(part.read())) for part in examples.batches(self._at_once))
+        return Answers(labels, *map(np.concatenate, zip(*parts, strict=True)))

@@ -1,0 +1,57 @@
+"""What `train.model=auto` stands for."""
+
+from tfmill.core.recipe import choices
+from tfmill.core.recipe.settings import Train
+from tfmill.core.store.results import Choice
+from tfmill.core.store.versions import Version
+from tfmill.core.tasks.inputs.layout import Joined
+from tfmill.core.tasks.models import backbones, hub
+from tfmill.core.tasks.models.suiting import FAST, suitable
+
+
+def choose(layout: Joined, examples: int, settings: Train, serving: Version | None) -> Choice:
+    """Needs no network, so that a model which is trained already is reused without one."""
+    return settle(suitable(layout, examples), FAST, layout, settings, serving)
+
+
+def settle(suited: tuple[str, str], plain: str, layout: Joined, settings: Train, serving: Version | None) -> Choice:
+    """`suited` is the model for this data, with the reason. `plain` is the one that is not pretrained."""
+    model, reason = (str(settings.model), "") if settings.model_choice else _auto(*suited, plain, serving)
+    if choices.of_model(model) != choices.PRETRAINED:
+        return Choice(model=model, reason=reason)
+    choice = Choice(model=model, reason=reason, weights=(weights := hub.named(model)))
+    if not serving or not (served := serving.card.backbone) or served.name != weights.name:
+        return choice.but(may_fall_back=not settings.model_choice and not serving)
+    if "@" not in str(settings.model):
+        choice = choice.but(weights=served)
+    is_same = serving.card.recipe.get("train.preset") == settings.preset
+    is_same &= serving.card.layout.get("shape") == list(layout.shape)
+    return choice.but(view=serving.card.view if is_same else None)
+
+
+def _auto(model: str, reason: str, plain: str, serving: Version | None) -> tuple[str, str]:
+    """The model and the reason. A work folder keeps its kind of model, so that a schedule keeps its latency."""
+    if not serving:
+        return model, reason
+    card = serving.card  # one of the first release names its model in the recipe alone
+    served = card.backbone.name if card.backbone else str(card.recipe.get("train.model", ""))
+    if choices.of_model(served) == choices.PRETRAINED:
+        return served, f"version {serving.number} is built on it, and a work folder keeps its kind of model"
+    if model != plain:
+        reason = f"version {serving.number} is not pretrained, and a work folder keeps its kind of model"
+        reason += f". This data suits --set train.model={model}"
+    return plain, reason
+
+
+def fetch(choice: Choice, plain: str = FAST) -> Choice:
+    """The choice with its weights at hand, or else the `plain` model with a caveat."""
+    try:
+        return choice.but(weights=backbones.identify(choice.weights)) if choice.weights else choice
+    except hub.Unavailable as problem:
+        if not choice.may_fall_back:
+            raise
+        caveat = (
+            f"{choice.model} could not be fetched ({problem.reason}), so {plain} is trained, which is much weaker on "
+            f"such data. Once the hub can be reached, set train.model={choice.model}."
+        )
+        return Choice(model=plain, reason="the hub cannot be reached", caveat=caveat)

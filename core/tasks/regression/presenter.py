@@ -1,0 +1,32 @@
+"""What is shown of a regressor and its data."""
+
+from collections.abc import Iterator
+from typing import ClassVar
+
+import numpy as np
+
+from tfmill.core.formats import charts
+from tfmill.core.formats.blocks import Block
+from tfmill.core.formats.records import Examples, Records
+from tfmill.core.tasks.headed.presenter import Showing
+from tfmill.core.tasks.presenter import Facts
+from tfmill.core.tasks.regression.layout import OfNumbers
+from tfmill.core.tasks.regression.scorer import errors
+from tfmill.core.tasks.scorer import Columns
+from tfmill.core.tasks.serving import Model
+
+
+class Results(Showing[OfNumbers]):
+    LABEL: ClassVar = "value"
+
+    def facts(self, records: Records) -> Facts:
+        found = np.quantile(records.everything.column("label"), [0, 0.5, 1], method="lower").tolist()
+        return {**super().facts(records), "values": dict(zip(("lowest", "median", "highest"), found, strict=True))}
+
+    def results(self, examples: Examples, columns: Columns, details: dict[str, float], model: Model) -> Iterator[Block]:
+        yield charts.against_targets(columns["label"], columns["predicted"])
+
+        def caption(at: int) -> list[str]:
+            return [f"labelled {columns['label'][at]:.8g}", f"off by {errors(columns)[at]:+.3g}"]
+
+        yield self.gallery("Largest errors", "", examples, np.argsort(-np.abs(errors(columns)), kind="stable"), caption)

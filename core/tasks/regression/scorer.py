@@ -1,0 +1,43 @@
+"""A regressor's metrics, in the unit of the labels."""
+
+import numpy as np
+
+from tfmill.core.base import counted
+from tfmill.core.formats.records import Examples
+from tfmill.core.formats.served import Outputs
+from tfmill.core.store.results import Check
+from tfmill.core.tasks.regression.layout import OfNumbers
+from tfmill.core.tasks.scorer import LUCK, Columns, Metric, Scorer, luck_of_gains, trivial
+
+
+class Scores(Scorer[OfNumbers]):
+    def score(self, outputs: Outputs, examples: Examples, owner: OfNumbers) -> Columns:
+        return {"label": examples.column("label"), "predicted": outputs["value"].astype(np.float64)}
+
+    def metrics(self) -> dict[str, Metric]:
+        tolerance = self.layout.spread / 100
+        return {"mae": Metric(mae, tolerance, False), "rmse": Metric(rmse, tolerance, False), "r2": Metric(r2, 0.01)}
+
+    def beats_trivial(self, columns: Columns) -> Check:
+        """The scored examples' own median is the best of all constant answers, the training median among them."""
+        constant = np.abs(columns["label"] - np.median(columns["label"]))
+        gains = (constant - np.abs(errors(columns))) / self.layout.spread
+        said = f"mae {mae(columns):.3g}", f"the median's {constant.mean():.3g}"
+        return trivial(luck_of_gains(gains) <= LUCK, *said, f" on {counted(len(gains), 'examples')}")
+
+
+def errors(columns: Columns) -> np.ndarray:
+    return np.asarray(columns["predicted"] - columns["label"])
+
+
+def mae(columns: Columns) -> float:
+    return float(np.abs(errors(columns)).mean())
+
+
+def rmse(columns: Columns) -> float:
+    return float(np.sqrt(np.mean(errors(columns) ** 2)))
+
+
+def r2(columns: Columns) -> float:
+    """0 where all labels are the same, as there is nothing to explain."""
+    return float(1 - rmse(columns) ** 2 / columns["label"].var()) if np.ptp(columns["label"]) else 0.0

@@ -1,0 +1,138 @@
+"""Records of a picture and its mask of class ids: `label` at the stored size to train on, `mask_png` in full."""
+
+import functools
+import math
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from tfmill.core.base import InputError, Unreadable, counted, limits, some
+from tfmill.core.formats import example_proto, masks, pictures
+from tfmill.core.formats.records import Examples, Records
+from tfmill.core.sources.base import Data, Item, Sample, Scan
+from tfmill.core.tasks.inputs.layout import Fields
+from tfmill.core.tasks.inputs.named import Named
+from tfmill.core.tasks.inputs.pictured import Pictured, sides_of
+from tfmill.core.tasks.layout import Encoded
+
+CELL = 16  # pixels; the network halves each side four times
+_CELLS = 400  # in a picture, unless the recipe says otherwise
+
+
+@dataclass(frozen=True)
+class Masks(Pictured, Named):
+    LABEL_TYPE: ClassVar = "string"
+    IS_EXCLUSIVE: ClassVar = True
+    GROWING: ClassVar = ("codes", "classes", "found_as", "code_ids")
+    LOSSES: ClassVar = pictures.LOSSES | {
+        "lost_detail": "masks have a class so small that it vanishes at the stored size. Raise data.image_size."
+    }
+
+    codes: tuple[int, ...] = ()  # of the mask files
+    found_as: tuple[str, ...] = ()  # each code's name before data.rename; empty if it is ignored
+    code_ids: tuple[int, ...] = ()
+
+    @classmethod
+    def plan_target(cls, scan: Scan, data: Data, remembered: Self | None) -> Fields:
+        legend = dict(zip(remembered.codes, remembered.found_as, strict=True)) if remembered else {}
+        legend |= {code: name for code, name in scan.legend.items() if code not in legend}
+        return _fields(legend, remembered.classes if remembered else (), data)
+
+    @classmethod
+    def plan_input(cls, samples: list[Sample], data: Data, remembered: Self | None) -> Fields:
+        if data.fit not in (None, "stretch"):
+            raise InputError(f"A mask covers the whole photo, so data.fit must be stretch, not {data.fit}.")
+        if any(side % CELL for side in data.image_size or ()):
+            raise InputError(f"For segmentation, the sides of data.image_size must be multiples of {CELL}.")
+        return super().plan_input(samples, data, remembered)
+
+    @classmethod
+    def usual_size(cls, samples: list[Sample]) -> tuple[int, int]:
+        sides = sides_of(samples, 0.75)
+        scale = min(1 / CELL, math.sqrt(_CELLS / math.prod(sides)))
+        height, width = (min(limits.IMAGE_SIZE, max(1, round(side * scale)) * CELL) for side in sides)
+        return height, width
+
+    def in_detail(self, scan: Scan, samples: list[Sample]) -> Self:
+        return self
+
+    def carried_over(self, data: Data) -> Self:
+        legend = dict(zip(self.codes, self.found_as, strict=True))
+        return replace(self, **_fields(legend, super().carried_over(data).classes, data))
+
+    @functools.cached_property
+    def _id_of(self) -> dict[int, int]:
+        return dict(zip(self.codes, self.code_ids, strict=True))
+
+    def encode_target(self, item: Item, sample: Sample) -> Encoded:
+        assert sample.mask is not None
+        (height, width), (rows, columns) = sample.mask.shape, sample.values.shape[:2]
+        if abs(math.log(height * columns / (width * rows))) > 0.02:
+            raise Unreadable(f"it is {columns}x{rows}, and its mask is {width}x{height}")
+        if height * width > limits.SERVED_PIXELS:
+            raise Unreadable(f"its mask of {width}x{height} is over the limit of {limits.SERVED_PIXELS:,} pixels")
+        small = masks.resized(full := masks.ids(sample.mask, self._id_of), self.shape[:2])
+        areas, kept = (np.bincount(one.ravel(), minlength=256)[: self.outputs] for one in (full, small))
+        sides = {"label_height": self.shape[0], "label_width": self.shape[1], "label_channels": 1}
+        return Encoded(
+            {
+                "label": small.tobytes(),
+                **sides,
+                "mask_png": masks.encode(full),
+                "mask_height": height,
+                "mask_width": width,
+            },
+            {
+                "areas": " ".join(map(str, np.trim_zeros(areas, "b").tolist())),
+                "lost_detail": int(((areas > 0) & (kept == 0)).any()),
+            },
+        )
+
+    def describe_target(self) -> str:
+        ignored = [str(code) for code, at in self._id_of.items() if at == masks.IGNORED and code < masks.COLOUR]
+        without = f", ignoring {some(ignored) or 'one colour'}" * (masks.IGNORED in self.code_ids)
+        return f"masks of {counted(len(self.classes), 'classes')} ({some(self.classes, 10)}){without}"
+
+    def record_bytes(self, sample: Sample) -> int:
+        return math.prod(self.shape) + math.prod(self.shape[:2])
+
+    def label_tensor(self, stored: Any) -> Any:
+        import tensorflow as tf
+
+        return tf.cast(tf.reshape(tf.io.decode_raw(stored, tf.uint8), [-1, *self.shape[:2]]), tf.int64)
+
+    def small_mask(self, record: bytes) -> masks.Ids:
+        return np.frombuffer(example_proto.parse(record)["label"][0], np.uint8).reshape(self.shape[:2])
+
+    def full_mask(self, record: bytes) -> masks.Ids:
+        return masks.decode(example_proto.parse(record)["mask_png"][0])
+
+    def areas(self, examples: Examples) -> np.ndarray:
+        """Examples x classes, in pixels of the full masks."""
+        areas = np.zeros((len(examples), self.outputs), np.int64)
+        for row, listed in zip(areas, examples.column("areas"), strict=True):
+            row[: len(listed.split())] = listed.split()
+        return areas
+
+    def review(self, records: Records) -> list[str]:
+        train, scored = (self.areas(records.split(split)).any(0) for split in ("train", records.gate_split))
+        for present, split in ((train, "train"), (scored, records.gate_split)):
+            if present.sum() < 2:
+                only = some(self.names_where(present)) or "ignored pixels"
+                raise InputError(f"The masks of the {split} split show only {only}. Add some that show more.")
+        notes = []
+        if untrained := self.names_where(~train):
+            notes.append(f"No training mask shows {some(untrained)}: the model cannot learn them. Add some that do.")
+        if never := self.names_where(train & ~scored):
+            notes.append(f"Never scored: {some(never, 20)}, which no held-out mask shows. Add more examples.")
+        return notes
+
+
+def _fields(legend: dict[int, str], known: tuple[str, ...], data: Data) -> Fields:
+    names = [name and data.class_name(name) for name in legend.values()]
+    classes = list(dict.fromkeys([*known, *filter(None, names)]))
+    if len(classes) > limits.MASK_CLASSES:
+        raise InputError(f"The masks have {len(classes):,} classes, and the limit is {limits.MASK_CLASSES}.")
+    ids = tuple(classes.index(name) if name else masks.IGNORED for name in names)
+    return {"classes": tuple(classes), "codes": tuple(legend), "found_as": tuple(legend.values()), "code_ids": ids}

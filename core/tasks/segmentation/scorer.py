@@ -1,0 +1,76 @@
+"""Intersection over union, of all the pixels of all masks at their full size."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from tfmill.core.base import counted
+from tfmill.core.formats import masks
+from tfmill.core.formats.records import Examples
+from tfmill.core.formats.served import Outputs
+from tfmill.core.store.results import Check
+from tfmill.core.tasks import overlap
+from tfmill.core.tasks.scorer import LUCK, Columns, Metric, rows, trivial
+from tfmill.core.tasks.segmentation import serving
+from tfmill.core.tasks.segmentation.layout import Masks
+
+_KINDS = ("iou", "recall", "precision")
+_MARGIN = 0.01
+
+
+class Scores(overlap.Overlapping[Masks]):
+    def score(self, outputs: Outputs, examples: Examples, owner: Masks) -> Columns:
+        places, each = self.places(owner).astype(np.uint8), []
+        for at, truth in enumerate(map(self.layout.full_mask, examples.read())):
+            each.append(compare(places[serving.mask_in(outputs, at, truth.shape)], truth, self.layout.outputs))
+        return stacked(each)
+
+    def metrics(self) -> dict[str, Metric]:
+        return {"miou": Metric(miou, 0.01)}
+
+    def details(self, columns: Columns) -> dict[str, float]:
+        return overlap.details(columns, self.layout.classes, _KINDS)
+
+    def detail_names(self) -> list[str]:
+        return [f"{kind}.{name}" for kind in _KINDS for name in self.layout.classes]
+
+    def beats_trivial(self, columns: Columns) -> Check:
+        count, random = len(columns["hit"]), np.random.default_rng(0)
+        resamples = (rows(columns, random.integers(0, count, count)) for _ in range(999))
+        leads = [miou(one) - max(_blind(one)) for one in resamples if overlap.present(one).sum() > 1]
+        passed = bool(leads) and np.quantile(leads, LUCK) > _MARGIN
+        constant, scattered = _blind(columns)
+        baseline = f"all background ({constant:.2f})" if constant >= scattered else f"chance ({scattered:.2f})"
+        return trivial(bool(passed), f"miou {miou(columns):.2f}", baseline, f" on {counted(count, 'pictures')}")
+
+    def learned(self, train: Examples) -> list[str]:
+        return self.layout.names_where(self.layout.areas(train).any(0))
+
+    def collapses(self, ours: Columns, theirs: Columns, other: Masks, rival: str, allowed: float) -> Iterable[str]:
+        return overlap.collapses(ours, theirs, self.layout.classes, other.classes, "iou", rival, allowed)
+
+
+def compare(said: np.ndarray, truth: masks.Ids, classes: int) -> np.ndarray:
+    """One mask's pixels that are hit, missed and added, by class."""
+    pairs = np.bincount((truth.astype(np.uint16) << 8 | said).ravel(), minlength=2**16).reshape(256, 256)[:classes]
+    hit = pairs.diagonal()
+    return np.stack([hit, pairs.sum(1) - hit, pairs.sum(0)[:classes] - hit])
+
+
+def stacked(each: list[np.ndarray]) -> Columns:
+    return dict(zip(overlap.KINDS, np.stack(each, 1), strict=True))
+
+
+def miou(columns: Columns) -> float:
+    """The mean over the classes that the masks show, the background among them."""
+    present = overlap.present(columns)
+    return float(overlap.by_class(columns)["iou"][present].mean()) if present.any() else 0.0
+
+
+def _blind(columns: Columns) -> tuple[float, float]:
+    """The miou of always the most common class, and of the model's own answers if they were scattered at random."""
+    hit, missed, added = (total[overlap.present(columns)] for total in overlap.totals(columns))
+    if not (pixels := (hit + missed).sum()):
+        return 1.0, 0.0
+    real, said = (hit + missed) / pixels, (hit + added) / pixels
+    return float(real.max() / len(real)), float(np.mean(real * said / (real + said - real * said)))
