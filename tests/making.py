@@ -88,7 +88,10 @@ def records(folder):
     for shard in sorted(Path(folder).glob("*/*.tfrecord")):
         for raw in tf.data.TFRecordDataset(str(shard)).as_numpy_iterator():
             features = tf.train.Example.FromString(raw).features.feature
-            record = {name: (f.bytes_list.value or f.int64_list.value)[0] for name, f in features.items()}
+            record = {
+                name: (f.bytes_list.value or f.int64_list.value or f.float_list.value)[0]
+                for name, f in features.items()
+            }
             record |= {name: record[name].decode() for name in ("source", "class_name") if name in record}
             if "image" in record:
                 sides = [record[side] for side in ("height", "width", "channels")]

@@ -32,7 +32,14 @@ def write_part(answers: Iterable[Answer], shard: Path, rows: Path, scratch: Path
         for answer in answers:
             logs.write(tfrecord.frame(_logged(answer)))
             lines.write(
-                json.dumps({k: v for k, v in answer.items() if not isinstance(v, list | dict)}).encode() + b"\n"
+                json.dumps(
+                    {
+                        k: v
+                        for k, v in answer.items()
+                        if k != "probabilities" and (k == "labels" or not isinstance(v, list))
+                    }
+                ).encode()
+                + b"\n"
             )
 
 
@@ -44,7 +51,9 @@ def _logged(answer: Answer) -> bytes:
         )
         value = list(value.values()) if isinstance(value, dict) else value
         values, shape = (value, [1, len(value)]) if isinstance(value, list) else ([value], [1])
-        dtype, field = _KINDS[type(values[0])]
+        dtype, field = _KINDS[type(values[0]) if values else str]  # a picture may have no tag
+        if name == "value":
+            dtype, field = types_pb2.DT_DOUBLE, "double_val"
         content = {field: [text.clean(one).encode() if isinstance(one, str) else one for one in values]}
         side[name].CopyFrom(
             tensor_pb2.TensorProto(dtype=dtype, tensor_shape={"dim": [{"size": n} for n in shape]}, **content)

@@ -35,6 +35,11 @@ def _with_class_token(layer: keras.Layer, images: tf.Tensor) -> Found:
     return tf.concat([tf.reduce_mean(grid, [1, 2]), token, tf.reduce_max(grid, [1, 2])], 1), grid
 
 
+def _in_depth(layer: keras.Layer, images: tf.Tensor) -> Found:
+    grid = tf.cast(layer(images, in_depth=True)[1], tf.float32)
+    return tf.reduce_mean(grid, [1, 2]), grid
+
+
 class Backbone(NamedTuple):
     layer: keras.Layer
     size: tuple[Any, ...]  # that it was trained at
@@ -44,6 +49,10 @@ class Backbone(NamedTuple):
     stride: int = 0  # pixels from one cell of its grid to the next; 0 if it takes only `size`
     any_scale: bool = False  # whether it also does well on fewer pixels than `size`
     run: Callable[[keras.Layer, tf.Tensor], Found] = _pooled  # a vector starts with the grid's mean
+
+    def in_depth(self) -> "Backbone":
+        """With a grid that suits masks: from several depths, where the network has them at one size."""
+        return self._replace(run=_in_depth) if isinstance(self.layer, transformer.Transformer) else self
 
     @property
     def has_outliers(self) -> bool:

@@ -87,7 +87,7 @@ def look(
 ) -> features.Features:
     """The frozen features of the examples, from the work folder where it has them."""
     home, extract = (
-        (context.cache or files.local_scratch()) / _key(context, view),
+        (context.cache or files.local_scratch()) / _key(context, view, eye),
         _extractor(eye, view, context.constants),
     )
     return features.of(examples, context.layout, extract, math.prod(view.size), home, has_time)
@@ -124,10 +124,14 @@ def _extractor(eye: transfer.Eye, view: View, constants: Constants) -> features.
     return extract
 
 
-def _key(context: Context[Any], view: View) -> str:
+def _key(context: Context[Any], view: View, eye: transfer.Eye) -> str:
     """All that a picture's features depend on, apart from the picture."""
     layout, weights = context.layout, context.choice.weights
     stored = code.digest([transfer.__name__, features.__name__]), layout.shape, layout.fit, layout.bits
     return reuse.key(
-        stored, context.constants.get(OWN), weights.plain() if weights else context.settings.model, view.plain()
+        stored,
+        context.constants.get(OWN),
+        weights.plain() if weights else context.settings.model,
+        view.plain(),
+        eye.backbone.run.__name__,
     )

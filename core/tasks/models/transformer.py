@@ -34,14 +34,14 @@ class Transformer(keras.Layer):
         family = config["model_type"]
         tensors = {name.removeprefix(f"{family}."): values for name, values in tensors.items()}
         self.patch, self._heads = int(config["patch_size"]), int(config["num_attention_heads"])
-        self._epsilon = float(config["layer_norm_eps"])
+        self._epsilon, self._depth = float(config["layer_norm_eps"]), int(config["num_hidden_layers"])
         embedding, places = "embeddings.patch_embeddings.projection", tensors["embeddings.position_embeddings"][0]
         side, kernel = round((len(places) - 1) ** 0.5), tensors[f"{embedding}.weight"].transpose(2, 3, 1, 0)
         self.embedding = self._keep(kernel, tensors[f"{embedding}.bias"])
         self.token = self._keep(tensors["embeddings.cls_token"][0] + places[0])
         self.places = self.add_weight((side, side, places.shape[1]), "zeros", trainable=False, autocast=False)
         self.places.assign(places[1:].reshape(side, side, -1).astype(np.float32))
-        blocks = [_block(tensors, f"encoder.layer.{at}", FAMILIES[family]) for at in range(config["num_hidden_layers"])]
+        blocks = [_block(tensors, f"encoder.layer.{at}", FAMILIES[family]) for at in range(self._depth)]
         # Stacked, and run by one function: tracing and saving take time for each variable and each operation.
         # Kernels are turned here, as TF.js on WebAssembly ignores a fused product's `transpose_b`.
         self.blocks = [self._keep(np.stack([part.T for part in parts]))[0] for parts in zip(*blocks, strict=True)]
@@ -54,7 +54,8 @@ class Transformer(keras.Layer):
 
         return list(map(weight, arrays))
 
-    def call(self, images: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    def call(self, images: tf.Tensor, in_depth: bool = False) -> tuple[tf.Tensor, tf.Tensor]:
+        """If `in_depth`, the grid also has what two earlier blocks see, which is more of texture and less of things."""
         x = tf.nn.conv2d(images, self.embedding[0], self.patch, "VALID")
         _, rows, columns, width = x.shape
         # Without antialiasing, DINOv2 fails at some sizes: at 112 pixels, the small one loses 7 points on CIFAR-10.
@@ -65,10 +66,13 @@ class Transformer(keras.Layer):
         x = tf.concat([tf.zeros_like(x[:, :1]) + self.token[0], x], 1)
         count, x = 1 + rows * columns, tf.reshape(x, [-1, width])
         block = tf.function(self._through, autograph=False)
-        for weights in zip(*(tf.unstack(tf.convert_to_tensor(stack)) for stack in self.blocks), strict=True):
+        taps, found = {self._depth * 5 // 12, self._depth * 3 // 4} if in_depth else set(), []
+        for at, weights in enumerate(zip(*(tf.unstack(tf.convert_to_tensor(one)) for one in self.blocks), strict=True)):
+            found += [self._norm(x, *self.last_norm)] if at in taps else []
             x = block(x, weights, count)
-        x = tf.reshape(self._norm(x, *self.last_norm), [-1, count, width])
-        return x[:, 0], tf.reshape(x[:, 1:], [-1, rows, columns, width])
+        x = tf.concat([self._norm(x, *self.last_norm), *found], -1)
+        x = tf.reshape(x, [-1, count, x.shape[-1]])
+        return x[:, 0], tf.reshape(x[:, 1:], [-1, rows, columns, x.shape[-1]])
 
     def _through(self, x: tf.Tensor, block: Sequence[tf.Tensor], count: int) -> tf.Tensor:
         x += _dense(self._attend(_dense(self._norm(x, *block[:2]), *block[2:4]), count), *block[4:6])

@@ -9,15 +9,14 @@ import tensorflow as tf
 
 from tfmill.core.formats.records import Examples
 from tfmill.core.recipe.settings import Train
-from tfmill.core.store.results import WEIGHTS_ONLY, Choice, Tuned, View
+from tfmill.core.store.results import WEIGHTS_ONLY, Choice, Tuned
 from tfmill.core.store.versions import Version
 from tfmill.core.tasks.inputs import augment
-from tfmill.core.tasks.layers import resized
 from tfmill.core.tasks.learner import Batch, Context, Design, Learner
-from tfmill.core.tasks.models import auto, probing, transfer
+from tfmill.core.tasks.models import auto
 from tfmill.core.tasks.preprocessing import Tensors, as_input, normalize, prepared
-from tfmill.core.tasks.segmentation import models, patches, scorer
-from tfmill.core.tasks.segmentation.layout import CELL, Masks
+from tfmill.core.tasks.segmentation import hints, models, patches, scorer
+from tfmill.core.tasks.segmentation.layout import Masks
 
 _FLIPS = {"flip_vertical": 0, "flip": 1}  # and their axes
 _SPECK = 32  # pixels, which Dice's ratio gets on both sides, so that a patch without the class has a loss too
@@ -30,9 +29,10 @@ class Segmenter(Learner[Masks]):
     def __init__(self, context: Context[Masks]) -> None:
         super().__init__(context)
         assert isinstance(self.design, models.Patched)
-        self._patch, self._steps, self._eye = self.design.patch, self.design.steps, self.design.eye
-        self._grids = self._look(self._eye) if self._eye else None
-        self._areas = context.layout.areas(context.train)[: None if self._grids is None else len(self._grids)]
+        self._patch, self._steps, self._hints = self.design.patch, self.design.steps, self.design.hints
+        self._areas = context.layout.areas(context.train)[: self._hints and len(self._hints.maps)]
+        if len(self._areas) < len(context.train):
+            self.notes.append(f"For lack of train.minutes, only {len(self._areas):,} pictures are trained on.")
         self._background, self._flips = int(self._areas.sum(0).argmax()), self._choose_flips()
         if context.settings.balance == "weights":
             self.notes.append("For masks, train.balance=weights means the same as sampling.")
@@ -47,17 +47,6 @@ class Segmenter(Learner[Masks]):
 
     def choose(self) -> Design:
         return models.MODELS[self.context.settings.model_choice or models.UNET](self.context)
-
-    def _look(self, eye: transfer.Eye) -> np.ndarray:
-        """The grids of as many training pictures as memory and time allow."""
-        context, shape = self.context, eye.graph.structured_outputs[1].shape[1:]
-        examples = context.train.take(range(min(len(context.train), probing.GRID_VALUES // shape.num_elements())))
-        reserve, view = context.seconds_left() / 2, View(size=eye.size, spots=True)
-        grids = probing.look(context, eye, view, examples, lambda: context.seconds_left() >= reserve).grids
-        if len(grids) < len(context.train):
-            cause = "memory" if len(grids) == len(examples) else "train.minutes"
-            self.notes.append(f"For lack of {cause}, only {len(grids):,} pictures are trained on.")
-        return grids.reshape(-1, *shape)
 
     def _choose_flips(self) -> set[int]:
         settings, axes = self.context.settings, {_FLIPS[name] for name in self.design.augment if name in _FLIPS}
@@ -85,24 +74,15 @@ class Segmenter(Learner[Masks]):
         for row, record, numbers in zip(rows, self.context.train.read(rows), noise, strict=True):
             pixels = np.asarray(prepared(layout.pixels(record)[None], self.context.constants))[0]
             parts = [layout.small_mask(record), pixels]
-            parts += [] if self._grids is None else [self._on_cells(self._grids[row][None])[0]]
+            parts += [self._hints.maps[row]] if self._hints else []
             each.append(patches.cut(parts, self._background, self._patch, self._flips, numbers))
         stacked = map(np.stack, zip(*each, strict=True))
-        return {**dict(zip(("mask", "pixels", "grid"), stacked, strict=False)), "noise": noise}
-
-    def _on_cells(self, grids: np.ndarray) -> np.ndarray:
-        rows, columns = (side // CELL for side in self.context.layout.shape[:2])
-        if grids.shape[1:3] == (rows, columns):
-            return grids
-        with tf.device("/CPU:0"):
-            return np.asarray(resized(tf.cast(grids, tf.float32), (rows, columns)))
+        return {**dict(zip(("mask", "pixels", "maps"), stacked, strict=False)), "noise": noise}
 
     def losses(self, network: keras.Model, batch: Tensors) -> tf.Tensor:
-        images, more = tf.cast(batch["pixels"], tf.float32), {}
+        images, more = tf.cast(batch["pixels"], tf.float32), {"maps": batch["maps"]} if self._hints else {}
         for name in (name for name in self.design.augment if name not in _FLIPS):  # these move no pixel
             images = augment.named(name)(images, batch["noise"])
-        if "grid" in batch:
-            more["grid"] = tf.cast(batch["grid"], tf.float32)
         return self._loss(network(normalize(images, self.context.constants), training=True, **more), batch["mask"])
 
     def _loss(self, logits: tf.Tensor, mask: tf.Tensor) -> tf.Tensor:
@@ -118,7 +98,12 @@ class Segmenter(Learner[Masks]):
         return loss + tf.reduce_mean(1 - (2 * both + _SPECK) / (either + _SPECK), 0)
 
     def validator(self, network: keras.Model) -> Callable[[Examples], dict[str, float]]:
-        layout, constants, eye, grids = self.context.layout, self.context.constants, self._eye, dict[int, np.ndarray]()
+        layout, constants, known, maps = (
+            self.context.layout,
+            self.context.constants,
+            self._hints,
+            dict[int, np.ndarray](),
+        )
 
         @tf.function(autograph=False)
         def run(pixels: tf.Tensor, mask: tf.Tensor, **more: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
@@ -129,11 +114,9 @@ class Segmenter(Learner[Masks]):
             losses, each = [], []
             for digest, record in zip(examples.column("digest").tolist(), examples.read(), strict=True):
                 pixels, mask = layout.pixels(record)[None], layout.small_mask(record)
-                if eye and digest not in grids:
-                    grids[digest] = self._on_cells(
-                        eye.graph(prepared(tf.cast(pixels, tf.float32), constants))[1].numpy()
-                    )
-                loss, said = run(pixels, mask[None], **{"grid": grids[digest]} if eye else {})
+                if known and digest not in maps:
+                    maps[digest] = hints.of_pictures(pixels, known.eye, known.head, self.context)
+                loss, said = run(pixels, mask[None], **{"maps": maps[digest]} if known else {})
                 losses.append(float(loss))
                 each.append(scorer.compare(said.numpy(), mask, layout.outputs))
             return {"loss": float(np.mean(losses)), "miou": scorer.miou(scorer.stacked(each))}
@@ -141,4 +124,4 @@ class Segmenter(Learner[Masks]):
         return validate
 
     def tune(self, network: keras.Model, validation: Examples | None, metric: str | None) -> Tuned:
-        return {WEIGHTS_ONLY: True} if self._eye and self._eye.backbone.has_outliers else {}
+        return {WEIGHTS_ONLY: True} if self._hints and self._hints.eye.backbone.has_outliers else {}

@@ -10,6 +10,7 @@ from tfmill.core.base import InputError
 from tfmill.core.recipe.choices import FUNCTION, PRETRAINED
 from tfmill.core.tasks.learner import Build, Context, Design
 from tfmill.core.tasks.models import custom, probing, suiting, transfer
+from tfmill.core.tasks.segmentation.hints import Hints, learn
 from tfmill.core.tasks.segmentation.layout import CELL, Masks
 from tfmill.core.tasks.segmentation.unet import UNet
 
@@ -28,14 +29,14 @@ PRESETS = {
 }
 _PATCH = 8 * CELL  # pixels
 _EPOCHS, _BATCH = 8, 16
-_SMALLEST, _MOST = 96, 3000  # pixels on the longer side, and pictures, for a backbone to be worth its cost
+_SMALLEST, _MOST = 96, 20_000  # pixels on the longer side, and pictures, for a backbone to be worth its cost
 
 
 @dataclass(frozen=True, kw_only=True)
 class Patched(Design):
     patch: tuple[int, int]
     steps: int  # in an epoch
-    eye: transfer.Eye | None = None
+    hints: Hints | None = None
 
 
 def suitable(layout: Masks, examples: int) -> tuple[str, str]:
@@ -56,17 +57,21 @@ def pretrained(context: Context[Masks]) -> Patched:
     layout, settings, preset = context.layout, context.settings, PRESETS[context.settings.preset]
     if settings.freeze is False:
         raise InputError("For segmentation the pretrained model stays frozen, so train.freeze cannot be false.")
-    backbone, scale = probing.load(context), min(1, math.sqrt(preset.cells * CELL**2 / math.prod(layout.shape[:2])))
+    backbone, scale = (
+        probing.load(context).in_depth(),
+        min(1, math.sqrt(preset.cells * CELL**2 / math.prod(layout.shape[:2]))),
+    )
     rows, columns = (max(1, round(side / CELL * scale)) * backbone.stride for side in layout.shape[:2])
     size: Any = (rows, columns) if backbone.stride else backbone.size
-    if (grid := (eye := transfer.Eye(backbone, layout.shape, size)).graph.structured_outputs[1]) is None:
+    if (eye := transfer.Eye(backbone, layout.shape, size)).graph.structured_outputs[1] is None:
         raise InputError(f"{settings.model} gives one vector for a picture, and segmentation needs a grid of them.")
+    hints = learn(context, eye)
 
     def build() -> keras.Model:
-        body = transfer.Body(transfer.Eye(probing.load(context), layout.shape, size), context.constants)
-        return UNet(layout.shape[2], preset.widths, layout.outputs, body, grid.shape[-1])
+        body = transfer.Body(transfer.Eye(probing.load(context).in_depth(), layout.shape, size), context.constants)
+        return UNet(layout.shape[2], preset.widths, layout.outputs, body, hints.head)
 
-    return _design(context, f"{settings.model}, pretrained, with a unet", build, pretrained=True, eye=eye)
+    return _design(context, f"{settings.model}, pretrained, with a unet", build, pretrained=True, hints=hints)
 
 
 def own(context: Context[Masks]) -> Patched:
@@ -81,6 +86,7 @@ MODELS = {UNET: unet, PRETRAINED: pretrained, FUNCTION: own}
 def _design(context: Context[Masks], title: str, build: Build, **options: Any) -> Patched:
     """An epoch has about the pixels of the training split, and at least an eighth of the preset's steps."""
     sides, steps = context.layout.shape[:2], PRESETS[context.settings.preset].steps
+    steps //= 2 if "hints" in options else 1
     patch = options.pop("patch", (min(_PATCH, sides[0]), min(_PATCH, sides[1])))
     batch_size = context.asked_batch_size() or max(2, min(_BATCH, _BATCH * _PATCH**2 // math.prod(patch)))
     per_epoch = math.ceil(len(context.train) * math.prod(sides) / math.prod(patch) / batch_size)

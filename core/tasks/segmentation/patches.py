@@ -1,4 +1,4 @@
-"""Cuts a training patch from a picture, its mask and its backbone's grid, all at the same place."""
+"""Cuts a training patch from a picture, its mask and its hints, all at the same place."""
 
 from collections.abc import Collection, Iterable
 
@@ -14,7 +14,7 @@ _OFF_CENTRE = 0.15  # of a side, between the usual places of two classes
 def cut(
     parts: list[np.ndarray], background: int, size: tuple[int, int], flips: Collection[int], noise: np.ndarray
 ) -> list[np.ndarray]:
-    """`parts` are the mask, the pixels, and perhaps the grid with a vector for each cell. `flips` are axes."""
+    """`parts` are the mask, the pixels, and perhaps the hints, with a place for each cell. `flips` are axes."""
     mask, (aim, kind, spot, *corner) = parts[0], noise[[8, 9, 10, 6, 7]]
     starts = corner * (np.array(mask.shape) - size + CELL)
     areas = np.bincount(mask.ravel(), minlength=256)[: masks.IGNORED]

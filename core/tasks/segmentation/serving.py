@@ -101,7 +101,7 @@ class Signatures(Convertible[Masks]):
         return [self._answer(masks.decode(png), out.with_name(f"{out.name}.png")) for png, out in each]
 
     def _answer(self, mask: masks.Ids, out: Path | None) -> Answer:
-        shares = {name: np.count_nonzero(mask == at) / mask.size for at, name in enumerate(self.layout.classes)}
+        shares = {name: float(np.count_nonzero(mask == at) / mask.size) for at, name in enumerate(self.layout.classes)}
         if not out:
             return {"mask": mask, "shares": shares}
         with files.replacing(out) as partial:

@@ -1,4 +1,4 @@
-"""A small U-Net (Ronneberger et al., 2015). A frozen backbone's grid may join it where it is narrowest."""
+"""A small U-Net (Ronneberger et al., 2015). A frozen backbone's hints may join it where it is narrowest."""
 
 import itertools
 from collections.abc import Sequence
@@ -7,8 +7,11 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from tfmill.core.tasks.layers import BatchNorm, resized
+from tfmill.core.tasks.layers import BatchNorm
 from tfmill.core.tasks.models import transfer
+from tfmill.core.tasks.models.labelled import Linear
+from tfmill.core.tasks.segmentation import hints
+from tfmill.core.tasks.serving import Network
 
 
 class Unit(keras.Layer):
@@ -29,13 +32,20 @@ class UNet(keras.Model):
     """Each of the four widths works at half the size of the one before. It enlarges by DepthToSpace, which XLA has."""
 
     def __init__(
-        self, channels: int, widths: Sequence[int], classes: int, body: transfer.Body | None = None, depth: int = 0
+        self,
+        channels: int,
+        widths: Sequence[int],
+        classes: int,
+        body: transfer.Body | None = None,
+        head: Linear | None = None,
     ) -> None:
         super().__init__(autocast=False)
         self.body, deepest = body, widths[-1]
-        if body:
+        if body and head:
             body.trainable = False
-            self.joining = Unit(depth, deepest, 1)
+            self.joining = Unit(len(head.bias), deepest, 5)
+            # The regression is no weight of ours, or a warm start would bring back one that other data gave.
+            self._hint: Network = lambda x: hints.of_grid(body(x, with_grid=True)[1], head, x.shape[1:])
         self.down = [Unit(before, width, 4, 2) for before, width in itertools.pairwise((channels, *widths))]
         self.across = [Unit(width, width) for width in widths[1:-1]]
         self.middle = [Unit(deepest, deepest) for _ in range(3)]
@@ -45,16 +55,15 @@ class UNet(keras.Model):
         self.head.build((None, None, None, widths[0]))
         self.built = True
 
-    def call(self, images: tf.Tensor, training: bool = False, grid: Any = None) -> tf.Tensor:
-        """`grid` is the backbone's, for just these pixels, if that has been computed already."""
+    def call(self, images: tf.Tensor, training: bool = False, maps: Any = None) -> tf.Tensor:
+        """`maps` are the hints for just these pixels, if they have been computed already."""
         x, skipped = images, []
         for level, down in enumerate(self.down):
             x = down(x, training=training)
             x = x + self.across[level - 1](x, training=training) if 0 < level <= len(self.across) else x
             skipped.append(x)
         if self.body:
-            grid = resized(self.body(images, with_grid=True)[1], x.shape[1:3]) if grid is None else grid
-            x += self.joining(grid, training=training)
+            x += self.joining(self._hint(images) if maps is None else maps, training=training)
         for unit in self.middle:
             x += unit(x, training=training)
         for up, merging, skip in zip(self.up[::-1], self.merging[::-1], skipped[-2::-1], strict=True):

@@ -1,4 +1,4 @@
-"""Data that is made for another task is refused by that task's name, and what only resembles it is not."""
+"""Data that is made for another task is known as such, and what only resembles it is not."""
 
 import itertools
 import json
@@ -6,83 +6,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import Image, ImageFilter
 
 import tfmill
-from tests.making import converted, encoded, left_out, noise, noisy, numbered, photos, put, read, scene, sound, table
+from tests.core.sources.test_masks import blob
+from tests.making import converted, encoded, left_out, noisy, numbered, photos, put, read, scene, sound, table
 from tfmill import InputError
 from tfmill.core.sources.evidence import OtherTask, labels
-
-
-def blob(seed, side=48):
-    row, column = np.random.default_rng(seed).integers(12, side - 12, 2)
-    return np.hypot(*(np.indices((side, side)) - np.array([row, column])[:, None, None])) < 9
-
-
-def palette(seed):
-    image = Image.fromarray(blob(seed).astype(np.uint8) + blob(seed + 1))
-    image.putpalette([0, 0, 0, 128, 0, 0, 0, 128, 0])
-    return encoded(image)
-
-
-MASKS = {
-    "binary": lambda seed: encoded(blob(seed)),
-    "ids": lambda seed: encoded(blob(seed).astype(np.uint8) + 2 * blob(seed + 1).astype(np.uint8)),
-    "wide-ids": lambda seed: encoded(blob(seed).astype(np.uint16) * 3),
-    "palette": palette,
-    "soft": lambda seed: encoded(Image.fromarray(blob(seed)).convert("L").filter(ImageFilter.GaussianBlur(0.7))),
-    "jpeg": lambda seed: encoded(blob(seed).astype(np.uint8) * 255, "JPEG"),
-    "mostly-empty": lambda seed: encoded(blob(seed) & (seed % 3 == 0)),
-}
-
-
-def with_masks(photo, mask, kind="binary", classes=("crack", "dent")):
-    for number in range(16):
-        photos([photo.format(number, c=classes[number % 2])], size=(48, 48))
-        put(f"data/{mask.format(number, c=classes[number % 2])}", MASKS[kind](number))
-
-
-@pytest.mark.parametrize("kind", MASKS)
-@pytest.mark.parametrize("folders", [("images", "labels"), ("scans", "drawn")])
-def test_masks_of_any_kind_are_known_by_their_pixels(folders, kind):
-    with_masks(*(f"{folder}/{{}}.png" for folder in folders), kind)
-    with pytest.raises(InputError, match="segmentation"):
-        converted("data")
-
-
-@pytest.mark.parametrize(
-    ("photo", "mask"),
-    [
-        ("JPEGImages/2007_{}.jpg", "SegmentationClass/2007_{}.png"),
-        ("train/images/{}.jpg", "train/masks/{}.png"),
-        ("leftImg8bit/train/{c}/{c}_{}_leftImg8bit.png", "gtFine/train/{c}/{c}_{}_gtFine_labelIds.png"),
-        ("train/car{}.jpg", "train_masks/car{}_mask.png"),
-        ("{c}/{c} ({}).png", "{c}/{c} ({})_mask.png"),
-        ("{c}/{}.jpg", "{c}/{}.png"),
-        ("{}_sat.jpg", "{}_road.png"),
-        ("{}.png", "{}_gt.png"),
-        ("id{}/images/a.png", "id{}/masks/b.png"),
-    ],
-)
-def test_masks_are_found_wherever_they_lie(photo, mask):
-    with_masks(photo, mask)
-    with pytest.raises(InputError, match="segmentation"):
-        converted("data")
-
-
-@pytest.mark.parametrize("mask", ["{c}/{}.png", "{c}/{}_mask.jpg", "{c}/masks/{}.png"])
-def test_a_classifier_that_is_asked_for_leaves_the_masks_out(mask):
-    with_masks("{c}/{}.jpg", mask)
-    summary, found, _ = read(task="classification")
-    assert sorted(found) == sorted(f"{('crack', 'dent')[n % 2]}/{n}.jpg" for n in range(16))
-    assert (sum(left_out(summary).values()), "masks" in summary["warnings"][0]) == (16, True)
-
-
-def test_a_table_of_photos_and_masks_is_refused():
-    with_masks("a/{}.png", "b/{}.png")
-    table("all.csv", "image,truth", zip(numbered("a/{}.png", 16), numbered("b/{}.png", 16), strict=True))
-    with pytest.raises(InputError, match="segmentation"):
-        converted("data")
 
 
 @pytest.mark.parametrize("classes", [("cat", "dog"), ("mask", "no_mask"), ("low", "high"), ("blurry", "sharp")])
@@ -234,10 +163,9 @@ def test_coco_without_boxes_is_a_table_of_labels():
 
 def task_of(values, title="label"):
     try:
-        labels.check([str(value) for value in values], title, "The column")
-    except OtherTask as refusal:
-        return next((task for task in ("tagging", "regression") if task in str(refusal)), "no classes")
-    return "classification"
+        return labels.task_of([str(value) for value in values], title, "The column")
+    except OtherTask as doubt:
+        return "either" if "regression" in str(doubt) else "no classes"
 
 
 RANDOM = np.random.default_rng(0)
@@ -267,8 +195,8 @@ CROPS = [
         ([f"{n},5" for n in range(30)], "y", "regression"),
         ([f"{n}.2 kg" for n in range(30)], "", "regression"),
         (RANDOM.integers(1, 90, 900), "age", "regression"),
-        (RANDOM.integers(100, 5000, 200), "target", "regression"),
-        (RANDOM.integers(150, 200, 900), "Gewicht", "regression"),
+        (RANDOM.integers(100, 5000, 200), "target", "either"),
+        (RANDOM.integers(150, 200, 900), "Gewicht", "either"),
         (list(range(200)) * 2, "label", "classification"),
         (list(range(1, 38)) * 9, "breed", "classification"),
         ([0.5, 1.5, 2.5] * 9, "grade", "classification"),
@@ -289,49 +217,27 @@ def test_a_columns_values_tell_its_task(values, title, task):
         ("image,a,b,c", lambda n: [n % 2, n // 2 % 2, 1], "tagging"),
     ],
 )
-def test_a_table_for_another_task_is_refused_until_the_recipe_overrules_that(header, cells, task):
+def test_a_table_for_another_task_is_read_so_unless_the_recipe_overrules_that(header, cells, task):
     table("labels.csv", header, ((name, *cells(at)) for at, name in enumerate(photos(numbered("img/{}.png", 24)))))
-    with pytest.raises(InputError, match=task):
-        converted("data")
+    assert tfmill.init("data")["task"] == task
     assert converted("data", task="classification", eval_share=0.001)[0]["task"] == "classification"
 
 
-def test_a_row_for_each_tag_and_a_list_in_json_are_tagging_too():
-    names = photos(numbered("img/{}.png"))
-    file = table("labels.csv", "image,label", itertools.product(names, "ab"))
-    with pytest.raises(InputError, match="tagging"):
-        converted("data")
-    file.unlink()
-    put("data/labels.json", json.dumps({name: ["a", "bc"[at % 2]] for at, name in enumerate(names)}))
-    with pytest.raises(InputError, match="tagging"):
-        converted("data")
-
-
-@pytest.mark.parametrize(
-    ("y", "task"),
-    [(np.arange(30) / 7, "regression"), (np.ones((30, 3)), "tagging"), (np.zeros((30, 6, 6)), "segmentation")],
-)
-def test_arrays_for_another_task_are_refused(y, task):
-    with pytest.raises(InputError, match=task):
-        tfmill.convert((noise(0, (30, 6, 6, 3)), y), "out")
-
-
 @pytest.mark.parametrize("header", ["filename,label", "filename,fold,category", ""])
-def test_classes_of_sound_are_not_taken_for_transcripts(header):
+def test_what_looks_like_classes_of_sound_may_be_transcribed(header):
     for name in (names := numbered("audio/{}.wav")):
         put(f"data/{name}", sound(np.zeros(8000)))
     table(
         "meta.csv", header, ((n, *[1] * ("fold" in header), ("dog_bark", "siren")[i % 2]) for i, n in enumerate(names))
     )
-    with pytest.raises(InputError, match=r"classification of sound.*data.task=transcription"):
-        converted("data")
     assert set(read(task="transcription")[1].values()) == {"dog_bark", "siren"}
 
 
 @pytest.mark.parametrize(
     ("task", "message"),
     [
-        ("segmentation", "cannot train yet"),
+        ("segmentation", "Which pictures .* are the masks"),
+        ("regression", "holds data for classification"),
         ("detection", "does not do"),
         ("clasification", "Did you mean classification"),
         ("transcription", "holds data for classification"),

@@ -9,7 +9,7 @@ import pytest
 import tensorflow as tf
 
 import tfmill
-from tests import making
+from tests import making, making_targets
 from tests.making import FAST_FLAGS, class_folders, converted
 from tests.processes import finish, start, wait_for
 from tests.servers import free_port
@@ -27,8 +27,13 @@ from tfmill.core.training import hardware, launch
 from tfmill.core.training.stepper import Stepper
 
 PIXELS = {"mean": [120.0], "deviation": [60.0]}
+BY_PIXEL = "import keras\ndef net(num_classes):\n    return keras.Sequential([keras.layers.Conv2D(num_classes, 1, activation='softmax')])\n"
 TASKS = {
     "classification": (lambda: class_folders("data"), PIXELS),
+    "tagging": (making_targets.tagged, PIXELS),
+    "regression": (making_targets.measured, PIXELS),
+    "segmentation": (making_targets.masked, PIXELS),
+    "sound": (making_targets.sounded, {"mean": -5.0, "deviation": 4.0}),
     "restoration": (lambda: making.pairs("data"), PIXELS),
     "transcription": (lambda: making.speech("data"), {"mean": -5.0, "deviation": 4.0, "alphabet": " <az"}),
 }
@@ -64,7 +69,9 @@ def test_the_step_gives_the_same_losses_under_xla_and_on_two_devices(task):
     first, second = two_steps(constants, one, static=True)[0]
     assert first == pytest.approx(plain[0], rel=1e-4)
     assert second == pytest.approx(plain[1], rel=1e-2)  # XLA breaks a max-pool's ties differently in the gradient
-    settings = {"model": "dense"} if task == "classification" else {}  # batch norm goes by each replica's part
+    # Batch norm goes by each replica's part.
+    own = {"restoration": None, "transcription": None, "segmentation": f"{making.put('own.py', BY_PIXEL).resolve()}:net"}
+    settings = {"model": model} if (model := own.get(task, "dense")) else {}
     losses, read = two_steps(constants, two, **settings)
     assert losses == pytest.approx(two_steps(constants, one, **settings)[0] if settings else plain, rel=1e-4)
     assert read == [[0, 1, 2, 3], [4, 5, 6, 7]]
