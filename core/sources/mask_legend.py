@@ -18,6 +18,7 @@ _BINARY = ("background", "foreground")
 _VOID = masks.COLOUR | 0xE0E0C0  # Pascal VOC's
 _WHITES = (255, 65535)
 _APART = 48  # levels, between the colours of two classes whose edges are soft
+_FEWEST_SHADES = 12  # of soft edges; so few codes may well be classes of thin lines
 _MOST_CODES = 2**12  # of one mask; a JPEG has thousands
 
 
@@ -116,14 +117,15 @@ def _classes(census: _Census) -> list[int]:
     """All the codes, unless many of them fill no area and lie far from those that do. Those are soft edges."""
     pixels, white = census.pixels, 65535 if 65535 in census.pixels else 255
     filling = [code for code, count in census.solid.most_common(1000) if 10 * count >= pixels[code]]
-    thin = np.array([code for code in pixels if code not in set(filling)][:_MOST_CODES], int)
+    thin = list(pixels.keys() - set(filling))[:_MOST_CODES]
 
-    def distances(some: Iterable[int] | np.ndarray, others: list[int]) -> np.ndarray:
+    def distances(some: Iterable[int], others: list[int]) -> np.ndarray:
         ours, theirs = (masks.colours(np.fromiter(side, int), white) for side in (some, others))
         return np.asarray(np.abs(ours[:, None] - theirs).max(-1).min(-1, initial=255))
 
     far = np.count_nonzero(distances(thin, filling) >= _APART / 2)
-    if not (len(thin) >= 3 and (far >= 2 or census.is_lossy) and (len(thin) > len(filling) or census.is_lossy)):
+    fewest = 3 if {0, white} == set(filling) and max(pixels) == white else max(_FEWEST_SHADES, len(filling))
+    if len(thin) < fewest or not (far >= 2 or census.is_lossy):
         return sorted(pixels)
     # A class of thin lines may fill no area at all, so the brightest code counts too.
     chosen: list[int] = []

@@ -62,14 +62,16 @@ def _paint(pixels: pictures.Pixels) -> tuple[Paint, frozenset[int]]:
     step = 1 + max(pixels.shape[:2]) // _PROBED_SIDE
     few = pixels[::step, ::step].astype(np.int32)
     colours = few @ 256 ** np.arange(few.shape[-1])
-    distinct = np.unique(colours)
+    distinct, counts = np.unique(colours, return_counts=True)
     if len(distinct) == 1:
         return Paint.BLANK, frozenset()
     even = float(np.mean(colours[:, 1:] == colours[:, :-1])) if colours.shape[1] > 1 else 0
     if colours.size >= 16 * len(distinct) and (len(distinct) <= 8 or (len(distinct) <= 40 and even > 0.7)):
         return Paint.FLAT, frozenset(distinct.tolist())
     at_the_ends = np.mean(np.minimum(few, 255 - few).max(-1) <= 16)
-    return Paint.SOFT if at_the_ends > 0.9 and even > 0.7 else Paint.SHADED, frozenset()
+    common = counts[counts >= 0.01 * colours.size]
+    is_mostly_flat = at_the_ends > 0.9 or (2 <= len(common) <= 8 and common.sum() > 0.8 * colours.size)
+    return Paint.SOFT if is_mostly_flat and even > 0.7 else Paint.SHADED, frozenset()
 
 
 def are_masks(pairs: Sequence[tuple[Look, Look]], least: Paint = Paint.SOFT) -> bool:

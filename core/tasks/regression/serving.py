@@ -44,4 +44,5 @@ class Signatures(Answering[OfNumbers]):
 
     def same_answers(self, one: Outputs, other: Outputs) -> list[bool]:
         allowed = _CLOSE * (self.layout.spread + np.abs(one["value"] - self.layout.median))
+        allowed += np.minimum(np.spacing(np.abs(one["value"], dtype=np.float32)), self.layout.spread / 100)  # 32 bits
         return list(np.abs(one["value"] - other["value"]) <= allowed)

@@ -35,9 +35,7 @@ class Masks(Pictured, Named):
 
     @classmethod
     def plan_target(cls, scan: Scan, data: Data, remembered: Self | None) -> Fields:
-        legend = dict(zip(remembered.codes, remembered.found_as, strict=True)) if remembered else {}
-        legend |= {code: name for code, name in scan.legend.items() if code not in legend}
-        return _fields(legend, remembered.classes if remembered else (), data)
+        return _fields(scan.legend, remembered, data)
 
     @classmethod
     def plan_input(cls, samples: list[Sample], data: Data, remembered: Self | None) -> Fields:
@@ -58,11 +56,10 @@ class Masks(Pictured, Named):
         return self
 
     def carried_over(self, data: Data) -> Self:
-        legend = dict(zip(self.codes, self.found_as, strict=True))
-        return replace(self, **_fields(legend, super().carried_over(data).classes, data))
+        return replace(self, **_fields({}, self, data))
 
     @functools.cached_property
-    def _id_of(self) -> dict[int, int]:
+    def id_of(self) -> dict[int, int]:
         return dict(zip(self.codes, self.code_ids, strict=True))
 
     def encode_target(self, item: Item, sample: Sample) -> Encoded:
@@ -72,7 +69,7 @@ class Masks(Pictured, Named):
             raise Unreadable(f"it is {columns}x{rows}, and its mask is {width}x{height}")
         if height * width > limits.SERVED_PIXELS:
             raise Unreadable(f"its mask of {width}x{height} is over the limit of {limits.SERVED_PIXELS:,} pixels")
-        small = masks.resized(full := masks.ids(sample.mask, self._id_of), self.shape[:2])
+        small = masks.resized(full := masks.ids(sample.mask, self.id_of), self.shape[:2])
         areas, kept = (np.bincount(one.ravel(), minlength=256)[: self.outputs] for one in (full, small))
         sides = {"label_height": self.shape[0], "label_width": self.shape[1], "label_channels": 1}
         return Encoded(
@@ -90,7 +87,7 @@ class Masks(Pictured, Named):
         )
 
     def describe_target(self) -> str:
-        ignored = [str(code) for code, at in self._id_of.items() if at == masks.IGNORED and code < masks.COLOUR]
+        ignored = [str(code) for code, at in self.id_of.items() if at == masks.IGNORED and code < masks.COLOUR]
         without = f", ignoring {some(ignored) or 'one colour'}" * (masks.IGNORED in self.code_ids)
         return f"masks of {counted(len(self.classes), 'classes')} ({some(self.classes, 10)}){without}"
 
@@ -129,9 +126,17 @@ class Masks(Pictured, Named):
         return notes
 
 
-def _fields(legend: dict[int, str], known: tuple[str, ...], data: Data) -> Fields:
-    names = [name and data.class_name(name) for name in legend.values()]
-    classes = list(dict.fromkeys([*known, *filter(None, names)]))
+def _fields(found: dict[int, str], before: Masks | None, data: Data) -> Fields:
+    """Mask files hold no names. So a code keeps what a model calls it, until the recipe speaks of it again."""
+    legend = dict(zip(before.codes, before.found_as, strict=True)) if before else {}
+    called = (
+        {code: "" if at == masks.IGNORED else before.classes[at] for code, at in before.id_of.items()} if before else {}
+    )
+    legend |= {code: name for code, name in found.items() if code not in legend}
+    told = {*data.drop, *data.rename}
+    earlier = [name if name in told else called.get(code, name) for code, name in legend.items()]
+    names = [name and data.class_name(name) for name in earlier]
+    classes = list(dict.fromkeys(filter(None, names)))
     if len(classes) > limits.MASK_CLASSES:
         raise InputError(f"The masks have {len(classes):,} classes, and the limit is {limits.MASK_CLASSES}.")
     ids = tuple(classes.index(name) if name else masks.IGNORED for name in names)

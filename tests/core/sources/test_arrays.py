@@ -64,10 +64,10 @@ def with_nan():
         (X / 64 - 2, Y, "Give them unnormalized"),
         (X[:, :3], Y, "not clearly pictures"),
         (X.reshape(12, -1), Y, "flattened.*data.shape"),
-        (X, Y + 0.5, "y_test has no class in row 0"),
-        (X, np.ones((12, 3)), "not exactly one"),
+        (X, Y + (np.arange(12) == 1) / 2, "y_train has no class in row 1"),
+        (X, np.full((12, 3), 0.3), "not exactly one"),
     ],
-    ids=["objects", "nan", "lengths", "standardized", "ambiguous", "flat", "fractions", "multi-label"],
+    ids=["objects", "nan", "lengths", "standardized", "ambiguous", "flat", "a-fraction", "soft-labels"],
 )
 def test_bad_or_ambiguous_arrays_are_refused_by_name(x, y, message):
     with pytest.raises(InputError, match=message):

@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-import tfmill
 from tests.core.sources.test_masks import blob
 from tests.making import converted, encoded, left_out, noisy, numbered, photos, put, read, scene, sound, table
 from tfmill import InputError
@@ -219,7 +218,7 @@ def test_a_columns_values_tell_its_task(values, title, task):
 )
 def test_a_table_for_another_task_is_read_so_unless_the_recipe_overrules_that(header, cells, task):
     table("labels.csv", header, ((name, *cells(at)) for at, name in enumerate(photos(numbered("img/{}.png", 24)))))
-    assert tfmill.init("data")["task"] == task
+    assert converted("data")[0]["task"] == task
     assert converted("data", task="classification", eval_share=0.001)[0]["task"] == "classification"
 
 

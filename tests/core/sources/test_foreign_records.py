@@ -143,16 +143,22 @@ def test_our_own_pairs_can_be_read_again():
 @pytest.mark.parametrize(
     ("others", "task"),
     [
-        (lambda n: {"mask": png(n)}, "segmentation"),
+        (lambda n: {"mask": encoded(scene(n)[..., 0] > 128)}, "segmentation"),
         (lambda n: {"label": encoded(np.eye(24, k=n, dtype=np.uint8))}, "segmentation"),
-        (lambda n: {"image/object/bbox/xmin": [0.1], "image/object/class/label": [1]}, "detection"),
         (lambda n: {"label": [1, n % 2, 0]}, "tagging"),
         (lambda n: {"label": n / 7}, "regression"),
     ],
 )
-def test_records_for_another_task_are_refused_by_its_name(others, task):
+def test_records_may_hold_other_targets(others, task):
     write(lambda n: {"image": png(n), **others(n)}, count=24)
-    with pytest.raises(InputError, match=task):
+    summary, found = converted("data")
+    assert (summary["task"], len(by_source(found))) == (task, 24)
+    assert task != "regression" or by_source(found)["all.tfrecord#1"]["label"] == np.float32(1 / 7)
+
+
+def test_records_with_boxes_are_refused():
+    write(lambda n: {"image": png(n), "image/object/bbox/xmin": [0.1], "image/object/class/label": [1]})
+    with pytest.raises(InputError, match="detection"):
         converted("data")
 
 

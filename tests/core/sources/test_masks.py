@@ -77,7 +77,8 @@ def with_masks(photo, mask, kind="one-bit", classes=("crack", "dent")):
 @pytest.mark.parametrize("folders", [("images", "labels"), ("scans", "drawn")])
 def test_masks_of_any_kind_give_their_ids(folders, kind):
     with_masks(*(f"{folder}/{{}}.png" for folder in folders), kind)
-    (_, scan, _, layout), (_, right, share) = surveyed(), KINDS[kind]
+    told = {"task": "segmentation", "input": folders[0]} if kind == "transparent" else {}  # or they may be drawings
+    (_, scan, _, layout), (_, right, share) = surveyed(**told), KINDS[kind]
     assert (scan.task, len(scan.items)) == ("segmentation", 16)
     for item in scan.items:
         found = masks.decode(layout.encode(item, scan.reader(item, None)).features["mask_png"])
@@ -146,8 +147,17 @@ def test_a_class_may_be_named_or_ignored_and_keeps_its_id_when_another_comes():
     first = surveyed(drop=("1",), rename={"2": "crack"}).layout
     assert (first.classes, first.code_ids) == (("0", "crack"), (0, 255, 1))
     put("data/masks/0.png", three(0) * 2)
-    later = surveyed(first, drop=("1",), rename={"2": "crack"}).layout
+    later = surveyed(first).layout
+    assert surveyed(first, rename={"crack": "tear", "1": "1"}).layout.classes == ("0", "1", "tear", "4")
     assert (later.classes, first.joined(later)) == (("0", "crack", "4"), later)
+
+
+def test_classes_of_thin_lines_are_no_soft_edges():
+    for at, _ in enumerate(photos(numbered("images/{}.jpg"), size=(48, 48))):
+        mask = np.zeros((48, 48, 3), np.uint8)
+        mask[at : at + 8 : 2] = np.uint8([[255, 0, 0], [0, 255, 0], [0, 0, 255], [255, 255, 0]])[:, None]
+        put(f"data/masks/{at}.png", mask)
+    assert surveyed().layout.names() == ["0", "#0000ff", "#00ff00", "#ff0000", "#ffff00"]
 
 
 def test_photos_are_no_masks():

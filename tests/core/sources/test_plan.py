@@ -5,10 +5,11 @@ import shutil
 import tempfile
 import tomllib
 from pathlib import Path
+from random import Random
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import tfmill
@@ -75,6 +76,7 @@ def test_every_file_of_a_random_tree_has_one_fate():
     sources = set()
 
     @settings(max_examples=400)
+    @example(["input/a.png", "target/a.png", "target/b.png", "notes.pdf"], Random(0))
     @given(st.lists(PATHS, min_size=2, max_size=14, unique=True), st.randoms(use_true_random=False))
     def check(names, random):
         with tempfile.TemporaryDirectory() as home:
@@ -182,5 +184,4 @@ def test_a_work_folder_that_serves_a_model_keeps_its_task():
     tfmill.run("data", workdir="work", settings=FAST | {"data.task": "classification"})
     again = tfmill.run("data", workdir="work", settings=FAST)
     assert (again["status"], again["classes"]) == ("unchanged", ["a", "a b", "b"])
-    with pytest.raises(InputError, match="tagging"):
-        tfmill.run("data", workdir="other", settings=FAST)
+    assert converted("data")[0]["task"] == "tagging"

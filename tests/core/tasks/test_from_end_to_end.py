@@ -15,16 +15,15 @@ from tests.core.server.test_page_in_browser import opened  # noqa: F401
 from tests.core.tasks.classification import tiny
 from tests.making import failed, put
 
-pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("browser")]
-FORMATS = ["onnx", "keras", "tflite"]
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("targets")]
 
 
-def pushed(data, task, epochs, **settings):
+def pushed(data, task, epochs, formats, **settings):
     first = sorted(data.glob("in/test1?.*"))
     for file in first:
         put(Path("new", file.name), file.read_bytes())
     usual = {"train.preset": "quick", "train.epochs": epochs, "gate.slices": "camera", "infer.path": "new"}
-    summary = tfmill.run(data, workdir="work", settings=usual | {"export.formats": FORMATS} | settings)
+    summary = tfmill.run(data, workdir="work", settings=usual | {"export.formats": formats} | settings)
     assert (summary["task"], summary["status"], failed(summary)) == (task, "pushed", {})
     assert [one["value"] for one in summary["slices"]] == ["north", "south"]
     assert (summary["inference"]["scored"], summary["inference"]["failed"]) == (10, 0)
@@ -37,7 +36,7 @@ def rows(file):
 
 
 def test_tags(opened, jars):  # noqa: F811
-    summary, report, extra = pushed(data := making_targets.tagged(), "tagging", 12)
+    summary, report, extra = pushed(data := making_targets.tagged(), "tagging", 12, "onnx")
     assert (summary["metrics"]["macro_f1"] > 0.9, "Scores by tag" in report) == (True, True)
     assert len(making.card(summary["model"])["tuned"]["thresholds"]) == 3
     pixels = np.full((16, 16, 3), 35, np.uint8)
@@ -61,7 +60,7 @@ def test_tags(opened, jars):  # noqa: F811
 
 
 def test_numbers(opened, jars):  # noqa: F811
-    summary, report, extra = pushed(making_targets.measured(), "regression", 15)
+    summary, report, extra = pushed(making_targets.measured(), "regression", 15, "tflite")
     assert (summary["metrics"]["mae"] < 80, summary["metrics"]["r2"] > 0.9) == (True, True)
     assert all(text in report for text in ("Answers against targets", "Largest errors", "are not flipped"))
     file = put("new.png", making_targets.slanted(0.4, np.random.default_rng(1)))
@@ -75,7 +74,9 @@ def test_numbers(opened, jars):  # noqa: F811
 
 
 def test_masks(opened, jars):  # noqa: F811
-    summary, report, extra = pushed(making_targets.masked(), "segmentation", 4, **{"data.rename": {"1": "rust"}})
+    summary, report, extra = pushed(
+        making_targets.masked(), "segmentation", 4, "keras", **{"data.rename": {"1": "rust"}}
+    )
     assert (summary["classes"], summary["metrics"]["miou"] > 0.75) == (["0", "rust", "2"], True)
     assert "The photo, its mask, and the model" in report
     pixels, mask = (
@@ -95,7 +96,7 @@ def test_masks(opened, jars):  # noqa: F811
 
 
 def test_classes_of_sound(opened, jars):  # noqa: F811
-    summary, report, extra = pushed(making_targets.sounded(), "classification", 15)
+    summary, report, extra = pushed(making_targets.sounded(), "classification", 15, "onnx,keras,tflite")
     assert (summary["metrics"]["accuracy"] > 0.9, "<audio" in report) == (True, True)
     beep = np.pad(making_targets.tone(900, np.random.default_rng(1), 44_100), (60_000, 20_000))
     file = put("long.wav", making.sound(np.stack([beep, beep], 1), 44_100))

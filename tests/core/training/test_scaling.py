@@ -70,7 +70,11 @@ def test_the_step_gives_the_same_losses_under_xla_and_on_two_devices(task):
     assert first == pytest.approx(plain[0], rel=1e-4)
     assert second == pytest.approx(plain[1], rel=1e-2)  # XLA breaks a max-pool's ties differently in the gradient
     # Batch norm goes by each replica's part.
-    own = {"restoration": None, "transcription": None, "segmentation": f"{making.put('own.py', BY_PIXEL).resolve()}:net"}
+    own = {
+        "restoration": None,
+        "transcription": None,
+        "segmentation": f"{making.put('own.py', BY_PIXEL).resolve()}:net",
+    }
     settings = {"model": model} if (model := own.get(task, "dense")) else {}
     losses, read = two_steps(constants, two, **settings)
     assert losses == pytest.approx(two_steps(constants, one, **settings)[0] if settings else plain, rel=1e-4)
