@@ -89,8 +89,8 @@ def test_a_manifest_reads_the_same_however_it_was_saved(name, manifest):
 
 
 def test_sound_without_transcripts_says_what_is_missing():
-    put("data/yes/a.wav", sound(tone()))
-    put("data/no/b.wav", sound(tone()))
+    put("data/a.wav", sound(tone()))
+    put("data/b.wav", sound(tone()))
     with pytest.raises(InputError, match="no transcripts"):
         converted("data")
 
