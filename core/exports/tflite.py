@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from tfmill.core.exports import base
 from tfmill.core.exports.base import Portable
-from tfmill.core.store.results import WEIGHTS_ONLY
+from tfmill.core.store.results import IN_FLOATS, WEIGHTS_ONLY
 from tfmill.core.store.versions import About
 
 
@@ -25,17 +25,31 @@ class Lite:
         pass
 
     def write(self, model: Portable, folder: Path, scratch: Path) -> None:
-        converter = tf.lite.TFLiteConverter.from_saved_model(model.freeze(model.dtype, scratch))
-        if self.is_lossy:
-            converter.optimizations = [tf.lite.Optimize.DEFAULT]
-            if not model.about.tuned.get(WEIGHTS_ONLY):
-                converter.representative_dataset = lambda: ({model.input: pixels} for pixels in model.calibration())
-        content = base.attach(converter.convert(), model.about)
+        saved = model.freeze(model.dtype, scratch)
+        content = base.attach(_quantized(saved, model) if self.is_lossy else _converter(saved).convert(), model.about)
         folder.mkdir(parents=True)
         (folder / self.file).write_bytes(content)
 
     def run(self, folder: Path, inputs: Iterable[NDArray[Any]]) -> Iterator[NDArray[Any]]:
         return map(Runner(folder / self.file), inputs)
+
+
+def _converter(saved: str) -> Any:
+    return tf.lite.TFLiteConverter.from_saved_model(saved)
+
+
+def _quantized(saved: str, model: Portable) -> bytes:
+    converter = _converter(saved)
+    converter.optimizations = [tf.lite.Optimize.DEFAULT]
+    if not model.about.tuned.get(WEIGHTS_ONLY):
+        converter.representative_dataset = lambda: ({model.input: values} for values in model.calibration())
+        if model.dtype.is_floating:  # of the inputs, only sound has operations to spare
+            tensors = Interpreter(model_content=_converter(saved).convert()).get_tensor_details()
+            spared = [tensor["name"] for tensor in tensors if f"{IN_FLOATS}/" in tensor["name"]]
+            options = tf.lite.experimental.QuantizationDebugOptions(denylisted_nodes=spared)
+            debugger = tf.lite.experimental.QuantizationDebugger(converter=converter, debug_options=options)
+            return bytes(debugger.get_nondebug_quantized_model())
+    return bytes(converter.convert())
 
 
 class Runner:

@@ -16,6 +16,7 @@ from tfmill.core.recipe.space import Plain
 Tuned = dict[str, JsonValue]  # what a task's signatures need to know beyond the weights
 BASELINE = "the baseline model"
 WEIGHTS_ONLY = "weights_only"  # in it, for a network whose activations cannot be quantized
+IN_FLOATS = "in_floats"  # a name scope, for operations whose values span too wide a range for 8 bits
 
 
 def marks_beside(hashes: Path) -> Path:

@@ -180,8 +180,7 @@ class Supervised(Learner[J]):
         tuned: Tuned = {"mirror": self._flips and not self.design.single_view}
         if self.design.shifted_views and "shift" in self.design.augment and self.context.layout.picture_bits():
             tuned["shift"] = True
-        # A spectrogram's values span too wide a range for 8 bits.
-        if (self.probe and self.probe.eye.backbone.has_outliers) or not self.context.layout.picture_bits():
+        if self.probe and self.probe.eye.backbone.has_outliers:
             tuned[WEIGHTS_ONLY] = True
         return tuned
 

@@ -6,6 +6,7 @@ from typing import ClassVar
 import tensorflow as tf
 
 from tfmill.core.formats import audio_ops
+from tfmill.core.store.results import IN_FLOATS
 from tfmill.core.tasks.inputs.layout import J, Joined
 from tfmill.core.tasks.inputs.pictured import Pictured
 from tfmill.core.tasks.inputs.sounded import Sounded
@@ -77,7 +78,9 @@ class Clips(_OfOneSize[Sounded]):
 
 
 def spectrograms(waveforms: tf.Tensor, layout: Sounded, constants: Constants) -> tf.Tensor:
-    return tf.reshape(normalize(_log_mel(waveforms, layout), constants), [-1, *layout.shape])
+    with tf.name_scope(IN_FLOATS):
+        bands = _log_mel(waveforms, layout)
+    return tf.reshape(normalize(bands, constants), [-1, *layout.shape])
 
 
 def _log_mel(waveforms: tf.Tensor, layout: Sounded) -> tf.Tensor:

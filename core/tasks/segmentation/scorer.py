@@ -41,7 +41,11 @@ class Scores(overlap.Overlapping[Masks]):
         passed = bool(leads) and np.quantile(leads, LUCK) > _MARGIN
         constant, scattered = _blind(columns)
         baseline = f"all background ({constant:.2f})" if constant >= scattered else f"chance ({scattered:.2f})"
-        return trivial(bool(passed), f"miou {miou(columns):.2f}", baseline, f" on {counted(count, 'pictures')}")
+        each, score = overlap.details(columns, self.layout.classes, ["iou"]), f"miou {miou(columns):.2f}"
+        if each:  # the background's alone lifts the mean to about a half
+            weakest = min(each, key=each.__getitem__)
+            score += f" (the lowest is {weakest}, {each[weakest]:.2f})"
+        return trivial(bool(passed), score, baseline, f" on {counted(count, 'pictures')}")
 
     def learned(self, train: Examples) -> list[str]:
         return self.layout.names_where(self.layout.areas(train).any(0))

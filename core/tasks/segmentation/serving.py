@@ -80,11 +80,12 @@ class Signatures(Convertible[Masks]):
         return {name: signature._replace(autograph=False) for name, signature in usual.items()}
 
     def agree(self, one: Outputs, other: Outputs) -> bool:
-        """`one` is from the `examples` signature, and `other` may be of the stored picture."""
+        """`one` may be from the `examples` signature, and `other` of the stored picture."""
         if "logits" in other:
             return all(self.same_answers(one, other))
         theirs = masks.decode(other["mask_bytes"][0])
-        return bool(np.mean(mask_in({"logits": one["logits"]}, 0, theirs.shape) == theirs) >= _SAME)
+        ours = mask_in({"logits": one["logits"]} if "logits" in one else one, 0, theirs.shape)
+        return bool(np.mean(ours == theirs) >= _SAME)
 
     def answer_file(self, file: str, out: Path) -> Path:
         return out.with_name(f"{out.stem if pictures.suffix(out.name) in pictures.SUFFIXES else out.name}.png")

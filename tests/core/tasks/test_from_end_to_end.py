@@ -79,6 +79,7 @@ def test_masks(opened, jars):  # noqa: F811
     )
     assert (summary["classes"], summary["metrics"]["miou"] > 0.75) == (["0", "rust", "2"], True)
     assert "The photo, its mask, and the model" in report
+    assert "(the lowest is iou." in summary["checks"][0]["text"]
     pixels, mask = (
         part.repeat(3, 0).repeat(5, 1) for part in making_targets.marked(np.random.default_rng(1), (32, 32))
     )
@@ -96,7 +97,7 @@ def test_masks(opened, jars):  # noqa: F811
 
 
 def test_classes_of_sound(opened, jars):  # noqa: F811
-    summary, report, extra = pushed(making_targets.sounded(), "classification", 15, "onnx,keras,tflite")
+    summary, report, extra = pushed(making_targets.sounded(), "classification", 15, "onnx,keras,tflite-int8")
     assert (summary["metrics"]["accuracy"] > 0.9, "<audio" in report) == (True, True)
     beep = np.pad(making_targets.tone(900, np.random.default_rng(1), 44_100), (60_000, 20_000))
     file = put("long.wav", making.sound(np.stack([beep, beep], 1), 44_100))
