@@ -10,7 +10,7 @@ from tfmill.core.sources.evidence import OtherTask
 
 OVERRULE = "If each value is one class, set data.task=classification."
 UNLABELLED = "the label is -1, which stands for none; give it another name if it is a class"
-PLAIN_SEPARATOR = r"\s*[,;|]\s*"
+PLAIN_SEPARATOR = r"\s*[,;|\n]\s*"
 _WHOLE = re.compile(r"[-+]?\d+")
 _CLASS_WORDS = frozenset("class classes category id code species kind type identity sku".split())
 _QUANTITY_WORDS = frozenset(
@@ -49,7 +49,7 @@ def task_of(cells: Sequence[str], title: str, where: str) -> str:
         return "tagging"
     if len(counts) > _MANY and 10 * len(counts) > 9 * len(values) and not words & {*_CLASS_WORDS, "label"}:
         raise OtherTask(
-            f"In {where}, nearly every example has a value of its own, such as {values[0]!r}, so these are no "
+            f"{where} has another value for nearly every example, such as {values[0]!r}, so these are no "
             f"classes. Name the labels in data.label. {OVERRULE}"
         )
     return "classification"

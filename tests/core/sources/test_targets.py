@@ -45,6 +45,7 @@ def flags(yes, no):
 
 WAYS = {
     **{name: one_cell(between.join) for name, between in (("spaces", " "), ("commas", ", "), ("bars", "|"))},
+    "line-breaks": one_cell(lambda tags: '"' + "\n".join(tags) + '"'),
     "python": one_cell(repr),
     "nan": one_cell(lambda tags: ";".join(reversed(tags)) or "NaN"),
     "ones": flags(1, 0),
@@ -71,6 +72,14 @@ def test_a_tag_may_have_spaces_where_commas_part_them():
     assert tag_lists.read(["leaf spot, rust", "leaf spot", ""]) == ['["leaf spot", "rust"]', '["leaf spot"]', "[]"]
 
 
+def test_tags_that_differ_only_by_case_are_named():
+    table(
+        "a.csv", "image,tags", zip(photos(numbered("img/{}.png", 24)), ["rust", "Rust scab", "scab"] * 8, strict=True)
+    )
+    assert "Rust and rust count as different" in surveyed().scan.notes[-1]
+    assert not surveyed(rename={"Rust": "rust"}).scan.notes
+
+
 def test_a_dropped_tag_leaves_its_pictures_and_two_tags_may_be_joined():
     WAYS["spaces"](photos(numbered("img/{}.png", 24)))
     found = surveyed(drop=("mould",), rename={"scab": "rust"})
@@ -84,6 +93,7 @@ def test_a_dropped_tag_leaves_its_pictures_and_two_tags_may_be_joined():
         (["1,5", "1,234", "1.234,5"], [1.5, 1.234, 1234.5]),
         (["1,234", "2.5", "1,234,567"], [1234, 2.5, 1234567]),
         (["12 kg", "1 200,5kg", "3"], [12, 1200.5, 3]),
+        (["–2.5%", "0", "7−"], [-2.5, 0, None]),
         (["$1,200.50", "$3"], [1200.5, 3]),
         (["1.234", "2.345", "1e999"], [1.234, 2.345, None]),
     ],
@@ -94,7 +104,13 @@ def test_numbers_are_read_as_people_write_them(cells, values):
 
 @pytest.mark.parametrize(
     ("cells", "message"),
-    [(["1,234", "5"], "decimal mark or not"), (["1 kg", "900 g"], "mixes units: g, kg"), (["cat", "dog"], "numbers")],
+    [
+        (["1,234", "5"], "decimal mark or not"),
+        (["1 kg", "900 g"], "mixes units: g, kg"),
+        (["cat", "dog"], "numbers"),
+        (["1.5k", "900"], "mixes units: k, none"),
+        (["50%", "0.25"], "mixes units"),
+    ],
 )
 def test_numbers_that_are_unclear_are_refused(cells, message):
     with pytest.raises(InputError, match=message):
