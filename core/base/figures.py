@@ -41,3 +41,9 @@ def with_interval(value: float, interval: Sequence[float] | None) -> str:
 def apart(value: float, other: float, places: int) -> int:
     """So many decimals, or as many more as it takes to show that the two differ."""
     return next((more for more in range(places, 13) if f"{value:.{more}f}" != f"{other:.{more}f}"), places)
+
+
+def significant(value: float, digits: int) -> str:
+    """A quantity in any unit: 1,470 and not 1.47e+03."""
+    short = f"{value:.{digits}g}"
+    return f"{float(short):,.0f}" if 1 <= abs(value) < 1e15 and "e" in short else short

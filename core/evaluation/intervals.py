@@ -48,4 +48,4 @@ def _interval(metric: Metric, columns: Columns, family: np.ndarray, value: float
     if len(family) < 2:
         return None
     reach = float(special.stdtrit(family.max() or len(family) - 1, 0.975)) * spread()
-    return [value - reach, value + reach]
+    return [max(value - reach, metric.range[0]), min(value + reach, metric.range[1])]

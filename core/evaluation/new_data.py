@@ -45,13 +45,13 @@ def _parts(candidate: Candidate, examples: Examples) -> dict[str, Mask]:
     return spans_in(examples, names) or {"the data": np.ones(len(examples), bool)}
 
 
-def _unlearned(candidate: Candidate, part: Columns, others: Columns) -> str:
+def _unlearned(candidate: Candidate, part: Columns, others: Columns, *, called: str = "others") -> str:
     """What to say, if the answers are no better than the trivial one, and far worse than on any like-sized part."""
     metric, (count, pool) = candidate.metric, (len(next(iter(columns.values()))) for columns in (part, others))
     if pool < FEWEST or candidate.scorer.beats_trivial(part).passed or not is_far_below(metric, part, others):
         return ""
     here, there = figures.share(metric.measure(part), count), figures.share(metric.measure(others), pool)
-    return f"{candidate.metric_name} is {here}: no better than the trivial answer, against {there} on the others"
+    return f"{candidate.metric_name} is {here}: no better than the trivial answer, against {there} on the {called}"
 
 
 def is_far_below(metric: Metric, part: Columns, others: Columns) -> bool:
@@ -82,7 +82,7 @@ def _second_opinion(serving: Rival, part: Mask, fresh: Examples, title: str, is_
             advice = "Are their labels swapped? If they are right now, set gate.baseline=none for one run"
             yield Check("new_data", False, f"in {title}, {version} {swap}. {advice}")
             return
-    if answers and not is_settled and (why := _unlearned(ours, answers, serving.columns)):
+    if answers and not is_settled and (why := _unlearned(ours, answers, serving.columns, called="held-out examples")):
         yield (
             f"Too few of the new examples of {title} are held out for the gate to judge. On {len(fresh):,} of those "
             f"in training, {version}'s {why}. Look at their labels, and add some of their kind to the held-out split."

@@ -70,6 +70,7 @@ class Scan:
     aliases: dict[str, str] = field(default_factory=dict)  # each class's other name in the data: its id, or its folder
     relabelled: list[str] = field(default_factory=list)  # its classes that the recipe drops or renames
     input: str = PICTURE  # where the task takes either
+    unit: str = ""  # of the numbers, if their cells name one
     legend: dict[int, str] = field(default_factory=dict)  # the class of each code in the masks; empty text for none
 
     def leave_out(self, names: Iterable[str], reason: str) -> None:

@@ -11,7 +11,6 @@ PATTERN = re.compile(rf"[$€£]?\s*({_FIGURES})\s*(%|°[cf]?|[kmcµ]?[gml]|lbs?
 _WITH_ANY_UNIT = re.compile(rf"([$€£]?)\s*({_FIGURES})\s*([^\d\s.,+−–-][^\d]{{0,15}})?", re.I)
 _GROUPED = r"[-+]?[1-9]\d{0,2}(?:[%s]\d{3})+"
 _MINUS = str.maketrans("−–", "--")
-_FACTORS = {"%", "k", "m"}  # beside a bare number, these may be no units but factors
 _LARGEST = 1e30  # records hold 32-bit floats
 
 
@@ -21,15 +20,21 @@ def read(cells: Sequence[str], where: str) -> list[str]:
     if 2 * sum(cell in matches for cell in cells) < sum(map(bool, cells)):
         example = next(cell for cell in cells if cell and cell not in matches)
         raise InputError(f"{where} must hold numbers, and has {example!r}. Name the right column in data.label.")
-    units = {(match[1] + (match[3] or "")).strip().casefold() for match in matches.values() if match[2] != "0"}
-    if len(units - {""}) > 1 or ("" in units and units & _FACTORS):
-        raise InputError(
-            f"{where} mixes units: {some(sorted(one or 'none' for one in units))}. Give all values in one."
-        )
     figures = {cell: re.sub(r"[\s'’]", "", match[2]).translate(_MINUS) for cell, match in matches.items()}
     thousands = "." if _has_decimal_commas(sorted(figures.values()), where) else ","
     found = {cell: _number(one, thousands) for cell, one in figures.items()}
     return [found.get(cell, "") for cell in cells]
+
+
+def unit_of(cells: Sequence[str], where: str) -> str:
+    """The one that all have, or none. A bare 409 beside 0.4 kg may well be in grams."""
+    matches = filter(None, map(_WITH_ANY_UNIT.fullmatch, set(cells)))
+    units = {(one[1] + (one[3] or "")).strip().casefold() for one in matches if one[0] != "0"}
+    if len(units) > 1:
+        raise InputError(
+            f"{where} mixes units: {some(sorted(one or 'none' for one in units))}. Give all values in one."
+        )
+    return min(units, default="")
 
 
 def _number(figures: str, thousands: str) -> str:

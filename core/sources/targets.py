@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from tfmill.core.base import some
+from tfmill.core.base import InputError, some
 from tfmill.core.sources import numbers, tag_lists
 from tfmill.core.sources.base import Data, Scan
 from tfmill.core.sources.evidence import labels
@@ -19,13 +19,19 @@ def read(cells: Sequence[str], title: str, where: str, data: Data, scan: Scan) -
         task = data.task or labels.task_of(cells, title, where)
         scan.task = task if task in TASKS else "classification"
     if scan.task == "regression":
-        return numbers.read(cells, where)
+        found, unit = numbers.read(cells, where), numbers.unit_of(cells, where)
+        if unit and scan.unit not in ("", unit):
+            raise InputError(f"{where} is in {unit}, and other labels are in {scan.unit}. Give all values in one unit.")
+        scan.unit = unit or scan.unit
+        return found
     if scan.task == "classification":
         return list(cells)
     found = tag_lists.read(cells)
     tags = {tag for label in set(found) for tag in tag_lists.unpacked(label)}
     if spaced := sorted(tag for tag in tags if " " in tag and tag in cells and tags.issuperset(tag.split())):
         scan.notes.append(f"{some(spaced, 3)} is taken for one tag. If it is several, put commas between them.")
+    if halves := tag_lists.inseparable(cells, tags):
+        scan.notes.append(f"{some(halves, 3)} is taken for two tags. If it is one, put commas between the tags.")
     return found
 
 

@@ -57,6 +57,12 @@ def details(columns: Columns, names: Sequence[str], kinds: Sequence[str]) -> dic
     return {f"{kind}.{names[at]}": float(each[kind][at]) for kind in kinds for at in ids}
 
 
+def weakest(columns: Columns, names: Sequence[str], kind: str) -> str:
+    """For the verdict, since a mean hides a class that is never found."""
+    each = details(columns, names, [kind])
+    return "".join(f" (the lowest is {name}, {each[name]:.2f})" for name in sorted(each, key=each.__getitem__)[:1])
+
+
 def collapses(
     ours: Columns, theirs: Columns, names: Sequence[str], known: Collection[str], kind: str, rival: str, allowed: float
 ) -> Iterator[str]:

@@ -23,6 +23,7 @@ class Metric(NamedTuple):
     tolerance: float  # the loss against the serving model that always passes
     higher_is_better: bool = True
     trials: Callable[[Columns], float] | None = None  # if it is a share: of how many independent yes-or-no trials
+    range: tuple[float, float] = (-np.inf, np.inf)  # which its interval keeps to
 
 
 class Scorer(Part[L]):

@@ -32,6 +32,10 @@ def check(recipe: Recipe) -> Health:
                 doubted = labels.examine(
                     records, recipe, workdir.features if workdir.exists() else folder / ".features"
                 )
+    try:
+        convert.check_skipped(description, recipe.data.max_skipped)
+    except InputError:
+        warnings.append("A run would stop here: more is skipped than data.max_skipped allows.")
     tell_skipped(health.skipped)
     stops = [kind for kind in recipe.health.stop_on if kind in health.findings]
     return health.but(**dict(doubted), left_out=description.left_out, warnings=warnings, stops=stops)

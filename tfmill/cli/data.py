@@ -34,7 +34,7 @@ def check(arguments: argparse.Namespace) -> Outcome:
     rows += [["..."] * len(rows[0])] if names[_ROWS:] else []
     lines = [
         *table([["", *health.examples], *rows, ["all", *(f"{n:,}" for n in health.examples.values())]]),
-        *(f"{name.capitalize():<9} {text}" for name, text in health.facts().items()),
+        *(f"{name.replace('_', ' ').capitalize():<9} {text}" for name, text in health.facts().items()),
         *(f"Warning   {note}" for note in health.warnings),
         *(f"{'STOP' if kind in health.stops else 'Finding':<10}{text}" for kind, text in health.findings.items()),
     ]

@@ -35,7 +35,12 @@ def run(arguments: argparse.Namespace) -> Outcome:
     scored = f"Scored    {counted(summary.scored_examples, 'held-out examples')}; the ranges are 95% intervals"
     lines = [scored] * bool(summary.scored_examples) + score_lines(summary.metrics, summary.intervals)
     rows = [
-        [one.column, one.value or "(empty)", f"{one.scored_examples:,}", one.shown(str(summary.metric))]
+        [
+            one.column,
+            one.value or "(empty)",
+            f"{one.scored_examples:,}",
+            f"{summary.metric} {one.shown(str(summary.metric))}",
+        ]
         for one in summary.slices
     ]
     if summary.settings.get("gate.slices") and not summary.rolled_back:

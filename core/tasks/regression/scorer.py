@@ -1,8 +1,11 @@
 """A regressor's metrics, in the unit of the labels."""
 
+import functools
+import math
+
 import numpy as np
 
-from tfmill.core.base import counted
+from tfmill.core.base import counted, figures
 from tfmill.core.formats.records import Examples
 from tfmill.core.formats.served import Outputs
 from tfmill.core.store.results import Check
@@ -16,13 +19,17 @@ class Scores(Scorer[OfNumbers]):
 
     def metrics(self) -> dict[str, Metric]:
         tolerance = self.layout.spread / 100
-        return {"mae": Metric(mae, tolerance, False), "rmse": Metric(rmse, tolerance, False), "r2": Metric(r2, 0.01)}
+        error = functools.partial(Metric, tolerance=tolerance, higher_is_better=False, range=(0, math.inf))
+        return {"mae": error(mae), "rmse": error(rmse), "r2": Metric(r2, 0.01, range=(-math.inf, 1))}
 
     def beats_trivial(self, columns: Columns) -> Check:
         """The scored examples' own median is the best of all constant answers, the training median among them."""
         constant = np.abs(columns["label"] - np.median(columns["label"]))
         gains = (constant - np.abs(errors(columns))) / self.layout.spread
-        said = f"mae {mae(columns):.3g}", f"the median's {constant.mean():.3g}"
+        ours, theirs = (
+            f"{figures.significant(one, 3)} {self.layout.unit}".strip() for one in (mae(columns), constant.mean())
+        )
+        said = f"mae {ours}", f"the median's {theirs}"
         return trivial(luck_of_gains(gains) <= LUCK, *said, f" on {counted(len(gains), 'examples')}")
 
 

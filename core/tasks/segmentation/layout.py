@@ -66,7 +66,9 @@ class Masks(Pictured, Named):
         assert sample.mask is not None
         (height, width), (rows, columns) = sample.mask.shape, sample.values.shape[:2]
         if abs(math.log(height * columns / (width * rows))) > 0.02:
-            raise Unreadable(f"it is {columns}x{rows}, and its mask is {width}x{height}")
+            is_turned = abs(math.log(height * rows / (width * columns))) <= 0.02
+            why = "; if the masks ignore the EXIF orientation, those of upside-down photos are wrong too"
+            raise Unreadable(f"it is {columns}x{rows}, and its mask is {width}x{height}{why * is_turned}")
         if height * width > limits.SERVED_PIXELS:
             raise Unreadable(f"its mask of {width}x{height} is over the limit of {limits.SERVED_PIXELS:,} pixels")
         small = masks.resized(full := masks.ids(sample.mask, self.id_of), self.shape[:2])

@@ -26,7 +26,7 @@ class Scores(overlap.Overlapping[Masks]):
         return stacked(each)
 
     def metrics(self) -> dict[str, Metric]:
-        return {"miou": Metric(miou, 0.01)}
+        return {"miou": Metric(miou, 0.01, range=(0, 1))}
 
     def details(self, columns: Columns) -> dict[str, float]:
         return overlap.details(columns, self.layout.classes, _KINDS)
@@ -41,10 +41,7 @@ class Scores(overlap.Overlapping[Masks]):
         passed = bool(leads) and np.quantile(leads, LUCK) > _MARGIN
         constant, scattered = _blind(columns)
         baseline = f"all background ({constant:.2f})" if constant >= scattered else f"chance ({scattered:.2f})"
-        each, score = overlap.details(columns, self.layout.classes, ["iou"]), f"miou {miou(columns):.2f}"
-        if each:  # the background's alone lifts the mean to about a half
-            weakest = min(each, key=each.__getitem__)
-            score += f" (the lowest is {weakest}, {each[weakest]:.2f})"
+        score = f"miou {miou(columns):.2f}{overlap.weakest(columns, self.layout.classes, 'iou')}"
         return trivial(bool(passed), score, baseline, f" on {counted(count, 'pictures')}")
 
     def learned(self, train: Examples) -> list[str]:

@@ -72,7 +72,7 @@ class OfTags(Named):
             notes.append(f"Never scored: {some(never, 20)}, of which no example is held out. Add more examples.")
         if few := self.names_where(trained & (counts > 0) & (counts < _FEWEST_TO_SCORE)):
             too_few = f"Too few {records.gate_split} examples (under {_FEWEST_TO_SCORE})"
-            notes.append(f"{too_few} to score {some(few)}. Add more examples.")
+            notes.append(f"{too_few} to score {some(few)} with any certainty. Add more examples.")
         return notes
 
 

@@ -1,5 +1,6 @@
 """A tagger's part in training: a yes or no for each tag, with more weight on the rare ones."""
 
+from collections.abc import Sequence
 from typing import ClassVar
 
 import numpy as np
@@ -73,7 +74,25 @@ class Tagger(Supervised[OfTags]):
 
     def decide(self, unseen: Answers | None, ask: Asker, is_frozen: bool, metric: str | None) -> Conclusion:
         tags = self.context.layout.classes
-        found = list(map(thresholds.tune, unseen.logits.T, unseen.labels.T)) if unseen else [None] * len(tags)
+        found: list[float | None] = [None] * len(tags)
+        if unseen:
+            found = list(map(thresholds.tune, unseen.logits.T, unseen.labels.T))
+        if unseen and not is_frozen:
+            found = self._with_training_examples(found, unseen, ask)
         if untuned := [tag for tag, one in zip(tags, found, strict=True) if one is None]:
             self.notes.append(f"There are too few validation examples to tune the threshold of {some(untuned)}.")
         return Conclusion({serving.THRESHOLDS: [one or 0.0 for one in found]})
+
+    def _with_training_examples(self, found: Sequence[float | None], unseen: Answers, ask: Asker) -> list[float | None]:
+        """A rare tag borrows a few. They score too well, so they may only lower its threshold."""
+        borrowed = np.zeros(len(self.labels), bool)
+        for one, marks in zip(found, self.labels.T, strict=True):
+            borrowed[np.flatnonzero(marks)[: thresholds.FEWEST * (one is None)]] = True
+        if not borrowed.any():
+            return list(found)
+        seen, found = ask(self.context.train.where(borrowed), self.labels[borrowed]), list(found)
+        for at in (at for at, one in enumerate(found) if one is None):
+            logits = np.append(unseen.logits[:, at], seen.logits[seen.labels[:, at], at])
+            marks = np.append(unseen.labels[:, at], np.ones(len(logits) - len(unseen.logits), bool))
+            found[at] = None if (tuned := thresholds.tune(logits, marks)) is None else min(tuned, 0.0)
+        return found

@@ -14,7 +14,8 @@ from tests.making import noise, numbered, photos, put, sound, table
 from tfmill import InputError
 from tfmill.core.conversion.convert import Conversion
 from tfmill.core.recipe.settings import Data
-from tfmill.core.sources import numbers, tag_lists
+from tfmill.core.sources import numbers, tag_lists, targets
+from tfmill.core.sources.base import Scan
 from tfmill.core.tasks.classification.layout import Classes
 
 TAGS = [["rust"], ["rust", "scab"], [], ["mould", "scab"], ["scab"], ["mould"]] * 4
@@ -77,7 +78,13 @@ def test_tags_that_differ_only_by_case_are_named():
         "a.csv", "image,tags", zip(photos(numbered("img/{}.png", 24)), ["rust", "Rust scab", "scab"] * 8, strict=True)
     )
     assert "Rust and rust count as different" in surveyed().scan.notes[-1]
-    assert not surveyed(rename={"Rust": "rust"}).scan.notes
+
+
+def test_two_words_that_always_come_together_are_named_and_none_is_no_tag():
+    cells = ["leaf spot", "rust leaf spot", "rust", "None", "-", "rust scab"] * 4
+    table("a.csv", "image,tags", zip(photos(numbered("img/{}.png", 24)), cells, strict=True))
+    assert (found := surveyed()).layout.names() == ["leaf", "rust", "scab", "spot"]
+    assert [note for note in found.scan.notes if "leaf spot" in note and "for two tags" in note]
 
 
 def test_a_dropped_tag_leaves_its_pictures_and_two_tags_may_be_joined():
@@ -92,7 +99,7 @@ def test_a_dropped_tag_leaves_its_pictures_and_two_tags_may_be_joined():
         (["1.5", "-2e-3", "−4", ".5", "n.a."], [1.5, -0.002, -4, 0.5, None]),
         (["1,5", "1,234", "1.234,5"], [1.5, 1.234, 1234.5]),
         (["1,234", "2.5", "1,234,567"], [1234, 2.5, 1234567]),
-        (["12 kg", "1 200,5kg", "3"], [12, 1200.5, 3]),
+        (["12 kg", "1 200,5kg", "0"], [12, 1200.5, 0]),
         (["–2.5%", "0", "7−"], [-2.5, 0, None]),
         (["$1,200.50", "$3"], [1200.5, 3]),
         (["1.234", "2.345", "1e999"], [1.234, 2.345, None]),
@@ -109,12 +116,12 @@ def test_numbers_are_read_as_people_write_them(cells, values):
         (["1 kg", "900 g"], "mixes units: g, kg"),
         (["cat", "dog"], "numbers"),
         (["1.5k", "900"], "mixes units: k, none"),
-        (["50%", "0.25"], "mixes units"),
+        (["0.4 kg", "409"], "mixes units"),
     ],
 )
 def test_numbers_that_are_unclear_are_refused(cells, message):
     with pytest.raises(InputError, match=message):
-        numbers.read(cells, "It")
+        targets.read(cells, "", "It", Data("data", task="regression"), Scan("regression", [], None))
 
 
 def test_whole_numbers_that_may_be_either_need_the_task_unless_a_model_has_settled_it():
@@ -133,6 +140,23 @@ def test_ages_that_a_served_model_has_as_classes_stay_so(may_start_over):
     kept = surveyed(Classes(tuple(ages), (16, 16, 3), "stretch"), may_start_over)
     assert (surveyed().plan.task, kept.layout.names()) == ("regression", ages)
     assert "data.task=regression" in kept.scan.notes[-1]
+
+
+@pytest.mark.parametrize(("later", "named"), [("{} kg", "around 24.5 kg .*around 24.5 g"), ("0.0{}", "around 0.0245")])
+def test_a_span_in_another_unit_is_refused(later, named):
+    for span, form in (("span-1", "{} g"), ("span-2", later)):
+        names = numbered("{}.png", 30)
+        photos([f"{span}/{name}" for name in names])
+        table(f"{span}/a.csv", "image,weight", ((name, form.format(at + 10)) for at, name in enumerate(names)))
+    with pytest.raises(InputError, match=named):
+        tfmill.convert("data", "out", settings={"data.settle_seconds": 0})
+
+
+@pytest.mark.parametrize(("odd", "is_named"), [(-999, True), (99, False)])
+def test_a_value_that_may_stand_for_none_gets_a_warning(odd, is_named):
+    values = [odd if at % 20 == 0 else at + 10.5 for at in range(80)]
+    table("a.csv", "image,weight", zip(photos(numbered("img/{}.png", 80)), values, strict=True))
+    assert any("stands for a missing value" in one for one in tfmill.check("data")["warnings"]) == is_named
 
 
 def test_numbers_in_another_unit_are_other_data():

@@ -1,5 +1,7 @@
 """What tags, numbers, masks and sound each need: their scores, trivial answers, thresholds and augmentations."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -11,6 +13,7 @@ from tfmill.core.base import figures
 from tfmill.core.formats import audio, audio_ops
 from tfmill.core.recipe.settings import Train
 from tfmill.core.tasks import overlap
+from tfmill.core.tasks.headed.asker import Answers
 from tfmill.core.tasks.inputs import mirrors
 from tfmill.core.tasks.models import heads
 from tfmill.core.tasks.regression import scorer as numbers
@@ -21,6 +24,7 @@ from tfmill.core.tasks.segmentation.layout import Masks
 from tfmill.core.tasks.tagging import labelled, thresholds
 from tfmill.core.tasks.tagging import scorer as tags
 from tfmill.core.tasks.tagging.layout import Tags
+from tfmill.core.tasks.tagging.learner import Tagger
 
 SHAPE = (16, 16, 3), "stretch"
 
@@ -61,6 +65,15 @@ def test_a_threshold_goes_where_a_rare_tag_needs_it(random):
     assert thresholds.tune(random.random(1000), np.arange(1000) < 2) is None
 
 
+@pytest.mark.parametrize(("seen", "low", "high"), [(-1, -6, -1), (9, 0, 0)])
+def test_a_tag_that_validation_lacks_borrows_from_training_and_only_downwards(seen, low, high):
+    marks = np.arange(20)[:, None] < 5
+    tagger = SimpleNamespace(labels=marks, context=SimpleNamespace(train=SimpleNamespace(where=np.flatnonzero)))
+    unseen = Answers(np.zeros((30, 1), bool), np.linspace(-9, -6, 30)[:, None], None)
+    ask = lambda chosen, labels: Answers(labels, np.full((len(chosen), 1), seen), None)  # noqa: E731
+    assert low <= Tagger._with_training_examples(tagger, [None], unseen, ask)[0] <= high
+
+
 def test_a_head_finds_a_tag_that_one_spot_shows(random):
     marks, grids = random.random((200, 2)) < 0.4, random.normal(size=(200, 100, 8)).astype(np.float16)
     grids[np.arange(200), random.integers(0, 100, 200), :2] += 8 * marks
@@ -75,7 +88,7 @@ def test_a_head_finds_a_tag_that_one_spot_shows(random):
 
 @pytest.mark.parametrize("unit", [1e-9, 1, 1e12])
 def test_numbers_are_judged_the_same_in_any_unit(unit, random):
-    layout, values = Numbers(5 * unit, unit, *SHAPE), random.lognormal(1.5, 1, 100) * unit
+    layout, values = Numbers(5 * unit, unit, "", *SHAPE), random.lognormal(1.5, 1, 100) * unit
     assert layout.unscaled(np.exp(layout.scaled(values) / KNEE)) == pytest.approx(values, rel=1e-9)
     answers = (np.full(100, np.median(values)), random.permutation(values), values * 1.1)
     checks = [numbers.Scores(layout).beats_trivial({"label": values, "predicted": one}) for one in answers]
