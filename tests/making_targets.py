@@ -15,8 +15,8 @@ def _ground(random, size=(16, 16)):
     return random.integers(0, 70, (*size, 3))
 
 
-def _listed(title, make, suffix="png", counts=COUNTS):
-    random, rows = np.random.default_rng(0), []
+def _listed(title, make, suffix="png", counts=COUNTS, seed=0):
+    random, rows = np.random.default_rng(seed), []
     for split, count in counts:
         for at in range(count):
             content, label = make(random, f"{split}{at}")
@@ -64,13 +64,13 @@ def marked(random, size):
     return pixels.astype(np.uint8), mask
 
 
-def masked(counts=(("train", 40), ("test", 24))):
+def masked(counts=(("train", 40), ("test", 24)), seed=0):
     def make(random, name):
         pixels, mask = marked(random, (32, 32) if len(name) % 2 else (40, 36))
         put(f"data/drawn/{name}.png", mask)
         return pixels, f"drawn/{name}.png"
 
-    return _listed("mask", make, counts=counts)
+    return _listed("mask", make, counts=counts, seed=seed)
 
 
 def tone(pitch, random, rate=8000):

@@ -119,3 +119,17 @@ def test_each_target_gets_a_pretrained_backbone(make, metric, least):
     summary = tfmill.run(make(), workdir="work", settings=settings)
     assert (summary["status"], summary["metrics"][metric] > least) == ("pushed", True)
     assert making.card(summary["model"])["backbone"]["name"].endswith("tiny")
+
+
+@pytest.mark.parametrize(
+    ("make", "epochs"), [(making_targets.tagged, 12), (making_targets.measured, 15), (making_targets.masked, 4)]
+)
+def test_a_second_span_is_trained_on_and_compared(make, epochs):
+    settings = {"train.preset": "quick", "train.epochs": epochs, "data.settle_seconds": 0}
+    Path("spans").mkdir()
+    for number in (1, 2):
+        make(seed=number).rename(f"spans/span-{number}")
+        summary = tfmill.run("spans", workdir="work", settings=settings)
+    assert [span["cached"] for span in summary["spans"]] == [True, False]
+    assert (summary["status"], failed(summary)) == ("pushed", {})
+    assert any("version 1" in check["text"] for check in summary["checks"])
