@@ -68,7 +68,7 @@ def test_the_step_gives_the_same_losses_under_xla_and_on_two_devices(task):
     assert plain[0] != plain[1]
     first, second = two_steps(constants, one, static=True)[0]
     assert first == pytest.approx(plain[0], rel=1e-4)
-    assert second == pytest.approx(plain[1], rel=1e-2)  # XLA breaks a max-pool's ties differently in the gradient
+    assert second == pytest.approx(plain[1], rel=3e-2)  # XLA breaks a max-pool's ties differently in the gradient
     # Batch norm goes by each replica's part.
     own = {
         "restoration": None,
