@@ -24,7 +24,7 @@ class Item(NamedTuple):
 
     source: str  # where it came from, as users see it
     split: str  # empty where a hash of the content decides
-    label: str  # a class name, a transcript, a number, or tags as `targets.packed` writes them
+    label: str  # a class name, a transcript, a number, or tags as `tag_lists.packed` writes them
     file: str
     offset: int = 0
     length: int = 0

@@ -102,7 +102,7 @@ class TFRecords:
             if not scan.classes and any("label" in one for one in probes):
                 scan.classes = record_classes.in_order_of_ids(cells, [ids[at] or values[at] for at in kept])
         scan.skipped += [
-            (item.source, "its label is no number") for item, one in zip(scan.items, cells, strict=True) if not one
+            (item.source, targets.MISSING["regression"]) for item, one in zip(scan.items, cells, strict=True) if not one
         ]
         scan.items = [item._replace(label=label) for item, label in zip(scan.items, cells, strict=True) if label]
         return scan

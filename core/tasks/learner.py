@@ -64,6 +64,10 @@ class Context(Generic[L]):
     families: Callable[[], np.ndarray] | None = None  # of the training examples; near copies share one
     seconds_left: Callable[[], float] = lambda: math.inf
 
+    def family_of_each(self) -> np.ndarray:
+        """Of the training examples."""
+        return self.families() if self.families else self.train.column("fold")
+
     def by_preset(self, quick: Any, standard: Any, best: Any) -> Any:
         return {"quick": quick, "standard": standard, "best": best}[self.settings.preset]
 

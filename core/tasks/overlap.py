@@ -1,34 +1,24 @@
 """Scores for answers that are sets, of tags or of pixels: by how much of each class is hit, missed and added."""
 
 from collections.abc import Collection, Iterator, Sequence
-from typing import Self, TypeVar
 
 import numpy as np
 
 from tfmill.core.base import figures
 from tfmill.core.tasks.inputs.named import Named
-from tfmill.core.tasks.scorer import LUCK, Columns, Scorer, luck_of_gains
+from tfmill.core.tasks.narrowing import N, Narrowing
+from tfmill.core.tasks.scorer import LUCK, Columns, luck_of_gains
 
-N = TypeVar("N", bound=Named)
 KINDS = ("hit", "missed", "added")  # the columns, each of examples x classes
 _COLLAPSE, _NOTICED = 0.5, 0.2  # of a class's score: the share that is left, and the least loss that counts
 _TOGETHER = 0.05  # the same, for the mean over all the classes that two models share
 
 
-class Overlapping(Scorer[N]):
-    among: frozenset[str] | None = None  # the only classes that count
-
+class Overlapping(Narrowing[N]):
     def places(self, owner: Named) -> np.ndarray:
         """Our id for each of another model's outputs; one past our last for a class that does not count."""
         counted = self.layout.ids if self.among is None else self.among
         return np.array([self.layout.ids[name] if name in counted else self.layout.outputs for name in owner.classes])
-
-    def against(self, other: N) -> Self:
-        if set(other.classes) >= set(self.layout.classes):
-            return self
-        narrowed = type(self)(self.layout)
-        narrowed.among = frozenset(other.classes) & frozenset(self.layout.classes)
-        return narrowed
 
 
 def totals(columns: Columns) -> list[np.ndarray]:

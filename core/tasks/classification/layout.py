@@ -17,8 +17,6 @@ from tfmill.core.tasks.inputs.pictured import Pictured
 from tfmill.core.tasks.inputs.sounded import Sounded
 from tfmill.core.tasks.layout import IMBALANCE, Encoded
 
-_FEWEST_TO_SCORE = 5
-
 
 class OfClasses(Named):
     SKEW_FEATURE: ClassVar = "class_name"
@@ -63,17 +61,8 @@ class OfClasses(Named):
             if len(present := self.names_where(counts > 0)) < 2:
                 problem = f"The {split} split has only one class ({some(present)}), and a classifier needs two or more."
                 raise InputError(f"{problem} Add examples, in a folder per class.")
-        notes = []
-        if untrained := self.names_where(train == 0):
-            advice = "Add some, or name the class in data.drop."
-            notes.append(f"No training examples of {some(untrained)}: the model cannot learn them. {advice}")
         advice = f"Add {records.gate_split} examples." if records.description.own_splits else "Add more examples."
-        if never := self.names_where((train > 0) & (scored == 0)):
-            notes.append(f"Never scored: {some(never, 20)}, of which no example is held out. {advice}")
-        if few := self.names_where((train > 0) & (scored > 0) & (scored < _FEWEST_TO_SCORE)):
-            too_few = f"Too few {records.gate_split} examples (under {_FEWEST_TO_SCORE})"
-            notes.append(f"{too_few} to score {some(few)}. {advice}")
-        return notes
+        return self.scarce(train, scored, records.gate_split, "class", advice)
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,6 @@
 """A classifier's metrics."""
 
 from collections.abc import Callable, Iterable
-from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,14 +11,13 @@ from tfmill.core.formats.served import Outputs
 from tfmill.core.store.results import Check
 from tfmill.core.tasks.classification import classwise
 from tfmill.core.tasks.classification.layout import OfClasses
-from tfmill.core.tasks.scorer import LUCK, Columns, Metric, Repeats, Scorer, trivial
+from tfmill.core.tasks.narrowing import Narrowing
+from tfmill.core.tasks.scorer import LUCK, Columns, Metric, Repeats, trivial
 
 _MOST_CLASSES_FOR_CURVES = 1000  # beyond that, every example's probabilities would fill the memory
 
 
-class Scores(Scorer[OfClasses]):
-    among: frozenset[str] | None = None  # the only classes that count
-
+class Scores(Narrowing[OfClasses]):
     def score(self, outputs: Outputs, examples: Examples, owner: OfClasses) -> Columns:
         ids, labels = self.layout.ids, examples.column("label")
         shared = [at for at, name in enumerate(owner.classes) if name in (ids if self.among is None else self.among)]
@@ -83,14 +81,7 @@ class Scores(Scorer[OfClasses]):
         return trivial(passed, f"recall {figures.share(right / count, count)}", f"chance ({chance:.2g})")
 
     def learned(self, train: Examples) -> list[str]:
-        return [name for name, count in zip(self.layout.classes, self.layout.counts(train), strict=True) if count]
-
-    def against(self, other: OfClasses) -> Self:
-        if set(other.classes) >= set(self.layout.classes):
-            return self
-        narrowed = type(self)(self.layout)
-        narrowed.among = frozenset(other.classes) & frozenset(self.layout.classes)
-        return narrowed
+        return self.layout.names_where(self.layout.counts(train))
 
     def comparable(self, examples: Examples) -> NDArray[np.bool_]:
         counted = np.array([self.among is None or name in self.among for name in self.layout.classes])

@@ -103,9 +103,8 @@ class Supervised(Learner[J]):
 
     @classmethod
     def labelled(cls, context: Context[J]) -> Labelled:
-        families = context.families() if context.families else context.train.column("fold")
         labels = cls.labels_of(context.layout, context.train)
-        return cls.LABELLED.of(labels, families, context.layout.outputs, context.settings)
+        return cls.LABELLED.of(labels, context.family_of_each(), context.layout.outputs, context.settings)
 
     @classmethod
     def models(cls) -> dict[str, Callable[[Context[Any]], Design]]:

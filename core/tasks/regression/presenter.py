@@ -25,8 +25,9 @@ class Results(Showing[OfNumbers]):
 
     def results(self, examples: Examples, columns: Columns, details: dict[str, float], model: Model) -> Iterator[Block]:
         yield charts.against_targets(columns["label"], columns["predicted"])
+        off = errors(columns)
 
         def caption(at: int) -> list[str]:
-            return [f"labelled {columns['label'][at]:.8g}", f"off by {errors(columns)[at]:+.3g}"]
+            return [f"labelled {columns['label'][at]:.8g}", f"off by {off[at]:+.3g}"]
 
-        yield self.gallery("Largest errors", "", examples, np.argsort(-np.abs(errors(columns)), kind="stable"), caption)
+        yield self.gallery("Largest errors", "", examples, np.argsort(-np.abs(off), kind="stable"), caption)

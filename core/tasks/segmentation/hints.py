@@ -48,7 +48,7 @@ def learn(context: Context[Masks], eye: transfer.Eye) -> Hints:
 
     fitting = context.train.take(range(min(len(context.train), probing.GRID_VALUES // shape.num_elements())))
     grids = probing.look(context, eye, View(size=eye.size, spots=True), fitting, has_time).grids
-    families = (context.families() if context.families else context.train.column("fold"))[: len(grids)]
+    families = context.family_of_each()[: len(grids)]
     kinds = np.argsort(np.argsort(layout.areas(fitting)[: len(grids)].max(1)))  # each fold gets large and small marks
     folds, step = Labelled.of(kinds, families, 0, context.settings).folds, max(1, len(grids) // 100)
     mean, deviation = grids[::step].mean((0, 1), np.float32), grids[::step].std((0, 1), np.float32) + 1e-6

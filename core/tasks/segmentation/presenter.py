@@ -37,7 +37,8 @@ class Results(Showing[Masks]):
         return Card(caption, [picture(laid_over(self.layout.pixels(record), self.layout.small_mask(record)), _SIDE)])
 
     def results(self, examples: Examples, columns: Columns, details: dict[str, float], model: Model) -> Iterator[Block]:
-        table, shown = [], (columns["hit"] + columns["missed"] > 0).sum(0)
+        shows = columns["hit"] + columns["missed"] > 0
+        table, shown = [], shows.sum(0)
         for at, name in enumerate(self.layout.classes):
             if f"iou.{name}" in details:
                 scores = (f"{details[f'{kind}.{name}']:.2f}" for kind in ("iou", "recall", "precision"))
@@ -49,7 +50,7 @@ class Results(Showing[Masks]):
         )
 
         each = np.array([miou(rows(columns, np.array([at]))) for at in range(len(examples))])
-        order, has_more = np.argsort(each, kind="stable"), (columns["hit"] + columns["missed"] > 0).sum(1) > 1
+        order, has_more = np.argsort(each, kind="stable"), shows.sum(1) > 1
         for title, chosen in (("Worst", order[:_SHOWN]), ("Best", order[has_more[order]][::-1][:_SHOWN])):
             cards = []
             for at, record in zip(chosen, examples.read(chosen), strict=True):

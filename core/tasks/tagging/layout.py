@@ -16,8 +16,6 @@ from tfmill.core.tasks.inputs.pictured import Pictured
 from tfmill.core.tasks.inputs.sounded import Sounded
 from tfmill.core.tasks.layout import Encoded
 
-_FEWEST_TO_SCORE = 5
-
 
 class OfTags(Named):
     LABEL_TYPE: ClassVar = "string"
@@ -64,16 +62,8 @@ class OfTags(Named):
             if (marks == marks[0]).all():
                 same = listed(self.names_where(marks[0]))
                 raise InputError(f"All examples of the {split} split have the same tags ({same}). Add others.")
-        notes, trained, counts = [], train.any(0), scored.sum(0)
-        if untrained := self.names_where(~trained):
-            advice = "Add some, or name the tag in data.drop."
-            notes.append(f"No training examples of {some(untrained)}: the model cannot learn them. {advice}")
-        if never := self.names_where(trained & (counts == 0)):
-            notes.append(f"Never scored: {some(never, 20)}, of which no example is held out. Add more examples.")
-        if few := self.names_where(trained & (counts > 0) & (counts < _FEWEST_TO_SCORE)):
-            too_few = f"Too few {records.gate_split} examples (under {_FEWEST_TO_SCORE})"
-            notes.append(f"{too_few} to score {some(few)} with any certainty. Add more examples.")
-        return notes
+        counts = train.sum(0), scored.sum(0)
+        return self.scarce(*counts, records.gate_split, "tag", "Add more examples.", " with any certainty")
 
 
 @dataclass(frozen=True)
