@@ -58,5 +58,5 @@ def _write(file: Path, *messages: Any) -> None:
 def _messages() -> dict[str, Any]:
     """TFMA's own classes, from their generated files alone: importing the package takes a second."""
     home = importlib.metadata.distribution(_TFMA).locate_file(f"{_TFMA}/proto")
-    each = (runpy.run_path(f"{home}/{name}_pb2.py") for name in ("metrics_for_slice", "validation_result"))
+    each = (runpy.run_path(f"{home}/{name}_pb2.py") for name in ("config", "metrics_for_slice", "validation_result"))
     return {name: value for module in each for name, value in module.items()}

@@ -15,6 +15,7 @@ from tfmill.cli import cloud, data, history, inspect, lineage, models, run, serv
 from tfmill.cli.common import Outcome
 from tfmill.cli.console import Console
 from tfmill.core.base import TfmillError, events, files
+from tfmill.core.base.deferring import deferring
 from tfmill.core.base.release import VERSION
 
 COMMANDS = [run.run, data.init, data.check, data.convert, models.predict, models.explain, models.evaluate]
@@ -74,7 +75,8 @@ def _explain(error: BaseException, console: Console, verbose: bool) -> tuple[str
 
 def entry() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    status = main()
+    with deferring():  # only here, where the process is ours
+        status = main()
     # Tearing TensorFlow and Beam down takes over a second, prints noise, and can crash a finished run.
     with open(os.devnull, "w") as nowhere:
         os.dup2(nowhere.fileno(), 2)
