@@ -1,35 +1,28 @@
-"""From raw files to records. Only lists of names pass through Beam; each worker streams its shard to disk."""
+"""From raw files to records."""
 
 import contextlib
 import dataclasses
-import json
 import math
-import os
 from collections.abc import Collection
 from pathlib import Path
 
-import apache_beam as beam
 import numpy as np
 import pyarrow as pa
 
 from tfmill.core import sources, tasks
-from tfmill.core.backends import beam_runner, parts
-from tfmill.core.base import InputError, TfmillError, bucket_copies, buckets, files
-from tfmill.core.conversion import describing, moving, processes, relabelling, shards
+from tfmill.core.backends import beam_runner
+from tfmill.core.base import InputError, TfmillError, files
+from tfmill.core.conversion import describing, moving, relabelling
+from tfmill.core.conversion.carrying import Carrier
 from tfmill.core.conversion.encoding import Encoder
 from tfmill.core.conversion.holding_out import Splitter
+from tfmill.core.conversion.sharding import Sharder
 from tfmill.core.conversion.survey import Survey, Surveyor
 from tfmill.core.formats import records
 from tfmill.core.formats.description import Description, Origin, Skipped
 from tfmill.core.recipe.settings import Beam, Data
 from tfmill.core.sources import fetch
-from tfmill.core.sources.base import Item, Sample, Scan
 from tfmill.core.tasks.layout import Layout
-
-_SHARD_BYTES, _SHARD_ITEMS, _MOST_SHARDS = 2**25, 10_000, 128
-_HEAVY = 2**15  # values per item from which decoding, which frees the GIL, outweighs Python's share
-_MANY = 10_000  # lighter items from which processes repay their start
-_CHUNK_BYTES, _CHUNK_ITEMS, _FETCHED_ITEMS = 2**20, 500, 8
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,6 +37,7 @@ class Conversion:
     span: str = ""  # its name, if the data is one span of several
     splitter: Splitter = dataclasses.field(default_factory=Splitter)
     in_detail: bool = False  # whether the model may be one that uses large pictures
+    carrier: Carrier | None = None
 
     @property
     def remembered(self) -> Layout | None:
@@ -75,21 +69,22 @@ class Conversion:
     def _convert(self, folder: Path, scratch: Path) -> Description:
         plan, scan, samples, layout = self.survey(scratch)
         found, own_splits = len(scan.items) + len(scan.skipped), bool(scan.items[0].split)
-        record_bytes = [layout.record_bytes(sample) for sample in samples]
         runner = self.beam
         if scan.items[0].file.startswith(f"{files.cache_folder()}/"):
             runner = beam_runner.here(runner, "ExampleGen", "the data was downloaded here")
-        is_fetched = _takes_a_request_each(scan.items)
-        writer = shards.ShardWriter(
-            *(str(folder), str(scratch), self.split_prefix, Encoder(scan.reader, layout, self.data.eval_share)),
-            min(_FETCHED_ITEMS if is_fetched else _CHUNK_ITEMS, math.ceil(_CHUNK_BYTES / max(record_bytes))),
-            *((buckets.REQUESTS, False) if is_fetched else _cores(scan, samples, layout, runner)),
-        )
+        encoder = Encoder(scan.reader, layout, self.data.eval_share)
+        sharder = Sharder(encoder, samples, scratch, self.split_prefix, runner)
         samples.clear()
-        count = _write_shards(writer, scan.items, float(np.mean(record_bytes)), runner)
-        index, names = _merged_index(writer, count)
-        unread = (files.read_json(writer.part(shard, "skipped")) for shard in range(count))
-        skipped = scan.skipped + [tuple(entry) for entries in unread for entry in entries]
+        keyed = self.carrier and self.carrier.keyed(scan.items, encoder)
+        if self.carrier and keyed and (carried := self.carrier.find(keyed, scan.items)):
+            index, names, unread = sharder.complete(scan.items, carried, keyed, folder)
+        else:
+            index, names, unread = sharder.write(scan.items, folder)
+        if not names:
+            raise InputError(f"None of the examples can be used. {'; '.join(map(': '.join, unread[:5]))}")
+        if keyed:
+            keyed.keep(index, folder)
+        skipped = scan.skipped + unread
         if index.num_rows + len(skipped) != found:
             counts = f"{found:,} items were found, {index.num_rows:,} written and {len(skipped):,} skipped"
             raise TfmillError(f"Beam lost records: {counts}.")
@@ -133,60 +128,6 @@ class Conversion:
 def plugged_in() -> list[str]:
     """The code that a conversion reaches through the seams."""
     return [*sources.SOURCES.references().values(), *(task.layout.reference for task in tasks.every())]
-
-
-def _takes_a_request_each(items: list[Item]) -> bool:
-    """Unless they are parts of a few objects that are small enough to be copied here."""
-    if not files.is_remote(items[0].file):
-        return False
-    named = {item.file for item in items[:100]}  # they are in no order
-    return len(named) > 50 or files.path(items[0].file).stat().st_size > bucket_copies.LARGEST
-
-
-def _cores(scan: Scan, samples: list[Sample], layout: Layout, settings: Beam) -> tuple[int, bool]:
-    """How many encode a shard, and whether as processes rather than threads."""
-    cores = min(len(os.sched_getaffinity(0)), 8)
-    if np.median([sample.values.size for sample in samples]) >= _HEAVY:
-        return cores, False
-    is_here = settings.runner == "local" and not files.is_remote(scan.items[0].file)
-    pays = cores > 1 and is_here and len(scan.items) >= _MANY and layout.encodes_lightly(samples)
-    return (cores, True) if pays else (1, False)
-
-
-def _write_shards(writer: shards.ShardWriter, items: list[Item], record_bytes: float, settings: Beam) -> int:
-    """Empties `items`, and returns the number of shards."""
-    total = len(items)
-    wanted = max(total * record_bytes / _SHARD_BYTES, total / _SHARD_ITEMS, 2)
-    count = min(math.ceil(wanted), _MOST_SHARDS, math.ceil(total / 200))
-    with contextlib.ExitStack() as stack:
-        if writer.in_processes:  # they load their modules while Beam starts
-            (pool := processes.pool(writer.cores)).map(writer.encoder, [[]] * writer.cores)
-            stack.callback(pool.shutdown, kill_workers=True)  # letting them end by themselves takes half a second
-        writer.part(0, "items").parent.mkdir(parents=True, exist_ok=True)
-        for shard in range(count):
-            start, end = shard * total // count, (shard + 1) * total // count
-            writer.part(shard, "items").write_text(json.dumps(items[start:end]))
-        items.clear()
-        stack.enter_context(parts.watching("Converting", total, writer.items_done, files.path(writer.scratch)))
-        with beam_runner.running(settings) as pipeline:
-            _ = pipeline | beam_runner.spread(range(count)) | "WriteShard" >> beam.Map(writer.write)
-    return count
-
-
-def _merged_index(writer: shards.ShardWriter, count: int) -> tuple[pa.Table, list[str]]:
-    tables = []
-    names: list[str] = []
-    for shard in range(count):
-        if not writer.part(shard, "skipped").exists():
-            raise TfmillError(f"Beam lost records: it reported success, and shard {shard} was never written.")
-        if (table := records.read_table(writer.part(shard, "index"))).num_rows:
-            present, which = np.unique(table["split"].to_numpy(), return_inverse=True)
-            tables.append(table.append_column("shard", pa.array(which + len(names))))
-            names += [writer.name(split, shard) for split in present]
-    if not tables:
-        problems = "; ".join(": ".join(entry) for entry in files.read_json(writer.part(0, "skipped"))[:5])
-        raise InputError(f"None of the examples can be used. {problems}")
-    return records.joined(tables), names
 
 
 def check_skipped(description: Description, allowed: float) -> None:

@@ -4,7 +4,9 @@ import dataclasses
 from pathlib import Path
 
 from tfmill.core import tasks
+from tfmill.core.base import files
 from tfmill.core.conversion import convert, spanning
+from tfmill.core.conversion.carrying import Carrier
 from tfmill.core.conversion.holding_out import Splitter
 from tfmill.core.formats import plan
 from tfmill.core.recipe.settings import Data
@@ -24,13 +26,16 @@ def ingest(run: Run, data: Data) -> Output[Converted]:
     conversion = convert.Conversion(
         data, ignore, "Split-", serving, may_start_over, recipe.beam, splitter=splitter, in_detail=in_detail
     )
-    fingerprint = fetch.fingerprint(data, ignore)
-    inputs = reuse.key(
-        code.digest([__name__, *convert.plugged_in()]), fingerprint, data.shaping(), splitter.near_copies
-    )
+    fingerprint, of_files = fetch.contents(data, ignore)
+    converter = reuse.key(code.digest([__name__, *convert.plugged_in()]))
+    inputs = reuse.key(converter, fingerprint, data.shaping(), splitter.near_copies)
 
     def build(folder: Path) -> Converted:
-        description = spanning.convert_all(conversion, folder, fingerprint, workdir.spans)
+        carrier = None
+        if of_files and not files.is_remote(folder):  # in a bucket, each earlier record could take a request
+            carrier = Carrier(converter, of_files, [one.folder for one in reuse.finished(folder.parent, Converted)])
+        carrying = dataclasses.replace(conversion, carrier=carrier)
+        description = spanning.convert_all(carrying, folder, fingerprint, workdir.spans)
         return Converted(**description.plain(), inputs=inputs, fingerprint=fingerprint)
 
     # Records made before the serving model existed are still right if it took its layout from them.

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
+from tfmill.core.conversion.shards import name as name_of
 from tfmill.core.formats import tfrecord
 from tfmill.core.formats.records import Examples
 
@@ -22,24 +23,31 @@ def to_splits(
         return shards, index
     stays, kept = ~np.isin(homes, touched), np.setdiff1d(np.arange(len(shards)), touched)
     names = [shards[at] for at in kept]
-    tables = [_with(examples.where(stays).table, shard=np.searchsorted(kept, homes[stays]))]
+    tables = [replaced(examples.where(stays).table, shard=np.searchsorted(kept, homes[stays]))]
     number = max(int(re.findall(r"\d+", name)[-1]) for name in shards)
     moving, splits = examples.where(~stays).local(), splits[~stays]
     for split in np.unique(splits):
         for part in moving.where(splits == split).batches(_SHARD_ITEMS, _SHARD_BYTES):
-            names.append(f"{prefix}{split}/part-{(number := number + 1):05d}.tfrecord")
-            (folder / names[-1]).parent.mkdir(parents=True, exist_ok=True)
-            (folder / names[-1]).write_bytes(b"".join(map(tfrecord.frame, part.read())))
-            sizes = part.column("length") + tfrecord.HEADER + tfrecord.FOOTER
-            offsets = np.cumsum(sizes) - sizes + tfrecord.HEADER
-            same = {"shard": np.full(len(part), len(names) - 1), "split": np.full(len(part), split)}
-            tables.append(_with(part.table, offset=offsets, **same))
+            names.append(name_of(prefix, split, number := number + 1))
+            tables.append(rewritten(part, folder / names[-1], len(names) - 1, split))
     for at in touched:
         (folder / shards[at]).unlink()
     return names, pa.concat_tables(tables)
 
 
-def _with(table: pa.Table, **columns: np.ndarray) -> pa.Table:
+def rewritten(examples: Examples, file: Path, shard: int, split: str) -> pa.Table:
+    """Copies their records to a new shard, and returns their rows in the index."""
+    sizes, count = examples.column("length") + tfrecord.HEADER + tfrecord.FOOTER, len(examples)
+    framed = replaced(examples.table, offset=examples.column("offset") - tfrecord.HEADER, length=sizes)
+    file.parent.mkdir(parents=True, exist_ok=True)
+    with file.open("wb") as stream:
+        for part in Examples(examples.shards, framed).batches(_SHARD_ITEMS):
+            stream.write(b"".join(part.read()))
+    offsets = np.cumsum(sizes) - sizes + tfrecord.HEADER
+    return replaced(examples.table, offset=offsets, shard=np.full(count, shard), split=np.full(count, split))
+
+
+def replaced(table: pa.Table, **columns: np.ndarray) -> pa.Table:
     for name, values in columns.items():
         table = table.set_column(table.schema.get_field_index(name), name, pa.array(values, table[name].type))
     return table

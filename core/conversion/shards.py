@@ -17,6 +17,10 @@ from tfmill.core.conversion.encoding import Chunk, Encoder
 from tfmill.core.formats import records, tfrecord
 
 
+def name(prefix: str, split: str, shard: int) -> str:
+    return f"{prefix}{split}/part-{shard:05d}.tfrecord"
+
+
 @dataclass(frozen=True)
 class ShardWriter:
     folder: str
@@ -29,9 +33,6 @@ class ShardWriter:
 
     def part(self, shard: int, suffix: str) -> Path:
         return files.path(self.scratch) / "parts" / f"{shard}.{suffix}"
-
-    def name(self, split: str, shard: int) -> str:
-        return f"{self.split_prefix}{split}/part-{shard:05d}.tfrecord"
 
     def write(self, shard: int) -> None:
         """Reads the shard's list of items, and leaves its records, their index and what was skipped.
@@ -46,7 +47,7 @@ class ShardWriter:
             for chunk in self._chunks(items):
                 for split, frames in chunk.frames.items():
                     if split not in streams:
-                        file = files.path(self.folder) / self.name(split, shard)
+                        file = files.path(self.folder) / name(self.split_prefix, split, shard)
                         partial = stack.enter_context(files.replacing(file, files.path(self.scratch)))
                         streams[split] = stack.enter_context(partial.open("wb"))
                     streams[split].write(frames)

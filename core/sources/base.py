@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar
 
 from numpy.typing import NDArray
 
@@ -52,6 +52,10 @@ class Reader(Protocol):
         """Raises Unreadable for a bad item."""
 
 
+R = TypeVar("R", bound=Reader)
+SELF_CONTAINED: list[Reader] = []
+
+
 @dataclass
 class Scan:
     task: str
@@ -87,5 +91,12 @@ class Source(Protocol):
         """`scratch` is for unpacked copies, and lasts until the items have been read."""
 
 
+def self_contained(reader: R) -> R:
+    """Marks a reader whose sample depends only on the item and on the contents of its `file` and `target`."""
+    SELF_CONTAINED.append(reader)
+    return reader
+
+
+@self_contained
 def read_picture(item: Item, slices: files.Slices) -> Sample:
     return Sample(*pictures.read(item.file, item.bits))

@@ -7,7 +7,7 @@ from tfmill.core.base import InputError, files
 from tfmill.core.formats.plan import LeftOut
 from tfmill.core.recipe.settings import Data
 from tfmill.core.sources import archives, download, spans
-from tfmill.core.sources.tree import Tree
+from tfmill.core.sources.tree import Contents, Tree
 from tfmill.core.store import reuse
 
 DIGITS = "builtin:digits"
@@ -15,13 +15,18 @@ DIGITS = "builtin:digits"
 
 def fingerprint(data: Data, ignore: Collection[str] = ()) -> str:
     """Changes whenever the data does. Nothing is downloaded or unpacked for it."""
+    return contents(data, ignore).fingerprint
+
+
+def contents(data: Data, ignore: Collection[str] = ()) -> Contents:
     if data.path == DIGITS:
-        return "digits"
+        return Contents("digits")
     if download.is_url(data.path):
-        return _checksum(data)
+        return Contents(_checksum(data))
     if found := spans.select(data, root := files.listed(files.path(data.path))):
-        return reuse.digest([(span.name, Tree.at(span, str(span)).fingerprint()) for span in found.taken])
-    return Tree.at(_existing(root, data.path), data.path, ignore).fingerprint()
+        each = [(span.name, Tree.at(span, str(span)).contents().fingerprint) for span in found.taken]
+        return Contents(reuse.digest(each))
+    return Tree.at(_existing(root, data.path), data.path, ignore).contents()
 
 
 def spans_of(data: Data) -> spans.Spans | None:

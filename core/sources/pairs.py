@@ -8,7 +8,7 @@ from typing import ClassVar
 from tfmill.core.base import InputError, Unreadable, files, some, text
 from tfmill.core.formats import pictures
 from tfmill.core.sources import mask_legend, sides, splits
-from tfmill.core.sources.base import Data, Item, Sample, Scan, Tree, read_picture
+from tfmill.core.sources.base import Data, Item, Sample, Scan, Tree, read_picture, self_contained
 from tfmill.core.sources.evidence import Handover, looks, namesakes
 from tfmill.core.sources.sides import Half
 from tfmill.core.sources.tables import joining, search
@@ -55,6 +55,7 @@ class Pairs:
         return scan
 
 
+@self_contained
 def read_pair(item: Item, slices: files.Slices) -> Sample:
     given = pictures.read(item.file, item.bits)
     try:

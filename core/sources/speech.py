@@ -8,7 +8,7 @@ from typing import ClassVar
 from tfmill.core.base import InputError, files, some
 from tfmill.core.formats import audio, pictures
 from tfmill.core.sources import named, numbers, placing, transcripts
-from tfmill.core.sources.base import Data, Item, Sample, Scan, Tree
+from tfmill.core.sources.base import Data, Item, Sample, Scan, Tree, self_contained
 from tfmill.core.sources.evidence import Handover, OtherTask, labels
 from tfmill.core.sources.tables import joining, search, telling
 from tfmill.core.sources.tables.sheet import key
@@ -54,6 +54,7 @@ class Speech:
         return scan
 
 
+@self_contained
 def read_sound(item: Item, slices: files.Slices) -> Sample:
     """An item's offset and length are microseconds."""
     if item.offset or item.length:

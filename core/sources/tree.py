@@ -1,28 +1,30 @@
 """The files of a data set, without the litter that operating systems and tools leave among them."""
 
-import contextlib
 import functools
 import itertools
 import os
-import time
-from collections.abc import Callable, Collection, Hashable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from types import MappingProxyType
+from typing import Any, NamedTuple, TypeVar, cast
 
 import xxhash
 
 from tfmill.core.base import InputError, files
 from tfmill.core.base.bucket_paths import BucketPath
 from tfmill.core.formats.description import Description
-from tfmill.core.sources import litter, splits
+from tfmill.core.sources import hashing, litter, splits
 from tfmill.core.store import workdir
 
 T = TypeVar("T")
 ANSWERS = ".tfmill-answers"
 _OURS = (workdir.MARKER, Description.INDEX, ANSWERS)  # mark a work folder, records or answers inside the data
-_LONGEST_TICK = 2 * 10**9  # nanoseconds; FAT's
-_WORTH_KEEPING = 2**24  # bytes, from which a fingerprint is kept between runs
+
+
+class Contents(NamedTuple):
+    fingerprint: str  # covers relative paths and contents
+    of_files: Mapping[str, bytes] = MappingProxyType({})  # a hash of each file's content, by its full name
 
 
 @dataclass(frozen=True)
@@ -95,37 +97,16 @@ class Tree:
             return self.under(first).unwrapped()
         return self
 
-    def fingerprint(self) -> str:
-        """Covers relative paths and contents. Objects, and files that `stat` shows untouched, are not read."""
+    def contents(self) -> Contents:
+        """Objects in a bucket are known by their checksums, and are not read."""
+        places = [self.file(name) for name in self.names]
         if files.is_remote(self.root):
-            listed = [(name, self.checksums[self.file(name)]) for name in self.names]
-            return xxhash.xxh3_128_hexdigest(repr((self.focus, self.hidden, listed)).encode())
-        states, place = [_stat(self.file(name)) for name in self.names], repr((self.root, self.focus)).encode()
-        stamp = xxhash.xxh3_128_hexdigest(place + repr((self.names, self.hidden, states)).encode())
-        kept = files.cache_folder() / "fingerprints" / xxhash.xxh3_128_hexdigest(place)
-        with contextlib.suppress(OSError, ValueError, KeyError):
-            return str(files.read_json(kept)[stamp])
-        if not (memo := _memo(stamp)):
-            # A file's times move in ticks, so one that changed just now may change again without a trace.
-            is_at_rest = all(changed < time.time_ns() - _LONGEST_TICK for _, _, changed, _ in states)
-            memo.append(self._contents())
-            if is_at_rest and sum(max(size, 2**14) for size, *_ in states) >= _WORTH_KEEPING:
-                with contextlib.suppress(OSError):
-                    files.write_json(kept, {stamp: memo[0]})
-        return memo[0]
-
-    def _contents(self) -> str:
-        total = xxhash.xxh3_128(os.fsencode("\0".join([self.focus, *self.hidden])))
-        for name in self.names:
-            one = xxhash.xxh3_128(os.fsencode(name) + b"\0")
-            try:
-                with files.reading(self.file(name)) as stream:
-                    while chunk := stream.read(2**18):
-                        one.update(chunk)
-            except OSError as error:  # the source will name it
-                one.update(f"unreadable {error.errno}".encode())
-            total.update(one.digest())
-        return total.hexdigest()
+            listed = [(name, self.checksums[place]) for name, place in zip(self.names, places, strict=True)]
+            fingerprint = xxhash.xxh3_128_hexdigest(repr((self.focus, self.hidden, listed)).encode())
+            return Contents(fingerprint, {place: self.checksums[place].encode() for place in places})
+        hashes = hashing.of_files(self.root, self.names)
+        fingerprint = xxhash.xxh3_128_hexdigest(os.fsencode("\0".join([self.focus, *self.hidden])) + b"".join(hashes))
+        return Contents(fingerprint, dict(zip(places, hashes, strict=True)))
 
 
 def stem(name: str) -> str:
@@ -137,19 +118,6 @@ def is_ours(folder: str | Path) -> bool:
     if isinstance(folder, BucketPath):
         return any((folder / name).exists() for name in _OURS)
     return any(os.path.exists(f"{folder}/{name}") for name in _OURS)
-
-
-@functools.lru_cache(maxsize=64)
-def _memo(stamp: str) -> list[str]:
-    return []
-
-
-def _stat(file: str) -> tuple[int, ...]:
-    try:
-        status = os.stat(file)
-    except OSError:
-        return 0, 0, 0, 0
-    return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
 
 
 def _names(folder: Path, ignore: Collection[str]) -> list[str]:

@@ -15,7 +15,7 @@ from tests.making import FAST, FAST_FLAGS, LINEAR, class_folders, put, snapshot
 from tests.processes import BIN
 from tests.servers import listening
 from tfmill.core.base import files
-from tfmill.core.conversion import convert
+from tfmill.core.conversion import convert, sharding
 from tfmill.core.store import reuse
 from tfmill.core.store.results import Transformed
 
@@ -25,7 +25,7 @@ pytestmark = pytest.mark.servers
 def test_dask_gives_the_local_records_though_a_worker_is_killed_and_its_shard_written_again(bucket, cli, monkeypatch):
     import distributed
 
-    monkeypatch.setattr(convert, "_SHARD_ITEMS", 200)
+    monkeypatch.setattr(sharding, "_SHARD_ITEMS", 200)
     tfmill.convert(class_folders("data", counts=[("train", 250), ("test", 12)]), "local")
     files.copy(Path("data"), files.path(f"{bucket}/data"))
     address = f"tcp://127.0.0.1:{(port := servers.free_port())}"

@@ -10,7 +10,7 @@ from tests import making
 from tests.making import class_folders, converted, put, snapshot
 from tfmill import TfmillError
 from tfmill.core.base import threads
-from tfmill.core.conversion import convert, processes
+from tfmill.core.conversion import processes, sharding
 
 
 def test_helper_processes_write_the_same_files(monkeypatch):
@@ -18,8 +18,8 @@ def test_helper_processes_write_the_same_files(monkeypatch):
     put(data / "bars/odd.png", making.noise(0, (20, 30, 3)))
     put(data / "dots/broken.png", b"\x89PNG")
     tfmill.convert(data, "alone", settings={"data.max_skipped": 0.1})
-    monkeypatch.setattr(convert, "_cores", lambda *arguments: (2, True))
-    monkeypatch.setattr(convert, "_CHUNK_ITEMS", 50)
+    monkeypatch.setattr(sharding.Sharder, "_cores", lambda *arguments: (2, True))
+    monkeypatch.setattr(sharding, "_CHUNK_ITEMS", 50)
     pools, real = [], threads.ahead
     monkeypatch.setattr(
         threads, "ahead", lambda pool, *rest: (pools.append(pool.submit(os.getpid).result()), real(pool, *rest))[1]
@@ -30,7 +30,7 @@ def test_helper_processes_write_the_same_files(monkeypatch):
 
 
 def test_the_death_of_a_helper_is_explained(monkeypatch):
-    monkeypatch.setattr(convert, "_cores", lambda *arguments: (2, True))
+    monkeypatch.setattr(sharding.Sharder, "_cores", lambda *arguments: (2, True))
     monkeypatch.setattr(threads, "ahead", lambda pool, *rest: pool.submit(os._exit, 9).result())
     with pytest.raises(TfmillError, match="Did memory run out"):
         converted(class_folders("data"))

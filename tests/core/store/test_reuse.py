@@ -9,7 +9,7 @@ import tfmill
 from tests import making
 from tests.making import FAST, cached, put
 from tfmill.core.recipe.settings import Data
-from tfmill.core.sources import fetch, tree
+from tfmill.core.sources import fetch, hashing
 from tfmill.core.store import retention, reuse
 from tfmill.core.store.results import Result
 from tfmill.core.store.workdir import Workdir
@@ -61,19 +61,25 @@ def test_every_kind_of_change_to_the_data_is_noticed():
 
 def test_large_data_at_rest_is_not_read_again_by_the_next_run_unless_it_changed(monkeypatch):
     def next_run():
-        tree._memo.cache_clear()
-        return fetch.fingerprint(Data("data"))
+        hashing._memo.cache_clear()
+        reads.clear()
+        return fetch.fingerprint(Data("data")), reads.copy()
 
-    file, reads, real = put("data/a/1.png", bytes(2**24)), [], tree.Tree._contents
-    monkeypatch.setattr(tree.Tree, "_contents", lambda self: (reads.append(1), real(self))[1])
-    monkeypatch.setattr(tree, "_LONGEST_TICK", 10**12)
-    assert (next_run() == next_run(), len(reads)) == (True, 2)  # too fresh to be trusted
-    monkeypatch.setattr(tree, "_LONGEST_TICK", 0)
-    assert ((first := next_run()) == next_run(), len(reads)) == (True, 3)
+    file, reads, real = put("data/a/1.png", bytes(2**24)), [], hashing._hash
+    monkeypatch.setattr(hashing, "_hash", lambda file, name: (reads.append(name), real(file, name))[1])
+    monkeypatch.setattr(hashing, "_LONGEST_TICK", 10**12)
+    first, _ = next_run()
+    assert next_run() == (first, ["a/1.png"])  # too fresh to be trusted
+    monkeypatch.setattr(hashing, "_LONGEST_TICK", 0)
+    assert [next_run(), next_run()] == [(first, ["a/1.png"]), (first, [])]
+    put("data/a/2.png", b"new")
+    grown, read = next_run()
+    assert (grown != first, read) == (True, ["a/2.png"])
     before = file.stat()
     put(file, b"x" * 2**24)
     os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
-    assert next_run() != first
+    edited, read = next_run()
+    assert (edited not in (first, grown), read) == (True, ["a/1.png"])
 
 
 @pytest.mark.slow
