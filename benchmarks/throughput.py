@@ -37,8 +37,8 @@ def main(records: str) -> dict[str, float]:
     constant = read_bare(0)
     with ThreadPoolExecutor(1) as pool:
         calls = {
-            "real": lambda: [float(real(batch)) for batch in pool.map(read, range(_STEPS))],
-            "constant": lambda: [float(bare(constant)) for _ in range(_STEPS)],
+            "real": lambda: [float(real(batch).mean) for batch in pool.map(read, range(_STEPS))],
+            "constant": lambda: [float(bare(constant).mean) for _ in range(_STEPS)],
         }
         return in_turns(calls, 4, 1)
 

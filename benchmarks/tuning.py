@@ -16,10 +16,12 @@ from tfmill.core.tasks.models import blocks, fast
 _ACTIVATIONS = {"relu": fast.PRESETS["quick"].activation, "smooth": blocks.smooth}
 
 
-def trial(data: Path, preset: str, seed: int) -> tuple[float, float]:
+def trial(data: Path, preset: str, seed: int, wrong: float) -> tuple[float, float]:
     """The accuracy of the model as it would be served, and the Trainer's seconds."""
     pixels, labels = cifar_files.load(data)
     is_held_out = np.arange(len(labels)) % 5 == 0
+    random = np.random.default_rng(0)
+    labels = np.where(~is_held_out & (random.random(len(labels)) < wrong), random.permutation(labels), labels)
     splits = tuple((pixels[rows], labels[rows]) for rows in (~is_held_out, is_held_out))
     settings = {"train.preset": preset, "train.seed": seed, "health.near_copies": False}
     with tempfile.TemporaryDirectory() as work:  # a fresh one, as a step's key knows nothing of a changed preset
@@ -33,15 +35,16 @@ def main() -> None:
     parser.add_argument("changes", nargs="+", help='for each trial, such as {"epochs": 4, "activation": "smooth"}')
     parser.add_argument("--preset", default="quick")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--wrong", type=float, default=0, help="the share of training labels to draw at random")
     arguments = parser.parse_args()
-    original = fast.PRESETS[arguments.preset]
+    original = fast.FOCUSED[arguments.preset]
     for text in arguments.changes:
         changes: dict[str, Any] = json.loads(text)
         read = {"activation": _ACTIVATIONS.__getitem__, "widths": tuple}
-        fast.PRESETS[arguments.preset] = original._replace(
+        fast.FOCUSED[arguments.preset] = original._replace(
             **{key: read[key](value) if key in read else value for key, value in changes.items()}  # type: ignore[operator]
         )
-        accuracy, seconds = trial(arguments.data, arguments.preset, arguments.seed)
+        accuracy, seconds = trial(arguments.data, arguments.preset, arguments.seed, arguments.wrong)
         row(text, f"{accuracy:.2%}", f"{seconds:.0f} s")
 
 

@@ -47,6 +47,7 @@ class Design:
     shrunk: float = 0.0  # the share of epochs, at the start, that see smaller pictures
     single_view: bool = False  # whether a second, mirrored view would make serving too slow
     shifted_views: bool = False  # whether two more views are worth their cost
+    focus_from: int = 0  # so many epochs come before those that prefer the examples with a high loss; 0 for never
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import contextlib
 import inspect
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -30,12 +30,14 @@ class Progress(Stored):
 class Checkpoints:
     folder: Path
     variables: Mapping[str, keras.Variable]
+    arrays: Mapping[str, np.ndarray] = field(default_factory=dict)  # which `restore` fills in place
 
     def save(self, progress: Progress, callbacks: Sequence[keras.callbacks.Callback]) -> None:
         """latest.json changes last, so a kill at any moment leaves a whole checkpoint."""
         lock.confirm()
-        name, names = f"step-{progress.step}", list(self.variables)
+        name, names = f"step-{progress.step}", [*self.variables, *self.arrays]
         tensors = [tf.convert_to_tensor(variable.value) for variable in self.variables.values()]
+        tensors += self.arrays.values()
         with tf.device("/CPU:0"), files.filling(self.folder, keep=True) as local:
             tf.raw_ops.SaveV2(
                 prefix=str(local / name), tensor_names=names, shape_and_slices=[""] * len(names), tensors=tensors
@@ -55,10 +57,13 @@ class Checkpoints:
             progress = Progress.read(self.folder / Progress.FILE)
             reader = tf.train.load_checkpoint(str(files.local(self.folder) / f"step-{progress.step}"))
             values = [reader.get_tensor(name) for name in self.variables]
+            arrays = {name: reader.get_tensor(name) for name in self.arrays}
         except (InputError, OSError, ValueError, KeyError, RuntimeError, IndexError, tf.errors.OpError):
             return None
         for variable, value in zip(self.variables.values(), values, strict=True):
             variable.assign(value)
+        for name, value in arrays.items():
+            self.arrays[name][:] = value
         return progress
 
     def restore_callbacks(self, step: int, callbacks: Sequence[keras.callbacks.Callback]) -> None:

@@ -16,7 +16,8 @@ import tensorflow as tf
 from tfmill.core.base import TfmillError, events, figures, threads
 from tfmill.core.tasks.learner import Learner
 from tfmill.core.training.checkpoints import Checkpoints, Progress
-from tfmill.core.training.stepper import Stepper
+from tfmill.core.training.focus import Focus
+from tfmill.core.training.stepper import Losses, Stepper
 
 _CHECKPOINT_SECONDS = 30  # within an epoch; each epoch's end is saved too
 _READERS = 8  # threads, at most
@@ -42,6 +43,7 @@ class Loop:
     summaries: tf.summary.SummaryWriter
     seconds_left: Callable[[], float] = lambda: math.inf
     is_hopeless: Callable[[list[dict[str, float]]], bool] = lambda history: False
+    focus: Focus | None = None
     step: int = 0
     history: list[dict[str, float]] = field(default_factory=list)
     losses: list[float] = field(default_factory=list)
@@ -49,7 +51,7 @@ class Loop:
     _rate: float | None = None
     _saved: float = 0.0
     _pace: tuple[int, float] | None = None  # the step after the first, which traces, and the seconds left then
-    _unread: collections.deque[tuple[int, tf.Tensor]] = field(default_factory=collections.deque)  # step and loss
+    _unread: collections.deque[tuple[int, np.ndarray, Losses]] = field(default_factory=collections.deque)  # step, rows
     skipped: int = 0
 
     def resume(self) -> bool:
@@ -68,8 +70,8 @@ class Loop:
             while (epoch := self.step // per_epoch) < epochs and not (self.history and self.is_hopeless(self.history)):
                 started = time.monotonic()
                 self.callbacks.on_epoch_begin(epoch)
-                for batch in self._batches(epoch, per_epoch):
-                    self._take_step(batch, self.step % per_epoch)
+                for rows, batch in self._batches(epoch, per_epoch):
+                    self._take_step(rows, batch, self.step % per_epoch)
                     advance(1 + self._catch_up(epochs * per_epoch))
                     if self.step >= (epoch + 1) * per_epoch:
                         break
@@ -90,23 +92,24 @@ class Loop:
         self.step, self.skipped = self.step + skipped, self.skipped + skipped
         return skipped
 
-    def _batches(self, epoch: int, steps: int) -> Iterator[Any]:
+    def _batches(self, epoch: int, steps: int) -> Iterator[tuple[np.ndarray, Any]]:
         """The rest of the epoch, in order, read by several threads while the steps before it train."""
         seed = self.learner.context.settings.seed
-        order = self.learner.order(np.random.default_rng([seed, 0, epoch]), steps, self.batch_size)
+        chooser = self.focus if self.focus and epoch >= self.focus.from_epoch else self.learner
+        order = chooser.order(np.random.default_rng([seed, 0, epoch]), steps, self.batch_size)
 
-        def read(step: int) -> Any:
+        def read(step: int) -> tuple[np.ndarray, Any]:
             noise = np.random.default_rng([seed, 1, step]).random((self.batch_size, self.learner.NOISE), np.float32)
-            return self.stepper.distribute(order[step % steps], noise, epoch)
+            return order[step % steps], self.stepper.distribute(order[step % steps], noise, epoch)
 
         with ThreadPoolExecutor(readers := min(_READERS, len(os.sched_getaffinity(0)))) as pool:
             yield from threads.ahead(pool, read, range(self.step, (epoch + 1) * steps), readers + 1)
 
-    def _take_step(self, batch: Any, index: int) -> None:
+    def _take_step(self, rows: np.ndarray, batch: Any, index: int) -> None:
         self.callbacks.on_train_batch_begin(index)
         if self.rates:
             self._set_rate(self.rates(self.step))
-        self._unread.append((self.step + 1, self.stepper(batch)))
+        self._unread.append((self.step + 1, rows, self.stepper(batch)))
         self.step += 1
         if any(map(_watches_steps, self.callbacks.callbacks)):
             self._read_losses()
@@ -116,11 +119,13 @@ class Loop:
     def _read_losses(self, but: int = 0) -> None:
         """Reading one waits for its step to end."""
         while len(self._unread) > but:
-            step, tensor = self._unread.popleft()
-            if not math.isfinite(loss := float(tensor)):
+            step, rows, losses = self._unread.popleft()
+            if not math.isfinite(loss := float(losses.mean)):
                 advice = "Try a lower train.learning_rate, or train.precision=float32."
                 raise Diverged(f"The loss became {loss} at step {step}, so nothing was pushed. {advice}")
             self.losses.append(loss)
+            if self.focus:
+                self.focus.note(rows, np.asarray(losses.each))
 
     def _set_rate(self, scheduled: float) -> None:
         optimizer = self.network.optimizer
@@ -131,6 +136,8 @@ class Loop:
 
     def _end_epoch(self, epoch: int, started: float) -> None:
         self._read_losses()
+        if self.focus:
+            self.focus.end_epoch()
         self.stepper.average_statistics()
         logs = {"loss": float(np.mean(self.losses))} | {f"val_{k}": v for k, v in self.validate().items()}
         self.callbacks.on_epoch_end(epoch, dict(logs))

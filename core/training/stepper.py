@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import keras
 import numpy as np
@@ -10,6 +10,13 @@ import tensorflow as tf
 
 from tfmill.core.tasks.learner import Learner
 from tfmill.core.tasks.preprocessing import Tensors
+
+
+class Losses(NamedTuple):
+    """Of the global batch."""
+
+    mean: tf.Tensor
+    each: tf.Tensor | None  # only for a design that focuses
 
 
 class Stepper:
@@ -29,8 +36,8 @@ class Stepper:
 
         return self._strategy.experimental_distribute_values_from_function(part)
 
-    def __call__(self, batch: Any) -> tf.Tensor:
-        """Updates the weights, and returns the mean loss of the global batch."""
+    def __call__(self, batch: Any) -> Losses:
+        """Updates the weights."""
         return self._step(batch)
 
     def average_statistics(self) -> None:
@@ -50,33 +57,36 @@ class Stepper:
 
         return tf.function(lambda: self._strategy.run(average), autograph=False)  # type: ignore[no-any-return]
 
-    def _make(self) -> Callable[[Any], tf.Tensor]:
+    def _make(self) -> Callable[[Any], Losses]:
         network, optimizer = self._network, self._optimizer
         variables = network.trainable_variables
 
-        def gradients(batch: Tensors) -> tuple[tf.Tensor, list[tf.Tensor | None]]:
+        def gradients(batch: Tensors) -> tuple[Losses, list[tf.Tensor | None]]:
             with tf.GradientTape() as tape:
-                loss = tf.reduce_mean(self._learner.losses(network, batch))
+                loss = tf.reduce_mean(each := self._learner.losses(network, batch))
                 loss += sum(tf.cast(tf.reduce_sum(penalty), tf.float32) for penalty in network.losses)
                 share = loss / self._strategy.num_replicas_in_sync  # the optimizer sums over replicas
                 scaled = optimizer.scale_loss(share)
-            return share, tape.gradient(scaled, variables)
+            return Losses(share, each), tape.gradient(scaled, variables)
 
         compiled = tf.function(gradients, jit_compile=True) if self._xla and not self._eager else gradients
 
-        def on_replica(batch: Tensors) -> tf.Tensor:
-            share, found = compiled(batch)
+        def on_replica(batch: Tensors) -> Losses:
+            losses, found = compiled(batch)
             if isinstance(optimizer, keras.optimizers.LossScaleOptimizer):
                 found = _overflowing_together(found)
             optimizer.apply(found, variables)
-            return share
+            return losses
 
-        def step(batch: Any) -> tf.Tensor:
-            return self._strategy.reduce("sum", self._strategy.run(on_replica, (batch,)), None)
+        def step(batch: Any) -> Losses:
+            shares, each = self._strategy.run(on_replica, (batch,))
+            mean = self._strategy.reduce("sum", shares, None)
+            with tf.control_dependencies([mean]):  # all workers must begin their collectives in one order
+                return Losses(mean, self._strategy.gather(each, 0) if self._learner.design.focus_from else None)
 
         # Autograph is for users' own functions, which may branch on a tensor; ours need none, and it is slow.
         autograph, many_shapes = self._learner.context.settings.has_own_code, self._learner.has_many_shapes()
-        graph: Callable[[Any], tf.Tensor] = tf.function(step, autograph=autograph, reduce_retracing=many_shapes)
+        graph: Callable[[Any], Losses] = tf.function(step, autograph=autograph, reduce_retracing=many_shapes)
         return step if self._eager else graph
 
 

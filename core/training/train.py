@@ -27,6 +27,7 @@ from tfmill.core.tasks.serving import Convertible
 from tfmill.core.training import hardware, options, saving, warm_start
 from tfmill.core.training.checkpoints import Checkpoints, by_name
 from tfmill.core.training.clock import Clock
+from tfmill.core.training.focus import Focus
 from tfmill.core.training.job import Job, divide
 from tfmill.core.training.loop import Diverged, Loop
 from tfmill.core.training.stepper import Stepper
@@ -178,6 +179,10 @@ class Training:
             optimizer.build(network.trainable_variables)
         network.optimizer = optimizer
         callbacks = options.callbacks(job.settings, job.folder)
+        focus = Focus(len(learner.context.train), first) if (first := learner.design.focus_from) else None
+        if focus and first < epochs:
+            events.listener().add(f"After epoch {first}, hard examples come more often, which raises the loss shown.")
+        folder = files.path(job.folder) / Trained.CHECKPOINTS
         return Loop(
             learner,
             network,
@@ -187,9 +192,10 @@ class Training:
             functools.partial(learner.validator(network), self._watched),
             len(self._watched),
             keras.callbacks.CallbackList(callbacks, model=network, epochs=epochs, steps=per_epoch, verbose=0),
-            Checkpoints(files.path(job.folder) / Trained.CHECKPOINTS, by_name(network, optimizer)),
+            Checkpoints(folder, by_name(network, optimizer), focus.arrays() if focus else {}),
             self.machine.is_chief,
             summaries,
             self._clock.seconds_left,
             self._is_hopeless,
+            focus,
         )

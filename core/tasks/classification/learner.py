@@ -26,12 +26,13 @@ from tfmill.core.tasks.classification.layout import OfClasses
 from tfmill.core.tasks.classification.scorer import BY_DECISION, Scores
 from tfmill.core.tasks.headed.asker import Answers, Asker
 from tfmill.core.tasks.headed.learner import Loss, Supervised
-from tfmill.core.tasks.inputs import mirrors
+from tfmill.core.tasks.inputs import augment, mirrors
 from tfmill.core.tasks.learner import Conclusion, Context, Design
-from tfmill.core.tasks.models import probing
+from tfmill.core.tasks.models import fast, probing
 from tfmill.core.tasks.models.labelled import Labelled
 
 _TO_CALIBRATE = 1500  # examples, which settle one number well enough
+_TO_FOCUS = 20_000  # examples
 
 
 class Classifier(Supervised[OfClasses]):
@@ -49,7 +50,7 @@ class Classifier(Supervised[OfClasses]):
 
     @classmethod
     def models(cls) -> dict[str, Callable[[Context[Any]], Design]]:
-        return super().models() | {"forest": forest.design}
+        return super().models() | {"fast": _fast, "forest": forest.design}
 
     @classmethod
     def labels_of(cls, layout: OfClasses, examples: Examples) -> np.ndarray:
@@ -64,9 +65,7 @@ class Classifier(Supervised[OfClasses]):
         return doubts.from_pixels(context)
 
     def choose_balance(self) -> str:
-        if (balance := self.context.settings.balance) == "auto":
-            balance = "sampling" if self.context.layout.is_imbalanced(self.context.train) else "none"
-        if balance != "none" and not (self.probe and not self.design.epochs):
+        if (balance := _balance(self.context)) != "none" and not (self.probe and not self.design.epochs):
             self.notes.append(f"The classes are balanced by {balance}.")
         return balance
 
@@ -91,7 +90,7 @@ class Classifier(Supervised[OfClasses]):
         return each * tf.gather(self._weights, labels) if self.balance == "weights" else each
 
     def measure(self, answers: Answers) -> dict[str, float]:
-        labels, logits, _ = answers
+        labels, logits, *_ = answers
         loss = -np.maximum(special.log_softmax(logits, 1)[np.arange(len(labels)), labels], np.log(1e-9)).mean()
         columns = {"label": labels, "predicted": logits.argmax(1)}
         return {"loss": float(loss), **{name: BY_DECISION[name](columns) for name in ("accuracy", self._metric)}}
@@ -124,7 +123,7 @@ class Classifier(Supervised[OfClasses]):
             known = self.context.train.take(familiarity.representatives(self.labels))
             # Fine-tuning moves features so little that, for want of others, its own pictures can give the bound.
             fresh = None if probe and len(unseen.features) < familiarity.FEWEST else unseen.features
-            labels, _, features = ask(known, known.column("label"))
+            labels, _, features, _ = ask(known, known.column("label"))
             familiar = familiarity.learn(features, labels, known.column("fold"), fresh)
         else:
             familiar = None
@@ -135,3 +134,16 @@ class Classifier(Supervised[OfClasses]):
 
     def doubts(self) -> Doubts:
         return doubts.from_probe(self.probe, self.context.layout) if self.probe else doubts.from_pixels(self.context)
+
+
+def _balance(context: Context[OfClasses]) -> str:
+    if context.settings.balance != "auto":
+        return context.settings.balance
+    return "sampling" if context.layout.is_imbalanced(context.train) else "none"
+
+
+def _fast(context: Context[Any]) -> Design:
+    """Balancing has its own idea of which examples matter, and with mixup a loss belongs to two."""
+    is_plain = _balance(context) == "none" and augment.MIXUP not in (context.settings.augment or ())
+    is_many = bool(context.layout.picture_bits()) and len(context.train) >= _TO_FOCUS
+    return fast.design(context, may_focus=is_plain and is_many)

@@ -10,7 +10,7 @@ import tensorflow as tf
 from tfmill.core.base import user_code
 
 Loss = Callable[[tf.Tensor, tf.Tensor], tf.Tensor]  # one-hot labels and logits, to one loss per example
-SMOOTHING = 0.2
+SMOOTHING, LIGHT_SMOOTHING = 0.2, 0.1
 
 
 def crossentropy(labels: tf.Tensor, logits: tf.Tensor, smoothing: float = 0.0) -> tf.Tensor:
@@ -28,6 +28,7 @@ BUILT_IN: dict[str, Loss] = {
     "categorical_crossentropy": crossentropy,
     "sparse_categorical_crossentropy": crossentropy,
     "smoothed_crossentropy": functools.partial(crossentropy, smoothing=SMOOTHING),
+    "lightly_smoothed_crossentropy": functools.partial(crossentropy, smoothing=LIGHT_SMOOTHING),
     "focal": focal,
 }
 

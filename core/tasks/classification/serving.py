@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from pathlib import Path
 from types import MappingProxyType
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import numpy as np
 import tensorflow as tf
@@ -23,6 +23,7 @@ from tfmill.core.tasks.serving import Answer, Explaining, Model, Network, Signat
 _CLOSE = 0.2  # between the two largest probabilities
 _SHOWN = 256  # pixels, to which a small picture's heat map is enlarged
 FAMILIAR = "familiar"  # a constant that the learner may add
+FADING = "views_fade"
 
 
 class Signatures(Answering[OfClasses], Explaining[OfClasses]):
@@ -32,7 +33,7 @@ class Signatures(Answering[OfClasses], Explaining[OfClasses]):
     def judge(self, network: Network, seen: tf.Tensor, constants: Constants, tuned: Tuned) -> tf.Tensor:
         """The probabilities, and in one more column whether the answer is unsure."""
         familiar = constants.get(FAMILIAR)
-        found = views.in_full(network, seen, tuned, with_features=bool(familiar))
+        found = views.in_full(network, seen, tuned, with_features=bool(familiar), doubt=doubt(tuned))
         first, second = tf.unstack(tf.math.top_k(chances := _calibrated(found["logits"], tuned), 2).values, 2, 1)
         is_unsure = (first - second < _CLOSE) | (familiar.is_strange(found["features"]) if familiar else False)
         return tf.concat([chances, tf.cast(is_unsure, tf.float32)[:, None]], 1)
@@ -96,8 +97,21 @@ def shifted(logits: Any, tuned: Tuned) -> Any:
     return logits - [0.0, math.log(threshold / (1 - threshold))] if isinstance(threshold, float) else logits
 
 
+def confidence(logits: tf.Tensor, tuned: Tuned) -> tf.Tensor:
+    """The probability of the answer, before calibration, as a column."""
+    return tf.reduce_max(tf.nn.softmax(shifted(logits, tuned)), 1, keepdims=True)
+
+
+def doubt(tuned: Tuned) -> views.Doubt | None:
+    """The other views fade out between two confidences, so that a rounding error cannot make an answer jump."""
+    if FADING not in tuned:
+        return None
+    low, high = cast(list[float], tuned[FADING])
+    return lambda logits: tf.minimum(tf.nn.relu((high - confidence(logits, tuned)) / (high - low)), 1.0)
+
+
 def probabilities(network: Network, images: tf.Tensor, tuned: Tuned) -> tf.Tensor:
-    return _calibrated(views.logits(network, images, tuned), tuned)
+    return _calibrated(views.logits(network, images, tuned, doubt(tuned)), tuned)
 
 
 def _calibrated(logits: tf.Tensor, tuned: Tuned) -> tf.Tensor:

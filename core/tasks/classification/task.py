@@ -4,6 +4,6 @@ from tfmill.core.tasks.headed.task import task
 _CHOICES = Choices(
     metrics=("accuracy", "balanced_accuracy", "macro_f1", "pr_auc", "recall.", "precision.", "f1."),
     models=("forest",),
-    losses=("crossentropy", "smoothed_crossentropy", "focal", KERAS_LOSS, FUNCTION),
+    losses=("crossentropy", "smoothed_crossentropy", "lightly_smoothed_crossentropy", "focal", KERAS_LOSS, FUNCTION),
 )
 TASK = task(__package__, ("Classes", "SoundClasses"), "Classifier", _CHOICES)

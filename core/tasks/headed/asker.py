@@ -23,6 +23,7 @@ class Answers(NamedTuple):
     labels: np.ndarray
     logits: np.ndarray
     features: np.ndarray  # without columns if the network shows none
+    first: np.ndarray | None = None  # the logits of the first view alone
 
 
 class Asker:
@@ -33,10 +34,10 @@ class Asker:
         has_features = isinstance(network, Headed | transfer.Network)
 
         @tf.function(input_signature=[tf.TensorSpec([None, *given.shape], given.DTYPE)], autograph=False)
-        def ask(values: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        def ask(values: tf.Tensor) -> tuple[tf.Tensor, ...]:
             seen = given.for_network(values, context.constants)
             found = views.in_full(functools.partial(network, training=False), seen, tuned, has_features)
-            return found["logits"], tf.cast(found.get("features", found["logits"][:, :0]), tf.float32)
+            return found["logits"], tf.cast(found.get("features", found["logits"][:, :0]), tf.float32), found["first"]
 
         self._ask = ask
 

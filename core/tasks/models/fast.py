@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import keras
 import numpy as np
@@ -27,6 +27,9 @@ class Preset(NamedTuple):
     activation: Activation = tf.nn.relu
     rate: float = 0.12  # Muon's, for a batch of 250
     shifted_views: bool = False
+    focus_from: int = 0
+    loss: str = "smoothed_crossentropy"  # for classes
+    augment: tuple[str, ...] = ("flip", "shift")
 
 
 class Ending(NamedTuple):
@@ -41,6 +44,13 @@ PRESETS = {
     "standard": Preset((64, 128, 128), 7, 500, 300, 0.5),
     "best": Preset((64, 256, 256), 16, 400, 600, 0.45, smooth, rate=0.07, shifted_views=True),
 }
+# For many pictures in even classes, which overfit less. Later epochs pass over what is learned, so fewer do.
+_MANY: dict[str, Any] = {"activation": smooth, "loss": "lightly_smoothed_crossentropy"}
+FOCUSED = {
+    "quick": PRESETS["quick"]._replace(augment=("flip",), **_MANY),
+    "standard": PRESETS["standard"]._replace(epochs=6, rate=0.09, focus_from=2, **_MANY),
+    "best": PRESETS["best"]._replace(epochs=9, shrunk=0.56, focus_from=2, **_MANY),
+}
 _BIAS_RATE, _HEAD_RATE = 0.053, 0.67  # for a loss summed over the batch
 _LARGEST_GRID = 80  # the first layer strides until a side has at most this many positions
 _WIDE = 256  # channels from which Winograd's method saves more than bfloat16 does
@@ -50,8 +60,8 @@ _WHITENED = 16  # directions kept of a patch; each gives two channels
 _OF_A_CLASSIFIER = Ending()
 
 
-def design(context: Context[Joined], ending: Ending = _OF_A_CLASSIFIER) -> Design:
-    preset, layout = PRESETS[context.settings.preset], context.layout
+def design(context: Context[Joined], ending: Ending = _OF_A_CLASSIFIER, may_focus: bool = False) -> Design:
+    preset, layout = (FOCUSED if may_focus else PRESETS)[context.settings.preset], context.layout
     stride = math.ceil(max(layout.shape[:2]) / _LARGEST_GRID)
     grid = max(layout.shape[:2]) // stride
     widths = (32,) * (grid > 48) + preset.widths
@@ -70,11 +80,12 @@ def design(context: Context[Joined], ending: Ending = _OF_A_CLASSIFIER) -> Desig
         optimizer=lambda: Muon(rate, _BIAS_RATE * batch_size / rate, ending.rate * _HEAD_RATE * batch_size / rate),
         learning_rate=rate,
         schedule="linear",
-        loss="smoothed_crossentropy" if layout.IS_EXCLUSIVE else "",
-        augment=("flip", "shift"),
+        loss=preset.loss if layout.IS_EXCLUSIVE else "",
+        augment=preset.augment,
         quick_in_float32=by_winograd() and max(widths) >= _WIDE,
         shrunk=preset.shrunk if min(layout.shape[:2]) // stride >= 24 and may_shrink else 0.0,
         shifted_views=preset.shifted_views and stride == 1 and min(layout.shape[:2]) >= 16,
+        focus_from=preset.focus_from,
         initialize=lambda network: _whiten(network.body.whiten, context),
     )
 

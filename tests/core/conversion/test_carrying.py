@@ -83,7 +83,7 @@ def test_a_changed_row_of_a_table_and_an_unreadable_file_are_read_again(ingest):
 def test_a_pair_whose_target_changed_is_decoded_again(ingest):
     making.pairs("data")
     assert len(ingest()) == 34
-    for half in Path("data").glob("*/train"):
+    for half in Path("data").glob("train_*"):
         file = min(half.iterdir())
         put(file, making.noise(len(file.parent.name), (24, 24, 3)))
         assert len(ingest()) == 1

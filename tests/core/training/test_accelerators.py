@@ -58,7 +58,7 @@ def first_steps(constants, **settings):
     loop = training.loop(tf.summary.create_noop_writer())
     noise = np.random.default_rng(0).random((8, training.learner.NOISE), np.float32)
     batch = loop.stepper.distribute(np.arange(8), noise, 0)
-    assert np.isfinite([float(loop.stepper(batch)) for _ in range(12)]).all()  # float16 skips its first few
+    assert np.isfinite([float(loop.stepper(batch).mean) for _ in range(12)]).all()  # float16 skips its first few
     assert any((old != new).any() for old, new in zip(before, training.network.get_weights(), strict=True))
     return training
 

@@ -55,7 +55,7 @@ def two_steps(constants, strategy, static=False, **settings):
     network.optimizer = optimizer
     stepper = Stepper(strategy, learner, network, xla=static)
     batch = stepper.distribute(np.arange(8), np.random.default_rng(0).random((8, 12), np.float32), 0)
-    return [float(stepper(batch)) for _ in range(2)], read
+    return [float(stepper(batch).mean) for _ in range(2)], read
 
 
 @pytest.mark.parametrize("task", TASKS)
