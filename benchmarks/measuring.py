@@ -18,11 +18,11 @@ class Measured(NamedTuple):
     output: Any  # the JSON on its last line, if any
 
 
-def measure(*arguments: str | Path, statuses: tuple[int, ...] = (0,)) -> Measured:
+def measure(*arguments: str | Path, statuses: tuple[int, ...] = (0,), python: str | Path = sys.executable) -> Measured:
     """Runs Python with these arguments."""
     with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
         started = time.monotonic()
-        process = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=out, stderr=err)
+        process = subprocess.Popen([python, *map(str, arguments)], stdout=out, stderr=err)
         _, status, usage = os.wait4(process.pid, 0)
         seconds, process.returncode = time.monotonic() - started, os.waitstatus_to_exitcode(status)
         out.seek(0)
@@ -33,8 +33,9 @@ def measure(*arguments: str | Path, statuses: tuple[int, ...] = (0,)) -> Measure
     return Measured(seconds, usage.ru_maxrss / 2**20, json.loads(last) if last.startswith("{") else None)
 
 
-def tfmill(*arguments: str | Path, statuses: tuple[int, ...] = (0,)) -> Measured:
-    return measure("-m", "tfmill", *arguments, "--json", statuses=statuses)
+def tfmill(*arguments: str | Path, statuses: tuple[int, ...] = (0,), python: str | Path = sys.executable) -> Measured:
+    """The one that is installed with this Python, whatever the current folder holds."""
+    return measure("-P", "-m", "tfmill", *arguments, "--json", statuses=statuses, python=python)
 
 
 def in_turns(calls: Mapping[str, Callable[[], object]], rounds: int, warm_up: int) -> dict[str, float]:
@@ -50,3 +51,15 @@ def in_turns(calls: Mapping[str, Callable[[], object]], rounds: int, warm_up: in
 
 def row(*cells: object) -> None:
     print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def compare(what: str, ours: float, baseline: str, theirs: float, bar: object = "", unit: str = "s") -> None:
+    def shown(value: float) -> str:
+        return f"{value:,.{0 if value >= 100 else 1 if value >= 10 else 2}f} {unit}"
+
+    row(what, shown(ours), f"{baseline}: {shown(theirs)}", f"{ours / theirs:.2f}", bar)
+
+
+def scores(each: list[float]) -> str:
+    listed = f" ({', '.join(f'{score:.2%}' for score in each)})" * (len(each) > 1)
+    return f"{statistics.mean(each):.2%}{listed}"

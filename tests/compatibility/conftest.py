@@ -10,11 +10,10 @@ from typing import NamedTuple
 
 import pytest
 
+from benchmarks.environments import RELEASED
 from tests import making
 from tests.making import put
 from tests.processes import BIN, ROOT, call
-
-RELEASED = "843ede0"
 
 
 class Used(NamedTuple):
