@@ -25,6 +25,8 @@ SELDOM_USED = frozenset(
         "tqdm.notebook",
     }
 )
+# Beam asks this of every transform. While IPython is not loaded, none of its shells can be running.
+_KNOWN: dict[str, dict[str, object]] = {"IPython": {"get_ipython": lambda: None}}
 
 
 class _Deferring(importlib.abc.MetaPathFinder):
@@ -54,7 +56,10 @@ class _Later(importlib.abc.Loader):
                     self._loader.exec_module(module)
 
         def attribute(name: str) -> Any:
-            run()
+            if not has_begun and name in (known := _KNOWN.get(module.__name__, {})):
+                return known[name]
+            if name != "__path__":  # which the import system asks of every module
+                run()
             if name in names:
                 return names[name]
             if (its_own := names["__getattr__"]) is not attribute:

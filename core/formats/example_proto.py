@@ -29,6 +29,11 @@ def parse(payload: bytes) -> Features:
     return {name: list(getattr(features[name], kind).value) if kind else [] for name, kind in kinds.items()}
 
 
+def bytes_of(payload: bytes, name: str) -> bytes:
+    """One feature of one of our own records, without the cost of converting the others."""
+    return bytes(_message().FromString(payload).features.feature[name].bytes_list.value[0])
+
+
 def serialize(values: Mapping[str, bytes | str | float]) -> bytes:
     return example(entries(values))
 

@@ -38,7 +38,10 @@ _TO_FOCUS = 20_000  # examples
 class Classifier(Supervised[OfClasses]):
     LABELLED: ClassVar = Labelled
     SPACES: ClassVar = Supervised.SPACES | {
-        "fast": {"learning_rate": Range(0.01, 0.5), "loss": ["smoothed_crossentropy", "crossentropy", "focal"]},
+        "fast": {
+            "learning_rate": Range(0.01, 0.5),
+            "loss": ["smoothed_crossentropy", "lightly_smoothed_crossentropy", "crossentropy", "focal"],
+        },
         "forest": {"preset": ["quick", "standard", "best"], "balance": ["none", "weights"]},
     }
 

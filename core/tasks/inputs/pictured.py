@@ -59,7 +59,7 @@ class Pictured(Joined):
         )
 
     def pixels(self, record: bytes) -> Pixels:
-        return np.frombuffer(example_proto.parse(record)["image"][0], np.uint8).reshape(self.shape)
+        return np.frombuffer(example_proto.bytes_of(record, "image"), np.uint8).reshape(self.shape)
 
     def encodes_lightly(self, samples: list[Sample]) -> bool:
         return all(sample.values.shape == self.shape for sample in samples)

@@ -1,3 +1,4 @@
+import subprocess
 import sys
 
 import pytest
@@ -35,3 +36,20 @@ def test_a_deferred_module_runs_once_when_it_is_first_used(package):
 
 def test_a_deferred_module_lists_its_names(package):
     assert "ANSWER" in dir(package[0])
+
+
+@pytest.mark.slow
+def test_the_commands_pipeline_loads_without_the_seldom_used_libraries():
+    program = """
+import sys
+from tfmill.core.base.deferring import deferring
+with deferring():
+    from tfmill.pipelines import dag
+    from tfmill.pipelines.runners import local_dag
+    import apache_beam as beam
+    beam.Pipeline("FnApiRunner") | beam.Create([1])
+print(*{"IPython.core", "kubernetes", "nltk", "sklearn", "tensorflow_model_analysis"} & sys.modules.keys())
+from tfx.components import Trainer
+"""
+    ended = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert (ended.returncode, ended.stdout.strip()) == (0, ""), ended.stderr
