@@ -48,7 +48,7 @@ with deferring():
     from tfmill.pipelines.runners import local_dag
     import apache_beam as beam
     beam.Pipeline("FnApiRunner") | beam.Create([1])
-print(*{"IPython.core", "kubernetes", "nltk", "sklearn", "tensorflow_model_analysis"} & sys.modules.keys())
+print(*{"IPython.terminal", "kubernetes", "nltk", "sklearn", "tensorflow_model_analysis"} & sys.modules.keys())
 from tfx.components import Trainer
 """
     ended = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
