@@ -48,6 +48,7 @@ class Design:
     single_view: bool = False  # whether a second, mirrored view would make serving too slow
     shifted_views: bool = False  # whether two more views are worth their cost
     focus_from: int = 0  # so many epochs come before those that prefer the examples with a high loss; 0 for never
+    focused_length: float = 1.0  # of each of those epochs, against a whole one
 
 
 @dataclass(frozen=True)
@@ -162,6 +163,12 @@ class Learner(abc.ABC, Generic[L]):
 
     def steps_per_epoch(self, batch_size: int) -> int:
         return self.context.steps_per_epoch(batch_size)
+
+    def epoch_lengths(self, batch_size: int) -> list[int]:
+        """In steps."""
+        design, whole = self.design, self.steps_per_epoch(batch_size)
+        focused = math.ceil(whole * design.focused_length)
+        return [focused if 0 < design.focus_from <= epoch else whole for epoch in range(design.epochs)]
 
     def order(self, random: np.random.Generator, steps: int, batch_size: int) -> np.ndarray:
         """An epoch's rows as steps x batch_size. The last batch wraps around, so that no replica goes empty."""

@@ -1,6 +1,8 @@
 """The training loop. Order and augmentation are functions of the seed and the step, so a resumed run repeats."""
 
+import bisect
 import collections
+import itertools
 import math
 import os
 import time
@@ -62,20 +64,21 @@ class Loop:
         return bool(saved)
 
     def run(self) -> None:
-        epochs, per_epoch = self.learner.design.epochs, self.learner.steps_per_epoch(self.batch_size)
+        starts = [0, *itertools.accumulate(self.learner.epoch_lengths(self.batch_size))]  # and the end of the last
         self.network.stop_training, self._saved = False, time.monotonic()
         self.callbacks.on_train_begin()
         self.checkpoints.restore_callbacks(self.step, self.callbacks.callbacks)  # after they have reset themselves
-        with events.listener().progress("Training", epochs * per_epoch, self.step) as advance:
-            while (epoch := self.step // per_epoch) < epochs and not (self.history and self.is_hopeless(self.history)):
-                started = time.monotonic()
+        with events.listener().progress("Training", starts[-1], self.step) as advance:
+            while self.step < starts[-1] and not (self.history and self.is_hopeless(self.history)):
+                started, epoch = time.monotonic(), bisect.bisect(starts, self.step) - 1
+                steps = range(starts[epoch], starts[epoch + 1])
                 self.callbacks.on_epoch_begin(epoch)
-                for rows, batch in self._batches(epoch, per_epoch):
-                    self._take_step(rows, batch, self.step % per_epoch)
-                    advance(1 + self._catch_up(epochs * per_epoch))
-                    if self.step >= (epoch + 1) * per_epoch:
+                for rows, batch in self._batches(epoch, steps):
+                    self._take_step(rows, batch, self.step - steps.start)
+                    advance(1 + self._catch_up(starts[-1]))
+                    if self.step >= steps.stop:
                         break
-                    if self.step % per_epoch and time.monotonic() - self._saved > _CHECKPOINT_SECONDS:
+                    if time.monotonic() - self._saved > _CHECKPOINT_SECONDS:
                         self._save()
                 self._end_epoch(epoch, started)
                 if self.network.stop_training:
@@ -92,18 +95,19 @@ class Loop:
         self.step, self.skipped = self.step + skipped, self.skipped + skipped
         return skipped
 
-    def _batches(self, epoch: int, steps: int) -> Iterator[tuple[np.ndarray, Any]]:
+    def _batches(self, epoch: int, steps: range) -> Iterator[tuple[np.ndarray, Any]]:
         """The rest of the epoch, in order, read by several threads while the steps before it train."""
         seed = self.learner.context.settings.seed
         chooser = self.focus if self.focus and epoch >= self.focus.from_epoch else self.learner
-        order = chooser.order(np.random.default_rng([seed, 0, epoch]), steps, self.batch_size)
+        order = chooser.order(np.random.default_rng([seed, 0, epoch]), len(steps), self.batch_size)
 
         def read(step: int) -> tuple[np.ndarray, Any]:
             noise = np.random.default_rng([seed, 1, step]).random((self.batch_size, self.learner.NOISE), np.float32)
-            return order[step % steps], self.stepper.distribute(order[step % steps], noise, epoch)
+            rows = order[step - steps.start]
+            return rows, self.stepper.distribute(rows, noise, epoch)
 
         with ThreadPoolExecutor(readers := min(_READERS, len(os.sched_getaffinity(0)))) as pool:
-            yield from threads.ahead(pool, read, range(self.step, (epoch + 1) * steps), readers + 1)
+            yield from threads.ahead(pool, read, range(self.step, steps.stop), readers + 1)
 
     def _take_step(self, rows: np.ndarray, batch: Any, index: int) -> None:
         self.callbacks.on_train_batch_begin(index)

@@ -170,10 +170,11 @@ class Training:
         if batch_size != learner.design.batch_size:
             events.listener().add(f"The batch grows to {batch_size}, to divide among {replicas} replicas.")
         epochs, per_epoch = learner.design.epochs, learner.steps_per_epoch(batch_size)
+        steps = sum(learner.epoch_lengths(batch_size))
         with strategy.scope():
             learner.setup()
-            optimizer = options.optimizer(job.settings, learner.design, epochs * per_epoch)
-            rates = options.rates(job.settings, learner.design, optimizer, epochs * per_epoch)
+            optimizer = options.optimizer(job.settings, learner.design, steps)
+            rates = options.rates(job.settings, learner.design, optimizer, steps)
             if self.precision == "float16":
                 optimizer = keras.optimizers.LossScaleOptimizer(optimizer)
             optimizer.build(network.trainable_variables)

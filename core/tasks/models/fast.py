@@ -28,6 +28,7 @@ class Preset(NamedTuple):
     rate: float = 0.12  # Muon's, for a batch of 250
     shifted_views: bool = False
     focus_from: int = 0
+    focused_length: float = 1.0
     loss: str = "smoothed_crossentropy"  # for classes
     augment: tuple[str, ...] = ("flip", "shift")
 
@@ -47,9 +48,9 @@ PRESETS = {
 # For many pictures in even classes, which overfit less. Later epochs pass over what is learned, so fewer do.
 _MANY: dict[str, Any] = {"activation": smooth, "loss": "lightly_smoothed_crossentropy"}
 FOCUSED = {
-    "quick": PRESETS["quick"]._replace(augment=("flip",), **_MANY),
-    "standard": PRESETS["standard"]._replace(epochs=6, rate=0.09, focus_from=2, **_MANY),
-    "best": PRESETS["best"]._replace(epochs=9, shrunk=0.56, focus_from=2, **_MANY),
+    "quick": PRESETS["quick"]._replace(rate=0.15, focus_from=1, focused_length=0.5, augment=("flip",), **_MANY),
+    "standard": PRESETS["standard"]._replace(epochs=6, shrunk=0.67, rate=0.09, focus_from=2, **_MANY),
+    "best": PRESETS["best"]._replace(epochs=10, shrunk=0.5, focus_from=2, **_MANY),
 }
 _BIAS_RATE, _HEAD_RATE = 0.053, 0.67  # for a loss summed over the batch
 _LARGEST_GRID = 80  # the first layer strides until a side has at most this many positions
@@ -61,7 +62,9 @@ _OF_A_CLASSIFIER = Ending()
 
 
 def design(context: Context[Joined], ending: Ending = _OF_A_CLASSIFIER, may_focus: bool = False) -> Design:
-    preset, layout = (FOCUSED if may_focus else PRESETS)[context.settings.preset], context.layout
+    """A recipe that sets the number of epochs gets whole passes over the data, for which the usual presets are made."""
+    presets = FOCUSED if may_focus and not context.settings.epochs else PRESETS
+    preset, layout = presets[context.settings.preset], context.layout
     stride = math.ceil(max(layout.shape[:2]) / _LARGEST_GRID)
     grid = max(layout.shape[:2]) // stride
     widths = (32,) * (grid > 48) + preset.widths
@@ -86,6 +89,7 @@ def design(context: Context[Joined], ending: Ending = _OF_A_CLASSIFIER, may_focu
         shrunk=preset.shrunk if min(layout.shape[:2]) // stride >= 24 and may_shrink else 0.0,
         shifted_views=preset.shifted_views and stride == 1 and min(layout.shape[:2]) >= 16,
         focus_from=preset.focus_from,
+        focused_length=preset.focused_length,
         initialize=lambda network: _whiten(network.body.whiten, context),
     )
 

@@ -24,7 +24,8 @@ from tfmill.core.training.stepper import Stepper
 @pytest.fixture(autouse=True)
 def few_count_as_many(monkeypatch):
     monkeypatch.setattr(classifier, "_TO_FOCUS", 50)
-    monkeypatch.setitem(fast.FOCUSED, "standard", fast.FOCUSED["standard"]._replace(widths=(8, 16)))
+    small = fast.FOCUSED["standard"]._replace(widths=(8, 16), epochs=10, fewest_steps=0, focused_length=0.5)
+    monkeypatch.setitem(fast.FOCUSED, "standard", small)
 
 
 def learner_of(**settings):
@@ -51,12 +52,18 @@ def test_hard_examples_come_more_often_and_none_over_twice():
         (10, {}, False),
         (20, {"balance": "sampling"}, False),
         (20, {"augment": ("mixup",)}, False),
+        (20, {"epochs": 5}, False),
         (20, {"model": "dense"}, False),
     ],
 )
 def test_only_the_default_network_focuses_on_many_pictures_in_plain_epochs(counts, settings, focuses):
     converted(class_folders("data", counts=(("train", counts), ("test", 1))))
     assert bool(learner_of(**settings).design.focus_from) == focuses
+
+
+def test_focused_epochs_may_be_shorter():
+    converted(class_folders("data"))
+    assert learner_of().epoch_lengths(16) == [8, 8] + [4] * 8
 
 
 @pytest.mark.slow
@@ -78,7 +85,7 @@ def test_each_loss_comes_back_in_the_place_of_its_example_from_two_devices():
 @pytest.mark.slow
 def test_a_focused_run_resumes_within_an_epoch_and_ends_with_the_same_weights(monkeypatch):
     def run():
-        summary = tfmill.run("data", workdir="work", settings={"train.epochs": 6, "train.batch_size": 16})
+        summary = tfmill.run("data", workdir="work", settings={"train.batch_size": 16})
         return summary, Path(summary["model"], "variables/variables.data-00000-of-00001")
 
     def weights(file):
@@ -87,7 +94,7 @@ def test_a_focused_run_resumes_within_an_epoch_and_ends_with_the_same_weights(mo
         return np.concatenate([reader.get_tensor(name).ravel() for name in names])
 
     def interrupted(self, rows, losses):
-        if len(noted) == 28:
+        if len(noted) == 26:
             raise KeyboardInterrupt
         noted.append(real(self, rows, losses))
 
@@ -102,5 +109,5 @@ def test_a_focused_run_resumes_within_an_epoch_and_ends_with_the_same_weights(mo
         patch.setattr(Focus, "note", interrupted)
         run()
     resumed, file = run()
-    assert resumed["steps"]["Trainer"]["resumed_from_step"] == 28
+    assert resumed["steps"]["Trainer"]["resumed_from_step"] == 26
     assert (weights(file) == expected).all()
