@@ -50,7 +50,7 @@ _MANY: dict[str, Any] = {"activation": smooth, "loss": "lightly_smoothed_crossen
 FOCUSED = {
     "quick": PRESETS["quick"]._replace(rate=0.15, focus_from=1, focused_length=0.5, augment=("flip",), **_MANY),
     "standard": PRESETS["standard"]._replace(epochs=6, shrunk=0.67, rate=0.09, focus_from=2, **_MANY),
-    "best": PRESETS["best"]._replace(epochs=10, shrunk=0.5, focus_from=2, **_MANY),
+    "best": PRESETS["best"],
 }
 _BIAS_RATE, _HEAD_RATE = 0.053, 0.67  # for a loss summed over the batch
 _LARGEST_GRID = 80  # the first layer strides until a side has at most this many positions
