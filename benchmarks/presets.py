@@ -38,9 +38,10 @@ def against_the_release(data: Path, scratch: Path, seeds: Mapping[str, int]) -> 
 
 def against_pytorch(data: Path, runs: Sequence[Measured]) -> None:
     """Only the epochs are timed. tfmill's include tracing and a validation each, and PyTorch's neither."""
-    preset = measure("-c", _STANDARD).output | {"examples": runs[0].output["trained"]["examples"]["train"]}
+    trained = [json.loads(Path(run.output["report"]).with_name("Trainer.json").read_text())["info"] for run in runs]
+    preset = measure("-c", _STANDARD).output | {"examples": trained[0]["examples"]["train"]}
     theirs = measure("-m", "benchmarks.pytorch.cifar", data, "0", json.dumps(preset), python=environments.pytorch())
-    ours = statistics.mean(sum(epoch["seconds"] for epoch in run.output["trained"]["history"]) for run in runs)
+    ours = statistics.mean(sum(epoch["seconds"] for epoch in one["history"]) for one in trained)
     title = f"PyTorch, {'compiled' if theirs.output['compiled'] else 'eager'}, {theirs.output['accuracy']:.2%}"
     compare("`standard`'s epochs", ours, title, theirs.output["training_seconds"], 1)
 
