@@ -25,6 +25,7 @@ from tfmill.core.base import events, pci
 from tfmill.core.formats.records import Records
 from tfmill.core.recipe import shipping
 from tfmill.core.recipe.settings import Train
+from tfmill.core.tasks.learner import Design
 from tfmill.core.training import cluster, gpus, hardware, train
 from tfmill.core.training.job import Job
 from tfmill.core.training.stepper import Stepper
@@ -104,6 +105,7 @@ def test_without_xla_a_gpus_operations_are_deterministic(gpu):
 @pytest.mark.parametrize("replica", [0, 1])
 def test_a_float16_step_is_skipped_whichever_replica_overflows(replica):
     class Scaled:
+        design = Design("scaled", build=None, epochs=1, batch_size=2)
         context = type("Context", (), {"settings": Train()})
         has_many_shapes = bool
 
