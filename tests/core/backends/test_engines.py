@@ -15,7 +15,7 @@ from tests.making import FAST, FAST_FLAGS, LINEAR, class_folders, put, snapshot
 from tests.processes import BIN
 from tests.servers import listening
 from tfmill.core.base import files
-from tfmill.core.conversion import convert, sharding
+from tfmill.core.conversion import sharding
 from tfmill.core.store import reuse
 from tfmill.core.store.results import Transformed
 
@@ -66,7 +66,7 @@ def test_dask_gives_the_local_records_though_a_worker_is_killed_and_its_shard_wr
 def test_prism_gives_the_local_records_and_statistics(monkeypatch):
     class_folders("data", counts=[("train", 100), ("test", 12)])
     here = tfmill.run("data", workdir="here", settings=FAST | LINEAR)
-    monkeypatch.setattr(convert.shards.Encoder, "__call__", None)  # so that only other processes can do the work
+    monkeypatch.setattr(sharding.shards.Encoder, "__call__", None)  # so that only other processes can do the work
     there = tfmill.run("data", workdir="there", settings=FAST | LINEAR | {"beam.runner": "prism"})
     ours, theirs = ({step: Path(record["folder"]) for step, record in run["steps"].items()} for run in (here, there))
     assert len(snapshot(theirs["ExampleGen"] / "Split-train")) == 2
