@@ -37,13 +37,11 @@ def conversion(data: Path, scratch: Path) -> None:
     later = {file: file.read_bytes() for file in sorted(png.glob("*/*/*.png"))[::101]}
     for file in later:
         file.unlink()
-    for title, folder, bar in (("binaries", data, 1), ("PNG files", png, 0.8)):
-        loop = measure("-m", "benchmarks.plain_loop", folder, scratch / f"loop-{bar}").output["seconds"]
-        first = tfmill("run", folder, f"--workdir={scratch}/convert-{bar}", *_TINY)
-        compare(f"ExampleGen, {title}", first.output["steps"]["ExampleGen"]["seconds"], "the plain loop", loop, bar)
+    _against_the_loop("binaries", data, scratch / "binaries", 1)
+    first = _against_the_loop("PNG files", png, work := scratch / "files", 0.8)
     for file, content in later.items():
         file.write_bytes(content)
-    again = tfmill("run", png, f"--workdir={scratch}/convert-{bar}", *_TINY, statuses=(0, 3))
+    again = tfmill("run", png, f"--workdir={work}", *_TINY, statuses=(0, 3))
     before, after = map(_before_the_trainer, (first, again))
     print("first", before, "again", after, file=sys.stderr)
     compare(
@@ -55,6 +53,13 @@ def conversion(data: Path, scratch: Path) -> None:
     )
     timed = measure("-m", "benchmarks.throughput", first.output["steps"]["ExampleGen"]["folder"]).output
     compare("training steps with input and augmentation", timed["real"], "on a constant batch", timed["constant"], 1.1)
+
+
+def _against_the_loop(title: str, data: Path, work: Path, bar: float) -> Measured:
+    loop = measure("-m", "benchmarks.plain_loop", data, f"{work}-loop").output["seconds"]
+    run = tfmill("run", data, f"--workdir={work}", *_TINY)
+    compare(f"ExampleGen, {title}", run.output["steps"]["ExampleGen"]["seconds"], "the plain loop", loop, bar)
+    return run
 
 
 def _before_the_trainer(run: Measured) -> dict[str, float]:

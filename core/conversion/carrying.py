@@ -46,8 +46,10 @@ class Carrier:
 
     def keyed(self, items: Sequence[Item], encoder: Encoder) -> Keyed | None:
         """None where a record cannot be known by its files."""
+        if encoder.reader not in SELF_CONTAINED:
+            return None
         sources, known = pa.array([item.source for item in items]), {**self.of_files, "": b""}
-        if encoder.reader not in SELF_CONTAINED or len(sources.unique()) < len(items):
+        if len(sources.unique()) < len(items):
             return None
         if not all(item.file in known and item.target in known for item in items):  # such as unpacked copies
             return None

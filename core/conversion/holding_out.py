@@ -8,6 +8,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from tfmill.core.base import counted, some
+from tfmill.core.conversion import moving
 from tfmill.core.formats.records import Examples
 from tfmill.core.likeness import families
 from tfmill.core.likeness.seen import Seen
@@ -51,7 +52,7 @@ class Splitter:
             _keep_both_sides(np.unique(family[members]), set(hashed[members]), held_out, claims == _OPEN, folds)
 
         folds = np.where(free, _on_their_side(folds, held_out, data.eval_share)[family], examples.column("fold"))
-        index = examples.table.set_column(examples.table.schema.get_field_index("fold"), "fold", pa.array(folds))
+        index = moving.replaced(examples.table, fold=folds)
         caveats = []
         if len(alike := examples.column("source")[too_alike & free]):
             caveats.append(

@@ -65,8 +65,8 @@ class Sharder:
         new = self.write(others, home) if others else Written(pa.table({}), [], [])
         fresh = [Examples([str(home / name) for name in new.names], new.index)] if new.names else []
         every = carrying.joined([carried, *fresh])
-        every = every.take(np.argsort(keyed.places(every.table)))
-        homes, splits = np.searchsorted(bounds, keyed.places(every.table), "right") - 1, every.column("split")
+        every = every.take(order := np.argsort(places := keyed.places(every.table)))
+        homes, splits = np.searchsorted(bounds, places[order], "right") - 1, every.column("split")
         tables, names = [], list[str]()
         for shard in np.unique(homes):
             for split in sorted(set(splits[homes == shard])):

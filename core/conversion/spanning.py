@@ -5,12 +5,12 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
-import pyarrow.compute as pc
 
 from tfmill.core import tasks
 from tfmill.core.base import InputError, counted, events, files
-from tfmill.core.conversion import describing
+from tfmill.core.conversion import describing, moving
 from tfmill.core.conversion.convert import Conversion, plugged_in
+from tfmill.core.conversion.shards import name as shard_name
 from tfmill.core.formats import plan, records
 from tfmill.core.formats.description import Description, Origin, Span
 from tfmill.core.sources import fetch
@@ -53,10 +53,9 @@ def _join(conversion: Conversion, spans: list[Path], cache: Path, folder: Path) 
         if not output.cached:
             events.listener().say(f"Span      {name_of(span)} is new, and was converted.")
         index = records.read_table(output.folder / Description.INDEX)
-        column = index.schema.get_field_index("shard")
-        tables.append(index.set_column(column, "shard", pc.add(index["shard"], len(shards))))
+        tables.append(moving.replaced(index, shard=index["shard"].to_numpy() + len(shards)))
         for name in output.result.shards:
-            shards.append(f"{conversion.split_prefix}{name.partition('/')[0]}/part-{len(shards):05d}.tfrecord")
+            shards.append(shard_name(conversion.split_prefix, name.partition("/")[0], len(shards)))
             files.link(output.folder / name, folder / shards[-1])
     assert known is not None
     each = [output.result for output in outputs]
