@@ -1,4 +1,4 @@
-"""The fast recipe's optimizer: Muon for convolution kernels (Keras's skips them), Nesterov SGD for the rest."""
+"""Optimizers with Muon for convolution kernels, which Keras's Muon skips."""
 
 from typing import Any
 
@@ -7,11 +7,15 @@ import tensorflow as tf
 
 _MUON_MOMENTUM = 0.6
 _SGD_MOMENTUM = 0.85
+_ADAMS_STEP = 0.2  # its usual root mean square, against the rate
 _NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
 
 
 class Muon(keras.optimizers.Optimizer):
-    """`learning_rate` is the kernels' rate. Biases and matrices get it times their own factor."""
+    """For kernels that a batch norm follows, which it holds at one size.
+
+    `learning_rate` is the kernels' rate. Biases and matrices get Nesterov SGD, at that rate times their own factor.
+    """
 
     def __init__(self, learning_rate: float, bias_factor: float, matrix_factor: float, **options: Any) -> None:
         super().__init__(learning_rate=learning_rate, **options)
@@ -35,6 +39,21 @@ class Muon(keras.optimizers.Optimizer):
         rescaled = variable * (filters**0.5 / tf.norm(variable))
         update = _orthogonalized(tf.reshape(direction, [-1, filters]))
         self.assign(variable, rescaled - learning_rate * tf.reshape(update, variable.shape))
+
+
+class MuonWithAdam(keras.optimizers.Adam):
+    """For a network without norms. Kernels that keep their depth take Muon's steps, at about the size of Adam's."""
+
+    def update_step(self, gradient: tf.Tensor, variable: tf.Variable, learning_rate: tf.Tensor) -> None:
+        if len(variable.shape) < 4 or variable.shape[2] != variable.shape[3]:
+            super().update_step(gradient, variable, learning_rate)
+            return
+        stored = self._momentums[self._get_variable_index(variable)]
+        velocity = self.beta_1 * stored + gradient
+        self.assign(stored, velocity)
+        direction = tf.reshape(gradient + self.beta_1 * velocity, [-1, variable.shape[-1]])
+        size = _ADAMS_STEP * direction.shape[0] ** 0.5
+        self.assign_sub(variable, learning_rate * size * tf.reshape(_orthogonalized(direction), variable.shape))
 
 
 def _orthogonalized(matrix: tf.Tensor) -> tf.Tensor:

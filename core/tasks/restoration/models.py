@@ -1,5 +1,6 @@
 """The restorers that `train.model` can name."""
 
+import functools
 import math
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ import tensorflow as tf
 from tfmill.core.base import InputError
 from tfmill.core.recipe.choices import FUNCTION
 from tfmill.core.tasks.learner import Build, Context, Design
+from tfmill.core.tasks.muon import MuonWithAdam
 from tfmill.core.tasks.own_model import build_own
 from tfmill.core.tasks.preprocessing import normalize, prepared
 from tfmill.core.tasks.restoration import probes
@@ -23,6 +25,8 @@ class Preset(NamedTuple):
 
 
 PRESETS = {"quick": Preset(48, 3, 600), "standard": Preset(64, 4, 5500), "best": Preset(64, 8, 16_000)}
+_STEPS_BY_MUON = {"standard": 2500}  # they reach what Adam does in the preset's own
+_MUON_RATE = 3e-3
 PATCH = 48  # target pixels
 _LONGEST_EPOCH = 500  # steps; large photos would otherwise make one epoch of hours
 _MOST_GLOBAL_VALUES = 4096  # a whole-picture layer has the square of this many weights
@@ -70,7 +74,11 @@ def suitable(context: Context[Pairs]) -> str:
 def local(context: Context[Pairs]) -> Design:
     preset, layout = PRESETS[context.settings.preset], context.layout
     title = f"local, {2 * preset.blocks + 2} convolutions of width {preset.width}"
-    return _design(context, title, lambda: Refiner(layout, preset), preset.steps)
+    build = functools.partial(Refiner, layout, preset)
+    if context.settings.optimizer:
+        return _design(context, title, build, preset.steps)
+    steps = _STEPS_BY_MUON.get(context.settings.preset, preset.steps)
+    return _design(context, title, build, steps, optimizer=MuonWithAdam, learning_rate=_MUON_RATE)
 
 
 def global_map(context: Context[Pairs]) -> Design:
@@ -140,7 +148,7 @@ class Refiner(keras.Model):
 
         self.first = keras.layers.Conv2D(preset.width, 3 * self._fold, self._fold, "same")
         self.opening = [convolution(preset.width, activation="relu") for _ in range(preset.blocks)]
-        self.closing = [convolution(preset.width) for _ in range(preset.blocks)]
+        self.closing = [convolution(preset.width, kernel_initializer="zeros") for _ in range(preset.blocks)]
         self.last = convolution(layout.target_channels * (self._fold * layout.scale) ** 2, kernel_initializer="zeros")
         self(tf.zeros((1, 4, 4, layout.channels)))
 

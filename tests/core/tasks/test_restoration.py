@@ -18,6 +18,7 @@ from tfmill.core.recipe.recipe import Recipe
 from tfmill.core.store import reuse
 from tfmill.core.store.results import Transformed
 from tfmill.core.tasks.learner import Context
+from tfmill.core.tasks.muon import MuonWithAdam
 from tfmill.core.tasks.restoration import probes, scorer, serving
 from tfmill.core.tasks.restoration.layout import Pairs
 
@@ -105,6 +106,20 @@ def test_crops_and_flips_hit_both_halves_alike():
     batch = learner.prepare(np.arange(16) % 4, np.random.default_rng(0).random((16, 12)), 0)
     assert len({patch.tobytes() for patch in batch["inputs"]}) == 16
     assert (enlarged(batch["inputs"]) == batch["targets"]).all()
+
+
+def test_an_optimizer_that_the_recipe_names_gets_more_steps_than_muon():
+    for folder in ("input", "target"):
+        put(f"data/{folder}/0.png", noise(0, (2000, 2000, 1)))
+    converted("data")
+    data = Records.open(Path("out"))
+    task, layout = tasks.restore(data.description)
+    own, named = (
+        task.learner(Context(layout, Recipe.build("", "", settings).train, data.everything, {})).design
+        for settings in ({}, {"train.optimizer": "adam"})
+    )
+    assert (own.optimizer, own.epochs) == (MuonWithAdam, 23)
+    assert (named.optimizer, named.learning_rate, named.epochs) == ("adam", 2e-3, 40)
 
 
 def test_a_one_sided_degradation_is_not_flipped():
