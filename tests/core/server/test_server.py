@@ -236,7 +236,7 @@ def follows(work, sample, spoil):
         finally:
             done.set()
         assert {(200, "2")} <= asking.result() <= {(200, "2"), (200, "3")}
-        assert server.heard[-1] == "Loaded    version 3, a rollback to version 1"
+        until(lambda: server.heard[-1] == "Loaded    version 3, a rollback to version 1")  # said once it serves
         assert server.measure('tfmill_loads_total{outcome="passed_over"}') >= 1
 
 
