@@ -72,7 +72,7 @@ class Conversion:
         runner = self.beam
         if scan.items[0].file.startswith(f"{files.cache_folder()}/"):
             runner = beam_runner.here(runner, "ExampleGen", "the data was downloaded here")
-        encoder = Encoder(scan.reader, layout, self.data.eval_share)
+        encoder = Encoder.of(scan.reader, layout, self.data.eval_share, samples[0])
         sharder = Sharder(encoder, samples, scratch, self.split_prefix, runner)
         samples.clear()
         keyed = self.carrier and self.carrier.keyed(scan.items, encoder)

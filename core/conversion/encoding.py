@@ -1,23 +1,26 @@
 """Turns items into framed records and their rows in the index. It loads neither Beam nor, mostly, TensorFlow."""
 
 import collections
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
 import xxhash
 
 from tfmill.core.base import Unreadable, files, threads
 from tfmill.core.formats import example_proto, records, tfrecord
-from tfmill.core.sources.base import Item, Reader
-from tfmill.core.tasks.layout import Layout
+from tfmill.core.sources.base import Item, Reader, Sample
+from tfmill.core.sources.rows import RAW, Rows
+from tfmill.core.tasks.layout import Encoded, Layout
+
+Row = dict[str, str | float]  # of the index, without its offset
+Records = Iterator[tuple[bytes, Row]]
 
 
 class Chunk(NamedTuple):
     frames: dict[str, bytes]  # by split
-    rows: pa.Table | None  # of the index, without offsets; None if every item was skipped
+    rows: list[Row]  # no table yet: Arrow would load pandas to make one, which takes a helper a third of a second
     skipped: list[tuple[str, str]]  # source and reason
 
 
@@ -27,31 +30,46 @@ class Encoder:
     layout: Layout
     eval_share: float
 
-    def __call__(self, items: Sequence[Sequence[Any]]) -> Chunk:
-        frames, rows, skipped = collections.defaultdict(list), [], []
-        with files.Slices() as slices:
-            for item in map(Item._make, items):
-                try:
-                    with threads.DECODED.sharing():
-                        payload, row = self._record(item, slices)
-                except Unreadable as reason:
-                    skipped.append((item.source, str(reason)))
-                else:
-                    frames[str(row["split"])].append(tfrecord.frame(payload))
-                    rows.append(row)
-        index = pa.Table.from_struct_array(pa.array(rows)) if rows else None
-        return Chunk({split: b"".join(parts) for split, parts in frames.items()}, index, skipped)
+    @staticmethod
+    def of(reader: Reader, layout: Layout, eval_share: float, sample: Sample) -> "Encoder":
+        """The quickest for a reader that gave this sample."""
+        if isinstance(reader, Rows) and reader.are_pixels and layout.stores_verbatim(sample):
+            return _RowEncoder(reader, layout, eval_share)
+        return Encoder(reader, layout, eval_share)
 
-    def _record(self, item: Item, slices: files.Slices) -> tuple[bytes, dict[str, str | float]]:
+    def gains_by_processes(self, samples: list[Sample]) -> bool:
+        return self.layout.encodes_lightly(samples)
+
+    def __call__(self, items: Sequence[Sequence[Any]]) -> Chunk:
+        frames, rows, skipped = collections.defaultdict(list), [], list[tuple[str, str]]()
+        with files.Slices() as slices:
+            for payload, row in self._records(list(map(Item._make, items)), slices, skipped):
+                frames[str(row["split"])].append(tfrecord.frame(payload))
+                rows.append(row)
+        return Chunk({split: b"".join(parts) for split, parts in frames.items()}, rows, skipped)
+
+    def _records(self, items: list[Item], slices: files.Slices, skipped: list[tuple[str, str]]) -> Records:
+        for item in items:
+            try:
+                with threads.DECODED.sharing():
+                    record = self._record(item, slices)
+            except Unreadable as reason:
+                skipped.append((item.source, str(reason)))
+            else:
+                yield record
+
+    def _record(self, item: Item, slices: files.Slices) -> tuple[bytes, Row]:
         sample = self.reader(item, slices)
-        features, light = self.layout.encode(item, sample)
+        encoded = self.layout.encode(item, sample)
         # Of a pair, the target counts: two noisy shots of one scene belong on one side.
         digest = digest_of(sample.values if sample.target is None else sample.target)
+        return self._finished(item, encoded, example_proto.entries(encoded.features), digest)
+
+    def _finished(self, item: Item, encoded: Encoded, content: bytes, digest: int) -> tuple[bytes, Row]:
         fold = _fold_of(xxhash.xxh3_64_intdigest(item.group.encode()) if item.group else digest)
-        content = example_proto.entries(features)
         about, columns = {"source": item.source}, {}
         for title, value in item.columns:
-            about[f"table_{title}" if title in features or title == "source" else title] = value
+            about[f"table_{title}" if title in encoded.features or title == "source" else title] = value
             columns[records.COLUMN + title] = value
         payload = example_proto.example(content + example_proto.entries(about))
         return payload, {
@@ -61,10 +79,39 @@ class Encoder:
             "check": xxhash.xxh3_64_intdigest(content) >> 1,
             "source": item.source,
             "group": item.group,
-            **light,
+            **encoded.light,
             **columns,
             "length": len(payload),
         }
+
+
+@dataclass(frozen=True)
+class _RowEncoder(Encoder):
+    """Gives the same records in a third of the time: it reads a chunk at once, and encodes each label once."""
+
+    reader: Rows
+
+    def gains_by_processes(self, samples: list[Sample]) -> bool:
+        return False  # sending a record back would take as long as making it
+
+    def _records(self, items: list[Item], slices: files.Slices, skipped: list[tuple[str, str]]) -> Records:
+        try:
+            pictures = self.reader.pixels(items, slices)
+            shown = {item.label: item for item in items}
+            around = {label: self._around(item, pictures[0]) for label, item in shown.items()}
+        except Unreadable:
+            yield from super()._records(items, slices, skipped)
+            return
+        for item, pixels in zip(items, pictures, strict=True):
+            encoded, before, after = around[item.label]
+            yield self._finished(item, encoded, b"".join((before, pixels, after)), digest_of(pixels))
+
+    def _around(self, item: Item, pixels: np.ndarray) -> tuple[Encoded, bytes, bytes]:
+        """What a record of this label holds before its pixels, and after them."""
+        encoded = self.layout.encode(item, Sample(pixels, RAW))
+        first, *others = encoded.features.items()
+        before = example_proto.entries(dict([first]))[: -pixels.nbytes]
+        return encoded, before, example_proto.entries(dict(others))
 
 
 def _fold_of(digest: int) -> float:

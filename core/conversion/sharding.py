@@ -38,7 +38,7 @@ class Sharder:
         self._encoder, self._scratch, self._prefix, self._runner = encoder, scratch, prefix, runner
         self._record_bytes = [encoder.layout.record_bytes(sample) for sample in samples]
         self._is_heavy = np.median([sample.values.size for sample in samples]) >= _HEAVY
-        self._is_light = not self._is_heavy and encoder.layout.encodes_lightly(samples)
+        self._is_light = not self._is_heavy and encoder.gains_by_processes(samples)
 
     def write(self, items: list[Item], folder: Path) -> Written:
         """Empties `items`."""

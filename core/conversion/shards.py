@@ -51,9 +51,9 @@ class ShardWriter:
                         partial = stack.enter_context(files.replacing(file, files.path(self.scratch)))
                         streams[split] = stack.enter_context(partial.open("wb"))
                     streams[split].write(frames)
-                tables += [chunk.rows] if chunk.rows else []
+                tables += [pa.Table.from_struct_array(pa.array(chunk.rows))] if chunk.rows else []
                 skipped += chunk.skipped
-                done.write(bytes(len(chunk.rows or ()) + len(chunk.skipped)))
+                done.write(bytes(len(chunk.rows) + len(chunk.skipped)))
                 done.flush()
         index = _with_offsets(records.joined(tables).combine_chunks()) if tables else pa.table({})
         with files.replacing(self.part(shard, "index")) as partial:

@@ -1,5 +1,6 @@
 """TFRecord framing. TensorFlow's own reader and writer hide the offsets that random access needs."""
 
+import functools
 import struct
 from collections.abc import Iterable, Iterator
 from typing import IO
@@ -20,8 +21,12 @@ def _checksum(data: bytes) -> bytes:
 
 
 def frame(payload: bytes) -> bytes:
-    length = struct.pack("<Q", len(payload))
-    return b"".join((length, _checksum(length), payload, _checksum(payload)))
+    return b"".join((_header(len(payload)), payload, _checksum(payload)))
+
+
+@functools.lru_cache(maxsize=256)
+def _header(size: int) -> bytes:
+    return (length := struct.pack("<Q", size)) + _checksum(length)
 
 
 def starts(head: bytes) -> bool:

@@ -55,6 +55,10 @@ class Layout(abc.ABC):
         """Whether `encode` does without TensorFlow on these, so that a fresh process is quickly of help."""
         return False
 
+    def stores_verbatim(self, sample: Sample) -> bool:
+        """Whether its record's first feature is its values' bytes, and nothing else in `encode` depends on them."""
+        return False
+
     def record_bytes(self, sample: Sample) -> int:
         """Roughly, to size shards by."""
         return max(1, sample.values.nbytes)

@@ -10,6 +10,7 @@ from tfmill.core.formats import example_proto, pictures, thumbnails
 from tfmill.core.formats.pictures import Pixels
 from tfmill.core.formats.thumbnails import Thumbnails
 from tfmill.core.sources.base import Data, Sample, Scan
+from tfmill.core.sources.rows import RAW
 from tfmill.core.tasks.inputs.layout import Fields, Joined
 from tfmill.core.tasks.layout import Encoded
 
@@ -62,7 +63,10 @@ class Pictured(Joined):
         return np.frombuffer(example_proto.bytes_of(record, "image"), np.uint8).reshape(self.shape)
 
     def encodes_lightly(self, samples: list[Sample]) -> bool:
-        return all(sample.values.shape == self.shape for sample in samples)
+        return all(map(self.stores_verbatim, samples))
+
+    def stores_verbatim(self, sample: Sample) -> bool:
+        return sample.values.shape == self.shape
 
     def record_bytes(self, sample: Sample) -> int:
         return math.prod(self.shape)
@@ -95,4 +99,4 @@ def _at_most(sides: list[int], longest: int) -> tuple[int, int]:
 
 def _is_grey(sample: Sample) -> bool:
     """Raw rows state their channels. Files of grey pictures are often saved with three."""
-    return sample.values.shape[-1] == 1 or (sample.format != "raw" and pictures.is_grey(sample.values))
+    return sample.values.shape[-1] == 1 or (sample.format != RAW and pictures.is_grey(sample.values))
