@@ -135,7 +135,7 @@ class Training:
             else:
                 self.learner.design.initialize(self.network)
                 if self._job.warm_start:
-                    warm_start.apply(self.network, files.local(files.path(self._job.warm_start)))
+                    warm_start.apply(self.network, files.path(self._job.warm_start))
             resumed_from = loop.step
             loop.run()
         if not all(np.isfinite(weight).all() for weight in self.network.get_weights()):

@@ -5,13 +5,15 @@ from pathlib import Path
 import keras
 import tensorflow as tf
 
-from tfmill.core.base import events, files
+from tfmill.core.base import events
+from tfmill.core.formats import served
 from tfmill.core.training import saving
 
 
 def apply(network: keras.Model, version: Path) -> bool:
     """Takes all weights that fit. Only the last few, the head, may differ: they do when the classes changed."""
-    loaded = tf.saved_model.load(str(files.local(version)))
+    with served.loading(version) as path:
+        loaded = tf.saved_model.load(path)
     old, new = getattr(loaded, saving.WEIGHTS), network.weights
     fits = [tuple(ours.shape) == tuple(theirs.shape) for ours, theirs in zip(new, old, strict=False)]
     if len(old) != len(new) or not all(fits[:-2]) or not any(fits):

@@ -13,6 +13,7 @@ from tests.making import CLASSES, FAST, by_source, class_folders, converted, noi
 from tfmill import InputError
 from tfmill.core.recipe.settings import Data
 from tfmill.core.sources import spans
+from tfmill.core.training import warm_start
 
 AT_ONCE = {"data.settle_seconds": 0}
 
@@ -105,6 +106,13 @@ def test_a_class_that_arrives_later_is_appended_and_drift_is_reported():
     assert (summary["classes"], by_source(found)["span-2/bars/0.png"]["label"]) == (["dots", "stripes", "bars"], 2)
     drift = tfmill.check("data", settings=AT_ONCE)["findings"]["drift"]
     assert "share moved by 100%" in drift and "brightness went from" in drift
+
+
+def test_a_warm_start_names_a_damaged_model(pushed):
+    version = Path(shutil.copytree(pushed.summary["model"], "serving/1"))
+    (version / "variables/variables.index").write_bytes(b"cut")
+    with pytest.raises(InputError, match="The model in serving/1 does not load"):
+        warm_start.apply(None, version)
 
 
 @pytest.mark.slow
