@@ -28,10 +28,7 @@ class Muon(keras.optimizers.Optimizer):
     def update_step(self, gradient: tf.Tensor, variable: tf.Variable, learning_rate: tf.Tensor) -> None:
         rank = len(variable.shape)
         momentum = _SGD_MOMENTUM if rank in self._factors else _MUON_MOMENTUM
-        stored = self._velocities[self._get_variable_index(variable)]
-        velocity = momentum * stored + gradient
-        self.assign(stored, velocity)
-        direction = gradient + momentum * velocity
+        direction = _nesterov(self, self._velocities[self._get_variable_index(variable)], gradient, momentum)
         if rank in self._factors:
             self.assign_sub(variable, learning_rate * self._factors[rank] * direction)
             return
@@ -49,11 +46,18 @@ class MuonWithAdam(keras.optimizers.Adam):
             super().update_step(gradient, variable, learning_rate)
             return
         stored = self._momentums[self._get_variable_index(variable)]
-        velocity = self.beta_1 * stored + gradient
-        self.assign(stored, velocity)
-        direction = tf.reshape(gradient + self.beta_1 * velocity, [-1, variable.shape[-1]])
+        direction = tf.reshape(_nesterov(self, stored, gradient, self.beta_1), [-1, variable.shape[-1]])
         size = _ADAMS_STEP * direction.shape[0] ** 0.5
         self.assign_sub(variable, learning_rate * size * tf.reshape(_orthogonalized(direction), variable.shape))
+
+
+def _nesterov(
+    owner: keras.optimizers.Optimizer, stored: tf.Variable, gradient: tf.Tensor, momentum: float
+) -> tf.Tensor:
+    """Updates the stored velocity, and returns the direction of the step."""
+    velocity = momentum * stored + gradient
+    owner.assign(stored, velocity)
+    return gradient + momentum * velocity
 
 
 def _orthogonalized(matrix: tf.Tensor) -> tf.Tensor:

@@ -92,6 +92,13 @@ def test_shuffled_batches_keep_pairs_together():
     assert all((inputs == 255 - targets).all() for inputs, targets in batches)
 
 
+def learner_for(settings):
+    """Of the records in out/."""
+    data = Records.open(Path("out"))
+    task, layout = tasks.restore(data.description)
+    return task.learner(Context(layout, Recipe.build("", "", settings).train, data.everything, {}))
+
+
 def test_crops_and_flips_hit_both_halves_alike():
     def enlarged(small):
         return small.repeat(2, -3).repeat(2, -2)
@@ -100,9 +107,7 @@ def test_crops_and_flips_hit_both_halves_alike():
         put(f"data/lr/{number}.png", small := noise(number, (40, 30 + number, 3)))
         put(f"data/hr/{number}.png", enlarged(small))
     converted("data")
-    data = Records.open(Path("out"))
-    task, layout = tasks.restore(data.description)
-    learner = task.learner(Context(layout, Recipe.build("", "", {"train.flip": True}).train, data.everything, {}))
+    learner = learner_for({"train.flip": True})
     batch = learner.prepare(np.arange(16) % 4, np.random.default_rng(0).random((16, 12)), 0)
     assert len({patch.tobytes() for patch in batch["inputs"]}) == 16
     assert (enlarged(batch["inputs"]) == batch["targets"]).all()
@@ -112,12 +117,7 @@ def test_an_optimizer_that_the_recipe_names_gets_more_steps_than_muon():
     for folder in ("input", "target"):
         put(f"data/{folder}/0.png", noise(0, (2000, 2000, 1)))
     converted("data")
-    data = Records.open(Path("out"))
-    task, layout = tasks.restore(data.description)
-    own, named = (
-        task.learner(Context(layout, Recipe.build("", "", settings).train, data.everything, {})).design
-        for settings in ({}, {"train.optimizer": "adam"})
-    )
+    own, named = (learner_for(settings).design for settings in ({}, {"train.optimizer": "adam"}))
     assert (own.optimizer, own.epochs) == (MuonWithAdam, 23)
     assert (named.optimizer, named.learning_rate, named.epochs) == ("adam", 2e-3, 40)
 
