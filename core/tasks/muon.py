@@ -39,13 +39,21 @@ class Muon(keras.optimizers.Optimizer):
 
 
 class MuonWithAdam(keras.optimizers.Adam):
-    """For a network without norms. Kernels that keep their depth take Muon's steps, at about the size of Adam's."""
+    """For a network without norms. Kernels that keep their depth take Muon's steps, at about the size of Adam's.
+
+    Steps of one size let the kernels grow until one batch blows the network up, so the weights decay. No gradient
+    counts for much more than the others, or it would steer the next hundred steps and stall Adam for thousands.
+    """
+
+    def __init__(self, learning_rate: float = 1e-3, **options: Any) -> None:
+        super().__init__(learning_rate, **{"weight_decay": 0.15, "global_clipnorm": 1.0} | options)
 
     def update_step(self, gradient: tf.Tensor, variable: tf.Variable, learning_rate: tf.Tensor) -> None:
         if len(variable.shape) < 4 or variable.shape[2] != variable.shape[3]:
             super().update_step(gradient, variable, learning_rate)
             return
         stored = self._momentums[self._get_variable_index(variable)]
+        gradient /= tf.norm(gradient) + 1e-20
         direction = tf.reshape(_nesterov(self, stored, gradient, self.beta_1), [-1, variable.shape[-1]])
         size = _ADAMS_STEP * direction.shape[0] ** 0.5
         self.assign_sub(variable, learning_rate * size * tf.reshape(_orthogonalized(direction), variable.shape))

@@ -1,5 +1,6 @@
 import keras
 import numpy as np
+import pytest
 import tensorflow as tf
 
 from tfmill.core.tasks.muon import MuonWithAdam
@@ -27,4 +28,18 @@ def test_a_hidden_kernel_without_a_gradient_stays_where_it_is():
 def test_other_weights_take_adams_steps():
     for shape in ((8,), (3, 3, 1, 8)):
         gradients = np.random.default_rng(0).normal(size=(3, *shape))
-        assert (moved(MuonWithAdam(0.01), *gradients) == moved(keras.optimizers.Adam(0.01), *gradients)).all()
+        adam = keras.optimizers.Adam(0.01, weight_decay=0.15, global_clipnorm=1)
+        assert (moved(MuonWithAdam(0.01), *gradients) == moved(adam, *gradients)).all()
+
+
+@pytest.mark.parametrize("shape", [(3, 3, 8, 8), (3, 3, 1, 8)])
+def test_one_huge_gradient_does_not_steer_the_steps_after_it(shape):
+    usual = np.random.default_rng(0).normal(size=shape) * 0.01
+    calm, shaken = (moved(MuonWithAdam(0.01), *[usual] * 5, size * usual, *[usual] * 60) for size in (1, -1e6))
+    assert (shaken * calm).sum() > 0.15 * (calm**2).sum()
+
+
+def test_a_kernel_stops_growing():
+    gradient = np.random.default_rng(0).normal(size=(3, 3, 8, 8))
+    early, late = (np.linalg.norm(moved(MuonWithAdam(0.5), *[gradient] * steps)) for steps in (50, 100))
+    assert late < 1.1 * early
