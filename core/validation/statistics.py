@@ -28,7 +28,8 @@ def of(shards: Iterable[str], heavy: Collection[str]) -> Any:
         for name in heavy:
             lengths[name].append(pc.binary_length(columns[name].flatten()).to_numpy())
             columns[name] = pa.repeat(pa.scalar([b""], columns[name].type), len(batch))
-        parts.append(pa.table(columns))
+        # Copied, since each of the decoder's columns keeps its whole batch alive.
+        parts.append(pa.table({name: pa.concat_arrays([column]) for name, column in columns.items()}))
     (light,) = pa.concat_tables(parts, promote_options="default").combine_chunks().to_batches()
     found = stats_impl.generate_statistics_in_memory(
         light, stats_options.StatsOptions(num_rank_histogram_buckets=_LISTED)
