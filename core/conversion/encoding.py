@@ -15,7 +15,7 @@ from tfmill.core.sources.rows import RAW, Rows
 from tfmill.core.tasks.layout import Encoded, Layout
 
 Row = dict[str, str | float]  # of the index, without its offset
-Records = Iterator[tuple[bytes, Row]]
+_Made = Iterator[tuple[bytes, Row]]
 
 
 class Chunk(NamedTuple):
@@ -48,7 +48,7 @@ class Encoder:
                 rows.append(row)
         return Chunk({split: b"".join(parts) for split, parts in frames.items()}, rows, skipped)
 
-    def _records(self, items: list[Item], slices: files.Slices, skipped: list[tuple[str, str]]) -> Records:
+    def _records(self, items: list[Item], slices: files.Slices, skipped: list[tuple[str, str]]) -> _Made:
         for item in items:
             try:
                 with threads.DECODED.sharing():
@@ -94,7 +94,7 @@ class _RowEncoder(Encoder):
     def gains_by_processes(self, samples: list[Sample]) -> bool:
         return False  # sending a record back would take as long as making it
 
-    def _records(self, items: list[Item], slices: files.Slices, skipped: list[tuple[str, str]]) -> Records:
+    def _records(self, items: list[Item], slices: files.Slices, skipped: list[tuple[str, str]]) -> _Made:
         try:
             pictures = self.reader.pixels(items, slices)
             shown = {item.label: item for item in items}
