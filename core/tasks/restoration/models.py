@@ -22,11 +22,15 @@ class Preset(NamedTuple):
     width: int
     blocks: int  # of two convolutions
     steps: int
+    muon_steps: int  # which reach what Adam does in `steps`, where that was measured
     muon_rate: float = 3e-3
 
 
-PRESETS = {"quick": Preset(48, 3, 600), "standard": Preset(64, 4, 5500), "best": Preset(64, 8, 16_000, 2e-3)}
-_STEPS_BY_MUON = {"standard": 2500}  # they reach what Adam does in the preset's own
+PRESETS = {
+    "quick": Preset(48, 3, 600, muon_steps=600),
+    "standard": Preset(64, 4, 5500, muon_steps=2500),
+    "best": Preset(64, 8, 16_000, muon_steps=16_000, muon_rate=2e-3),
+}
 PATCH = 48  # target pixels
 _LONGEST_EPOCH = 500  # steps; large photos would otherwise make one epoch of hours
 _MOST_GLOBAL_VALUES = 4096  # a whole-picture layer has the square of this many weights
@@ -77,8 +81,7 @@ def local(context: Context[Pairs]) -> Design:
     build = functools.partial(Refiner, layout, preset)
     if context.settings.optimizer:
         return _design(context, title, build, preset.steps)
-    steps = _STEPS_BY_MUON.get(context.settings.preset, preset.steps)
-    return _design(context, title, build, steps, optimizer=MuonWithAdam, learning_rate=preset.muon_rate)
+    return _design(context, title, build, preset.muon_steps, optimizer=MuonWithAdam, learning_rate=preset.muon_rate)
 
 
 def global_map(context: Context[Pairs]) -> Design:

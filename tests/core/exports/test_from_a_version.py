@@ -88,7 +88,7 @@ def layered():
 
 
 def refiner(*layout):
-    return lambda: (models.Refiner(Pairs(*layout), models.Preset(4, 1, 0)), (None, None, None, layout[0]))
+    return lambda: (models.Refiner(Pairs(*layout), models.Preset(4, 1, 0, 0)), (None, None, None, layout[0]))
 
 
 @pytest.mark.slow
