@@ -32,7 +32,11 @@ class Rows:
     def are_pixels(self) -> bool:
         """Whether the stored values need no change but their order."""
         channels = 1 if len(self.shape) == 2 else self.shape[0 if self.channels_first else 2]
-        return np.dtype(self.dtype) == np.uint8 and self.white == 255 and channels in (1, 3)
+        return self._are_bytes and channels in (1, 3)
+
+    @property
+    def _are_bytes(self) -> bool:
+        return np.dtype(self.dtype) == np.uint8 and self.white == 255
 
     def pixels(self, items: Sequence[Item], slices: files.Slices) -> pictures.Pixels:
         """The values of all these items' samples, where the rows `are_pixels`."""
@@ -59,7 +63,7 @@ class Rows:
         return values
 
     def _eight_bits(self, values: np.ndarray, bits: int) -> pictures.Pixels:
-        if values.dtype == np.uint8 and self.white == 255:
+        if self._are_bytes:
             return values
         if self.white == 65535 and (values.dtype.kind in "iu" or bits < 16):
             return pictures.narrowed(values.astype(np.uint16), bits)
