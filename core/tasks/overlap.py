@@ -50,7 +50,8 @@ def details(columns: Columns, names: Sequence[str], kinds: Sequence[str]) -> dic
 def weakest(columns: Columns, names: Sequence[str], kind: str) -> str:
     """For the verdict, since a mean hides a class that is never found."""
     each = details(columns, names, [kind])
-    return "".join(f" (the lowest is {name}, {each[name]:.2f})" for name in sorted(each, key=each.__getitem__)[:1])
+    lowest = sorted(each, key=each.__getitem__)[:1]
+    return "".join(f" (the lowest {kind} is {one.partition('.')[2]}'s, {each[one]:.2f})" for one in lowest)
 
 
 def collapses(

@@ -41,7 +41,7 @@ class Scores(overlap.Overlapping[OfTags]):
         shuffled = np.array([(marks & said[random.permutation(len(said))]).sum(0) @ worth for _ in range(999)])
         luck = (1 + np.count_nonzero(shuffled >= (marks & said).sum(0) @ worth - 1e-9)) / 1000
         weakest = overlap.weakest(columns, self.layout.classes, "f1")
-        texts = f"map {figures.share(ours, count)}{weakest}", f"each tag's frequency ({frequency:.2g})"
+        texts = f"map {figures.share(ours, count)}{weakest}", f"answering each tag's frequency ({frequency:.2g})"
         return trivial(bool(luck <= LUCK and ours > frequency), *texts, f" on {counted(count, 'examples')}")
 
     def learned(self, train: Examples) -> list[str]:

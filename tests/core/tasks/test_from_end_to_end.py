@@ -79,7 +79,7 @@ def test_masks(opened, jars):  # noqa: F811
     )
     assert (summary["classes"], summary["metrics"]["miou"] > 0.75) == (["0", "rust", "2"], True)
     assert "The photo, its mask, and the model" in report
-    assert "(the lowest is iou." in summary["checks"][0]["text"]
+    assert "(the lowest iou is " in summary["checks"][0]["text"]
     pixels, mask = (
         part.repeat(3, 0).repeat(5, 1) for part in making_targets.marked(np.random.default_rng(1), (32, 32))
     )
