@@ -5,6 +5,7 @@ import http.server
 import io
 import json
 import threading
+import time
 import zlib
 from pathlib import Path
 
@@ -281,3 +282,15 @@ def by_camera(root, seed=0, counts=(("train", 90), ("test", 45)), cameras=("nort
             put(Path(root, name), spoil(pixels, camera, split) if spoil else pixels)
             rows.append(f"{name},{label},{split},{camera}")
     return put(Path(root, "labels.csv"), "\n".join(rows) + "\n").parent
+
+
+def cut(file):
+    file.write_bytes(file.read_bytes()[:-1])
+
+
+def garble(file):
+    """Changes a byte in the middle, and keeps the size."""
+    content = bytearray(file.read_bytes())
+    content[len(content) // 2] ^= 0xFF
+    time.sleep(0.02)  # a file's times move in ticks
+    file.write_bytes(content)

@@ -40,7 +40,7 @@ class Executor(step.Executor[Evaluated]):
         relabelling, code = [self.recipe.data.drop, self.recipe.data.rename], task.code(task.scorer, task.serving)
         inputs = self.key(model.key, data, relabelling, dataclasses.asdict(settings), runs=code)
         serving = versions.latest(self.run.workdir.serving)
-        is_served = serving is not None and serving.settles(model.key) and not baseline_model
+        is_served = serving is not None and serving.settles(model.key) and not (baseline_model or serving.damage())
         rivals = self._rivals(serving, baseline_model, model.key, examples.result.task)
 
         def build(folder: Path) -> Evaluated:
@@ -74,7 +74,8 @@ class Executor(step.Executor[Evaluated]):
             return result
 
         key = self.earlier(lambda result: is_served and result.inputs == inputs and result.blessed)
-        output = self.obtain(key or reuse.key(inputs, [(rival.number, rival.card.key) for rival in rivals]), build)
+        against = [(rival.number, rival.card.key) for rival in rivals]
+        output = self.obtain(key or reuse.key(inputs, model.result.made, against), build)
         for check in (one for one in output.result.checks if not (one.passed or self.run.plan)):
             logging.warning("Evaluator: the gate refused the model: %s", check.text)  # there may be no Report to say it
         is_unwired = not (self.run.plan or serving or baseline_model) and settings.baseline == "serving"

@@ -46,7 +46,8 @@ class Executor(step.Executor[Exported]):
             return _marked(Exported(formats=checked, blessed=all(one.check.passed for one in checked.values())), folder)
 
         code = [*task.code(task.scorer, task.serving), *map(exports.FORMATS.reference, formats)]
-        return self.obtain(self.key(model.key, formats, checked_on, blessing.result.blessed, runs=code), build)
+        key = self.key(model.key, model.result.made, formats, checked_on, blessing.result.blessed, runs=code)
+        return self.obtain(key, build)
 
     def describe(self, result: Exported, **artifacts: types.Artifact) -> None:
         artifacts["exports"].set_int_custom_property("blessed", int(result.blessed))

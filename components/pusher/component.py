@@ -6,7 +6,7 @@ from tfx import types
 
 from tfmill.components import step
 from tfmill.core.backends import vertex_api
-from tfmill.core.base import TfmillError, files
+from tfmill.core.base import InputError, TfmillError, events, files
 from tfmill.core.report import announcing
 from tfmill.core.store import lock, reuse, sources, versions
 from tfmill.core.store.results import Converted, Evaluated, Exported, Pushed, Scores, Trained, Validated, marks_beside
@@ -42,10 +42,15 @@ class Executor(step.Executor[Pushed]):
             return Output(empty, Pushed(status="refused", model=None), cached=False)
         if serving and serving.settles(model.key):
             result = Pushed(status="unchanged", model=str(serving.folder))
+            damage = serving.damage()
             if not serving.holds(model.key):
+                if damage:
+                    raise InputError(damage, f"Copy the file back, or run `tfmill rollback {serving.card.restores}`.")
                 result = result.but(**dict(Scores.part_of(serving.card)), rolled_back=True)
                 return Output(serving.folder, result)
-            if set(serving.card.exports) == set(formats):
+            if damage:
+                events.listener().say(f"Damaged   {damage} The model is pushed again.")
+            elif set(serving.card.exports) == set(formats):
                 return Output(serving.folder, result)
         if serving and not serving.holds(model.key) and self.recipe.gate.baseline == "serving":
             _check_compared(scored, serving)

@@ -36,7 +36,8 @@ class Executor(step.Executor[Trained]):
         def build(folder: Path) -> Trained:
             about = {name: getattr(examples.result, name) for name in ("task", "classes", "layout")}
             learned = task.scorer(layout).learned(Records.open(examples.folder).split("train"))
-            return starter.train(self.recipe, choice, folder).but(inputs=inputs, learned=learned, **about)
+            trained = starter.train(self.recipe, choice, folder)
+            return trained.but(inputs=inputs, made=self.run.id, learned=learned, **about)
 
         output = self.obtain(key, build, resumable=True)
         caveats = [choice.caveat] * bool(choice.caveat)

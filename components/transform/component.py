@@ -20,7 +20,7 @@ from tfmill.core import tasks
 from tfmill.core.backends import beam_runner
 from tfmill.core.base import InputError, TfmillError, events, files
 from tfmill.core.formats import example_proto, tfrecord
-from tfmill.core.formats.records import Records
+from tfmill.core.formats.records import Records, payloads
 from tfmill.core.recipe import shipping
 from tfmill.core.recipe.settings import Beam
 from tfmill.core.store.results import Converted, Transformed, Validated
@@ -96,9 +96,8 @@ def _batches(shard: str, schema: bytes, sized_by: Sequence[str]) -> Iterator[Any
         return [len(one) if isinstance(one, bytes) else one for name in sized_by for one in features[name]]
 
     decoder = example_coder.ExamplesToRecordBatchDecoder(schema)
-    with files.reading(shard) as stream:
-        for _, alike in itertools.groupby((payload for _, payload in tfrecord.records(stream)), size):
-            yield from map(decoder.DecodeBatch, tfrecord.batched(alike, _BATCH_BYTES))
+    for _, alike in itertools.groupby(payloads(shard), size):
+        yield from map(decoder.DecodeBatch, tfrecord.batched(alike, _BATCH_BYTES))
 
 
 def _constants(folder: Path, serialized: list[bytes]) -> dict[str, JsonValue]:

@@ -9,7 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from tfmill.core.base import InputError, counted, files
+from tfmill.core.base import InputError, TfmillError, counted, files
+from tfmill.core.formats import tfrecord
 from tfmill.core.formats.description import Description
 
 # Every task's index has split, shard, offset, length, source and group, and adds its own. `digest` is a hash of the
@@ -36,6 +37,16 @@ def joined(tables: Sequence[pa.Table]) -> pa.Table:
 
 def read_table(file: Path) -> pa.Table:
     return pa.ipc.open_stream(file.read_bytes()).read_all()
+
+
+def payloads(shard: str) -> Iterator[bytes]:
+    """All of a shard's records, each held against its checksum."""
+    try:
+        with files.reading(shard) as stream:
+            yield from (payload for _, payload in tfrecord.records(stream))
+    except tfrecord.Damaged as error:
+        advice = "Remove steps/ExampleGen and spans from the work folder, and the next run converts the data again."
+        raise TfmillError(f"{shard} is damaged: {error}.", advice) from error
 
 
 @dataclass(frozen=True)

@@ -72,7 +72,7 @@ def loading(folder: Path) -> Iterator[str]:
     try:
         yield path
     except (tf.errors.OpError, OSError, LookupError, ValueError, RuntimeError) as error:
-        advice = "If its files are damaged, copy them again, or go back with `tfmill rollback`."
+        advice = "If its files are damaged, copy them again, go back with `tfmill rollback`, or remove the folder."
         raise InputError(f"The model in {folder} does not load: {_cause(str(error))}", advice) from error
 
 

@@ -11,10 +11,10 @@ from typing import Any, NamedTuple, TypeVar, cast
 
 import xxhash
 
-from tfmill.core.base import InputError, files
+from tfmill.core.base import InputError, files, hashing
 from tfmill.core.base.bucket_paths import BucketPath
 from tfmill.core.formats.description import Description
-from tfmill.core.sources import hashing, litter, splits
+from tfmill.core.sources import litter, splits
 from tfmill.core.store import workdir
 
 T = TypeVar("T")

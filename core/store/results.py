@@ -185,6 +185,7 @@ class Trained(HowTrained, Result):
     examples: dict[str, int]
     parameters: int
     inputs: str = ""  # a hash of all that it depends on, apart from a warm start
+    made: str = ""  # tells trainings of the same inputs apart, since on a GPU or against a clock their weights differ
     examined: Doubts = Doubts()
     validated: dict[str, float] = {}  # a trial's last scores; none if it diverged
     epochs: int = 0  # that a trial was to take

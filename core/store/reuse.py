@@ -3,6 +3,7 @@
 TFX's own cache stays off. It is blind to file contents, so it would hide new data.
 """
 
+import contextlib
 import functools
 import importlib.metadata
 import json
@@ -10,14 +11,15 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import xxhash
 
-from tfmill.core.base import files
+from tfmill.core.base import events, files
 from tfmill.core.base.release import VERSION
 from tfmill.core.store import lock
 from tfmill.core.store.results import Result
+from tfmill.core.store.seals import Seal
 
 R = TypeVar("R", bound=Result)
 R_co = TypeVar("R_co", bound=Result, covariant=True)
@@ -54,15 +56,17 @@ class Output(Generic[R_co]):
 
 
 def find(folder: Path, kind: type[R]) -> Output[R] | None:
-    """The output in `folder`, if the step finished and none of its files has gone or changed size."""
+    """The output in `folder`, if the step finished and none of its files has gone or changed."""
     try:
         marker = files.read_json(folder / _MARKER)
-        listed = files.listed(folder)
-        intact = all((listed / name).stat().st_size == size for name, size in marker["files"].items())
-        is_usable = intact and marker["format"] == kind.FORMAT
+        is_usable = marker["format"] == kind.FORMAT and not _damaged(folder, marker)
         return Output(folder, kind.model_validate(marker["info"])) if is_usable else None
     except (OSError, ValueError, KeyError):
         return None
+
+
+def _damaged(folder: Path, marker: dict[str, Any]) -> str | None:
+    return Seal.model_validate(marker).damaged(folder)
 
 
 def finished(step_folder: Path, kind: type[R]) -> Iterator[Output[R]]:
@@ -77,13 +81,16 @@ def obtain(folder: Path, kind: type[R], build: Callable[[Path], R], resumable: b
     if output := find(folder, kind):
         touch(folder)
         return output
+    with contextlib.suppress(OSError, ValueError):
+        if name := _damaged(folder, files.read_json(folder / _MARKER)):
+            events.listener().say(f"Damaged   {folder / name} is missing or has changed, so its step runs again.")
     if not resumable or (folder / _MARKER).exists():
         files.remove(folder)
     folder.mkdir(parents=True, exist_ok=True)
     info = build(folder).plain()
     lock.confirm()
-    sizes = {name: file.stat().st_size for name, file in files.below(folder).items()}
-    files.write_json(folder / _MARKER, {"format": kind.FORMAT, "used": time.time(), "info": info, "files": sizes})
+    seal = Seal.of(folder, files.below(folder)).plain()
+    files.write_json(folder / _MARKER, {"format": kind.FORMAT, "used": time.time(), "info": info, **seal})
     return Output(folder, kind.model_validate(info), cached=False)  # so that a fresh output equals a reused one
 
 

@@ -12,6 +12,7 @@ from tfmill.core.base import InputError, events, files
 from tfmill.core.base.stored import Stored
 from tfmill.core.formats.signatures import Signatures
 from tfmill.core.store import lock, results
+from tfmill.core.store.seals import Seal
 from tfmill.core.store.workdir import Workdir
 
 GRAPH = "saved_model.pb"
@@ -59,6 +60,7 @@ class Card(About, results.Scores):
     run: str | None = None  # the folder below runs/ of the run that pushed the model
     restores: int | None = None  # the version that a rollback copied
     rolled_back_from: list[str] = []  # the keys of the models that were abandoned
+    seal: Seal | None = None  # of the SavedModel without its extra files, which a user may replace
 
     @property
     def data_path(self) -> str:
@@ -94,6 +96,11 @@ class Version:
     def settles(self, model_key: str) -> bool:
         """Whether that model needs no push: it is this one, or was rolled back from."""
         return self.holds(model_key) or model_key in self.card.rolled_back_from
+
+    def damage(self) -> str | None:
+        """A sentence that names a file, if the model is no longer the one that was pushed."""
+        name = self.card.seal and self.card.seal.damaged(self.folder)
+        return f"{self.folder / name} is missing or has changed since it was pushed." if name else None
 
     def trained_on(self) -> Any:
         """The content hashes of the examples that shaped the model."""
@@ -163,8 +170,9 @@ def publish(workdir: Workdir, content: Mapping[str, Path], card: Card) -> Versio
     staging = workdir.staging if is_beside else workdir.serving / workdir.staging.name
     try:
         files.remove(staging)
-        card.write(staging / Card.FILE)
         _copy(content, staging)
+        sealed = [name for name in content if not name.startswith(f"{results.Exported.FOLDER}/")]
+        card.but(seal=Seal.of(staging, sealed)).write(staging / Card.FILE)
         (_copy_into_place if is_remote else _rename)(staging, target)
     finally:
         files.remove(staging)

@@ -1,7 +1,7 @@
 """TFDV's statistics of a split's records."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import numpy as np
@@ -11,8 +11,7 @@ from tensorflow_data_validation.statistics import stats_impl, stats_options
 from tensorflow_metadata.proto.v0 import statistics_pb2
 from tfx_bsl.coders import example_coder
 
-from tfmill.core.base import files
-from tfmill.core.formats import tfrecord
+from tfmill.core.formats import records, tfrecord
 from tfmill.core.store.results import Statistics
 from tfmill.core.store.reuse import Output
 
@@ -23,7 +22,8 @@ _LISTED = 1000  # values of a text feature; up to so many, a held-out class must
 def of(shards: Iterable[str], heavy: Collection[str]) -> Any:
     """The `heavy` features, pixels and samples, count as bytes: only their lengths are kept."""
     decoder, parts, lengths = example_coder.ExamplesToRecordBatchDecoder(), [], defaultdict(list)
-    for batch in map(decoder.DecodeBatch, tfrecord.batched(_payloads(shards), _BATCH_BYTES)):
+    payloads = (payload for shard in shards for payload in records.payloads(shard))
+    for batch in map(decoder.DecodeBatch, tfrecord.batched(payloads, _BATCH_BYTES)):
         columns = dict(zip(batch.schema.names, batch.columns, strict=True))
         for name in heavy:
             lengths[name].append(pc.binary_length(columns[name].flatten()).to_numpy())
@@ -41,12 +41,6 @@ def of(shards: Iterable[str], heavy: Collection[str]) -> Any:
         feature.type = feature.BYTES
         feature.bytes_stats.CopyFrom(as_bytes)
     return found
-
-
-def _payloads(shards: Iterable[str]) -> Iterator[bytes]:
-    for shard in shards:
-        with files.reading(shard) as stream:
-            yield from (payload for _, payload in tfrecord.records(stream))
 
 
 def read(statistics: Output[Statistics]) -> dict[str, Any]:

@@ -155,6 +155,8 @@ def _repeat(workdir: Workdir, key: str) -> Summary | None:
     earlier = next((run for run in recent if run.key == covered), None)
     if not earlier or earlier.serving != _serving(workdir) or not files.path(earlier.report or "/").exists():
         return None
+    if (version := versions.latest(workdir.serving)) and version.damage():
+        return None
     reused = (step for name, step in earlier.steps.items() if name not in (Pushed.STEP, Reported.STEP))
     folders = [files.path(step.folder) for step in reused]
     if not all(reuse.find(folder, Result) for folder in folders):

@@ -28,6 +28,8 @@ def rollback(location: files.Location | None, number: int | None) -> RolledBack:
             wanted = "earlier version to go back to" if number is None else f"earlier version {number}"
             raise InputError(f"There is no {wanted}. The versions are: {', '.join(str(v.number) for v in every)}.")
         target = fitting[-1]
+        if damage := target.damage():
+            raise InputError(damage, "Copy the file back, or name another version.")
         later = {version.card.key for version in every if version.number > target.number}
         left = {*current.card.rolled_back_from, *later} - {target.card.key}
         card = target.card.but(pushed=run.now(), restores=target.number, rolled_back_from=sorted(left), champion=None)

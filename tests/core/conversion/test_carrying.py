@@ -9,8 +9,9 @@ import pytest
 
 from tests import making
 from tests.making import class_folders, put
-from tfmill.core.base import files
+from tfmill.core.base import TfmillError, files
 from tfmill.core.conversion import encoding, ingesting
+from tfmill.core.formats import records
 from tfmill.core.recipe.recipe import Recipe
 from tfmill.core.store.run import Run, new_id
 
@@ -57,6 +58,16 @@ def test_only_new_changed_and_moved_files_are_decoded(ingest, counts):
     assert ingest() == sorted(str(file.relative_to("data")) for file in (edited, moved, copy))
     copy.unlink()
     assert ingest() == []
+
+
+def test_a_damaged_record_is_not_taken_over(ingest):
+    class_folders("data", counts=[("", 10)])
+    ingest()
+    making.garble(shard := next(Path("work/steps").rglob("*.tfrecord")))
+    with pytest.raises(TfmillError, match=f"{shard.name} is damaged: record"):
+        list(records.payloads(str(shard)))
+    put("data/bars/new.png", making.noise(1, (12, 12, 3)))
+    assert len(ingest()) == 31
 
 
 def test_other_settings_decode_everything_again(ingest):

@@ -8,8 +8,9 @@ import pytest
 import tfmill
 from tests import making
 from tests.making import FAST, cached, put
+from tfmill.core.base import events, hashing
 from tfmill.core.recipe.settings import Data
-from tfmill.core.sources import fetch, hashing
+from tfmill.core.sources import fetch
 from tfmill.core.store import retention, reuse
 from tfmill.core.store.results import Result
 from tfmill.core.store.workdir import Workdir
@@ -128,6 +129,54 @@ def test_a_deleted_or_damaged_output_is_rebuilt(run):
     summary = run()
     assert set(summary["steps"]) - cached(summary) == {"ExampleGen", "Transform", "Report"}
     assert summary["status"] == "unchanged"
+
+
+@pytest.mark.parametrize("harm", [Path.unlink, making.cut, making.garble])
+def test_a_damaged_output_is_named_and_made_again(harm, monkeypatch):
+    def build(folder):
+        put(folder / "inner/weights", b"weights")
+        return Result()
+
+    folder, said = Path("step").resolve(), []
+    monkeypatch.setattr(events.Listener, "say", lambda self, message: said.append(message))
+    reuse.obtain(folder, Result, build)
+    assert reuse.obtain(shutil.copytree(folder, folder.with_name("copy")), Result, build).cached
+    harm(folder / "inner/weights")
+    assert not reuse.obtain(folder, Result, build).cached
+    assert (folder / "inner/weights").read_bytes() == b"weights"
+    assert said == [f"Damaged   {folder}/inner/weights is missing or has changed, so its step runs again."]
+
+
+def test_an_untouched_output_is_not_read_again(monkeypatch):
+    reuse.obtain(folder := Path("step").resolve(), Result, lambda to: (put(to / "weights", b"weights"), Result())[1])
+    monkeypatch.delattr(hashing, "of_files")
+    assert reuse.find(folder, Result)
+
+
+def test_the_hash_that_model_cards_keep_stays_the_same():
+    put("model/weights", b"weights")
+    assert hashing.of_files("model", ["weights"])[0].hex() == "96092a8da4fef7a5203b2b4baebebe8b"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("harm", [making.cut, making.garble])
+def test_a_damaged_serving_model_is_pushed_again_and_never_rolled_back_to(run, pushed, harm):
+    assert run()["status"] == "unchanged"
+    harm(next(Path("work/serving/1/variables").glob("*.data-*")))
+    summary = run()
+    assert (summary["status"], versions(), "Trainer" in cached(summary)) == ("pushed", ["1", "2"], True)
+    assert (making.weights(summary["model"]) == making.weights(pushed.summary["model"])).all()
+    assert run()["status"] == "unchanged"
+    with pytest.raises(tfmill.InputError, match=r"1/variables/\S+ is missing or has changed"):
+        tfmill.rollback("work", version=1)
+
+
+@pytest.mark.slow
+def test_a_model_that_is_trained_again_gets_a_verdict_of_its_own(run):
+    making.garble(next(Path(run()["candidate"], "variables").glob("*.data-*")))
+    shutil.rmtree("work/serving")
+    summary = run()
+    assert (summary["status"], cached(summary) & {"Trainer", "Evaluator", "Exporter"}) == ("pushed", set())
 
 
 def test_a_deleted_serving_folder_is_pushed_again(run):

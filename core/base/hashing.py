@@ -17,7 +17,7 @@ _FORMAT, _SIZE = 2, 16  # the kept file has a stamp and a hash for each file, ea
 
 
 def of_files(root: str, names: Sequence[str]) -> list[bytes]:
-    """Each covers the file's name and content."""
+    """Each covers the file's name and content. Model cards keep these hashes, so their definition may not change."""
     kept = files.cache_folder() / "fingerprints" / f"{xxhash.xxh3_128_hexdigest(os.fsencode(root))}.{_FORMAT}"
     states = [_stat(f"{root}/{name}") for name in names]
     stamps = [xxhash.xxh3_128_digest(repr(one).encode()) for one in zip(names, states, strict=True)]
