@@ -82,4 +82,5 @@ def test_a_rollback_keeps_what_others_added_to_a_card(rerun):
         json.dumps(card := making.card("work/serving/1") | {"owner": "qa"}),
     )
     new = making.card(tfmill.rollback("work")["model"])
-    assert new == card | {key: new[key] for key in ("pushed", "restores", "rolled_back_from")}
+    assert new == card | {key: new[key] for key in ("pushed", "restores", "rolled_back_from", "seal")}
+    assert new["seal"]["hashes"] == card["seal"]["hashes"]
