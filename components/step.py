@@ -15,7 +15,7 @@ from tfx.types.component_spec import ChannelParameter, ExecutionParameter
 
 from tfmill.components import channels
 from tfmill.components.channels import CHANNELS
-from tfmill.core.base import InputError, events, files, nearest, signals
+from tfmill.core.base import InputError, events, files, heap, nearest, signals
 from tfmill.core.conversion import ingesting
 from tfmill.core.recipe import shipping
 from tfmill.core.recipe.recipe import Recipe
@@ -90,6 +90,7 @@ class Executor(base_executor.BaseExecutor, Generic[R]):
         started, listener = time.monotonic(), events.listener()
         self.inputs = {name: channels.only(name, found) for name, found in input_dict.items() if found}
         output = self.produce(**{name: self.open(name, files.path(one.uri)) for name, one in self.inputs.items()})
+        heap.trim()
         marks = {RUN: self.run.id, lineage.KEY: output.key, lineage.CODE: json.dumps(code.of_recipe(self.recipe))}
         marks[lineage.ORIGIN] = "reused" if output.cached else lineage.MADE
         for name, (artifact,) in output_dict.items():

@@ -1,6 +1,7 @@
-"""Keeps the garbage collector off the millions of objects that TFX's libraries hold for good."""
+"""Keeps the garbage collector off the millions of objects that TFX's libraries hold for good, and the heap small."""
 
 import contextlib
+import ctypes
 import gc
 from collections.abc import Iterator
 
@@ -25,3 +26,8 @@ def thawing() -> Iterator[None]:
         yield
     finally:
         gc.unfreeze()
+
+
+def trim() -> None:
+    """Gives freed memory back to the system. glibc keeps it for the thread that had it, which may never ask again."""
+    ctypes.CDLL(None).malloc_trim(0)
