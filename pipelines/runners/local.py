@@ -76,7 +76,8 @@ def _holding(run: Run, key: str, push: bool, name: str | None, launch: Callable[
         is_current &= schema in (None, now_kept := _schema(workdir))
         files.remove(lineage.home(workdir) / "attempts")
         covered = reuse.digest(key, now_kept) if is_current else None
-        return result.but(name=name, key=covered, serving=_serving(workdir)).save(workdir)
+        serving = _number_and_key(versions.latest(workdir.serving))
+        return result.but(name=name, key=covered, serving=serving).save(workdir)
 
     events.listener().loading(workdir.logs / f"{run.id}.log")
     try:
@@ -144,8 +145,7 @@ def _schema(workdir: Workdir) -> str | None:
     return reuse.digest(workdir.schema.read_bytes().hex()) if workdir.schema.exists() else None
 
 
-def _serving(workdir: Workdir) -> tuple[int, str] | None:
-    version = versions.latest(workdir.serving)
+def _number_and_key(version: versions.Version | None) -> tuple[int, str] | None:
     return (version.number, version.card.key) if version else None
 
 
@@ -153,9 +153,12 @@ def _repeat(workdir: Workdir, key: str) -> Summary | None:
     """An earlier run's outcome, if all that it depended on and all that it made are as they were."""
     recent, covered = itertools.islice(summary.newest_first(workdir), 20), reuse.digest(key, _schema(workdir))
     earlier = next((run for run in recent if run.key == covered), None)
-    if not earlier or earlier.serving != _serving(workdir) or not files.path(earlier.report or "/").exists():
+    if not earlier:
         return None
-    if (version := versions.latest(workdir.serving)) and version.damage():
+    version = versions.latest(workdir.serving)
+    if earlier.serving != _number_and_key(version) or not files.path(earlier.report or "/").exists():
+        return None
+    if version and version.damage():
         return None
     reused = (step for name, step in earlier.steps.items() if name not in (Pushed.STEP, Reported.STEP))
     folders = [files.path(step.folder) for step in reused]

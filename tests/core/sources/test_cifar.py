@@ -47,7 +47,7 @@ def test_any_batch_comes_back_byte_for_byte(labels):
 
 def test_a_file_one_byte_short_is_refused():
     file = cifar("data") / "test_batch.bin"
-    put(file, file.read_bytes()[:-1])
+    making.cut(file)
     with pytest.raises(InputError, match=r"test_batch.bin.*record 29 has 3,072 bytes, and 3,073 were expected"):
         converted("data")
 
