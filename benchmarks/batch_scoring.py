@@ -1,4 +1,4 @@
-"""Scores a folder of pictures, and a tenth of it, in batch. Arguments: data to train on, the pictures, a new folder."""
+"""Scores a folder of images, and a tenth of it, in batch. Arguments: data to train on, the images, a new folder."""
 
 import sys
 from pathlib import Path

@@ -27,7 +27,7 @@ def as_photos(data: Path, out: Path, count: int, size: tuple[int, int]) -> None:
 
 
 def tenfold(data: Path, out: Path) -> None:
-    """Each picture ten times, rolled sideways by another amount, so that none is a copy."""
+    """Each image ten times, rolled sideways by another amount, so that none is a copy."""
     out.mkdir()
     for pattern, name in (("data_batch_*.bin", "data_batch_1.bin"), ("test_batch.bin", "test_batch.bin")):
         pixels, labels = load(data, pattern)

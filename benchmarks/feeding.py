@@ -1,4 +1,4 @@
-"""How many pictures a second the training loop takes with a network that does next to nothing. Argument: records."""
+"""How many images a second the training loop takes with a network that does next to nothing. Argument: records."""
 
 import json
 import statistics
@@ -13,7 +13,7 @@ _EPOCHS = 6  # the first traces the step, and is left out
 def rate(records: str, settings: dict[str, object]) -> int:
     import tensorflow as tf
 
-    from tfmill.core.training import job, train
+    from tfmill.training import job, train
 
     model = {"train.model": f"{__file__}:first_pixel", "train.epochs": _EPOCHS, "train.batch_size": 500}
     recipe = tfmill.load_recipe(records, settings=model | settings)

@@ -1,4 +1,4 @@
-"""Plays random histories of a data folder against the gate, and scores what is served on pictures that it never saw.
+"""Plays random histories of a data folder against the gate, and scores what is served on images that it never saw.
 
 Arguments: an .npz file with x_train and y_train, the first seed, and the number of histories.
 """
@@ -16,13 +16,13 @@ import numpy as np
 from PIL import Image
 
 import tfmill
-from tfmill.core.formats.served import Served
+from tfmill.io.savedmodel.session import SavedModelSession
 
 FAR_WORSE = 0.1  # of mean recall, on the classes that two served models share
 EVENTS = ("add", "add_class", "lose_class", "shuffle", "mislabel", "swap", "copy_class", "re_encode", "roll_back")
-_BATCH, _FRESH = 60, 200  # pictures of each class
+_BATCH, _FRESH = 60, 200  # images of each class
 _CHANCES = 3  # clean batches at the end, of which one must be pushed
-Draw = Callable[[str, int], np.ndarray]  # so many pictures of a class, never the same one twice
+Draw = Callable[[str, int], np.ndarray]  # so many images of a class, never the same one twice
 
 
 @dataclass
@@ -150,7 +150,7 @@ class History:
     def _recalls(self, version: str) -> dict[str, float]:
         known = Path(version, "assets.extra/labels.txt").read_text().splitlines()
         fresh = {name: each for name, each in self._fresh.items() if name in known}
-        with Served(Path(version)) as model:
+        with SavedModelSession(Path(version)) as model:
             said = {name: model("tensor", {"pixels": x.reshape(*x.shape[:3], -1)}) for name, x in fresh.items()}
         return {name: float(np.mean(answers["label"] == name.encode())) for name, answers in said.items()}
 

@@ -1,4 +1,4 @@
-"""`tfmill serve` under 16 clients on loopback. Arguments: a classifier's work folder, and a folder of its pictures."""
+"""`tfmill serve` under 16 clients on loopback. Arguments: a classifier's work folder, and a folder of its images."""
 
 import asyncio
 import base64
@@ -18,9 +18,9 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from benchmarks import measuring
-from tfmill.core.base import files
-from tfmill.core.store import publishing, versions
-from tfmill.core.store.workdir import Workdir
+from tfmill.io import files
+from tfmill.store import publishing, versions
+from tfmill.store.workdir import Workdir
 
 CLIENTS, ROUNDS, EACH_ROUND = 16, 3, 3000
 Seen = list[tuple[int, int, float]]  # each request's status, version and seconds

@@ -1,4 +1,4 @@
-"""Milliseconds that pushed classifiers take on CIFAR-10's test pictures. Arguments: the data, and versions' folders."""
+"""Milliseconds that pushed classifiers take on CIFAR-10's test images. Arguments: the data, and versions' folders."""
 
 import functools
 import json
@@ -11,7 +11,7 @@ from benchmarks.measuring import in_turns
 
 
 def main(data: str, *folders: str) -> dict[str, list[float]]:
-    """Means over real pictures, since how many views one takes depends on what it shows."""
+    """Means over real images, since how many views one takes depends on what it shows."""
     import tensorflow as tf
 
     pixels, _ = cifar_files.load(Path(data), "test_batch.bin")

@@ -1,4 +1,4 @@
-"""How many near copies are found in CIFAR-10: planted ones within its training set, and real ones in its test set.
+"""How many near-duplicates are found in CIFAR-10: planted ones within its training set, and real ones in its test set.
 
 Arguments: the folder cifar-10-batches-bin, and for the real ones ciFAIR's duplicates_cifar10.csv.
 """
@@ -76,7 +76,7 @@ def planted(data: Path) -> None:
     for at, title in enumerate(CHANGES):
         row(title, f"{np.count_nonzero(rows // _EACH == at) / _EACH:.1%}")
     row(
-        "untouched, which includes CIFAR-10's own near copies",
+        "untouched, which includes CIFAR-10's own near-duplicates",
         f"{np.count_nonzero(rows >= len(copies)) / _HELD_OUT:.1%}",
     )
 
@@ -85,7 +85,7 @@ def real(data: Path, listed: Path) -> None:
     found = {leak["eval"].partition("#")[2] for leak in tfmill.check(data)["leaks"]}
     pairs = list(csv.DictReader(listed.read_text().splitlines()))
     row("flagged in the test set", str(len(found)))
-    for judgment, title in (("1", "ciFAIR's near duplicates"), ("2", "ciFAIR's very similar pictures")):
+    for judgment, title in (("1", "ciFAIR's near duplicates"), ("2", "ciFAIR's very similar images")):
         wanted = {pair["TestID"] for pair in pairs if pair["Judgment"] == judgment}
         row(title, f"{len(wanted & found)} of {len(wanted)}")
 

@@ -1,4 +1,4 @@
-"""Scores the default model on a folder of photos, over several seeds, and then times a run with 5% more pictures.
+"""Scores the default model on a folder of photos, over several seeds, and then times a run with 5% more images.
 
 python -m benchmarks.photos DATA [--preset best] [--per-class 100] [--strangers FOLDER] [--grow] [--flip 20]
 """
@@ -13,11 +13,11 @@ import numpy as np
 
 import tfmill
 from benchmarks import measuring
-from tfmill.core.tasks.classification.calibration import Reliability
+from tfmill.tasks.classification.calibration import Reliability
 
 
 def linked(data: Path, home: Path, per_class: int | None) -> list[Path]:
-    """Lays out DATA/SPLIT/CLASS/* again, with so many training pictures a class. Returns those."""
+    """Lays out DATA/SPLIT/CLASS/* again, with so many training images a class. Returns those."""
     for folder in data.glob("*/*/"):
         (target := home / folder.relative_to(data)).mkdir(parents=True)
         for file in sorted(folder.iterdir())[: per_class if folder.parent.name == "train" else None]:
@@ -69,10 +69,10 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("--preset", default="standard")
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--per-class", type=int, help="train on the first so many pictures of each class")
-    parser.add_argument("--strangers", type=Path, help="pictures of other things, of which the model should be unsure")
+    parser.add_argument("--per-class", type=int, help="train on the first so many images of each class")
+    parser.add_argument("--strangers", type=Path, help="images of other things, of which the model should be unsure")
     parser.add_argument("--grow", action="store_true")
-    parser.add_argument("--flip", type=int, default=0, help="mislabel so many training pictures, and look for them")
+    parser.add_argument("--flip", type=int, default=0, help="mislabel so many training images, and look for them")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         training = linked(arguments.data, data := (scratch := Path(name)) / "data", arguments.per_class)

@@ -1,4 +1,4 @@
-"""`tfmill predict` against plain TensorFlow, as whole commands. Arguments: a version, and a folder of pictures."""
+"""`tfmill predict` against plain TensorFlow, as whole commands. Arguments: a version, and a folder of images."""
 
 import statistics
 import sys

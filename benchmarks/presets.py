@@ -13,8 +13,8 @@ from benchmarks.measuring import Measured, compare, measure, scores, tfmill
 _BARS = {"quick": "85%; 0.7", "standard": "92%; 0.9", "best": "94%; 0.6"}
 _STANDARD = """
 import json
-from tfmill.core.tasks.classification.losses import LIGHT_SMOOTHING
-from tfmill.core.tasks.models.fast import FOCUSED
+from tfmill.tasks.classification.losses import LIGHT_SMOOTHING
+from tfmill.models.convnet import FOCUSED
 print(json.dumps(FOCUSED["standard"]._asdict() | {"activation": None, "smoothing": LIGHT_SMOOTHING}))
 """
 

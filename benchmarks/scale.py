@@ -27,7 +27,7 @@ def main(data: Path, scratch: Path) -> None:
     row(*["---"] * 6)
     for title, folder in (
         ("CIFAR-10", data),
-        ("600,000 pictures", scratch / "tenfold"),
+        ("600,000 images", scratch / "tenfold"),
         ("20,000 photos", scratch / "photos"),
     ):
         converted = tfmill("convert", folder, "--out", scratch / "out")

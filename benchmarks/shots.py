@@ -10,7 +10,7 @@ from pathlib import Path
 
 import tfmill
 from benchmarks.measuring import row
-from tfmill.core.formats.records import Records
+from tfmill.store.records import Records
 
 
 def main(shots: Path, scratch: Path) -> None:

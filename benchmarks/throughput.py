@@ -19,7 +19,7 @@ def stepper(records: str, settings: dict[str, object]) -> tuple[Callable[[Any], 
     """The Trainer's own step, and a function that reads a batch for it."""
     import tensorflow as tf
 
-    from tfmill.core.training import job, train
+    from tfmill.training import job, train
 
     pixels, _ = next(tfmill.dataset(records, batch_size=2000, seed=0).as_numpy_iterator())
     constants = {"mean": pixels.mean((0, 1, 2)).tolist(), "deviation": pixels.std((0, 1, 2)).tolist()}

@@ -11,9 +11,9 @@ import numpy as np
 import tfmill
 from benchmarks import cifar_files, measuring
 from benchmarks.measuring import row
-from tfmill.core.tasks.models import blocks, fast
+from tfmill.models import convnet, convnet_blocks
 
-_ACTIVATIONS = {"relu": fast.PRESETS["quick"].activation, "smooth": blocks.smooth}
+_ACTIVATIONS = {"relu": convnet.PRESETS["quick"].activation, "smooth": convnet_blocks.smooth}
 
 
 def trial(data: Path, preset: str, seed: int, wrong: float) -> tuple[float, float]:
@@ -37,11 +37,11 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--wrong", type=float, default=0, help="the share of training labels to draw at random")
     arguments = parser.parse_args()
-    original = fast.FOCUSED[arguments.preset]
+    original = convnet.FOCUSED[arguments.preset]
     for text in arguments.changes:
         changes: dict[str, Any] = json.loads(text)
         read = {"activation": _ACTIVATIONS.__getitem__, "widths": tuple}
-        fast.FOCUSED[arguments.preset] = original._replace(
+        convnet.FOCUSED[arguments.preset] = original._replace(
             **{key: read[key](value) if key in read else value for key, value in changes.items()}  # type: ignore[operator]
         )
         accuracy, seconds = trial(arguments.data, arguments.preset, arguments.seed, arguments.wrong)

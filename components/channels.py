@@ -6,12 +6,13 @@ from typing import NamedTuple
 from tfx import types
 from tfx.types import standard_artifacts as standard
 
-from tfmill.core.base import InputError, counted, files
-from tfmill.core.conversion import ingesting
-from tfmill.core.formats.description import Description
-from tfmill.core.store import results, reuse
-from tfmill.core.store.reuse import Output
-from tfmill.core.store.run import Run
+from tfmill.base import InputError, counted
+from tfmill.data.records import ingesting
+from tfmill.io import files
+from tfmill.store import results, reuse
+from tfmill.store.description import Description
+from tfmill.store.reuse import Output
+from tfmill.store.run import Run
 
 
 class Channel(NamedTuple):

@@ -13,18 +13,20 @@ from tfx import types
 from tfx.dsl.components.base import base_component, base_executor, executor_spec
 from tfx.types.component_spec import ChannelParameter, ExecutionParameter
 
+from tfmill.base import InputError, events, nearest, signals
+from tfmill.cloud import secret_manager
 from tfmill.components import channels
 from tfmill.components.channels import CHANNELS
-from tfmill.core.backends import secret_manager
-from tfmill.core.base import InputError, events, files, heap, nearest, signals
-from tfmill.core.conversion import ingesting
-from tfmill.core.recipe import shipping
-from tfmill.core.recipe.recipe import Recipe
-from tfmill.core.report import closing
-from tfmill.core.store import code, lineage, lock, reuse
-from tfmill.core.store.reuse import Output, R
-from tfmill.core.store.run import RUN, Run, new_id
-from tfmill.core.training import gpus
+from tfmill.config import shipping
+from tfmill.config.recipe import Recipe
+from tfmill.data.records import ingesting
+from tfmill.io import files
+from tfmill.report import closing
+from tfmill.store import code, lineage, lock, reuse
+from tfmill.store.reuse import Output, R
+from tfmill.store.run import RUN, Run, new_id
+from tfmill.training import gpus
+from tfmill.workarounds import heap
 
 PLAN = "steps"
 _BETWEEN_STEPS = 900  # seconds for which a cluster's run keeps a bucket while its next container starts

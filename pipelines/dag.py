@@ -8,10 +8,10 @@ from tfx.orchestration import metadata, pipeline
 
 from tfmill import components
 from tfmill.components import step
-from tfmill.core.recipe import shipping
-from tfmill.core.recipe.recipe import Recipe
-from tfmill.core.store import lineage
-from tfmill.core.store.workdir import Workdir
+from tfmill.config import shipping
+from tfmill.config.recipe import Recipe
+from tfmill.store import lineage
+from tfmill.store.workdir import Workdir
 
 STEPS = (
     components.ExampleGen,
@@ -62,6 +62,6 @@ def local_pipeline(recipe: Recipe, push: bool = True) -> pipeline.Pipeline:
         pipeline_name=name_of(recipe),
         pipeline_root=str(home / "attempts"),
         components=nodes(recipe, push),
-        enable_cache=False,  # it is blind to file contents; see tfmill.core.store.reuse
+        enable_cache=False,  # it is blind to file contents; see tfmill.store.reuse
         metadata_connection_config=metadata.sqlite_metadata_connection_config(str(home / lineage.DATABASE)),
     )

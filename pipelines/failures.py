@@ -9,11 +9,11 @@ import contextlib
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
 
-from tfmill.core.base import InputError, events, signals
-from tfmill.core.base.files import Location
+from tfmill.base import InputError, events, signals
+from tfmill.io.files import Location
 
 if TYPE_CHECKING:
-    from tfmill.core.store.run import Run
+    from tfmill.store.run import Run
 
 
 @contextlib.contextmanager
@@ -36,8 +36,8 @@ def loading(
             yield
         except BaseException as error:
             with contextlib.suppress(Exception):  # a recipe that cannot be read names no work folder and no webhook
-                from tfmill.core.store.run import Run, new_id
                 from tfmill.pipelines import recipe_files
+                from tfmill.store.run import Run, new_id
 
                 recipe, typed = recipe_files.outline(target, workdir, overrides), str(target or "")
                 # A slip of the hand leaves no new folder behind.
@@ -48,9 +48,9 @@ def loading(
 
 
 def _record(run: Run, error: BaseException, name: str | None, may_create: bool) -> None:
-    from tfmill.core.report import closing
-    from tfmill.core.store.summary import Summary
-    from tfmill.core.training.cluster import Cluster
+    from tfmill.report import closing
+    from tfmill.store.summary import Summary
+    from tfmill.training.cluster import Cluster
 
     with contextlib.suppress(InputError):
         member = Cluster.from_environment()
@@ -61,4 +61,4 @@ def _record(run: Run, error: BaseException, name: str | None, may_create: bool) 
     if summary.report:
         events.listener().say(f"Report    {summary.report}")
     if name:
-        summary.but(name=name).save(run.workdir)
+        summary.replace(name=name).save(run.workdir)

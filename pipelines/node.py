@@ -4,11 +4,12 @@ import json
 import sys
 from pathlib import Path
 
-from tfmill.core.base import heap, signals, text
-from tfmill.core.base.errors import exiting
-from tfmill.core.recipe import shipping
-from tfmill.core.store.run import RUN, Run, new_id
+from tfmill.base import signals, text
+from tfmill.base.errors import exiting
+from tfmill.config import shipping
 from tfmill.pipelines import failures
+from tfmill.store.run import RUN, Run, new_id
+from tfmill.workarounds import heap
 
 
 def main(name: str, recipe: str, state_in: str, state_out: str) -> None:

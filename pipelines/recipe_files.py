@@ -8,13 +8,16 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from tfmill.core import exports, sources, tasks
-from tfmill.core.base import InputError, files, nearest, secret, text, user_code
-from tfmill.core.base.files import Location
-from tfmill.core.recipe import choices
-from tfmill.core.recipe.recipe import FORMAT, Recipe, flatten
-from tfmill.core.recipe.settings import TRIALS
-from tfmill.core.sources import download, evidence
+from tfmill import tasks
+from tfmill.base import InputError, nearest, secret, text
+from tfmill.config import choices, user_code
+from tfmill.config.recipe import FORMAT, Recipe, flatten
+from tfmill.config.settings import TRIALS
+from tfmill.data import formats
+from tfmill.data.formats import evidence
+from tfmill.io import download, files
+from tfmill.io.files import Location
+from tfmill.serving import exports
 
 READY_MADE = {file.stem: file for file in sorted((Path(__file__).parent / "recipes").glob("*.toml"))}
 DEFAULT = "digits"
@@ -32,7 +35,7 @@ def load(target: Location | None, workdir: Location | None, overrides: Mapping[s
     evidence.refuse_detection(recipe.data.task, list(tasks.TASKS.references()))
     chosen_by_seam = (
         (tasks.TASKS, [recipe.data.task]),
-        (sources.SOURCES, [recipe.data.format]),
+        (formats.SOURCES, [recipe.data.format]),
         (exports.FORMATS, recipe.export.formats),
     )
     for seam, names in chosen_by_seam:

@@ -10,11 +10,11 @@ from typing import Any
 
 from tfx.orchestration.local import local_dag_runner
 
-from tfmill.core.base.errors import exiting
-from tfmill.core.recipe.recipe import Recipe
-from tfmill.core.store.summary import Summary
+from tfmill.base.errors import exiting
+from tfmill.config.recipe import Recipe
 from tfmill.pipelines import dag, failures, recipe_files
 from tfmill.pipelines.runners import local, local_dag
+from tfmill.store.summary import Summary
 
 
 class Runner(local_dag_runner.LocalDagRunner):

@@ -6,7 +6,7 @@ cloud.pipeline_root.
 
 import os
 
-from tfmill.core.base.errors import exiting
+from tfmill.base.errors import exiting
 from tfmill.pipelines import recipe_files
 from tfmill.pipelines.runners import managed, vertex
 

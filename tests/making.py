@@ -23,7 +23,7 @@ CLASSES = ("bars", "dots", "stripes")
 
 
 def shape(kind, random, size=(12, 12), noise=40):
-    """A noisy colour picture of a pattern that a model learns in a few steps."""
+    """A noisy colour image of a pattern that a model learns in a few steps."""
     rows, columns = np.indices(size) * 12 // np.array(size)[:, None, None]
     pattern = {
         "bars": columns % 4 < 2,
@@ -35,7 +35,7 @@ def shape(kind, random, size=(12, 12), noise=40):
 
 
 def large_shape(kind, size):
-    """In black and white: shrunk to 12x12, it then has about the contrast of the pictures that a model was trained on."""
+    """In black and white: shrunk to 12x12, it then has about the contrast of the images that a model was trained on."""
     return (shape(kind, np.random.default_rng(0), size, noise=0) > 128).astype(np.uint8) * 255
 
 
@@ -168,7 +168,7 @@ def serving(answer, headers=None):
 
 
 def scene(seed, size=(24, 24), channels=3):
-    """A smooth random picture."""
+    """A smooth random image."""
     coarse = Image.fromarray(noise(seed, (max(2, size[0] // 6), max(2, size[1] // 6), 3)))
     return np.asarray(coarse.resize(size[::-1], Image.Resampling.BICUBIC))[..., :channels]
 
@@ -241,7 +241,7 @@ def crontab(home):
 
 
 def photos(names, root="data", size=(16, 16)):
-    """A different picture under each name. Returns the names."""
+    """A different image under each name. Returns the names."""
     names = list(names)
     for name in names:
         pixels = scene(zlib.crc32(name.encode(errors="replace")), size)
@@ -273,7 +273,7 @@ def left_out(summary):
 
 
 def by_camera(root, seed=0, counts=(("train", 90), ("test", 45)), cameras=("north", "south", "east"), spoil=None):
-    """Pictures and a table with the columns path, label, split and camera. `spoil(pixels, camera, split)` may alter them."""
+    """Images and a table with the columns path, label, split and camera. `spoil(pixels, camera, split)` may alter them."""
     random, rows = np.random.default_rng(seed), ["path,label,split,camera"]
     for split, count in counts:
         for at in range(count):

@@ -10,7 +10,7 @@ from tests.processes import ROOT
 
 
 def imported():
-    for file in (file for top in ("tfmill", "pipelines", "components", "core") for file in (ROOT / top).rglob("*.py")):
+    for file in (file for top in ("tfmill", "pipelines", "components") for file in (ROOT / top).rglob("*.py")):
         for node in ast.walk(ast.parse(file.read_text())):
             if isinstance(node, ast.Import):
                 yield from (alias.name for alias in node.names)

@@ -27,7 +27,7 @@ def test_tfmill_runs_when_installed(source):
         }
     call(BIN / "pip", "install", "--no-deps", "--no-build-isolation", "--target", "site", target)
     shutil.rmtree(repo)
-    for name in ("components", "core", "pipelines"):
+    for name in ("components", "pipelines"):
         put(f"{name}/__init__.py", "raise ImportError('the user has a folder of this name')")
     environment = os.environ | {"PYTHONPATH": str(Path("site").resolve())}
     where = call(sys.executable, "-c", "import tfmill.pipelines as p; print(p.__file__)", env=environment)

@@ -10,7 +10,7 @@ import pytest
 from tests.making import FAST_FLAGS, cached, class_folders, put
 from tests.processes import BIN, ROOT, call, finish, start
 from tfmill import TfmillError
-from tfmill.core.base import plugins
+from tfmill.base import registry
 
 
 def gauge(level):
@@ -68,4 +68,4 @@ def test_an_entry_point_that_clashes_or_is_broken_is_named(name, reference, mess
     put("p-1.dist-info/entry_points.txt", f"[test.{name}]\n{name} = {reference}\n")
     monkeypatch.syspath_prepend(tmp_path)
     with pytest.raises(TfmillError, match=message):
-        plugins.Seam(f"test.{name}", "The thing", {"ours": "json:JSONDecoder"}).get(name)
+        registry.Registry(f"test.{name}", "The thing", {"ours": "json:JSONDecoder"}).get(name)

@@ -2,6 +2,9 @@
 
 from tfmill.api import *  # noqa: F403
 from tfmill.api import __all__ as __all__
-from tfmill.core.base.release import VERSION
+from tfmill.base.release import VERSION
+from tfmill.workarounds import environment
 
 __version__ = VERSION
+
+environment.prepare()

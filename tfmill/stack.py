@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tfmill import platform_check
-from tfmill.core.base import TfmillError
+from tfmill.base import TfmillError
 
 PINS = Path(__file__).parent / "requirements.txt"
 # These work only in each other's company. Of the rest it is enough that they import.

@@ -5,15 +5,16 @@ import functools
 import itertools
 from pathlib import Path
 
+from tfmill import tasks
+from tfmill.base import InputError, counted, events
 from tfmill.components import step
-from tfmill.core import tasks
-from tfmill.core.base import InputError, counted, events, files
-from tfmill.core.inference import bulk
-from tfmill.core.recipe.settings import Data
-from tfmill.core.sources import fetch
-from tfmill.core.store import given_model, lock, reuse, versions
-from tfmill.core.store.results import Inferred
-from tfmill.core.store.reuse import Output
+from tfmill.config.settings import Data
+from tfmill.data.formats import fetch
+from tfmill.io import files
+from tfmill.serving.batch import bulk
+from tfmill.store import given_model, lock, reuse, versions
+from tfmill.store.results import Inferred
+from tfmill.store.reuse import Output
 
 
 class Executor(step.Executor[Inferred]):
@@ -45,7 +46,7 @@ class Executor(step.Executor[Inferred]):
         with lock.holding(self.run.workdir.root):
             output = reuse.obtain(self._folder_for(key), Inferred, build, resumable=True)
         events.listener().say(f"Answers   {counted(output.result.scored, 'items')}, by {version.folder}")
-        return dataclasses.replace(output, result=output.result.but(model=str(version.folder)))
+        return dataclasses.replace(output, result=output.result.replace(model=str(version.folder)))
 
     def _folder_for(self, key: str) -> Path:
         """Predictions are the user's. A finished batch that has been edited stays, and the new one goes beside it."""

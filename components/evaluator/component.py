@@ -8,21 +8,21 @@ from pathlib import Path
 import numpy as np
 from tfx import types
 
+from tfmill import tasks
+from tfmill.base import InputError
 from tfmill.components import step
-from tfmill.core import tasks
-from tfmill.core.base import InputError
-from tfmill.core.evaluation import leaks, scoring, tfma_files
-from tfmill.core.evaluation.gate import verdict
-from tfmill.core.evaluation.gathering import Gatherer
-from tfmill.core.evaluation.spreading import Place
-from tfmill.core.formats.records import Records
-from tfmill.core.formats.served import Served
-from tfmill.core.likeness import trained_groups
-from tfmill.core.likeness.seen import Seen
-from tfmill.core.store import given_model, reuse, versions
-from tfmill.core.store.results import Converted, Evaluated, Examined, Trained
-from tfmill.core.store.reuse import Output
-from tfmill.core.store.versions import Version
+from tfmill.data.quality.duplicates import trained_groups
+from tfmill.data.quality.duplicates.fingerprints import Fingerprints
+from tfmill.evaluation import leaks, scoring, tfma_files
+from tfmill.evaluation.distributed_scoring import Place
+from tfmill.evaluation.gate import verdict
+from tfmill.evaluation.gathering import Gatherer
+from tfmill.io.savedmodel.session import SavedModelSession
+from tfmill.store import given_model, reuse, versions
+from tfmill.store.records import Records
+from tfmill.store.results import Converted, Evaluated, Examined, Trained
+from tfmill.store.reuse import Output
+from tfmill.store.versions import Version
 
 
 class Executor(step.Executor[Evaluated]):
@@ -50,11 +50,11 @@ class Executor(step.Executor[Evaluated]):
         def build(folder: Path) -> Evaluated:
             records, scorer = Records.open(examples.folder), task.scorer(layout)
             held_out = records.split(records.gate_split).local()
-            repeats = leaks.repeats(held_out, Seen.read(model.folder / Trained.TRAINED_ON), layout, near_copies)
+            repeats = leaks.repeats(held_out, Fingerprints.read(model.folder / Trained.TRAINED_ON), layout, near_copies)
             repeats |= np.isin(held_out.column("digest"), reported)
             leaked = leaks.Found(repeats, records.in_trained_groups(held_out))
             place = Place(self.recipe.beam, records.everything.shards, folder / ".scratch")
-            with Served(model.folder / Trained.MODEL) as served:
+            with SavedModelSession(model.folder / Trained.MODEL) as served:
                 gatherer = Gatherer(self.recipe, records, scorer, served, place, held_out, leaked)
                 candidate, compared = gatherer.gather(rivals, in_use)
                 scoring.check_signatures(served, task.serving(layout), held_out)
@@ -117,8 +117,8 @@ class Executor(step.Executor[Evaluated]):
 def _write(result: Evaluated, gatherer: Gatherer, data: Path, model: Path, folder: Path) -> None:
     held_out, layout = gatherer.counted, gatherer.scorer.layout
     (folder / ("BLESSED" if result.blessed else "NOT_BLESSED")).write_bytes(b"")  # as the stock Evaluator marks it
-    Seen.of(gatherer.held_out, layout).write(folder / Evaluated.SCORED_ON)
-    Seen.of(gatherer.held_out.where(gatherer.leaks.repeats), layout).write(folder / Evaluated.LEAKED)
+    Fingerprints.of(gatherer.held_out, layout).write(folder / Evaluated.SCORED_ON)
+    Fingerprints.of(gatherer.held_out.where(gatherer.leaks.repeats), layout).write(folder / Evaluated.LEAKED)
     trained_groups.write(gatherer.records, folder)
     with (folder / Evaluated.COLUMNS).open("wb") as stream:
         np.savez(stream, allow_pickle=False, **gatherer.with_leaks, **{Evaluated.IS_LEAK: gatherer.leaks.mask})

@@ -5,10 +5,10 @@ import json
 from tfx import types
 
 from tfmill.components import step
-from tfmill.core.conversion import ingesting
-from tfmill.core.store import lineage, publishing
-from tfmill.core.store.results import Converted
-from tfmill.core.store.reuse import Output
+from tfmill.data.records import ingesting
+from tfmill.store import lineage, publishing
+from tfmill.store.results import Converted
+from tfmill.store.reuse import Output
 
 
 class Executor(step.Executor[Converted]):

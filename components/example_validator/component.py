@@ -2,15 +2,16 @@
 
 from pathlib import Path
 
+from tfmill import tasks
 from tfmill.components import step
-from tfmill.core import exports, tasks
-from tfmill.core.evaluation import slicing
-from tfmill.core.formats.records import Records
-from tfmill.core.health import examine
-from tfmill.core.store.results import Converted, Examined, Statistics, Validated
-from tfmill.core.store.reuse import Output
-from tfmill.core.validation import anomalies, schemas
-from tfmill.core.validation import statistics as figures
+from tfmill.data.quality import examine
+from tfmill.data.quality.schema import anomalies, schemas
+from tfmill.data.quality.schema import statistics as figures
+from tfmill.evaluation import slicing
+from tfmill.serving import exports
+from tfmill.store.records import Records
+from tfmill.store.results import Converted, Examined, Statistics, Validated
+from tfmill.store.reuse import Output
 
 
 class Executor(step.Executor[Validated]):

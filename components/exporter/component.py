@@ -4,18 +4,18 @@ from pathlib import Path
 
 from tfx import types
 
+from tfmill import tasks
+from tfmill.base import text
 from tfmill.components import step
-from tfmill.core import exports, tasks
-from tfmill.core.base import text
-from tfmill.core.evaluation import comparing, warm_up
-from tfmill.core.exports import base
-from tfmill.core.formats.records import Records
-from tfmill.core.formats.served import Served
-from tfmill.core.store.results import Converted, Evaluated, Exported, Trained
-from tfmill.core.store.reuse import Output
-from tfmill.core.store.versions import About
-from tfmill.core.tasks.serving import Convertible
-from tfmill.core.training import saving
+from tfmill.io.savedmodel.session import SavedModelSession
+from tfmill.serving import exports, warm_up
+from tfmill.serving.exports import base, parity
+from tfmill.store.records import Records
+from tfmill.store.results import Converted, Evaluated, Exported, Trained
+from tfmill.store.reuse import Output
+from tfmill.store.versions import About
+from tfmill.tasks.serving import Convertible
+from tfmill.training import saving
 
 
 class Executor(step.Executor[Exported]):
@@ -40,8 +40,8 @@ class Executor(step.Executor[Exported]):
             portable = saving.portable(function, serving, about, data.split("train"))
             for name in formats:
                 base.write(name, portable, extra)
-            with Served(model.folder / Trained.MODEL) as served:
-                original = comparing.Original(served, serving, task.scorer(layout), data.split(data.gate_split))
+            with SavedModelSession(model.folder / Trained.MODEL) as served:
+                original = parity.Original(served, serving, task.scorer(layout), data.split(data.gate_split))
                 checked = {name: original.compare(name, extra, blessing.result.metric) for name in formats}
             return _marked(Exported(formats=checked, blessed=all(one.check.passed for one in checked.values())), folder)
 

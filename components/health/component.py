@@ -4,13 +4,13 @@ from pathlib import Path
 
 import numpy as np
 
+from tfmill import tasks
 from tfmill.components import step
-from tfmill.core import tasks
-from tfmill.core.formats.records import Records
-from tfmill.core.health import examine
-from tfmill.core.store.results import Converted, Examined
-from tfmill.core.store.reuse import Output
-from tfmill.core.validation import anomalies
+from tfmill.data.quality import examine
+from tfmill.data.quality.schema import anomalies
+from tfmill.store.records import Records
+from tfmill.store.results import Converted, Examined
+from tfmill.store.reuse import Output
 
 
 class Executor(step.Executor[Examined]):

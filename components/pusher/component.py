@@ -4,16 +4,17 @@ from typing import Any
 
 from tfx import types
 
+from tfmill.base import InputError, TfmillError, events
+from tfmill.cloud import vertex_api
 from tfmill.components import step
-from tfmill.core.backends import vertex_api
-from tfmill.core.base import InputError, TfmillError, events, files
-from tfmill.core.report import announcing
-from tfmill.core.store import lock, publishing, reuse, sources, versions
-from tfmill.core.store.provenance import Provenance
-from tfmill.core.store.results import Converted, Evaluated, Exported, Pushed, Scores, Trained, Validated
-from tfmill.core.store.reuse import Output
-from tfmill.core.store.run import now
-from tfmill.core.store.versions import Card
+from tfmill.io import files
+from tfmill.report import announcing
+from tfmill.store import lock, publishing, reuse, sources, versions
+from tfmill.store.provenance import Provenance
+from tfmill.store.results import Converted, Evaluated, EvaluationScores, Exported, Pushed, Trained, Validated
+from tfmill.store.reuse import Output
+from tfmill.store.run import now
+from tfmill.store.versions import Card
 
 
 class Executor(step.Executor[Pushed]):
@@ -47,7 +48,7 @@ class Executor(step.Executor[Pushed]):
             if not serving.holds(model.key):
                 if damage:
                     raise InputError(damage, f"Copy the file back, or run `tfmill rollback {serving.card.restores}`.")
-                result = result.but(**dict(Scores.part_of(serving.card)), rolled_back=True)
+                result = result.replace(**dict(EvaluationScores.part_of(serving.card)), rolled_back=True)
                 return Output(serving.folder, result)
             if damage:
                 events.listener().say(f"Damaged   {damage} The model is pushed again.")

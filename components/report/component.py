@@ -1,10 +1,10 @@
 """Report: the last step. It writes the run's summary and report, and calls the webhook."""
 
+from tfmill.base.errors import Refused
 from tfmill.components import step
-from tfmill.core.base.errors import Refused
-from tfmill.core.report import closing
-from tfmill.core.store.results import Exported, Reported
-from tfmill.core.store.reuse import Output
+from tfmill.report import closing
+from tfmill.store.results import Exported, Reported
+from tfmill.store.reuse import Output
 
 
 class Executor(step.Executor[Reported]):

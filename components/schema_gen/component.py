@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from tfmill.components import step
-from tfmill.core.store.results import Schematized, Statistics
-from tfmill.core.store.reuse import Output
-from tfmill.core.validation import schemas
-from tfmill.core.validation import statistics as figures
+from tfmill.data.quality.schema import schemas
+from tfmill.data.quality.schema import statistics as figures
+from tfmill.store.results import Schematized, Statistics
+from tfmill.store.reuse import Output
 
 
 class Executor(step.Executor[Schematized]):

@@ -1,13 +1,13 @@
-"""StatisticsGen: TFDV's statistics of the records. The stock component would count each picture as a word."""
+"""StatisticsGen: TFDV's statistics of the records. The stock component would count each image as a word."""
 
 from pathlib import Path
 
+from tfmill import tasks
 from tfmill.components import step
-from tfmill.core import tasks
-from tfmill.core.formats.records import Records
-from tfmill.core.store.results import Converted, Statistics
-from tfmill.core.store.reuse import Output
-from tfmill.core.validation import statistics
+from tfmill.data.quality.schema import statistics
+from tfmill.store.records import Records
+from tfmill.store.results import Converted, Statistics
+from tfmill.store.reuse import Output
 
 
 class Executor(step.Executor[Statistics]):

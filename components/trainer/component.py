@@ -3,17 +3,17 @@
 import dataclasses
 from pathlib import Path
 
+from tfmill import tasks
+from tfmill.base import events
 from tfmill.components import step
-from tfmill.core import tasks
-from tfmill.core.base import events
-from tfmill.core.formats.records import Records
-from tfmill.core.recipe import space
-from tfmill.core.store import reuse
-from tfmill.core.store.results import Choice, Converted, Trained, Transformed
-from tfmill.core.store.reuse import Output
-from tfmill.core.training import cluster, job, launch
-from tfmill.core.training.starting import Starter
-from tfmill.core.tuning import hyperparameters as chosen
+from tfmill.config import space
+from tfmill.store import reuse
+from tfmill.store.records import Records
+from tfmill.store.results import Converted, ResolvedModel, Trained, Transformed
+from tfmill.store.reuse import Output
+from tfmill.training import cluster, job, launch
+from tfmill.training.starting import Starter
+from tfmill.training.tuning import hyperparameters as chosen
 
 
 class Executor(step.Executor[Trained]):
@@ -35,13 +35,13 @@ class Executor(step.Executor[Trained]):
             about = {name: getattr(examples.result, name) for name in ("task", "classes", "layout")}
             learned = task.scorer(layout).learned(Records.open(examples.folder).split("train"))
             trained = starter.train(self.recipe, choice, folder)
-            return trained.but(inputs=inputs, made=self.run.id, learned=learned, **about)
+            return trained.replace(inputs=inputs, made=self.run.id, learned=learned, **about)
 
         output = self.obtain(key, build, resumable=True)
-        told = output.result.but(reason=choice.reason, hyperparameters=values)
+        told = output.result.replace(reason=choice.reason, hyperparameters=values)
         return dataclasses.replace(output, result=told)
 
-    def _keys(self, starter: Starter, choice: Choice) -> tuple[str, str]:
+    def _keys(self, starter: Starter, choice: ResolvedModel) -> tuple[str, str]:
         """A hash of all that the model depends on apart from a warm start, and the key of its output."""
         examples, graph = starter.examples, starter.graph
         settings = dataclasses.replace(self.recipe.train, model=choice.model or None)

@@ -1,6 +1,6 @@
 """Starts a training process. Users' jobs name this module."""
 
-from tfmill.core.training.worker import main
+from tfmill.training.worker import main
 
 if __name__ == "__main__":
     main()

@@ -15,18 +15,18 @@ from tensorflow_transform.tf_metadata import dataset_metadata, schema_utils
 from tfx_bsl.coders import example_coder
 from tfx_bsl.public import tfxio
 
+from tfmill import tasks
+from tfmill.base import InputError, TfmillError, events
 from tfmill.components import step
-from tfmill.core import tasks
-from tfmill.core.backends import beam_runner
-from tfmill.core.base import InputError, TfmillError, events, files
-from tfmill.core.formats import example_proto, tfrecord
-from tfmill.core.formats.records import Records, payloads
-from tfmill.core.recipe import shipping
-from tfmill.core.recipe.settings import Beam
-from tfmill.core.store.results import Converted, Transformed, Validated
-from tfmill.core.store.reuse import Output
-from tfmill.core.tasks import own_graph, own_preprocessing
-from tfmill.core.tasks.preprocessing import CONSTANT, OWN, Preprocessing, Tensors
+from tfmill.config import shipping
+from tfmill.config.settings import Beam
+from tfmill.io import example_proto, files, tfrecord
+from tfmill.io.beam import beam_runner
+from tfmill.store.records import Records, payloads
+from tfmill.store.results import Converted, Transformed, Validated
+from tfmill.store.reuse import Output
+from tfmill.tasks import own_graph, own_preprocessing
+from tfmill.tasks.preprocessing import CONSTANT, OWN, Preprocessing, Tensors
 
 _BATCH_BYTES = 2**20
 

@@ -4,23 +4,26 @@ import dataclasses
 import functools
 from pathlib import Path
 
+from tfmill import tasks
+from tfmill.base import events
 from tfmill.components import step
-from tfmill.core import tasks
-from tfmill.core.base import events
-from tfmill.core.formats.records import Records
-from tfmill.core.recipe import space
-from tfmill.core.recipe.recipe import Recipe
-from tfmill.core.recipe.settings import TRIALS
-from tfmill.core.store import reuse
-from tfmill.core.store.results import Converted, Searched, Trained, Transformed
-from tfmill.core.store.reuse import Output
-from tfmill.core.training import launch
-from tfmill.core.training.starting import Starter
+from tfmill.config import space
+from tfmill.config.recipe import Recipe
+from tfmill.config.settings import TRIALS
+from tfmill.store import reuse
+from tfmill.store.records import Records
+from tfmill.store.results import Converted, Searched, Trained, Transformed
+from tfmill.store.reuse import Output
+from tfmill.training import launch
+from tfmill.training.starting import Starter
 
 
 class Executor(step.Executor[Searched]):
     def produce(self, examples: Output[Converted], transform_graph: Output[Transformed]) -> Output[Searched]:
-        from tfmill.core.tuning import search, study  # and Optuna, which a run without a search does without
+        from tfmill.training.tuning import (
+            search,
+            study,  # and Optuna, which a run without a search does without
+        )
 
         tune = dataclasses.replace(self.recipe.tune, trials=self.recipe.tune.count or TRIALS)
         recipe, (task, layout) = dataclasses.replace(self.recipe, tune=tune), tasks.restore(examples.result)
@@ -30,7 +33,7 @@ class Executor(step.Executor[Searched]):
         aims = {name: scorer.metrics()[name].higher_is_better for name in wanted if name} | {"loss": False}
 
         def trial(tried: Recipe, so_far: study.Study, folder: Path) -> Trained:
-            return starter.train(tried, learner.fetch(starter.pick(tried)), folder, so_far.plain())
+            return starter.train(tried, learner.fetch(starter.pick(tried)), folder, so_far.to_dict())
 
         def key(model: str) -> str:
             # Without a test split, the gate scores `eval`, and trials set their own examples aside.

@@ -11,9 +11,10 @@ import urllib3
 from google.protobuf import json_format
 from kfp import dsl, kubernetes
 
-from tfmill.core.base import InputError, TfmillError, files
-from tfmill.core.recipe import shipping
-from tfmill.core.recipe.recipe import Recipe
+from tfmill.base import InputError, TfmillError
+from tfmill.config import shipping
+from tfmill.config.recipe import Recipe
+from tfmill.io import files
 from tfmill.pipelines import dag
 from tfmill.pipelines.runners import managed, places, variables
 

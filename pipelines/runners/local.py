@@ -4,23 +4,26 @@ import contextlib
 import itertools
 from collections.abc import Callable
 
-from tfmill.core import exports, sources, tasks
-from tfmill.core.base import InputError, events, files, heap, signals
-from tfmill.core.base.stored import Stored
-from tfmill.core.formats import plan
-from tfmill.core.formats.description import tell_skipped
-from tfmill.core.recipe.recipe import WITH_CODE, Recipe
-from tfmill.core.recipe.settings import Data
-from tfmill.core.report import announcing, closing
-from tfmill.core.sources import fetch
-from tfmill.core.store import code, lineage, lock, publishing, reuse, summary, versions
-from tfmill.core.store.results import Converted, Pushed, Reported, Result, Trained
-from tfmill.core.store.run import Run, new_id, now
-from tfmill.core.store.summary import Summary
-from tfmill.core.store.workdir import Workdir
-from tfmill.core.training import cluster
-from tfmill.core.training import launch as launch_training
+from tfmill import tasks
+from tfmill.base import InputError, events, signals
+from tfmill.config.recipe import WITH_CODE, Recipe
+from tfmill.config.settings import Data
+from tfmill.data import formats
+from tfmill.data.formats import fetch
+from tfmill.io import files
 from tfmill.pipelines import failures
+from tfmill.report import announcing, closing
+from tfmill.serving import exports
+from tfmill.store import code, lineage, lock, plan, publishing, reuse, summary, versions
+from tfmill.store.description import tell_skipped
+from tfmill.store.results import Converted, Pushed, Reported, Result, Trained
+from tfmill.store.run import Run, new_id, now
+from tfmill.store.stored import Stored
+from tfmill.store.summary import Summary
+from tfmill.store.workdir import Workdir
+from tfmill.training import cluster
+from tfmill.training import launch as launch_training
+from tfmill.workarounds import heap
 
 
 class Helped(Stored):
@@ -67,7 +70,7 @@ def _holding(run: Run, key: str, push: bool, name: str | None, launch: Callable[
     if repeated := _repeat(workdir, key):
         announcing.catch_up(run)
         repeated = _retold(repeated, recipe)
-        return repeated.but(run=run.id, name=name, finished=now(), settings=recipe.shown_settings()).save(workdir)
+        return repeated.replace(run=run.id, name=name, finished=now(), settings=recipe.shown_settings()).save(workdir)
 
     def finish(failed: bool) -> Summary:
         result = Summary.read(run.folder / Summary.FILE)
@@ -76,7 +79,7 @@ def _holding(run: Run, key: str, push: bool, name: str | None, launch: Callable[
         files.remove(lineage.home(workdir) / "attempts")
         covered = reuse.digest(key, now_kept) if is_current else None
         serving = _number_and_key(versions.latest(workdir.serving))
-        return result.but(name=name, key=covered, serving=serving).save(workdir)
+        return result.replace(name=name, key=covered, serving=serving).save(workdir)
 
     events.listener().loading(workdir.logs / f"{run.id}.log")
     try:
@@ -101,7 +104,7 @@ def _retold(earlier: Summary, recipe: Recipe) -> Summary:
     for note in data.notes:
         events.listener().warn(note)
     warnings = plan.warnings(beside) + [warning for warning in earlier.warnings if warning not in before]
-    return earlier.but(left_out=data.left_out, warnings=warnings)
+    return earlier.replace(left_out=data.left_out, warnings=warnings)
 
 
 def _follow(workdir: Workdir, key: str, rank: int) -> Helped:
@@ -135,7 +138,7 @@ def _key(recipe: Recipe, push: bool) -> str:
     settings["data.path"] = None
     if recipe.infer.path:
         settings["infer.path"] = fetch.fingerprint(Data(recipe.infer.path, spans=False), [recipe.workdir])
-    plugged_in = [one for seam in (sources.SOURCES, tasks.TASKS, exports.FORMATS) for one in seam.references().values()]
+    plugged_in = [one for seam in (formats.SOURCES, tasks.TASKS, exports.FORMATS) for one in seam.references().values()]
     workers = getattr(cluster.Cluster.from_environment(), "size", 1)
     return reuse.key(code.digest_of_packages(plugged_in), data, settings, push, workers)
 
@@ -166,7 +169,7 @@ def _repeat(workdir: Workdir, key: str) -> Summary | None:
         return None
     for folder in folders:
         reuse.touch(folder)
-    steps = {name: step.but(seconds=0.0, cached=True) for name, step in earlier.steps.items()}
-    steps[Trained.STEP] = steps[Trained.STEP].but(resumed_from_step=0)
-    spans = [span.but(cached=True) for span in earlier.spans]
-    return earlier.but(spans=spans, status=earlier.status.replace("pushed", "unchanged"), steps=steps)
+    steps = {name: step.replace(seconds=0.0, cached=True) for name, step in earlier.steps.items()}
+    steps[Trained.STEP] = steps[Trained.STEP].replace(resumed_from_step=0)
+    spans = [span.replace(cached=True) for span in earlier.spans]
+    return earlier.replace(spans=spans, status=earlier.status.replace("pushed", "unchanged"), steps=steps)

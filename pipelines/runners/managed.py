@@ -5,10 +5,10 @@ import json
 import re
 from typing import Any, Protocol, cast
 
-from tfmill.core.backends import vertex_machines
-from tfmill.core.base import InputError
-from tfmill.core.recipe import shipping
-from tfmill.core.recipe.recipe import Recipe
+from tfmill.base import InputError
+from tfmill.cloud import vertex_machines
+from tfmill.config import shipping
+from tfmill.config.recipe import Recipe
 from tfmill.pipelines.runners import places, variables
 
 RUNNERS = ("vertex", "kubeflow")

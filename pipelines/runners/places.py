@@ -2,9 +2,10 @@
 
 import dataclasses
 
-from tfmill.core.base import InputError, events, files
-from tfmill.core.recipe.recipe import Recipe
-from tfmill.core.recipe.settings import Cloud, Infer
+from tfmill.base import InputError, events
+from tfmill.config.recipe import Recipe
+from tfmill.config.settings import Cloud, Infer
+from tfmill.io import files
 from tfmill.pipelines import recipe_files
 
 MOUNT = "/work"  # of cloud.volume

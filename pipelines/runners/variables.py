@@ -3,11 +3,11 @@
 import re
 from typing import NamedTuple
 
-from tfmill.core.backends import secret_manager
-from tfmill.core.base import InputError, events
-from tfmill.core.base.secret import Secret
-from tfmill.core.recipe.recipe import Recipe
-from tfmill.core.recipe.settings import Cloud
+from tfmill.base import InputError, events
+from tfmill.base.secret import Secret
+from tfmill.cloud import secret_manager
+from tfmill.config.recipe import Recipe
+from tfmill.config.settings import Cloud
 from tfmill.pipelines.runners import places
 
 _BUCKET_KEYS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")

@@ -6,8 +6,8 @@ from kfp.pipeline_spec import pipeline_spec_pb2
 from tfx.orchestration import pipeline
 from tfx.orchestration.kubeflow.v2 import kubeflow_v2_dag_runner
 
-from tfmill.core.backends import vertex_api
-from tfmill.core.recipe.recipe import Recipe
+from tfmill.cloud import vertex_api
+from tfmill.config.recipe import Recipe
 from tfmill.pipelines import dag
 
 _Resources = pipeline_spec_pb2.PipelineDeploymentConfig.PipelineContainerSpec.ResourceSpec

@@ -9,8 +9,8 @@ from typing import TypedDict, cast
 
 from cronsim import cronsim
 
-from tfmill.core.base import InputError, nearest
-from tfmill.core.recipe.recipe import Recipe
+from tfmill.base import InputError, nearest
+from tfmill.config.recipe import Recipe
 
 _RANGES = "minute 0-59, hour 0-23, day 1-31, month 1-12 and weekday 0-7, and ranges run upward"
 _SHORT = {"@hourly": "0 * * * *", "@daily": "0 0 * * *", "@weekly": "0 0 * * 0", "@monthly": "0 0 1 * *"}

@@ -1,7 +1,7 @@
 """A Kubeflow recurring run."""
 
-from tfmill.core.base import InputError
-from tfmill.core.recipe.recipe import Recipe
+from tfmill.base import InputError
+from tfmill.config.recipe import Recipe
 from tfmill.pipelines.runners import kubeflow, managed
 from tfmill.pipelines.schedulers import When
 

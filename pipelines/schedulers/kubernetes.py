@@ -6,9 +6,9 @@ import shutil
 import subprocess
 from typing import Any
 
-from tfmill.core.base import InputError, TfmillError
-from tfmill.core.recipe import secrecy, shipping
-from tfmill.core.recipe.recipe import Recipe
+from tfmill.base import InputError, TfmillError
+from tfmill.config import secrecy, shipping
+from tfmill.config.recipe import Recipe
 from tfmill.pipelines.runners import managed, places, variables
 from tfmill.pipelines.schedulers import When
 

@@ -12,12 +12,13 @@ import zoneinfo
 
 import tomlkit
 
-from tfmill.core.base import InputError, TfmillError, files
-from tfmill.core.recipe import secrecy
-from tfmill.core.recipe.recipe import FORMAT, Recipe
-from tfmill.core.store import reuse
-from tfmill.core.store.workdir import Workdir
+from tfmill.base import InputError, TfmillError
+from tfmill.config import secrecy
+from tfmill.config.recipe import FORMAT, Recipe
+from tfmill.io import files
 from tfmill.pipelines.schedulers import When
+from tfmill.store import reuse
+from tfmill.store.workdir import Workdir
 
 
 def apply(recipe: Recipe, when: When | None) -> bool:

@@ -1,7 +1,7 @@
 """A Vertex AI schedule."""
 
-from tfmill.core.backends import vertex_api
-from tfmill.core.recipe.recipe import Recipe
+from tfmill.cloud import vertex_api
+from tfmill.config.recipe import Recipe
 from tfmill.pipelines.runners import managed
 from tfmill.pipelines.schedulers import When
 

@@ -10,7 +10,7 @@ import tensorflow as tf
 import tfmill
 from tests.making import class_folders, converted, put
 from tfmill import InputError
-from tfmill.core.formats import pictures
+from tfmill.modalities.image import image_codec
 
 MATRIX = np.random.default_rng(0).normal(size=(128, 128)).astype(np.float32)
 
@@ -107,7 +107,7 @@ def test_records_show_counts_features_balance_and_pictures():
     result = tfmill.inspect("out", pictures="shown", count=2)
     assert (result["counts"], result["classes"]["dots"]) == ({"eval": 36, "train": 120}, 52)
     assert {"name": "label", "type": "int64", "records": 156} in result["features"]
-    assert [pictures.read(file).pixels.tobytes() for file in result["pictures"]] == [
+    assert [image_codec.read(file).pixels.tobytes() for file in result["pictures"]] == [
         r["image"] for r in found["eval"][:2]
     ]
 

@@ -70,7 +70,7 @@ def test_predict_writes_a_table_of_a_folder_in_which_names_stay_text(pushed, fil
     with open("out/answers.csv", newline="") as lines:
         good, bad, formula = csv.DictReader(lines)
     assert (good["label"], good["probabilities.dots"], good["error"]) == ("dots", good["probability"], "")
-    assert (bad["label"], "not a picture" in bad["error"], formula["path"]) == ("", True, "./=1+1")
+    assert (bad["label"], "not an image" in bad["error"], formula["path"]) == ("", True, "./=1+1")
     labels = making.put("labels.csv", "path,label\n")
     assert "tfmill did not write it" in cli("predict", pushed.workdir, file, "--csv", labels).err
     assert Path(labels).read_text() == "path,label\n"

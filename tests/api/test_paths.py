@@ -13,7 +13,7 @@ import tensorflow as tf
 import tfmill
 from tests.making import FAST, FAST_FLAGS, class_folders, converted, encoded, photos, put, scene, snapshot
 from tfmill import InputError
-from tfmill.core.training.checkpoints import Checkpoints, Progress
+from tfmill.training.checkpoints import Checkpoints, Progress
 
 AWKWARD = "Project [2024] *?#%20 'é'"
 NOT_UTF8 = os.fsdecode(b"caf\xe9")

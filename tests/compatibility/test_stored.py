@@ -13,9 +13,9 @@ import pytest
 import tfmill
 from tests import clusters, making
 from tests.compatibility.usage import RECIPES, SAMPLES
-from tests.core.server.hosting import b64, hosted
 from tests.processes import BIN, forked
-from tfmill.core.base import events
+from tests.serving.server.hosting import b64, hosted
+from tfmill.base import events
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("released")]
 CONTAINER = {"env": os.environ | {"PATH": f"{BIN}:{os.environ['PATH']}"}}

@@ -68,7 +68,7 @@ def commands():
     yield "inspect history/serving/1 --diff history/serving/2"
     yield "inspect history --filter whiten"
     yield "inspect history --tensor whiten/kernel"
-    yield "inspect records/shapes --pictures pictures --count 2"
+    yield "inspect records/shapes --pictures images --count 2"
     yield "run nowhere"
     yield "run shapes.toml --set train.epoch=1"
     yield "submit shapes.toml --runner kubeflow"

@@ -5,7 +5,7 @@ import pytest
 import tfmill
 from tests.making import FAST, put
 from tfmill import components
-from tfmill.core.store.run import Run
+from tfmill.store.run import Run
 
 
 @pytest.fixture
@@ -41,7 +41,7 @@ def test_all_outputs_of_a_step_may_be_passed_on_together(channels):
 
 def test_a_channel_that_cannot_be_used_is_refused_by_name(channels):
     from tfmill.components import channels as opening
-    from tfmill.core.store import given_model
+    from tfmill.store import given_model
 
     run, theirs = Run(channels[0], "1"), put("theirs/a.txt", "").parent.resolve()
     with pytest.raises(tfmill.InputError, match="not the whole output of tfmill's Transform"):
@@ -55,8 +55,8 @@ def test_a_channel_that_cannot_be_used_is_refused_by_name(channels):
 def test_a_refusal_is_marked_for_stock_components(rerun):
     import tensorflow_model_analysis as tfma
 
-    from tfmill.core.store import lineage
-    from tfmill.core.store.workdir import Workdir
+    from tfmill.store import lineage
+    from tfmill.store.workdir import Workdir
 
     summary = rerun(FAST | {"gate.min.accuracy": 2})
     with lineage.opened(Workdir.at("work")) as store:

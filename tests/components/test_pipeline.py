@@ -12,12 +12,12 @@ from PIL import Image
 import tfmill
 from tests import making
 from tests.making import FAST, FAST_FLAGS, cached, class_folders, encoded, noise, put, snapshot
-from tfmill.core import tasks
-from tfmill.core.formats import example_proto
-from tfmill.core.formats.records import Records
-from tfmill.core.formats.served import Served
-from tfmill.core.store.results import Transformed
-from tfmill.core.tasks.preprocessing import normalize
+from tfmill import tasks
+from tfmill.io import example_proto
+from tfmill.io.savedmodel.session import SavedModelSession
+from tfmill.store.records import Records
+from tfmill.store.results import Transformed
+from tfmill.tasks.preprocessing import normalize
 
 STEPS = ["ExampleGen", "StatisticsGen", "ExampleValidator", "Transform", "Trainer", "Evaluator", "Pusher"]
 
@@ -70,7 +70,7 @@ def test_all_signatures_and_predict_agree_on_pictures_of_any_size(pushed):
         )
         for p in pictures
     ]
-    with Served(Path(pushed.summary["model"])) as model:
+    with SavedModelSession(Path(pushed.summary["model"])) as model:
         from_files = model("serving_default", {"image_bytes": [encoded(p) for p in pictures]})
         from_records = model("examples", {"examples": examples})["probabilities"]
         from_pixels = [model("tensor", {"pixels": p[None]})["probabilities"][0] for p in pictures]
@@ -96,7 +96,7 @@ def test_predict_turns_photos_upright_and_names_what_it_cannot_read(pushed, cli)
 def test_transforms_constants_are_the_training_splits_and_its_layer_equals_our_function(pushed):
     import tensorflow_transform as tft
 
-    from tfmill.core.store import reuse
+    from tfmill.store import reuse
 
     train = np.stack([np.asarray(Image.open(file)) for file in pushed.data.glob("train/*/*.png")])
     constants = reuse.find(folder_of(pushed.summary, "Transform"), Transformed).result.constants

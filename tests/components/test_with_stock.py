@@ -246,7 +246,7 @@ def _(out):
     import tensorflow_model_analysis as tfma
 
     found, card = scores(folder := out.at("Evaluator", "evaluation")), making.card(out.home / "work/serving/1")
-    assert found[()] == card["metrics"] | {"example_count": 44}  # of 45, one repeats a training picture
+    assert found[()] == card["metrics"] | {"example_count": 44}  # of 45, one repeats a training image
     assert found[(("camera", "east"),)]["example_count"] == 15
     assert sum(row["example_count"] for key, row in found.items() if key and key[0][0] == "camera") == 44
     assert found[(("class_name", "dots"),)]["recall"] == card["details"]["recall.dots"]

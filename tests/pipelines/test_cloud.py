@@ -13,9 +13,9 @@ import tfmill
 from tests import making
 from tests.clusters import RECIPE, documents, flags
 from tests.making import NET, NET_HELPER, put
-from tfmill.core.backends import vertex_api
-from tfmill.core.recipe import shipping
-from tfmill.core.recipe.settings import Cloud
+from tfmill.cloud import vertex_api
+from tfmill.config import shipping
+from tfmill.config.settings import Cloud
 from tfmill.pipelines import dag, node
 from tfmill.pipelines.schedulers import When
 
@@ -342,7 +342,7 @@ def test_a_custom_job_is_cancelled_when_polling_fails(monkeypatch):
 @pytest.mark.slow
 def test_a_custom_job_is_cancelled_on_sigterm():
     with making.serving(job := CustomJob(lambda: parent.terminate() or 200, *[lambda: 200] * 1000)) as address:
-        code = f"from tfmill.core.backends.vertex_api import *; run_workers(Cloud(project='p', endpoint={address!r}), 2, [])"
+        code = f"from tfmill.cloud.vertex_api import *; run_workers(Cloud(project='p', endpoint={address!r}), 2, [])"
         parent = subprocess.Popen([sys.executable, "-c", code])
         assert parent.wait() == -signal.SIGTERM
     assert [name for name, _ in job.posted] == ["customJobs", "1:cancel"]

@@ -15,9 +15,9 @@ from tests.clusters import RECIPE, documents, flags, play_kubeflow, play_vertex
 from tests.making import NET, NET_HELPER, class_folders, put
 from tests.processes import BIN, ROOT, call, checkout, forked
 from tfmill import cli as command_line
-from tfmill.core.backends import vertex_api
-from tfmill.core.base import files
-from tfmill.core.store import lock
+from tfmill.cloud import vertex_api
+from tfmill.io import files
+from tfmill.store import lock
 
 pytestmark = pytest.mark.slow
 
@@ -114,9 +114,9 @@ def test_a_cron_jobs_command_runs_and_a_refusal_fails_it(image, cli, bucket):
 
 
 def test_several_workers_on_vertex_train_in_a_custom_job(pushed, monkeypatch, tmp_path):
-    from tfmill.core.recipe import shipping
-    from tfmill.core.training import launch
-    from tfmill.core.training.job import Job
+    from tfmill.config import shipping
+    from tfmill.training import launch
+    from tfmill.training.job import Job
 
     def vertex(method, path, body):
         pools = json.loads(body)["jobSpec"]["workerPoolSpecs"]

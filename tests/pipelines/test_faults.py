@@ -13,8 +13,8 @@ import tfmill
 from tests.making import FAST, FAST_FLAGS, class_folders, put
 from tests.pipelines.hooks import listening, trickling
 from tests.processes import finish, start, wait_for
-from tfmill.core.formats.served import Served
-from tfmill.core.recipe import shipping
+from tfmill.config import shipping
+from tfmill.io.savedmodel.session import SavedModelSession
 
 pytestmark = pytest.mark.slow
 RUN = ("run", "data", "--workdir", "work", "--set", "train.preset=quick", "--set", "train.epochs=30")
@@ -24,7 +24,7 @@ def served_versions():
     """Fails if any is partial."""
     folders = sorted(Path("work/serving").glob("*"))
     for folder in folders:
-        with Served(folder) as model:
+        with SavedModelSession(folder) as model:
             assert len(model.describe()) == 4
     return [folder.name for folder in folders]
 
@@ -115,7 +115,7 @@ runpy.run_module({module!r}, run_name="__main__")
 def test_python_exits_while_the_webhooks_server_still_trickles():
     script = """
 import sys, tfmill
-from tfmill.core.report import webhook
+from tfmill.report import webhook
 webhook.SECONDS = 1
 try:
     tfmill.run("nowhere", settings={"notify.webhook": sys.argv[1]})

@@ -13,12 +13,12 @@ from tests import making
 from tests.clusters import flags
 from tests.making import FAST, LINEAR, class_folders
 from tests.processes import finish, start
-from tfmill.core.base import files
-from tfmill.core.formats.served import Served
-from tfmill.core.store import versions
+from tfmill.io import files
+from tfmill.io.savedmodel.session import SavedModelSession
+from tfmill.store import versions
 
 pytestmark = pytest.mark.servers
-SHORT_LEASE = "from tfmill.core.store import lease; lease.SECONDS = 10; from tfmill import cli; cli.entry()"
+SHORT_LEASE = "from tfmill.store import lease; lease.SECONDS = 10; from tfmill import cli; cli.entry()"
 
 
 def test_a_run_a_killed_push_two_runs_at_once_and_a_rollback(bucket, proxy):
@@ -42,7 +42,7 @@ def test_a_run_a_killed_push_two_runs_at_once_and_a_rollback(bucket, proxy):
         proxy.meddle = lambda *request: (killed.kill() or 500) if "/serving/2/variables/" in request[1] else None
     proxy.meddle = lambda *request: None
     assert (killed.returncode, serving()) == (-9, {1: True, 2: True})
-    with Served(files.path(f"{work}/serving/2")) as served:
+    with SavedModelSession(files.path(f"{work}/serving/2")) as served:
         assert served("tensor", {"pixels": [making.large_shape("dots", (12, 12))]})["label"] == [b"dots"]
     assert versions.locate(work).number == 1
     assert tfmill.predict(work, [next(Path("data/test/dots").iterdir())])[0]["label"] == "dots"

@@ -18,14 +18,14 @@ from tests.making import FAST, FAST_FLAGS, photos, put, snapshot
 from tests.pipelines.hooks import listening, trickling
 from tests.processes import call
 from tfmill import InputError, stack
-from tfmill.core.base import files
-from tfmill.core.recipe import shipping
-from tfmill.core.report import closing, webhook
-from tfmill.core.store import lock, publishing, retention
-from tfmill.core.store.run import Run
-from tfmill.core.store.workdir import Workdir
+from tfmill.config import shipping
+from tfmill.io import files
 from tfmill.pipelines import dag, node
 from tfmill.pipelines.runners import local
+from tfmill.report import closing, webhook
+from tfmill.store import lock, publishing, retention
+from tfmill.store.run import Run
+from tfmill.store.workdir import Workdir
 
 
 @pytest.fixture(scope="module")

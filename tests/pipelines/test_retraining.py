@@ -11,9 +11,9 @@ import tfmill
 from tests import making
 from tests.making import CLASSES, FAST, by_source, class_folders, converted, noise, put, snapshot
 from tfmill import InputError
-from tfmill.core.recipe.settings import Data
-from tfmill.core.sources import spans
-from tfmill.core.training import warm_start
+from tfmill.config.settings import Data
+from tfmill.data.formats import spans
+from tfmill.training import warm_start
 
 AT_ONCE = {"data.settle_seconds": 0}
 

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 from tfmill import stack
 from tfmill.api import in_memory
-from tfmill.core.base import InputError, TfmillError
-from tfmill.core.base.files import Location, explained
+from tfmill.base import InputError, TfmillError
+from tfmill.io.files import Location, explained
 
 if TYPE_CHECKING:
     import tensorflow as tf
@@ -18,8 +18,8 @@ if TYPE_CHECKING:
 
     from tfmill.api import evaluating, exporting, loading, rolling_back, tracing, uses
     from tfmill.api.inspection import examples, tensors
-    from tfmill.core.recipe.recipe import Recipe
-    from tfmill.core.tasks.serving import Answer
+    from tfmill.config.recipe import Recipe
+    from tfmill.tasks.serving import Prediction
 
 __all__ = ["InputError", "TfmillError", "check", "convert", "dataset", "dense_to_sparse", "diff", "evaluate", "inspect"]
 __all__ += ["explain", "lineage", "load_recipe", "padded_batches", "predict", "read_tensor", "rollback", "run", "runs"]
@@ -67,7 +67,7 @@ def run(
             from tfmill.pipelines.runners import local
 
             local.check(recipe)  # here too, so that a setting it refuses counts as a slip of the hand
-        return local.run(recipe, push, name, wait).plain()
+        return local.run(recipe, push, name, wait).to_dict()
 
 
 @explained()
@@ -76,7 +76,7 @@ def convert(data: Location | Arrays, out: Location, *, settings: Settings | None
     with _working_on(data, settings, out) as recipe:
         from tfmill.api import converting
 
-        return converting.convert(recipe, out).plain()
+        return converting.convert(recipe, out).to_dict()
 
 
 @explained()
@@ -85,7 +85,7 @@ def check(data: Location | Arrays, *, settings: Settings | None = None) -> dict[
     with _working_on(data, settings) as recipe:
         from tfmill.api import checking
 
-        return checking.check(recipe).plain()
+        return checking.check(recipe).to_dict()
 
 
 @explained()
@@ -110,7 +110,7 @@ def load(model: Location) -> loading.Loaded:
 @explained()
 def predict(
     model: Location, files: Iterable[Any], *, out: Location | None = None, csv: Location | None = None
-) -> list[Answer]:
+) -> list[Prediction]:
     """One answer per file, or whatever else a loaded model takes. One that cannot be read gets an `error`."""
     with stack.checked():
         from tfmill.api import predicting
@@ -137,7 +137,7 @@ def export(
 
 
 @explained()
-def explain(model: Location, files: Iterable[Location], *, out: Location) -> list[Answer]:
+def explain(model: Location, files: Iterable[Location], *, out: Location) -> list[Prediction]:
     """As `predict`, and writes into `out` a heat map of where the classifier looked in each file."""
     with stack.checked():
         from tfmill.api import explaining
@@ -161,7 +161,7 @@ def runs(workdir: Location | None = None) -> list[dict[str, Any]]:
     """The summaries of a work folder's runs, oldest first."""
     from tfmill.api import history
 
-    return [run.plain() for run in history.runs(workdir)]
+    return [run.to_dict() for run in history.runs(workdir)]
 
 
 @explained()
@@ -196,13 +196,13 @@ def inspect(
     count: int = 16,
     settings: Settings | None = None,
 ) -> tensors.Listing | examples.Listing:
-    """Lists the tensors of a checkpoint or model, or describes TFRecords and writes `count` of their `pictures`."""
+    """Lists the tensors of a checkpoint or model, or describes TFRecords and writes `count` of their `images`."""
     from tfmill.api.inspection import examples, stores, tensors
-    from tfmill.core.recipe.recipe import Recipe
+    from tfmill.config.recipe import Recipe
 
     if not (tree := examples.found_at(path)):
         if pictures:
-            raise InputError(f"{path} holds no TFRecords, so it has no pictures to write.")
+            raise InputError(f"{path} holds no TFRecords, so it has no images to write.")
         return tensors.listing(stores.open_store(path), pattern, stats)
     result = examples.describe(tree)
     if pictures and count > 0:
@@ -229,7 +229,7 @@ def diff(first: Location, second: Location, *, pattern: str | None = None) -> te
 
 def dense_to_sparse(labels: tf.Tensor, end_token: int) -> tf.SparseTensor:
     """Each row of padded labels, up to its first `end_token`."""
-    from tfmill.core.tasks.transcription import batching
+    from tfmill.tasks.transcription import batching
 
     return batching.dense_to_sparse(labels, end_token)
 
@@ -241,6 +241,6 @@ def padded_batches(
 
     A batch holds features of like length: between two of the `boundaries`, which by default grow by 30% each.
     """
-    from tfmill.core.tasks.transcription import batching
+    from tfmill.tasks.transcription import batching
 
     return batching.padded_batches(dataset, batch_size, end_token, boundaries)

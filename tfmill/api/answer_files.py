@@ -9,10 +9,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tfmill.api.asked import Asked
-from tfmill.core.base import InputError, events, files, some
-from tfmill.core.base.outputs import Outputs
-from tfmill.core.sources import tree
-from tfmill.core.store.versions import Version
+from tfmill.base import InputError, events, some
+from tfmill.data.formats import tree
+from tfmill.io import files
+from tfmill.io.outputs import Outputs
+from tfmill.store.versions import Version
 
 Naming = Callable[[str, Path], Path]  # from an input's file and its name below --out, to its answer's file
 

@@ -8,12 +8,13 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from tfmill.core.base import InputError, events, files, some
-from tfmill.core.base.files import Location
-from tfmill.core.sources.tree import Tree
+from tfmill.base import InputError, events, some
+from tfmill.data.formats.tree import Tree
+from tfmill.io import files
+from tfmill.io.files import Location
 
 if TYPE_CHECKING:
-    from tfmill.core.tasks.given import Given
+    from tfmill.tasks.given import Given
 
 
 class Asked(NamedTuple):
@@ -23,7 +24,7 @@ class Asked(NamedTuple):
 
 
 def listed(inputs: Any, out: Location | None, is_pictures: bool) -> list[Asked]:
-    if hasattr(inputs, "columns"):  # a data frame, which would pass for one grey picture
+    if hasattr(inputs, "columns"):  # a data frame, which would pass for one grey image
         inputs = _column_of_inputs(inputs)
     elif _is_single(inputs, is_pictures):
         inputs = [inputs]
@@ -62,7 +63,7 @@ def _is_single(inputs: Any, is_pictures: bool) -> bool:
     if not isinstance(inputs, Iterable) or not hasattr(inputs, "shape"):
         return not isinstance(inputs, Iterable)
     shape = tuple(inputs.shape)
-    if len(shape) <= 2 and np.asarray(inputs).dtype.kind in "OUS":  # a column of names, or of pictures
+    if len(shape) <= 2 and np.asarray(inputs).dtype.kind in "OUS":  # a column of names, or of images
         return False
     is_unclear = len(shape) == 3 and shape[0] in (3, 4) and shape[2] > 4 if is_pictures else len(shape) == 2
     if is_unclear:

@@ -4,13 +4,14 @@ import contextlib
 import re
 from pathlib import Path
 
-from tfmill.core.base import InputError, events, files
-from tfmill.core.base.stored import Stored
-from tfmill.core.formats.description import Description, Skipped
-from tfmill.core.formats.plan import LeftOut
-from tfmill.core.recipe.recipe import Recipe
-from tfmill.core.sources import fetch
-from tfmill.core.store import lock
+from tfmill.base import InputError, events
+from tfmill.config.recipe import Recipe
+from tfmill.data.formats import fetch
+from tfmill.io import files
+from tfmill.store import lock
+from tfmill.store.description import Description, Skipped
+from tfmill.store.plan import LeftOut
+from tfmill.store.stored import Stored
 
 _STAGING = ".converting"
 _REPLACED = ".replaced.json"  # the shards that are ours, while no description is in place
@@ -62,14 +63,14 @@ def _claim(folder: Path) -> None:
 
 
 def _convert(recipe: Recipe, folder: Path, fingerprint: str) -> Description:
-    from tfmill.core.conversion import holding_out, spanning
-    from tfmill.core.conversion.convert import Conversion, check_skipped
+    from tfmill.data.records import spanning, splitting
+    from tfmill.data.records.convert import Conversion, check_skipped
 
     staging = folder / _STAGING
     files.remove(staging)
     staging.mkdir()
     try:
-        splitter = holding_out.Splitter(recipe.health.near_copies)
+        splitter = splitting.Splitter(recipe.health.near_copies)
         conversion = Conversion(recipe.data, [str(folder)], beam=recipe.beam, splitter=splitter)
         description = spanning.convert_and_account(conversion, staging, fingerprint)
         check_skipped(description, recipe.data.max_skipped)

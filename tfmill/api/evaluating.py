@@ -2,13 +2,14 @@
 
 from typing import TypedDict
 
-from tfmill.core import tasks
-from tfmill.core.base import InputError, files, some
-from tfmill.core.base.files import Location
-from tfmill.core.formats.description import Skipped, tell_skipped
-from tfmill.core.recipe.recipe import Recipe
-from tfmill.core.sources import fetch, splits
-from tfmill.core.store import versions
+from tfmill import tasks
+from tfmill.base import InputError, some
+from tfmill.config.recipe import Recipe
+from tfmill.data.formats import fetch, splits
+from tfmill.io import files
+from tfmill.io.files import Location
+from tfmill.store import versions
+from tfmill.store.description import Skipped, tell_skipped
 
 
 class Evaluation(TypedDict):
@@ -27,12 +28,12 @@ def evaluate(model: Location, recipe: Recipe, split: str | None) -> Evaluation:
     version, data = versions.locate(model), recipe.data
     fingerprint = fetch.fingerprint(data)
     from tfmill.api import model_data
-    from tfmill.core.evaluation import intervals, scoring
-    from tfmill.core.evaluation.gate.verdict import about_leaks
-    from tfmill.core.formats.served import Served
+    from tfmill.evaluation import intervals, scoring
+    from tfmill.evaluation.gate.verdict import about_leaks
+    from tfmill.io.savedmodel.session import SavedModelSession
 
     task, own_layout = tasks.restore(version.card)
-    with files.temporary() as folder, Served(version.folder) as served:
+    with files.temporary() as folder, SavedModelSession(version.folder) as served:
         records = model_data.converted(version, recipe, fingerprint, folder)
         layout = tasks.restore(description := records.description)[1]
         name = split or (records.gate_split if description.own_splits else "all")

@@ -6,29 +6,30 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from tfmill import tasks
 from tfmill.api import answer_files, asked
-from tfmill.core import tasks
-from tfmill.core.base import InputError, Unreadable, events, files
-from tfmill.core.base.files import Location
-from tfmill.core.store import versions
+from tfmill.base import InputError, Unreadable, events
+from tfmill.io import files
+from tfmill.io.files import Location
+from tfmill.store import versions
 
 if TYPE_CHECKING:
-    from tfmill.core.tasks.serving import Answer
+    from tfmill.tasks.serving import Prediction
 
 
-def explain(model: Location, inputs: Iterable[Location], out: Location) -> list[Answer]:
+def explain(model: Location, inputs: Iterable[Location], out: Location) -> list[Prediction]:
     version, folder = versions.locate(model), files.path(out)
-    from tfmill.core.formats.served import Served
-    from tfmill.core.tasks.serving import Explaining
+    from tfmill.io.savedmodel.session import SavedModelSession
+    from tfmill.tasks.serving import Explaining
 
     task, layout = tasks.restore(version.card)
     if not isinstance(serving := task.serving(layout), Explaining):
         raise InputError(f"Only a classifier's answers can be explained, and this model is for {version.card.task}.")
     found = asked.listed(map(str, inputs), out, is_pictures=True)
-    answers: list[Answer] = []
+    answers: list[Prediction] = []
     with (
         answer_files.planned(found, folder, _heat_map_of, version) as written,
-        Served(version.folder) as served,
+        SavedModelSession(version.folder) as served,
         events.listener().progress("Explaining", len(found)) as advance,
     ):
         for at, (file, path, _) in enumerate(found):

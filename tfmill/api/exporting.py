@@ -6,23 +6,25 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict
 
-from tfmill.core import exports, tasks
-from tfmill.core.base import InputError, events, files
-from tfmill.core.base.errors import Refused
-from tfmill.core.base.files import Location
-from tfmill.core.base.outputs import Outputs
-from tfmill.core.formats.description import tell_skipped
-from tfmill.core.recipe.recipe import Recipe
-from tfmill.core.sources import fetch
-from tfmill.core.store import versions
-from tfmill.core.store.results import WEIGHTS_ONLY
+from tfmill import tasks
+from tfmill.base import InputError, events
+from tfmill.base.errors import Refused
+from tfmill.config.recipe import Recipe
+from tfmill.data.formats import fetch
+from tfmill.io import files
+from tfmill.io.files import Location
+from tfmill.io.outputs import Outputs
+from tfmill.serving import exports
+from tfmill.store import versions
+from tfmill.store.description import tell_skipped
+from tfmill.store.results import WEIGHTS_ONLY
 
 if TYPE_CHECKING:
-    from tfmill.core.formats.records import Records
-    from tfmill.core.store.results import CheckedExport
-    from tfmill.core.tasks.serving import Convertible
+    from tfmill.store.records import Records
+    from tfmill.store.results import CheckedExport
+    from tfmill.tasks.serving import Convertible
 
-_NO_DATA = "The records that this version was made from are not beside it, so it was checked on made-up pictures."
+_NO_DATA = "The records that this version was made from are not beside it, so it was checked on made-up images."
 _NO_CALIBRATION = "Without data, only the weights are stored in 8 bits, and the loss of accuracy is not known."
 
 
@@ -31,7 +33,7 @@ class WrittenFormat(TypedDict):
     bytes: int
     examples: int
     agreement: float
-    metrics: dict[str, float]  # none on made-up pictures
+    metrics: dict[str, float]  # none on made-up images
     text: str
 
 
@@ -45,7 +47,7 @@ def export(model: Location, formats: str | Sequence[str], out: Location, recipe:
     names, version, folder = _names(formats), versions.locate(model), files.path(out)
     fingerprint = fetch.fingerprint(recipe.data) if recipe else ""
     from tfmill.api import model_data
-    from tfmill.core.tasks.serving import Convertible
+    from tfmill.tasks.serving import Convertible
 
     task, layout = tasks.restore(version.card)
     if not isinstance(serving := task.serving(layout), Convertible):
@@ -114,10 +116,9 @@ def _made(
     is_whole: bool,
     folder: Path,
 ) -> dict[str, CheckedExport]:
-    from tfmill.core.evaluation import comparing
-    from tfmill.core.exports import base
-    from tfmill.core.formats.served import Served
-    from tfmill.core.training import saving
+    from tfmill.io.savedmodel.session import SavedModelSession
+    from tfmill.serving.exports import base, parity
+    from tfmill.training import saving
 
     card = version.card
     about = versions.About.part_of(card, tuned=card.tuned | ({} if records else {WEIGHTS_ONLY: True}))
@@ -127,11 +128,11 @@ def _made(
         with events.listener().progress(f"Converting to {name}", None):
             base.write(name, portable, folder)
     if not records:
-        return {name: comparing.on_made_up(name, folder, portable, serving) for name in names}
+        return {name: parity.on_made_up(name, folder, portable, serving) for name in names}
     task, layout = tasks.restore(records.description)
     scorer, held_out = task.scorer(layout), records.split(records.gate_split)
     examples = records.everything if is_whole or not len(held_out) else held_out
     metric = card.metric if card.metric and card.metric in scorer.metrics() else scorer.default_metric(examples)
-    with Served(version.folder) as served:
-        original = comparing.Original(served, serving, scorer, examples)
+    with SavedModelSession(version.folder) as served:
+        original = parity.Original(served, serving, scorer, examples)
         return {name: original.compare(name, folder, metric) for name in names}

@@ -2,11 +2,12 @@
 
 from typing import TypedDict
 
-from tfmill.core.base import InputError, files, nearest, some
-from tfmill.core.store import summary
-from tfmill.core.store.summary import Summary
-from tfmill.core.store.workdir import MARKER, Workdir
+from tfmill.base import InputError, nearest, some
+from tfmill.io import files
 from tfmill.pipelines.recipe_files import WORK
+from tfmill.store import summary
+from tfmill.store.summary import Summary
+from tfmill.store.workdir import MARKER, Workdir
 
 
 class Listed(Summary):
@@ -38,7 +39,7 @@ def runs(location: files.Location | None) -> list[Listed]:
     listed: list[Listed] = []
     for run in reversed(list(summary.newest_first(workdir(location)))):
         version = int(run.model.rpartition("/")[2]) if run.model else None
-        listed.append(Listed(**run.plain(), number=len(listed) + 1, version=version))
+        listed.append(Listed(**run.to_dict(), number=len(listed) + 1, version=version))
     return listed
 
 

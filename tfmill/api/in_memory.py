@@ -6,7 +6,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from tfmill.core.base import InputError, files
+from tfmill.base import InputError
+from tfmill.io import files
 
 _SPLITS = {1: [""], 2: ["_train", "_test"], 3: ["_train", "_val", "_test"]}
 
@@ -27,7 +28,7 @@ def as_files(target: Any) -> Iterator[Any]:
                 is_text = array.dtype == object and all(isinstance(value, str) for value in array.flat)
                 np.save(folder / Path(f"{name}.npy").name, array.astype(str) if is_text else array, allow_pickle=False)
             except ValueError as error:
-                raise InputError(f"{name} must be numbers or strings, with all pictures of one size.") from error
+                raise InputError(f"{name} must be numbers or strings, with all images of one size.") from error
         yield folder
 
 

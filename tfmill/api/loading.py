@@ -9,15 +9,17 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+from tfmill import tasks
 from tfmill.api import answer_files, asked
-from tfmill.core import exports, tasks
-from tfmill.core.base import InputError, Unreadable, events, files
-from tfmill.core.base.files import Location
-from tfmill.core.store import versions
+from tfmill.base import InputError, Unreadable, events
+from tfmill.io import files
+from tfmill.io.files import Location
+from tfmill.serving import exports
+from tfmill.store import versions
 
 if TYPE_CHECKING:
-    from tfmill.core.formats.served import Feed, Outputs
-    from tfmill.core.tasks.serving import Answer, Model
+    from tfmill.io.savedmodel.session import Feed, Outputs
+    from tfmill.tasks.serving import Model, Prediction
 
 
 class Loaded:
@@ -35,21 +37,19 @@ class Loaded:
         self.task, self.classes, self.answers_are_files = about.task, about.classes, self._serving.ANSWERS_ARE_FILES
 
     @files.explained()
-    def predict(self, inputs: Iterable[Any] | Any, *, out: Location | None = None) -> list[Answer]:
+    def predict(self, inputs: Iterable[Any] | Any, *, out: Location | None = None) -> list[Prediction]:
         """One answer for each file, file's bytes, array or PIL image. A folder stands for its files.
 
-        An input that cannot be read gets an `error`. Pictures go to `out`, or else come as `pixels` or `mask`.
+        An input that cannot be read gets an `error`. Images go to `out`, or else come as `pixels` or `mask`.
         """
-        from tfmill.core.tasks import asking
+        from tfmill.serving import predictor
 
         if not self._run:
             raise InputError("This model has been closed. Load it again.")
         if out is not None and not self.answers_are_files:
-            raise InputError(
-                "--out is for restored pictures and masks. To keep these answers, use --csv FILE or --json."
-            )
+            raise InputError("--out is for restored images and masks. To keep these answers, use --csv FILE or --json.")
         found = asked.listed(inputs, out, is_pictures=bool(self._layout.picture_bits()))
-        answers: list[Answer] = []
+        answers: list[Prediction] = []
         with contextlib.ExitStack() as stack:
             written = None
             if out is not None:
@@ -57,7 +57,7 @@ class Loaded:
                 written = stack.enter_context(plan)
             advance = stack.enter_context(events.listener().progress("Predicting", len(found)))
             given, drafts = [one.given for one in found], written.drafts if written else None
-            for at, answer in enumerate(asking.answers(self._run, self._serving, given, drafts)):
+            for at, answer in enumerate(predictor.answers(self._run, self._serving, given, drafts)):
                 if written and "error" not in answer:
                     answer["output"] = written.deliver(at)
                 answers.append({"path": found[at].path, **answer})
@@ -77,9 +77,9 @@ class Loaded:
 
 @contextlib.contextmanager
 def _pushed(version: versions.Version) -> Iterator[tuple[versions.About, Model]]:
-    from tfmill.core.formats.served import Served
+    from tfmill.io.savedmodel.session import SavedModelSession
 
-    with Served(version.folder) as served:
+    with SavedModelSession(version.folder) as served:
         yield version.card, served
 
 
@@ -92,7 +92,7 @@ def _exported(file: Path) -> Iterator[tuple[versions.About, Model]]:
     def run(signature: str, inputs: Feed) -> Outputs:
         shape = serving.portable_shape(about.tuned)
         if any(side not in (None, given) for side, given in zip(shape, inputs[serving.INPUT].shape, strict=True)):
-            raise Unreadable(f"this model takes only pictures of {shape[2]}x{shape[1]}")
+            raise Unreadable(f"this model takes only images of {shape[2]}x{shape[1]}")
         with in_use:
             return dict(serving.from_portable(runner(inputs[serving.INPUT])))
 

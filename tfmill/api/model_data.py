@@ -4,25 +4,25 @@ from pathlib import Path
 
 import numpy as np
 
-from tfmill.core import tasks
-from tfmill.core.base import InputError
-from tfmill.core.conversion import convert, holding_out, spanning, survey
-from tfmill.core.evaluation import leaks
-from tfmill.core.formats.records import Examples, Records
-from tfmill.core.health import examine
-from tfmill.core.likeness import seen, trained_groups
-from tfmill.core.recipe.recipe import Recipe
-from tfmill.core.store import reuse
-from tfmill.core.store.results import Converted
-from tfmill.core.store.versions import Version
-from tfmill.core.store.workdir import Workdir
+from tfmill import tasks
+from tfmill.base import InputError
+from tfmill.config.recipe import Recipe
+from tfmill.data.quality import examine
+from tfmill.data.quality.duplicates import fingerprints, trained_groups
+from tfmill.data.records import convert, spanning, splitting, survey
+from tfmill.evaluation import leaks
+from tfmill.store import reuse
+from tfmill.store.records import Examples, Records
+from tfmill.store.results import Converted
+from tfmill.store.versions import Version
+from tfmill.store.workdir import Workdir
 
 
 def converted(version: Version, recipe: Recipe, fingerprint: str, folder: Path) -> Records:
     """The recipe's data, at the model's size and with its class ids."""
     data, layout = recipe.data, tasks.restore(version.card)[1]
     try:
-        splitter = holding_out.Splitter(recipe.health.near_copies, version)
+        splitter = splitting.Splitter(recipe.health.near_copies, version)
         conversion = convert.Conversion(data, serving=layout, classes=layout.names() or (), splitter=splitter)
         description = spanning.convert_and_account(conversion, folder, fingerprint)
     except survey.OtherData as error:
@@ -38,16 +38,16 @@ def leaks_among(
     layout, everything = tasks.restore(records.description)[1], records.everything
     with_near_copies = recipe.health.near_copies
     if version.provenance.is_known:
-        trained_on = seen.trained_on(version)
+        trained_on = fingerprints.trained_on(version)
     elif records.description.own_splits or fingerprint == version.card.data.fingerprint:
-        trained_on = seen.Seen.of(records.split("train"), layout)
+        trained_on = fingerprints.Fingerprints.of(records.split("train"), layout)
     else:
-        trained_on = seen.Seen.nothing()
+        trained_on = fingerprints.Fingerprints.nothing()
     repeats = leaks.repeats(examples, trained_on, layout, with_near_copies)
     trained = everything.where(np.isin(everything.column("digest"), trained_on.digests))
     if with_near_copies:
         near = examine.near_leaks(trained, examples.where(~repeats), layout)
-        repeats |= np.isin(examples.column("digest"), np.union1d(near, seen.leaked(version).digests))
+        repeats |= np.isin(examples.column("digest"), np.union1d(near, fingerprints.leaked(version).digests))
     in_trained_groups = records.in_trained_groups(examples, trained)
     if not recipe.data.ignores_groups:
         in_trained_groups = in_trained_groups | trained_groups.among(examples, records.description.grouped_by, version)

@@ -4,10 +4,11 @@ import os
 
 import tensorflow as tf
 
-from tfmill.core import tasks
-from tfmill.core.base import InputError, files
-from tfmill.core.formats.records import Records
-from tfmill.core.sources import splits
+from tfmill import tasks
+from tfmill.base import InputError
+from tfmill.data.formats import splits
+from tfmill.io import files
+from tfmill.store.records import Records
 
 _SHUFFLE_BYTES = 2**28
 

@@ -3,10 +3,11 @@
 from typing import TypedDict
 
 from tfmill.api import history
-from tfmill.core.base import InputError, files
-from tfmill.core.store import lock, publishing, run, versions
-from tfmill.core.store.results import Scores
-from tfmill.core.store.summary import Summary
+from tfmill.base import InputError
+from tfmill.io import files
+from tfmill.store import lock, publishing, run, versions
+from tfmill.store.results import EvaluationScores
+from tfmill.store.summary import Summary
 
 
 class RolledBack(TypedDict):
@@ -33,11 +34,15 @@ def rollback(location: files.Location | None, number: int | None) -> RolledBack:
             raise InputError(damage, "Copy the file back, or name another version.")
         later = {version.card.key for version in every if version.number > target.number}
         left = {*current.card.rolled_back_from, *later} - {target.card.key}
-        card = target.card.but(pushed=run.now(), restores=target.number, rolled_back_from=sorted(left), champion=None)
+        card = target.card.replace(
+            pushed=run.now(), restores=target.number, rolled_back_from=sorted(left), champion=None
+        )
         content = {name: file for name, file in files.below(target.folder).items() if name != card.FILE}
         version = publishing.publish(workdir, content, card, target.provenance)
         settings = target.provenance.locations.recipe
         own = {"run": run.new_id(), "finished": card.pushed, "model": str(version.folder), "settings": settings}
         done = {"format": Summary.FORMAT, "status": "rolled back", "name": f"to version {target.number}"}
-        Summary.part_of(Scores.part_of(card), versions.About.part_of(card), card.data, **own, **done).save(workdir)
+        Summary.part_of(EvaluationScores.part_of(card), versions.About.part_of(card), card.data, **own, **done).save(
+            workdir
+        )
     return {"model": str(version.folder), "version": version.number, "restored": target.number}

@@ -6,13 +6,14 @@ from typing import TypedDict
 
 import tomlkit
 
-from tfmill.core import tasks
-from tfmill.core.base import InputError, counted, events, files, text
-from tfmill.core.base.outputs import Outputs
-from tfmill.core.formats import plan
-from tfmill.core.recipe.recipe import FORMAT, KEYS, Recipe
-from tfmill.core.sources import fetch
-from tfmill.core.sources.spans import name_of
+from tfmill import tasks
+from tfmill.base import InputError, counted, events, text
+from tfmill.config.recipe import FORMAT, KEYS, Recipe
+from tfmill.data.formats import fetch
+from tfmill.data.formats.spans import name_of
+from tfmill.io import files
+from tfmill.io.outputs import Outputs
+from tfmill.store import plan
 
 
 class Started(TypedDict):
@@ -30,7 +31,7 @@ def write(recipe: Recipe, given: set[str], out: str | None, force: bool) -> Star
     if not file.parent.is_dir() or file.is_dir():
         raise InputError(f"Cannot write {file}: --out must name a file in a folder that exists.")
     fetch.fingerprint(recipe.data)
-    from tfmill.core.conversion.convert import Conversion
+    from tfmill.data.records.convert import Conversion
 
     with files.temporary() as scratch:
         in_spans = fetch.spans_of(recipe.data)

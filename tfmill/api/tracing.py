@@ -4,12 +4,13 @@ import contextlib
 import json
 from typing import Any, TypedDict
 
-from tfmill.core.base import InputError, files
-from tfmill.core.store import lineage, versions
-from tfmill.core.store.run import RUN
-from tfmill.core.store.summary import Summary
-from tfmill.core.store.versions import Version
-from tfmill.core.store.workdir import Workdir
+from tfmill.base import InputError
+from tfmill.io import files
+from tfmill.store import lineage, versions
+from tfmill.store.run import RUN
+from tfmill.store.summary import Summary
+from tfmill.store.versions import Version
+from tfmill.store.workdir import Workdir
 
 
 class Step(TypedDict):
@@ -69,7 +70,7 @@ def trace(model: files.Location) -> Lineage:
         "hyperparameters": card.hyperparameters,
         "code": json.loads(_text(trained, lineage.CODE) or "{}"),  # the first release recorded none
         "libraries": card.libraries,
-        "backbone": locations.backbone.plain() if locations.backbone else None,
+        "backbone": locations.backbone.to_dict() if locations.backbone else None,
         "steps": steps,
     }
 

@@ -7,15 +7,17 @@ from typing import TypedDict
 import numpy as np
 import pyarrow.compute as pc
 
+from tfmill import tasks
 from tfmill.api import tracing
-from tfmill.core import tasks
-from tfmill.core.base import InputError, Unreadable, files, nearest, some, text
-from tfmill.core.conversion.encoding import digest_of
-from tfmill.core.formats import audio, pictures
-from tfmill.core.likeness.seen import scored_on, trained_on
-from tfmill.core.store import sources, versions
-from tfmill.core.store.versions import Version
-from tfmill.core.store.workdir import Workdir
+from tfmill.base import InputError, Unreadable, nearest, some, text
+from tfmill.data.quality.duplicates.fingerprints import scored_on, trained_on
+from tfmill.data.records.encoding import digest_of
+from tfmill.io import files
+from tfmill.modalities.audio import audio_codec
+from tfmill.modalities.image import image_codec
+from tfmill.store import sources, versions
+from tfmill.store.versions import Version
+from tfmill.store.workdir import Workdir
 
 
 class Use(TypedDict):
@@ -59,7 +61,7 @@ def of_file(model: files.Location, file: files.Location) -> Uses:
         if name and (named := _named(workdir, version, text.clean(name))) is not None:
             digests |= set(named.tolist())
     if not digests:
-        problem = "is no picture or sound that can be read" if is_known else "is not there"
+        problem = "is no image or sound that can be read" if is_known else "is not there"
         raise InputError(f"{file} {problem}, and no version's data had an example of that name.")
     return _those_with_any([_use(version, np.array(sorted(digests), np.int64)) for version in every])
 
@@ -84,7 +86,9 @@ def _contents(file: str, every: list[Version]) -> set[int]:
     ):
         with contextlib.suppress(Unreadable):
             location = str(files.path(file))
-            found.add(digest_of(pictures.read(location, bits).pixels if bits else audio.read(location).waveform) >> 1)
+            found.add(
+                digest_of(image_codec.read(location, bits).pixels if bits else audio_codec.read(location).waveform) >> 1
+            )
     return found
 
 

@@ -12,12 +12,13 @@ import traceback
 from collections.abc import Sequence
 
 from tfmill import stack
+from tfmill.base import TfmillError, events, secret
+from tfmill.base.release import VERSION
 from tfmill.cli import cloud, data, history, inspect, lineage, models, run, serve
 from tfmill.cli.common import Outcome
 from tfmill.cli.console import Console
-from tfmill.core.base import TfmillError, events, files, secret
-from tfmill.core.base.deferring import deferring
-from tfmill.core.base.release import VERSION
+from tfmill.io import files
+from tfmill.workarounds.deferring import deferring
 
 COMMANDS = [run.run, data.init, data.check, data.convert, models.predict, models.explain, models.evaluate]
 COMMANDS += [serve.serve, models.export, inspect.inspect, history.runs, history.rollback, lineage.lineage]

@@ -5,12 +5,13 @@ import shlex
 from typing import TYPE_CHECKING, Any
 
 from tfmill import api, stack
+from tfmill.base import InputError
 from tfmill.cli.common import SET, WORKDIR, Outcome, command, either, option, overrides
-from tfmill.core.base import InputError, files
-from tfmill.core.base.outputs import Outputs
+from tfmill.io import files
+from tfmill.io.outputs import Outputs
 
 if TYPE_CHECKING:
-    from tfmill.core.recipe.recipe import Recipe
+    from tfmill.config.recipe import Recipe
 
 _SHARED = (
     option("target", metavar="TARGET", help="data, RECIPE.toml or a recipe's name"),

@@ -7,7 +7,7 @@ import shlex
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from tfmill.core.base import figures, text
+from tfmill.base import figures, text
 
 
 class Outcome(NamedTuple):

@@ -10,7 +10,8 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import IO, Any
 
-from tfmill.core.base import events, files, text
+from tfmill.base import events, text
+from tfmill.io import files
 
 
 class Console(events.Listener, contextlib.AbstractContextManager["Console"]):

@@ -3,8 +3,8 @@
 import argparse
 
 from tfmill import api, stack
+from tfmill.base import counted, some
 from tfmill.cli.common import DATA, SET, Outcome, command, option, overrides, table, typed
-from tfmill.core.base import counted, some
 
 _ROWS, _SUSPECTS = 30, 10
 _OUT = option("--out", metavar="FILE", help="the recipe to write (default: NAME.toml)")
@@ -26,7 +26,7 @@ def init(arguments: argparse.Namespace) -> Outcome:
 
 @command("check the data's health, without training", DATA, SET)
 def check(arguments: argparse.Namespace) -> Outcome:
-    from tfmill.core.health.findings import Health
+    from tfmill.data.quality.findings import Health
 
     health = Health(**api.check(arguments.data, settings=overrides(arguments)))
     names = list(next(iter(health.counts.values()), ()))
@@ -44,12 +44,12 @@ def check(arguments: argparse.Namespace) -> Outcome:
     ]
     lines += doubts[:_SUSPECTS] + [f"          and {len(doubts) - _SUSPECTS:,} more"] * (len(doubts) > _SUSPECTS)
     if health.no_class:
-        lines.append(f"No class  Unlike all other training pictures: {some(health.no_class)}.")
-    lines += ["Note      Only training pictures are ranked; a run's report shows the held-out ones."] * bool(doubts)
+        lines.append(f"No class  Unlike all other training images: {some(health.no_class)}.")
+    lines += ["Note      Only training images are ranked; a run's report shows the held-out ones."] * bool(doubts)
     lines += [f"Note      {health.label_note}"] * bool(health.label_note)
     has_items = health.findings or doubts or health.no_class
     lines += ["Next      --json lists every item"] if has_items else ["No findings."] * (not health.warnings)
-    return Outcome(health.plain(), lines, 2 if health.stops else 0)
+    return Outcome(health.to_dict(), lines, 2 if health.stops else 0)
 
 
 @command("only write the TFRecords", DATA, _RECORDS, SET)

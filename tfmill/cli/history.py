@@ -4,9 +4,9 @@ import argparse
 import os
 
 from tfmill import api
+from tfmill.base import InputError
 from tfmill.cli.common import WORKDIR, Outcome, command, option, table
-from tfmill.core.base import InputError
-from tfmill.core.store.workdir import MARKER
+from tfmill.store.workdir import MARKER
 
 _RUNS = option("compare", nargs="*", metavar="[DIR] RUN", help="the work folder; two runs to compare")
 _VERSION = option("version", nargs="*", metavar="[DIR] VERSION", help="default: the one before")
@@ -27,7 +27,7 @@ def runs(arguments: argparse.Namespace) -> Outcome:
             score = f"{run.metric} {run.shown(run.metric)}" if run.metric else ""
             finished, examples = run.finished[:19].replace("T", " "), f"{sum(run.examples.values()):,}"
             rows.append([run.number, finished, run.name or "", data, examples, score, run.status, run.version or ""])
-        return Outcome([run.plain() for run in runs], table(rows))
+        return Outcome([run.to_dict() for run in runs], table(rows))
     result = history.compare(runs, *names)
     same = "same" if result["same_data"] else "differs"
     rows = [["", *result["runs"]], ["verdict", *result["status"]], ["data", same, same]]

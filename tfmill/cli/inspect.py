@@ -9,9 +9,10 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from tfmill import api
+from tfmill.base import InputError, counted
 from tfmill.cli.common import SET, Outcome, command, either, option, overrides, table
-from tfmill.core.base import InputError, counted, files
-from tfmill.core.base.outputs import Outputs
+from tfmill.io import files
+from tfmill.io.outputs import Outputs
 
 if TYPE_CHECKING:
     from tfmill.api.inspection import examples, tensors
@@ -23,12 +24,12 @@ if TYPE_CHECKING:
     either(
         option("--tensor", metavar="NAME", help="print all of one tensor's values"),
         option("--diff", metavar="OTHER", help="show what differs in another checkpoint"),
-        option("--pictures", metavar="DIR", help="write the first pictures of TFRecords here"),
+        option("--pictures", metavar="DIR", help="write the first images of TFRecords here"),
     ),
     option("--save", metavar="FILE.npy", help="with --tensor: save the values instead"),
     option("--filter", metavar="PATTERN", help="only names that hold this; * and ? work"),
     option("--stats", action="store_true", help="add each tensor's range, mean and count of NaN"),
-    option("--count", type=int, default=16, help="how many pictures to write (default: 16)"),
+    option("--count", type=int, default=16, help="how many images to write (default: 16)"),
     SET,
 )
 def inspect(arguments: argparse.Namespace) -> Outcome:

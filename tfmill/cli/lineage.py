@@ -5,8 +5,8 @@ import json
 from typing import Any
 
 from tfmill import api
+from tfmill.base import some, text
 from tfmill.cli.common import Outcome, command, either, option, table
-from tfmill.core.base import some, text
 
 
 @command(
@@ -27,7 +27,7 @@ def lineage(arguments: argparse.Namespace) -> Outcome:
 
 
 def _story(found: dict[str, Any]) -> list[str]:
-    from tfmill.core.recipe.recipe import Recipe
+    from tfmill.config.recipe import Recipe
 
     defaults, data = json.loads(json.dumps(Recipe.build("", "", {}).settings())), found["data"]
     chosen = {key: one for key, one in found["settings"].items() if one != defaults.get(key) and key != "data.path"}

@@ -5,16 +5,16 @@ from collections.abc import Mapping, Sequence
 from itertools import starmap
 
 from tfmill import api
+from tfmill.base import counted, events
 from tfmill.cli.common import DATA, SET, Outcome, command, option, overrides, score_lines
-from tfmill.core.base import counted, events
-from tfmill.core.formats import answer_table
+from tfmill.serving import prediction_table
 
 
 @command(
     "ask a pushed model about files",
     option("model", metavar="MODEL", help="a version, a serving folder, a work folder or an exported file"),
     option("files", nargs="+", metavar="FILE", help="files, or folders of them"),
-    option("--out", metavar="DIR", help="where restored pictures and masks go"),
+    option("--out", metavar="DIR", help="where restored images and masks go"),
     option("--csv", metavar="FILE", help="write the answers there as a table"),
 )
 def predict(arguments: argparse.Namespace) -> Outcome:
@@ -26,7 +26,7 @@ def predict(arguments: argparse.Namespace) -> Outcome:
 @command(
     "write a heat map of where a classifier looked",
     option("model", metavar="MODEL", help="a version, a serving folder or a work folder"),
-    option("files", nargs="+", metavar="FILE", help="pictures, or folders of them"),
+    option("files", nargs="+", metavar="FILE", help="images, or folders of them"),
     option("--out", required=True, metavar="DIR", help="where the heat maps go"),
 )
 def explain(arguments: argparse.Namespace) -> Outcome:
@@ -47,9 +47,9 @@ def _shown(key: str, value: object) -> str:
     if isinstance(value, bool):
         return key if value else ""
     if isinstance(value, list):
-        return answer_table.listed_tags(value) or "no tag"
+        return prediction_table.listed_tags(value) or "no tag"
     if key == "value":
-        return answer_table.number(value)
+        return prediction_table.number(value)
     return f"{value:.4f}" if isinstance(value, float) else str(value)
 
 

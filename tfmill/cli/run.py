@@ -3,8 +3,8 @@
 import argparse
 
 from tfmill import api
+from tfmill.base import counted
 from tfmill.cli.common import SET, WORKDIR, Outcome, command, option, overrides, score_lines, table, typed
-from tfmill.core.base import counted
 
 _SLICES = 12
 _VERDICTS = {
@@ -29,7 +29,7 @@ def run(arguments: argparse.Namespace) -> Outcome:
     printed = api.run(arguments.target, workdir=arguments.workdir, settings=overrides(arguments), **options)
     if "worker" in printed:
         return Outcome(printed, [f"Worker {printed['worker']} is done. The chief gives the verdict."])
-    from tfmill.core.store.summary import Summary
+    from tfmill.store.summary import Summary
 
     summary = Summary(**printed)
     scored = f"Scored    {counted(summary.scored_examples, 'held-out examples')}; the ranges are 95% intervals"

@@ -27,7 +27,7 @@ def serve(arguments: argparse.Namespace) -> Outcome:
         with open(os.devnull, "w") as nowhere:
             os.dup2(nowhere.fileno(), 2)
     stack.check()
-    from tfmill.core.server import running
+    from tfmill.serving.server import running
 
     options = running.Options(arguments.host, arguments.port, arguments.name, arguments.max_batch, arguments.allow_host)
     version = running.serve(arguments.model, options)

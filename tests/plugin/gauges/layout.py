@@ -1,10 +1,10 @@
 from dataclasses import dataclass
 
-from tfmill.core.tasks.layout import Encoded, Layout
+from tfmill.tasks.layout import Encoded, RecordSpec
 
 
 @dataclass(frozen=True)
-class Levels(Layout):
+class Levels(RecordSpec):
     side: int
 
     @classmethod

@@ -1,21 +1,21 @@
-"""A number in 0..100 from a picture."""
+"""A number in 0..100 from an image."""
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-from tfmill.core.formats import picture_ops
-from tfmill.core.formats.blocks import Card, Table, picture
-from tfmill.core.tasks.given import picture as picture_of
-from tfmill.core.tasks.learner import Design, Learner
-from tfmill.core.tasks.preprocessing import Preprocessing, normalize, pixel_moments, pixel_sums
-from tfmill.core.tasks.presenter import Presenter
-from tfmill.core.tasks.scorer import LUCK, Metric, Scorer, luck_of_gains, trivial
-from tfmill.core.tasks.serving import Convertible, Question, for_pictures, plain
+from tfmill.modalities.blocks import Card, Table, picture
+from tfmill.modalities.image import image_ops
+from tfmill.tasks.given import picture as picture_of
+from tfmill.tasks.learner import Learner, ModelConfig
+from tfmill.tasks.preprocessing import Preprocessing, normalize, pixel_moments, pixel_sums
+from tfmill.tasks.presenter import Presenter
+from tfmill.tasks.scorer import LUCK, Metric, Scorer, luck_of_gains, trivial
+from tfmill.tasks.serving import Convertible, Request, for_pictures, plain
 
 
 def pixels_of(records):
-    return picture_ops.from_records(tf.convert_to_tensor(records), tf.identity, tf.uint8)
+    return image_ops.from_records(tf.convert_to_tensor(records), tf.identity, tf.uint8)
 
 
 class Scaled(Preprocessing):
@@ -40,7 +40,7 @@ class Regressor(Learner):
             line = keras.layers.Dense(1, kernel_initializer="zeros")
             return keras.Sequential([keras.Input((8, 8, 1)), keras.layers.Flatten(), line])
 
-        return Design("a line", build, epochs=20, batch_size=16, learning_rate=0.01, mixed_precision=False)
+        return ModelConfig("a line", build, epochs=20, batch_size=16, learning_rate=0.01, mixed_precision=False)
 
     def prepare(self, rows, noise, epoch):
         return self._batch(self.context.train.take(rows))
@@ -62,10 +62,10 @@ class Signatures(Convertible):
         level = self.portable(network, constants, tuned)
 
         def from_pixels(pixels):
-            return {"level": level(picture_ops.fit(pixels, (8, 8, 1), "stretch"))}
+            return {"level": level(image_ops.fit(pixels, (8, 8, 1), "stretch"))}
 
         def from_files(image_bytes):
-            return from_pixels(tf.map_fn(picture_ops.decode, image_bytes, fn_output_signature=tf.uint8))
+            return from_pixels(tf.map_fn(image_ops.decode, image_bytes, fn_output_signature=tf.uint8))
 
         return for_pictures(from_files, from_pixels, lambda examples: from_pixels(pixels_of(examples)))
 
@@ -73,7 +73,7 @@ class Signatures(Convertible):
         return all(self.same_answers(one, other))
 
     def question(self, given, out):
-        return Question({"pixels": picture_of(given).pixels[None]}, lambda outputs: plain(outputs)[0])
+        return Request({"pixels": picture_of(given).pixels[None]}, lambda outputs: plain(outputs)[0])
 
     def portable_shape(self, tuned):
         return (None, 8, 8, 1)

@@ -1,11 +1,11 @@
-"""A .gauge file is a line with a number, and then the bytes of an 8x8 grey picture."""
+"""A .gauge file is a line with a number, and then the bytes of an 8x8 grey image."""
 
 from pathlib import Path
 
 import numpy as np
 
-from tfmill.core.base import Unreadable
-from tfmill.core.sources.base import Item, Sample, Scan
+from tfmill.base import Unreadable
+from tfmill.data.formats.base import Item, Sample, Scan
 
 
 class Readings:
@@ -22,5 +22,5 @@ class Readings:
 def read(item, slices):
     raw = Path(item.file).read_bytes().partition(b"\n")[2]
     if len(raw) != 64:
-        raise Unreadable("it has no 8x8 picture")
+        raise Unreadable("it has no 8x8 image")
     return Sample(np.frombuffer(raw, np.uint8).reshape(8, 8, 1), "gauge")

@@ -1,6 +1,6 @@
-from tfmill.core.base.plugins import Lazy
-from tfmill.core.recipe.choices import Choices
-from tfmill.core.tasks.base import Task
+from tfmill.base.registry import Lazy
+from tfmill.config.choices import Choices
+from tfmill.tasks.base import Task
 
 TASK = Task(
     layout=Lazy("gauges.layout:Levels"),

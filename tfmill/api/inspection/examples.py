@@ -1,16 +1,17 @@
-"""Counts, features and class balance of TFRecords, and their first pictures as files."""
+"""Counts, features and class balance of TFRecords, and their first images as files."""
 
 import functools
 import re
 from collections import Counter
 from typing import NotRequired, TypedDict, final
 
-from tfmill.core import tasks
-from tfmill.core.base import InputError, Unreadable, files, text
-from tfmill.core.base.outputs import Outputs
-from tfmill.core.formats import example_proto, pictures
-from tfmill.core.sources import archives, record_features, record_pictures, tfrecords
-from tfmill.core.sources.base import Data, Tree
+from tfmill import tasks
+from tfmill.base import InputError, Unreadable, text
+from tfmill.data.formats import record_features, record_pictures, tfrecords
+from tfmill.data.formats.base import Data, Tree
+from tfmill.io import archives, example_proto, files
+from tfmill.io.outputs import Outputs
+from tfmill.modalities.image import image_codec as pictures
 
 _KINDS = {bytes: "bytes", int: "int64", float: "float"}
 
@@ -74,7 +75,7 @@ def write_pictures(tree: Tree, out: files.Location, count: int, data: Data) -> l
                     keys = record_features.choose_input([record], data, tree.shown)
                     pixels = record_pictures.picture([record], keys, data, tree.shown, False).read(record).values
                 except Unreadable as reason:
-                    raise InputError(f"Cannot read a picture in {tree.file(name)}: {reason}.") from reason
+                    raise InputError(f"Cannot read an image in {tree.file(name)}: {reason}.") from reason
                 label = re.sub(r"[^\w-]+", "_", _class_of(record))[:60]
                 target = files.path(out) / f"{len(written):04d}{'-' * bool(label)}{label}.png"
                 outputs.write(target, pictures.encode_png(pixels))

@@ -10,10 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from tfmill.core.base import InputError, files, some
-from tfmill.core.formats.signatures import Signatures
-from tfmill.core.store import versions
-from tfmill.core.store.results import Trained
+from tfmill.base import InputError, some
+from tfmill.io import files
+from tfmill.io.savedmodel.signatures import Signatures
+from tfmill.store import versions
+from tfmill.store.results import Trained
 
 _PART = re.compile(r"\.(index|meta|data-\d+-of-\d+)$")
 _V1_SHARD = re.compile(r"-(\d{5}|\?{5})-of-\d{5}$")
@@ -133,7 +134,7 @@ def _saved_model(folder: Path) -> Store:
     from google.protobuf.message import DecodeError
     from tensorflow.core.protobuf import saved_model_pb2, trackable_object_graph_pb2
 
-    from tfmill.core.formats.served import describe
+    from tfmill.io.savedmodel.session import describe
 
     try:
         graphs = saved_model_pb2.SavedModel.FromString((folder / versions.GRAPH).read_bytes()).meta_graphs

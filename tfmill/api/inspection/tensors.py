@@ -8,8 +8,8 @@ from typing import Any, NotRequired, TypedDict, final
 import numpy as np
 
 from tfmill.api.inspection.stores import Store
-from tfmill.core.base import InputError, text
-from tfmill.core.formats.signatures import Signatures
+from tfmill.base import InputError, text
+from tfmill.io.savedmodel.signatures import Signatures
 
 _ENDINGS = ("", "/.ATTRIBUTES/VARIABLE_VALUE", ":0")
 

@@ -1,1 +1,0 @@
-"""Beam's runners and Vertex AI's clients."""

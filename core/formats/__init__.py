@@ -1,1 +1,0 @@
-"""Pictures, sound, records, SavedModels and a report's blocks."""

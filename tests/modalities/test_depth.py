@@ -1,0 +1,96 @@
+"""Images that use only some of their 16 bits keep their contrast, from the files to the served model."""
+
+import struct
+import zlib
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from PIL import Image
+
+import tfmill
+from tests.making import CLASSES, FAST, by_source, converted, encoded, noise, put, shape
+from tfmill.io.savedmodel.session import SavedModelSession
+from tfmill.modalities.image import image_codec, image_ops
+
+PIXELS = noise(0, (6, 6, 3)) | np.uint8([128, 0, 0])
+
+
+def widened(pixels, bits):
+    return pixels.astype(np.uint16) << (bits - 8) | (2 ** (bits - 8) - 1)
+
+
+def png(values):
+    return tf.io.encode_png(np.atleast_3d(values)).numpy()
+
+
+def colour_tiff(values, order, compressed):
+    body = values.astype(f"{order}u2").tobytes()
+    body = zlib.compress(body) if compressed else body
+    tags = {256: 6, 257: 6, 258: 16, 259: 8 if compressed else 1, 262: 2, 273: 8, 277: 3, 278: 6, 279: len(body)}
+    entries = b"".join(struct.pack(f"{order}HHIHH", tag, 3, 1, value, 0) for tag, value in tags.items())
+    header = {"<": b"II", ">": b"MM"}[order] + struct.pack(f"{order}HI", 42, 8 + len(body))
+    return header + body + struct.pack(f"{order}H", len(tags)) + entries + bytes(4)
+
+
+@pytest.mark.parametrize("bits", [8, 10, 12, 14, 16])
+@pytest.mark.parametrize("channels", [slice(1), slice(3)], ids=["grey", "colour"])
+def test_ingest_and_the_served_decoder_give_the_highest_eight_bits_in_use(bits, channels):
+    data = png(widened(PIXELS[..., channels], bits))
+    put("data/train/a/1.png", data)
+    assert (by_source(converted("data")[1])["train/a/1.png"]["pixels"] == PIXELS[..., channels]).all()
+    assert (
+        (image_ops.with_channels(image_ops.decode(tf.constant(data), bits), 3) == PIXELS[..., channels]).numpy().all()
+    )
+
+
+@pytest.mark.parametrize("order", "<>")
+@pytest.mark.parametrize("compressed", [False, True])
+def test_colour_tiffs_keep_their_low_bytes(order, compressed):
+    assert (image_codec.decode(colour_tiff(widened(PIXELS, 12), order, compressed), 12).pixels == PIXELS).all()
+
+
+def test_one_rule_holds_for_the_data_set_and_the_recipe_may_set_it():
+    put("data/train/a/bright.tif", encoded(np.full((4, 4), 4095, np.uint16), "TIFF"))
+    put("data/train/a/dark.tif", encoded(np.full((4, 4), 160, np.uint16), "TIFF"))
+
+    def levels(**settings):
+        summary, found = converted("data", **settings)
+        return [by_source(found)[f"train/a/{name}.tif"]["image"][0] for name in ("bright", "dark")], str(
+            summary["warnings"]
+        )
+
+    assert levels()[0] == [255, 10] and "12 bits" in levels()[1]
+    assert levels(bits=16)[0] == [15, 0]
+    assert levels(bits=10)[0] == [255, 40] and "1 image has values above" in levels(bits=10)[1]
+
+
+def test_one_hot_pixel_that_darkens_the_set_is_reported():
+    for number, value in enumerate([4000, 4001, 65535]):
+        put(f"data/train/a/{number}.png", png(np.full((4, 4), value, np.uint16)))
+    assert "come out dark, as the brightest value is 65,535" in converted("data")[0]["warnings"][0]
+
+
+def test_arrays_follow_the_same_rule():
+    tfmill.convert((widened(PIXELS, 12)[None], [0]), "out")
+    assert PIXELS.tobytes() in next(Path("out").glob("*/*.tfrecord")).read_bytes()
+
+
+def test_further_pages_are_not_dropped_in_silence():
+    put("data/train/a/1.tif", encoded(PIXELS, "TIFF", save_all=True, append_images=[Image.fromarray(PIXELS)]))
+    assert "several pages" in converted("data")[0]["warnings"][0]
+
+
+@pytest.mark.slow
+def test_predict_and_the_served_model_follow_the_data_sets_rule():
+    random = np.random.default_rng(0)
+    for number in range(150):
+        put(f"data/{CLASSES[number % 3]}/{number}.png", png(widened(shape(CLASSES[number % 3], random), 10)))
+    model = tfmill.run("data", settings=FAST)["model"]
+    deep, plain = put("deep.png", png(widened(pixels := shape("dots", random), 10))), put("plain.png", pixels)
+    one, other = tfmill.predict(model, [deep, plain])
+    assert (one["label"], one["probability"]) == ("dots", other["probability"])
+    with SavedModelSession(Path(model)) as served:
+        answer = served("serving_default", {"image_bytes": [deep.read_bytes()]})
+    assert answer["probabilities"].max() == pytest.approx(one["probability"], abs=1e-6)

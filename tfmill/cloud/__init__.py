@@ -1,0 +1,1 @@
+"""Clients of Vertex AI and Secret Manager."""

@@ -1,0 +1,19 @@
+"""Reads images that lie as raw rows of one size in a file, as in CIFAR's binaries and in arrays."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tfmill.data.formats.base import Item, Sample
+from tfmill.io import files
+from tfmill.modalities.image import image_codec
+from tfmill.modalities.image.raw_images import RawImages
+
+
+@dataclass(frozen=True)
+class Rows(RawImages):
+    def __call__(self, item: Item, slices: files.Slices) -> Sample:
+        return self.sample(slices.read(item.file, item.offset, self.size), item.bits)
+
+    def pixels(self, items: Sequence[Item], slices: files.Slices) -> image_codec.Pixels:
+        """The values of all these items' samples, where the rows `are_pixels`."""
+        return self._arranged(b"".join([slices.read(item.file, item.offset, self.size) for item in items]), len(items))

@@ -1,0 +1,1 @@
+"""Files, buckets, downloads, archives, TFRecords, SavedModels and Beam's runners."""

@@ -1,0 +1,1 @@
+"""The kinds of input. Each decodes, stores, serves and augments its own."""

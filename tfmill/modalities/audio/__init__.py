@@ -1,0 +1,1 @@
+"""Audio as a model's input."""

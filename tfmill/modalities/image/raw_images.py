@@ -1,0 +1,91 @@
+"""Images as bare arrays of numbers, in any type, range and order of channels."""
+
+import functools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from tfmill.base import InputError, Unreadable
+from tfmill.modalities.image import image_codec
+from tfmill.modalities.sample import Sample
+
+_CHUNK = 2**22
+RAW = "raw"  # the format of their samples
+
+
+@dataclass(frozen=True)
+class RawImages:
+    shape: tuple[int, ...]  # as stored
+    dtype: str = "uint8"
+    channels_first: bool = False
+    white: float = 255  # the stored value that stands for full brightness
+
+    @functools.cached_property
+    def size(self) -> int:
+        return math.prod(self.shape) * np.dtype(self.dtype).itemsize
+
+    @property
+    def are_pixels(self) -> bool:
+        """Whether the stored values need no change but their order."""
+        channels = 1 if len(self.shape) == 2 else self.shape[0 if self.channels_first else 2]
+        return self._are_bytes and channels in (1, 3)
+
+    @property
+    def _are_bytes(self) -> bool:
+        return np.dtype(self.dtype) == np.uint8 and self.white == 255
+
+    def sample(self, raw: bytes, bits: int = 16) -> Sample:
+        values = self._arranged(raw, 1)[0]
+        pixels = self._eight_bits(values, bits)
+        opaque = image_codec.on_white(pixels) if pixels.shape[-1] in (2, 4) else pixels
+        lost = image_codec.Lost(True, int(values.max())) if self.white > 255 else image_codec.Lost()
+        return Sample(opaque, RAW, lost)
+
+    def _arranged(self, raw: bytes, count: int) -> np.ndarray:
+        """So many images, each with its channels last."""
+        if len(raw) != count * self.size:
+            raise Unreadable(f"it has {len(raw):,} bytes, and {count * self.size:,} were expected")
+        values = np.frombuffer(raw, self.dtype).reshape(count, *self.shape)
+        if len(self.shape) == 2:
+            return values[..., None]
+        if self.channels_first:
+            planes, values = values, np.empty((count, *self.shape[1:], self.shape[0]), self.dtype)
+            for channel in range(self.shape[0]):  # several times faster than a transposed copy
+                values[..., channel] = planes[:, channel]
+        return values
+
+    def _eight_bits(self, values: np.ndarray, bits: int) -> image_codec.Pixels:
+        if self._are_bytes:
+            return values
+        if self.white == 65535 and (values.dtype.kind in "iu" or bits < 16):
+            return image_codec.narrowed(values.astype(np.uint16), bits)
+        return image_codec.from_unit_floats(values.astype(np.float32) / self.white)
+
+
+def white_of(name: str, values: np.ndarray) -> float:
+    """The value that stands for full brightness in these images."""
+    if values.dtype.kind not in "biuf":
+        raise InputError(f"{name} holds {values.dtype}, and numbers were expected.")
+    if values.dtype == np.uint8:
+        return 255
+    low, high, whole, start = math.inf, -math.inf, True, 0
+    for chunk in chunks(values):
+        if not (finite := np.isfinite(chunk).reshape(len(chunk), -1).all(1)).all():
+            raise InputError(f"{name} has NaN or infinity in image {start + finite.argmin()}.")
+        low, high, start = min(low, float(chunk.min())), max(high, float(chunk.max())), start + len(chunk)
+        whole = whole and (chunk.dtype.kind != "f" or bool((chunk == np.rint(chunk)).all()))
+    if low >= -0.002 and high <= 1.002 and values.dtype.kind in "bf":
+        return 1
+    if low >= 0 and high <= 255 and (whole or high > 32):
+        return 255
+    if low >= 0 and high <= 65535 and values.dtype.kind in "iu":
+        return 65535
+    advice = "Give them unnormalized: tfmill does the normalizing."
+    raise InputError(f"{name} spans {low:g} to {high:g}, and images in 0..1 or 0..255 were expected. {advice}")
+
+
+def chunks(values: np.ndarray) -> Iterator[np.ndarray]:
+    count = max(1, _CHUNK // max(1, math.prod(values.shape[1:])))
+    return (np.asarray(values[start : start + count]) for start in range(0, len(values), count))

@@ -1,0 +1,1 @@
+"""Predicting with a pushed model: in Python, in batches, over HTTP and in other runtimes."""

@@ -1,0 +1,23 @@
+"""The file of a HyperParameters artifact: the JSON of KerasTuner's `HyperParameters.get_config()`."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from tfmill.base import InputError
+from tfmill.config.space import Plain
+from tfmill.io import files
+
+
+def write(values: Mapping[str, Plain], file: Path) -> None:
+    fixed: list[dict[str, object]] = [
+        {"name": name, "conditions": [], "value": value} for name, value in values.items()
+    ]
+    files.write_json(file, {"space": [{"class_name": "Fixed", "config": one} for one in fixed], "values": values})
+
+
+def read(file: Path) -> dict[str, Plain]:
+    try:
+        values = dict(files.read_json(file)["values"])
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{file} does not hold KerasTuner's hyperparameters, as JSON with `values`.") from error
+    return {name: value for name, value in values.items() if not name.startswith("tuner/")}  # Hyperband's own notes
