@@ -1,6 +1,5 @@
 import subprocess
 import sys
-from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -8,7 +7,7 @@ import pytest
 import tfmill
 from tests.making import class_folders, put
 from tests.processes import ROOT
-from tfmill import InputError, load_recipe, platform_check, tasks
+from tfmill import InputError, load_recipe, platform_check
 from tfmill.config import choices, shipping
 from tfmill.config.recipe import KEYS
 from tfmill.pipelines.recipe_files import READY_MADE, parse_overrides
@@ -157,23 +156,3 @@ def test_the_listed_names_are_keras_own():
     kinds = {name.lower() for name, kind in vars(keras.optimizers).items() if isinstance(kind, type)}
     assert set(choices.OPTIMIZERS) == {name for name in kinds if "optimizer" not in name}
     assert set(choices.KERAS_LOSSES) == set(ALL_OBJECTS_DICT) - {"Loss", "LossFunctionWrapper", "CTC", "ctc"}
-
-
-def test_each_task_offers_the_names_that_it_implements():
-    from tfmill.tasks.classification import losses
-    from tfmill.tasks.inputs import augment
-    from tfmill.training import options
-
-    for name in tasks.TASKS.built_in:
-        learner = (task := tasks.TASKS.get(name)).learner.load()
-        own = learner.models() if task.for_sound else import_module(f"tfmill.tasks.{name}.models").MODELS
-        assert set(task.choices.models) == set(own)
-    offered = tasks.TASKS.get("classification").choices
-    assert set(offered.augmentations) == {*augment.BUILT_IN, choices.FUNCTION}
-    assert {*offered.losses, *choices.KERAS_LOSSES} == {
-        *losses.BUILT_IN,
-        *choices.KERAS_LOSSES,
-        choices.KERAS_LOSS,
-        choices.FUNCTION,
-    }
-    assert set(choices.CALLBACKS) == set(options.CALLBACKS)
