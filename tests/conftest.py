@@ -7,23 +7,42 @@ import hypothesis
 import pytest
 
 import tfmill
-from tests import making, servers
+from tests import making, servers, sharing
 from tfmill import cli as command_line
 
 # No test finds a pretrained model, unless it puts these back. The client reads these as it is imported.
-_GIVEN = json.dumps({name: os.environ.get(name, "") for name in ("HF_HUB_OFFLINE", "HF_HUB_CACHE")})
-HUB = json.loads(os.environ.setdefault("HUB_BEFORE_TESTS", _GIVEN))  # pytest's workers inherit the changed ones
+_HUB_NOW = json.dumps({name: os.environ.get(name, "") for name in ("HF_HUB_OFFLINE", "HF_HUB_CACHE")})
+HUB = json.loads(os.environ.setdefault("HUB_BEFORE_TESTS", _HUB_NOW))  # pytest's workers inherit the changed ones
 os.environ.update(HF_HUB_OFFLINE="1", HF_HUB_CACHE="/nonexistent")
 
-QUIET = [
+_QUIET_CHROMIUM = [
     "--disable-background-networking",
     "--disable-component-update",
     "--disable-sync",
     "--disable-quic",
-]  # Chromium
+]
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 hypothesis.settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "first: takes so long that it starts early, or one worker would finish alone")
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: item.get_closest_marker("first") is None)
+
+
+def pytest_sessionfinish(session):
+    config = session.config
+    if hasattr(config, "workerinput"):  # other workers may still be running
+        return
+    temporary_folders = config._tmp_path_factory  # hooks get no fixtures; pytest-xdist reads it in the same way
+    changed = sharing.changed_files(sharing.folder(temporary_folders))
+    if changed:
+        print("\nTests changed these files of shared fixtures, and must work on a copy:", *changed[:20], sep="\n  ")
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
 
 def pytest_collection_finish(session):
@@ -36,7 +55,7 @@ def pytest_collection_finish(session):
 
 @pytest.fixture(autouse=True)
 def _own_folder(tmp_path, tmp_path_factory, monkeypatch):
-    monkeypatch.setenv("TFMILL_TFJS", str(tmp_path_factory.getbasetemp() / "tfjs"))
+    monkeypatch.setenv("TFMILL_TFJS", str(sharing.folder(tmp_path_factory) / "tfjs"))
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("TFMILL_CACHE", str(tmp_path / ".cache"))
 
@@ -78,8 +97,8 @@ def bucket(_s3):
 @pytest.fixture
 def proxy(_s3):
     """All requests to that server pass through it."""
-    with servers.Proxy() as between, servers.environment(AWS_ENDPOINT_URL=between.address):
-        yield between
+    with servers.Proxy() as server, servers.environment(AWS_ENDPOINT_URL=server.address):
+        yield server
 
 
 @pytest.fixture(scope="module")
@@ -87,38 +106,27 @@ def browser():
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium") or "chromium", args=QUIET)
-
-
-class Pushed(NamedTuple):
-    data: object
-    workdir: object
-    summary: dict
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium") or "chromium", args=_QUIET_CHROMIUM)
 
 
 @pytest.fixture(scope="session")
 def pushed(tmp_path_factory):
-    """One finished run. Tests that would change it work on a copy."""
-    home = tmp_path_factory.mktemp("pushed")
-    data = making.class_folders(home / "shapes")
-    return Pushed(data, home / "work", tfmill.run(data, workdir=home / "work", settings=making.FAST))
+    """A finished run that pushed an image classifier. Tests that would change it work on a copy."""
+    return sharing.trained_once(tmp_path_factory, "pushed", lambda: making.class_folders("shapes"), making.FAST)
 
 
 @pytest.fixture(scope="session")
 def restorer(tmp_path_factory):
-    home = tmp_path_factory.mktemp("restorer")
-    data, settings = making.pairs(home / "pairs"), {"train.preset": "quick", "train.epochs": 30}
-    return Pushed(data, home / "work", tfmill.run(data, workdir=home / "work", settings=settings))
+    """A finished run that pushed a denoiser."""
+    settings = {"train.preset": "quick", "train.epochs": 30}
+    return sharing.trained_once(tmp_path_factory, "restorer", lambda: making.pairs("pairs"), settings)
 
 
 @pytest.fixture(scope="session")
 def transcriber(tmp_path_factory):
-    home = tmp_path_factory.mktemp("transcriber")
-    data, settings = (
-        making.speech(home / "speech"),
-        {"train.preset": "quick", "train.epochs": 25, "train.batch_size": 8},
-    )
-    return Pushed(data, home / "work", tfmill.run(data, workdir=home / "work", settings=settings))
+    """A finished run that pushed a speech recognizer."""
+    settings = {"train.preset": "quick", "train.epochs": 25, "train.batch_size": 8}
+    return sharing.trained_once(tmp_path_factory, "transcriber", lambda: making.speech("speech"), settings)
 
 
 @pytest.fixture

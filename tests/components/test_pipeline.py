@@ -114,7 +114,8 @@ def test_lineage_leads_from_the_pushed_model_back_to_the_examples(pushed):
     import ml_metadata
     from tfx.orchestration import metadata
 
-    config = metadata.sqlite_metadata_connection_config(str(pushed.workdir / "tfx/metadata.sqlite"))
+    database = shutil.copy(pushed.workdir / "tfx/metadata.sqlite", "copy.sqlite")
+    config = metadata.sqlite_metadata_connection_config(database)
     store = ml_metadata.MetadataStore(config)
     (model,) = store.get_artifacts_by_type("PushedModel")
     (event,) = store.get_events_by_artifact_ids([model.id])
