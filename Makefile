@@ -5,7 +5,7 @@ UV := uv==0.13.15
 SERVERS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/tfmill-tests/servers
 PINS := --no-deps -r requirements.txt -r requirements-dev.txt
 
-.PHONY: bench run test test-slow test-servers servers lint setup lock
+.PHONY: bench docs reference run test test-slow test-servers servers lint setup lock
 
 run: setup
 	$(BIN)/tfmill run $(ARGS)
@@ -29,6 +29,13 @@ lint: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+
+docs: setup
+	$(BIN)/mkdocs build --strict
+
+# Rewrites docs/reference-*.md from the commands, keys and docstrings in the source.
+reference: setup
+	$(BIN)/python docs/tools/reference.py
 
 setup: .venv/installed
 
