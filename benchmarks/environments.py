@@ -1,32 +1,24 @@
-"""The baselines that need a Python environment of their own. Each is made once, in the user's cache folder."""
+"""Installs PyTorch into an environment of its own, in the user's cache folder."""
 
 import os
 import subprocess
 import sys
 from pathlib import Path
 
-RELEASED = "843ede0"
-_ROOT = Path(__file__).parent.parent
-_HOME = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tfmill-bench"
+RELEASED = "843ede0"  # the commit of the first release, for tests/compatibility
+_REQUIREMENTS = Path(__file__).parent / "pytorch/requirements.txt"
+_CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tfmill-bench"
 
 
-def released() -> Path:
-    """The Python that has the released commit, with the libraries that it pinned."""
-    if not ((tree := _HOME / RELEASED) / ".venv/installed").exists():
-        tree.mkdir(parents=True, exist_ok=True)
-        _call("git", "-C", _ROOT, "archive", RELEASED, "--output", tree / "tree.tar")
-        _call("tar", "-C", tree, "-xf", tree / "tree.tar")
-        _call("make", "-C", tree, "setup")
-    return tree / ".venv/bin/python"
-
-
-def pytorch() -> Path:
-    if not (python := _HOME / "pytorch/bin/python").exists():
-        _call(sys.executable, "-m", "venv", python.parent.parent)
-    pins = _ROOT / "benchmarks/pytorch/requirements.txt"
-    _call(sys.executable, "-m", "uv", "pip", "install", "--quiet", "--compile-bytecode", "--python", python, "-r", pins)
+def pytorch_python() -> Path:
+    """Returns the interpreter that has PyTorch, and installs it first if need be."""
+    environment = _CACHE / "pytorch"
+    python = environment / "bin/python"
+    if not python.exists():
+        _run_module("venv", environment)
+    _run_module("uv", "pip", "install", "--quiet", "--compile-bytecode", "--python", python, "-r", _REQUIREMENTS)
     return python
 
 
-def _call(*command: str | Path) -> None:
-    subprocess.run(command, check=True, stdout=sys.stderr)
+def _run_module(*arguments: str | Path) -> None:
+    subprocess.run([sys.executable, "-m", *arguments], check=True, stdout=sys.stderr)

@@ -1,33 +1,44 @@
-"""Milliseconds that pushed classifiers take on CIFAR-10's test images. Arguments: the data, and versions' folders."""
+"""Measures a pushed classifier's milliseconds per request on CIFAR-10's test images, by batch size."""
 
-import functools
+import argparse
 import json
-import sys
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 import tfmill  # noqa: F401  # so that TensorFlow is set up as it is for the Evaluator
 from benchmarks import cifar_files
-from benchmarks.measuring import in_turns
+from benchmarks.measuring import median_seconds
+
+_REQUESTS_BY_BATCH_SIZE = {1: 100, 128: 4}
 
 
-def main(data: str, *folders: str) -> dict[str, list[float]]:
-    """Means over real images, since how many views one takes depends on what it shows."""
+def mean_milliseconds(signature: Any, images: np.ndarray, batch_size: int, requests: int) -> float:
+    """Averages over real images, because an image's content decides whether it gets test-time augmentation."""
     import tensorflow as tf
 
-    pixels, _ = cifar_files.load(Path(data), "test_batch.bin")
-    models = {folder: tf.saved_model.load(folder) for folder in folders}
+    batches = [tf.constant(batch) for batch in np.split(images[: requests * batch_size], requests)]
+    calls = {"predict": lambda: [signature(pixels=batch) for batch in batches]}
+    return 1000 * median_seconds(calls, rounds=3, warm_up=1)["predict"] / requests
 
-    def timed(count: int, requests: int) -> list[float]:
-        batches = [tf.constant(pixels[at * count : (at + 1) * count]) for at in range(requests)]
 
-        def asking(folder: str) -> object:
-            return [models[folder].signatures["tensor"](pixels=batch) for batch in batches]
+def main() -> None:
+    import tensorflow as tf
 
-        calls = {folder: functools.partial(asking, folder) for folder in folders}
-        return [1000 * seconds / requests for seconds in in_turns(calls, 3, 1).values()]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="the folder cifar-10-batches-bin")
+    parser.add_argument("version", help="a version's folder")
+    arguments = parser.parse_args()
 
-    return {"1": timed(1, 100), "128": timed(128, 4)}
+    images, _ = cifar_files.load(arguments.data, cifar_files.TEST_FILE)
+    model = tf.saved_model.load(arguments.version)
+    latencies = {
+        batch_size: mean_milliseconds(model.signatures["tensor"], images, batch_size, requests)
+        for batch_size, requests in _REQUESTS_BY_BATCH_SIZE.items()
+    }
+    print(json.dumps(latencies))
 
 
 if __name__ == "__main__":
-    print(json.dumps(main(*sys.argv[1:])))
+    main()

@@ -1,67 +1,72 @@
-"""What a run costs beside its training: start-up, conversion, and the steps of a run on data that grew a little."""
+"""Measures what a run costs apart from training: start-up, conversion, and a rerun on slightly more data."""
 
 import statistics
 import sys
 from pathlib import Path
 
-from benchmarks import environments
-from benchmarks.measuring import Measured, compare, measure, tfmill
+from benchmarks.measuring import (
+    REFUSED,
+    Measurement,
+    print_comparison,
+    print_figure,
+    run_python,
+    run_tfmill,
+    step_seconds,
+)
 
-_TINY = "--set=train.model=linear", "--set=train.epochs=1"
-_ROUNDS = 3
-
-
-def start_up(scratch: Path) -> None:
-    sides = {"today": Path(sys.executable), "released": environments.released()}
-    seconds: dict[str, list[float]] = {side: [] for side in sides}
-    for turn in range(1 + _ROUNDS):  # the first compiles the source
-        for side, python in sides.items():
-            seconds[side].append(
-                tfmill("run", f"--workdir={scratch}/tiny-{side}-{turn}", *_TINY, python=python).seconds
-            )
-    ours, theirs = (statistics.median(each[1:]) for each in seconds.values())
-    compare("a tiny run", ours, "the release", theirs, 0.6)
-    importing = measure("-c", "import tensorflow").seconds
-    for title, result, bar in (
-        ("nothing changed", tfmill("run", f"--workdir={scratch}/tiny-today-0", *_TINY), 0.33),
-        ("`--help`", measure("-m", "tfmill", "--help"), 0.1),
-        ("a bad recipe", tfmill("run", "--set", "train.optimizer=adamm", statuses=(2,)), 0.1),
-    ):
-        compare(title, result.seconds, "importing TensorFlow", importing, bar)
+_TINY_MODEL = ("--set=train.model=linear", "--set=train.epochs=1")
+_ROUNDS = 3  # after a first one, which compiles the source
 
 
-def conversion(data: Path, scratch: Path) -> None:
-    # In a process of its own: a child's peak memory counts its parent's at the time of the fork.
-    make = "import sys, pathlib, benchmarks.cifar_files as c; c.as_png(*map(pathlib.Path, sys.argv[1:]))"
-    measure("-c", make, data, png := scratch / "png")
-    later = {file: file.read_bytes() for file in sorted(png.glob("*/*/*.png"))[::101]}
-    for file in later:
+def measure_start_up(scratch: Path) -> None:
+    """Times a tiny run, and the commands that should end without loading TensorFlow."""
+    tiny_runs = [run_tfmill("run", f"--workdir={scratch}/tiny-{number}", *_TINY_MODEL) for number in range(1 + _ROUNDS)]
+    print_figure("a tiny run", statistics.median(run.seconds for run in tiny_runs[1:]))
+
+    import_seconds = run_python("-c", "import tensorflow").seconds
+    commands = {
+        "nothing changed": run_tfmill("run", f"--workdir={scratch}/tiny-0", *_TINY_MODEL),
+        "`--help`": run_python("-m", "tfmill", "--help"),
+        "a bad recipe": run_tfmill("run", "--set=train.optimizer=adamm", statuses=(2,)),
+    }
+    for title, command in commands.items():
+        print_comparison(title, command.seconds, "importing TensorFlow", import_seconds)
+
+
+def measure_conversion(data: Path, scratch: Path) -> None:
+    """Times ExampleGen on CIFAR-10's binaries and PNG files, a rerun with 1% more files, and the training input."""
+    png_data = scratch / "png"
+    run_python("-m", "benchmarks.cifar_files", "png", data, png_data)
+    withheld = {file: file.read_bytes() for file in sorted(png_data.glob("*/*/*.png"))[::101]}
+    for file in withheld:
         file.unlink()
-    _against_the_loop("binaries", data, scratch / "binaries", 1)
-    first = _against_the_loop("PNG files", png, work := scratch / "files", 0.8)
-    for file, content in later.items():
+
+    _compare_with_plain_loop("binaries", data, scratch / "binaries")
+    png_workdir = scratch / "files"
+    first_run = _compare_with_plain_loop("PNG files", png_data, png_workdir)
+
+    for file, content in withheld.items():
         file.write_bytes(content)
-    again = tfmill("run", png, f"--workdir={work}", *_TINY, statuses=(0, 3))
-    before, after = map(_before_the_trainer, (first, again))
-    print("first", before, "again", after, file=sys.stderr)
-    compare(
-        "1% more PNG files, the steps before the Trainer",
-        sum(after.values()),
-        "the first run",
-        sum(before.values()),
-        0.25,
-    )
-    timed = measure("-m", "benchmarks.throughput", first.output["steps"]["ExampleGen"]["folder"]).output
-    compare("training steps with input and augmentation", timed["real"], "on a constant batch", timed["constant"], 1.1)
+    rerun = run_tfmill("run", png_data, f"--workdir={png_workdir}", *_TINY_MODEL, statuses=(0, REFUSED))
+    first_steps = _steps_before_trainer(first_run)
+    rerun_steps = _steps_before_trainer(rerun)
+    print("first run", first_steps, "rerun", rerun_steps, file=sys.stderr)
+    title = "1% more PNG files, the steps before the Trainer"
+    print_comparison(title, sum(rerun_steps.values()), "the first run", sum(first_steps.values()))
+
+    records = first_run.output["steps"]["ExampleGen"]["folder"]
+    seconds = run_python("-m", "benchmarks.input_overhead", records).output
+    title = "training steps with input and augmentation"
+    print_comparison(title, seconds["real"], "on a constant batch", seconds["constant"])
 
 
-def _against_the_loop(title: str, data: Path, work: Path, bar: float) -> Measured:
-    loop = measure("-m", "benchmarks.plain_loop", data, f"{work}-loop").output["seconds"]
-    run = tfmill("run", data, f"--workdir={work}", *_TINY)
-    compare(f"ExampleGen, {title}", run.output["steps"]["ExampleGen"]["seconds"], "the plain loop", loop, bar)
+def _compare_with_plain_loop(title: str, data: Path, workdir: Path) -> Measurement:
+    loop_seconds = run_python("-m", "benchmarks.plain_loop", data, f"{workdir}-loop").output["seconds"]
+    run = run_tfmill("run", data, f"--workdir={workdir}", *_TINY_MODEL)
+    print_comparison(f"ExampleGen, {title}", step_seconds(run, "ExampleGen"), "the plain loop", loop_seconds)
     return run
 
 
-def _before_the_trainer(run: Measured) -> dict[str, float]:
-    names = list(steps := run.output["steps"])
-    return {name: steps[name]["seconds"] for name in names[: names.index("Trainer")]}
+def _steps_before_trainer(run: Measurement) -> dict[str, float]:
+    steps = list(run.output["steps"])
+    return {step: step_seconds(run, step) for step in steps[: steps.index("Trainer")]}

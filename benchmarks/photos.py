@@ -1,6 +1,6 @@
-"""Scores the default model on a folder of photos, over several seeds, and then times a run with 5% more images.
+"""Scores the default model on a folder of photos, over several seeds.
 
-python -m benchmarks.photos DATA [--preset best] [--per-class 100] [--strangers FOLDER] [--grow] [--flip 20]
+Options add the out-of-distribution test, a rerun with 5% more images, and the search for wrong labels.
 """
 
 import argparse
@@ -12,76 +12,103 @@ from pathlib import Path
 import numpy as np
 
 import tfmill
-from benchmarks import measuring
+from benchmarks.measuring import REFUSED, Measurement, metrics_with_leaks, print_row, run_tfmill, step_seconds
 from tfmill.tasks.classification.calibration import Reliability
 
 
-def linked(data: Path, home: Path, per_class: int | None) -> list[Path]:
-    """Lays out DATA/SPLIT/CLASS/* again, with so many training images a class. Returns those."""
-    for folder in data.glob("*/*/"):
-        (target := home / folder.relative_to(data)).mkdir(parents=True)
-        for file in sorted(folder.iterdir())[: per_class if folder.parent.name == "train" else None]:
-            (target / file.name).symlink_to(file.resolve())
-    return sorted(home.glob("train/*/*"))
+def link_data(source: Path, data: Path, per_class: int | None) -> list[Path]:
+    """Mirrors SPLIT/CLASS/IMAGE with symbolic links, which the benchmark may change. Returns the training images."""
+    for source_folder in source.glob("*/*/"):
+        folder = data / source_folder.relative_to(source)
+        folder.mkdir(parents=True)
+        limit = per_class if folder.parent.name == "train" else None
+        for file in sorted(source_folder.iterdir())[:limit]:
+            (folder / file.name).symlink_to(file.resolve())
+    return sorted(data.glob("train/*/*"))
 
 
-def scores(data: Path, scratch: Path, preset: str, seeds: int, strangers: Path | None) -> None:
-    runs = []
+def expected_calibration_error(run: Measurement) -> float:
+    """Computes it from the per-example scores that the Evaluator stored."""
+    columns = np.load(Path(run.output["steps"]["Evaluator"]["folder"], "scores.npz"))
+    return Reliability.of(columns["confidence"], columns["label"] == columns["predicted"]).error
+
+
+def measure_scores(data: Path, scratch: Path, preset: str, seeds: int) -> None:
+    """Prints each seed's score, calibration error and time, and their means."""
+    scores = []
+    seconds = []
     for seed in range(seeds):
-        settings = f"--set=train.preset={preset}", f"--set=train.seed={seed}"
-        runs.append(run := measuring.tfmill("run", data, "--workdir", scratch / f"work-{seed}", *settings))
-        columns = np.load(Path(run.output["steps"]["Evaluator"]["folder"], "scores.npz"))
-        error = Reliability.of(columns["confidence"], columns["label"] == columns["predicted"]).error
-        score = measuring.whole_test_set(run.output)[metric := run.output["metric"]]
-        measuring.row(f"seed {seed}", f"{metric} {score:.4f}", f"ECE {error:.3f}", f"{run.seconds:.0f} s")
-        measuring.row(*run.output["trained"]["notes"])
-    mean = statistics.mean(measuring.whole_test_set(run.output)[metric] for run in runs)
-    measuring.row("mean", f"{mean:.4f}", f"{statistics.mean(run.seconds for run in runs):.0f} s")
-    for folder in [strangers, *(one for one in data.iterdir() if one.name != "train")] if strangers else ():
-        unsure = [answer["unsure"] for answer in tfmill.predict(scratch / "work-0", folder)]
-        measuring.row(f"unsure on {folder.name}", f"{sum(map(bool, unsure))} of {len(unsure)}")
+        settings = (f"--set=train.preset={preset}", f"--set=train.seed={seed}")
+        run = run_tfmill("run", data, "--workdir", scratch / f"work-{seed}", *settings)
+        metric = run.output["metric"]
+        scores.append(metrics_with_leaks(run.output)[metric])
+        seconds.append(run.seconds)
+        error = expected_calibration_error(run)
+        print_row(f"seed {seed}", f"{metric} {scores[-1]:.4f}", f"ECE {error:.3f}", f"{run.seconds:.0f} s")
+        print_row(*run.output["trained"]["notes"])
+    print_row("mean", f"{statistics.mean(scores):.4f}", f"{statistics.mean(seconds):.0f} s")
 
 
-def growth(data: Path, training: list[Path], scratch: Path) -> None:
-    later = {file: file.readlink() for file in training[::21]}
-    for file in later:
-        file.unlink()
-    first = measuring.tfmill("run", data, "--workdir", scratch / "growing")
-    for file, target in later.items():
-        file.symlink_to(target)
-    second = measuring.tfmill("run", data, "--workdir", scratch / "growing", statuses=(0, 3))
-    before, after = (run.output["steps"]["Trainer"]["seconds"] for run in (first, second))
-    measuring.row("the Trainer", f"{before} s", f"{after} s with {len(later)} more", f"{after / before:.2f}")
+def count_unsure(workdir: Path, folder: Path) -> None:
+    """Prints how many of a folder's images the model marks as unsure."""
+    predictions = tfmill.predict(workdir, folder)
+    unsure = sum(bool(prediction["unsure"]) for prediction in predictions)
+    print_row(f"unsure on {folder.name}", f"{unsure} of {len(predictions)}")
 
 
-def flips(data: Path, training: list[Path], count: int) -> None:
-    draw, flipped = random.Random(0), set()
-    for file in draw.sample(training, count):
-        other = draw.choice(sorted(set(data.glob("train/*")) - {file.parent}))
-        flipped.add(str(file.rename(other / f"{file.parent.name}-{file.name}").relative_to(data)))
+def measure_growth(data: Path, training_images: list[Path], workdir: Path) -> None:
+    """Times the Trainer without every 21st training image, and again once those are added."""
+    withheld = {link: link.readlink() for link in training_images[::21]}
+    for link in withheld:
+        link.unlink()
+    first_run = run_tfmill("run", data, "--workdir", workdir)
+    for link, target in withheld.items():
+        link.symlink_to(target)
+    rerun = run_tfmill("run", data, "--workdir", workdir, statuses=(0, REFUSED))
+    before = step_seconds(first_run, "Trainer")
+    after = step_seconds(rerun, "Trainer")
+    print_row("the Trainer", f"{before} s", f"{after} s with {len(withheld)} more", f"{after / before:.2f}")
+
+
+def find_flipped_labels(data: Path, training_images: list[Path], count: int) -> None:
+    """Moves images to a wrong class, and prints how many of them `tfmill check` ranks near the top."""
+    generator = random.Random(0)
+    flipped = set()
+    for file in generator.sample(training_images, count):
+        other_classes = sorted(set(data.glob("train/*")) - {file.parent})
+        moved = file.rename(generator.choice(other_classes) / f"{file.parent.name}-{file.name}")
+        flipped.add(str(moved.relative_to(data)))
     health = tfmill.check(data)
-    found = flipped & {one["path"] for one in health["suspect_labels"][: count * 3 // 2]}
-    measuring.row(f"{len(found)} of {count} flipped labels among the first {count * 3 // 2}", health["no_class"])
+    top = count * 3 // 2
+    suspects = {suspect["path"] for suspect in health["suspect_labels"][:top]}
+    print_row(f"{len(flipped & suspects)} of {count} flipped labels among the first {top}", health["no_class"])
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path)
+    parser.add_argument("data", type=Path, help="a folder laid out as SPLIT/CLASS/IMAGE")
     parser.add_argument("--preset", default="standard")
-    parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--per-class", type=int, help="train on the first so many images of each class")
-    parser.add_argument("--strangers", type=Path, help="images of other things, of which the model should be unsure")
-    parser.add_argument("--grow", action="store_true")
-    parser.add_argument("--flip", type=int, default=0, help="mislabel so many training images, and look for them")
+    parser.add_argument("--seeds", type=int, default=3, help="how many runs to score; 0 skips them")
+    parser.add_argument("--per-class", type=int, help="train on only this many images of each class")
+    parser.add_argument("--ood", type=Path, help="out-of-distribution images, which should be marked as unsure")
+    parser.add_argument("--grow", action="store_true", help="time a rerun with 5%% more images")
+    parser.add_argument("--flip", type=int, default=0, help="mislabel this many training images, and look for them")
     arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as name:
-        training = linked(arguments.data, data := (scratch := Path(name)) / "data", arguments.per_class)
+
+    with tempfile.TemporaryDirectory() as temporary:
+        scratch = Path(temporary)
+        data = scratch / "data"
+        training_images = link_data(arguments.data, data, arguments.per_class)
         if arguments.seeds:
-            scores(data, scratch, arguments.preset, arguments.seeds, arguments.strangers)
+            measure_scores(data, scratch, arguments.preset, arguments.seeds)
+        if arguments.seeds and arguments.ood:
+            held_out_splits = [split for split in data.iterdir() if split.name != "train"]
+            for folder in [arguments.ood, *held_out_splits]:
+                count_unsure(scratch / "work-0", folder)
         if arguments.grow:
-            growth(data, training, scratch)
+            measure_growth(data, training_images, scratch / "growing")
         if arguments.flip:
-            flips(data, training, arguments.flip)
+            find_flipped_labels(data, training_images, arguments.flip)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Each preset on CIFAR-10, beside the released commit, textbook TFX and PyTorch."""
+"""Measures each preset on CIFAR-10, and compares the runs with PyTorch and with a textbook TFX pipeline."""
 
 import json
 import os
@@ -6,66 +6,86 @@ import statistics
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
-from benchmarks import environments, measuring
-from benchmarks.measuring import Measured, compare, measure, scores, tfmill
+from benchmarks import environments
+from benchmarks.measuring import (
+    Measurement,
+    format_scores,
+    metrics_with_leaks,
+    print_comparison,
+    print_figure,
+    run_python,
+    run_tfmill,
+    step_seconds,
+)
 
-_BARS = {"quick": "85%; 0.7", "standard": "92%; 0.9", "best": "94%; 0.6"}
-_STANDARD = """
-import json
-from tfmill.tasks.classification.losses import LIGHT_SMOOTHING
-from tfmill.models.convnet import FOCUSED
-print(json.dumps(FOCUSED["standard"]._asdict() | {"activation": None, "smoothing": LIGHT_SMOOTHING}))
-"""
 
+def measure_presets(data: Path, scratch: Path, seeds: Mapping[str, int]) -> dict[str, list[Measurement]]:
+    """Prints each preset's accuracy, time, memory and latency.
 
-def against_the_release(data: Path, scratch: Path, seeds: Mapping[str, int]) -> dict[str, list[Measured]]:
-    """The release runs once for each preset, after today's first run."""
-    found = {}
+    Args:
+        data: The folder cifar-10-batches-bin.
+        scratch: Where the work folders go.
+        seeds: How many runs to make of each preset.
+
+    Returns:
+        The runs, by preset.
+    """
+    runs_by_preset = {}
     for preset, count in seeds.items():
-        first = _run(data, scratch / "today", preset, 0)
-        before = _run(data, scratch / "released", preset, 0, environments.released())
-        runs = found[preset] = [first, *(_run(data, scratch / "today", preset, seed) for seed in range(1, count))]
-        seconds = statistics.mean(run.seconds for run in runs)
-        ours, theirs = (
-            scores([measuring.whole_test_set(run.output)["accuracy"] for run in some]) for some in (runs, [before])
-        )
-        compare(f"`{preset}`: {ours}", seconds, f"the release, {theirs}", before.seconds, _BARS[preset])
-        timed = measure("-m", "benchmarks.latency", data, first.output["model"], before.output["model"]).output
-        for batch, (now, then) in timed.items():
-            bar = 0.5 if (preset, batch) == ("best", "128") else ""
-            compare(f"`{preset}`, serving a batch of {batch}", now, "the release", then, bar, "ms")
-    return found
+        runs = [_run_preset(data, scratch, preset, seed) for seed in range(count)]
+        runs_by_preset[preset] = runs
+        accuracies = [metrics_with_leaks(run.output)["accuracy"] for run in runs]
+        print_figure(f"`{preset}`: {format_scores(accuracies)}", statistics.mean(run.seconds for run in runs))
+        print_figure(f"`{preset}`, peak memory", max(run.gigabytes for run in runs), "GB")
+        latencies = run_python("-m", "benchmarks.latency", data, runs[0].output["model"]).output
+        for batch_size, milliseconds in latencies.items():
+            print_figure(f"`{preset}`, serving a batch of {batch_size}", milliseconds, "ms")
+    return runs_by_preset
 
 
-def against_pytorch(data: Path, runs: Sequence[Measured]) -> None:
-    """Only the epochs are timed. tfmill's include tracing and a validation each, and PyTorch's neither."""
-    trained = [json.loads(Path(run.output["report"]).with_name("Trainer.json").read_text())["info"] for run in runs]
-    preset = measure("-c", _STANDARD).output | {"examples": trained[0]["examples"]["train"]}
-    theirs = measure("-m", "benchmarks.pytorch.cifar", data, "0", json.dumps(preset), python=environments.pytorch())
-    ours = statistics.mean(sum(epoch["seconds"] for epoch in one["history"]) for one in trained)
-    title = f"PyTorch, {'compiled' if theirs.output['compiled'] else 'eager'}, {theirs.output['accuracy']:.2%}"
-    compare("`standard`'s epochs", ours, title, theirs.output["training_seconds"], 1)
+def compare_with_pytorch(data: Path, runs: Sequence[Measurement]) -> None:
+    """Compares the time of `standard`'s epochs. tfmill's include tracing and validation, and PyTorch's do not."""
+    trainings = [_trainer_record(run) for run in runs]
+    epoch_totals = [sum(epoch["seconds"] for epoch in training["history"]) for training in trainings]
+
+    hyperparameters = run_python("-m", "benchmarks.standard_preset").output
+    hyperparameters["examples"] = trainings[0]["examples"]["train"]
+    arguments = ("-m", "benchmarks.pytorch.cifar", data, "0", json.dumps(hyperparameters))
+    pytorch = run_python(*arguments, python=environments.pytorch_python()).output
+
+    mode = "compiled" if pytorch["compiled"] else "eager"
+    baseline_title = f"PyTorch, {mode}, {pytorch['accuracy']:.2%}"
+    print_comparison("`standard`'s epochs", statistics.mean(epoch_totals), baseline_title, pytorch["training_seconds"])
 
 
-def against_the_textbook(data: Path, scratch: Path, found: Mapping[str, Sequence[Measured]]) -> None:
+def compare_with_textbook(data: Path, scratch: Path, runs_by_preset: Mapping[str, Sequence[Measurement]]) -> None:
+    """Compares each preset's time and memory with one run of the textbook pipeline."""
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # as tfmill has it
-    textbook = measure("-m", "benchmarks.textbook", data, scratch / "textbook")
-    around = textbook.seconds - textbook.output["trainer_seconds"]
-    for preset, runs in found.items():
+    textbook = run_python("-m", "benchmarks.textbook", data, scratch / "textbook")
+    textbook_title = f"textbook TFX, {textbook.output['accuracy']:.1%}"
+    textbook_overhead = textbook.seconds - textbook.output["trainer_seconds"]
+    for preset, runs in runs_by_preset.items():
         seconds = statistics.mean(run.seconds for run in runs)
-        compare(f"`{preset}`", seconds, f"textbook TFX, {textbook.output['accuracy']:.1%}", textbook.seconds)
-        ours = statistics.mean(run.seconds - run.output["steps"]["Trainer"]["seconds"] for run in runs)
-        compare(f"`{preset}`, all but the Trainer", ours, "textbook TFX", around)
+        print_comparison(f"`{preset}`", seconds, textbook_title, textbook.seconds)
+        overhead = statistics.mean(run.seconds - step_seconds(run, "Trainer") for run in runs)
+        print_comparison(f"`{preset}`, all but the Trainer", overhead, "textbook TFX", textbook_overhead)
         peak = max(run.gigabytes for run in runs)
-        compare(f"`{preset}`, peak memory", peak, "textbook TFX", textbook.gigabytes, 0.5, "GB")
+        print_comparison(f"`{preset}`, peak memory", peak, "textbook TFX", textbook.gigabytes, "GB")
 
 
-def _run(data: Path, home: Path, preset: str, seed: int, python: str | Path = sys.executable) -> Measured:
-    """The table is a long time coming, so each run is told on stderr as it ends."""
-    settings = f"--set=train.preset={preset}", f"--set=train.seed={seed}"
-    run = tfmill("run", data, f"--workdir={home}/{preset}{seed}", *settings, python=python)
-    steps = {name: step["seconds"] for name, step in run.output["steps"].items()}
-    told = f"{measuring.whole_test_set(run.output)['accuracy']:.2%} in {run.seconds:.0f} s, {run.gigabytes:.2f} GB"
-    print(home.name, preset, seed, told, steps, file=sys.stderr, flush=True)
+def _run_preset(data: Path, scratch: Path, preset: str, seed: int) -> Measurement:
+    """The table takes hours, so each run is also reported on stderr as it ends."""
+    settings = (f"--set=train.preset={preset}", f"--set=train.seed={seed}")
+    run = run_tfmill("run", data, f"--workdir={scratch}/{preset}{seed}", *settings)
+    accuracy = metrics_with_leaks(run.output)["accuracy"]
+    steps = {step: step_seconds(run, step) for step in run.output["steps"]}
+    result = f"{accuracy:.2%} in {run.seconds:.0f} s, {run.gigabytes:.2f} GB"
+    print(preset, seed, result, steps, file=sys.stderr, flush=True)
     return run
+
+
+def _trainer_record(run: Measurement) -> Any:
+    file = Path(run.output["report"]).with_name("Trainer.json")
+    return json.loads(file.read_text())["info"]

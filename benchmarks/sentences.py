@@ -1,23 +1,37 @@
-"""Writes 900 spoken sentences of about three seconds, with espeak-ng. Argument: the folder to fill."""
+"""Writes a speech data set of 900 sentences of about three seconds each, spoken by espeak-ng."""
 
+import argparse
 import random
 import subprocess
-import sys
 from pathlib import Path
 
-_PARTS = (
+_COUNT = 900
+_VOICES = ("m1", "m3", "f2", "f4")
+_PHRASES = (
     ("the old farmer", "a quiet student", "my brother", "every driver", "the young doctor", "our neighbour"),
     ("carries", "paints", "finds", "sells", "washes", "forgets", "borrows"),
     ("seven green boxes", "a heavy ladder", "two wooden chairs", "the yellow bicycle", "some fresh apples"),
     ("in the morning", "near the river", "before lunch", "at the market", "on friday"),
 )
 
-if __name__ == "__main__":
-    (folder := Path(sys.argv[1])).mkdir()
-    dice, sentences = random.Random(0), set[str]()
-    while len(sentences) < 900:  # all different, so that no held-out sentence was heard in training
-        sentences.add(" ".join(map(dice.choice, _PARTS)))
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("out", type=Path, help="a new folder")
+    out = parser.parse_args().out
+    out.mkdir()
+
+    generator = random.Random(0)
+    sentences: set[str] = set()  # all different, so that no held-out sentence is heard in training
+    while len(sentences) < _COUNT:
+        sentences.add(" ".join(generator.choice(choices) for choices in _PHRASES))
     for number, sentence in enumerate(sorted(sentences)):
-        voice = ["-v", f"en+{dice.choice(['m1', 'm3', 'f2', 'f4'])}", "-s", str(dice.randint(140, 190))]
-        subprocess.run(["espeak-ng", *voice, "-w", folder / f"{number}.wav", sentence], check=True)
-        (folder / f"{number}.txt").write_text(sentence)
+        voice = f"en+{generator.choice(_VOICES)}"
+        words_per_minute = str(generator.randint(140, 190))
+        clip = out / f"{number}.wav"
+        subprocess.run(["espeak-ng", "-v", voice, "-s", words_per_minute, "-w", clip, sentence], check=True)
+        clip.with_suffix(".txt").write_text(sentence)
+
+
+if __name__ == "__main__":
+    main()

@@ -4,8 +4,10 @@ from pathlib import Path
 
 import torch
 
-_HAS_BFLOAT16 = bool({"avx512_bf16", "amx_bf16"} & set(Path("/proc/cpuinfo").read_text().split()))
+_CPU_FLAGS = set(Path("/proc/cpuinfo").read_text().split())
+_HAS_BFLOAT16 = "avx512_bf16" in _CPU_FLAGS or "amx_bf16" in _CPU_FLAGS
 
 
-def mixed() -> torch.autocast:
+def mixed_precision() -> torch.autocast:
+    """Returns a context that computes in bfloat16 if the CPU has instructions for it."""
     return torch.autocast("cpu", torch.bfloat16, enabled=_HAS_BFLOAT16)
