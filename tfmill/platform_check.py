@@ -1,4 +1,7 @@
-"""Says whether the stack has wheels for this machine. The Makefile runs it before installing anything."""
+"""Says whether TensorFlow and TFX have wheels for this machine.
+
+The Makefile runs this file before installing anything, so it uses only the standard library and runs on old Pythons.
+"""
 
 import platform
 import sys
@@ -10,7 +13,10 @@ def problem(system: str, machine: str, python: "tuple[int, ...]", glibc: str) ->
         return f"tfmill runs on x86-64 Linux, and this is {machine} {system}. Use WSL 2 or a Linux container."
     if not (3, 11) <= python[:2] <= (3, 13):
         return "tfmill needs Python 3.11, 3.12 or 3.13, for example: make run PYTHON=python3.11"
-    if python[:2] != (3, 11) and [int(part) for part in (glibc or "0").split(".")[:2]] < [2, 39]:
+    if python[:2] == (3, 11):
+        return ""
+    glibc_version = [int(part) for part in (glibc or "0").split(".")[:2]]
+    if glibc_version < [2, 39]:
         return (
             f"With Python 3.{python[1]}, TFX needs glibc 2.39 or newer, and this machine has "
             f"{glibc or 'none'}. Use Python 3.11: make run PYTHON=python3.11"
@@ -19,6 +25,7 @@ def problem(system: str, machine: str, python: "tuple[int, ...]", glibc: str) ->
 
 
 def problem_here() -> str:
+    """Returns `problem` for this machine and this Python."""
     return problem(platform.system(), platform.machine(), sys.version_info[:2], platform.libc_ver()[1])
 
 

@@ -1,7 +1,6 @@
-"""Turns a wrong or half-installed stack into one message with the fix."""
+"""Checks the installed libraries, and turns a wrong or half-finished install into one message with the fix."""
 
 import contextlib
-import gc
 import shlex
 import sys
 from collections.abc import Iterator
@@ -9,9 +8,10 @@ from pathlib import Path
 
 from tfmill import platform_check
 from tfmill.base import TfmillError
+from tfmill.workarounds import heap
 
 PINS = Path(__file__).parent / "requirements.txt"
-# These work only in each other's company. Of the rest it is enough that they import.
+# The release series in which these libraries work with each other. Of the rest, it is enough that they import.
 _SERIES = {
     "tensorflow": ("2.21",),
     "tfx": ("1.21",),
@@ -27,36 +27,46 @@ _SERIES = {
 
 
 def check() -> None:
-    if problems := [problem for name in _SERIES if (problem := _problem(name))]:
-        raise broken("; ".join(problems))
+    """Checks the versions of TensorFlow, TFX and their companions, without importing them.
+
+    Raises:
+        TfmillError: If one is missing or of the wrong series.
+    """
+    problems = list(filter(None, map(_problem, _SERIES)))
+    if problems:
+        raise install_error("; ".join(problems))
 
 
 @contextlib.contextmanager
 def checked() -> Iterator[None]:
+    """Wraps work that imports the libraries: checks their versions first, and explains a failed import."""
     check()
-    thresholds = gc.get_threshold()
-    gc.set_threshold(200_000, *thresholds[1:])  # at its usual 700, it walks TFX's million objects over and over
     try:
-        yield
+        with heap.collecting_rarely():
+            yield
     except ImportError as error:
-        raise broken(str(error)) from error
-    finally:
-        gc.set_threshold(*thresholds)
+        raise install_error(str(error)) from error
 
 
 def _problem(name: str) -> str:
     import importlib.metadata
 
     try:
-        found = importlib.metadata.version(name)
+        version = importlib.metadata.version(name)
     except importlib.metadata.PackageNotFoundError:
         return f"{name} is missing"
-    fits = any(f"{found}.".startswith(f"{series}.") for series in _SERIES[name])
-    return "" if fits else f"{name} is {found}, not {_SERIES[name][-1]}"
+    fits = any(f"{version}.".startswith(f"{series}.") for series in _SERIES[name])
+    return "" if fits else f"{name} is {version}, not {_SERIES[name][-1]}"
 
 
-def broken(what: str) -> TfmillError:
-    fix = shlex.join([sys.executable, "-m", "pip", "install", "--no-deps", "-r", str(PINS)])
-    usual = ["Install the pinned versions:", f"  {fix}", "If that changes nothing, add --force-reinstall."]
-    advice = [problem] if (problem := platform_check.problem_here()) else usual
-    return TfmillError(f"tfmill's libraries are not installed as it needs them: {what}.", *advice)
+def install_error(what: str) -> TfmillError:
+    """Returns the error for a faulty install, with the way to fix it. `what` says what is wrong."""
+    summary = f"tfmill's libraries are not installed as it needs them: {what}."
+    if platform_problem := platform_check.problem_here():
+        return TfmillError(summary, platform_problem)
+    command = shlex.join([sys.executable, "-m", "pip", "install", "--no-deps", "-r", str(PINS)])
+    advice = ["Install the pinned versions:", f"  {command}", "If that changes nothing, add --force-reinstall."]
+    return TfmillError(summary, *advice)
+
+
+broken = install_error  # RENAME

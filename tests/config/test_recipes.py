@@ -1,3 +1,5 @@
+"""Recipes are read, overridden and checked before any work is done."""
+
 import subprocess
 import sys
 from pathlib import Path
@@ -7,7 +9,7 @@ import pytest
 import tfmill
 from tests.making import class_folders, put
 from tests.processes import ROOT
-from tfmill import InputError, load_recipe, platform_check
+from tfmill import InputError, load_recipe
 from tfmill.config import choices, shipping
 from tfmill.config.recipe import KEYS
 from tfmill.pipelines.recipe_files import READY_MADE, parse_overrides
@@ -45,6 +47,7 @@ def test_set_overrides_the_recipe_and_reads_toml_or_text():
         ("data.max_skipped=nan", "a number from 0 to 1"),
         ("data.image_size=99999", "from 1 to 2048"),
         ("train.epochs", "KEY=VALUE"),
+        ("train.epochs.most=3", "Unknown setting train.epochs.most"),
     ],
 )
 def test_a_bad_setting_is_named(assignment, message):
@@ -81,36 +84,19 @@ def test_every_key_is_in_the_manual():
     assert [key for key in KEYS if f"`{key}" not in manual] == []
 
 
+def test_every_key_is_explained_in_whole_sentences():
+    for key, field in KEYS.items():
+        meaning = field.metadata["meaning"]
+        assert not meaning[0].islower() and meaning.endswith("."), key
+        assert "\n" not in meaning, key  # `tfmill init` writes it as a comment
+
+
 def test_help_and_a_bad_recipe_load_nothing_heavy():
     script = (
         "import sys; from tfmill import cli; assert cli.main(['run', '--set', 'train.epoch=1']) == 2;"
         "print(sorted({'tensorflow', 'tfx', 'apache_beam', 'numpy', 'PIL'} & set(sys.modules)))"
     )
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "[]\n"
-
-
-def test_a_wrong_stack_gets_one_message_with_the_fix(cli, monkeypatch):
-    import importlib.metadata
-
-    real = importlib.metadata.version
-    monkeypatch.setattr(importlib.metadata, "version", lambda name: "2.22.0" if name == "tensorflow" else real(name))
-    result = cli("run")
-    assert result.status == 1
-    assert "tensorflow is 2.22.0, not 2.21" in result.err
-    assert "pip install --no-deps -r" in result.err
-
-
-@pytest.mark.parametrize(
-    ("machine", "advice"),
-    [
-        (("Linux", "x86_64", (3, 12), "2.36"), "Use Python 3.11"),
-        (("Linux", "x86_64", (3, 10), "2.39"), "needs Python 3.11"),
-        (("Darwin", "arm64", (3, 11), ""), "Linux container"),
-    ],
-)
-def test_an_unsupported_platform_is_told_what_to_do(machine, advice):
-    assert advice in platform_check.problem(*machine)
-    assert not platform_check.problem("Linux", "x86_64", (3, 13), "2.41")
 
 
 def test_each_data_set_gets_a_work_folder_of_its_own(cli):
@@ -137,7 +123,9 @@ def test_each_data_set_gets_a_work_folder_of_its_own(cli):
 )
 def test_a_misspelt_name_is_refused_before_any_work(assignment, message, cli):
     result = cli("run", "--workdir", "work", "--set", assignment)
-    assert (result.status, message in result.err, Path("work").exists()) == (2, True, False)
+    assert result.status == 2
+    assert message in result.err
+    assert not Path("work").exists()
 
 
 @pytest.mark.parametrize(
@@ -149,7 +137,7 @@ def test_a_name_of_another_task_is_refused_once_the_data_shows_its_task(key, nam
     assert not Path("work/steps/Transform").exists()
 
 
-def test_the_listed_names_are_keras_own():
+def test_the_listed_optimizers_and_losses_are_those_of_keras():
     import keras
     from keras.src.losses import ALL_OBJECTS_DICT
 

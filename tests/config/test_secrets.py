@@ -30,7 +30,7 @@ SECRETS = {
 FLAGS = [f"--set={key}={value}" for key, value in SECRETS.items()]
 
 
-def holding_secrets(folder):
+def files_with_secrets(folder):
     return [str(file) for file in Path(folder).rglob("*") if file.is_file() and b"MADEUP" in file.read_bytes()]
 
 
@@ -50,7 +50,7 @@ def test_no_way_of_showing_or_storing_a_recipe_reveals_a_secret():
 def test_a_password_with_a_slash_is_refused_and_not_repeated(url):
     with pytest.raises(tfmill.InputError, match="password") as refusal:
         tfmill.load_recipe(url)
-    assert "MADEUP" not in str(refusal.value) + secret.scrubbed(f"Cannot reach {url}")
+    assert "MADEUP" not in str(refusal.value) + secret.redact(f"Cannot reach {url}")
     assert not secret.has_private_url("https://example.invalid:8443/photos@2x.zip")
 
 
@@ -89,29 +89,34 @@ def test_an_ordinary_location_stays_as_it_is(location):
 
 
 def test_a_download_gets_the_whole_url_and_its_failure_keeps_none_of_it(cli):
-    packed, asked = Path(shutil.make_archive("a", "zip", making.class_folders("a", counts=[("", 2)]))).read_bytes(), []
+    data = making.class_folders("a", counts=[("", 2)])
+    packed = Path(shutil.make_archive("a", "zip", data)).read_bytes()
+    requested = []
 
-    def answer(method, path, body):
-        asked.append(path)
+    def respond(method, path, body):
+        requested.append(path)
         return (200, packed) if "MADEUP-RIGHT" in path else (403, b"")
 
     checksum = f"--set=data.checksum=sha256:{hashlib.sha256(packed).hexdigest()}"
-    with making.serving(answer) as address:
-        url, hook = address.replace("//", "//me:MADEUP-PASSWORD@"), f"--set=notify.webhook={address}/MADEUP-HOOK"
+    with making.serving(respond) as address:
+        url = address.replace("//", "//me:MADEUP-PASSWORD@")
+        hook = f"--set=notify.webhook={address}/MADEUP-HOOK"
         failed = cli("run", f"{url}/a.zip?signature=MADEUP-WRONG", checksum, hook, "--workdir=work", "--verbose")
         assert cli("convert", f"{url}/a.zip?signature=MADEUP-RIGHT", checksum, "--out=work/records").status == 0
-    assert asked == ["/a.zip?signature=MADEUP-WRONG", "/MADEUP-HOOK", "/a.zip?signature=MADEUP-RIGHT"]
-    assert ("403" in failed.err, "MADEUP" in failed.out + failed.err) == (True, False)
-    assert (Path("work/tfx/metadata.sqlite").exists(), holding_secrets("work")) == (True, [])
+    assert requested == ["/a.zip?signature=MADEUP-WRONG", "/MADEUP-HOOK", "/a.zip?signature=MADEUP-RIGHT"]
+    assert "403" in failed.err
+    assert "MADEUP" not in failed.out + failed.err
+    assert Path("work/tfx/metadata.sqlite").exists()
+    assert files_with_secrets("work") == []
 
 
 @pytest.mark.parametrize("runner", ["vertex", "kubeflow", "kubernetes"])
 def test_a_cluster_gets_secrets_by_reference_and_users_text_unexpanded(runner, cli):
     put("r.toml", RECIPE.replace('train.model = "net.py:build"', ""))
     command = ("schedule", "--cron=@daily") if runner == "kubernetes" else ("compile",)
-    own = flags(data__label="$(HOME){{$.inputs}}{{workflow.name}}")
-    own += [] if runner == "vertex" else flags(cloud__env__HF_TOKEN="MADEUP-TOKEN", cloud__env__NOTE="$(HOME)")
-    result = cli(*command, "r.toml", "--runner", runner, "--out=spec.yaml", *FLAGS, *own)
+    user_flags = flags(data__label="$(HOME){{$.inputs}}{{workflow.name}}")
+    user_flags += [] if runner == "vertex" else flags(cloud__env__HF_TOKEN="MADEUP-TOKEN", cloud__env__NOTE="$(HOME)")
+    result = cli(*command, "r.toml", "--runner", runner, "--out=spec.yaml", *FLAGS, *user_flags)
     text = Path("spec.yaml").read_text()
     if runner == "kubernetes":
         pod = json.loads(text)["spec"]["jobTemplate"]["spec"]["template"]["spec"]
@@ -122,21 +127,21 @@ def test_a_cluster_gets_secrets_by_reference_and_users_text_unexpanded(runner, c
         task = documents("spec.yaml")[0]["root"]["dag"]["tasks"]["Trainer"]
         packed = task["inputs"]["parameters"]["recipe"]["runtimeValue"]["constant"]
     assert not [sign for sign in ("MADEUP", "$", "{{") if sign in packed]
-    assert ("MADEUP" in text + result.err, "TFMILL_NOTIFY_WEBHOOK" in result.err) == (False, True)
+    assert "MADEUP" not in text + result.err
+    assert "TFMILL_NOTIFY_WEBHOOK" in result.err
     assert shipping.unpack(packed).data.label == "$(HOME){{$.inputs}}{{workflow.name}}"
     if runner != "vertex":
         assert all(part in text for part in ('"tfmill-parts"', '"TFMILL_NOTIFY_WEBHOOK"', '"HF_TOKEN"', '"$$(HOME)"'))
 
 
 def test_a_step_on_vertex_reads_its_secrets_from_secret_manager(monkeypatch):
-    def answer(method, path, body):
+    def respond(method, path, body):
         is_there = path == "/v1/projects/ours/secrets/tfmill-digits-HOOK/versions/latest:access"
-        return 200 if is_there else 404, json.dumps(
-            {"payload": {"data": base64.b64encode(HOOK.encode()).decode()}}
-        ).encode()
+        content = {"payload": {"data": base64.b64encode(HOOK.encode()).decode()}}
+        return 200 if is_there else 404, json.dumps(content).encode()
 
     monkeypatch.setenv("HOOK", "")
-    with making.serving(answer) as address:
+    with making.serving(respond) as address:
         cloud = {"cloud.runner": "vertex", "cloud.project": "ours", "cloud.endpoint": address}
         secret_manager.load(tfmill.load_recipe(settings=cloud | {"notify.webhook": "env:HOOK"}))
         with pytest.raises(tfmill.TfmillError, match="Cannot read the secret tfmill-digits-OTHER"):
@@ -150,15 +155,15 @@ def test_a_file_that_must_hold_a_secret_is_private(cli, tmp_path, monkeypatch):
     making.class_folders("data", counts=[("", 2)])
     assert cli("init", "data", f"--set=notify.webhook={HOOK}").status == 0
     assert cli("schedule", "data.toml", "--cron=@daily", "--workdir=work").status == 0
-    assert sorted(holding_secrets(".")) == ["data.toml", "work/scheduled.toml"]
-    for file in holding_secrets("."):
+    assert sorted(files_with_secrets(".")) == ["data.toml", "work/scheduled.toml"]
+    for file in files_with_secrets("."):
         assert (Path(file).stat().st_mode & 0o777, tfmill.load_recipe(file).notify.webhook.value()) == (0o600, HOOK)
 
 
 def test_a_carriage_return_never_becomes_a_line_of_the_crontab(cli, tmp_path, monkeypatch):
     making.crontab(tmp_path)
     monkeypatch.setenv("PATH", f"{tmp_path}/bin:{os.environ['PATH']}")
-    theirs = put("table", b"0 1 * * * backup 'a\r* * * * * other'\n").read_bytes()
+    existing_table = put("table", b"0 1 * * * backup 'a\r* * * * * other'\n").read_bytes()
     assert cli("schedule", "digits", "--cron=@daily", "--workdir=a\r* * * * * other").status == 2
     assert cli("schedule", "digits", "--cron=@daily", "--workdir=work").status == 0
-    assert Path("table").read_bytes().startswith(theirs)
+    assert Path("table").read_bytes().startswith(existing_table)

@@ -33,7 +33,7 @@ def test_names_are_never_patterns_and_a_failed_write_leaves_nothing(bucket):
         put(f"here/{name}", name)
     root = files.path(uploaded("here", f"{bucket}/x"))
     fsspec.filesystem("s3").call_s3("put_object", Bucket=bucket[5:], Key="x/made-in-a-console/")
-    assert list(files.below(root)) == sorted(names)
+    assert list(files.list_files(root)) == sorted(names)
     files.copy(root / "a[1]", root / "copy")
     files.remove(root / "a[1]")
     with pytest.raises(ValueError, match="midway"), (root / "half").open("wb") as stream:
@@ -60,44 +60,52 @@ def test_a_fingerprint_takes_one_listing_and_follows_the_contents(folder, bucket
     assert (measured(), requests) == ((first, 1), 1)
     write(0, b"b")
     assert measured()[0] != first
-    list(files.each(write, range(1001), bucket))
+    list(files.map_concurrently(write, range(1001), bucket))
     assert measured()[1] == 2
 
 
-def test_passing_faults_change_no_record_and_lasting_ones_stop_the_run(bucket, proxy):
+def test_transient_faults_change_no_record_and_lasting_ones_stop_the_run(bucket, proxy):
     tfmill.convert(class_folders("data"), "local")
-    data, tries, under_way, most = uploaded("data", f"{bucket}/data"), collections.Counter(), [], []
+    data = uploaded("data", f"{bucket}/data")
+    tries = collections.Counter()
+    under_way = []
+    concurrency = []
 
     def flaky(method, path):
         tries[path] += 1
         under_way.append(path)
         time.sleep(0.02)
-        most.append(len(under_way))
+        concurrency.append(len(under_way))
         under_way.remove(path)
         return {1: 503, 3: "cut", 5: 500, 6: "cut"}.get(tries[path]) if path.endswith("-train0-1.png") else None
 
     proxy.meddle = flaky
     assert tfmill.convert(data, "flaky")["skipped"] == []
-    assert (snapshot("flaky/train"), max(most) >= 4) == (snapshot("local/train"), True)
+    assert snapshot("flaky/train") == snapshot("local/train")
+    assert max(concurrency) >= 4
     tries.clear()
-    # The first reading is the survey's, and the second a Beam worker's.
-    proxy.meddle = lambda method, path: (
-        tries.update([path]) or (403 if "dots-train0-7" in path and tries[path] > 1 else None)
-    )
+
+    def deny_the_second_read(method, path):
+        """The first read is the survey's, and the second a Beam worker's."""
+        tries[path] += 1
+        return 403 if "dots-train0-7" in path and tries[path] > 1 else None
+
+    proxy.meddle = deny_the_second_read
     with pytest.raises(BucketError, match=r"Cannot read s3://.*dots-train0-7\.png"):
         tfmill.convert(data, "denied", settings={"data.max_skipped": 1})
 
 
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")  # the decoder swallows it
 def test_an_error_is_never_a_missing_or_damaged_file(bucket, proxy):
-    (file := files.path(f"{bucket}/clip.wav")).write_bytes(making.sound(making.spoken("az")))
+    file = files.path(f"{bucket}/clip.wav")
+    file.write_bytes(making.sound(making.spoken("az")))
     proxy.meddle = lambda method, path: 403 if method == "GET" else None
     with pytest.raises(BucketError):
         audio_codec.read_part(str(file), 0, 0.1)
     proxy.meddle = lambda method, path: 403
-    for ask in (file.exists, file.is_file, file.is_dir, file.read_bytes, lambda: files.below(file.parent)):
+    for request in (file.exists, file.is_file, file.is_dir, file.read_bytes, lambda: files.list_files(file.parent)):
         with pytest.raises(BucketError, match="Check the credentials"):
-            ask()
+            request()
 
 
 def test_records_within_a_file_do_not_take_a_request_each(bucket, proxy):
@@ -110,19 +118,20 @@ def test_records_within_a_file_do_not_take_a_request_each(bucket, proxy):
 
 def test_of_many_runs_at_once_one_has_the_lease_at_a_time(bucket, monkeypatch):
     monkeypatch.setattr(lock, "_POLL_SECONDS", 0.01)
-    inside, most = [], []
+    holders = []
+    concurrency = []
 
     def run(number):
         with lock.holding(files.path(bucket)):
-            inside.append(number)
+            holders.append(number)
             time.sleep(0.05)
-            most.append(len(inside))
-            inside.remove(number)
+            concurrency.append(len(holders))
+            holders.remove(number)
 
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(run, range(16)))
-    assert most == [1] * 16
-    assert len(files.below(files.path(bucket))) <= 8
+    assert concurrency == [1] * 16
+    assert len(files.list_files(files.path(bucket))) <= 8
 
 
 def test_a_lease_is_renewed_and_one_that_ran_out_stops_its_run(bucket, proxy, monkeypatch):

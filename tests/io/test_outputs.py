@@ -15,7 +15,7 @@ def test_only_our_own_unchanged_file_is_replaced():
     file = Path("out/a.csv").resolve()
     for content in (b"first", b"second"):
         Outputs("--csv").write(file, content)
-    assert [(one.name, one.read_bytes()) for one in file.parent.iterdir()] == [("a.csv", b"second")]
+    assert [(entry.name, entry.read_bytes()) for entry in file.parent.iterdir()] == [("a.csv", b"second")]
     file.write_bytes(b"corrected")
     with pytest.raises(InputError, match="another --csv"):
         Outputs("--csv").write(file, b"third")
@@ -37,15 +37,16 @@ def test_a_copy_under_another_name_is_the_users_and_the_same_content_loses_nothi
         ("schedule r.toml --runner kubernetes --cron @daily --out job.yaml", "job.yaml"),
         ("inspect {model} --tensor whiten/kernel --save w.npy", "w.npy"),
         ("inspect {records} --pictures seen --count 1", "seen/*"),
-        ("predict {model} {picture} --csv answers.csv", "answers.csv"),
-        ("explain {model} {picture} --out heat", "heat/*"),
+        ("predict {model} {image} --csv answers.csv", "answers.csv"),
+        ("explain {model} {image} --out heat", "heat/*"),
     ],
 )
 def test_each_command_replaces_its_own_file_and_keeps_a_changed_one(command, file, cli, pushed):
     put("r.toml", RECIPE.replace('train.model = "net.py:build"', ""))
-    places = {"records": pushed.summary["steps"]["ExampleGen"]["folder"], "picture": min(pushed.data.glob("test/*/*"))}
+    places = {"records": pushed.summary["steps"]["ExampleGen"]["folder"], "image": min(pushed.data.glob("test/*/*"))}
     words = command.format(model=pushed.summary["model"], **places).split()
     assert [cli(*words).status for _ in range(2)] == [0, 0]
     (written,) = Path().glob(file)
-    written.write_bytes(changed := written.read_bytes() + b"\n")
+    changed = written.read_bytes() + b"\n"
+    written.write_bytes(changed)
     assert (cli(*words).status, written.read_bytes()) == (2, changed)

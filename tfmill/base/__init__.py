@@ -1,5 +1,9 @@
-"""Errors, events, files and limits."""
+"""What every other folder uses: errors, progress events, limits, secrets, and helpers for text and threads."""
 
-from tfmill.base.errors import InputError, TfmillError, Unreadable, counted, nearest, some
+from tfmill.base.errors import InputError, TfmillError, Unreadable
+from tfmill.base.wording import counted, did_you_mean, short_list
 
-__all__ = ["InputError", "TfmillError", "Unreadable", "counted", "nearest", "some"]
+__all__ = ["InputError", "TfmillError", "Unreadable", "counted", "did_you_mean", "short_list"]
+
+nearest = did_you_mean  # RENAME
+some = short_list  # RENAME

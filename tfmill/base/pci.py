@@ -1,11 +1,14 @@
-"""The cards in this machine, as Linux lists them."""
+"""This machine's PCI devices, such as GPUs and TPUs, as Linux lists them."""
 
 from pathlib import Path
 
 DEVICES = Path("/sys/bus/pci/devices")
 
 
-def of(vendor: str, attribute: str) -> list[str]:
-    """That attribute of each of the vendor's devices."""
-    theirs = (file.parent for file in DEVICES.glob("*/vendor") if file.read_text().strip() == vendor)
-    return [(device / attribute).read_text().strip() for device in theirs]
+def device_attributes(vendor: str, attribute: str) -> list[str]:
+    """Returns one attribute, such as "class", of each device with this vendor id, such as "0x10de"."""
+    devices = [file.parent for file in DEVICES.glob("*/vendor") if file.read_text().strip() == vendor]
+    return [(device / attribute).read_text().strip() for device in devices]
+
+
+of = device_attributes  # RENAME

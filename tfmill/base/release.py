@@ -1,1 +1,3 @@
+"""The version of tfmill."""
+
 VERSION = "0.1.0"

@@ -1,4 +1,4 @@
-"""Passwords, tokens and signed addresses, in a form that cannot be written by accident."""
+"""Passwords, tokens and signed URLs, in a form that cannot be written out by accident."""
 
 import os
 import re
@@ -6,18 +6,21 @@ import urllib.parse
 import uuid
 from collections.abc import Callable
 
-REFERENCE = re.compile(r"env:([A-Za-z_]\w*)(?:#([0-9a-f]{32}))?", re.ASCII)
+REFERENCE = re.compile(r"env:([A-Za-z_]\w*)(?:#([0-9a-f]{32}))?", re.ASCII)  # env:NAME or env:NAME#TOKEN
 _URL = re.compile(r"\b[a-z][a-z0-9+.-]{1,20}://[^\s\"<>]+", re.IGNORECASE)
 # These say how a file is sent. Any other parameter may be what grants access to it.
 _HARMLESS_PARAMETERS = frozenset(["alt", "dl", "download", "format", "inline", "raw", "ref"])
-_SHORTEST = 4  # characters; a shorter value would match ordinary words and numbers
-_values: dict[str, str] = {}  # by token
+_SHORTEST_REDACTED = 4  # characters; a shorter value would match ordinary words and numbers
+_values_by_token: dict[str, str] = {}
 
 
 class Secret:
-    """The name of a secret value. The value lies elsewhere, so printing, pickling or copying this reveals nothing.
+    """A handle to a secret value. The value lies elsewhere, so printing, pickling or copying this reveals nothing.
 
-    The process that was given the value finds it by the token. Any other looks in the environment variable.
+    The process that was given the value finds it by the token. Any other process reads the environment variable.
+
+    Attributes:
+        variable: The name of that environment variable.
     """
 
     def __init__(self, variable: str, token: str = "") -> None:
@@ -25,26 +28,34 @@ class Secret:
         self._token = token
 
     @classmethod
-    def of(cls, text: str, variable: str) -> "Secret":
-        """From a reference such as env:NAME, or from the value itself, which is then known as `variable`."""
+    def parse(cls, text: str, variable: str) -> "Secret":
+        """Makes a secret from a setting.
+
+        Args:
+            text: A reference such as env:NAME, or the secret value itself.
+            variable: The environment variable in which other processes look, if `text` is the value itself.
+        """
         if reference := REFERENCE.fullmatch(text):
             return cls(reference[1], reference[2] or "")
         return cls(variable, _remember(text))
 
     @property
     def was_given(self) -> bool:
-        """Whether this process has the value itself, and not only the name of its variable."""
-        return self._token in _values
+        """Whether this process was given the value itself, and not only the name of its variable."""
+        return self._token in _values_by_token
 
     def value(self) -> str | None:
+        """Returns the secret value, or None if its variable is not set."""
         if self.was_given:
-            return _values[self._token]
-        if found := os.environ.get(self.variable):
-            _remember(found)
-        return found or None
+            return _values_by_token[self._token]
+        value = os.environ.get(self.variable)
+        if not value:
+            return None
+        _remember(value)  # so that `redact` knows it
+        return value
 
     def reference(self) -> str:
-        """Text that `of` turns into this secret again."""
+        """Returns text that `parse` turns into this secret again."""
         return f"{self}#{self._token}" if self._token else str(self)
 
     def __repr__(self) -> str:
@@ -58,47 +69,56 @@ class Secret:
 
 
 def _remember(value: str) -> str:
-    """The token is random, since a hash would let a short password be guessed."""
-    token = next((token for token, known in _values.items() if known == value), uuid.uuid4().hex)
-    _values[token] = value
+    """Returns the value's token, which is random, since a hash would let a short password be guessed."""
+    for token, known in _values_by_token.items():
+        if known == value:
+            return token
+    token = uuid.uuid4().hex
+    _values_by_token[token] = value
     return token
 
 
-def replaced(value: object, change: Callable[[Secret], object]) -> object:
-    """A setting's value, with each secret in it changed."""
+def map_secrets(value: object, function: Callable[[Secret], object]) -> object:
+    """Returns a setting's value with `function` applied to each secret in it."""
     if isinstance(value, list):
-        return [replaced(entry, change) for entry in value]
-    return change(value) if isinstance(value, Secret) else value
+        return [map_secrets(entry, function) for entry in value]
+    return function(value) if isinstance(value, Secret) else value
 
 
 def public_url(location: str) -> str:
-    """Without its user and password, and without a query that may hold a signature. A path stays as it is."""
+    """Returns a URL without its user, its password, and any query that may hold a signature. A path is unchanged."""
     scheme, separator, rest = location.partition("://")
     if not separator or not re.fullmatch(r"[A-Za-z][\w+.-]*", scheme):
         return location
     if has_slash_in_password(location):
         rest = rest.rpartition("@")[2]
     authority, slash, path = rest.partition("/")
-    rest = authority.rpartition("@")[2] + slash + path
+    host = authority.rpartition("@")[2]
+    rest = host + slash + path
     if scheme.lower() in ("http", "https"):  # in a bucket, ? is part of a name
         address, _, query = rest.partition("?")
         parameters = urllib.parse.parse_qs(query, keep_blank_values=True)
-        rest = rest if _HARMLESS_PARAMETERS.issuperset(parameters) else address
+        if not _HARMLESS_PARAMETERS.issuperset(parameters):
+            rest = address
     return f"{scheme}://{rest}"
 
 
 def has_slash_in_password(url: str) -> bool:
-    """What follows the colon is then no port, and an @ comes further on."""
+    """Whether the URL's password has an unescaped slash: what follows the colon is no port, and an @ comes later."""
     return bool(re.match(r"[\w+.-]+://[^/:@\[]*:(?!\d+/)[^/@]*/.*@", url))
 
 
 def has_private_url(text: str) -> bool:
+    """Whether the text holds a URL with a password or a signature."""
     return any(public_url(url) != url for url in _URL.findall(text))
 
 
-def scrubbed(text: str) -> str:
-    """For what libraries say: without the secrets that this process knows, and with only public URLs."""
-    for value in sorted(_values.values(), key=len, reverse=True):
-        if len(value) >= _SHORTEST:
+def redact(text: str) -> str:
+    """Removes from a message the secrets that this process knows, and the private parts of every URL."""
+    for value in sorted(_values_by_token.values(), key=len, reverse=True):
+        if len(value) >= _SHORTEST_REDACTED:
             text = text.replace(value, "<secret>")
     return _URL.sub(lambda url: public_url(url[0]), text)
+
+
+scrubbed = redact  # RENAME

@@ -7,16 +7,21 @@ from collections.abc import Iterator
 
 
 @contextlib.contextmanager
-def unwinding() -> Iterator[None]:
-    """SIGTERM unwinds the block as Ctrl-C does, and only then ends the process. A program's own handler stays."""
-    if threading.current_thread() is not threading.main_thread() or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
+def unwind_on_sigterm() -> Iterator[None]:
+    """Makes SIGTERM unwind the block as Ctrl-C does, so that its clean-up runs, and only then end the process.
+
+    It does nothing outside the main thread, or if the program has a handler of its own.
+    """
+    is_main_thread = threading.current_thread() is threading.main_thread()
+    if not is_main_thread or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
         yield
         return
-    received = []
+    was_received = False
 
     def interrupt(number: int, frame: object) -> None:
-        received.append(number)
-        signal.signal(number, signal.SIG_DFL)  # a second one does not wait
+        nonlocal was_received
+        was_received = True
+        signal.signal(number, signal.SIG_DFL)  # a second signal ends the process at once
         raise KeyboardInterrupt
 
     signal.signal(signal.SIGTERM, interrupt)
@@ -24,5 +29,8 @@ def unwinding() -> Iterator[None]:
         yield
     finally:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
-        if received:
+        if was_received:
             signal.raise_signal(signal.SIGTERM)
+
+
+unwinding = unwind_on_sigterm  # RENAME

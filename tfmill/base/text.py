@@ -1,4 +1,4 @@
-"""Users' text: decoding files however they were saved, and ordering and showing names."""
+"""Users' text: decoding files however they were saved, and normalizing, sorting and escaping names."""
 
 import json
 import re
@@ -13,78 +13,114 @@ JOINERS = "\u200c\u200d"  # invisible, and part of the spelling in Persian and i
 
 
 class NotText(InputError):
-    pass
+    """A file cannot be decoded as text."""
 
 
 class Decoded(NamedTuple):
+    """A file's text.
+
+    Attributes:
+        text: The content.
+        is_guess: Whether the file is not Unicode, and was taken for Windows-1252.
+    """
+
     text: str
-    is_guess: bool  # whether it is not Unicode, and was taken for Windows-1252
+    is_guess: bool
 
 
 def read_text(file: Path) -> str:
-    return decoded(file).text
+    """Returns a user's file as text; see `decode_file`."""
+    return decode_file(file).text
 
 
-def decoded(file: Path, encoding: str | None = None) -> Decoded:
-    """Reads `encoding`, or else Unicode or Windows-1252, with any kind of line end, and without padding.
+def decode_file(file: Path, encoding: str | None = None) -> Decoded:
+    """Reads a user's text file, unifies its line ends, and drops its byte-order mark and padding.
 
-    Other code pages are not guessed at: among ASCII file names, chardet takes "café" for Cyrillic or Thai.
+    Args:
+        file: The file to read.
+        encoding: Its encoding. By default, Unicode or Windows-1252 is detected. Other code pages are not guessed:
+            among ASCII file names, chardet takes "café" for Cyrillic or Thai.
+
+    Raises:
+        InputError: If the file cannot be read.
+        NotText: If it cannot be decoded.
     """
-    import chardet  # not charset_normalizer, which takes "gâté" in Windows-1252 for UTF-16
-
     try:
-        data = file.read_bytes()
-        found = encoding or chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS)["encoding"]
-        text = data.decode(found or "utf-8")
+        content = file.read_bytes()
+        used_encoding = encoding or _detect_encoding(content)
+        text = content.decode(used_encoding)
     except OSError as error:
         raise InputError(f"Cannot read {file}: {error.strerror or error}.") from error
     except UnicodeError as error:
         raise NotText(f"{file} is not text in {encoding or 'a known encoding'}. Save it as UTF-8.") from error
-    plain = re.sub(r"\r*\n|\r", "\n", text.replace("\0", "")).lstrip("\ufeff").rstrip("\x1a")
-    return Decoded(plain, not encoding and "1252" in str(found) and not plain.isascii())
+    text = re.sub(r"\r*\n|\r", "\n", text.replace("\0", ""))
+    text = text.lstrip("\ufeff").rstrip("\x1a")  # the byte-order mark, and DOS's end-of-file mark
+    is_guess = not encoding and "1252" in used_encoding and not text.isascii()
+    return Decoded(text, is_guess)
 
 
-def clean(name: str) -> str:
-    """One spelling for a name: accents composed (macOS splits them), undecodable bytes escaped."""
+def _detect_encoding(content: bytes) -> str:
+    import chardet  # not charset_normalizer, which takes "gâté" in Windows-1252 for UTF-16
+
+    detection = chardet.detect(content, max_bytes=len(content) + 1, include_encodings=_ENCODINGS)
+    return detection["encoding"] or "utf-8"
+
+
+def normalize_name(name: str) -> str:
+    """Returns one spelling for a name: accents are composed (macOS splits them), and undecodable bytes escaped."""
     if name.isascii():
         return name
-    return unicodedata.normalize("NFC", encodable(name))
+    return unicodedata.normalize("NFC", escape_undecodable(name))
 
 
-def encodable(name: str) -> str:
-    """A file's name as it is spelt on the disk, apart from bytes that are no UTF-8, which are escaped."""
+def escape_undecodable(name: str) -> str:
+    """Returns a file's name as it is spelt on the disk, with the bytes that are not UTF-8 escaped."""
     return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
 
 
-def inert_json(content: object) -> str:
-    """JSON in which no platform finds a placeholder: Kubernetes expands $(NAME), and Kubeflow and Vertex AI {{...}}."""
+def json_without_placeholders(content: object) -> str:
+    """Returns JSON that no platform expands: Kubernetes replaces $(NAME), and Kubeflow and Vertex AI {{...}}."""
     return json.dumps(content).replace("$", "\\u0024").replace("{{", "{\\u007b")
 
 
-def natural(name: str) -> tuple[list[str | int], str]:
-    """A sort key that puts 2 before 10 and ignores letter case."""
-    parts = re.split(r"([0-9]+)", name.casefold())
+def natural_sort_key(name: str) -> tuple[list[str | int], str]:
+    """Returns a sort key that puts 2 before 10 and ignores letter case."""
+    parts = re.split(r"([0-9]+)", name.casefold())  # the numbers are at the odd positions
     return [int(part) if index % 2 else part for index, part in enumerate(parts)], name
 
 
 def printable(text: str) -> str:
     """Escapes control characters and line breaks, so that a name can neither drive the terminal nor start a line."""
-    return "".join(c if _is_harmless(c) else _escaped(c) for c in text)
+    return "".join(character if _is_printable(character) else _escape(character) for character in text)
 
 
 def one_line(text: str) -> str:
     """Escapes line breaks, and nothing else."""
-    return "".join(c if c.splitlines() == [c] else _escaped(c) for c in text)
+    return "".join(_escape(character) if _is_line_break(character) else character for character in text)
 
 
-def _is_harmless(character: str) -> bool:
+def _is_printable(character: str) -> bool:
     return character.isprintable() or character in JOINERS or unicodedata.category(character) == "Zs"
 
 
-def _escaped(character: str) -> str:
+def _is_line_break(character: str) -> bool:
+    return character.splitlines() != [character]
+
+
+def _escape(character: str) -> str:
     return character.encode("unicode_escape").decode()
 
 
 def quoted_tag(tag: str) -> str:
-    """As in CSV: in quotes if it holds a comma or a quote, so that a list of tags can be taken apart again."""
-    return '"{}"'.format(tag.replace('"', '""')) if "," in tag or '"' in tag else tag
+    """Quotes a tag as CSV does if it holds a comma or a quote, so that a list of tags can be split again."""
+    if "," not in tag and '"' not in tag:
+        return tag
+    escaped = tag.replace('"', '""')
+    return f'"{escaped}"'
+
+
+decoded = decode_file  # RENAME
+clean = normalize_name  # RENAME
+encodable = escape_undecodable  # RENAME
+inert_json = json_without_placeholders  # RENAME
+natural = natural_sort_key  # RENAME

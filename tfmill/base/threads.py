@@ -13,64 +13,84 @@ A = TypeVar("A")
 B = TypeVar("B")
 
 
-def ahead(pool: Executor, function: Callable[[A], B], inputs: Iterable[A], most: int) -> Iterator[B]:
-    """Like `pool.map`, but with only `most` results waiting in memory."""
+def bounded_map(pool: Executor, function: Callable[[A], B], inputs: Iterable[A], most: int) -> Iterator[B]:
+    """Works like `pool.map`, but keeps no more than `most` results waiting in memory."""
     pending: collections.deque[Future[B]] = collections.deque()
-    for one in inputs:
-        pending.append(pool.submit(function, one))
+    for argument in inputs:
+        pending.append(pool.submit(function, argument))
         if len(pending) > most:
             yield pending.popleft().result()
-    yield from (future.result() for future in pending)
+    for future in pending:
+        yield future.result()
 
 
 class Budget:
-    """An amount that threads share, in the order of their asking. The first in line never waits, so all get a turn."""
+    """An amount of memory that threads share, first come, first served.
+
+    The first thread in line never waits, even for more than the total, so every thread gets its turn.
+    """
 
     def __init__(self, total: int) -> None:
         self.total = total
-        self._sharing: set[int] = set()
-        self._claims: dict[int, int] = {}  # by thread
+        self._sharing_threads: set[int] = set()
+        self._claims: dict[int, int] = {}  # by thread, in the order of their first claims
         self._changed = threading.Condition()
 
     @contextlib.contextmanager
     def sharing(self) -> Iterator[None]:
-        """What this thread claims inside is given back at the end."""
-        self._sharing.add(thread := threading.get_ident())
+        """Makes this thread's claims count within the block, and releases them at its end."""
+        thread = threading.get_ident()
+        self._sharing_threads.add(thread)
         try:
             yield
         finally:
-            self._sharing.remove(thread)
+            self._sharing_threads.remove(thread)
             if thread in self._claims:
                 with self._changed:
                     del self._claims[thread]
                     self._changed.notify_all()
 
     def claim(self, amount: int) -> None:
-        """Waits until there is room. Outside `sharing` it does nothing."""
-        if (thread := threading.get_ident()) in self._sharing:
-            with self._changed:
-                self._claims[thread] = self._claims.get(thread, 0) + amount
-                self._changed.wait_for(lambda: self._has_room(thread))
+        """Waits until there is room for `amount`. Outside `sharing` it does nothing."""
+        thread = threading.get_ident()
+        if thread not in self._sharing_threads:
+            return
+        with self._changed:
+            self._claims[thread] = self._claims.get(thread, 0) + amount
+            self._changed.wait_for(lambda: self._has_room(thread))
 
     def _has_room(self, thread: int) -> bool:
-        place = list(self._claims).index(thread)
-        return not place or sum(list(self._claims.values())[: place + 1]) <= self.total
+        position = list(self._claims).index(thread)
+        claimed = sum(list(self._claims.values())[: position + 1])
+        return position == 0 or claimed <= self.total
 
 
-DECODED = Budget(limits.PIXELS_PER_PICTURE)  # pixels or samples: many threads hold no more than one alone may
+# Decoded pixels or audio samples. Many threads together hold no more than the largest image that is allowed.
+DECODING_BUDGET = Budget(limits.PIXELS_PER_IMAGE)
 
 
-def within(seconds: float, function: Callable[[], B]) -> B:
-    """A socket's timeout starts again with each byte, and a name lookup has none. This deadline holds for all."""
-    answer: Future[B] = Future()
+def call_with_deadline(seconds: float, function: Callable[[], B]) -> B:
+    """Calls `function` in another thread, and stops waiting for it after `seconds`.
+
+    A socket's timeout starts again with each byte, and a name lookup has none. This deadline holds for the whole call.
+
+    Raises:
+        TimeoutError: If the function has not returned by then.
+    """
+    outcome: Future[B] = Future()
 
     def work() -> None:
         try:
-            answer.set_result(function())
+            outcome.set_result(function())
         except Exception as error:
-            answer.set_exception(error)
+            outcome.set_exception(error)
 
     threading.Thread(target=work, daemon=True).start()  # a daemon does not hold up the exit
-    if not wait([answer], seconds).done:
+    if not wait([outcome], seconds).done:
         raise TimeoutError(f"no answer within {seconds:g} seconds")
-    return answer.result()
+    return outcome.result()
+
+
+ahead = bounded_map  # RENAME
+DECODED = DECODING_BUDGET  # RENAME
+within = call_with_deadline  # RENAME

@@ -12,18 +12,19 @@ _ADDRESS = "https://secretmanager.googleapis.com"
 _SCOPE = "https://www.googleapis.com/auth/cloud-platform"
 
 
-def name_of(recipe: Recipe, hidden: Secret) -> str:
-    return f"tfmill-{recipe.name}-{hidden.variable}"
+def secret_name(recipe: Recipe, handle: Secret) -> str:
+    """Returns the name under which Secret Manager holds one of the recipe's secrets."""
+    return f"tfmill-{recipe.name}-{handle.variable}"
 
 
 def load(recipe: Recipe) -> None:
-    """Sets the variable of each secret that this process does not have yet."""
-    for hidden in recipe.own_secrets():
-        if hidden.value() is None:
-            os.environ[hidden.variable] = _latest(recipe, name_of(recipe, hidden))
+    """Sets the environment variable of each secret that this process does not have yet."""
+    for handle in recipe.used_secrets():
+        if handle.value() is None:
+            os.environ[handle.variable] = _read_latest_version(recipe, secret_name(recipe, handle))
 
 
-def _latest(recipe: Recipe, name: str) -> str:
+def _read_latest_version(recipe: Recipe, name: str) -> str:
     import google.auth
     import requests
     from google.auth.transport.requests import AuthorizedSession
@@ -32,13 +33,21 @@ def _latest(recipe: Recipe, name: str) -> str:
     if not project:
         raise InputError(f"Reading the secret {name} from Secret Manager needs cloud.project.")
     endpoint = vertex_api.address(recipe.cloud)
-    is_stand_in = endpoint.startswith("http://")  # it gets no token
-    url = f"{endpoint if is_stand_in else _ADDRESS}/v1/projects/{project}/secrets/{name}/versions/latest:access"
+    is_emulator = endpoint.startswith("http://")  # it gets no token
+    url = f"{endpoint if is_emulator else _ADDRESS}/v1/projects/{project}/secrets/{name}/versions/latest:access"
     try:
-        with requests.Session() if is_stand_in else AuthorizedSession(google.auth.default([_SCOPE])[0]) as session:
-            reply = session.get(url, timeout=60)
-            reply.raise_for_status()
+        if is_emulator:
+            session = requests.Session()
+        else:
+            credentials, _ = google.auth.default([_SCOPE])
+            session = AuthorizedSession(credentials)
+        with session:
+            response = session.get(url, timeout=60)
+            response.raise_for_status()
     except (google.auth.exceptions.GoogleAuthError, requests.RequestException) as error:
         advice = "Create it, and give the steps' service account the role roles/secretmanager.secretAccessor."
         raise TfmillError(f"Cannot read the secret {name} from Secret Manager: {error}", advice) from error
-    return base64.b64decode(reply.json()["payload"]["data"]).decode().rstrip("\r\n")
+    return base64.b64decode(response.json()["payload"]["data"]).decode().rstrip("\r\n")
+
+
+name_of = secret_name  # RENAME

@@ -1,8 +1,9 @@
-"""The rules for single settings: a type that pydantic validates, and what a message calls it."""
+"""The rules for single settings: a type that pydantic validates, and what an error message calls it."""
 
 import datetime
 import math
 import re
+from collections.abc import Callable
 from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import AfterValidator, BeforeValidator, Field, Strict, TypeAdapter
@@ -13,26 +14,39 @@ from tfmill.config import user_code
 
 
 class Rule(NamedTuple):
-    kind: Any
+    """What one setting may hold.
+
+    Attributes:
+        annotation: The type that pydantic validates a value against.
+        expected: Words that complete "KEY must be ...".
+    """
+
+    annotation: Any
     expected: str
 
     def apply(self, value: object) -> Any:
-        """The value to use. Raises ValueError if it breaks the rule."""
-        return TypeAdapter(self.kind).validate_python(value)
+        """Returns the value in its normal form.
+
+        Raises:
+            ValueError: If the value breaks the rule.
+        """
+        return TypeAdapter(self.annotation).validate_python(value)
 
 
-def _such_that(holds: Any) -> AfterValidator:
+def _such_that(predicate: Callable[[Any], object]) -> AfterValidator:
     def check(value: object) -> object:
-        if not holds(value):
+        if not predicate(value):
             raise ValueError
         return value
 
     return AfterValidator(check)
 
 
-def _listed(value: object) -> object:
-    """One text with commas is easier to type after --set than a list."""
-    return () if value is False or value in ("none", "") else value.split(",") if isinstance(value, str) else value
+def _as_list(value: object) -> object:
+    """Takes "a,b" for a list, as that is easier to type after --set, and false or "none" for an empty one."""
+    if value is False or value in ("none", ""):
+        return ()
+    return value.split(",") if isinstance(value, str) else value
 
 
 def _is_encoding(name: str) -> bool:
@@ -42,67 +56,79 @@ def _is_encoding(name: str) -> bool:
         return False
 
 
-def _has_group(expression: str) -> bool:
+def _has_capture_group(expression: str) -> bool:
     try:
         return re.compile(expression).groups > 0
     except re.error:
         return False
 
 
+# TOML reads a bare 7 or 2024-01-31 as a number or a date, where the user meant a name.
 _Date = Annotated[datetime.datetime, Strict()] | Annotated[datetime.date, Strict()]
 _Text = Annotated[StrictStr | StrictInt | _Date, AfterValidator(str), _such_that(str.strip)]
-_Plain = StrictStr | StrictBool | StrictInt | StrictFloat
-_Stripped = Annotated[_Text, AfterValidator(str.strip)]
+_StrippedText = Annotated[_Text, AfterValidator(str.strip)]
+_Scalar = StrictStr | StrictBool | StrictInt | StrictFloat
 _Function = Annotated[StrictStr, _such_that(user_code.is_reference)]
-
-text = Rule(_Text, "text")
-texts = Rule(Annotated[tuple[_Stripped, ...], BeforeValidator(_listed)], "a list of names")
-encoding = Rule(Annotated[_Text, _such_that(_is_encoding)], "a text encoding, such as cp1251, gbk or shift_jis")
-expression = Rule(Annotated[StrictStr, _such_that(_has_group)], "a regular expression with a group in ( )")
-flag = Rule(StrictBool, "true or false")
-function = Rule(_Function, "file.py:function")
-searched = Rule(_Plain | list[_Plain | list[_Plain]], "a list of values, or a range such as { min = 0.001, max = 0.1 }")
-beam_option = Rule(_Plain | list[_Plain], "text, a number, true or false, or a list of those")
+_Side = Annotated[StrictInt, Field(ge=1, le=limits.STORED_IMAGE_SIDE)]
+_Square = Annotated[_Side, AfterValidator(lambda side: (side, side))]
+_Shape = Annotated[tuple[Annotated[StrictInt, Field(ge=1)], ...], Field(min_length=2, max_length=3)]
 
 
 def integer(low: int, high: int = 2**31 - 1) -> Rule:
+    """A whole number within these bounds, which are included."""
     return Rule(Annotated[StrictInt, Field(ge=low, le=high)], f"a whole number from {low} to {high:,}")
 
 
 def number(low: float = -math.inf, high: float = math.inf) -> Rule:
-    span = f" from {low:g}" * math.isfinite(low) + f" to {high:g}" * math.isfinite(high)
-    return Rule(Annotated[StrictFloat, Field(ge=low, le=high, allow_inf_nan=False)], f"a number{span}")
+    """A finite number within these bounds, which are included."""
+    expected = "a number"
+    if math.isfinite(low):
+        expected += f" from {low:g}"
+    if math.isfinite(high):
+        expected += f" to {high:g}"
+    return Rule(Annotated[StrictFloat, Field(ge=low, le=high, allow_inf_nan=False)], expected)
 
 
 def one_of(*options: str | int, **aliases: str) -> Rule:
-    """In any letter case."""
+    """One of the options, or an alias for one, in any letter case."""
     by_name = {str(option): option for option in options} | aliases
-    spelt = BeforeValidator(lambda value: by_name.get(str(value).strip().lower()))
-    return Rule(Annotated[Literal[options], spelt], "one of " + ", ".join(map(str, options)))
+    normalize = BeforeValidator(lambda value: by_name.get(str(value).strip().lower()))
+    return Rule(Annotated[Literal[options], normalize], "one of " + ", ".join(map(str, options)))
 
 
-def set_of(kind: Any, expected: str) -> Rule:
-    distinct = AfterValidator(lambda values: tuple(dict.fromkeys(values)))
-    return Rule(Annotated[tuple[kind, ...], BeforeValidator(_listed), distinct], expected)
+def set_of(annotation: Any, expected: str) -> Rule:
+    """A list of values of one type, from which repeats are dropped."""
+    drop_repeats = AfterValidator(lambda values: tuple(dict.fromkeys(values)))
+    return Rule(Annotated[tuple[annotation, ...], BeforeValidator(_as_list), drop_repeats], expected)
 
 
-def some_of(*options: str) -> Rule:
-    return set_of(one_of(*options).kind, "a list of " + ", ".join(options))
+def subset_of(*options: str) -> Rule:
+    """A list of any of the options."""
+    return set_of(one_of(*options).annotation, "a list of " + ", ".join(options))
 
 
 def pattern(expression: str, expected: str) -> Rule:
+    """Text that matches a regular expression in full."""
     return Rule(Annotated[StrictStr, Field(pattern=f"^(?:{expression})$")], expected)
 
 
 def or_function(rule: Rule) -> Rule:
-    return Rule(rule.kind | _Function, f"{rule.expected}, or file.py:function")
+    """What `rule` allows, or a function of the user's."""
+    return Rule(rule.annotation | _Function, f"{rule.expected}, or file.py:function")
 
 
-names = set_of(Annotated[_Stripped, AfterValidator(str.lower)], "a list of names")
-_Side = Annotated[StrictInt, Field(ge=1, le=limits.IMAGE_SIZE)]
-image_size = Rule(
-    tuple[_Side, _Side] | Annotated[_Side, AfterValidator(lambda side: (side, side))],
-    f"one side, or [height, width], from 1 to {limits.IMAGE_SIZE} pixels",
+text = Rule(_Text, "text")
+texts = Rule(Annotated[tuple[_StrippedText, ...], BeforeValidator(_as_list)], "a list of names")
+lowercase_names = set_of(Annotated[_StrippedText, AfterValidator(str.lower)], "a list of names")
+encoding = Rule(Annotated[_Text, _such_that(_is_encoding)], "a text encoding, such as cp1251, gbk or shift_jis")
+expression = Rule(Annotated[StrictStr, _such_that(_has_capture_group)], "a regular expression with a group in ( )")
+flag = Rule(StrictBool, "true or false")
+function = Rule(_Function, "file.py:function")
+search_values = Rule(
+    _Scalar | list[_Scalar | list[_Scalar]], "a list of values, or a range such as { min = 0.001, max = 0.1 }"
 )
-_Sizes = Annotated[tuple[Annotated[StrictInt, Field(ge=1)], ...], Field(min_length=2, max_length=3)]
-shape = Rule(_Sizes, "[height, width] or [height, width, channels]")
+beam_option = Rule(_Scalar | list[_Scalar], "text, a number, true or false, or a list of those")
+image_size = Rule(
+    tuple[_Side, _Side] | _Square, f"one side, or [height, width], from 1 to {limits.STORED_IMAGE_SIDE} pixels"
+)
+shape = Rule(_Shape, "[height, width] or [height, width, channels]")

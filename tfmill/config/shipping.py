@@ -1,4 +1,4 @@
-"""A recipe that travels: the user's own files go inside it, and come out again where a step runs."""
+"""Packs a recipe, with the user's Python files inside it, for steps that run on other machines."""
 
 import base64
 import json
@@ -7,36 +7,43 @@ from pathlib import Path
 
 from tfmill.base import text
 from tfmill.config import user_code
-from tfmill.config.recipe import WITH_CODE, Recipe
-from tfmill.io import files
+from tfmill.config.recipe import USER_CODE_PREFIXES, Recipe
+from tfmill.io import temp_folders
 
 
 def pack(recipe: Recipe) -> str:
-    code: dict[str, str] = {}
-    homes: dict[Path, int] = {}
+    """Returns the recipe as JSON that also holds the user's files. Secrets are named only by their variables."""
+    code: dict[str, str] = {}  # each file in base64, by its packed name
+    folder_numbers: dict[Path, int] = {}
 
-    def shipped(reference: str) -> str:
+    def pack_files(reference: str) -> str:
         file, function = user_code.split(reference)
-        folder = f"code-{homes.setdefault(file.parent, len(homes))}"
+        number = folder_numbers.setdefault(file.parent, len(folder_numbers))
+        folder = f"code-{number}"
         for source in user_code.sources(reference):
             code[f"{folder}/{source.relative_to(file.parent)}"] = base64.b64encode(source.read_bytes()).decode()
         return f"{folder}/{file.name}:{function}"
 
-    settings = _with_references(recipe.settings(), shipped)
-    return text.inert_json({"name": recipe.name, "workdir": recipe.workdir, "settings": settings, "code": code})
+    settings = _map_references(recipe.settings(), pack_files)
+    content = {"name": recipe.name, "workdir": recipe.workdir, "settings": settings, "code": code}
+    return text.json_without_placeholders(content)
 
 
 def unpack(packed: str) -> Recipe:
-    """Takes a packed recipe or a plain one."""
+    """Reads what `pack` or `Recipe.to_json` wrote. The user's files go to a temporary folder."""
     content = json.loads(packed)
     if code := content.pop("code", None):
-        home = files.local_scratch()
+        folder = temp_folders.until_exit()
         for name, encoded in code.items():
-            (home / name).parent.mkdir(parents=True, exist_ok=True)
-            (home / name).write_bytes(base64.b64decode(encoded))
-        content["settings"] = _with_references(content["settings"], lambda reference: f"{home}/{reference}")
+            file = folder / name
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.write_bytes(base64.b64decode(encoded))
+        content["settings"] = _map_references(content["settings"], lambda reference: f"{folder}/{reference}")
     return Recipe.build(**content)
 
 
-def _with_references(settings: Mapping[str, object], change: Callable[[str], str]) -> dict[str, object]:
-    return {key: user_code.replaced(one, change) if key.startswith(WITH_CODE) else one for key, one in settings.items()}
+def _map_references(settings: Mapping[str, object], function: Callable[[str], str]) -> dict[str, object]:
+    return {
+        key: user_code.map_references(value, function) if key.startswith(USER_CODE_PREFIXES) else value
+        for key, value in settings.items()
+    }

@@ -1,50 +1,55 @@
 """Local copies of the objects that are read in many small parts, each of which would take a request."""
 
-import atexit
 import functools
-import shutil
-import tempfile
 import threading
 import time
 import uuid
 from dataclasses import dataclass
 from pathlib import Path
 
+from tfmill.io import temp_folders
 from tfmill.io.bucket_paths import BucketPath
 
-LARGEST, _TOTAL = 2**28, 2**31  # bytes
-_IDLE = 600  # seconds, after which a copy makes room for others
-_lock = threading.Lock()
+MAX_OBJECT_BYTES = 2**28
+_MAX_TOTAL_BYTES = 2**31
+_IDLE_SECONDS = 600  # after which a copy makes room for others
 
 
 @dataclass
 class _Copy:
     file: Path
     size: int
-    used: float = 0.0
+    last_used: float = 0.0
 
 
+_lock = threading.Lock()
 _copies: dict[tuple[str, str], _Copy] = {}  # by URL and checksum
+_folder = functools.cache(temp_folders.until_exit)
 
 
-def of(remote: BucketPath) -> Path | None:
-    """A copy of what the object holds now, or None if there is no room for one."""
+def local_copy(remote: BucketPath) -> Path | None:
+    """Returns a copy of what the object holds now, or None if there is no room for one."""
     status = remote.stat()
-    key, now = (remote.url, status.checksum), time.monotonic()
+    key = (remote.url, status.checksum)
     with _lock:
         if key not in _copies:
-            for stale in [other for other, copy in _copies.items() if now - copy.used > _IDLE]:
-                _copies.pop(stale).file.unlink()
-            if status.st_size > min(LARGEST, _TOTAL - sum(copy.size for copy in _copies.values())):
+            _remove_idle_copies()
+            free_bytes = _MAX_TOTAL_BYTES - sum(copy.size for copy in _copies.values())
+            if status.st_size > min(MAX_OBJECT_BYTES, free_bytes):
                 return None
-            remote.store.download(remote.url, file := _home() / uuid.uuid4().hex)
+            file = _folder() / uuid.uuid4().hex
+            remote.store.download(remote.url, file)
             _copies[key] = _Copy(file, status.st_size)
-        _copies[key].used = time.monotonic()
+        _copies[key].last_used = time.monotonic()
         return _copies[key].file
 
 
-@functools.cache
-def _home() -> Path:
-    folder = tempfile.mkdtemp(prefix="tfmill-")
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    return Path(folder)
+def _remove_idle_copies() -> None:
+    now = time.monotonic()
+    for key, copy in list(_copies.items()):
+        if now - copy.last_used > _IDLE_SECONDS:
+            del _copies[key]
+            copy.file.unlink()
+
+
+LARGEST = MAX_OBJECT_BYTES  # RENAME

@@ -11,32 +11,51 @@ from tfmill.io import files
 
 
 def is_url(location: str) -> bool:
+    """Whether the location is an http or https URL."""
     return location.lower().startswith(("http://", "https://"))
 
 
 def cached(url: str, checksum: str, private_url: str | None = None) -> Path:
-    """`private_url` is where it is really fetched from. Pooch never sees that, as it logs what it is given."""
+    """Returns the file in the cache, and downloads it first if it is not there.
+
+    Args:
+        url: The file's URL, as it may be shown.
+        checksum: The hash that the file must have, as sha256:HEX or md5:HEX.
+        private_url: The URL to fetch it from, if that has a password or a signature. Pooch never sees it, since Pooch
+            logs what it is given.
+
+    Raises:
+        TfmillError: If the download fails.
+        InputError: If the file does not match the checksum.
+    """
     import pooch
     import requests
 
-    def start(reply: requests.Response, **options: object) -> None:
+    exit_stack = contextlib.ExitStack()
+    progress_bar = types.SimpleNamespace(update=lambda amount: None, reset=lambda: None, close=lambda: None)
+
+    def on_response(response: requests.Response, **options: object) -> None:
         # The checksum is that of the file as it lies on the server, so its bytes must not be decoded.
-        reply.raw.headers.pop("Content-Encoding", None)
-        if reply.status_code == 200:
-            size = int(reply.headers.get("Content-Length", 0)) or None
-            bar.update = stack.enter_context(events.listener().progress("Downloading", size))
+        response.raw.headers.pop("Content-Encoding", None)
+        if response.status_code == 200:
+            size = int(response.headers.get("Content-Length", 0)) or None
+            progress_bar.update = exit_stack.enter_context(events.listener().progress("Downloading", size))
 
-    name = re.sub(r"[^\w.-]", "_", urllib.parse.urlsplit(url).path.rpartition("/")[2]).lstrip(".") or "download"
+    http_downloader = pooch.HTTPDownloader(
+        progressbar=progress_bar,
+        chunk_size=2**18,
+        timeout=30,
+        headers={"Accept-Encoding": "identity"},
+        hooks={"response": on_response},
+    )
+
+    def download(_: str, *destination: object) -> None:
+        http_downloader(private_url or url, *destination)
+
     folder = files.cache_folder() / checksum.partition(":")[2][:16]
-    bar = types.SimpleNamespace(update=lambda amount: None, reset=lambda: None, close=lambda: None)
-    headers = {"Accept-Encoding": "identity"}
-    get = pooch.HTTPDownloader(bar, 2**18, timeout=30, headers=headers, hooks={"response": start})
-
-    def download(_: str, *where: object) -> None:
-        get(private_url or url, *where)
-
+    name = _file_name(url)
     try:
-        with contextlib.ExitStack() as stack:
+        with exit_stack:
             return Path(pooch.retrieve(url, checksum, name, folder, downloader=download))
     except requests.RequestException as error:
         advice = "Download it some other way, and give tfmill the file."
@@ -45,11 +64,16 @@ def cached(url: str, checksum: str, private_url: str | None = None) -> Path:
         raise InputError(f"The download of {url} is wrong. Try again, or correct data.checksum.", error) from error
 
 
+def _file_name(url: str) -> str:
+    last_part = urllib.parse.urlsplit(url).path.rpartition("/")[2]
+    return re.sub(r"[^\w.-]", "_", last_part).lstrip(".") or "download"
+
+
 def _reason(error: BaseException) -> str:
-    """Not in the client's own words, which quote the URL, or the signed one that it was redirected to."""
-    reply = getattr(error, "response", None)
-    if reply is not None:
-        return f"the server answered {reply.status_code} {reply.reason}"
+    """Says why a request failed. The client's own message would quote the URL, or a signed one that it led to."""
+    response = getattr(error, "response", None)
+    if response is not None:
+        return f"the server answered {response.status_code} {response.reason}"
     while error.__context__:
         error = error.__context__
     return getattr(error, "strerror", None) or type(error).__name__

@@ -1,7 +1,7 @@
 """Writes to places that users name. It replaces only a file that tfmill wrote, and that nobody has changed since.
 
 Each write leaves a receipt, which is a hash of the file's name and content. Receipts lie in the cache, so that users'
-folders stay free of them. A lost one costs a refusal, and never a file.
+folders stay free of them. If one is lost, a write is refused; a file is never lost.
 """
 
 import contextlib
@@ -9,26 +9,31 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-import xxhash
-
 from tfmill.base import InputError
-from tfmill.io import files
+from tfmill.io import files, hashing
 
-_FORMAT = 1
-_RECEIPT_BYTES = 16
+_RECEIPTS_FORMAT = 1
 
 
 class Outputs:
-    """The files of one command."""
+    """Writes the output files of one command.
+
+    Args:
+        option: The option that names the place, such as --out, for error messages.
+        force: Whether to replace any file.
+    """
 
     def __init__(self, option: str, force: bool = False) -> None:
-        """`option` is the one that names the place, such as --out. With `force`, any file is replaced."""
         self._option = option
         self._force = force
         self._receipts: dict[Path, set[bytes]] = {}  # by folder
 
     def check(self, targets: Iterable[Path]) -> None:
-        """Refuses before the work what `write` would refuse after it."""
+        """Refuses before the work what `write` would refuse after it.
+
+        Raises:
+            InputError: If a target is a folder, or a file that may not be replaced.
+        """
         for target in targets:
             if target.is_dir():
                 raise InputError(f"{target} is a folder. Choose another {self._option}.")
@@ -37,14 +42,18 @@ class Outputs:
                 raise InputError(f"{problem} Choose another {self._option}, or move it away.")
 
     def write(self, target: Path, content: bytes, is_private: bool = False) -> None:
-        """The whole file or none of it."""
+        """Writes the whole file or none of it. Only its owner can read a private file.
+
+        Raises:
+            InputError: As `check` does, unless the file has this very content already.
+        """
         is_same = target.is_file() and target.stat().st_size == len(content) and target.read_bytes() == content
         if not is_same:
             self.check([target])
-        receipt = _receipt(target, [content])
+        receipt = hashing.hash_named_content(target.name, content)
         if receipt not in self._receipts_for(target.parent):
-            self._keep(receipt, target.parent)  # first, so that a kill leaves no file without one
-        with files.replacing(target, is_private=is_private) as partial:
+            self._add_receipt(receipt, target.parent)  # first, so that a kill leaves no file without one
+        with files.atomic_write(target, is_private=is_private) as partial:
             partial.write_bytes(content)
 
     def _is_replaceable(self, target: Path) -> bool:
@@ -53,31 +62,24 @@ class Outputs:
         if not target.stat().st_size:
             return True
         with target.open("rb") as stream:
-            pieces = iter(lambda: stream.read(2**20), b"")
-            return _receipt(target, pieces) in self._receipts_for(target.parent)
+            return hashing.hash_named_content(target.name, stream) in self._receipts_for(target.parent)
 
     def _receipts_for(self, folder: Path) -> set[bytes]:
         if folder not in self._receipts:
-            ledger = _ledger(folder)
-            kept = ledger.read_bytes() if os.path.isfile(ledger) else b""
-            self._receipts[folder] = {kept[at : at + _RECEIPT_BYTES] for at in range(0, len(kept), _RECEIPT_BYTES)}
+            file = _receipts_file(folder)
+            content = file.read_bytes() if os.path.isfile(file) else b""
+            self._receipts[folder] = set(hashing.split_digests(content))
         return self._receipts[folder]
 
-    def _keep(self, receipt: bytes, folder: Path) -> None:
+    def _add_receipt(self, receipt: bytes, folder: Path) -> None:
         self._receipts_for(folder).add(receipt)
         with contextlib.suppress(OSError):  # the cache may be read-only
-            (ledger := _ledger(folder)).parent.mkdir(parents=True, exist_ok=True)
-            with ledger.open("ab") as stream:
+            file = _receipts_file(folder)
+            file.parent.mkdir(parents=True, exist_ok=True)
+            with file.open("ab") as stream:
                 stream.write(receipt)
 
 
-def _ledger(folder: Path) -> Path:
-    place = str(folder) if files.is_remote(folder) else os.path.realpath(folder)
-    return files.cache_folder() / "written" / f"{xxhash.xxh3_128_hexdigest(os.fsencode(place))}.{_FORMAT}"
-
-
-def _receipt(file: Path, pieces: Iterable[bytes]) -> bytes:
-    total = xxhash.xxh3_128(os.fsencode(file.name) + b"\0")
-    for piece in pieces:
-        total.update(piece)
-    return total.digest()
+def _receipts_file(folder: Path) -> Path:
+    location = str(folder) if files.is_remote(folder) else os.path.realpath(folder)
+    return files.cache_file("written", location, _RECEIPTS_FORMAT)

@@ -7,27 +7,45 @@ from collections.abc import Iterator
 
 
 @contextlib.contextmanager
-def loading() -> Iterator[None]:
-    """For heavy imports, in which collecting would take a third of the time."""
-    was_on = gc.isenabled()
+def freezing_imports() -> Iterator[None]:
+    """Pauses the garbage collector for heavy imports, and then freezes all objects so that it skips them.
+
+    Collecting would take a third of the imports' time.
+    """
+    was_enabled = gc.isenabled()
     gc.disable()
     try:
         yield
         gc.freeze()  # or each later full collection goes through them all, which takes a second
     finally:
-        if was_on:
+        if was_enabled:
             gc.enable()
 
 
 @contextlib.contextmanager
-def thawing() -> Iterator[None]:
-    """Ends what `loading` began, once the block is over: the caller's own garbage was frozen too."""
+def unfreezing_afterwards() -> Iterator[None]:
+    """Undoes `freezing_imports` once the block is over, since the caller's own garbage was frozen too."""
     try:
         yield
     finally:
         gc.unfreeze()
 
 
+@contextlib.contextmanager
+def collecting_rarely() -> Iterator[None]:
+    """Raises the collector's threshold. At its usual 700, it walks TFX's million objects over and over."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(200_000, *thresholds[1:])
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
+
+
 def trim() -> None:
     """Gives freed memory back to the system. glibc keeps it for the thread that had it, which may never ask again."""
     ctypes.CDLL(None).malloc_trim(0)
+
+
+loading = freezing_imports  # RENAME
+thawing = unfreezing_afterwards  # RENAME

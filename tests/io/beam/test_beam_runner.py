@@ -9,6 +9,6 @@ def interrupt(_):
     raise KeyboardInterrupt
 
 
-def test_an_interruption_within_beams_work_stays_one():
+def test_ctrl_c_within_beams_work_is_still_a_keyboard_interrupt():
     with pytest.raises(KeyboardInterrupt), beam_runner.running(Beam()) as pipeline:
         _ = pipeline | beam.Create([1]) | beam.Map(interrupt)

@@ -28,7 +28,8 @@ def test_dask_gives_the_local_records_though_a_worker_is_killed_and_its_shard_wr
     monkeypatch.setattr(sharding, "_SHARD_ITEMS", 200)
     tfmill.convert(class_folders("data", counts=[("train", 250), ("test", 12)]), "local")
     files.copy(Path("data"), files.path(f"{bucket}/data"))
-    address = f"tcp://127.0.0.1:{(port := servers.free_port())}"
+    port = servers.free_port()
+    address = f"tcp://127.0.0.1:{port}"
     with contextlib.ExitStack() as stack:
         scheduler = BIN / "dask", "scheduler", "--host=127.0.0.1", f"--port={port}", "--no-dashboard"
         stack.enter_context(servers.process(*scheduler, ready=listening(port)))
@@ -49,7 +50,8 @@ def test_dask_gives_the_local_records_though_a_worker_is_killed_and_its_shard_wr
         downloaded = cli("convert", class_folders(files.cache_folder() / "download"), "--out", f"{bucket}/out", *dask)
     assert "Dask      2 workers" in result.err
     assert "Transform runs on this machine and not on dask" in result.err
-    assert (downloaded.status, "ExampleGen runs on this machine" in downloaded.err) == (0, True)
+    assert downloaded.status == 0
+    assert "ExampleGen runs on this machine" in downloaded.err
     puts = [path for proxy in proxies for method, path in proxy.requests if method == "PUT"]
     assert [any(name in path for path in puts) for name in ("/Evaluator/", "/prediction_logs-")] == [True, True]
     assert tfmill.evaluate(f"{bucket}/work", "data")["metrics"] == pytest.approx(result.json["metrics"])
@@ -68,10 +70,17 @@ def test_prism_gives_the_local_records_and_statistics(monkeypatch):
     here = tfmill.run("data", workdir="here", settings=FAST | LINEAR)
     monkeypatch.setattr(sharding.shards.Encoder, "__call__", None)  # so that only other processes can do the work
     there = tfmill.run("data", workdir="there", settings=FAST | LINEAR | {"beam.runner": "prism"})
-    ours, theirs = ({step: Path(record["folder"]) for step, record in run["steps"].items()} for run in (here, there))
-    assert len(snapshot(theirs["ExampleGen"] / "Split-train")) == 2
-    assert snapshot(theirs["ExampleGen"] / "Split-train") == snapshot(ours["ExampleGen"] / "Split-train")
-    assert reuse.find(theirs["Transform"], Transformed).result == reuse.find(ours["Transform"], Transformed).result
+    local_folders, prism_folders = (
+        {step: Path(record["folder"]) for step, record in run["steps"].items()} for run in (here, there)
+    )
+    assert len(snapshot(prism_folders["ExampleGen"] / "Split-train")) == 2
+    assert snapshot(prism_folders["ExampleGen"] / "Split-train") == snapshot(
+        local_folders["ExampleGen"] / "Split-train"
+    )
+    assert (
+        reuse.find(prism_folders["Transform"], Transformed).result
+        == reuse.find(local_folders["Transform"], Transformed).result
+    )
     assert (there["status"], there["metrics"]) == ("pushed", pytest.approx(here["metrics"]))
 
 
@@ -85,9 +94,8 @@ def test_prisms_workers_get_the_users_preprocessing(rerun):
 
 def test_a_job_endpoint_is_given_the_work():
     class_folders("data")
-    with servers.process(
-        "prism", f"--job_port={(port := servers.free_port())}", "--serve_http=false", ready=listening(port)
-    ):
+    port = servers.free_port()
+    with servers.process("prism", f"--job_port={port}", "--serve_http=false", ready=listening(port)):
         options = {"job_endpoint": f"localhost:{port}", "environment_type": "PROCESS"}
         tfmill.convert("data", "there", settings={"beam": {"runner": "portable", "options": options}})
     tfmill.convert("data", "here")

@@ -10,53 +10,67 @@ from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
-from tensorflow.python.util import deprecation
 
 from tfmill.base import InputError, Unreadable
 from tfmill.io import files
 from tfmill.io.savedmodel.feeds import Outputs
 from tfmill.io.savedmodel.signatures import Signatures, TensorType
+from tfmill.workarounds import tf_deprecations
 
 Feed = Mapping[str, Any]  # whatever a Session takes for each input
 
 
 class NoSuchSignature(KeyError):
-    pass
+    """The model has no signature of that name."""
 
 
-class Misfit(Unreadable):
+class InvalidFeed(Unreadable):
     """An operation cannot take what it was fed. The message is TensorFlow's."""
 
 
 class SavedModelSession(contextlib.AbstractContextManager["SavedModelSession"]):
-    """A pickled one is this very one within its process, and is loaded once in any other."""
+    """A loaded SavedModel. Call it to run a signature, and use it in a `with` block to free it.
+
+    It can be pickled: within its own process it unpickles to itself, and any other process loads the model once.
+
+    Attributes:
+        signatures: The model's SignatureDefs, by name.
+    """
 
     def __init__(self, folder: Path) -> None:
-        self._place = str(folder), uuid.uuid4().hex  # a worker may outlive what a folder held
-        _OPEN[self._place] = self
+        # The random part is for a worker that outlives the model that a folder held.
+        self._identity = (str(folder), uuid.uuid4().hex)
+        _open_sessions[self._identity] = self
         self._session = tf.compat.v1.Session(graph=tf.Graph())
-        with self._session.graph.as_default(), loading(folder) as path, deprecation.silence():
+        with self._session.graph.as_default(), loading(folder) as path, tf_deprecations.silenced():
             graph = tf.compat.v1.saved_model.load(self._session, ["serve"], path)
             self.signatures = graph.signature_def
 
     def __call__(self, signature: str, inputs: Feed) -> Outputs:
+        """Runs one signature, and returns its outputs by name.
+
+        Raises:
+            NoSuchSignature: If the model lacks the signature.
+            Unreadable: If the model refuses the inputs.
+        """
         if signature not in self.signatures:
             raise NoSuchSignature(signature)
         spec = self.signatures[signature]
         fetches = {name: tensor.name for name, tensor in spec.outputs.items()}
+        feed = {spec.inputs[name].name: value for name, value in inputs.items()}
         try:
-            return dict(self._session.run(fetches, {spec.inputs[name].name: value for name, value in inputs.items()}))
+            return dict(self._session.run(fetches, feed))
         except (tf.errors.InvalidArgumentError, tf.errors.OutOfRangeError) as error:
             if reason := re.search(r"assertion failed: \[(.*?)\]", error.message):  # the model refuses this input
                 raise Unreadable(reason[1]) from error
             if shapes := re.search(r"(\[\S*\]) is not compatible with expected shape (\[\S*\])", error.message):
                 raise Unreadable(f"this model takes only the size {shapes[2]}, not {shapes[1]}") from error
-            raise Misfit(_cause(error.message)) from error
+            raise InvalidFeed(_cause(error.message)) from error
         except UnicodeDecodeError as error:  # TensorFlow's message quotes the bytes that it could not take
-            raise Misfit(_cause(error.object.decode(errors="replace"))) from error
+            raise InvalidFeed(_cause(error.object.decode(errors="replace"))) from error
 
     def variables(self, types: Mapping[str, int]) -> Outputs:
-        """The values of the variables that have these names and types in the graph."""
+        """Returns the values of the graph's variables that have these names and DataType numbers."""
         with self._session.graph.as_default() as graph:
             reads = {
                 name: tf.raw_ops.ReadVariableOp(resource=graph.get_tensor_by_name(f"{name}:0"), dtype=dtype)
@@ -65,20 +79,21 @@ class SavedModelSession(contextlib.AbstractContextManager["SavedModelSession"]):
         return dict(self._session.run(reads))
 
     def describe(self) -> Signatures:
+        """Returns the model's signatures as plain values."""
         return describe(self.signatures)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickled, self._place
+        return _unpickle, self._identity
 
     def __exit__(self, *error: object) -> None:
-        _OPEN.pop(self._place, None)
+        _open_sessions.pop(self._identity, None)
         self._session.close()
 
 
 @contextlib.contextmanager
 def loading(folder: Path) -> Iterator[str]:
     """Yields the path for one of TensorFlow's loaders, and names the model if that fails."""
-    path = str(files.local(folder))
+    path = str(files.local_path(folder))
     try:
         yield path
     except (tf.errors.OpError, OSError, LookupError, ValueError, RuntimeError) as error:
@@ -87,31 +102,42 @@ def loading(folder: Path) -> Iterator[str]:
 
 
 def _cause(message: str) -> str:
-    """Without the places in the graph and in the code that made it."""
-    lines = (re.sub(r"\{\{.*?\}\}|^\s*\(0\) \w+:", "", line).strip() for line in message.splitlines())
-    noise = ("Graph execution error", "Detected at node", "Node: ", "[[", "File ", "<stack traces")
-    return next((line for line in lines if line and not line.startswith(noise) and "root error" not in line), "")[:300]
+    """Returns the first line of a TensorFlow error that is not about a place in the graph or the code."""
+    location_starts = ("Graph execution error", "Detected at node", "Node: ", "[[", "File ", "<stack traces")
+    for raw_line in message.splitlines():
+        line = re.sub(r"\{\{.*?\}\}|^\s*\(0\) \w+:", "", raw_line).strip()
+        if line and not line.startswith(location_starts) and "root error" not in line:
+            return line[:300]
+    return ""
 
 
-_OPEN = weakref.WeakValueDictionary[tuple[str, str], SavedModelSession]()
+_open_sessions = weakref.WeakValueDictionary[tuple[str, str], SavedModelSession]()
 
 
-def _unpickled(folder: str, token: str) -> SavedModelSession:
-    return _OPEN.get((folder, token)) or _loaded(folder, token)
+def _unpickle(folder: str, token: str) -> SavedModelSession:
+    return _open_sessions.get((folder, token)) or _load_once(folder, token)
 
 
 @functools.lru_cache(maxsize=1)
-def _loaded(folder: str, token: str) -> SavedModelSession:
+def _load_once(folder: str, token: str) -> SavedModelSession:
     return SavedModelSession(files.path(folder))
 
 
 def describe(signatures: Mapping[str, Any]) -> Signatures:
-    def typed(info: Any) -> TensorType:
+    """Returns SignatureDefs as plain values, without TensorFlow's internal ones."""
+    return {
+        name: {"inputs": _tensor_types(spec.inputs), "outputs": _tensor_types(spec.outputs)}
+        for name, spec in sorted(signatures.items())
+        if not name.startswith("__")
+    }
+
+
+def _tensor_types(tensors: Mapping[str, Any]) -> dict[str, TensorType]:
+    types: dict[str, TensorType] = {}
+    for name, info in sorted(tensors.items()):
         dtype = tf.as_dtype(info.dtype).name if info.dtype else "composite"
-        return {"dtype": dtype, "shape": [dim.size for dim in info.tensor_shape.dim]}
+        types[name] = {"dtype": dtype, "shape": [dim.size for dim in info.tensor_shape.dim]}
+    return types
 
-    def side(tensors: Mapping[str, Any]) -> dict[str, TensorType]:
-        return {key: typed(one) for key, one in sorted(tensors.items())}
 
-    own = ((name, spec) for name, spec in sorted(signatures.items()) if not name.startswith("__"))
-    return {name: {"inputs": side(spec.inputs), "outputs": side(spec.outputs)} for name, spec in own}
+Misfit = InvalidFeed  # RENAME

@@ -4,7 +4,7 @@ from tfmill.base import counted
 
 
 @pytest.mark.parametrize(
-    ("many", "one"),
+    ("plural", "singular"),
     [
         ("items", "item"),
         ("classes", "class"),
@@ -13,5 +13,6 @@ from tfmill.base import counted
         ("clips exceed full scale, and are clipped to it.", "clip exceeds full scale, and is clipped to it."),
     ],
 )
-def test_a_count_agrees_with_its_words(many, one):
-    assert (counted(1, many), counted(1200, many)) == (f"1 {one}", f"1,200 {many}")
+def test_a_count_agrees_with_its_words(plural, singular):
+    assert counted(1, plural) == f"1 {singular}"
+    assert counted(1200, plural) == f"1,200 {plural}"
