@@ -14,10 +14,13 @@ from tfmill.store.plan import LeftOut
 from tfmill.store.stored import Stored
 
 _STAGING = ".converting"
-_REPLACED = ".replaced.json"  # the shards that are ours, while no description is in place
+_JOURNAL = ".replaced.json"  # lists the shards that tfmill wrote, while no description is in place to do so
+_SHARD_NAME = re.compile(r"\w+/part-\d+\.tfrecord")
 
 
-class Written(Stored):
+class ConversionResult(Stored):
+    """The result of `tfmill.convert`."""
+
     task: str
     classes: list[str] | None
     examples: dict[str, int]
@@ -27,38 +30,41 @@ class Written(Stored):
     out: str
 
 
-def convert(recipe: Recipe, out: files.Location) -> Written:
-    """Earlier records in `out` stay until the new ones are whole."""
-    data, folder = recipe.data, files.path(out)
+def convert(recipe: Recipe, out: files.Location) -> ConversionResult:
+    """Writes the recipe's data to `out` as TFRecords. Earlier records there stay until the new ones are complete."""
+    folder = files.path(out)
     recipe.beam.check(str(folder))
-    fingerprint = fetch.fingerprint(data, [str(folder)])
-    if f"{data.path}/".startswith(f"{folder}/"):
+    fingerprint = fetch.fingerprint(recipe.data, [str(folder)])
+    if f"{recipe.data.path}/".startswith(f"{folder}/"):
         raise InputError(f"{out} holds the data itself. Choose another --out.")
     is_new = not folder.exists()
-    _claim(folder)
+    _prepare_folder(folder)
     try:
         with lock.holding(folder):
-            described = _convert(recipe, folder, fingerprint)
+            description = _convert(recipe, folder, fingerprint)
     except BaseException:
         if is_new:
             files.remove(folder)
         raise
-    described.tell()
-    for note in described.notes:
+    description.tell()
+    for note in description.notes:
         events.listener().warn(note)
-    return Written.part_of(described, warnings=described.notes, out=str(folder))
+    return ConversionResult.part_of(description, warnings=description.notes, out=str(folder))
 
 
-def _claim(folder: Path) -> None:
+def _prepare_folder(folder: Path) -> None:
+    """Creates the folder, and refuses one that holds anything but an earlier conversion."""
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file, and --out must name a folder.")
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except (FileExistsError, NotADirectoryError, PermissionError) as error:
         raise InputError(f"Cannot write to {folder}: {error.strerror}.") from error
-    is_ours = all((folder / name).exists() for name in (Description.INDEX, Description.FILE))
-    is_ours |= any((folder / name).exists() for name in (_STAGING, _REPLACED))
-    if not is_ours and any(not entry.name.startswith(".") for entry in folder.iterdir()):
+    holds_records = all((folder / name).exists() for name in (Description.INDEX, Description.FILE))
+    was_interrupted = any((folder / name).exists() for name in (_STAGING, _JOURNAL))
+    if holds_records or was_interrupted:
+        return
+    if any(not entry.name.startswith(".") for entry in folder.iterdir()):
         raise InputError(f"{folder} holds other files than tfmill's records. Choose an empty or new --out.")
 
 
@@ -74,32 +80,36 @@ def _convert(recipe: Recipe, folder: Path, fingerprint: str) -> Description:
         conversion = Conversion(recipe.data, [str(folder)], beam=recipe.beam, splitter=splitter)
         description = spanning.convert_and_account(conversion, staging, fingerprint)
         check_skipped(description, recipe.data.max_skipped)
-        _replace(folder, staging, description.shards)
+        _replace_records(folder, staging, description.shards)
     finally:
         files.remove(staging)
     return description
 
 
-def _replace(folder: Path, staging: Path, shards: list[str]) -> None:
-    """Removes only the shards that our own description lists."""
-    old = _own_shards(folder)
-    if foreign := [name for name in shards if name not in old and (folder / name).exists()]:
-        raise InputError(
-            f"{folder / foreign[0]} is in the way, and tfmill did not write it. Move it, or choose another --out."
-        )
-    files.write_json(folder / _REPLACED, {"format": Description.FORMAT, "shards": sorted({*old, *shards})})
+def _replace_records(folder: Path, staging: Path, new_shards: list[str]) -> None:
+    """Moves the staged records into place. Only shards that tfmill wrote are removed."""
+    old_shards = _written_shards(folder)
+    for name in new_shards:
+        if name not in old_shards and (folder / name).exists():
+            problem = f"{folder / name} is in the way, and tfmill did not write it."
+            raise InputError(f"{problem} Move it, or choose another --out.")
+    files.write_json(folder / _JOURNAL, {"format": Description.FORMAT, "shards": sorted({*old_shards, *new_shards})})
     files.remove(folder / Description.FILE)  # so that half-replaced records do not open
-    for name in old:
+    for name in old_shards:
         (folder / name).unlink(missing_ok=True)
-        with contextlib.suppress(OSError):
+        with contextlib.suppress(OSError):  # the split's folder stays until it is empty
             (folder / name).parent.rmdir()
-    for name in [Description.INDEX, *shards, Description.FILE]:
+    for name in [Description.INDEX, *new_shards, Description.FILE]:
         (folder / name).parent.mkdir(exist_ok=True)
         (staging / name).rename(folder / name)
-    files.remove(folder / _REPLACED)
+    files.remove(folder / _JOURNAL)
 
 
-def _own_shards(folder: Path) -> set[str]:
-    lists = (folder / name for name in (Description.FILE, _REPLACED))
-    listed = (files.read_versioned(file, Description.FORMAT).get("shards", []) for file in lists if file.exists())
-    return {name for names in listed for name in names if re.fullmatch(r"\w+/part-\d+\.tfrecord", str(name))}
+def _written_shards(folder: Path) -> set[str]:
+    """The shards of an earlier conversion, finished or not. A listed name that is no shard's is not trusted."""
+    shards: set[str] = set()
+    for file in (folder / Description.FILE, folder / _JOURNAL):
+        if file.exists():
+            names = files.read_versioned(file, Description.FORMAT).get("shards", [])
+            shards.update(name for name in names if _SHARD_NAME.fullmatch(str(name)))
+    return shards

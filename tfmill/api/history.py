@@ -10,54 +10,63 @@ from tfmill.store.summary import Summary
 from tfmill.store.workdir import MARKER, Workdir
 
 
-class Listed(Summary):
-    number: int
+class NumberedRun(Summary):
+    """A run's summary, with its place among the work folder's runs and the number of its model's version."""
+
+    number: int  # from 1
     version: int | None
 
 
-class Compared(TypedDict):
+class Comparison(TypedDict):
+    """Two runs side by side. Each list holds the first run's value, then the second's."""
+
     runs: list[str]
     status: list[str]
     same_data: bool
-    settings: dict[str, list[object]]
+    settings: dict[str, list[object]]  # only those that differ
     metrics: dict[str, list[float | None]]
 
 
-def workdir(location: files.Location | None) -> Workdir:
-    """The one named, or else the only one here."""
+def find_workdir(location: files.Location | None) -> Workdir:
+    """The work folder at `location`, or without one, the only one in tfmill-work/."""
     if location is None:
-        found = [str(marker.parent) for marker in sorted(files.path(WORK).glob(f"*/{MARKER}"))]
-        if len(found) != 1:
-            raise InputError(f"Name the work folder. Here there are: {some(found) or 'none'}.")
-        location = found[0]
+        candidates = [str(marker.parent) for marker in sorted(files.path(WORK).glob(f"*/{MARKER}"))]
+        if len(candidates) != 1:
+            raise InputError(f"Name the work folder. Here there are: {some(candidates) or 'none'}.")
+        location = candidates[0]
     if not (files.path(location) / MARKER).exists():
         raise InputError(f"{location} is not a tfmill work folder.")
     return Workdir.at(location)
 
 
-def runs(location: files.Location | None) -> list[Listed]:
-    listed: list[Listed] = []
-    for run in reversed(list(summary.newest_first(workdir(location)))):
+def list_runs(location: files.Location | None) -> list[NumberedRun]:
+    """A work folder's runs, oldest first."""
+    newest_first = list(summary.newest_first(find_workdir(location)))
+    runs = []
+    for number, run in enumerate(reversed(newest_first), start=1):
         version = int(run.model.rpartition("/")[2]) if run.model else None
-        listed.append(Listed(**run.to_dict(), number=len(listed) + 1, version=version))
-    return listed
+        runs.append(NumberedRun(**run.to_dict(), number=number, version=version))
+    return runs
 
 
-def compare(every: list[Listed], *names: str) -> Compared:
-    a, b = (chosen(every, name) for name in names)
-    settings = {key: [a.settings.get(key), b.settings.get(key)] for key in a.settings | b.settings}
+def find_run(runs: list[NumberedRun], identifier: str) -> NumberedRun:
+    """The latest run of that name, or else the run with that id, or else the one with that number."""
+    for field in ("name", "run", "number"):
+        matches = [run for run in runs if str(getattr(run, field)) == identifier]
+        if matches:
+            return matches[-1]
+    names = [run.name for run in runs if run.name]
+    raise InputError(f"No run is called {identifier}.{nearest(identifier, names)}")
+
+
+def compare(first: Summary, second: Summary) -> Comparison:
+    """The verdicts and metrics of two runs, and the settings in which they differ."""
+    settings = {key: [first.settings.get(key), second.settings.get(key)] for key in first.settings | second.settings}
+    metrics = {key: [first.metrics.get(key), second.metrics.get(key)] for key in first.metrics | second.metrics}
     return {
-        "runs": [a.name or a.run, b.name or b.run],
-        "status": [a.status, b.status],
-        "same_data": a.fingerprint == b.fingerprint,
-        "settings": {key: pair for key, pair in settings.items() if pair[0] != pair[1]},
-        "metrics": {key: [a.metrics.get(key), b.metrics.get(key)] for key in a.metrics | b.metrics},
+        "runs": [first.name or first.run, second.name or second.run],
+        "status": [first.status, second.status],
+        "same_data": first.fingerprint == second.fingerprint,
+        "settings": {key: values for key, values in settings.items() if values[0] != values[1]},
+        "metrics": metrics,
     }
-
-
-def chosen(every: list[Listed], wanted: str) -> Listed:
-    """By name (the latest of that name), id or number."""
-    for key in ("name", "run", "number"):
-        if found := [run for run in every if str(getattr(run, key)) == wanted]:
-            return found[-1]
-    raise InputError(f"No run is called {wanted}.{nearest(wanted, [run.name for run in every if run.name])}")

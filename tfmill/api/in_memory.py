@@ -9,38 +9,46 @@ from typing import Any
 from tfmill.base import InputError
 from tfmill.io import files
 
-_SPLITS = {1: [""], 2: ["_train", "_test"], 3: ["_train", "_val", "_test"]}
+_SPLIT_SUFFIXES = {1: [""], 2: ["_train", "_test"], 3: ["_train", "_val", "_test"]}  # by the number of (x, y) pairs
 
 
 @contextlib.contextmanager
-def as_files(target: Any) -> Iterator[Any]:
-    """Yields a path. One that was given passes through."""
-    if target is None or isinstance(target, str | os.PathLike):
-        yield target
+def as_files(data: Any) -> Iterator[Any]:
+    """Yields a temporary folder that holds the arrays as files. A path, or None, is yielded as it is."""
+    if data is None or isinstance(data, str | os.PathLike):
+        yield data
         return
-    import numpy as np
-
-    with files.temporary() as home:
-        (folder := home / "arrays").mkdir()
-        for name, values in _named(target).items():
-            try:
-                array = np.asarray(values)
-                is_text = array.dtype == object and all(isinstance(value, str) for value in array.flat)
-                np.save(folder / Path(f"{name}.npy").name, array.astype(str) if is_text else array, allow_pickle=False)
-            except ValueError as error:
-                raise InputError(f"{name} must be numbers or strings, with all images of one size.") from error
+    with files.temporary() as scratch:
+        folder = scratch / "arrays"
+        folder.mkdir()
+        for name, values in _arrays_by_name(data).items():
+            _save(name, values, folder)
         yield folder
 
 
-def _named(target: Any) -> Mapping[str, Any]:
-    if isinstance(target, Mapping):
-        return target
-    if isinstance(target, tuple) and target:
-        pairs = target if isinstance(target[0], tuple) else (target,)
-        if len(pairs) in _SPLITS and all(isinstance(pair, tuple) and len(pair) == 2 for pair in pairs):
-            return {
-                f"{kind}{split}": half
-                for split, pair in zip(_SPLITS[len(pairs)], pairs, strict=True)
-                for kind, half in zip("xy", pair, strict=True)
-            }
-    raise InputError("Give a path, (x, y), ((x_train, y_train), (x_test, y_test)), or a dict of arrays by name.")
+def _save(name: str, values: Any, folder: Path) -> None:
+    import numpy as np
+
+    file = folder / Path(f"{name}.npy").name  # a name with a slash must not lead out of the folder
+    try:
+        array = np.asarray(values)
+        if array.dtype == object and all(isinstance(value, str) for value in array.flat):
+            array = array.astype(str)  # such as a pandas column of class names
+        np.save(file, array, allow_pickle=False)
+    except ValueError as error:
+        raise InputError(f"{name} must be numbers or strings, with all images of one size.") from error
+
+
+def _arrays_by_name(data: Any) -> Mapping[str, Any]:
+    if isinstance(data, Mapping):
+        return data
+    is_nested = isinstance(data, tuple) and len(data) > 0 and isinstance(data[0], tuple)
+    pairs = data if is_nested else (data,)
+    are_pairs = all(isinstance(pair, tuple) and len(pair) == 2 for pair in pairs)
+    if not are_pairs or len(pairs) not in _SPLIT_SUFFIXES:
+        raise InputError("Give a path, (x, y), ((x_train, y_train), (x_test, y_test)), or a dict of arrays by name.")
+    arrays = {}
+    for suffix, (inputs, targets) in zip(_SPLIT_SUFFIXES[len(pairs)], pairs, strict=True):
+        arrays[f"x{suffix}"] = inputs
+        arrays[f"y{suffix}"] = targets
+    return arrays

@@ -1,4 +1,4 @@
-"""`tfmill rollback`. TF Serving follows the highest number, so going back means publishing a copy."""
+"""`tfmill rollback`. TF Serving follows the highest version number, so going back means publishing a copy."""
 
 from typing import TypedDict
 
@@ -8,41 +8,72 @@ from tfmill.io import files
 from tfmill.store import lock, publishing, run, versions
 from tfmill.store.results import EvaluationScores
 from tfmill.store.summary import Summary
+from tfmill.store.versions import Card, Version
 
 
 class RolledBack(TypedDict):
-    model: str
+    """The result of `tfmill.rollback`."""
+
+    model: str  # the new version's folder
     version: int
-    restored: int
+    restored: int  # the version that it is a copy of
 
 
 def rollback(location: files.Location | None, number: int | None) -> RolledBack:
-    workdir = history.workdir(location)
+    """Publishes a copy of version `number`, or of the previous one, and records that among the runs."""
+    workdir = history.find_workdir(location)
     with lock.holding(workdir.root):
         publishing.recover(workdir)
-        every = versions.every(workdir.serving)
-        if not every:
+        all_versions = versions.every(workdir.serving)
+        if not all_versions:
             raise InputError(f"{workdir.serving} holds no versions.")
-        current = every[-1]
-        # By default, one step further back each time: never to a model that was itself rolled back from.
-        fitting = [v for v in every[:-1] if (not current.settles(v.card.key) if number is None else v.number == number)]
-        if not fitting:
-            wanted = "earlier version to go back to" if number is None else f"earlier version {number}"
-            raise InputError(f"There is no {wanted}. The versions are: {', '.join(str(v.number) for v in every)}.")
-        target = fitting[-1]
-        if damage := target.damage():
-            raise InputError(damage, "Copy the file back, or name another version.")
-        later = {version.card.key for version in every if version.number > target.number}
-        left = {*current.card.rolled_back_from, *later} - {target.card.key}
-        card = target.card.replace(
-            pushed=run.now(), restores=target.number, rolled_back_from=sorted(left), champion=None
-        )
-        content = {name: file for name, file in files.below(target.folder).items() if name != card.FILE}
-        version = publishing.publish(workdir, content, card, target.provenance)
-        settings = target.provenance.locations.recipe
-        own = {"run": run.new_id(), "finished": card.pushed, "model": str(version.folder), "settings": settings}
-        done = {"format": Summary.FORMAT, "status": "rolled back", "name": f"to version {target.number}"}
-        Summary.part_of(EvaluationScores.part_of(card), versions.About.part_of(card), card.data, **own, **done).save(
-            workdir
-        )
-    return {"model": str(version.folder), "version": version.number, "restored": target.number}
+        target = _version_to_restore(all_versions, number)
+        card = _card_of_copy(target, all_versions)
+        model_files = {name: file for name, file in files.below(target.folder).items() if name != card.FILE}
+        copy = publishing.publish(workdir, model_files, card, target.provenance)
+        _summary(target, copy, card).save(workdir)
+    return {"model": str(copy.folder), "version": copy.number, "restored": target.number}
+
+
+def _version_to_restore(all_versions: list[Version], number: int | None) -> Version:
+    *earlier, current = all_versions
+    if number is None:
+        # One step further back each time: never to a model that was itself rolled back from.
+        candidates = [version for version in earlier if not current.settles(version.card.key)]
+        wanted = "earlier version to go back to"
+    else:
+        candidates = [version for version in earlier if version.number == number]
+        wanted = f"earlier version {number}"
+    if not candidates:
+        numbers = ", ".join(str(version.number) for version in all_versions)
+        raise InputError(f"There is no {wanted}. The versions are: {numbers}.")
+    target = candidates[-1]
+    damage = target.damage()
+    if damage:
+        raise InputError(damage, "Copy the file back, or name another version.")
+    return target
+
+
+def _card_of_copy(target: Version, all_versions: list[Version]) -> Card:
+    """It lists the models that are abandoned, so that no run pushes them again."""
+    abandoned = set(all_versions[-1].card.rolled_back_from)
+    abandoned.update(version.card.key for version in all_versions if version.number > target.number)
+    abandoned.discard(target.card.key)
+    return target.card.replace(
+        pushed=run.now(), restores=target.number, rolled_back_from=sorted(abandoned), champion=None
+    )
+
+
+def _summary(target: Version, copy: Version, card: Card) -> Summary:
+    return Summary.part_of(
+        EvaluationScores.part_of(card),
+        versions.About.part_of(card),
+        card.data,
+        run=run.new_id(),
+        finished=card.pushed,
+        model=str(copy.folder),
+        settings=target.provenance.locations.recipe,
+        format=Summary.FORMAT,
+        status="rolled back",
+        name=f"to version {target.number}",
+    )

@@ -1,6 +1,5 @@
-"""`tfmill lineage`: what made a version, from ML Metadata."""
+"""`tfmill lineage`: what made a version, from its model card and the work folder's ML Metadata."""
 
-import contextlib
 import json
 from typing import Any, TypedDict
 
@@ -12,10 +11,16 @@ from tfmill.store.summary import Summary
 from tfmill.store.versions import Version
 from tfmill.store.workdir import Workdir
 
+# ML Metadata ships no types.
+Artifact = Any
+MetadataStore = Any
+
 
 class Step(TypedDict):
+    """One pipeline step of the run that pushed a version."""
+
     step: str
-    key: str  # of its output
+    key: str  # the cache key of its output
     made_in: str  # the run that did the work; an earlier one if this run reused it
     execution: int  # ML Metadata's id
     inputs: dict[str, list[str]]  # the artifacts' folders, by type
@@ -23,11 +28,13 @@ class Step(TypedDict):
 
 
 class Lineage(TypedDict):
+    """The result of `tfmill.lineage` for a version."""
+
     model: str
     version: int
     pushed: str
     restores: int | None  # if it is a rollback: the version that all the rest describes
-    started_from: int | None
+    started_from: int | None  # the version of a warm start
     run: str
     data: dict[str, Any]
     spans: list[str]
@@ -39,20 +46,31 @@ class Lineage(TypedDict):
     steps: list[Step]
 
 
-def home_of(version: Version) -> Workdir:
-    if not (workdir := Workdir(version.folder.parent.parent)).exists():
+def workdir_of(version: Version) -> Workdir:
+    """The work folder that pushed a version, which must still hold it."""
+    workdir = Workdir(version.folder.parent.parent)
+    if not workdir.exists():
         raise InputError(f"{version.folder} lies outside the work folder that pushed it, which holds its lineage.")
     return workdir
 
 
 def trace(model: files.Location) -> Lineage:
+    """The lineage of a version, or of the newest one in a work folder or a serving folder."""
     version = versions.locate(model)
-    card, workdir = version.card, home_of(version)
+    workdir = workdir_of(version)
+    card = version.card
     locations = version.provenance.locations
     with lineage.opened(workdir) as store:
-        run, steps, artifacts = _walk(store, workdir, version)
-    trained = next((one for one in artifacts if one.type == "Model"), None)  # from when it was trained
-    examples = next((one for one in artifacts if one.type == "Examples"), None)
+        artifacts = sorted(store.get_artifacts(), key=lambda artifact: artifact.id)
+        run = _string_property(_pushed_model(artifacts, workdir, version), RUN)
+        run_artifacts = [artifact for artifact in artifacts if _string_property(artifact, RUN) == run]
+        originals = _originals(artifacts)
+        steps = _steps(store, run_artifacts, artifacts, originals)
+
+    # The code and the spans are those of the run that did the work, which may be an earlier one.
+    run_originals = [originals[artifact.id] for artifact in run_artifacts]
+    code = _json_property(run_originals, "Model", lineage.CODE)
+    spans = _json_property(run_originals, "Examples", lineage.SPANS)
     return {
         "model": str(version.folder),
         "version": version.number,
@@ -65,10 +83,10 @@ def trace(model: files.Location) -> Lineage:
             "fingerprint": card.data.fingerprint,
             "examples": card.data.examples,
         },
-        "spans": json.loads(_text(examples, lineage.SPANS) or "null") or spans_of(workdir, version),
+        "spans": spans or spans_of(workdir, version),
         "settings": locations.recipe,
         "hyperparameters": card.hyperparameters,
-        "code": json.loads(_text(trained, lineage.CODE) or "{}"),  # the first release recorded none
+        "code": code or {},  # the first release recorded none
         "libraries": card.libraries,
         "backbone": locations.backbone.to_dict() if locations.backbone else None,
         "steps": steps,
@@ -76,65 +94,96 @@ def trace(model: files.Location) -> Lineage:
 
 
 def spans_of(workdir: Workdir, version: Version) -> list[str]:
-    """As its run's summary has them."""
-    with contextlib.suppress(InputError):
-        return [span.name for span in Summary.read(workdir.run(version.card.run or "") / Summary.FILE).spans]
-    return []
+    """The names of a version's spans, from its run's summary. There are none if that is gone."""
+    try:
+        summary = Summary.read(workdir.run(version.card.run or "") / Summary.FILE)
+    except InputError:
+        return []
+    return [span.name for span in summary.spans]
 
 
-def _push_of(artifacts: list[Any], workdir: Workdir, version: Version) -> Any:
+def _pushed_model(artifacts: list[Artifact], workdir: Workdir, version: Version) -> Artifact:
     """The PushedModel artifact of the version, or of the one that it restores."""
-    original = version
-    while original.card.restores and (folder := workdir.serving / str(original.card.restores)).exists():
-        original = Version.open(folder)
-    number = str(original.card.restores or original.number)
-    for one in reversed(artifacts):
-        if _text(one, "pushed_version") == number and one.custom_properties["pushed"].int_value:
-            return one
+    number = _first_pushed_as(workdir, version)
+    for artifact in reversed(artifacts):
+        is_that_version = _string_property(artifact, "pushed_version") == str(number)
+        if is_that_version and artifact.custom_properties["pushed"].int_value:
+            return artifact
     problem = f"{workdir.tfx / lineage.DATABASE} has no record of the push of version {number}."
     raise InputError(f"{problem} What the model itself knows is in {version.folder / version.card.FILE}.")
 
 
-def _originals(artifacts: list[Any]) -> dict[int, Any]:
-    """By each artifact's id, the one from the run that did the work. The first release marked none as made."""
-    latest, found = dict[tuple[str, str], Any](), {}
-    for one in artifacts:
-        if (same := (one.type, _text(one, lineage.KEY))) not in latest or _text(one, lineage.ORIGIN) == lineage.MADE:
-            latest[same] = one
-        found[one.id] = latest[same]
-    return found
+def _first_pushed_as(workdir: Workdir, version: Version) -> int:
+    """Follows rollbacks to the number under which a run pushed this model."""
+    while version.card.restores:
+        folder = workdir.serving / str(version.card.restores)
+        if not folder.exists():
+            return version.card.restores
+        version = Version.open(folder)
+    return version.number
 
 
-def _walk(store: Any, workdir: Workdir, version: Version) -> tuple[str, list[Step], list[Any]]:
-    """The run that pushed it, that run's steps, and the originals of their outputs."""
+def _originals(artifacts: list[Artifact]) -> dict[int, Artifact]:
+    """By each artifact's id, the artifact of the run that did the work: itself, unless it was reused.
+
+    The first release marked none as made, so the first one with a cache key counts as made too.
+    """
+    latest_made: dict[tuple[str, str], Artifact] = {}
+    originals = {}
+    for artifact in artifacts:
+        identity = (artifact.type, _string_property(artifact, lineage.KEY))
+        if identity not in latest_made or _string_property(artifact, lineage.ORIGIN) == lineage.MADE:
+            latest_made[identity] = artifact
+        originals[artifact.id] = latest_made[identity]
+    return originals
+
+
+def _steps(
+    store: MetadataStore, run_artifacts: list[Artifact], artifacts: list[Artifact], originals: dict[int, Artifact]
+) -> list[Step]:
+    """The executions whose outputs are `run_artifacts`, in the order in which they ran."""
     from ml_metadata.proto import metadata_store_pb2 as mlmd
 
-    artifacts = sorted(store.get_artifacts(), key=lambda one: one.id)
-    by_id, originals = {one.id: one for one in artifacts}, _originals(artifacts)
-    run = _text(_push_of(artifacts, workdir, version), RUN)
-    own = [one.id for one in artifacts if _text(one, RUN) == run]
-    made = {one.execution_id for one in store.get_events_by_artifact_ids(own) if one.type == mlmd.Event.OUTPUT}
-    steps: list[Step] = []
-    for execution in sorted(store.get_executions_by_id(list(made)), key=lambda one: one.id):
-        events, sides = store.get_events_by_execution_ids([execution.id]), (mlmd.Event.INPUT, mlmd.Event.OUTPUT)
-        inputs, outputs = ([by_id[one.artifact_id] for one in events if one.type == side] for side in sides)
+    artifacts_by_id = {artifact.id: artifact for artifact in artifacts}
+    run_events = store.get_events_by_artifact_ids([artifact.id for artifact in run_artifacts])
+    execution_ids = {event.execution_id for event in run_events if event.type == mlmd.Event.OUTPUT}
+    executions = sorted(store.get_executions_by_id(list(execution_ids)), key=lambda execution: execution.id)
+    steps = []
+    for execution in executions:
+        events = store.get_events_by_execution_ids([execution.id])
+        inputs = [artifacts_by_id[event.artifact_id] for event in events if event.type == mlmd.Event.INPUT]
+        outputs = [artifacts_by_id[event.artifact_id] for event in events if event.type == mlmd.Event.OUTPUT]
         step = Step(
             step=execution.type.rpartition(".")[2],
-            key=_text(outputs[0], lineage.KEY),
-            made_in=_text(originals[outputs[0].id], RUN),
+            key=_string_property(outputs[0], lineage.KEY),
+            made_in=_string_property(originals[outputs[0].id], RUN),
             execution=execution.id,
-            inputs=_by_type(inputs),
-            outputs=_by_type(outputs),
+            inputs=_uris_by_type(inputs),
+            outputs=_uris_by_type(outputs),
         )
         steps.append(step)
-    return run, steps, [originals[one] for one in own]
+    return steps
 
 
-def _by_type(artifacts: list[Any]) -> dict[str, list[str]]:
-    kinds = sorted({one.type for one in artifacts})
-    return {kind: sorted(one.uri for one in artifacts if one.type == kind) for kind in kinds}
+def _uris_by_type(artifacts: list[Artifact]) -> dict[str, list[str]]:
+    uris: dict[str, list[str]] = {}
+    for artifact in sorted(artifacts, key=lambda artifact: (artifact.type, artifact.uri)):
+        uris.setdefault(artifact.type, []).append(artifact.uri)
+    return uris
 
 
-def _text(artifact: Any, name: str) -> str:
-    is_there = artifact is not None and name in artifact.custom_properties
-    return str(artifact.custom_properties[name].string_value) if is_there else ""
+def _string_property(artifact: Artifact, name: str) -> str:
+    if name not in artifact.custom_properties:  # reading a missing key would add it to the protobuf map
+        return ""
+    return str(artifact.custom_properties[name].string_value)
+
+
+def _json_property(artifacts: list[Artifact], artifact_type: str, name: str) -> Any:
+    """A property of the first artifact of that type, or None if either is missing."""
+    for artifact in artifacts:
+        if artifact.type == artifact_type:
+            return json.loads(_string_property(artifact, name) or "null")
+    return None
+
+
+home_of = workdir_of  # RENAME

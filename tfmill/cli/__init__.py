@@ -1,11 +1,9 @@
-"""The `tfmill` command: parses, runs one command, and turns whatever happens into a message and an exit status."""
+"""The `tfmill` command: parses the arguments, runs one command, and reports with a message and an exit status."""
 
 import argparse
-import atexit
 import contextlib
 import json
 import logging
-import os
 import signal
 import sys
 import traceback
@@ -15,80 +13,126 @@ from tfmill import stack
 from tfmill.base import TfmillError, events, secret
 from tfmill.base.release import VERSION
 from tfmill.cli import cloud, data, history, inspect, lineage, models, run, serve
-from tfmill.cli.common import Outcome
+from tfmill.cli.commands import Outcome
 from tfmill.cli.console import Console
 from tfmill.io import files
+from tfmill.workarounds import fast_exit
 from tfmill.workarounds.deferring import deferring
 
-COMMANDS = [run.run, data.init, data.check, data.convert, models.predict, models.explain, models.evaluate]
-COMMANDS += [serve.serve, models.export, inspect.inspect, history.runs, history.rollback, lineage.lineage]
-COMMANDS += [cloud.compile, cloud.submit, cloud.schedule]
-_FULL = ("No space left on device", "disk is full", "Disk quota exceeded", "File too large", "disk I/O error")
+# In the order of `tfmill --help`.
+COMMANDS = [
+    run.run,
+    data.init,
+    data.check,
+    data.convert,
+    models.predict,
+    models.explain,
+    models.evaluate,
+    serve.serve,
+    models.export,
+    inspect.inspect,
+    history.runs,
+    history.rollback,
+    lineage.lineage,
+    cloud.compile,
+    cloud.submit,
+    cloud.schedule,
+]
+
+# Python, TensorFlow and SQLite each raise their own kind of error for a full disk, so it is recognized by its text.
+_DISK_FULL_PHRASES = (
+    "No space left on device",
+    "disk is full",
+    "Disk quota exceeded",
+    "File too large",
+    "disk I/O error",
+)
+_MAX_ERROR_CHARACTERS = 1500
 
 
 def parser() -> argparse.ArgumentParser:
-    top = argparse.ArgumentParser(prog="tfmill", description="From raw files to a checked, pushed SavedModel.")
-    top.add_argument("--version", action="version", version=f"tfmill {VERSION}")
-    commands = top.add_subparsers(required=True, metavar="COMMAND")
-    for help, options, function in COMMANDS:
-        command = commands.add_parser(function.__name__, help=help, description=help)
-        for add in options:
-            add(command)
-        command.add_argument("--json", action="store_true", help="print one JSON value on stdout")
-        command.add_argument("--verbose", action="store_true", help="show the libraries' logs")
-        command.set_defaults(main=function)
-    return top
+    """Builds the parser of all commands. The reference of commands is generated from it."""
+    root = argparse.ArgumentParser(
+        prog="tfmill", description="Train, evaluate and serve a TensorFlow model from raw image or audio files."
+    )
+    root.add_argument("--version", action="version", version=f"tfmill {VERSION}", help="print the version and exit")
+    subparsers = root.add_subparsers(required=True, metavar="COMMAND")
+    for command in COMMANDS:
+        subparser = subparsers.add_parser(command.name, help=command.help, description=command.help)
+        for option in command.options:
+            option.add_to(subparser)
+        subparser.add_argument("--json", action="store_true", help="print the result as one JSON value on stdout")
+        subparser.add_argument(
+            "--verbose", action="store_true", help="show the logs of TensorFlow, TFX and the other libraries"
+        )
+        subparser.set_defaults(main=command.main)
+    return root
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Runs one command in this process.
+
+    Args:
+        argv: The arguments after `tfmill`. By default, those of the process.
+
+    Returns:
+        The exit status: 0 for success, 2 if the data or the settings are at fault, 3 if a model failed a check, and
+        1 for any other failure.
+    """
     arguments = parser().parse_args(argv)
     with Console(arguments.verbose) as console, events.listening(console):
-        try:
-            with files.explained():
-                outcome: Outcome = arguments.main(arguments)
-        except (Exception, KeyboardInterrupt) as error:
-            message, status = _explain(error, console, arguments.verbose)
-            for line in f"Error     {message}".split("\n"):
-                console.say(line)
-            outcome = Outcome({"status": "failed", "error": message}, [], status)
+        outcome = _run_command(arguments, console)
         with contextlib.suppress(BrokenPipeError):
             if arguments.json:
-                console.raw(json.dumps(outcome.value))
+                console.print_raw(json.dumps(outcome.value))
             else:
-                console.result(outcome.lines)
+                console.print_result(outcome.lines)
     return outcome.status
 
 
-def _explain(error: BaseException, console: Console, verbose: bool) -> tuple[str, int]:
+def entry() -> None:
+    """The `tfmill` executable: `main`, with the changes that only suit a process of our own. It does not return."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    logging.setLogRecordFactory(_ScrubbedRecord)
+    with deferring():
+        status = main()
+    fast_exit.exit_without_teardown(status)
+
+
+def _run_command(arguments: argparse.Namespace, console: Console) -> Outcome:
+    try:
+        with files.explained():
+            outcome: Outcome = arguments.main(arguments)
+    except (Exception, KeyboardInterrupt) as error:
+        message, status = _message_and_status(error, console, arguments.verbose)
+        for line in f"Error     {message}".split("\n"):
+            console.say(line)
+        return Outcome({"status": "failed", "error": message}, [], status)
+    return outcome
+
+
+def _message_and_status(error: BaseException, console: Console, verbose: bool) -> tuple[str, int]:
     if isinstance(error, KeyboardInterrupt):
         return "Interrupted. The same command carries on from here.", 1
     trace = "".join(traceback.format_exception(error))
-    if any(sign in trace for sign in _FULL):
+    if any(phrase in trace for phrase in _DISK_FULL_PHRASES):
         return "The disk is full, or a limit on it was reached. Free some space; the same command carries on.", 1
     if isinstance(error, ImportError):
         error = stack.broken(str(error))
     if isinstance(error, TfmillError):
         return str(error), error.exit_status
+
+    # An error that nobody foresaw. Without --verbose, stderr is the log file.
     with contextlib.suppress(OSError):
         print(secret.scrubbed(trace), file=sys.stderr, flush=True)
-    where = [] if verbose else [f"Details: {console.log or 'run again with --verbose'}"]
-    return str(TfmillError(f"{type(error).__name__}: {str(error).strip()[-1500:]}", *where)), 1
+    lines = [f"{type(error).__name__}: {str(error).strip()[-_MAX_ERROR_CHARACTERS:]}"]
+    if not verbose:
+        lines.append(f"Details: {console.log or 'run again with --verbose'}")
+    return str(TfmillError(*lines)), 1
 
 
 class _ScrubbedRecord(logging.LogRecord):
-    """Beam logs its options, and HTTP clients their URLs."""
+    """A log record without secrets. Beam logs its options, and HTTP clients log their URLs."""
 
     def getMessage(self) -> str:
         return secret.scrubbed(super().getMessage())
-
-
-def entry() -> None:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    logging.setLogRecordFactory(_ScrubbedRecord)
-    with deferring():  # only here, where the process is ours
-        status = main()
-    # Tearing TensorFlow and Beam down takes over a second, prints noise, and can crash a finished run.
-    with open(os.devnull, "w") as nowhere:
-        os.dup2(nowhere.fileno(), 2)
-    atexit._run_exitfuncs()
-    os._exit(status)

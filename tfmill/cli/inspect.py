@@ -1,4 +1,4 @@
-"""The command that looks inside files."""
+"""`tfmill inspect`: what a checkpoint, a model or TFRecords hold."""
 
 from __future__ import annotations
 
@@ -6,11 +6,12 @@ import argparse
 import io
 import sys
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from tfmill import api
 from tfmill.base import InputError, counted
-from tfmill.cli.common import SET, Outcome, command, either, option, overrides, table
+from tfmill.cli.commands import SET, OneOf, Option, Outcome, command, overrides
+from tfmill.cli.formatting import table
 from tfmill.io import files
 from tfmill.io.outputs import Outputs
 
@@ -19,80 +20,112 @@ if TYPE_CHECKING:
 
 
 @command(
-    "look inside a checkpoint, a model or TFRecords",
-    option("path", metavar="PATH"),
-    either(
-        option("--tensor", metavar="NAME", help="print all of one tensor's values"),
-        option("--diff", metavar="OTHER", help="show what differs in another checkpoint"),
-        option("--pictures", metavar="DIR", help="write the first images of TFRecords here"),
+    "list the tensors of a checkpoint or a model, or describe TFRecords",
+    Option("path", metavar="PATH", help="a checkpoint, a SavedModel, a Keras file, a work folder or TFRecords"),
+    OneOf(
+        Option("--tensor", metavar="NAME", help="print all values of this tensor"),
+        Option("--diff", metavar="OTHER", help="list the tensors that differ in this other checkpoint or model"),
+        Option("--pictures", metavar="DIR", help="write the first images of the TFRecords to this folder, as PNG"),
     ),
-    option("--save", metavar="FILE.npy", help="with --tensor: save the values instead"),
-    option("--filter", metavar="PATTERN", help="only names that hold this; * and ? work"),
-    option("--stats", action="store_true", help="add each tensor's range, mean and count of NaN"),
-    option("--count", type=int, default=16, help="how many images to write (default: 16)"),
+    Option("--save", metavar="FILE.npy", help="with --tensor: save the values as a NumPy file instead of printing"),
+    Option("--filter", metavar="PATTERN", help="list only tensors whose name contains this; * and ? are wildcards"),
+    Option(
+        "--stats",
+        action="store_true",
+        help="add each tensor's minimum, maximum, mean and standard deviation, and count its NaN and infinite values",
+    ),
+    Option("--count", type=int, default=16, help="with --pictures: how many images to write (default: 16)"),
     SET,
 )
 def inspect(arguments: argparse.Namespace) -> Outcome:
     if arguments.save and not arguments.tensor:
         raise InputError("--save needs --tensor NAME.")
     if arguments.tensor:
-        return _tensor(arguments)
+        return _inspect_tensor(arguments)
     if arguments.diff:
-        return Outcome(found := api.diff(arguments.path, arguments.diff, pattern=arguments.filter), _difference(found))
-    options = {name: getattr(arguments, name) for name in ("stats", "pictures", "count")}
-    result = api.inspect(arguments.path, pattern=arguments.filter, settings=overrides(arguments), **options)
-    return Outcome(result, _records(result) if "records" in result else _listing(result))
+        difference = api.diff(arguments.path, arguments.diff, pattern=arguments.filter)
+        return Outcome(difference, _difference_lines(difference))
+    listing = api.inspect(
+        arguments.path,
+        pattern=arguments.filter,
+        stats=arguments.stats,
+        pictures=arguments.pictures,
+        count=arguments.count,
+        settings=overrides(arguments),
+    )
+    return Outcome(listing, _record_lines(listing) if "records" in listing else _tensor_lines(listing))
 
 
-def _tensor(arguments: argparse.Namespace) -> Outcome:
+def _inspect_tensor(arguments: argparse.Namespace) -> Outcome:
     import numpy as np
 
     from tfmill.api.inspection import tensors
 
     values = api.read_tensor(arguments.path, arguments.tensor)
     dtype = "string" if values.dtype.kind in "OS" else values.dtype.name
-    about = tensors.Tensor(name=arguments.tensor, dtype=dtype, shape=list(values.shape)) | tensors.statistics(values)
-    title = f"{arguments.tensor}  {dtype}  {about['shape']}  {_figures(about)}"
+    summary = tensors.TensorSummary(name=arguments.tensor, dtype=dtype, shape=list(values.shape))
+    summary |= tensors.statistics(values)
+    title = f"{arguments.tensor}  {dtype}  {summary['shape']}  {_statistics_text(summary)}"
     if arguments.save:
         file = files.path(arguments.save)
+        storable = values.astype(bytes) if dtype == "string" else tensors.to_native_dtype(values)
         stream = io.BytesIO()
-        np.save(stream, values.astype(bytes) if dtype == "string" else tensors.widened(values), allow_pickle=False)
+        np.save(stream, storable, allow_pickle=False)
         Outputs("--save").write(file, stream.getvalue())
-        return Outcome({**about, "saved": str(file)}, [title, f"Wrote {file}"])
+        return Outcome({**summary, "saved": str(file)}, [title, f"Wrote {file}"])
+    # A tensor may be large, so only the form that will be printed is built.
     if arguments.json:
-        return Outcome({**about, "values": tensors.plain(values)}, [])
-    shown = np.array2string(tensors.widened(values), 120, threshold=sys.maxsize, floatmode="unique")
-    return Outcome(None, [title, *shown.split("\n")])
+        return Outcome({**summary, "values": tensors.to_json_value(values)}, [])
+    printed = np.array2string(
+        tensors.to_native_dtype(values), max_line_width=120, threshold=sys.maxsize, floatmode="unique"
+    )
+    return Outcome(None, [title, *printed.split("\n")])
 
 
-def _figures(tensor: Mapping[str, object]) -> str:
-    figures = [f"{key} {tensor[key]:.4g}" for key in ("min", "max", "mean", "std") if tensor.get(key) is not None]
-    odd = [f"<-- {tensor[key]:,} {name}" for key, name in (("nan", "NaN"), ("inf", "infinite")) if tensor.get(key)]
-    return "  ".join(figures + odd)
+def _statistics_text(tensor: Mapping[str, object]) -> str:
+    parts = [f"{key} {tensor[key]:.4g}" for key in ("min", "max", "mean", "std") if tensor.get(key) is not None]
+    if tensor.get("nan"):
+        parts.append(f"<-- {tensor['nan']:,} NaN")
+    if tensor.get("inf"):
+        parts.append(f"<-- {tensor['inf']:,} infinite")
+    return "  ".join(parts)
 
 
-def _listing(result: tensors.Listing) -> list[str]:
-    rows = [[t["name"], t.get("variable", ""), t["dtype"], t["shape"], _figures(t)] for t in result["tensors"]]
-    totals = f"{counted(result['total_tensors'], 'tensors')}, {counted(result['total_values'], 'values')}"
-    lines = [result["format"], *table(rows), totals]
-    for name, signature in result.get("signatures", {}).items():
-        sides = (", ".join(f"{key} {t['dtype']}{t['shape']}" for key, t in side.items()) for side in signature.values())
-        lines.append(f"signature {name}: {' -> '.join(sides)}")
+def _tensor_lines(listing: tensors.Listing) -> list[str]:
+    rows = [
+        [tensor["name"], tensor.get("variable", ""), tensor["dtype"], tensor["shape"], _statistics_text(tensor)]
+        for tensor in listing["tensors"]
+    ]
+    totals = f"{counted(listing['total_tensors'], 'tensors')}, {counted(listing['total_values'], 'values')}"
+    lines = [listing["format"], *table(rows), totals]
+    for name, signature in listing.get("signatures", {}).items():
+        lines.append(f"signature {name}: {_specs_text(signature['inputs'])} -> {_specs_text(signature['outputs'])}")
     return lines
 
 
-def _records(result: examples.Listing) -> list[str]:
-    rows = [["records", name, f"{count:,}"] for name, count in result["counts"].items()]
-    rows += [["feature", f"{one['name']} ({one['type']})", f"{one['records']:,}"] for one in result["features"]]
-    rows += [["class", name, f"{n:,}  {n / result['records']:.1%}"] for name, n in result["classes"].items()]
-    rows += [["wrote", file, ""] for file in result.get("pictures", [])]
-    title = f"TFRecords: {counted(result['records'], 'records')} in {counted(result['files'], 'files')}"
+def _specs_text(specs: Mapping[str, Any]) -> str:
+    return ", ".join(f"{name} {spec['dtype']}{spec['shape']}" for name, spec in specs.items())
+
+
+def _record_lines(listing: examples.Listing) -> list[str]:
+    rows = [["records", name, f"{count:,}"] for name, count in listing["counts"].items()]
+    for feature in listing["features"]:
+        rows.append(["feature", f"{feature['name']} ({feature['type']})", f"{feature['records']:,}"])
+    for name, count in listing["classes"].items():
+        rows.append(["class", name, f"{count:,}  {count / listing['records']:.1%}"])
+    rows += [["wrote", file, ""] for file in listing.get("pictures", [])]
+    title = f"TFRecords: {counted(listing['records'], 'records')} in {counted(listing['files'], 'files')}"
     return [title, *table(rows)]
 
 
-def _difference(result: tensors.Difference) -> list[str]:
-    kinds, values = "{first} -> {second}", "{values_changed:,} changed, by up to {max_difference}"
-    rows = [["changed", one["name"], (kinds if "first" in one else values).format(**one)] for one in result["changed"]]
-    rows += [["only in first", name, ""] for name in result["only_in_first"]]
-    rows += [["only in second", name, ""] for name in result["only_in_second"]]
-    return [*table(rows), f"{counted(result['equal'], 'tensors are')} equal"]
+def _difference_lines(difference: tensors.Difference) -> list[str]:
+    rows = [["changed", change["name"], _change_text(change)] for change in difference["changed"]]
+    rows += [["only in first", name, ""] for name in difference["only_in_first"]]
+    rows += [["only in second", name, ""] for name in difference["only_in_second"]]
+    return [*table(rows), f"{counted(difference['equal'], 'tensors are')} equal"]
+
+
+def _change_text(change: Mapping[str, object]) -> str:
+    if "first" in change:  # the dtype or the shape differs
+        return f"{change['first']} -> {change['second']}"
+    return f"{change['values_changed']:,} changed, by up to {change['max_difference']}"

@@ -1,87 +1,123 @@
-"""The commands that ask a pushed model."""
+"""`tfmill predict`, `explain`, `evaluate` and `export`: the commands that use a pushed model."""
 
 import argparse
-from collections.abc import Mapping, Sequence
-from itertools import starmap
+from collections.abc import Iterable, Mapping, Sequence
 
 from tfmill import api
-from tfmill.base import counted, events
-from tfmill.cli.common import DATA, SET, Outcome, command, option, overrides, score_lines
+from tfmill.base import InputError, counted, events
+from tfmill.cli.commands import DATA, MODEL, SET, Option, Outcome, command, overrides
+from tfmill.cli.formatting import score_lines
 from tfmill.serving import prediction_table
 
 
 @command(
-    "ask a pushed model about files",
-    option("model", metavar="MODEL", help="a version, a serving folder, a work folder or an exported file"),
-    option("files", nargs="+", metavar="FILE", help="files, or folders of them"),
-    option("--out", metavar="DIR", help="where restored images and masks go"),
-    option("--csv", metavar="FILE", help="write the answers there as a table"),
+    "predict on image or audio files with a pushed model",
+    Option(
+        "model",
+        metavar="MODEL",
+        help="a work folder, its serving folder, one version in it, or an exported .tflite, .onnx or .keras file",
+    ),
+    Option("files", nargs="+", metavar="FILE", help="the input files, or folders of them"),
+    Option("--out", metavar="DIR", help="the output folder for segmentation masks and restored images"),
+    Option("--csv", metavar="FILE", help="write the predictions to this CSV file instead of printing them"),
 )
 def predict(arguments: argparse.Namespace) -> Outcome:
-    outcome = _answered(api.predict(arguments.model, arguments.files, out=arguments.out, csv=arguments.csv))
-    wrote = f"Wrote     {counted(len(outcome.value), 'rows')} to {arguments.csv}"
-    return outcome if arguments.csv is None else outcome._replace(lines=[wrote])
+    predictions = api.predict(arguments.model, arguments.files, out=arguments.out, csv=arguments.csv)
+    status = _report_errors(predictions)
+    if arguments.csv is not None:
+        return Outcome(predictions, [f"Wrote     {counted(len(predictions), 'rows')} to {arguments.csv}"], status)
+    return Outcome(predictions, _prediction_lines(predictions), status)
 
 
 @command(
-    "write a heat map of where a classifier looked",
-    option("model", metavar="MODEL", help="a version, a serving folder or a work folder"),
-    option("files", nargs="+", metavar="FILE", help="images, or folders of them"),
-    option("--out", required=True, metavar="DIR", help="where the heat maps go"),
+    "write saliency maps: heat maps of the image regions that a classifier's predictions rest on",
+    MODEL,
+    Option("files", nargs="+", metavar="FILE", help="the images, or folders of them"),
+    Option("--out", required=True, metavar="DIR", help="the output folder for the heat maps"),
 )
 def explain(arguments: argparse.Namespace) -> Outcome:
-    return _answered(api.explain(arguments.model, arguments.files, out=arguments.out))
+    predictions = api.explain(arguments.model, arguments.files, out=arguments.out)
+    status = _report_errors(predictions)
+    return Outcome(predictions, _prediction_lines(predictions), status)
 
 
-def _answered(answers: Sequence[Mapping[str, object]]) -> Outcome:
-    failed = [answer for answer in answers if "error" in answer]
-    for answer in failed:
-        events.listener().say(f"Error     {answer['path']}: {answer['error']}")
-    lines = ["  ".join(filter(None, starmap(_shown, answer.items()))) for answer in answers if "error" not in answer]
-    return Outcome(answers, lines, 2 if failed else 0)
+def _report_errors(predictions: Sequence[Mapping[str, object]]) -> int:
+    """Names each input that could not be used, and returns the exit status."""
+    failures = [prediction for prediction in predictions if "error" in prediction]
+    for failure in failures:
+        events.listener().say(f"Error     {failure['path']}: {failure['error']}")
+    return InputError.exit_status if failures else 0
 
 
-def _shown(key: str, value: object) -> str:
+def _prediction_lines(predictions: Sequence[Mapping[str, object]]) -> list[str]:
+    lines = []
+    for prediction in predictions:
+        if "error" not in prediction:
+            fields = [_field_text(key, value) for key, value in prediction.items()]
+            lines.append("  ".join(field for field in fields if field))
+    return lines
+
+
+def _field_text(key: str, value: object) -> str:
+    """One field of a prediction. It is empty for what only `--json` shows, such as every class's probability."""
     if isinstance(value, dict):
-        return ", ".join(f"{name} {share:.2%}" for name, share in value.items() if share) if key == "shares" else ""
+        if key != "shares":  # of a mask: the fraction of its pixels in each class
+            return ""
+        return ", ".join(f"{name} {fraction:.2%}" for name, fraction in value.items() if fraction)
     if isinstance(value, bool):
         return key if value else ""
     if isinstance(value, list):
-        return prediction_table.listed_tags(value) or "no tag"
-    if key == "value":
-        return prediction_table.number(value)
-    return f"{value:.4f}" if isinstance(value, float) else str(value)
+        return prediction_table.format_labels(value) or "no tag"
+    if isinstance(value, float):
+        return prediction_table.format_number(value) if key == "value" else f"{value:.4f}"
+    return str(value)
 
 
 @command(
-    "score a pushed model on any data",
-    option("model", metavar="MODEL", help="a version, a serving folder or a work folder"),
+    "compute a pushed model's metrics on labelled data",
+    MODEL,
     DATA,
-    option("--split", help="train, val, test or all (default: the held-out one, or all if none is)"),
+    Option(
+        "--split",
+        help="the split to score: train, val, test or all (default: the held-out split, or all if the data has none)",
+    ),
     SET,
 )
 def evaluate(arguments: argparse.Namespace) -> Outcome:
     result = api.evaluate(arguments.model, arguments.data, split=arguments.split, settings=overrides(arguments))
-    for warning in result["warnings"]:
-        events.listener().warn(warning)
-    scored = f"{counted(result['examples'], 'examples')} ({result['split']}); the ranges are 95% intervals"
-    return Outcome(result, [f"Scored    {scored}", *score_lines(result["metrics"], result["intervals"])])
+    _warn(result["warnings"])
+    title = f"Scored    {counted(result['examples'], 'examples')} ({result['split']}); the ranges are 95% intervals"
+    return Outcome(result, [title, *score_lines(result["metrics"], result["intervals"])])
 
 
 @command(
-    "write a pushed model in another format",
-    option("model", metavar="MODEL", help="a version, a serving folder or a work folder"),
-    option("--format", required=True, action="append", metavar="NAME", help="onnx, keras, tflite, tflite-int8, tfjs"),
-    option("--out", required=True, metavar="DIR", help="where the files go"),
-    option("--data", metavar="DATA", help="examples to check on (default: the work folder's held-out records)"),
+    "convert a pushed model to other formats, and check each against the SavedModel",
+    MODEL,
+    Option(
+        "--format",
+        required=True,
+        action="append",
+        metavar="NAME",
+        help="the format to write: onnx, keras, tflite, tflite-int8, tfjs or a plug-in's; may be repeated",
+    ),
+    Option("--out", required=True, metavar="DIR", help="the output folder for the exported files"),
+    Option(
+        "--data",
+        metavar="DATA",
+        help="labelled data to check the export on, and to calibrate tflite-int8 (default: the work folder's records)",
+    ),
     SET,
 )
 def export(arguments: argparse.Namespace) -> Outcome:
-    formats, settings = ",".join(arguments.format), overrides(arguments)
-    result = api.export(arguments.model, formats, out=arguments.out, data=arguments.data, settings=settings)
-    for warning in result["warnings"]:
-        events.listener().warn(warning)
-    lines = [
-        line for one in result["exports"].values() for line in (f"Checked   {one['text']}", f"Wrote     {one['file']}")
-    ]
+    formats = ",".join(arguments.format)  # each may itself be a list with commas
+    result = api.export(arguments.model, formats, out=arguments.out, data=arguments.data, settings=overrides(arguments))
+    _warn(result["warnings"])
+    lines = []
+    for exported in result["exports"].values():
+        lines += [f"Checked   {exported['text']}", f"Wrote     {exported['file']}"]
     return Outcome(result, lines)
+
+
+def _warn(warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        events.listener().warn(warning)

@@ -1,12 +1,20 @@
-"""The main job."""
+"""`tfmill run`: the whole pipeline, from raw files to a pushed model."""
+
+from __future__ import annotations
 
 import argparse
+from typing import TYPE_CHECKING
 
 from tfmill import api
 from tfmill.base import counted
-from tfmill.cli.common import SET, WORKDIR, Outcome, command, option, overrides, score_lines, table, typed
+from tfmill.base.errors import Refused
+from tfmill.cli.commands import SET, WORKDIR, Option, Outcome, command, overrides
+from tfmill.cli.formatting import headed, score_lines, shell_path, table
 
-_SLICES = 12
+if TYPE_CHECKING:
+    from tfmill.store.summary import Summary
+
+_MAX_SLICES_SHOWN = 12
 _VERDICTS = {
     "pushed": "Pushed    {model}",
     "unchanged": "Unchanged {model} is this very model, so there is no new version.",
@@ -16,48 +24,79 @@ _VERDICTS = {
 
 
 @command(
-    "convert, train, gate and push",
-    option("target", nargs="?", metavar="TARGET", help="data, RECIPE.toml or a recipe's name (default: digits)"),
+    "convert the data, train a model, evaluate it, and push it if it passes the gate",
+    Option(
+        "target",
+        nargs="?",
+        metavar="TARGET",
+        help="the data, a recipe file (RECIPE.toml) or a built-in recipe's name (default: digits)",
+    ),
     WORKDIR,
     SET,
-    option("--no-push", action="store_true", help="train and score, and leave what is served alone"),
-    option("--no-wait", action="store_true", help="fail at once if another run holds the work folder"),
-    option("--name", help="what to call this run"),
+    Option("--no-push", action="store_true", help="train and evaluate, and leave the served model as it is"),
+    Option("--no-wait", action="store_true", help="fail at once if another run is using the work folder"),
+    Option("--name", help="a name for this run, which `tfmill runs` shows and accepts"),
 )
 def run(arguments: argparse.Namespace) -> Outcome:
-    options = {"name": arguments.name, "push": not arguments.no_push, "wait": not arguments.no_wait}
-    printed = api.run(arguments.target, workdir=arguments.workdir, settings=overrides(arguments), **options)
-    if "worker" in printed:
-        return Outcome(printed, [f"Worker {printed['worker']} is done. The chief gives the verdict."])
+    result = api.run(
+        arguments.target,
+        workdir=arguments.workdir,
+        settings=overrides(arguments),
+        name=arguments.name,
+        push=not arguments.no_push,
+        wait=not arguments.no_wait,
+    )
+    if "worker" in result:
+        return Outcome(result, [f"Worker {result['worker']} is done. The chief gives the verdict."])
     from tfmill.store.summary import Summary
 
-    summary = Summary(**printed)
-    scored = f"Scored    {counted(summary.scored_examples, 'held-out examples')}; the ranges are 95% intervals"
-    lines = [scored] * bool(summary.scored_examples) + score_lines(summary.metrics, summary.intervals)
-    rows = [
-        [
-            one.column,
-            one.value or "(empty)",
-            f"{one.scored_examples:,}",
-            f"{summary.metric} {one.shown(str(summary.metric))}",
-        ]
-        for one in summary.slices
-    ]
-    if summary.settings.get("gate.slices") and not summary.rolled_back:
-        shown = [*table(rows[:_SLICES]), *[f"and {len(rows) - _SLICES:,} more in the report"] * (len(rows) > _SLICES)]
-        lines += [f"{'' if at else 'Slices':<10}{row}" for at, row in enumerate(shown)]
+    summary = Summary(**result)
+    lines = [*_metric_lines(summary), *_slice_lines(summary), *_verdict_lines(summary), *_closing_lines(summary)]
+    return Outcome(result, lines, Refused.exit_status if summary.status == "refused" else 0)
+
+
+def _metric_lines(summary: Summary) -> list[str]:
+    lines = []
+    if summary.scored_examples:
+        examples = counted(summary.scored_examples, "held-out examples")
+        lines.append(f"Scored    {examples}; the ranges are 95% intervals")
+    return lines + score_lines(summary.metrics, summary.intervals)
+
+
+def _slice_lines(summary: Summary) -> list[str]:
+    if not summary.settings.get("gate.slices") or summary.rolled_back:
+        return []
+    rows = []
+    for data_slice in summary.slices[:_MAX_SLICES_SHOWN]:
+        score = f"{summary.metric} {data_slice.shown(str(summary.metric))}"
+        rows.append([data_slice.column, data_slice.value or "(empty)", f"{data_slice.scored_examples:,}", score])
+    lines = table(rows)
+    if len(summary.slices) > _MAX_SLICES_SHOWN:
+        lines.append(f"and {len(summary.slices) - _MAX_SLICES_SHOWN:,} more in the report")
+    return headed("Slices", lines)
+
+
+def _verdict_lines(summary: Summary) -> list[str]:
     if summary.rolled_back:
-        lines.append(f"Unchanged {summary.model} stays: this run's model is one that was rolled back.")
-    else:
-        lines += [f"{'Gate ok' if check.passed else 'GATE FAIL':<10}{check.text}" for check in summary.checks]
-        lines += [f"Caveat    {caveat}" for caveat in summary.caveats]
-        lines.append(_VERDICTS[summary.status].format(model=summary.model))
-    if answers := summary.inference:
-        lines.append(f"Answers   {answers.table} ({answers.scored:,} scored, {answers.failed:,} failed)")
+        return [f"Unchanged {summary.model} stays: this run's model is one that was rolled back."]
+    lines = []
+    for check in summary.checks:
+        lines += headed("Gate ok" if check.passed else "GATE FAIL", [check.text])
+    lines += [f"Caveat    {caveat}" for caveat in summary.caveats]
+    lines.append(_VERDICTS[summary.status].format(model=summary.model))
+    return lines
+
+
+def _closing_lines(summary: Summary) -> list[str]:
+    """The files that the run wrote, and what to do next."""
+    lines = []
+    inference = summary.inference
+    if inference:
+        lines.append(f"Predicted {inference.table} ({inference.scored:,} scored, {inference.failed:,} failed)")
     if summary.report:
         lines.append(f"Report    {summary.report}")
     if summary.model:
-        lines.append(f"Next      tfmill predict {typed(summary.model)} FILE...")
+        lines.append(f"Next      tfmill predict {shell_path(summary.model)} FILE...")
     elif summary.status == "refused":
         lines.append("Next      open the report: it shows the model's mistakes and the data's health")
-    return Outcome(printed, lines, 3 if summary.status == "refused" else 0)
+    return lines

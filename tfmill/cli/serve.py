@@ -1,34 +1,49 @@
-"""The command that answers over HTTP."""
+"""`tfmill serve`: predictions over HTTP."""
 
 import argparse
-import os
 
 from tfmill import stack
-from tfmill.cli.common import Outcome, command, option
+from tfmill.cli.commands import Option, Outcome, command
+from tfmill.workarounds import fast_exit
 
 
 @command(
-    "answer over HTTP with the newest pushed version, as TF Serving does",
-    option("model", metavar="MODEL", help="a work folder or a serving folder to follow, or one version"),
-    option("--host", default="127.0.0.1", help="the address to listen on (default: 127.0.0.1, this machine alone)"),
-    option(
+    "serve predictions over HTTP with TF Serving's REST API, from the newest pushed version",
+    Option(
+        "model",
+        metavar="MODEL",
+        help="a work folder or a serving folder, whose new versions are loaded as they appear; or one version",
+    ),
+    Option("--host", default="127.0.0.1", help="the address to listen on (default: 127.0.0.1, this machine only)"),
+    Option(
         "--allow-host",
         action="append",
         default=[],
         metavar="NAME",
-        help="a name that clients may use, beside localhost",
+        help="a host name by which clients may reach the server, besides localhost; may be repeated",
     ),
-    option("--port", type=int, default=8501, help="default: 8501; 0 takes a free one"),
-    option("--name", default="model", help="the model's name in /v1/models/NAME (default: model)"),
-    option("--max-batch", type=int, default=64, metavar="N", help="instances that may share a run (default: 64)"),
+    Option("--port", type=int, default=8501, help="the port to listen on; 0 picks a free one (default: 8501)"),
+    Option("--name", default="model", help="the model's name in the URL /v1/models/NAME (default: model)"),
+    Option(
+        "--max-batch",
+        type=int,
+        default=64,
+        metavar="N",
+        help="the largest batch that waiting requests are merged into (default: 64)",
+    ),
 )
 def serve(arguments: argparse.Namespace) -> Outcome:
-    if not arguments.verbose:  # or each bad request would add to a log that nobody reads
-        with open(os.devnull, "w") as nowhere:
-            os.dup2(nowhere.fileno(), 2)
+    if not arguments.verbose:
+        fast_exit.discard_stderr()  # or each bad request would add to a log that nobody reads
     stack.check()
     from tfmill.serving.server import running
 
-    options = running.Options(arguments.host, arguments.port, arguments.name, arguments.max_batch, arguments.allow_host)
+    options = running.Options(
+        host=arguments.host,
+        port=arguments.port,
+        name=arguments.name,
+        max_batch=arguments.max_batch,
+        allowed_hosts=arguments.allow_host,
+    )
     version = running.serve(arguments.model, options)
     return Outcome({"status": "stopped", "version": version}, [f"Stopped   at version {version}"])

@@ -1,4 +1,4 @@
-"""A model's answers as a CSV table."""
+"""Predictions as a CSV table."""
 
 import csv
 import io
@@ -7,45 +7,77 @@ from pathlib import Path
 
 from tfmill.base import text
 
-OF_THE_REQUEST = ("path", "id")
-_PATHS = ("path", "output")
-_FORMULA_SIGNS = ("=", "+", "-", "@", "\t", "\r")  # a spreadsheet runs text that starts with one
+INPUT_COLUMNS = ("path", "id")  # they say which input a row is about
+_PATH_COLUMNS = ("path", "output")
+_FORMULA_PREFIXES = ("=", "+", "-", "@", "\t", "\r")  # a spreadsheet runs text that starts with one of these
+
 Row = Mapping[str, object]
 
 
 def write(rows: Callable[[], Iterable[Row]], file: Path) -> None:
-    """It goes through the rows twice, to hold none of them."""
-    found = dict.fromkeys(name for row in rows() for name in _flat(row))
-    columns = sorted({"path": None, **found, "error": None}, key=lambda n: (n not in OF_THE_REQUEST, n == "error"))
-    with file.open("wb") as stream, io.TextIOWrapper(stream, "utf-8", "backslashreplace", newline="") as lines:
-        table = csv.DictWriter(lines, columns)
-        table.writeheader()
-        table.writerows({name: _cell(name, value) for name, value in _flat(row).items()} for row in rows())
+    """Writes predictions as CSV, with the input's columns first and `error` last.
+
+    Args:
+        rows: Returns the predictions. It is called twice, for the columns and then for the cells, so that no row
+            has to be kept in memory.
+        file: The file to write.
+    """
+    columns = _columns(rows())
+    with file.open("wb") as stream, io.TextIOWrapper(stream, "utf-8", "backslashreplace", newline="") as text_stream:
+        writer = csv.DictWriter(text_stream, columns)
+        writer.writeheader()
+        for row in rows():
+            writer.writerow({column: _cell(column, value) for column, value in _flatten(row).items()})
 
 
-def number(value: object) -> str:
-    """Six digits, and at least three decimals."""
-    assert isinstance(value, float)
+def format_number(value: float) -> str:
+    """Six significant digits, or three decimals where that shows more."""
     return f"{value:.6g}" if abs(value) < 1000 else f"{value:.3f}"
 
 
-def _flat(row: Row) -> Row:
-    """Values by name get a column each, such as probabilities.cat, after the others."""
-    named = {key: value for key, value in row.items() if isinstance(value, dict)}
-    single = {key: value for key, value in row.items() if key not in named}
-    return single | {f"{key}.{name}": one for key, values in named.items() for name, one in values.items()}
+def format_labels(labels: Iterable[str]) -> str:
+    """A multi-label prediction as one text that can be split again."""
+    return ", ".join(map(text.quoted_tag, labels))
 
 
-def listed_tags(tags: Iterable[str]) -> str:
-    return ", ".join(map(text.quoted_tag, tags))
+def _columns(rows: Iterable[Row]) -> list[str]:
+    names = dict.fromkeys(["path"])  # a set that keeps the order of first appearance
+    for row in rows:
+        names.update(dict.fromkeys(_flatten(row)))
+    leading = [name for name in names if name in INPUT_COLUMNS]
+    others = [name for name in names if name not in (*INPUT_COLUMNS, "error")]
+    return [*leading, *others, "error"]
+
+
+def _flatten(row: Row) -> Row:
+    """Gives each entry of a dict its own column, such as probabilities.cat, after the other columns."""
+    flat = {key: value for key, value in row.items() if not isinstance(value, dict)}
+    for key, entries in row.items():
+        if isinstance(entries, dict):
+            flat.update({f"{key}.{name}": value for name, value in entries.items()})
+    return flat
 
 
 def _cell(column: str, value: object) -> object:
     if isinstance(value, list):
-        value = listed_tags(value)
+        return _text_cell(column, format_labels(value))
     if isinstance(value, str):
-        guard = "./" if column in _PATHS else "'"  # a path must still lead to its file
-        return guard + text.encodable(value) if value.startswith(_FORMULA_SIGNS) else text.encodable(value)
+        return _text_cell(column, value)
     if isinstance(value, bool):
         return str(value).lower()
-    return number(value) if isinstance(value, float) else value
+    if isinstance(value, float):
+        return format_number(value)
+    return value
+
+
+def _text_cell(column: str, value: str) -> str:
+    """Text that no spreadsheet takes for a formula."""
+    cell = text.encodable(value)
+    if not value.startswith(_FORMULA_PREFIXES):
+        return cell
+    if column in _PATH_COLUMNS:
+        return f"./{cell}"  # it must still lead to its file
+    return f"'{cell}"
+
+
+OF_THE_REQUEST = INPUT_COLUMNS  # RENAME
