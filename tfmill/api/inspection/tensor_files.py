@@ -232,7 +232,7 @@ def _open_hdf5(format: str, stream: Any, path: Path) -> TensorFile:
     def read(name: str) -> np.ndarray:
         values = np.asarray(datasets[name][()])
         if _hdf5_dtype_name(datasets[name].dtype) == "bfloat16":
-            return values.view(ml_dtypes.bfloat16)
+            values = values.view(ml_dtypes.bfloat16)
         return values
 
     specs = {name: (_hdf5_dtype_name(dataset.dtype), list(dataset.shape)) for name, dataset in datasets.items()}

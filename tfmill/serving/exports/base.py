@@ -1,9 +1,10 @@
-"""What a format must do, and what it is made from."""
+"""The contract of an export format. It is public: a plug-in adds a format by implementing `Format`.
 
-import io
-import json
+tfmill gives a format the trained model as a `Portable`. The format converts it, and then runs the converted file in
+its own runtime, so that tfmill can compare its predictions with the SavedModel's. A file that differs is not kept.
+"""
+
 import re
-import zipfile
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,110 +12,222 @@ from typing import Any, Protocol
 
 import tensorflow as tf
 from numpy.typing import NDArray
-from tensorflow.python.framework import convert_to_constants
 
 from tfmill.base import InputError
 from tfmill.io import files
 from tfmill.serving.exports import FORMATS
 from tfmill.store.versions import About
+from tfmill.workarounds import graph_freezing
 
-ABOUT = "tfmill.json"
+# How the converters to TFLite and TF.js list what they cannot convert.
+_UNSUPPORTED_OPS = re.compile(r"(?:TF Select ops|Custom ops|Unsupported Ops.*):?\s+(.+)")
 
 
 @dataclass(frozen=True)
 class Portable:
-    """The model as one function from float pixels in 0..255, or samples, to one float tensor. It normalizes them."""
+    """A trained model as one function from one tensor to one tensor, which is what converters take.
+
+    The function normalizes its input itself. It decodes no files, so that it needs only common operations.
+
+    Attributes:
+        function: Maps a float32 batch of images with values in 0..255, or of audio samples, to a float tensor.
+        shape: The input's shape, with the batch first and None for an axis of any size.
+        output: The output's name, such as "probabilities".
+        calibration: Returns training inputs, each a batch of one, for quantization. There are none if the training
+            data is not at hand.
+        about: The task, the classes and the other metadata that it takes to use the model.
+        input: The input's name.
+        dtype: The dtype in which an exported file should take its input, if its format has the choice.
+    """
 
     function: Callable[[tf.Tensor], tf.Tensor]
     shape: tuple[int | None, ...]
     output: str
-    calibration: Callable[[], Iterator[NDArray[Any]]]  # training inputs, each a batch of one
+    calibration: Callable[[], Iterator[NDArray[Any]]]
     about: About
     input: str = "pixels"
-    dtype: tf.DType = tf.uint8  # in which a file takes them, if it has the choice
+    dtype: tf.DType = tf.uint8
 
     def frozen(self, dtype: tf.DType) -> tuple[Any, set[str]]:
-        """As one graph with constants for variables, which is what converters take, and those constants' names."""
-        spec = tf.TensorSpec(self.shape, dtype, self.input)
-        graph = tf.function(lambda pixels: self.function(tf.cast(pixels, tf.float32))).get_concrete_function(spec)
-        weights = {one.op.name for one in graph.inputs if one.dtype == tf.resource}
-        return convert_to_constants.convert_variables_to_constants_v2(graph), weights
+        """Traces the model into one graph that holds its weights as constants.
+
+        Args:
+            dtype: The dtype of the graph's input, which is cast to float32.
+
+        Returns:
+            The concrete function, and the names of the constants that were variables.
+        """
+        with_cast = tf.function(lambda inputs: self.function(tf.cast(inputs, tf.float32)))
+        traced = with_cast.get_concrete_function(self._input_spec(dtype))
+        weight_names = {tensor.op.name for tensor in traced.inputs if tensor.dtype == tf.resource}
+        return graph_freezing.freeze(traced), weight_names
 
     def freeze(self, dtype: tf.DType, folder: Path) -> str:
-        """Saves `frozen`."""
-        spec, (frozen, _) = tf.TensorSpec(self.shape, dtype, self.input), self.frozen(dtype)
-        named = tf.function(lambda pixels: {self.output: tf.nest.flatten(frozen(pixels))[0]}, input_signature=[spec])
-        tf.saved_model.save(tf.Module(), str(folder), signatures=named.get_concrete_function())
+        """Saves the frozen graph as a SavedModel without variables.
+
+        Args:
+            dtype: The dtype of the input.
+            folder: Where the SavedModel goes. Its one signature, `serving_default`, maps `input` to `output`.
+
+        Returns:
+            The folder, as the text that converters take.
+        """
+        frozen, _ = self.frozen(dtype)
+
+        @tf.function(input_signature=[self._input_spec(dtype)])
+        def signature(inputs: tf.Tensor) -> dict[str, tf.Tensor]:
+            return {self.output: tf.nest.flatten(frozen(inputs))[0]}
+
+        tf.saved_model.save(tf.Module(), str(folder), signatures=signature.get_concrete_function())
         return str(folder)
+
+    def _input_spec(self, dtype: tf.DType) -> tf.TensorSpec:
+        return tf.TensorSpec(self.shape, dtype, self.input)
 
 
 class Format(Protocol):
-    file: str  # below assets.extra/
+    """An export format, which users name in `export.formats` and in `tfmill export --format`.
+
+    A package adds one with an entry point in the group `tfmill.exports`. It names an instance, or a class that takes
+    no arguments.
+
+    Attributes:
+        file: The main file, relative to the folder that `write` is given. All other files must lie below the same
+            top folder as this one. In a pushed version, it is below `assets.extra/`.
+        is_lossy: Whether the format may lose accuracy, as quantization does. It is then held to the SavedModel's
+            score within the task's tolerance, and otherwise to the SavedModel's predictions.
+        most_examples: The largest number of held-out examples that it is checked on. Lower it for a slow runtime.
+
+    Example:
+        A SavedModel without variables:
+
+        ```python
+        import tensorflow as tf
+
+
+        class Frozen:
+            file = "frozen/saved_model.pb"
+            is_lossy = False
+            most_examples = 1000
+
+            def prepare(self):
+                pass
+
+            def write(self, model, folder, scratch):
+                model.freeze(model.dtype, folder / "frozen")
+
+            def run(self, folder, inputs):
+                loaded = tf.saved_model.load(str(folder / "frozen"))
+                for batch in inputs:
+                    (output,) = loaded.signatures["serving_default"](tf.constant(batch)).values()
+                    yield output.numpy()
+        ```
+
+        With this in the package's `pyproject.toml`, `tfmill export MODEL --format frozen --out DIR` writes it:
+
+        ```toml
+        [project.entry-points."tfmill.exports"]
+        frozen = "my_package.formats:Frozen"
+        ```
+    """
+
+    file: str
     is_lossy: bool
-    most_examples: int  # that it is checked on
+    most_examples: int
 
     def prepare(self) -> None:
-        """Raises InputError if its runtime is not to be had."""
+        """Makes sure that the runtime is there. A run calls this before it trains.
 
-    def write(self, model: Portable, folder: Path, scratch: Path) -> None: ...
+        Raises:
+            InputError: The runtime is missing, and cannot be installed.
+        """
+
+    def write(self, model: Portable, folder: Path, scratch: Path) -> None:
+        """Converts the model.
+
+        Args:
+            model: The model to convert.
+            folder: A local folder for `file` and whatever belongs to it. It does not exist yet.
+            scratch: A local folder for intermediate files, which is removed afterwards. It does not exist yet.
+
+        Raises:
+            Exception: The model cannot be converted. The user is shown the message.
+        """
 
     def run(self, folder: Path, inputs: Iterable[NDArray[Any]]) -> Iterator[NDArray[Any]]:
-        """One output for each batch of uint8 pixels, or of float samples."""
+        """Runs the converted model in the format's own runtime.
+
+        Args:
+            folder: Holds what `write` wrote, perhaps beside other formats' files.
+            inputs: Batches of uint8 images, or of float32 audio samples.
+
+        Returns:
+            The model's output for each batch, in order.
+        """
 
 
 class Runner(Protocol):
-    """An exported file in its runtime."""
+    """An exported file, loaded in its runtime. `tfmill predict` uses one if its model is a built-in format's file.
 
-    def about(self) -> About: ...
+    Example:
+        ```python
+        runner = tfmill.serving.exports.runner(Path("exported/model.onnx"))
+        probabilities = runner(np.zeros((1, 32, 32, 3), np.uint8))
+        print(runner.about().classes[probabilities.argmax()])
+        ```
+    """
 
-    def __call__(self, pixels: NDArray[Any]) -> NDArray[Any]: ...
+    def about(self) -> About:
+        """The `Portable.about` that was stored in the file.
+
+        Raises:
+            InputError: The file is damaged, or was written by another program or by a newer tfmill.
+        """
+
+    def __call__(self, inputs: NDArray[Any], /) -> NDArray[Any]:
+        """The model's output for a batch of uint8 images, or of float32 audio samples."""
 
 
-class Lacking(Exception):
+class UnsupportedOperations(Exception):
+    """For `Format.write` to raise: the model uses TensorFlow operations, given by name, that the format lacks."""
+
     def __init__(self, operations: Iterable[str]) -> None:
         super().__init__(f"it lacks the operations {', '.join(sorted(set(operations)))}")
 
 
-def about_as_text(about: About) -> str:
-    return json.dumps(about.to_dict() | {"format": About.FORMAT})
-
-
-def about_from_text(file: Path, text: str | bytes) -> About:
-    if (found := json.loads(text))["format"] > About.FORMAT:
-        raise InputError(f"{file} has format {found['format']}. Upgrade tfmill.")
-    return About.model_validate(found)
-
-
-def not_ours(file: Path, kind: str) -> InputError:
-    if file.suffix.lower() != kind:
-        return InputError(f"{file} is not a whole model file of tfmill's. The model comes first, then the files.")
-    return InputError(f"{file} is not a whole {kind} file of tfmill's: it is damaged, or another program saved it.")
-
-
-def attach(content: bytes, about: About) -> bytes:
-    """Into a zip, or as a new zip at the end, which is TFLite's own way to attach files."""
-    with zipfile.ZipFile(stream := io.BytesIO(content), "a") as attached:
-        attached.writestr(zipfile.ZipInfo(ABOUT), about_as_text(about))
-    return stream.getvalue()
-
-
-def attached(file: Path, content: bytes, kind: str) -> About:
-    try:
-        return about_from_text(file, zipfile.ZipFile(io.BytesIO(content)).read(ABOUT))
-    except (zipfile.BadZipFile, KeyError) as error:
-        raise not_ours(file, kind) from error
-
-
 def write(name: str, model: Portable, folder: Path) -> None:
+    """Converts a model to a format, without comparing the result. Nothing is written if the conversion fails.
+
+    Args:
+        name: The name of a built-in format or a plug-in's.
+        model: The model to convert.
+        folder: Where the format's files go, beside any that are there. It may be in a bucket.
+
+    Raises:
+        InputError: There is no such format, or it cannot express this model.
+
+    Example:
+        ```python
+        about = About(task="regression", classes=None, layout={}, tuned={})
+        brightness = Portable(lambda x: tf.reduce_mean(x, [1, 2]), (None, 8, 8, 1), "value", lambda: iter([]), about)
+        write("onnx", brightness, Path("exported"))  # exported/model.onnx
+        ```
+    """
     format = FORMATS.get(name)
     with files.temporary() as scratch:
         try:
             format.write(model, scratch / "out", scratch / "scratch")
-        except (OSError, MemoryError):
+        except (OSError, MemoryError):  # not the model's fault
             raise
         except Exception as error:  # the converters raise kinds of their own
-            lacking = re.search(r"(?:TF Select ops|Custom ops|Unsupported Ops.*):?\s+(.+)", str(error))
-            reason = f"it lacks the operations {lacking[1]}" if lacking else str(error).strip()[:500]
+            problem = f"This model cannot be converted to {name}: {_reason(error)}"
             advice = "Change the model or transform.preprocessing, or do without that format."
-            raise InputError(*f"This model cannot be converted to {name}: {reason}".split("\n"), advice) from error
+            raise InputError(*problem.split("\n"), advice) from error
         files.copy(scratch / "out", folder)
+
+
+def _reason(error: Exception) -> str:
+    unsupported = _UNSUPPORTED_OPS.search(str(error))
+    if unsupported:
+        return str(UnsupportedOperations([unsupported[1]]))
+    return str(error).strip()[:500]

@@ -1,4 +1,4 @@
-"""A .keras file of stock layers, run by Keras."""
+"""The `keras` format: a .keras file of stock layers, run by Keras."""
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -9,12 +9,15 @@ import tensorflow as tf
 from numpy.typing import NDArray
 
 from tfmill.io import files
-from tfmill.serving.exports import base, keras_layers
-from tfmill.serving.exports.probed import Probed
+from tfmill.serving.exports import keras_layers, metadata
+from tfmill.serving.exports.base import Portable
+from tfmill.serving.exports.frozen_graph import FrozenGraph
 from tfmill.store.versions import About
 
 
 class KerasFile:
+    """A `Format` that plain Keras can load and fine-tune, without tfmill."""
+
     file = "model.keras"
     is_lossy = False
     most_examples = 2000
@@ -22,27 +25,35 @@ class KerasFile:
     def prepare(self) -> None:
         pass
 
-    def write(self, model: base.Portable, folder: Path, scratch: Path) -> None:
-        for made in (folder, scratch):
-            made.mkdir(parents=True)
-        keras_layers.rebuilt(Probed(*model.frozen(tf.float32)), model.input, model.output).save(scratch / self.file)
-        (folder / self.file).write_bytes(base.attach((scratch / self.file).read_bytes(), model.about))
+    def write(self, model: Portable, folder: Path, scratch: Path) -> None:
+        folder.mkdir(parents=True)
+        scratch.mkdir(parents=True)
+        function, weight_names = model.frozen(tf.float32)
+        network = keras_layers.rebuild(FrozenGraph(function, weight_names), model.input, model.output)
+        network.save(scratch / self.file)
+        content = metadata.attach((scratch / self.file).read_bytes(), model.about)
+        (folder / self.file).write_bytes(content)
 
     def run(self, folder: Path, inputs: Iterable[NDArray[Any]]) -> Iterator[NDArray[Any]]:
         return map(Runner(folder / self.file), inputs)
 
 
 class Runner:
+    """A .keras file, loaded by Keras."""
+
     def __init__(self, file: Path) -> None:
-        self._about = base.attached(file, content := file.read_bytes(), ".keras")
+        content = file.read_bytes()
+        self._about = metadata.read_attached(file, content, ".keras")
         with files.temporary() as scratch:
-            (copy := scratch / KerasFile.file).write_bytes(content)
-            network = keras.saving.load_model(copy, compile=False)
+            local_copy = scratch / KerasFile.file  # the file itself may be in a bucket
+            local_copy.write_bytes(content)
+            network = keras.saving.load_model(local_copy, compile=False)
         spec = tf.TensorSpec(network.input_shape, tf.float32)
-        self._run = tf.function(lambda given: network(given), input_signature=[spec], autograph=False)
+        self._predict = tf.function(lambda inputs: network(inputs), input_signature=[spec], autograph=False)
 
     def about(self) -> About:
         return self._about
 
-    def __call__(self, pixels: NDArray[Any]) -> NDArray[Any]:
-        return self._run(pixels.astype("float32")).numpy()  # type: ignore[no-any-return]
+    def __call__(self, inputs: NDArray[Any]) -> NDArray[Any]:
+        outputs: NDArray[Any] = self._predict(inputs.astype("float32")).numpy()
+        return outputs

@@ -1,4 +1,8 @@
-"""TensorFlow's operations without weights, as Keras's own."""
+"""Translates TensorFlow's operations without weights into `keras.ops` and stock layers.
+
+Keras cannot store a shape that varies. Where the graph computes one from the input's size, the translation finds
+another way to the same result, and refuses the forms for which it has none.
+"""
 
 import functools
 from collections.abc import Callable
@@ -8,142 +12,248 @@ import numpy as np
 import tensorflow as tf
 from keras import layers, ops
 
-from tfmill.serving.exports.base import Lacking
-from tfmill.serving.exports.probed import Value
+from tfmill.serving.exports.base import UnsupportedOperations
+from tfmill.serving.exports.frozen_graph import StaticValue
 
-Flow = Any  # a KerasTensor
+KerasTensor = Any  # Keras ships no types
+
+_SPATIAL_AXES = (1, 2)  # height and width
+_ALL = slice(None)
 
 
 class Node:
-    """An operation, with a Flow or a Value for each of its inputs."""
+    """An operation of the graph that is being translated.
 
-    def __init__(self, op: tf.Operation, inputs: list[Any], pixels: Flow) -> None:
-        self.op, self.inputs, self.pixels, self.x = op, inputs, pixels, inputs[0]
+    Attributes:
+        op: The operation.
+        operands: A KerasTensor or a StaticValue for each of its inputs.
+        input: The first operand.
+    """
 
-    def __getitem__(self, at: int) -> Any:
-        """That input, as a Flow or in plain numbers."""
-        if not isinstance(one := self.inputs[at], Value):
-            return one
-        self.demand(one.is_fixed)
-        return one.each[0] if one.each[0].ndim and one.each.dtype.kind == "f" else one.each[0].tolist()
+    def __init__(self, op: tf.Operation, operands: list[Any], model_input: KerasTensor) -> None:
+        self.op = op
+        self.operands = operands
+        self.input = operands[0]
+        self._model_input = model_input
 
-    def all(self) -> list[Any]:
-        return [self[at] for at in range(len(self.inputs))]
+    def argument(self, position: int) -> Any:
+        """An operand as Keras takes it: a KerasTensor, an array of floats, or else plain Python numbers."""
+        operand = self.operands[position]
+        if not isinstance(operand, StaticValue):
+            return operand
+        self.require(operand.is_constant)
+        is_float_array = operand.first.ndim > 0 and operand.first.dtype.kind == "f"
+        return operand.first if is_float_array else operand.first.tolist()
 
-    def attr(self, name: str) -> Any:
-        return found.decode() if isinstance(found := self.op.get_attr(name), bytes) else found
+    def arguments(self) -> list[Any]:
+        return [self.argument(position) for position in range(len(self.operands))]
 
-    def demand(self, condition: object) -> None:
+    def attribute(self, name: str) -> Any:
+        value = self.op.get_attr(name)
+        return value.decode() if isinstance(value, bytes) else value
+
+    def require(self, condition: object) -> None:
+        """Refuses the operation unless the condition holds."""
         if not condition:
-            raise Lacking([f"{self.op.type} (in the form that this model uses)"])
+            raise UnsupportedOperations([f"{self.op.type} (in the form that this model uses)"])
 
-    def window(self) -> dict[str, Any]:
-        self.demand(self.attr("data_format") == "NHWC" and self.attr("padding") != "EXPLICIT")
-        return {"strides": self.attr("strides")[1:3], "padding": self.attr("padding").lower(), "dtype": "float32"}
+    def window_options(self) -> dict[str, Any]:
+        """The options of the Keras layer for a convolution or a pooling."""
+        padding = self.attribute("padding")
+        self.require(self.attribute("data_format") == "NHWC" and padding != "EXPLICIT")
+        return {"strides": self.attribute("strides")[1:3], "padding": padding.lower(), "dtype": "float32"}
 
-    def places(self, axis: int, times: int = 1, step: int = 1) -> Flow:
-        """0, 1, ...: `times` of them for every `step` pixels of the input. Keras cannot store a shape that varies."""
-        line = self.pixels[(0, *(slice(None, None, step) if at == axis else 0 for at in (1, 2, 3)))]
-        return ops.cumsum(ops.repeat(ops.ones_like(line, "int32"), times)) - 1
-
-
-def _plain(function: Callable[..., Flow]) -> Callable[[Node], Flow]:
-    return lambda node: function(*node.all())
-
-
-def _reduce(function: Callable[..., Flow]) -> Callable[[Node], Flow]:
-    return lambda node: function(node.x, axis=np.ravel(node[1]).tolist(), keepdims=node.attr("keep_dims"))
+    def positions(self, axis: int, repeats: int = 1, step: int = 1) -> KerasTensor:
+        """The range 0, 1, ..., with `repeats` entries for every `step` pixels of the model's input along an axis."""
+        index: list[int | slice] = [0, 0, 0, 0]
+        index[axis] = slice(None, None, step)
+        line_of_pixels = self._model_input[tuple(index)]
+        ones = ops.repeat(ops.ones_like(line_of_pixels, "int32"), repeats)
+        return ops.cumsum(ones) - 1
 
 
-def _pool(layer: Callable[..., Any]) -> Callable[[Node], Flow]:
-    return lambda node: layer(node.attr("ksize")[1:3], **node.window())(node.x)
+Translation = Callable[[Node], KerasTensor | list[KerasTensor]]
 
 
-def _reshape(node: Node) -> Flow:
-    before, after = node.inputs[1:]
-    if np.array_equal(before.each, after.each):
-        return node.x
-    shape = [int(first) if first == second else -1 for first, second in after.each.T]
-    node.demand(shape.count(-1) <= 1)
-    return ops.reshape(node.x, tuple(shape))
+def matmul_transposes(node: Node) -> tuple[bool, bool]:
+    """Whether a MatMul or a BatchMatMulV2 transposes its left operand, and its right one."""
+    left, right = ("transpose_a", "transpose_b") if node.op.type == "MatMul" else ("adj_x", "adj_y")
+    return node.attribute(left), node.attribute(right)
 
 
-def _slice(node: Node) -> Flow:
-    x, index = node.x, list[Any]()
-    for at, (begin, step) in enumerate(zip(node[1], node[3], strict=True)):
-        masks = ("begin", "end", "ellipsis", "new_axis", "shrink_axis")
-        from_start, to_end, is_rest, is_new, is_one = (node.attr(f"{mask}_mask") >> at & 1 for mask in masks)
-        end = node.inputs[2].at(at)
-        if not (end.is_fixed or is_one or to_end):  # cut to the input's size
-            node.demand(at in (1, 2) and end.times_side(at) and index == [slice(None)] * at and (begin, step) == (0, 1))
-            x, to_end = ops.take(x, node.places(at, end.times_side(at)), at), True
-        part = slice(None if from_start else begin, None if to_end else int(end.each[0]), None if step == 1 else step)
-        index.append(... if is_rest else None if is_new else begin if is_one else part)
-    return x if all(one == slice(None) for one in index) else x[tuple(index)]
+def _direct(function: Callable[..., KerasTensor]) -> Translation:
+    """For a Keras function that takes the operation's operands as they are."""
+    return lambda node: function(*node.arguments())
 
 
-def _mirror_pad(node: Node) -> Flow:
-    x, amounts, mode = node.x, node.inputs[1], node.attr("mode").lower()
-    if amounts.is_fixed:
-        return ops.pad(x, node[1], mode)
-    for axis in (1, 2):  # to an even size
-        node.demand(mode == "symmetric" and amounts.at(axis, 1).is_parity(axis) and amounts.each.sum() == 2)
-        x = ops.take(x, ops.minimum(node.places(axis, 2, 2), ops.max(node.places(axis))), axis)
+def _reduction(function: Callable[..., KerasTensor]) -> Translation:
+    def translate(node: Node) -> KerasTensor:
+        axes = np.ravel(node.argument(1)).tolist()
+        return function(node.input, axis=axes, keepdims=node.attribute("keep_dims"))
+
+    return translate
+
+
+def _pooling(layer_class: Callable[..., Any]) -> Translation:
+    def translate(node: Node) -> KerasTensor:
+        layer = layer_class(node.attribute("ksize")[1:3], **node.window_options())
+        return layer(node.input)
+
+    return translate
+
+
+def _reshape(node: Node) -> KerasTensor:
+    x, shape_before, shape_after = node.operands
+    if np.array_equal(shape_before.trials, shape_after.trials):
+        return x
+    shape = [int(first) if first == second else -1 for first, second in shape_after.trials.T]
+    node.require(shape.count(-1) <= 1)
+    return ops.reshape(x, tuple(shape))
+
+
+def _strided_slice(node: Node) -> KerasTensor:
+    x = node.input
+    index: list[Any] = []
+    for position, (begin, step) in enumerate(zip(node.argument(1), node.argument(3), strict=True)):
+        masks = _slice_masks(node, position)
+        end = node.operands[2].element(position)
+        is_to_end = "end" in masks
+        if not (end.is_constant or is_to_end or "shrink_axis" in masks):
+            # The end varies. That can be translated if it crops to a multiple of the input's size.
+            node.require(position in _SPATIAL_AXES and (begin, step) == (0, 1))
+            factor = end.multiple_of_input(position)
+            node.require(factor and all(earlier == _ALL for earlier in index))
+            x = ops.take(x, node.positions(position, repeats=factor), position)
+            is_to_end = True
+
+        if "ellipsis" in masks:
+            index.append(...)
+        elif "new_axis" in masks:
+            index.append(None)
+        elif "shrink_axis" in masks:
+            index.append(begin)
+        else:
+            start = None if "begin" in masks else begin
+            stop = None if is_to_end else int(end.first)
+            index.append(slice(start, stop, None if step == 1 else step))
+    if all(entry == _ALL for entry in index):
+        return x
+    return x[tuple(index)]
+
+
+def _slice_masks(node: Node, position: int) -> set[str]:
+    """The bit masks of a StridedSlice that are set for one entry of its index."""
+    names = ("begin", "end", "ellipsis", "new_axis", "shrink_axis")
+    return {name for name in names if node.attribute(f"{name}_mask") & (1 << position)}
+
+
+def _mirror_pad(node: Node) -> KerasTensor:
+    x, paddings = node.operands
+    mode = node.attribute("mode").lower()
+    if paddings.is_constant:
+        return ops.pad(x, node.argument(1), mode)
+    # Paddings that vary can be translated if they only repeat the last row and column to make the size even.
+    node.require(mode == "symmetric" and paddings.trials.sum() == len(_SPATIAL_AXES))
+    for axis in _SPATIAL_AXES:
+        node.require(paddings.element(axis, 1).is_parity_of_input(axis))
+        even_positions = node.positions(axis, repeats=2, step=2)
+        last_position = ops.max(node.positions(axis))
+        x = ops.take(x, ops.minimum(even_positions, last_position), axis)
     return x
 
 
-def _resize(method: str, node: Node) -> Flow:
-    node.demand(node.attr("half_pixel_centers"))
-    if node.inputs[1].is_fixed:
-        return layers.Resizing(*node[1], method, dtype="float32")(node.x)
-    node.demand(all(times := [node.inputs[1].at(axis - 1).times_side(axis) for axis in (1, 2)]))
+def _resize(method: str, node: Node) -> KerasTensor:
+    x, size = node.operands
+    node.require(node.attribute("half_pixel_centers"))
+    if size.is_constant:
+        height, width = node.argument(1)
+        return layers.Resizing(height, width, method, dtype="float32")(x)
+    factors = [size.element(position).multiple_of_input(axis) for position, axis in enumerate(_SPATIAL_AXES)]
+    node.require(all(factors))
     if method == "nearest":
-        return ops.repeat(ops.repeat(node.x, times[0], 1), times[1], 2)
-    # Keras 3.15's UpSampling2D fails in a graph whose sizes vary. Each pixel spreads as a tent, and the edge repeats.
-    down, across = (np.maximum(0, 1 - abs((np.arange(3 * each) + 0.5) / each - 1.5)) for each in times)
-    kernel = np.outer(down, across)[..., None, None] * np.eye(node.x.shape[-1])
-    spread = _spread(ops.pad(node.x, [[0, 0], [1, 1], [1, 1], [0, 0]], "symmetric"), kernel, times)
-    return layers.Cropping2D([2 * each for each in times], dtype="float32")(spread)
+        return ops.repeat(ops.repeat(x, factors[0], axis=1), factors[1], axis=2)
+    return _upsample_bilinear(x, factors)
 
 
-def _depth_to_space(node: Node) -> Flow:
-    side, depth = node.attr("block_size"), node.x.shape[-1]
-    return _spread(node.x, np.eye(depth).reshape(side, side, -1, depth), [side, side])
+def _upsample_bilinear(x: KerasTensor, factors: list[int]) -> KerasTensor:
+    """As a transposed convolution, since Keras 3.15's UpSampling2D fails in a graph whose sizes vary.
+
+    Each pixel spreads as a triangle that reaches to its neighbours' centres, and the edge repeats.
+    """
+    vertical, horizontal = (_triangle(factor) for factor in factors)
+    kernel = np.outer(vertical, horizontal)[..., None, None] * np.eye(x.shape[-1])
+    padded = ops.pad(x, [[0, 0], [1, 1], [1, 1], [0, 0]], "symmetric")
+    upsampled = _fixed_transposed_convolution(padded, kernel, factors)
+    # On each side, one input pixel comes from the padding and one from the kernel's overhang.
+    return layers.Cropping2D([2 * factor for factor in factors], dtype="float32")(upsampled)
 
 
-def _spread(x: Flow, kernel: np.ndarray, times: list[int]) -> Flow:
-    *size, filters, _ = kernel.shape
-    layer = layers.Conv2DTranspose(filters, size, times, use_bias=False, trainable=False, dtype="float32")
-    spread = layer(x)
+def _triangle(factor: int) -> np.ndarray:
+    """The bilinear weights of the middle one of three input pixels, at the output pixels that cover the three."""
+    centres = (np.arange(3 * factor) + 0.5) / factor
+    weights: np.ndarray = np.maximum(0, 1 - abs(centres - 1.5))
+    return weights
+
+
+def _depth_to_space(node: Node) -> KerasTensor:
+    block_size = node.attribute("block_size")
+    channels = node.input.shape[-1]
+    kernel = np.eye(channels).reshape(block_size, block_size, -1, channels)
+    return _fixed_transposed_convolution(node.input, kernel, [block_size, block_size])
+
+
+def _fixed_transposed_convolution(x: KerasTensor, kernel: np.ndarray, strides: list[int]) -> KerasTensor:
+    *kernel_size, filters, _ = kernel.shape
+    layer = layers.Conv2DTranspose(filters, kernel_size, strides, use_bias=False, trainable=False, dtype="float32")
+    result = layer(x)  # this builds the layer
     layer.set_weights([kernel])
-    return spread
+    return result
 
 
-def _matmul(node: Node, turned: tuple[str, str]) -> Flow:
-    each = zip(node.all(), turned, strict=True)
-    return ops.matmul(*(ops.swapaxes(one, -1, -2) if node.attr(name) else one for one, name in each))
+def _matmul(node: Node) -> KerasTensor:
+    left, right = node.arguments()
+    transposes_left, transposes_right = matmul_transposes(node)
+    if transposes_left:
+        left = ops.swapaxes(left, -1, -2)
+    if transposes_right:
+        right = ops.swapaxes(right, -1, -2)
+    return ops.matmul(left, right)
 
 
-def _squeeze(node: Node) -> Flow:
-    return ops.squeeze(node.x, node.attr("squeeze_dims") or [at for at, n in enumerate(node.x.shape) if n == 1])
+def _squeeze(node: Node) -> KerasTensor:
+    axes = node.attribute("squeeze_dims") or [axis for axis, size in enumerate(node.input.shape) if size == 1]
+    return ops.squeeze(node.input, axes)
 
 
-def _unpack(node: Node) -> list[Flow]:
-    before = (slice(None),) * (node.attr("axis") % len(node.x.shape))
-    return [node.x[(*before, at)] for at in range(node.attr("num"))]
+def _unpack(node: Node) -> list[KerasTensor]:
+    axis = node.attribute("axis") % len(node.input.shape)
+    leading_axes = (_ALL,) * axis
+    return [node.input[(*leading_axes, index)] for index in range(node.attribute("num"))]
 
 
-def _split_by_sizes(node: Node) -> list[Flow]:
-    node.demand(-1 not in node[1][:-1])
-    return list(ops.split(node.x, np.cumsum(node[1][:-1]).tolist(), node[2]))
+def _split_evenly(node: Node) -> list[KerasTensor]:
+    axis, x = node.arguments()
+    return list(ops.split(x, node.attribute("num_split"), axis))
 
 
-def _reverse(node: Node) -> Flow:
-    return functools.reduce(ops.flip, node[1], node.x)
+def _split_by_sizes(node: Node) -> list[KerasTensor]:
+    x, sizes, axis = node.arguments()
+    node.require(-1 not in sizes[:-1])
+    return list(ops.split(x, np.cumsum(sizes[:-1]).tolist(), axis))
 
 
-_SAME_NAME = "Abs Add Cos Elu Equal Erf Exp Floor Greater IsFinite Less Log Maximum Minimum Relu Relu6 Round Rsqrt"
-_SAME_NAME += " Selu Sigmoid Sin Softmax Softplus Sqrt Square Tanh"
+def _reverse(node: Node) -> KerasTensor:
+    x = node.input
+    for axis in node.argument(1):
+        x = ops.flip(x, axis)
+    return x
+
+
+# The operations whose Keras function has the same name in lower case, and the same arguments.
+_SAME_NAME = """
+    Abs Add Cos Elu Equal Erf Exp Floor Greater IsFinite Less Log Maximum Minimum Relu Relu6 Round Rsqrt
+    Selu Sigmoid Sin Softmax Softplus Sqrt Square Tanh
+""".split()
 _OTHER_NAME = {
     "AddV2": ops.add,
     "BiasAdd": ops.add,
@@ -162,33 +272,39 @@ _OTHER_NAME = {
     "ExpandDims": ops.expand_dims,
     "Tile": ops.tile,
     "Pad": ops.pad,
-    "PadV2": lambda x, amounts, value: ops.pad(x, amounts, constant_values=value),
+    "PadV2": lambda x, paddings, value: ops.pad(x, paddings, constant_values=value),
     "Erfc": lambda x: 1 - ops.erf(x),
-    "SquaredDifference": lambda a, b: ops.square(ops.subtract(a, b)),
-    "AddN": lambda *parts: functools.reduce(ops.add, parts),
-    "ConcatV2": lambda *parts: ops.concatenate(list(parts[:-1]), parts[-1]),
+    "SquaredDifference": lambda x, y: ops.square(ops.subtract(x, y)),
+    "AddN": lambda *terms: functools.reduce(ops.add, terms),
+    "ConcatV2": lambda *parts_and_axis: ops.concatenate(list(parts_and_axis[:-1]), parts_and_axis[-1]),
 }
-OPERATIONS: dict[str, Callable[[Node], Flow | list[Flow]]] = {
-    **{name: _plain(getattr(ops, name.lower())) for name in _SAME_NAME.split()},
-    **{name: _plain(function) for name, function in _OTHER_NAME.items()},
-    **{name: _reduce(getattr(ops, name.lower())) for name in ("Max", "Mean", "Min", "Sum")},
-    **dict.fromkeys(("Identity", "EnsureShape"), lambda node: node.x),
-    "IdentityN": lambda node: node.inputs,
-    "Cast": lambda node: ops.cast(node.x, node.attr("DstT").name),
-    "LeakyRelu": lambda node: ops.leaky_relu(node.x, node.attr("alpha")),
-    "MaxPool": _pool(layers.MaxPooling2D),
-    "AvgPool": _pool(layers.AveragePooling2D),
-    "MatMul": lambda node: _matmul(node, ("transpose_a", "transpose_b")),
-    "BatchMatMulV2": lambda node: _matmul(node, ("adj_x", "adj_y")),
-    "Einsum": lambda node: ops.einsum(node.attr("equation"), *node.all()),
-    "Pack": lambda node: ops.stack(node.all(), node.attr("axis")),
+
+# By the operation's type.
+TRANSLATIONS: dict[str, Translation] = {
+    **{name: _direct(getattr(ops, name.lower())) for name in _SAME_NAME},
+    **{name: _direct(function) for name, function in _OTHER_NAME.items()},
+    "Max": _reduction(ops.max),
+    "Mean": _reduction(ops.mean),
+    "Min": _reduction(ops.min),
+    "Sum": _reduction(ops.sum),
+    "Identity": lambda node: node.input,
+    "EnsureShape": lambda node: node.input,
+    "IdentityN": lambda node: node.operands,
+    "Cast": lambda node: ops.cast(node.input, node.attribute("DstT").name),
+    "LeakyRelu": lambda node: ops.leaky_relu(node.input, node.attribute("alpha")),
+    "MaxPool": _pooling(layers.MaxPooling2D),
+    "AvgPool": _pooling(layers.AveragePooling2D),
+    "MatMul": _matmul,
+    "BatchMatMulV2": _matmul,
+    "Einsum": lambda node: ops.einsum(node.attribute("equation"), *node.arguments()),
+    "Pack": lambda node: ops.stack(node.arguments(), node.attribute("axis")),
     "Unpack": _unpack,
-    "Split": lambda node: list(ops.split(node[1], node.attr("num_split"), node[0])),
+    "Split": _split_evenly,
     "SplitV": _split_by_sizes,
     "Squeeze": _squeeze,
     "Reshape": _reshape,
     "ReverseV2": _reverse,
-    "StridedSlice": _slice,
+    "StridedSlice": _strided_slice,
     "MirrorPad": _mirror_pad,
     "ResizeBilinear": functools.partial(_resize, "bilinear"),
     "ResizeNearestNeighbor": functools.partial(_resize, "nearest"),

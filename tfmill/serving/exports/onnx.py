@@ -1,4 +1,4 @@
-"""ONNX, run in onnxruntime."""
+"""The `onnx` format, run in ONNX Runtime."""
 
 import json
 import os
@@ -6,17 +6,23 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import onnxruntime
 from numpy.typing import NDArray
 
-from tfmill.serving.exports import base
+from tfmill.serving.exports import metadata
+from tfmill.serving.exports.base import Portable, UnsupportedOperations
 from tfmill.store.versions import About
+from tfmill.workarounds import export_converters
 
 _OPSET = 17
+_AXIS_NAMES = ("batch", "height", "width")
+
+ModelProto = Any  # onnx is imported only to convert
 
 
 class Onnx:
+    """A `Format` that is converted by tf2onnx. The class names are in the file's metadata, as `classes`."""
+
     file = "model.onnx"
     is_lossy = False
     most_examples = 10_000
@@ -24,32 +30,12 @@ class Onnx:
     def prepare(self) -> None:
         pass
 
-    def write(self, model: base.Portable, folder: Path, scratch: Path) -> None:
-        import onnx
-        from tf2onnx import convert, handler
-
-        handler.tf_op("Erfc")(_Erfc)
-        frozen, _ = model.frozen(model.dtype)
-        given, found = frozen.inputs[0].name, frozen.outputs[0].name
-        made, _ = convert.from_graph_def(
-            frozen.graph.as_graph_def(),
-            name="tfmill",
-            input_names=[given],
-            output_names=[found],
-            opset=_OPSET,
-            tensors_to_rename={given: model.input, found: model.output},
-        )
-        # tf2onnx only logs an operation that it cannot convert, and leaves it in.
-        if unknown := [node.op_type for node in made.graph.node if not onnx.defs.has(node.op_type, node.domain)]:
-            raise base.Lacking(unknown)
-        for dim, name in zip(
-            made.graph.input[0].type.tensor_type.shape.dim, ("batch", "height", "width"), strict=False
-        ):
-            if dim.dim_param:
-                dim.dim_param = name
-        classes = {"classes": json.dumps(model.about.classes, ensure_ascii=False)} if model.about.classes else {}
-        onnx.helper.set_model_props(made, classes | {base.ABOUT: base.about_as_text(model.about)})
-        _session(content := made.SerializeToString())  # ONNX has operations, and types for them, that no runtime has
+    def write(self, model: Portable, folder: Path, scratch: Path) -> None:
+        converted = _convert(model)
+        _name_dynamic_axes(converted)
+        _add_metadata(converted, model.about)
+        content = converted.SerializeToString()
+        _open_session(content)  # as a check: ONNX has operations, and types for them, that no runtime has
         folder.mkdir(parents=True)
         (folder / self.file).write_bytes(content)
 
@@ -57,35 +43,68 @@ class Onnx:
         return map(Runner(folder / self.file), inputs)
 
 
-class _Erfc:
-    """Part of Keras's GELU. ONNX has only `Erf`."""
-
-    @classmethod
-    def version_9(cls, graph: Any, node: Any, **unused: object) -> None:
-        erf = graph.make_node("Erf", node.input).output[0]
-        one = graph.make_const(f"{node.name}/one", np.ones((), np.float32)).output[0]
-        node.type = "Sub"
-        graph.replace_inputs(node, [one, erf])
-
-
 class Runner:
+    """An .onnx file, loaded by ONNX Runtime."""
+
     def __init__(self, file: Path) -> None:
-        self._file, content = file, file.read_bytes()
+        self._file = file
+        content = file.read_bytes()
         try:
-            self._session = _session(content)
-        except Exception as error:  # onnxruntime's kinds share no other base
-            raise base.not_ours(file, ".onnx") from error
+            self._session = _open_session(content)
+        except Exception as error:  # ONNX Runtime's errors share no other base class
+            raise metadata.not_an_export(file, ".onnx") from error
 
     def about(self) -> About:
-        if not (text := self._session.get_modelmeta().custom_metadata_map.get(base.ABOUT)):
-            raise base.not_ours(self._file, ".onnx")
-        return base.about_from_text(self._file, text)
+        properties = self._session.get_modelmeta().custom_metadata_map
+        return metadata.from_json(self._file, properties.get(metadata.NAME), ".onnx")
 
-    def __call__(self, pixels: NDArray[Any]) -> NDArray[Any]:
-        return self._session.run(None, {self._session.get_inputs()[0].name: pixels})[0]  # type: ignore[no-any-return]
+    def __call__(self, inputs: NDArray[Any]) -> NDArray[Any]:
+        input_name = self._session.get_inputs()[0].name
+        outputs: NDArray[Any] = self._session.run(None, {input_name: inputs})[0]
+        return outputs
 
 
-def _session(content: bytes) -> onnxruntime.InferenceSession:
+def _convert(model: Portable) -> ModelProto:
+    import onnx
+    from tf2onnx import convert
+
+    export_converters.register_onnx_erfc()
+    frozen, _ = model.frozen(model.dtype)
+    input_name = frozen.inputs[0].name
+    output_name = frozen.outputs[0].name
+    converted, _ = convert.from_graph_def(
+        frozen.graph.as_graph_def(),
+        name="tfmill",
+        input_names=[input_name],
+        output_names=[output_name],
+        opset=_OPSET,
+        tensors_to_rename={input_name: model.input, output_name: model.output},
+    )
+    # tf2onnx only logs an operation that it cannot convert, and leaves it in.
+    unsupported = [node.op_type for node in converted.graph.node if not onnx.defs.has(node.op_type, node.domain)]
+    if unsupported:
+        raise UnsupportedOperations(unsupported)
+    return converted
+
+
+def _name_dynamic_axes(converted: ModelProto) -> None:
+    input_axes = converted.graph.input[0].type.tensor_type.shape.dim
+    for axis, name in zip(input_axes, _AXIS_NAMES, strict=False):
+        if axis.dim_param:
+            axis.dim_param = name
+
+
+def _add_metadata(converted: ModelProto, about: About) -> None:
+    import onnx
+
+    properties = {}
+    if about.classes:
+        properties["classes"] = json.dumps(about.classes, ensure_ascii=False)
+    properties[metadata.NAME] = metadata.to_json(about)
+    onnx.helper.set_model_props(converted, properties)
+
+
+def _open_session(content: bytes) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = len(os.sched_getaffinity(0))  # by itself, it takes cores that are not ours
+    options.intra_op_num_threads = len(os.sched_getaffinity(0))  # by default, it takes cores that are not ours
     return onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])

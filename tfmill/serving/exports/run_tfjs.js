@@ -13,14 +13,16 @@ async function main(folder) {
   const specs = json.weightsManifest.flatMap((group) => group.weights);
   const artifacts = tf.io.getModelArtifactsForJSONSync(json, specs, new Uint8Array(weights).buffer);
   const model = await tf.loadGraphModel(tf.io.fromMemory(artifacts));
-  const shapes = JSON.parse(fs.readFileSync(0)).map((shape, at) =>
+  const inputShapes = JSON.parse(fs.readFileSync(0));
+  const outputShapes = inputShapes.map((shape, index) =>
     tf.tidy(() => {
-      const output = model.execute(tf.tensor(new Float32Array(new Uint8Array(read(`in-${at}`)).buffer), shape));
-      fs.writeFileSync(path.join(folder, `out-${at}`), output.dataSync());
+      const values = new Float32Array(new Uint8Array(read(`in-${index}`)).buffer);
+      const output = model.execute(tf.tensor(values, shape));
+      fs.writeFileSync(path.join(folder, `out-${index}`), output.dataSync());
       return output.shape;
     }),
   );
-  console.log(JSON.stringify(shapes));
+  console.log(JSON.stringify(outputShapes));
 }
 
 main(process.argv[2]).catch((error) => {

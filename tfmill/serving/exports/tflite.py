@@ -1,4 +1,4 @@
-"""TFLite, run in LiteRT."""
+"""The `tflite` and `tflite-int8` formats, run in LiteRT."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -9,14 +9,16 @@ import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter
 from numpy.typing import NDArray
 
-from tfmill.serving.exports import base
+from tfmill.serving.exports import metadata
 from tfmill.serving.exports.base import Portable
 from tfmill.store.results import IN_FLOATS, WEIGHTS_ONLY
 from tfmill.store.versions import About
 
 
 @dataclass
-class Lite:
+class TfLite:
+    """A `Format` in float32, or if it is lossy, with post-training quantization to int8."""
+
     file: str
     is_lossy: bool
     most_examples: int = 10_000
@@ -25,48 +27,57 @@ class Lite:
         pass
 
     def write(self, model: Portable, folder: Path, scratch: Path) -> None:
-        saved = model.freeze(model.dtype, scratch)
-        content = base.attach(_quantized(saved, model) if self.is_lossy else _converter(saved).convert(), model.about)
+        saved_model = model.freeze(model.dtype, scratch)
+        content = _convert_to_int8(saved_model, model) if self.is_lossy else _convert_to_float(saved_model)
         folder.mkdir(parents=True)
-        (folder / self.file).write_bytes(content)
+        (folder / self.file).write_bytes(metadata.attach(content, model.about))
 
     def run(self, folder: Path, inputs: Iterable[NDArray[Any]]) -> Iterator[NDArray[Any]]:
         return map(Runner(folder / self.file), inputs)
 
 
-def _converter(saved: str) -> Any:
-    return tf.lite.TFLiteConverter.from_saved_model(saved)
-
-
-def _quantized(saved: str, model: Portable) -> bytes:
-    converter = _converter(saved)
-    converter.optimizations = [tf.lite.Optimize.DEFAULT]
-    if not model.about.tuned.get(WEIGHTS_ONLY):
-        converter.representative_dataset = lambda: ({model.input: values} for values in model.calibration())
-        if model.dtype.is_floating:  # of the inputs, only sound has operations to spare
-            tensors = Interpreter(model_content=_converter(saved).convert()).get_tensor_details()
-            spared = [tensor["name"] for tensor in tensors if f"{IN_FLOATS}/" in tensor["name"]]
-            options = tf.lite.experimental.QuantizationDebugOptions(denylisted_nodes=spared)
-            debugger = tf.lite.experimental.QuantizationDebugger(converter=converter, debug_options=options)
-            return bytes(debugger.get_nondebug_quantized_model())
-    return bytes(converter.convert())
+FLOAT = TfLite("model.tflite", is_lossy=False)
+INT8 = TfLite("model-int8.tflite", is_lossy=True)
 
 
 class Runner:
+    """A .tflite file, loaded by LiteRT."""
+
     def __init__(self, file: Path) -> None:
-        self._file, self._content = file, file.read_bytes()
-        self._shape: tuple[int, ...] = ()
+        self._file = file
+        self._content = file.read_bytes()
+        self._input_shape: tuple[int, ...] = ()
+        self._signature: Any = None
 
     def about(self) -> About:
-        return base.attached(self._file, self._content, ".tflite")
+        return metadata.read_attached(self._file, self._content, ".tflite")
 
-    def __call__(self, pixels: NDArray[Any]) -> NDArray[Any]:
-        if pixels.shape != self._shape:  # LiteRT's XNNPACK delegate does not always survive a change of shape
-            interpreter = Interpreter(model_content=self._content, num_threads=2)
-            self._shape, self._run = pixels.shape, interpreter.get_signature_runner()
-        (output,) = self._run(**dict.fromkeys(self._run.get_input_details(), pixels)).values()
-        return output  # type: ignore[no-any-return]
+    def __call__(self, inputs: NDArray[Any]) -> NDArray[Any]:
+        if inputs.shape != self._input_shape:  # LiteRT's XNNPACK delegate does not always survive a change of shape
+            self._signature = Interpreter(model_content=self._content, num_threads=2).get_signature_runner()
+            self._input_shape = inputs.shape
+        (input_name,) = self._signature.get_input_details()
+        outputs: dict[str, NDArray[Any]] = self._signature(**{input_name: inputs})
+        (output,) = outputs.values()
+        return output
 
 
-FLOAT = Lite("model.tflite", is_lossy=False)
-INT8 = Lite("model-int8.tflite", is_lossy=True)
+def _convert_to_float(saved_model: str) -> bytes:
+    return bytes(tf.lite.TFLiteConverter.from_saved_model(saved_model).convert())
+
+
+def _convert_to_int8(saved_model: str, model: Portable) -> bytes:
+    converter = tf.lite.TFLiteConverter.from_saved_model(saved_model)
+    converter.optimizations = [tf.lite.Optimize.DEFAULT]
+    if model.about.tuned.get(WEIGHTS_ONLY):  # dynamic-range quantization, which needs no calibration
+        return bytes(converter.convert())
+    converter.representative_dataset = lambda: ({model.input: batch} for batch in model.calibration())
+    if not model.dtype.is_floating:  # images: every operation is quantized
+        return bytes(converter.convert())
+
+    # Audio: the operations in the name scope IN_FLOATS stay in float32. Only the debugger takes such a list.
+    tensors = Interpreter(model_content=_convert_to_float(saved_model)).get_tensor_details()
+    float_nodes = [tensor["name"] for tensor in tensors if f"{IN_FLOATS}/" in tensor["name"]]
+    options = tf.lite.experimental.QuantizationDebugOptions(denylisted_nodes=float_nodes)
+    debugger = tf.lite.experimental.QuantizationDebugger(converter=converter, debug_options=options)
+    return bytes(debugger.get_nondebug_quantized_model())
