@@ -15,7 +15,7 @@ from tfmill.modalities.image import image_codec
 MATRIX = np.random.default_rng(0).normal(size=(128, 128)).astype(np.float32)
 
 
-def tf1(folder="ckpt", **values):
+def tf1_checkpoint(folder="ckpt", **values):
     with tf.Graph().as_default(), tf.compat.v1.Session() as session:
         for name, value in (values or {"conv1/weights": MATRIX}).items():
             tf.compat.v1.Variable(value, name=name)
@@ -27,7 +27,7 @@ def tf1(folder="ckpt", **values):
     "path", ["", "/checkpoint", *(f"/model.ckpt-100{end}" for end in ("", ".index", ".meta", ".data-00000-of-00001"))]
 )
 def test_every_path_of_a_moved_checkpoint_gives_the_same_tensors(path):
-    tf1()
+    tf1_checkpoint()
     shutil.move("ckpt", "moved")
     listing = tfmill.inspect(f"moved{path}")
     assert listing["tensors"] == [{"name": "conv1/weights", "dtype": "float32", "shape": [128, 128]}]
@@ -35,7 +35,7 @@ def test_every_path_of_a_moved_checkpoint_gives_the_same_tensors(path):
 
 
 def test_a_missing_shard_and_a_wrong_name_are_named():
-    prefix = tf1()
+    prefix = tf1_checkpoint()
     with pytest.raises(InputError, match="Did you mean conv1/weights"):
         tfmill.read_tensor(prefix, "conv/weight")
     os.remove(f"{prefix}.data-00000-of-00001")
@@ -44,33 +44,31 @@ def test_a_missing_shard_and_a_wrong_name_are_named():
 
 
 def test_every_value_of_every_type_comes_on_request_and_none_in_a_listing(cli, monkeypatch):
-    odd = {
+    by_type = {
         "half": tf.constant([1.5, -2], tf.bfloat16),
         "flag": [True, False],
         "text": "é",
         "step": 7,
         "bad": [1, np.nan],
     }
-    prefix = tf.train.Checkpoint(
-        **{name: tf.Variable(value) for name, value in (odd | {"matrix": MATRIX}).items()}
-    ).save("c/c")
-    values = {name: cli("inspect", prefix, "--tensor", name, "--json").json["values"] for name in (*odd, "matrix")}
-    assert values == odd | {"half": [1.5, -2], "bad": [1, "NaN"], "matrix": MATRIX.tolist()}
+    variables = {name: tf.Variable(value) for name, value in (by_type | {"matrix": MATRIX}).items()}
+    prefix = tf.train.Checkpoint(**variables).save("c/c")
+    values = {name: cli("inspect", prefix, "--tensor", name, "--json").json["values"] for name in (*by_type, "matrix")}
+    assert values == by_type | {"half": [1.5, -2], "bad": [1, "NaN"], "matrix": MATRIX.tolist()}
     assert "..." not in cli("inspect", prefix, "--tensor", "matrix").out
     assert "<-- 1 NaN" in cli("inspect", prefix, "--stats", "--filter", "b?d").out
     for name in ("matrix", "half", "text"):
         assert cli("inspect", prefix, "--tensor", name, "--save", f"{name}.npy").status == 0
-    assert (
-        np.load("matrix.npy") == tf.train.load_checkpoint(prefix).get_tensor("matrix/.ATTRIBUTES/VARIABLE_VALUE")
-    ).all()
+    stored = tf.train.load_checkpoint(prefix).get_tensor("matrix/.ATTRIBUTES/VARIABLE_VALUE")
+    assert (np.load("matrix.npy") == stored).all()
     monkeypatch.delattr(type(tf.train.load_checkpoint(prefix)), "get_tensor")
     assert tfmill.inspect("c")["format"] == "TF2 checkpoint"
 
 
 @pytest.mark.parametrize("name", ["m.keras", "m.weights.h5", "m.h5"])
 def test_keras_files_are_read_without_running_their_code(name):
-    runs = keras.layers.Lambda(lambda x: (open("ran", "w").close(), x)[1], output_shape=(128,))
-    model = keras.Sequential([keras.Input((128,)), runs, keras.layers.Dense(128, use_bias=False)])
+    leaves_a_file = keras.layers.Lambda(lambda x: (open("ran", "w").close(), x)[1], output_shape=(128,))
+    model = keras.Sequential([keras.Input((128,)), leaves_a_file, keras.layers.Dense(128, use_bias=False)])
     model.set_weights([MATRIX])
     (model.save_weights if "weights" in name else model.save)(name)
     Path("ran").unlink(missing_ok=True)
@@ -79,7 +77,7 @@ def test_keras_files_are_read_without_running_their_code(name):
     assert not Path("ran").exists()
 
 
-def test_our_own_models_and_checkpoints_open(pushed):
+def test_a_pushed_model_and_its_training_checkpoint_open(pushed):
     model = tfmill.inspect(pushed.workdir)
     assert (model["format"], list(model["signatures"]["tensor"]["inputs"])) == ("SavedModel", ["pixels"])
     (whitening,) = tfmill.inspect(pushed.workdir, pattern="whiten")["tensors"]
@@ -88,9 +86,9 @@ def test_our_own_models_and_checkpoints_open(pushed):
     assert {name.split("/")[0] for name in names} == {"model", "optimizer"}
 
 
-def test_the_difference_between_two_checkpoints(cli):
-    tf1("a", same=[np.nan], moved=[1.0, 2.0], grown=[1], gone=0)
-    tf1("b", same=[np.nan], moved=[1.0, 2.5], grown=[1, 2])
+def test_diff_names_the_changed_and_the_missing_tensors(cli):
+    tf1_checkpoint("a", same=[np.nan], moved=[1.0, 2.0], grown=[1], gone=0)
+    tf1_checkpoint("b", same=[np.nan], moved=[1.0, 2.5], grown=[1, 2])
     assert cli("inspect", "a", "--diff", "b", "--json").json == {
         "changed": [
             {"name": "grown", "first": ["int32", [1]], "second": ["int32", [2]]},
@@ -102,17 +100,16 @@ def test_the_difference_between_two_checkpoints(cli):
     }
 
 
-def test_records_show_counts_features_balance_and_pictures():
-    _, found = converted(class_folders("data"))
+def test_records_show_counts_features_class_balance_and_images():
+    _, records = converted(class_folders("data"))
     result = tfmill.inspect("out", pictures="shown", count=2)
     assert (result["counts"], result["classes"]["dots"]) == ({"eval": 36, "train": 120}, 52)
     assert {"name": "label", "type": "int64", "records": 156} in result["features"]
-    assert [image_codec.read(file).pixels.tobytes() for file in result["pictures"]] == [
-        r["image"] for r in found["eval"][:2]
-    ]
+    written = [image_codec.read(file).pixels.tobytes() for file in result["pictures"]]
+    assert written == [record["image"] for record in records["eval"][:2]]
 
 
 @pytest.mark.parametrize("name", ["notes.txt", "cut.keras", "x.index"])
-def test_other_files_get_a_message(name, cli):
+def test_a_file_that_holds_no_tensors_is_an_input_error(name, cli):
     put("x.data-00000-of-00001", b"")
     assert cli("inspect", put(name, b"PK not really" if "keras" in name else b"words")).status == 2

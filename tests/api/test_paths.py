@@ -27,18 +27,18 @@ def enter(name, monkeypatch):
 @pytest.mark.slow
 def test_everything_works_in_a_folder_whose_name_looks_like_a_pattern(monkeypatch):
     enter(AWKWARD, monkeypatch)
-    picture = next(class_folders("data").rglob("dots-*.png"))
+    image = next(class_folders("data").rglob("dots-*.png"))
     summary = tfmill.run("data", workdir="work", settings=FAST | {"export.formats": ["tflite"]})
-    assert (summary["status"], tfmill.predict("work", [picture])[0]["label"]) == ("pushed", "dots")
+    assert (summary["status"], tfmill.predict("work", [image])[0]["label"]) == ("pushed", "dots")
     assert tfmill.evaluate("work", "data")["metrics"] == summary["metrics"]
-    for store in ("work", summary["steps"]["Trainer"]["folder"]):
-        assert tfmill.inspect(store, stats=True)["total_values"] > 1000
+    for path in ("work", summary["steps"]["Trainer"]["folder"]):
+        assert tfmill.inspect(path, stats=True)["total_values"] > 1000
     assert tfmill.run("data", workdir="work", settings=FAST | {"train.warm_start": True, "train.seed": 1})["model"]
     assert sorted(os.listdir("..")) in ([AWKWARD], [".cache", AWKWARD])
     assert Path("work/tfx/metadata.sqlite").stat().st_size
 
 
-def test_training_resumes_there_too():
+def test_training_resumes_in_a_folder_whose_name_looks_like_a_pattern():
     import keras
 
     variable = keras.Variable(np.ones(3, np.float32))
@@ -65,14 +65,18 @@ def test_a_checkpoint_opens_by_its_folder_and_by_any_of_its_files(folder, versio
 @pytest.mark.slow
 def test_a_current_folder_that_is_not_utf8_works_or_is_named(cli, monkeypatch, pushed, tmp_path):
     enter(NOT_UTF8, monkeypatch)
-    picture = next(class_folders("data").rglob("dots-*.png"))
+    image = next(class_folders("data").rglob("dots-*.png"))
     shutil.copytree(pushed.summary["model"], "model")
-    for command in ("check data", "convert data --out out", "init data", f"predict model {picture}", "inspect model"):
-        assert (result := cli(*command.split())).status == 0, result.err
+    for command in ("check data", "convert data --out out", "init data", f"predict model {image}", "inspect model"):
+        result = cli(*command.split())
+        assert result.status == 0, result.err
     assert sum(len(labels) for _, labels in tfmill.dataset("out")) == 120
     result = cli("run", "data")
-    assert (result.status, "UTF-8" in result.err, "--workdir" in result.err) == (2, True, True)
-    assert (result := cli("run", "data", "--workdir", tmp_path / "work", *FAST_FLAGS)).status == 0, result.err
+    assert result.status == 2
+    assert "UTF-8" in result.err
+    assert "--workdir" in result.err
+    result = cli("run", "data", "--workdir", tmp_path / "work", *FAST_FLAGS)
+    assert result.status == 0, result.err
 
 
 @pytest.mark.parametrize(
@@ -84,7 +88,7 @@ def test_a_current_folder_that_is_not_utf8_works_or_is_named(cli, monkeypatch, p
         "run data --workdir file",
         "predict MODEL data --out file",
         "predict MODEL data --out file/below",
-        "inspect out --pictures file",
+        "inspect out --images file",
         f"convert data --out {'n' * 300}",
         f"check {'n' * 300}",
     ],
@@ -94,7 +98,9 @@ def test_a_path_that_cannot_be_used_gets_a_message(command, cli, restorer):
     converted("data")
     put("file", "mine")
     result = cli(*command.replace("MODEL", str(restorer.workdir)).split())
-    assert (result.status, "Errno" in result.err, Path("file").read_text()) == (2, False, "mine")
+    assert result.status == 2
+    assert "Errno" not in result.err
+    assert Path("file").read_text() == "mine"
 
 
 def test_a_read_only_work_folder_gets_a_message(pushed, monkeypatch):
@@ -146,7 +152,7 @@ def test_predict_keeps_the_ground_truth_after_the_data_has_moved(restorer):
     assert snapshot("moved") == before
 
 
-def test_earlier_answers_are_replaced_and_never_become_data(restorer):
+def test_earlier_outputs_are_replaced_and_never_become_data(restorer):
     inside = restorer.data / "clean"
     try:
         for out in ("restored", inside) * 2:
@@ -157,15 +163,15 @@ def test_earlier_answers_are_replaced_and_never_become_data(restorer):
     assert (len(os.listdir("restored")), summary["skipped"], summary["left_out"]) == (10, [], [])
 
 
-def test_earlier_answers_among_the_inputs_are_no_inputs(restorer):
+def test_earlier_outputs_among_the_inputs_are_no_inputs(restorer):
     put("in/a.png", scene(0))
-    assert [len(tfmill.predict(restorer.workdir, ["in"], out="in/restored")) for _ in "12"] == [1, 1]
+    assert [len(tfmill.predict(restorer.workdir, ["in"], out="in/restored")) for _ in range(2)] == [1, 1]
 
 
-def test_two_inputs_never_share_an_answers_name(restorer):
+def test_two_inputs_never_share_an_output_file(restorer):
     put("in/a.gif", encoded(scene(0), "GIF"))
     put("in/a.gif.png", scene(1))
-    with pytest.raises(InputError, match=r"would overwrite that for in/a.gif"):
+    with pytest.raises(InputError, match=r"would overwrite.*in/a.gif"):
         tfmill.predict(restorer.workdir, ["in"], out="restored")
     assert not Path("restored").exists()
 

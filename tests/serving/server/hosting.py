@@ -21,16 +21,27 @@ from tfmill.serving.server.routes import Routes
 PREDICT = "/v1/models/model:predict"
 
 
-class Heard(events.Listener):
+class MessageLog(events.Listener):
     def __init__(self):
         self.lines = []
-        self.say = self.warn = self.lines.append
+
+    def say(self, message):
+        self.lines.append(message)
+
+    def warn(self, message):
+        self.lines.append(message)
 
 
 class Server(NamedTuple):
+    """A client of a running server. `messages` holds what the server has printed."""
+
     url: str
     follower: object = None
-    heard: list | None = None
+    messages: list | None = None
+
+    @property
+    def port(self):
+        return int(self.url.rpartition(":")[2])
 
     def get(self, path):
         return requests.get(self.url + path, timeout=60)
@@ -44,16 +55,19 @@ class Server(NamedTuple):
     def version(self):
         return self.get("/healthz").json()["version"]
 
-    def measure(self, name):
-        found = re.search(rf"^{re.escape(name)} (.*)", self.get("/metrics").text, re.MULTILINE)
-        return float(found[1]) if found else 0
+    def metric(self, name):
+        match = re.search(rf"^{re.escape(name)} (.*)", self.get("/metrics").text, re.MULTILINE)
+        return float(match[1]) if match else 0
 
 
 def b64(content):
-    return {"b64": base64.b64encode(content if isinstance(content, bytes) else content.read_bytes()).decode()}
+    """Bytes, or a file's, as the REST API takes them."""
+    if not isinstance(content, bytes):
+        content = content.read_bytes()
+    return {"b64": base64.b64encode(content).decode()}
 
 
-def until(condition):
+def wait_until(condition):
     deadline = time.monotonic() + 120
     while not condition():
         assert time.monotonic() < deadline
@@ -62,18 +76,22 @@ def until(condition):
 
 @contextlib.contextmanager
 def hosted(model):
-    with events.listening(heard := Heard()):
-        routes = Routes(follower := Follower(model), "model", 64)
-    loop, stop = asyncio.new_event_loop(), threading.Event()
-    with socket.create_server(("127.0.0.1", 0)) as listening:
+    """Yields a server in a thread of this process."""
+    log = MessageLog()
+    with events.listening(log):
+        follower = Follower(model)
+        routes = Routes(follower, "model", 64)
+    loop = asyncio.new_event_loop()
+    stop = threading.Event()
+    with socket.create_server(("127.0.0.1", 0)) as server_socket:
         threads = [threading.Thread(target=loop.run_forever), threading.Thread(target=follower.follow, args=[stop])]
         for thread in threads:
             thread.start()
-        runner = asyncio.run_coroutine_threadsafe(running.started(routes, listening), loop).result()
+        server = asyncio.run_coroutine_threadsafe(running.start(routes, server_socket), loop).result()
         try:
-            yield Server(f"http://127.0.0.1:{listening.getsockname()[1]}", follower, heard.lines)
+            yield Server(f"http://127.0.0.1:{server_socket.getsockname()[1]}", follower, log.lines)
         finally:
-            asyncio.run_coroutine_threadsafe(running.stopped(routes, runner), loop).result()
+            asyncio.run_coroutine_threadsafe(running.stop(server), loop).result()
             loop.call_soon_threadsafe(loop.stop)
             stop.set()
             for thread in threads:
@@ -83,15 +101,16 @@ def hosted(model):
 
 @contextlib.contextmanager
 def spawned(*arguments):
-    """Yields the process, and the server with what it said while it started."""
+    """Yields the process, and the server with what it printed while it started."""
     with start("serve", *arguments) as process:
         try:
-            said = []
+            messages = []
             for line in process.stderr:
-                said.append(line)
+                messages.append(line)
                 if line.startswith("Serving"):
                     break
-            assert said[-1].startswith("Serving"), said
-            yield process, Server(f"http://127.0.0.1:{re.search(r':([0-9]+)/', said[-1])[1]}", None, said)
+            assert messages[-1].startswith("Serving"), messages
+            port = re.search(r":([0-9]+)/", messages[-1])[1]
+            yield process, Server(f"http://127.0.0.1:{port}", messages=messages)
         finally:
             process.kill()

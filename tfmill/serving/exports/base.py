@@ -99,9 +99,11 @@ class Format(Protocol):
         most_examples: The largest number of held-out examples that it is checked on. Lower it for a slow runtime.
 
     Example:
-        A SavedModel without variables:
-
         ```python
+        # In the package's pyproject.toml:
+        #   [project.entry-points."tfmill.exports"]
+        #   frozen = "my_package.formats:Frozen"
+        # Then `tfmill export MODEL --format frozen --out DIR` writes a SavedModel without variables.
         import tensorflow as tf
 
 
@@ -121,13 +123,6 @@ class Format(Protocol):
                 for batch in inputs:
                     (output,) = loaded.signatures["serving_default"](tf.constant(batch)).values()
                     yield output.numpy()
-        ```
-
-        With this in the package's `pyproject.toml`, `tfmill export MODEL --format frozen --out DIR` writes it:
-
-        ```toml
-        [project.entry-points."tfmill.exports"]
-        frozen = "my_package.formats:Frozen"
         ```
     """
 
@@ -171,7 +166,9 @@ class Runner(Protocol):
 
     Example:
         ```python
-        runner = tfmill.serving.exports.runner(Path("exported/model.onnx"))
+        from tfmill.serving import exports
+
+        runner = exports.runner(Path("exported/model.onnx"))
         probabilities = runner(np.zeros((1, 32, 32, 3), np.uint8))
         print(runner.about().classes[probabilities.argmax()])
         ```
