@@ -3,7 +3,7 @@
 import struct
 import zlib
 
-_KINDS = {"L": (0, 1), "RGB": (2, 3), "P": (3, 1), "RGBA": (6, 4)}  # PNG's colour type, and its channels
+_MODES = {"L": (0, 1), "RGB": (2, 3), "P": (3, 1), "RGBA": (6, 4)}  # PNG's colour type, and its channels
 
 
 def chunk(name, body):
@@ -11,17 +11,17 @@ def chunk(name, body):
 
 
 def png(width, height, mode="L", bits=8, extra=b"", value=200):
-    """All pixels are alike. Rows are packed apart from each other, so one packed row serves for all."""
-    kind, channels = _KINDS[mode]
-    row = b"\0" + bytes([value - at for at in range(channels * bits // 8)]) * width
-    packer = zlib.compressobj(wbits=-15)
-    rows = (packer.compress(row) + packer.flush(zlib.Z_FULL_FLUSH)) * height + packer.flush()
-    check = 1
+    """All pixels are alike. Rows are compressed independently, so one compressed row serves for all."""
+    colour_type, channels = _MODES[mode]
+    row = b"\0" + bytes([value - offset for offset in range(channels * bits // 8)]) * width
+    compressor = zlib.compressobj(wbits=-15)
+    rows = (compressor.compress(row) + compressor.flush(zlib.Z_FULL_FLUSH)) * height + compressor.flush()
+    checksum = 1
     for _ in range(height):
-        check = zlib.adler32(row, check)
-    header = chunk(b"IHDR", struct.pack(">IIBBBBB", width, height, bits, kind, 0, 0, 0))
+        checksum = zlib.adler32(row, checksum)
+    header = chunk(b"IHDR", struct.pack(">IIBBBBB", width, height, bits, colour_type, 0, 0, 0))
     palette = chunk(b"PLTE", (bytes(range(256)) * 3)) + chunk(b"tRNS", bytes(range(256))) if mode == "P" else b""
-    pixels = chunk(b"IDAT", b"\x78\x9c" + rows + struct.pack(">I", check))
+    pixels = chunk(b"IDAT", b"\x78\x9c" + rows + struct.pack(">I", checksum))
     return b"\x89PNG\r\n\x1a\n" + header + palette + extra + pixels + chunk(b"IEND", b"")
 
 

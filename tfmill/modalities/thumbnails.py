@@ -1,4 +1,4 @@
-"""An example as a small grey square, by which it is compared with others."""
+"""Shrinks examples to small grey squares, on which near-duplicate search and perceptual hashing work."""
 
 import itertools
 import math
@@ -10,34 +10,48 @@ from PIL import Image
 
 Thumbnails = NDArray[np.uint8]  # examples x SIDE x SIDE
 SIDE = 32
-_STRIP = 2**20  # bytes of images that are scaled together
-_WINDOW = 256  # samples
+_BATCH_BYTES = 2**20  # of images that are resized together
+_WINDOW = 256  # samples in a frame of a spectrogram
 
 
-def of_pictures(pictures: Iterable[NDArray[np.uint8]]) -> Thumbnails:
+def of_images(images: Iterable[NDArray[np.uint8]]) -> Thumbnails:
+    """Returns a thumbnail for each image. The images may differ in size, and have 1 or 3 channels."""
     parts = [np.zeros((0, SIDE, SIDE), np.uint8)]
-    for shape, same in itertools.groupby(pictures, np.shape):
-        while some := list(itertools.islice(same, 1 + _STRIP // math.prod(shape))):
-            parts.append(_of_one_shape(np.stack(some)))
+    for shape, same_shape in itertools.groupby(images, np.shape):
+        batch_size = 1 + _BATCH_BYTES // math.prod(shape)
+        while batch := list(itertools.islice(same_shape, batch_size)):
+            parts.append(_resize_batch(np.stack(batch)))
     return np.concatenate(parts)
 
 
-def _of_one_shape(pictures: NDArray[np.uint8]) -> Thumbnails:
-    """Scaled across as one tall strip, and then down as one wide strip: small images cost less than calls do."""
-    count, height, width, channels = pictures.shape
+def of_audio(waveforms: Iterable[NDArray[np.float32]]) -> Thumbnails:
+    """Returns a thumbnail of each waveform's spectrogram."""
+    return of_images(map(_spectrogram, waveforms))
+
+
+def _resize_batch(images: NDArray[np.uint8]) -> Thumbnails:
+    """Resizes the width as one tall strip, then the height as one wide strip: small images cost less than calls do."""
+    count, height, width, channels = images.shape
     method = Image.Resampling.BOX if min(height, width) > SIDE else Image.Resampling.BILINEAR
-    tall = Image.frombytes("L" if channels == 1 else "RGB", (width, count * height), pictures.data).convert("L")
-    narrow = np.asarray(tall.resize((SIDE, count * height), method)).reshape(count, height, SIDE)
-    wide = Image.fromarray(narrow.swapaxes(0, 1).reshape(height, -1)).resize((count * SIDE, SIDE), method)
-    return np.asarray(wide).reshape(SIDE, count, SIDE).swapaxes(0, 1)
+    mode = "L" if channels == 1 else "RGB"
+
+    tall_strip = Image.frombytes(mode, (width, count * height), images.data).convert("L")
+    tall_strip = tall_strip.resize((SIDE, count * height), method)
+    narrow_images = np.asarray(tall_strip).reshape(count, height, SIDE)
+
+    wide_strip = Image.fromarray(narrow_images.swapaxes(0, 1).reshape(height, -1))
+    wide_strip = wide_strip.resize((count * SIDE, SIDE), method)
+    return np.asarray(wide_strip).reshape(SIDE, count, SIDE).swapaxes(0, 1)
 
 
-def of_sounds(waveforms: Iterable[NDArray[np.float32]]) -> Thumbnails:
-    """Spectrograms, of the lower half of the frequencies, which lossy formats keep best."""
+def _spectrogram(waveform: NDArray[np.float32]) -> NDArray[np.uint8]:
+    """A grey image of the lower half of the frequencies, which lossy formats keep best."""
+    padded = np.pad(waveform, _WINDOW // 2)
+    frames = np.lib.stride_tricks.sliding_window_view(padded, _WINDOW)[:: _WINDOW // 4]
+    spectrum = np.fft.rfft(frames * np.hanning(_WINDOW))
+    magnitude = np.abs(spectrum[:, : _WINDOW // 4, None]) ** 0.5
+    return np.asarray(255 * magnitude / (magnitude.max() + 1e-9), np.uint8)
 
-    def one(waveform: NDArray[np.float32]) -> NDArray[np.uint8]:
-        frames = np.lib.stride_tricks.sliding_window_view(np.pad(waveform, _WINDOW // 2), _WINDOW)[:: _WINDOW // 4]
-        strength = np.abs(np.fft.rfft(frames * np.hanning(_WINDOW))[:, : _WINDOW // 4, None]) ** 0.5
-        return np.asarray(255 * strength / (strength.max() + 1e-9), np.uint8)
 
-    return of_pictures(map(one, waveforms))
+of_pictures = of_images  # RENAME
+of_sounds = of_audio  # RENAME

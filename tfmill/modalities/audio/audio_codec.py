@@ -1,4 +1,4 @@
-"""Decodes audio files to mono floats. `audio_ops` holds the same rule as TensorFlow operations."""
+"""Decodes audio files to mono floats. `audio_ops` holds the same rules as TensorFlow operations."""
 
 import io
 import math
@@ -11,35 +11,48 @@ from numpy.typing import NDArray
 from tfmill.base import Unreadable, limits, threads
 from tfmill.io import files
 
-Waveform = NDArray[np.float32]
+Waveform = NDArray[np.float32]  # mono samples, with full scale at -1 and 1
 SUFFIXES = (".wav", ".wave", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aif", ".aiff", ".au", ".caf", ".sph", ".m4a")
-BANDS = 40  # of a spectrogram
+BANDS = 40  # of a log-mel spectrogram
 OVERSHOOT = 1.05  # of full scale, up to which codecs and resampling go
 LOUDEST = 8.0  # of full scale. Effects leave some headroom in floats; beyond it, they are integers that nobody scaled
 TOO_LOUD = "samples must be floats in -1..1; divide 16-bit integers by 32768"
-LOSSES = {"lost_peaks": "clips exceed full scale, and are clipped to it."}
-_ROUNDING = 0.05  # seconds by which a manifest may be off
-_PADDING = 1.0  # seconds that cutting may have added to a clip
-_AT_ONCE = 2**25  # samples of all channels; compressed silence can hold billions
+LOSSES = {"lost_peaks": "clips exceed full scale, and are clipped to it."}  # what storing audio can drop
+_ROUNDING_SECONDS = 0.05  # by which a manifest may be off
+_PADDING_SECONDS = 1.0  # that cutting may have added to a clip
+_AT_ONCE = 2**25  # samples of all channels in one read; compressed silence can hold billions
 _UNKNOWN_LENGTH = 0x7FFF0000  # and above: what programs write when they stream to a pipe
 
 
 class Clip(NamedTuple):
+    """A decoded audio file, or a segment of one."""
+
     waveform: Waveform
-    rate: int
-    format: str
+    rate: int  # samples a second
+    format: str  # libsndfile's name, such as WAV
 
 
-def is_named_like_one(name: str) -> bool:
+def has_audio_suffix(name: str) -> bool:
+    """Returns whether a file's name ends like that of an audio file."""
     return name.lower().endswith(SUFFIXES)
 
 
 def read(file: str) -> Clip:
+    """Reads a whole audio file, as `decode` does."""
     return decode(files.read_item(file))
 
 
 def read_part(file: str, start: float, seconds: float | None) -> Clip:
-    """Reads only that stretch, so the recording may have any length. Without `seconds`, it goes to the end."""
+    """Reads one segment and nothing else, so the recording may have any length.
+
+    Args:
+        file: A local path, or an object in a bucket.
+        start: Where the segment begins, in seconds.
+        seconds: Its duration. With None, it goes to the end.
+
+    Raises:
+        Unreadable: The file cannot be read, or ends before the segment does.
+    """
     try:
         with files.reading(file) as stream:
             return _decode(stream, start, seconds)
@@ -48,9 +61,14 @@ def read_part(file: str, start: float, seconds: float | None) -> Clip:
 
 
 def decode(data: bytes) -> Clip:
+    """Decodes the bytes of an audio file, and averages its channels.
+
+    Raises:
+        Unreadable: The file is empty, damaged, in an unknown format or past a limit.
+    """
     if not data:
         raise Unreadable("the file is empty")
-    if _is_cut_wav(data):
+    if _is_truncated_wav(data):
         raise Unreadable("the file is cut short")
     return _decode(io.BytesIO(data), 0, None)
 
@@ -59,94 +77,124 @@ def _decode(stream: IO[bytes], start: float, seconds: float | None) -> Clip:
     import soundfile
 
     try:
-        with soundfile.SoundFile(stream) as sound:
-            if sound.samplerate not in (rates := limits.SAMPLE_RATES):
-                raise Unreadable(f"its header says {sound.samplerate:,} Hz, outside {rates[0]:,} to {rates[-1]:,}")
-            frames = _seek(sound, start, seconds)
-            if frames > limits.CLIP_SECONDS * sound.samplerate:
+        with soundfile.SoundFile(stream) as audio:
+            rates = limits.SAMPLE_RATES
+            if audio.samplerate not in rates:
+                raise Unreadable(f"its header says {audio.samplerate:,} Hz, outside {rates[0]:,} to {rates[-1]:,}")
+            length = _seek_segment(audio, start, seconds)
+            if length > limits.CLIP_SECONDS * audio.samplerate:
                 raise Unreadable(f"it is longer than the limit of {limits.CLIP_SECONDS} seconds; cut it into sentences")
-            threads.DECODED.claim(frames * sound.channels)
-            step = _AT_ONCE // sound.channels
-            counts = [step] * (frames // step) + [frames % step]
-            waveform = np.concatenate([sound.read(count, dtype="float32", always_2d=True).mean(1) for count in counts])
-            if not np.isfinite(waveform).all():
-                raise Unreadable("it holds NaN or infinity")
-            if np.abs(waveform).max(initial=0) > LOUDEST:
-                raise Unreadable(TOO_LOUD)
-            return Clip(waveform, sound.samplerate, sound.format)
+            waveform = _read_mono(audio, length)
+            _check_samples(waveform)
+            return Clip(waveform, audio.samplerate, audio.format)
     except soundfile.LibsndfileError as error:
         raise Unreadable(f"not readable as WAV, FLAC, Ogg, MP3 or AIFF: {error.error_string}") from error
 
 
-def _seek(sound: Any, start: float, seconds: float | None) -> int:
-    """Goes to the stretch, and returns its length in frames."""
-    length = sound.frames / sound.samplerate
-    fits = (not start or start < length) and start + (seconds or 0) <= length + _ROUNDING
-    if seconds is not None and abs(seconds - length) <= (_ROUNDING if fits or not start else _PADDING):
-        return int(sound.frames)  # it was cut already, and the times are those of its original
+def _seek_segment(audio: Any, start: float, seconds: float | None) -> int:
+    """Goes to the segment's start, and returns how many samples it has in each channel."""
+    duration = audio.frames / audio.samplerate
+    end = start + (seconds or 0)
+    starts_inside = not start or start < duration
+    fits = starts_inside and end <= duration + _ROUNDING_SECONDS
+    tolerance = _ROUNDING_SECONDS if fits or not start else _PADDING_SECONDS
+    if seconds is not None and abs(seconds - duration) <= tolerance:
+        return int(audio.frames)  # it was cut already, and the times are those of its original
     if not fits:
-        raise Unreadable(f"the recording has {length:.2f} s, and its row goes on to {start + (seconds or 0):.2f} s")
-    if first := round(start * sound.samplerate):
-        sound.seek(first)
-    return int(sound.frames - first if seconds is None else round(seconds * sound.samplerate))
+        raise Unreadable(f"the recording has {duration:.2f} s, and its row goes on to {end:.2f} s")
+    first_sample = round(start * audio.samplerate)
+    if first_sample:
+        audio.seek(first_sample)
+    if seconds is None:
+        return int(audio.frames - first_sample)
+    return round(seconds * int(audio.samplerate))
+
+
+def _read_mono(audio: Any, length: int) -> Waveform:
+    threads.DECODED.claim(length * audio.channels)
+    block_length = _AT_ONCE // audio.channels
+    full_blocks, remainder = divmod(length, block_length)
+    block_lengths = [block_length] * full_blocks + [remainder]
+    blocks = [audio.read(count, dtype="float32", always_2d=True).mean(1) for count in block_lengths]
+    return np.concatenate(blocks)
+
+
+def _check_samples(waveform: Waveform) -> None:
+    if not np.isfinite(waveform).all():
+        raise Unreadable("it holds NaN or infinity")
+    if np.abs(waveform).max(initial=0) > LOUDEST:
+        raise Unreadable(TOO_LOUD)
 
 
 def resample(waveform: Waveform, rate: int, wanted: int) -> Waveform:
+    """Converts a waveform from the sample rate `rate` to `wanted`, by polyphase filtering."""
     if rate == wanted or not len(waveform):
         return waveform
     from scipy import signal
 
-    common = math.gcd(rate, wanted)
-    return np.asarray(signal.resample_poly(waveform, wanted // common, rate // common), np.float32)
+    divisor = math.gcd(rate, wanted)
+    return np.asarray(signal.resample_poly(waveform, wanted // divisor, rate // divisor), np.float32)
 
 
 def usual_rate(rates: list[int]) -> int:
-    """At which to store files of these rates."""
+    """Returns the sample rate at which to store files that have these rates."""
     return 8000 if np.median(rates) < 11_000 else 16_000
 
 
 def fit(waveform: Waveform, length: int) -> Waveform:
-    """A shorter clip in the middle of silence, or a longer one's loudest stretch."""
-    lacking = max(length - len(waveform), 0)
-    padded = np.pad(waveform, (lacking // 2, lacking - lacking // 2))
-    energy = np.cumsum(np.pad(padded.astype(np.float64) ** 2, (1, 0)))
-    return np.asarray(padded[np.argmax(energy[length:] - energy[:-length]) :][:length])
+    """Brings a clip to `length` samples: centres a shorter one in silence, and crops a longer to its loudest part."""
+    missing = max(length - len(waveform), 0)
+    padded = np.pad(waveform, (missing // 2, missing - missing // 2))
+    cumulative_energy = np.cumsum(np.pad(padded.astype(np.float64) ** 2, (1, 0)))
+    start = np.argmax(cumulative_energy[length:] - cumulative_energy[:-length])
+    return np.asarray(padded[start : start + length])
 
 
 def window(rate: int) -> int:
+    """Returns the window length of a spectrogram in samples: 25 ms."""
     return rate * 25 // 1000
 
 
 def hop(rate: int) -> int:
+    """Returns the hop length of a spectrogram in samples: 10 ms."""
     return rate // 100
 
 
 def frames(samples: Any, rate: int) -> Any:
-    """How many whole windows fit. Also takes a tensor."""
+    """Returns how many frames the spectrogram of so many samples has. `samples` may be a tensor."""
     return (samples - window(rate)) // hop(rate) + 1
 
 
 def from_pcm(raw: bytes) -> Waveform:
+    """Decodes 16-bit little-endian PCM, as records hold it."""
     return np.asarray(np.frombuffer(raw, "<i2") / np.float32(32768))
 
 
 def to_pcm(waveform: Waveform) -> bytes:
+    """Encodes 16-bit little-endian PCM, clipped to full scale."""
     return np.rint(waveform * 32768).clip(-32768, 32767).astype("<i2").tobytes()
 
 
 def encode_wav(waveform: Waveform, rate: int) -> bytes:
+    """Returns the bytes of a 16-bit mono WAV file."""
     import soundfile
 
-    soundfile.write(stream := io.BytesIO(), np.frombuffer(to_pcm(waveform), "<i2"), rate, format="WAV")
+    stream = io.BytesIO()
+    soundfile.write(stream, np.frombuffer(to_pcm(waveform), "<i2"), rate, format="WAV")
     return stream.getvalue()
 
 
-def _is_cut_wav(data: bytes) -> bool:
+def _is_truncated_wav(data: bytes) -> bool:
     """libsndfile reads what there is, and half a clip with a whole transcript would teach nonsense."""
+    if data[:4] != b"RIFF":
+        return False
     position = 12
-    while data[:4] == b"RIFF" and position + 8 <= len(data):
-        kind, size = struct.unpack_from("<4sI", data, position)
-        if kind == b"data":
-            return bool(len(data) - position < size < _UNKNOWN_LENGTH)
-        position += 8 + size + size % 2
+    while position + 8 <= len(data):
+        chunk_name, chunk_size = struct.unpack_from("<4sI", data, position)
+        if chunk_name == b"data":
+            return bool(len(data) - position < chunk_size < _UNKNOWN_LENGTH)
+        position += 8 + chunk_size + chunk_size % 2
     return False
+
+
+is_named_like_one = has_audio_suffix  # RENAME

@@ -1,4 +1,4 @@
-"""Decoding, resampling and log-mel spectrograms with TensorFlow operations."""
+"""WAV decoding, resampling and log-mel spectrograms as TensorFlow operations, so that a served model can hold them."""
 
 from typing import NamedTuple
 
@@ -9,143 +9,219 @@ from tfmill.base import limits
 from tfmill.modalities.audio.audio_codec import BANDS, LOUDEST, TOO_LOUD, hop, window
 from tfmill.modalities.bounded_ops import checked, in_pieces
 
-_ZERO_CROSSINGS, _KAISER_BETA = 10, 5.0  # those of scipy.signal.resample_poly, which ingest uses
-_FLOOR = 1e-6
+# The filter of scipy.signal.resample_poly, which ingest uses.
+_ZERO_CROSSINGS = 10
+_KAISER_BETA = 5.0
+
+_POWER_FLOOR = 1e-6  # added before the logarithm
 _PIECE = 2**20  # bytes that are widened to floats at a time
 _NOT_WAV = "Send a PCM or float WAV file, or use the tensor signature."
+_WAVE_FORMAT_PCM = 1
+_WAVE_FORMAT_IEEE_FLOAT = 3
+_WAVE_FORMAT_EXTENSIBLE = 0xFFFE
 
 
-class _Wav(NamedTuple):
+class _WavHeader(NamedTuple):
     is_float: tf.Tensor
     channels: tf.Tensor
-    width: tf.Tensor  # bytes in a sample
+    sample_bytes: tf.Tensor
     rate: tf.Tensor
-    start: tf.Tensor
+    start: tf.Tensor  # the position of the first sample
     length: tf.Tensor  # samples in each channel
 
 
 def log_mel(waveforms: tf.Tensor, rate: int) -> tf.Tensor:
-    """From ... x samples to ... x frames x bands. A frame sees only its own window, so padding changes nothing."""
-    size = 1 << (window(rate) - 1).bit_length()
-    spectrum = tf.signal.stft(waveforms, window(rate), hop(rate), size)
+    """Computes log-mel spectrograms. A frame sees only its own window, so padding a clip changes none of its frames.
+
+    Args:
+        waveforms: Floats of the shape ... x samples.
+        rate: Their sample rate.
+
+    Returns:
+        Floats of the shape ... x frames x BANDS.
+    """
+    fft_length = _fft_length(rate)
+    spectrum = tf.signal.stft(waveforms, window(rate), hop(rate), fft_length)
     power = tf.math.real(spectrum) ** 2 + tf.math.imag(spectrum) ** 2
-    return tf.math.log(power @ _bands(size, rate) + _FLOOR)
+    return tf.math.log(power @ _mel_filterbank(fft_length, rate) + _POWER_FLOOR)
 
 
 def portable_log_mel(waveforms: tf.Tensor, rate: int, step: int = 1) -> tf.Tensor:
-    """`log_mel` of batch x samples, with every `step` frames averaged. By convolutions, which every runtime has."""
-    size, times = 1 << (window(rate) - 1).bit_length(), np.arange(window(rate))
-    angles = 2 * np.pi * np.outer(times, np.arange(size // 2 + 1)) / size
-    waves = tf.constant(np.concatenate([np.cos(angles), np.sin(angles)], 1), tf.float32)
-    waves, bands = waves * tf.signal.hann_window(window(rate))[:, None], _bands(size, rate)
-    column = tf.reshape(waveforms, [-1, waveforms.shape[1], 1, 1])
-    parts = tf.nn.conv2d(column, waves[:, None, None], [hop(rate), 1], "VALID")
-    power = tf.nn.conv2d(parts * parts, tf.concat([bands, bands], 0)[None, None], 1, "VALID")
+    """Computes `log_mel` with convolutions in place of the FFT, as every runtime has those.
+
+    Args:
+        waveforms: Floats of the shape batch x samples, with a static number of samples.
+        rate: Their sample rate.
+        step: How many consecutive frames have their power averaged into one.
+    """
+    fft_length = _fft_length(rate)
+    angles = 2 * np.pi * np.outer(np.arange(window(rate)), np.arange(fft_length // 2 + 1)) / fft_length
+    dft_basis = tf.constant(np.concatenate([np.cos(angles), np.sin(angles)], 1), tf.float32)
+    dft_kernel = dft_basis * tf.signal.hann_window(window(rate))[:, None]
+    filterbank = _mel_filterbank(fft_length, rate)
+
+    columns = tf.reshape(waveforms, [-1, waveforms.shape[1], 1, 1])
+    spectrum = tf.nn.conv2d(columns, dft_kernel[:, None, None], [hop(rate), 1], "VALID")
+    # The channels are the real parts and then the imaginary ones, so the filterbank twice over also adds their squares.
+    power = tf.nn.conv2d(spectrum * spectrum, tf.concat([filterbank, filterbank], 0)[None, None], 1, "VALID")
     if step > 1:
         power = tf.nn.avg_pool2d(power, [step, 1], [step, 1], "VALID")
-    return tf.math.log(tf.reshape(power, [-1, power.shape[1], BANDS]) + _FLOOR)
+    return tf.math.log(tf.reshape(power, [-1, power.shape[1], BANDS]) + _POWER_FLOOR)
 
 
-def _bands(size: int, rate: int) -> tf.Tensor:
-    return tf.signal.linear_to_mel_weight_matrix(BANDS, size // 2 + 1, rate, 20, rate / 2)
+def _fft_length(rate: int) -> int:
+    """The smallest power of two that holds a window."""
+    return 1 << (window(rate) - 1).bit_length()
+
+
+def _mel_filterbank(fft_length: int, rate: int) -> tf.Tensor:
+    return tf.signal.linear_to_mel_weight_matrix(BANDS, fft_length // 2 + 1, rate, 20, rate / 2)
 
 
 def fit(waveform: tf.Tensor, length: int) -> tf.Tensor:
-    lacking = tf.maximum(length - tf.size(waveform), 0)
-    padded = tf.pad(waveform, [[lacking // 2, lacking - lacking // 2]])
-    energy = tf.cumsum(tf.pad(tf.cast(padded, tf.float64) ** 2, [[1, 0]]))
-    start = tf.argmax(energy[length:] - energy[:-length], output_type=tf.int32)
+    """Brings a clip to `length` samples, as `audio_codec.fit` does."""
+    missing = tf.maximum(length - tf.size(waveform), 0)
+    padded = tf.pad(waveform, [[missing // 2, missing - missing // 2]])
+    cumulative_energy = tf.cumsum(tf.pad(tf.cast(padded, tf.float64) ** 2, [[1, 0]]))
+    start = tf.argmax(cumulative_energy[length:] - cumulative_energy[:-length], output_type=tf.int32)
     return tf.ensure_shape(padded[start : start + length], [length])
 
 
 def in_range(waveform: tf.Tensor) -> tf.Tensor:
-    """Clipped to full scale, as records hold it. NaN, or integers that were sent as floats, fail the request."""
-    return tf.clip_by_value(checked(waveform, tf.abs(waveform) <= LOUDEST, f"{TOO_LOUD.capitalize()}."), -1, 1)
+    """Clips a waveform to full scale, as records hold it. NaN, or integers sent as floats, fail the request."""
+    waveform = checked(waveform, tf.abs(waveform) <= LOUDEST, f"{TOO_LOUD.capitalize()}.")
+    return tf.clip_by_value(waveform, -1, 1)
 
 
 def from_pcm(raw: tf.Tensor) -> tf.Tensor:
+    """Decodes 16-bit little-endian PCM, as records hold it."""
     return tf.cast(tf.io.decode_raw(raw, tf.int16), tf.float32) / 32768
 
 
 def seconds(length: tf.Tensor, rate: tf.Tensor) -> tf.Tensor:
-    """How long that many samples last. A rate or a duration past its limit fails the request."""
-    low, high = limits.SAMPLE_RATES[0], limits.SAMPLE_RATES[-1]
-    rate = checked(rate, (rate >= low) & (rate <= high), f"The sample rate must be {low} to {high} Hz.")
-    lasts = tf.cast(length, tf.float64) / tf.cast(rate, tf.float64)
+    """Returns the duration of `length` samples. A sample rate or a duration past its limit fails the request."""
+    lowest = limits.SAMPLE_RATES[0]
+    highest = limits.SAMPLE_RATES[-1]
+    rate = checked(rate, (rate >= lowest) & (rate <= highest), f"The sample rate must be {lowest} to {highest} Hz.")
+    duration = tf.cast(length, tf.float64) / tf.cast(rate, tf.float64)
     refusal = f"The clip is longer than the limit of {limits.CLIP_SECONDS} seconds. Cut it into sentences."
-    return checked(lasts, lasts <= limits.CLIP_SECONDS, refusal)
+    return checked(duration, duration <= limits.CLIP_SECONDS, refusal)
 
 
 def wav_seconds(data: tf.Tensor) -> tf.Tensor:
-    wav = _header(data)
-    return seconds(wav.length, wav.rate)
-
-
-def _header(data: tf.Tensor) -> _Wav:
-    def number(position: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
-        raw = tf.io.decode_raw(tf.strings.substr(data, position, dtype.size), dtype, fixed_length=dtype.size)
-        return tf.cast(raw[0], tf.int32)
-
-    def body(name: bytes) -> tf.Tensor:  # a missing chunk ends in substr's error
-        def skip(at: tf.Tensor) -> tuple[tf.Tensor]:
-            return (at + 8 + (tf.maximum(number(at + 4, tf.int32), 0) + 1) // 2 * 2,)
-
-        return tf.while_loop(lambda at: tf.strings.substr(data, at, 4) != name, skip, (12,))[0] + 8
-
-    data = checked(data, tf.strings.substr(data, 0, 4) == "RIFF", _NOT_WAV)
-    header, start = body(b"fmt "), body(b"data")
-    kind, channels, width = (number(header + at, tf.uint16) for at in (0, 2, 14))
-    kind = tf.cond(kind == 0xFFFE, lambda: number(header + 24, tf.uint16), lambda: kind)  # WAVE_FORMAT_EXTENSIBLE
-    width = (width + 7) // 8  # 12 bits lie at the top of two bytes
-    rate, stated, rest = number(header + 4, tf.int32), number(start - 4, tf.int32), tf.strings.length(data) - start
-    size = tf.where((stated > 0) & (stated < rest), stated, rest)
-    is_packed = (width * channels > 0) & (number(header + 12, tf.uint16) == width * channels)
-    block = checked(width * channels, ((kind == 1) | (kind == 3)) & is_packed, _NOT_WAV)
-    return _Wav(kind == 3, channels, width, rate, start, size // block)
+    """Returns the duration of a WAV file from its header, with the checks of `seconds`."""
+    header = _read_header(data)
+    return seconds(header.length, header.rate)
 
 
 def decode_wav(data: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """A WAV file's mono waveform and rate. TensorFlow's own decoder takes 16-bit PCM alone."""
-    is_float, channels, width, rate, start, length = _header(data)
-    block = width * channels
+    """Decodes a WAV file of integer or float samples. TensorFlow's own decoder takes 16-bit PCM alone.
 
-    def mono(positions: tf.Tensor) -> tf.Tensor:
+    Returns:
+        The mono waveform, and its sample rate.
+    """
+    header = _read_header(data)
+    block_bytes = header.sample_bytes * header.channels
+
+    def decode_mono(positions: tf.Tensor) -> tf.Tensor:
         first = tf.concat([positions[:1], [0]], 0)[0]  # an empty clip has none
-        raw = tf.strings.substr(data, start + first * block, tf.size(positions) * block)
+        raw = tf.strings.substr(data, header.start + first * block_bytes, tf.size(positions) * block_bytes)
+        samples = tf.cond(
+            header.is_float,
+            lambda: _float_samples(raw, header.sample_bytes),
+            lambda: _integer_samples(raw, header.sample_bytes),
+        )
+        return tf.reduce_mean(tf.reshape(samples, [-1, header.channels]), 1)
 
-        def integers() -> tf.Tensor:
-            digits = tf.reshape(tf.cast(tf.io.decode_raw(raw, tf.uint8), tf.float64), [-1, width])
-            value = tf.reduce_sum(digits * 256 ** tf.cast(tf.range(-width, 0), tf.float64), 1) * 2
-            return tf.cast(tf.where(width == 1, value - 1, tf.where(value >= 1, value - 2, value)), tf.float32)
+    waveform = in_pieces(decode_mono, tf.range(header.length), _PIECE // block_bytes, tf.float32)
+    return tf.ensure_shape(waveform, [None]), header.rate
 
-        def floats() -> tf.Tensor:
-            wide = lambda: tf.cast(tf.io.decode_raw(raw, tf.float64), tf.float32)  # noqa: E731
-            return tf.cond(width == 8, wide, lambda: tf.io.decode_raw(raw, tf.float32))
 
-        return tf.reduce_mean(tf.reshape(tf.cond(is_float, floats, integers), [-1, channels]), 1)
+def _integer_samples(raw: tf.Tensor, sample_bytes: tf.Tensor) -> tf.Tensor:
+    digits = tf.reshape(tf.cast(tf.io.decode_raw(raw, tf.uint8), tf.float64), [-1, sample_bytes])
+    place_values = 256 ** tf.cast(tf.range(-sample_bytes, 0), tf.float64)
+    unsigned = tf.reduce_sum(digits * place_values, 1) * 2  # in 0..2
+    twos_complement = tf.where(unsigned >= 1, unsigned - 2, unsigned)
+    return tf.cast(tf.where(sample_bytes == 1, unsigned - 1, twos_complement), tf.float32)  # 8-bit PCM is unsigned
 
-    return tf.ensure_shape(in_pieces(mono, tf.range(length), _PIECE // block, tf.float32), [None]), rate
+
+def _float_samples(raw: tf.Tensor, sample_bytes: tf.Tensor) -> tf.Tensor:
+    return tf.cond(
+        sample_bytes == 8,
+        lambda: tf.cast(tf.io.decode_raw(raw, tf.float64), tf.float32),
+        lambda: tf.io.decode_raw(raw, tf.float32),
+    )
+
+
+def _read_header(data: tf.Tensor) -> _WavHeader:
+    data = checked(data, tf.strings.substr(data, 0, 4) == "RIFF", _NOT_WAV)
+    fields = _find_chunk(data, b"fmt ")
+    start = _find_chunk(data, b"data")
+
+    format_tag = _integer_at(data, fields, tf.uint16)
+    encoding = tf.cond(
+        format_tag == _WAVE_FORMAT_EXTENSIBLE, lambda: _integer_at(data, fields + 24, tf.uint16), lambda: format_tag
+    )
+    channels = _integer_at(data, fields + 2, tf.uint16)
+    rate = _integer_at(data, fields + 4, tf.int32)
+    block_align = _integer_at(data, fields + 12, tf.uint16)
+    sample_bytes = (_integer_at(data, fields + 14, tf.uint16) + 7) // 8  # 12 bits lie at the top of two bytes
+
+    stated_bytes = _integer_at(data, start - 4, tf.int32)
+    remaining_bytes = tf.strings.length(data) - start
+    data_bytes = tf.where((stated_bytes > 0) & (stated_bytes < remaining_bytes), stated_bytes, remaining_bytes)
+
+    is_float = encoding == _WAVE_FORMAT_IEEE_FLOAT
+    block_bytes = sample_bytes * channels
+    is_packed = (block_bytes > 0) & (block_align == block_bytes)
+    block_bytes = checked(block_bytes, ((encoding == _WAVE_FORMAT_PCM) | is_float) & is_packed, _NOT_WAV)
+    return _WavHeader(is_float, channels, sample_bytes, rate, start, data_bytes // block_bytes)
+
+
+def _integer_at(data: tf.Tensor, position: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
+    raw = tf.io.decode_raw(tf.strings.substr(data, position, dtype.size), dtype, fixed_length=dtype.size)
+    return tf.cast(raw[0], tf.int32)
+
+
+def _find_chunk(data: tf.Tensor, name: bytes) -> tf.Tensor:
+    """Where the body of that RIFF chunk begins. A missing chunk ends in substr's error."""
+
+    def is_another_chunk(position: tf.Tensor) -> tf.Tensor:
+        return tf.strings.substr(data, position, 4) != name
+
+    def skip_chunk(position: tf.Tensor) -> tuple[tf.Tensor]:
+        size = tf.maximum(_integer_at(data, position + 4, tf.int32), 0)
+        return (position + 8 + (size + 1) // 2 * 2,)  # chunks are padded to an even size
+
+    return tf.while_loop(is_another_chunk, skip_chunk, (12,))[0] + 8
 
 
 def resample(waveform: tf.Tensor, rate: tf.Tensor, wanted: int) -> tf.Tensor:
+    """Converts a waveform from the sample rate `rate` to `wanted`, by Kaiser-windowed sinc interpolation.
+
+    A sample rate or a duration past its limit fails the request.
+    """
     with tf.control_dependencies([seconds(tf.size(waveform), rate)]):
         rate = tf.identity(rate)
+    return tf.cond(rate == wanted, lambda: waveform, lambda: _sinc_interpolate(waveform, rate, wanted))
 
-    def interpolated() -> tf.Tensor:
-        step = tf.cast(rate, tf.float64) / wanted
-        cutoff = tf.cast(tf.minimum(1 / step, 1), tf.float32)
-        reach = tf.cast(tf.math.ceil(_ZERO_CROSSINGS / cutoff), tf.int32)
-        times = tf.range(tf.math.ceil(tf.cast(tf.size(waveform), tf.float64) / step), dtype=tf.float64) * step
-        whole, part = tf.cast(times, tf.int32), tf.cast(times % 1, tf.float32)
-        padded = tf.pad(waveform, [[reach, reach + 1]])
 
-        def add_tap(total: tf.Tensor, tap: tf.Tensor) -> tf.Tensor:  # tap by tap, to keep memory at one waveform
-            x = (tf.cast(tap, tf.float32) - part) * cutoff
-            inside = 1 - (x / _ZERO_CROSSINGS) ** 2
-            kaiser = tf.math.bessel_i0(_KAISER_BETA * tf.sqrt(tf.maximum(inside, 0))) / float(np.i0(_KAISER_BETA))
-            sinc = tf.where(tf.abs(x) < 1e-6, 1.0, tf.math.divide_no_nan(tf.sin(np.pi * x), np.pi * x))
-            return total + tf.gather(padded, whole + tap + reach) * tf.where(inside > 0, sinc * kaiser * cutoff, 0)
+def _sinc_interpolate(waveform: tf.Tensor, rate: tf.Tensor, wanted: int) -> tf.Tensor:
+    step = tf.cast(rate, tf.float64) / wanted  # input samples for each output sample
+    cutoff = tf.cast(tf.minimum(1 / step, 1), tf.float32)
+    radius = tf.cast(tf.math.ceil(_ZERO_CROSSINGS / cutoff), tf.int32)
+    output_length = tf.math.ceil(tf.cast(tf.size(waveform), tf.float64) / step)
+    positions = tf.range(output_length, dtype=tf.float64) * step
+    indices = tf.cast(positions, tf.int32)
+    fractions = tf.cast(positions % 1, tf.float32)
+    padded = tf.pad(waveform, [[radius, radius + 1]])
 
-        return tf.foldl(add_tap, tf.range(-reach, reach + 1), tf.zeros_like(part), parallel_iterations=2)
+    def add_tap(total: tf.Tensor, tap: tf.Tensor) -> tf.Tensor:  # tap by tap, to keep memory at one waveform
+        x = (tf.cast(tap, tf.float32) - fractions) * cutoff
+        inside = 1 - (x / _ZERO_CROSSINGS) ** 2  # positive within the window
+        kaiser = tf.math.bessel_i0(_KAISER_BETA * tf.sqrt(tf.maximum(inside, 0))) / float(np.i0(_KAISER_BETA))
+        sinc = tf.where(tf.abs(x) < 1e-6, 1.0, tf.math.divide_no_nan(tf.sin(np.pi * x), np.pi * x))
+        weights = tf.where(inside > 0, sinc * kaiser * cutoff, 0)
+        return total + tf.gather(padded, indices + tap + radius) * weights
 
-    return tf.cond(rate == wanted, lambda: waveform, interpolated)
+    return tf.foldl(add_tap, tf.range(-radius, radius + 1), tf.zeros_like(fractions), parallel_iterations=2)

@@ -1,4 +1,4 @@
-"""Decodes mask files to one code for each pixel, whichever way they were saved.
+"""Decodes segmentation masks to one code for each pixel, whichever way they were saved, and codes to class ids.
 
 A grey pixel's code is its value, of up to 16 bits. A coloured pixel's is COLOUR plus its red, green and blue.
 """
@@ -17,96 +17,138 @@ Codes = NDArray[np.int32]
 Ids = NDArray[np.uint8]
 COLOUR = 2**24
 IGNORED = 255  # the id of pixels that count neither in training nor in a score
-_REACH = 9  # pixels, across which a soft edge may be smeared
+_EDGE_WIDTH = 9  # pixels, across which a soft edge may be smeared
+_ABSENT_PENALTY = 1000  # more than any distance between two colours
+_LOSSY_FORMATS = ("JPEG", "MPO", "WEBP", "AVIF", "HEIF")
 
 
 class Mask(NamedTuple):
+    """A decoded mask file, before its codes are mapped to class ids."""
+
     codes: Codes
     is_lossy: bool = False
     palette: Sequence[int] = ()  # the code of each index, if the file has one
 
 
 def read(file: str) -> Mask:
+    """Reads a grey, colour, palette, integer or float mask.
+
+    Raises:
+        Unreadable: The file is no image, is damaged, or is past a limit.
+    """
     data = files.read_item(file)
     with image_codec.opened(data) as image:
-        is_lossy, palette = image.format in ("JPEG", "MPO", "WEBP", "AVIF", "HEIF"), list[int]()
+        palette: list[int] = []
         if image.mode == "P":
-            palette = of_pixels(np.reshape(image.getpalette() or (), (1, -1, 3))).ravel().tolist()
-            used = np.flatnonzero(image.histogram()[: len(palette)])
-            if len({palette[at] for at in used}) < len(used):  # its colours do not tell the indices apart
+            palette_pixels = np.reshape(image.getpalette() or (), (1, -1, 3))
+            palette = of_pixels(palette_pixels).ravel().tolist()
+            used_indices = np.flatnonzero(image.histogram()[: len(palette)])
+            used_codes = {palette[index] for index in used_indices}
+            if len(used_codes) < len(used_indices):  # its colours do not tell the indices apart
                 return Mask(np.asarray(image, np.int32))
         elif image.mode[0] in "IF":
             return Mask(of_numbers(np.asarray(image)))
-        is_plain = image.mode == "L" and not image.has_transparency_data
-        return Mask(
-            of_pixels(np.atleast_3d(np.asarray(image if is_plain else image.convert("RGBA")))), is_lossy, palette
-        )
+        is_opaque_grey = image.mode == "L" and not image.has_transparency_data
+        pixels = np.asarray(image if is_opaque_grey else image.convert("RGBA"))
+        return Mask(of_pixels(np.atleast_3d(pixels)), image.format in _LOSSY_FORMATS, palette)
 
 
 def of_pixels(pixels: np.ndarray) -> Codes:
-    """What is transparent is black. Black strokes on a transparent ground are white."""
+    """Returns the codes of 8-bit pixels with 1, 3 or 4 channels.
+
+    Transparent pixels count as black, and black strokes on a transparent background as white.
+    """
     if pixels.shape[-1] == 4:
-        pixels, alpha = pixels[..., :3], pixels[..., 3:]
+        alpha = pixels[..., 3:]
+        pixels = pixels[..., :3]
         if alpha.min() < 255:
             pixels = pixels * alpha.astype(np.uint16) // 255 if pixels.any() else alpha
-    first = pixels[..., 0].astype(np.int32)
     if pixels.shape[-1] == 1:
-        return first
-    green, blue = pixels[..., 1].astype(np.int32), pixels[..., 2].astype(np.int32)
-    return np.where((first == green) & (first == blue), first, COLOUR | first << 16 | green << 8 | blue)
+        return pixels[..., 0].astype(np.int32)
+    red, green, blue = (pixels[..., channel].astype(np.int32) for channel in range(3))
+    is_grey = (red == green) & (red == blue)
+    return np.where(is_grey, red, COLOUR | red << 16 | green << 8 | blue)
 
 
 def of_numbers(values: np.ndarray) -> Codes:
-    """Fractions are shares of white. A negative id is ignored."""
+    """Returns the codes of integers or floats. Fractions in 0..1 are grey levels; negatives and NaN are IGNORED."""
     if values.dtype.kind == "f":
         values = np.nan_to_num(values, nan=-1)
-        values = np.rint(values * 255) if (values % 1).any() and values.max() <= 1 else np.rint(values)
-    return np.asarray(np.where(values < 0, 255, np.minimum(values.astype(np.int64), 65535)), np.int32)
+        are_fractions = (values % 1).any() and values.max() <= 1
+        values = np.rint(values * 255 if are_fractions else values)
+    return np.asarray(np.where(values < 0, IGNORED, np.minimum(values.astype(np.int64), 65535)), np.int32)
 
 
 def colours(codes: np.ndarray, white: int = 255) -> np.ndarray:
-    """Red, green and blue in 0..255."""
+    """Returns the red, green and blue of each code, in 0..255. `white` is the code of the brightest grey."""
     codes = codes[..., None]
     return np.asarray(np.where(codes >= COLOUR, codes >> [16, 8, 0] & 255, codes * 255 // white))
 
 
 def solid(codes: Codes) -> NDArray[np.bool_]:
-    """The pixels that equal their four neighbours."""
-    around = np.pad(codes, 1, "edge")
-    sides = (around[:-2, 1:-1], around[2:, 1:-1], around[1:-1, :-2], around[1:-1, 2:])
-    return np.asarray(np.logical_and.reduce([codes == side for side in sides]))
+    """Returns which pixels equal their four neighbours, and so lie on no edge."""
+    padded = np.pad(codes, 1, "edge")
+    neighbours = (padded[:-2, 1:-1], padded[2:, 1:-1], padded[1:-1, :-2], padded[1:-1, 2:])
+    return np.asarray(np.logical_and.reduce([codes == neighbour for neighbour in neighbours]))
 
 
 def ids(codes: Codes, known: Mapping[int, int]) -> Ids:
-    """Any other code is part of a soft edge. It goes to the nearest known colour that this part of the mask has."""
-    found, places = np.unique(codes, return_inverse=True)
-    places, anchors = places.reshape(codes.shape), np.array(list(known))
-    white, answers = 65535 if 65535 in known else 255, np.array(list(known.values()), np.uint8)
-    distances = np.linalg.norm(colours(found, white)[:, None] - colours(anchors, white), axis=-1)
-    nearest = (distances - (found[:, None] == anchors)).argmin(1)
-    chosen = nearest.astype(np.uint16)[places]
-    if len(used := np.unique(nearest)) > 2 and not np.isin(found, anchors).all():
-        from scipy import ndimage
+    """Maps each pixel's code to a class id.
 
-        # Half way from black to white lies grey, which may be a third class.
-        is_solid = solid(chosen)
-        near = {at: ndimage.maximum_filter(is_solid & (chosen == at), _REACH) for at in used}
-        stray = ~np.logical_or.reduce([near[at] & (chosen == at) for at in used])
-        costs = np.stack([distances[places[stray], at] + 1000 * ~near[at][stray] for at in used])
-        chosen[stray] = used[costs.argmin(0)]
-    return np.asarray(answers[chosen])
+    An unknown code is part of a soft edge, left by anti-aliasing or lossy compression. It takes the nearest known
+    colour that this part of the mask has.
+
+    Args:
+        codes: The mask, height x width.
+        known: The class id of each code that stands for a class.
+    """
+    unique_codes, inverse = np.unique(codes, return_inverse=True)
+    inverse = inverse.reshape(codes.shape)
+    known_codes = np.array(list(known))
+    class_ids = np.array(list(known.values()), np.uint8)
+    white = 65535 if 65535 in known else 255
+
+    distances = np.linalg.norm(colours(unique_codes, white)[:, None] - colours(known_codes, white), axis=-1)
+    is_exact = unique_codes[:, None] == known_codes  # which decides between codes that round to one colour
+    nearest = (distances - is_exact).argmin(1)
+    assigned = nearest.astype(np.uint16)[inverse]
+    present = np.unique(nearest)
+    if len(present) > 2 and not np.isin(unique_codes, known_codes).all():
+        _reassign_strays(assigned, present, distances, inverse)
+    return np.asarray(class_ids[assigned])
+
+
+def _reassign_strays(assigned: np.ndarray, present: np.ndarray, distances: np.ndarray, inverse: np.ndarray) -> None:
+    """Changes in place the pixels whose colour has no solid area nearby.
+
+    Half way from black to white lies grey, which may be a third class.
+
+    Args:
+        assigned: For each pixel, the index of a known code.
+        present: The indices that occur in `assigned`.
+        distances: Between colours, the mask's unique codes x the known codes.
+        inverse: For each pixel, its row in `distances`.
+    """
+    from scipy import ndimage
+
+    is_solid = solid(assigned)
+    is_near = {index: ndimage.maximum_filter(is_solid & (assigned == index), _EDGE_WIDTH) for index in present}
+    is_stray = ~np.logical_or.reduce([is_near[index] & (assigned == index) for index in present])
+    costs = [distances[inverse[is_stray], index] + _ABSENT_PENALTY * ~is_near[index][is_stray] for index in present]
+    assigned[is_stray] = present[np.stack(costs).argmin(0)]
 
 
 def resized(mask: Ids, size: Sequence[int]) -> Ids:
-    """Each pixel takes the id at its middle, so that no new one arises."""
+    """Resizes to a height and width by nearest-neighbour interpolation, so that no new id arises."""
     return image_codec.resized(mask[..., None], size, Image.Resampling.NEAREST)[..., 0]
 
 
 def encode(mask: Ids) -> bytes:
+    """Returns the class ids as a grey PNG."""
     return image_codec.encode_png(mask[..., None])
 
 
 def decode(png: bytes) -> Ids:
-    """What `encode`, or a model, has made."""
+    """Returns the class ids in a PNG that `encode`, or a model, has made."""
     with image_codec.opened(png) as image:
         return np.asarray(image)

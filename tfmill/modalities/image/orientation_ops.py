@@ -1,4 +1,4 @@
-"""Which way up an image file is meant, read with TensorFlow operations. TensorFlow's decoders ignore it.
+"""Reads and applies an image file's EXIF orientation with TensorFlow operations. TensorFlow's decoders ignore it.
 
 The rule is Pillow's, which ingest follows: EXIF's orientation, or failing that XMP's. It is a number from 1 to 8.
 """
@@ -8,109 +8,120 @@ import tensorflow as tf
 from tfmill.modalities.bounded_ops import checked
 from tfmill.modalities.image import header_ops
 
-_WINDOW = 2**17  # bytes of EXIF that are looked at; in a JPEG it has at most 64 KiB
-_ORIENTATION = 0x0112
+_EXIF_BYTES = 2**17  # that are searched; in a JPEG, EXIF has at most 64 KiB
+_ORIENTATION_TAG = 0x0112
 _UNSTATED = 0
-_MOST_PARTS = 1024  # a JPEG's segments before its pixels, or a WebP's chunks; ordinary files have a dozen
+_MAX_SEGMENTS = 1024  # a JPEG's segments before its pixels, or a WebP's chunks; ordinary files have a dozen
 _EXIF_MARK = b"Exif\0\0"
+_JPEG_APP1 = 0xE1  # the segment that holds EXIF
+_JPEG_START_OF_SCAN = 0xDA  # which the pixels follow
 
 
 def upright(pixels: tf.Tensor, orientation: tf.Tensor) -> tf.Tensor:
+    """Rotates and flips one image as its orientation says. A value outside 1 to 8 leaves it as it is."""
     orientation = tf.where((orientation >= 1) & (orientation <= 8), orientation, 1)
-    turned = tf.cond(orientation >= 5, lambda: tf.transpose(pixels, [1, 0, 2]), lambda: pixels)
-    upside_down, mirrored = (orientation - 1) % 4 >= 2, orientation % 4 >= 2
-    return tf.reverse(turned, tf.boolean_mask([0, 1], tf.stack([upside_down, mirrored])))
+    transposed = tf.cond(orientation >= 5, lambda: tf.transpose(pixels, [1, 0, 2]), lambda: pixels)
+    flips_vertically = (orientation - 1) % 4 >= 2
+    flips_horizontally = orientation % 4 >= 2
+    flipped_axes = tf.boolean_mask([0, 1], tf.stack([flips_vertically, flips_horizontally]))
+    return tf.reverse(transposed, flipped_axes)
 
 
 def of(data: tf.Tensor) -> tf.Tensor:
-    """For a file of any format that the graph decodes."""
-    finders = [
-        (header_ops.has(data, header_ops.JPEG), lambda: _of_jpeg(data)),
-        (header_ops.has(data, header_ops.PNG), lambda: _of_png(data)),
-        (header_ops.has(data, b"VP8X", 12), lambda: _of_webp(data)),
+    """Returns the orientation that a file of any format states, or a number outside 1 to 8 if it states none."""
+    readers = [
+        (header_ops.has(data, header_ops.JPEG), lambda: _jpeg_metadata(data)),
+        (header_ops.has(data, header_ops.PNG), lambda: _png_metadata(data)),
+        (header_ops.has(data, b"VP8X", 12), lambda: _webp_metadata(data)),
     ]
-    exif, around_xmp = tf.case(finders, default=lambda: (tf.constant(""), tf.constant("")))
-    stated = tf.cond(exif == "", lambda: _UNSTATED, lambda: _in_exif(exif))
-    return tf.cond(stated == _UNSTATED, lambda: _in_xmp(around_xmp), lambda: stated)
+    exif, around_xmp = tf.case(readers, default=lambda: (tf.constant(""), tf.constant("")))
+    stated = tf.cond(exif == "", lambda: _UNSTATED, lambda: _exif_orientation(exif))
+    return tf.cond(stated == _UNSTATED, lambda: _xmp_orientation(around_xmp), lambda: stated)
 
 
-def _of_jpeg(jpeg: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """Its EXIF, and the bytes that hold its XMP if it has any; likewise below."""
+def _jpeg_metadata(jpeg: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """Its EXIF, and the bytes that hold its XMP if it has any; likewise for the other formats."""
 
-    def is_header(at: tf.Tensor, _: tf.Tensor) -> tf.Tensor:
-        first, kind = tf.unstack(_bytes_at(jpeg, at, 2))
-        return (first == 0xFF) & (kind != 0xDA)  # which starts the pixels
+    def is_header(position: tf.Tensor, _: tf.Tensor) -> tf.Tensor:
+        prefix, marker = tf.unstack(_bytes_at(jpeg, position, 2))
+        return (prefix == 0xFF) & (marker != _JPEG_START_OF_SCAN)
 
-    def next_segment(at: tf.Tensor, exif: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        _, kind, high, low = tf.unstack(_bytes_at(jpeg, at, 4))
-        is_exif = (kind == 0xE1) & (_part(jpeg, at + 4, 6) == _EXIF_MARK) & (exif == "")
-        length = high * 256 + low
-        found = _part(jpeg, at + 4, tf.where(is_exif, length - 2, 0))
-        return at + tf.where(kind == 0xFF, 1, 2 + length), exif + found  # a marker may be padded with 0xFF
+    def next_segment(position: tf.Tensor, exif: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        _, marker, high_byte, low_byte = tf.unstack(_bytes_at(jpeg, position, 4))
+        is_first_exif = (marker == _JPEG_APP1) & (_substring(jpeg, position + 4, 6) == _EXIF_MARK) & (exif == "")
+        length = high_byte * 256 + low_byte
+        exif += _substring(jpeg, position + 4, tf.where(is_first_exif, length - 2, 0))
+        return position + tf.where(marker == 0xFF, 1, 2 + length), exif  # a marker may be padded with 0xFF
 
-    end, exif = tf.while_loop(is_header, next_segment, (2, ""), maximum_iterations=_MOST_PARTS)
-    exif = checked(exif, ~is_header(end, exif), f"The JPEG is over the limit of {_MOST_PARTS} segments.")
-    return exif, _part(jpeg, 0, end)
+    end, exif = tf.while_loop(is_header, next_segment, (2, ""), maximum_iterations=_MAX_SEGMENTS)
+    exif = checked(exif, ~is_header(end, exif), f"The JPEG is over the limit of {_MAX_SEGMENTS} segments.")
+    return exif, _substring(jpeg, 0, end)
 
 
-def _of_png(png: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+def _png_metadata(png: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     """Searched for, as walking the chunks would take a step for every 8 KiB of pixels. XMP counts only beside EXIF."""
-    starts = (b"II*\0", b"MM\0*", _EXIF_MARK)
-    exif = tf.strings.join([_from(png, b"eXIf", start) for start in starts] + [_from(png, b"tEXtexif\0", b"")])
+    candidates = [_after_marker(png, b"eXIf", start) for start in (b"II*\0", b"MM\0*", _EXIF_MARK)]
+    candidates.append(_after_marker(png, b"tEXtexif\0", b""))
+    exif = tf.strings.join(candidates)
     return exif, tf.where(exif == "", "", png)
 
 
-def _of_webp(webp: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    def is_chunk(at: tf.Tensor, *_: tf.Tensor) -> tf.Tensor:
-        return at + 8 <= tf.strings.length(webp)
+def _webp_metadata(webp: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    def is_chunk(position: tf.Tensor, *_: tf.Tensor) -> tf.Tensor:
+        return position + 8 <= tf.strings.length(webp)
 
-    def next_chunk(at: tf.Tensor, exif: tf.Tensor, xmp: tf.Tensor) -> tuple[tf.Tensor, ...]:
-        stated = tf.reduce_sum(tf.cast(_bytes_at(webp, at + 4, 4), tf.int64) * [1, 2**8, 2**16, 2**24])
-        length = tf.cast(tf.minimum(stated, tf.cast(tf.strings.length(webp) - at, tf.int64)), tf.int32)
-        exif, xmp = (
-            found + _part(webp, at + 8, tf.where((_part(webp, at, 4) == name) & (found == ""), length, 0))
-            for name, found in ((b"EXIF", exif), (b"XMP ", xmp))
-        )
-        return at + 8 + length + length % 2, exif, xmp
+    def next_chunk(position: tf.Tensor, exif: tf.Tensor, xmp: tf.Tensor) -> tuple[tf.Tensor, ...]:
+        stated_length = tf.reduce_sum(tf.cast(_bytes_at(webp, position + 4, 4), tf.int64) * [1, 2**8, 2**16, 2**24])
+        remaining_bytes = tf.cast(tf.strings.length(webp) - position, tf.int64)
+        length = tf.cast(tf.minimum(stated_length, remaining_bytes), tf.int32)
 
-    end, exif, xmp = tf.while_loop(is_chunk, next_chunk, (12, "", ""), maximum_iterations=_MOST_PARTS)
-    return checked(exif, ~is_chunk(end), f"The WebP is over the limit of {_MOST_PARTS} chunks."), xmp
+        def first_body(name: bytes, earlier_body: tf.Tensor) -> tf.Tensor:
+            is_first = (_substring(webp, position, 4) == name) & (earlier_body == "")
+            return earlier_body + _substring(webp, position + 8, tf.where(is_first, length, 0))
+
+        return position + 8 + length + length % 2, first_body(b"EXIF", exif), first_body(b"XMP ", xmp)
+
+    end, exif, xmp = tf.while_loop(is_chunk, next_chunk, (12, "", ""), maximum_iterations=_MAX_SEGMENTS)
+    exif = checked(exif, ~is_chunk(end), f"The WebP is over the limit of {_MAX_SEGMENTS} chunks.")
+    return exif, xmp
 
 
-def _in_exif(exif: tf.Tensor) -> tf.Tensor:
+def _exif_orientation(exif: tf.Tensor) -> tf.Tensor:
     """From the first directory of its TIFF structure."""
-    tiff = _part(exif, tf.where(_part(exif, 0, 6) == _EXIF_MARK, 6, 0), _WINDOW)
+    tiff = _substring(exif, tf.where(_substring(exif, 0, 6) == _EXIF_MARK, 6, 0), _EXIF_BYTES)
     raw = tf.cast(tf.io.decode_raw(tiff + " ", tf.uint8), tf.int32)
     is_little_endian = raw[0] == ord("I")
 
-    def short(position: tf.Tensor) -> tf.Tensor:
+    def uint16_at(position: tf.Tensor) -> tf.Tensor:
         first, second = (tf.gather(raw, tf.minimum(position + step, tf.size(raw) - 1)) for step in (0, 1))
         return tf.where(is_little_endian, first + 256 * second, 256 * first + second)
 
-    directory = short(tf.where(is_little_endian, 4, 6))
-    entries = directory + 2 + 12 * tf.range(short(directory))
-    is_long = short(entries + 2) == 4  # as some programs write it
-    values = short(entries + tf.where(is_long & ~is_little_endian, 10, 8))
-    return tf.reduce_max(tf.concat([tf.where(short(entries) == _ORIENTATION, values, _UNSTATED), [_UNSTATED]], 0))
+    directory = uint16_at(tf.where(is_little_endian, 4, 6))
+    entries = directory + 2 + 12 * tf.range(uint16_at(directory))
+    is_long = uint16_at(entries + 2) == 4  # as some programs write it
+    values = uint16_at(entries + tf.where(is_long & ~is_little_endian, 10, 8))
+    orientations = tf.where(uint16_at(entries) == _ORIENTATION_TAG, values, _UNSTATED)
+    return tf.reduce_max(tf.concat([orientations, [_UNSTATED]], 0))
 
 
-def _in_xmp(text: tf.Tensor) -> tf.Tensor:
+def _xmp_orientation(text: tf.Tensor) -> tf.Tensor:
     """As in tiff:Orientation="6", or <tiff:Orientation>6."""
-    rest = _from(text, b"tiff:Orientation", b"")
-    start = tf.where(_part(rest, 0, 2) == '="', 2, tf.where(_part(rest, 0, 1) == ">", 1, _WINDOW))
+    rest = _after_marker(text, b"tiff:Orientation", b"")
+    start = tf.where(_substring(rest, 0, 2) == '="', 2, tf.where(_substring(rest, 0, 1) == ">", 1, _EXIF_BYTES))
     return _bytes_at(rest, start, 1)[0] - ord("0")
 
 
-def _from(data: tf.Tensor, mark: bytes, start: bytes) -> tf.Tensor:
-    """What follows the first `mark` that `start` follows, or nothing."""
-    pieces = tf.raw_ops.StringSplitV2(input=data[None], sep=mark + start, maxsplit=1).values
-    return tf.where(tf.size(pieces) == 2, start + _part(tf.concat([[""], pieces], 0)[-1], 0, _WINDOW), "")
+def _after_marker(data: tf.Tensor, marker: bytes, start: bytes) -> tf.Tensor:
+    """What follows the first `marker` that `start` follows, or nothing."""
+    pieces = tf.raw_ops.StringSplitV2(input=data[None], sep=marker + start, maxsplit=1).values
+    last_piece = tf.concat([[""], pieces], 0)[-1]
+    return tf.where(tf.size(pieces) == 2, start + _substring(last_piece, 0, _EXIF_BYTES), "")
 
 
-def _part(data: tf.Tensor, start: tf.Tensor | int, length: tf.Tensor | int) -> tf.Tensor:
+def _substring(data: tf.Tensor, start: tf.Tensor | int, length: tf.Tensor | int) -> tf.Tensor:
     """Empty past the end, where `substr` would fail."""
     return tf.strings.substr(data, tf.minimum(start, tf.strings.length(data)), tf.maximum(length, 0))
 
 
 def _bytes_at(data: tf.Tensor, start: tf.Tensor, count: int) -> tf.Tensor:
-    return tf.cast(tf.io.decode_raw(_part(data, start, count), tf.uint8, fixed_length=count), tf.int32)
+    return tf.cast(tf.io.decode_raw(_substring(data, start, count), tf.uint8, fixed_length=count), tf.int32)

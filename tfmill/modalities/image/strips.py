@@ -5,22 +5,29 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-_PIXELS = 2**20
+_PIXELS = 2**20  # in a strip
 
 
 def of(shape: Sequence[int]) -> list[slice]:
-    height, step = shape[0], max(1, _PIXELS // max(1, shape[1]))
-    return [slice(top, min(top + step, height)) for top in range(0, max(1, height), step)]
+    """Returns the rows of each strip of an image with this height and width. There is at least one strip."""
+    height, width = shape[:2]
+    strip_height = max(1, _PIXELS // max(1, width))
+    return [slice(top, min(top + strip_height, height)) for top in range(0, max(1, height), strip_height)]
 
 
 def joined(make: Callable[[slice], NDArray[np.uint8]], shape: Sequence[int]) -> NDArray[np.uint8]:
-    """The strips that `make` gives, from top to bottom."""
-    first, *others = of(shape)
-    top = make(first)
-    if not others:
-        return top
-    whole = np.empty((shape[0], *top.shape[1:]), np.uint8)
-    whole[first] = top
-    for rows in others:
-        whole[rows] = make(rows)
-    return whole
+    """Builds an image strip by strip, from top to bottom.
+
+    Args:
+        make: Returns the pixels of the rows that it is given.
+        shape: Begins with the image's height and width.
+    """
+    first_rows, *other_rows = of(shape)
+    first_strip = make(first_rows)
+    if not other_rows:
+        return first_strip
+    image = np.empty((shape[0], *first_strip.shape[1:]), np.uint8)
+    image[first_rows] = first_strip
+    for rows in other_rows:
+        image[rows] = make(rows)
+    return image

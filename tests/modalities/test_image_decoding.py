@@ -1,3 +1,5 @@
+"""Image files decode to the same upright 8-bit pixels in ingest and in a served model."""
+
 import os
 import struct
 import sys
@@ -52,7 +54,7 @@ def test_lossless_formats_give_their_pixels(format):
     assert (decoded(encoded(PHOTO, format, lossless=True)) == PHOTO).all()
 
 
-def test_exif_orientation_6_turns_the_picture_clockwise():
+def test_exif_orientation_6_turns_the_image_clockwise():
     assert (decoded(oriented(6)) == np.rot90(decoded(oriented(1)), -1)).all()
     assert decoded(oriented(6)).shape == (40, 20, 3)
 
@@ -70,7 +72,7 @@ def test_a_palette_gives_colours():
 
 
 @pytest.mark.parametrize("channels", [2, 4])
-def test_alpha_is_laid_on_white(channels):
+def test_alpha_is_composited_on_white(channels):
     pixels = np.zeros((2, 3, channels), np.uint8)
     pixels[..., -1] = [0, 128, 255]
     assert decoded(encoded(pixels))[0, :, 0].tolist() == [255, 127, 0]
@@ -78,9 +80,9 @@ def test_alpha_is_laid_on_white(channels):
 
 @pytest.mark.parametrize("format", ["PNG", "TIFF", "PPM"])
 def test_sixteen_bits_are_scaled_and_reported(format):
-    picture = image_codec.decode(encoded(np.array([[0, 32768, 65535]] * 2, np.uint16), format))
-    assert picture.pixels[0, :, 0].tolist() == [0, 128, 255]
-    assert picture.lost.depth
+    image = image_codec.decode(encoded(np.array([[0, 32768, 65535]] * 2, np.uint16), format))
+    assert image.pixels[0, :, 0].tolist() == [0, 128, 255]
+    assert image.lost.depth
 
 
 @pytest.mark.parametrize(
@@ -99,7 +101,7 @@ def test_bad_files_come_with_a_reason(data, reason):
         decoded(data)
 
 
-def test_a_picture_past_the_limit_is_refused_from_its_header():
+def test_an_image_past_the_limit_is_refused_from_its_header():
     data = encoded(PHOTO)
     header = b"IHDR" + struct.pack(">II", 60_000, 60_000) + data[24:29]
     with pytest.raises(Unreadable, match="limit of 250,000,000"):
@@ -175,16 +177,16 @@ def test_heic_is_read_once_the_decoder_is_installed():
     call(sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--target", "decoder", "pillow-heif")
     program = """
 import pillow_heif
-from tfmill.modalities.image import image_codec as pictures
+from tfmill.modalities.image import image_codec
 from tfmill.store import reuse
 pillow_heif.from_bytes("RGB", (64, 32), bytes([200, 30, 30]) * 2048).save("red.heic")
-pixels = pictures.read("red.heic").pixels
+pixels = image_codec.read("red.heic").pixels
 print(pixels.shape, pixels.mean((0, 1)).argmax(), "pillow-heif" in reuse.libraries())
 """
     assert call(sys.executable, "-c", program, env=os.environ | {"PYTHONPATH": "decoder"}) == "(32, 64, 3) 0 True\n"
 
 
-def test_stretch_crop_and_pad():
+def test_another_aspect_ratio_is_stretched_cropped_or_padded():
     wide = np.repeat(np.array([[10, 100, 100, 250]], np.uint8), 2, 0)[..., None]
     assert image_ops.fit_array(wide, (2, 2, 1), "crop")[..., 0].tolist() == [[100, 100]] * 2
     assert image_ops.fit_array(wide, (4, 4, 1), "pad")[:, 0, 0].tolist() == [0, 10, 10, 0]
@@ -205,7 +207,7 @@ def test_any_size_fits_and_keeps_its_colour(height, width, how, value):
 
 
 @given(st.sampled_from(sorted(SERVED)), st.integers(0, 10**6), st.integers(0, 255))
-def test_a_damaged_file_is_a_picture_or_a_reason_never_a_crash(name, position, byte):
+def test_a_damaged_file_is_an_image_or_a_reason_never_a_crash(name, position, byte):
     data = bytearray(SERVED[name])
     data[position % len(data)] = byte
     try:

@@ -40,9 +40,8 @@ def test_ingest_and_the_served_decoder_give_the_highest_eight_bits_in_use(bits, 
     data = png(widened(PIXELS[..., channels], bits))
     put("data/train/a/1.png", data)
     assert (by_source(converted("data")[1])["train/a/1.png"]["pixels"] == PIXELS[..., channels]).all()
-    assert (
-        (image_ops.with_channels(image_ops.decode(tf.constant(data), bits), 3) == PIXELS[..., channels]).numpy().all()
-    )
+    served = image_ops.with_channels(image_ops.decode(tf.constant(data), bits), 3).numpy()
+    assert (served == PIXELS[..., channels]).all()
 
 
 @pytest.mark.parametrize("order", "<>")
@@ -51,19 +50,23 @@ def test_colour_tiffs_keep_their_low_bytes(order, compressed):
     assert (image_codec.decode(colour_tiff(widened(PIXELS, 12), order, compressed), 12).pixels == PIXELS).all()
 
 
-def test_one_rule_holds_for_the_data_set_and_the_recipe_may_set_it():
+def test_one_bit_depth_holds_for_the_data_set_and_the_recipe_may_set_it():
     put("data/train/a/bright.tif", encoded(np.full((4, 4), 4095, np.uint16), "TIFF"))
     put("data/train/a/dark.tif", encoded(np.full((4, 4), 160, np.uint16), "TIFF"))
 
-    def levels(**settings):
-        summary, found = converted("data", **settings)
-        return [by_source(found)[f"train/a/{name}.tif"]["image"][0] for name in ("bright", "dark")], str(
-            summary["warnings"]
-        )
+    def levels_and_warnings(**settings):
+        summary, records = converted("data", **settings)
+        levels = [by_source(records)[f"train/a/{name}.tif"]["image"][0] for name in ("bright", "dark")]
+        return levels, str(summary["warnings"])
 
-    assert levels()[0] == [255, 10] and "12 bits" in levels()[1]
-    assert levels(bits=16)[0] == [15, 0]
-    assert levels(bits=10)[0] == [255, 40] and "1 image has values above" in levels(bits=10)[1]
+    levels, warnings = levels_and_warnings()
+    assert levels == [255, 10]
+    assert "12 bits" in warnings
+    levels, _ = levels_and_warnings(bits=16)
+    assert levels == [15, 0]
+    levels, warnings = levels_and_warnings(bits=10)
+    assert levels == [255, 40]
+    assert "1 image has values above" in warnings
 
 
 def test_one_hot_pixel_that_darkens_the_set_is_reported():
@@ -72,7 +75,7 @@ def test_one_hot_pixel_that_darkens_the_set_is_reported():
     assert "come out dark, as the brightest value is 65,535" in converted("data")[0]["warnings"][0]
 
 
-def test_arrays_follow_the_same_rule():
+def test_arrays_of_twelve_bits_keep_their_contrast():
     tfmill.convert((widened(PIXELS, 12)[None], [0]), "out")
     assert PIXELS.tobytes() in next(Path("out").glob("*/*.tfrecord")).read_bytes()
 
@@ -83,14 +86,17 @@ def test_further_pages_are_not_dropped_in_silence():
 
 
 @pytest.mark.slow
-def test_predict_and_the_served_model_follow_the_data_sets_rule():
+def test_predict_and_the_served_model_use_the_data_sets_bit_depth():
     random = np.random.default_rng(0)
     for number in range(150):
         put(f"data/{CLASSES[number % 3]}/{number}.png", png(widened(shape(CLASSES[number % 3], random), 10)))
     model = tfmill.run("data", settings=FAST)["model"]
-    deep, plain = put("deep.png", png(widened(pixels := shape("dots", random), 10))), put("plain.png", pixels)
-    one, other = tfmill.predict(model, [deep, plain])
-    assert (one["label"], one["probability"]) == ("dots", other["probability"])
+    pixels = shape("dots", random)
+    deep = put("deep.png", png(widened(pixels, 10)))
+    plain = put("plain.png", pixels)
+    of_deep, of_plain = tfmill.predict(model, [deep, plain])
+    assert of_deep["label"] == "dots"
+    assert of_deep["probability"] == of_plain["probability"]
     with SavedModelSession(Path(model)) as served:
-        answer = served("serving_default", {"image_bytes": [deep.read_bytes()]})
-    assert answer["probabilities"].max() == pytest.approx(one["probability"], abs=1e-6)
+        outputs = served("serving_default", {"image_bytes": [deep.read_bytes()]})
+    assert outputs["probabilities"].max() == pytest.approx(of_deep["probability"], abs=1e-6)
