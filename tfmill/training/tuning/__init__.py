@@ -1,1 +1,1 @@
-"""The search for `train` settings. It chooses and judges trials, and leaves their training to its caller."""
+"""Hyperparameter search over `train` settings. It chooses and prunes trials, and its caller trains them."""

@@ -9,13 +9,20 @@ from tfmill.io import files
 
 
 def write(values: Mapping[str, Plain], file: Path) -> None:
-    fixed: list[dict[str, object]] = [
-        {"name": name, "conditions": [], "value": value} for name, value in values.items()
+    """Writes the values as KerasTuner's `Fixed` hyperparameters."""
+    space = [
+        {"class_name": "Fixed", "config": {"name": name, "conditions": [], "value": value}}
+        for name, value in values.items()
     ]
-    files.write_json(file, {"space": [{"class_name": "Fixed", "config": one} for one in fixed], "values": values})
+    files.write_json(file, {"space": space, "values": values})
 
 
 def read(file: Path) -> dict[str, Plain]:
+    """Returns the values in a file that tfmill or KerasTuner wrote.
+
+    Raises:
+        InputError: The file holds something else.
+    """
     try:
         values = dict(files.read_json(file)["values"])
     except (ValueError, KeyError, TypeError) as error:

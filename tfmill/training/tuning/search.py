@@ -1,4 +1,4 @@
-"""Runs one trial after another, and carries on where a killed search left off."""
+"""Runs the trials of a hyperparameter search one after another, and resumes a search that was killed."""
 
 import time
 from collections.abc import Callable
@@ -14,55 +14,78 @@ from tfmill.store.results import Searched, Trained, Trial
 from tfmill.training.tuning import hyperparameters
 from tfmill.training.tuning.study import Study
 
-Train = Callable[[Recipe, Study, Path], Trained]  # one trial, with its checkpoints in that folder
+TrainTrial = Callable[[Recipe, Study, Path], Trained]
 
 
-def search(recipe: Recipe, usual: Space, aims: dict[str, bool], train: Train, folder: Path) -> Searched:
-    """`usual` is the model's own space, for a recipe that has none."""
-    searched, listener = space.of(recipe.tune) or usual, events.listener()
-    study = Study.read(folder / Study.FILE) if (folder / Study.FILE).exists() else Study(aims=aims)
-    listener.say(f"Search    up to {recipe.tune.count} trials of {', '.join(searched)}")
+def search(recipe: Recipe, usual: Space, aims: dict[str, bool], train: TrainTrial, folder: Path) -> Searched:
+    """Runs up to `tune.count` trials, and writes the best one's hyperparameters.
+
+    Args:
+        recipe: The settings that each trial starts from.
+        usual: The model's default search space, for a recipe that has none.
+        aims: Whether higher is better, by metric. The first that validation reports is the objective.
+        train: Trains one trial, given its recipe, the study so far and a folder for its checkpoints.
+        folder: Holds the study between trials, and the result.
+
+    Raises:
+        TfmillError: Every trial diverged.
+    """
+    search_space = space.of(recipe.tune) or usual
+    study_file = folder / Study.FILE
+    study = Study.read(study_file) if study_file.exists() else Study(aims=aims)
+    listener = events.listener()
+    listener.say(f"Search    up to {recipe.tune.count} trials of {', '.join(search_space)}")
     if study.trials:
         listener.add(f"Resuming after trial {len(study.trials)}.")
-    while (number := len(study.trials)) < recipe.tune.count:
-        values = None if number else _first(recipe, searched)
-        if values is None and (values := study.suggest(searched, recipe.train.seed)) is None:
+
+    for index in range(len(study.trials), recipe.tune.count):
+        values = _next_values(recipe, search_space, study)
+        if values is None:
             listener.add("Every combination has been tried.")
             break
-        started, home = time.monotonic(), folder / Trained.CHECKPOINTS / f"trial-{number}"
-        with events.listening(_Quiet(listener, f"Trial {number + 1}")):
-            trained = train(recipe.trying(space.read(values, recipe.tune)), study, home)
-        (study := study.after(values, trained, time.monotonic() - started)).write(folder / Study.FILE)
-        files.remove(home)
-        listener.say(f"Trial {number + 1:<4}{space.shown(study.trials[-1].values)}: {_told(study.trials[-1], study)}")
-    if (best := study.best()) is None:
+        started = time.monotonic()
+        checkpoints = folder / Trained.CHECKPOINTS / f"trial-{index}"
+        with events.listening(_TrialListener(listener, f"Trial {index + 1}")):
+            trial_recipe = recipe.trying(space.read(values, recipe.tune))
+            trained = train(trial_recipe, study, checkpoints)
+        study = study.with_trial(values, trained, time.monotonic() - started)
+        study.write(study_file)
+        files.remove(checkpoints)
+        trial = study.trials[-1]
+        listener.say(f"Trial {index + 1:<4}{space.shown(trial.values)}: {_describe_outcome(trial, study)}")
+
+    best = study.best_index()
+    if best is None:
         raise TfmillError(f"The loss became NaN in all {len(study.trials)} trials. Search lower learning rates.")
     hyperparameters.write(study.trials[best].values, folder / Searched.FILE)
     files.remove(folder / Trained.CHECKPOINTS)
     return Searched.part_of(study, trials=list(study.trials), best=best)
 
 
-def _first(recipe: Recipe, searched: Space) -> dict[str, Plain] | None:
-    """The recipe as it stands, so that a search cannot do worse; unless the user's own space excludes it."""
-    if not recipe.tune.space:
-        return {}
-    own = {key: getattr(recipe.train, key) for key in searched}
-    is_within = all(space.holds(searched[key], value) for key, value in own.items())
-    return {key: space.written(value) for key, value in own.items()} if is_within else None
+def _next_values(recipe: Recipe, search_space: Space, study: Study) -> dict[str, Plain] | None:
+    """First the recipe as it stands, so that a search cannot do worse; unless the user's own space excludes it."""
+    if not study.trials:
+        if not recipe.tune.space:
+            return {}
+        current = {key: getattr(recipe.train, key) for key in search_space}
+        if all(space.holds(search_space[key], value) for key, value in current.items()):
+            return {key: space.written(value) for key, value in current.items()}
+    return study.suggest(search_space, recipe.train.seed)
 
 
-def _told(trial: Trial, study: Study) -> str:
+def _describe_outcome(trial: Trial, study: Study) -> str:
     if trial.score is None:
         return "the loss became NaN"
-    ending = f", stopped after epoch {trial.epochs}" * (trial.outcome == "stopped early")
+    ending = f", stopped after epoch {trial.epochs}" if trial.outcome == "stopped early" else ""
     return f"{study.metric} {figures.share(trial.score, study.examples)}{ending} ({trial.seconds:.0f} s)"
 
 
-class _Quiet(events.Listener):
+class _TrialListener(events.Listener):
     """A trial gets a progress bar and its warnings, and no table of epochs."""
 
     def __init__(self, outer: events.Listener, title: str) -> None:
-        self._outer, self._title = outer, title
+        self._outer = outer
+        self._title = title
 
     def warn(self, message: str) -> None:
         self._outer.warn(message)
