@@ -1,4 +1,4 @@
-"""The data's health, as health.json keeps it and `tfmill check --json` prints it."""
+"""The results of the data quality checks, as health.json stores them and `tfmill check --json` prints them."""
 
 from typing import ClassVar
 
@@ -8,33 +8,41 @@ from tfmill.store.stored import Stored
 
 
 class Leak(Stored):
+    """A held-out example that is a duplicate or near-duplicate of a training example."""
+
     train: str
     eval: str
     similarity: float
 
 
 class Conflict(Stored):
+    """Duplicates that have different labels."""
+
     sources: list[str]
     labels: list[str | int | float]
 
 
 class SpanFigures(Stored):
+    """The statistics of one span, by which drift is detected."""
+
     span: str
     examples: int
-    shares: dict[str, float] = {}  # by class
+    shares: dict[str, float] = {}  # each class's fraction of the examples
     brightness: float = 0
     contrast: float = 0
-    share_change: float = 0  # the largest, since the span before
+    share_change: float = 0  # the largest change of such a fraction since the span before
 
 
 class SuspectLabel(Stored):
+    """A training example that is probably mislabelled."""
+
     path: str
     label: str
     suggested: str
 
 
 class Labels(Stored):
-    """Of training examples, the most doubtful first."""
+    """The label issues among the training examples, the most likely first."""
 
     suspect_labels: list[SuspectLabel] = []
     no_class: list[str] = []
@@ -42,7 +50,11 @@ class Labels(Stored):
 
 
 class Health(Labels):
-    """Its other keys are the task's own facts. Only `check` fills in the labels' part; in a run, the Trainer does."""
+    """Everything that the checks found in a data set.
+
+    Keys beyond these fields are the task's own statistics. Only `check` fills in the label issues; in a run, the
+    Trainer does.
+    """
 
     FORMAT: ClassVar = 1
     FILE: ClassVar = "health.json"
@@ -59,15 +71,17 @@ class Health(Labels):
     conflicts: list[Conflict]
     leaks: list[Leak]
     drift: list[SpanFigures]
-    findings: dict[str, str] = {}  # a sentence for each kind
+    findings: dict[str, str] = {}  # a sentence for each kind of problem
     left_out: list[LeftOut] = []
     warnings: list[str] = []  # from `check` alone, as is the next
     stops: list[str] = []
 
     def facts(self) -> dict[str, str]:
-        """Each as a line of text."""
-        return {
-            name: ", ".join(f"{key.replace(' ', 'space')}: {number:,}" for key, number in figures.items())
-            for name, figures in (self.model_extra or {}).items()
-            if isinstance(figures, dict)
-        }
+        """Returns each of the task's own statistics as a line of text, by name."""
+        lines = {}
+        for name, statistic in (self.model_extra or {}).items():
+            if isinstance(statistic, dict):
+                # A key may be a character of the transcripts, and a space would not show.
+                entries = [f"{key.replace(' ', 'space')}: {number:,}" for key, number in statistic.items()]
+                lines[name] = ", ".join(entries)
+        return lines

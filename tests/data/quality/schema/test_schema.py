@@ -9,25 +9,30 @@ from tfmill.io import example_proto, tfrecord
 
 
 @pytest.mark.slow
-def test_the_first_pushed_schema_is_kept_and_later_data_is_held_against_it_as_edited():
-    def run(**more):
-        return tfmill.run("data", workdir="work", settings=FAST | LINEAR | more)
+def test_the_first_pushed_schema_is_kept_and_later_data_is_validated_against_it_as_edited():
+    def run(**settings):
+        return tfmill.run("data", workdir="work", settings=FAST | LINEAR | settings)
 
     by_camera("data")
     assert run()["caveats"] == []
-    kept = (schema := Path("work/schema.pbtxt")).read_text()
-    assert cached(again := run()) == set(again["steps"])
+    schema = Path("work/schema.pbtxt")
+    kept = schema.read_text()
+    again = run()
+    assert cached(again) == set(again["steps"])
 
     table = Path("data/labels.csv")
     table.write_text(table.read_text().replace("test,east", "test,west"))
     with pytest.raises(tfmill.InputError, match=r"In eval, camera does not fit the work folder's schema.pbtxt.*west"):
         run(**{"health.stop_on": "schema"})
     (caveat,) = run()["caveats"]
-    assert ("west" in caveat, schema.read_text()) == (True, kept)
+    assert "west" in caveat
+    assert schema.read_text() == kept
 
     schema.write_text(kept.replace('value: "east"', 'value: "east" value: "west"'))
     edited = run()
-    assert (edited["caveats"], edited["status"], "Trainer" in cached(edited)) == ([], "unchanged", True)
+    assert edited["caveats"] == []
+    assert edited["status"] == "unchanged"
+    assert "Trainer" in cached(edited)
 
 
 @pytest.mark.parametrize(
@@ -45,23 +50,23 @@ def test_a_schema_that_cannot_be_used_is_refused(content, message):
 
 def test_extra_columns_travel_in_the_records_and_through_them():
     names = making.photos(making.numbered("{}.png", 6))
-    rows = [(name, "ab"[at % 2], "train", "Köln" * bool(at), 7) for at, name in enumerate(names)]
+    rows = [(name, "ab"[row % 2], "train", "Köln" if row else "", 7) for row, name in enumerate(names)]
     making.table("labels.csv", "path,label,split,site,width", rows)
     records = making.by_source(making.converted("data")[1])
-    assert [(one.get("site"), one["table_width"], one["width"]) for one in map(records.get, names[:2])] == [
+    assert [(record.get("site"), record["table_width"], record["width"]) for record in map(records.get, names[:2])] == [
         (None, b"7", 16),
         ("Köln".encode(), b"7", 16),
     ]
     assert "split" not in records["1.png"]
     again = making.by_source(making.converted("out", "again")[1]).values()
-    assert sorted(one.get("site", b"").decode() for one in again) == ["", *["Köln"] * 5]
+    assert sorted(record.get("site", b"").decode() for record in again) == ["", *["Köln"] * 5]
 
 
 def test_records_of_speech_convert_to_themselves():
     once = making.converted(making.speech("speech", (("train", 5), ("test", 2))))[1]
     twice = making.converted("out", "again")[1]
     before, after = (
-        {split: sorted((one["audio"], one["transcript"]) for one in found[split]) for split in found}
+        {split: sorted((record["audio"], record["transcript"]) for record in found[split]) for split in found}
         for found in (once, twice)
     )
     assert before == after
@@ -72,10 +77,10 @@ def test_a_held_out_class_that_training_lacks_is_found_among_hundreds():
 
     from tfmill.data.quality.schema import anomalies, schemas, statistics
 
-    def counted(split, numbers):
-        each = (example_proto.example(example_proto.entries({"class_name": b"c%d" % n})) for n in numbers)
-        return statistics.of([str(put(split, b"".join(map(tfrecord.frame, each))))], ())
+    def statistics_of(split, numbers):
+        examples = (example_proto.example(example_proto.entries({"class_name": b"c%d" % n})) for n in numbers)
+        return statistics.of([str(put(split, b"".join(map(tfrecord.frame, examples))))], ())
 
-    found = {"train": counted("train", range(900)), "eval": counted("eval", range(1, 901))}
-    (said,) = anomalies.between_splits(found, "class_name", anomalies.against_schema(found, schemas.parsed("")))
-    assert "c900" in said
+    found = {"train": statistics_of("train", range(900)), "eval": statistics_of("eval", range(1, 901))}
+    (warning,) = anomalies.between_splits(found, "class_name", anomalies.against_schema(found, schemas.parsed("")))
+    assert "c900" in warning

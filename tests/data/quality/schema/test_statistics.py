@@ -24,14 +24,14 @@ def bytes_in_use():
 
 
 @pytest.mark.skipif(not hasattr(ctypes.CDLL(None), "mallinfo2"), reason="needs glibc 2.33 or later")
-def test_the_pictures_do_not_pile_up_in_memory():
+def test_images_do_not_pile_up_in_memory():
     shard = put("shard", tfrecord.frame(example_proto.serialize({"image": bytes(2**20), "label": 1})) * 20)
-    held = []
+    memory = []
 
     def shards():
         for _ in range(30):
-            held.append(bytes_in_use())
+            memory.append(bytes_in_use())
             yield str(shard)
 
     assert statistics.of(shards(), ["image"]).datasets[0].num_examples == 600
-    assert held[-1] - held[2] < 50 * 2**20
+    assert memory[-1] - memory[2] < 50 * 2**20

@@ -1,1 +1,1 @@
-"""Which examples are the same thing again, though their bytes differ. It works on grey thumbnails."""
+"""Near-duplicate detection: finds examples that show the same thing though their bytes differ, by grey thumbnails."""

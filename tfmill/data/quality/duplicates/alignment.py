@@ -1,56 +1,102 @@
-"""Lays one image over another, by a shift and a stretch along each side, and correlates their detail.
+"""Image registration: aligns two thumbnails by a shift and a scale along each axis, and correlates their detail.
 
-The fit is Lucas and Kanade's, in Baker and Matthews's inverse compositional form.
+The method is Lucas-Kanade, in Baker and Matthews's inverse compositional form. Coordinates run from -0.5 to 0.5. A
+warp is four numbers, the vertical and horizontal scale and then shift, and maps a point of the query to its place in
+the candidate.
 """
 
 import functools
 
 import numpy as np
 
-from tfmill.data.quality.duplicates.filters import Floats, blur, filtered, grid, unit
+from tfmill.data.quality.duplicates.filters import Floats, cell_centres, filtered, gaussian_weights, l2_normalize
 from tfmill.modalities.thumbnails import SIDE, Thumbnails
 
-_STEPS = 16  # positions between two pixels
-_RIM = 0.08  # of each side, where frames and padding lie
-
-
-def _detail(pictures: Thumbnails, side: int) -> Floats:
-    """Band-passed at this size, with the contrast of each region evened out, which undoes most changes of light."""
-    pixel = SIDE / side
-    band = filtered(pictures, blur(grid(side), 0.7 * pixel)) - filtered(pictures, blur(grid(side), 2.2 * pixel))
-    energy = filtered(band**2, blur(np.arange(side), 2.5, side))
-    return np.asarray(band / np.sqrt(energy + 0.5 * energy.mean((-2, -1), keepdims=True) + 0.01))
+_SUBPIXELS = 16  # sampling positions from one pixel to the next
+_BORDER = 0.08  # the fraction of each side that is ignored, where frames and padding lie
+_SCALE_RANGE = (0.7, 1.43)
+_SHIFT_RANGE = (-0.22, 0.22)
 
 
 def align(queries: Thumbnails, candidates: Thumbnails, warps: Floats, side: int) -> tuple[Floats, Floats]:
-    """For queries, and several candidates for each: the correlations at this size, and the warps that give them.
+    """Aligns each query with several candidates.
 
-    A warp is a stretch and a shift for each side, and leads from a place in ours to its place in theirs.
+    Args:
+        queries: Queries x SIDE x SIDE.
+        candidates: Queries x candidates x SIDE x SIDE.
+        warps: The initial warps, queries x candidates x 4.
+        side: The resolution to work at: SIDE, or less for a coarse pass.
+
+    Returns:
+        The normalized cross-correlation of each pair once aligned, queries x candidates; and the refined warps.
     """
-    ours, theirs, steps = _detail(queries, side), _detail(candidates, side), 2 if side == SIDE else 3
-    places = np.linspace(-0.5, 0.5, 2 * side + 1, dtype=np.float32)[1::2]
-    down, across = (slope * side for slope in np.gradient(ours, axis=(1, 2)))
-    slopes = np.stack([down * places[:, None], across * places, down, across], 1).reshape(len(ours), 4, -1)
-    inner = np.abs(places) < 0.5 - _RIM
-    weighted = slopes * np.outer(inner, inner).ravel()
-    solver = np.linalg.inv(weighted @ slopes.mT + np.eye(4, dtype=np.float32)).mT @ weighted
-    for step in range(steps + 1):
-        wanted = warps[..., :2, None] * places + warps[..., 2:, None]
-        seen = (np.abs(wanted) < 0.5 - _RIM) & inner
-        weights = _samplers(side)[np.where(seen, np.rint(((wanted + 0.5) * side) * _STEPS).astype(np.int32), 0)]
-        laid = (weights[:, :, 0] @ theirs @ weights[:, :, 1].mT).reshape(*theirs.shape[:2], -1)
-        shown = (ours[:, None] * (seen[:, :, 0, :, None] & seen[:, :, 1, None, :])).reshape(laid.shape)
-        if step < steps:
-            change = (1.5 * (laid - shown) @ solver.mT).clip(-1.5 / side, 1.5 / side)
-            stretch = (warps[..., :2] / (1 + change[..., :2])).clip(0.7, 1.43)
-            warps = np.concatenate([stretch, (warps[..., 2:] - stretch * change[..., 2:]).clip(-0.22, 0.22)], -1)
-    return np.einsum("qcv,qcv->qc", unit(laid), unit(shown)), warps
+    templates = _normalized_detail(queries, side)
+    images = _normalized_detail(candidates, side)
+    coordinates = np.linspace(-0.5, 0.5, 2 * side + 1, dtype=np.float32)[1::2]  # of the pixels' centres
+    solver = _gauss_newton_solver(templates, coordinates)
+
+    warped, visible = _warp(images, templates, warps, coordinates)
+    iterations = 2 if side == SIDE else 3
+    for _ in range(iterations):
+        update = (1.5 * (warped - visible) @ solver.mT).clip(-1.5 / side, 1.5 / side)
+        warps = _compose_with_inverse(warps, update)
+        warped, visible = _warp(images, templates, warps, coordinates)
+    return np.einsum("qcv,qcv->qc", l2_normalize(warped), l2_normalize(visible)), warps
+
+
+def _normalized_detail(thumbnails: Thumbnails, side: int) -> Floats:
+    """A difference of Gaussians at this size, with local contrast normalization, which undoes most changes of light."""
+    pixel_size = SIDE / side
+    fine = filtered(thumbnails, gaussian_weights(cell_centres(side), 0.7 * pixel_size))
+    coarse = filtered(thumbnails, gaussian_weights(cell_centres(side), 2.2 * pixel_size))
+    band = fine - coarse
+    energy = filtered(band**2, gaussian_weights(np.arange(side), 2.5, side))
+    return np.asarray(band / np.sqrt(energy + 0.5 * energy.mean((-2, -1), keepdims=True) + 0.01))
+
+
+def _is_inside_border(coordinates: np.ndarray) -> np.ndarray:
+    return np.asarray(np.abs(coordinates) < 0.5 - _BORDER)
+
+
+def _gauss_newton_solver(templates: Floats, coordinates: np.ndarray) -> Floats:
+    """For each query, the 4 x pixels matrix that turns a residual into a damped update of the warp.
+
+    In the inverse compositional form it depends on the query alone, so it is computed once.
+    """
+    side = len(coordinates)
+    dy, dx = (gradient * side for gradient in np.gradient(templates, axis=(1, 2)))
+    jacobian = np.stack([dy * coordinates[:, None], dx * coordinates, dy, dx], 1).reshape(len(templates), 4, -1)
+    is_inside = _is_inside_border(coordinates)
+    masked_jacobian = jacobian * np.outer(is_inside, is_inside).ravel()
+    hessian = masked_jacobian @ jacobian.mT + np.eye(4, dtype=np.float32)
+    return np.asarray(np.linalg.inv(hessian).mT @ masked_jacobian)
+
+
+def _warp(images: Floats, templates: Floats, warps: Floats, coordinates: np.ndarray) -> tuple[Floats, Floats]:
+    """The warped candidates and their queries, each queries x candidates x pixels, and zero outside the overlap."""
+    side = len(coordinates)
+    positions = warps[..., :2, None] * coordinates + warps[..., 2:, None]  # queries x candidates x axis x side
+    overlaps = _is_inside_border(positions) & _is_inside_border(coordinates)
+    subpixels = np.rint(((positions + 0.5) * side) * _SUBPIXELS).astype(np.int32)
+    weights = _cubic_weights(side)[np.where(overlaps, subpixels, 0)]
+    warped = (weights[:, :, 0] @ images @ weights[:, :, 1].mT).reshape(*images.shape[:2], -1)
+    overlap_mask = overlaps[:, :, 0, :, None] & overlaps[:, :, 1, None, :]
+    return warped, (templates[:, None] * overlap_mask).reshape(warped.shape)
+
+
+def _compose_with_inverse(warps: Floats, update: Floats) -> Floats:
+    scales = (warps[..., :2] / (1 + update[..., :2])).clip(*_SCALE_RANGE)
+    shifts = (warps[..., 2:] - scales * update[..., 2:]).clip(*_SHIFT_RANGE)
+    return np.concatenate([scales, shifts], -1)
 
 
 @functools.cache
-def _samplers(side: int) -> Floats:
-    """The weights of cubic interpolation at each position. The first row is empty, for what lies outside."""
-    away = np.abs(np.arange(side * _STEPS + 1)[:, None] / _STEPS - 0.5 - np.arange(side))
-    weights = np.where(away < 1, (1.5 * away - 2.5) * away**2 + 1, ((2.5 - 0.5 * away) * away - 4) * away + 2)
-    weights[(away >= 2) | (np.arange(len(away)) == 0)[:, None]] = 0
+def _cubic_weights(side: int) -> Floats:
+    """Catmull-Rom interpolation weights for each sampling position. The first row is zero, for what lies outside."""
+    distance = np.abs(np.arange(side * _SUBPIXELS + 1)[:, None] / _SUBPIXELS - 0.5 - np.arange(side))
+    within_one_pixel = (1.5 * distance - 2.5) * distance**2 + 1
+    within_two_pixels = ((2.5 - 0.5 * distance) * distance - 4) * distance + 2
+    weights = np.where(distance < 1, within_one_pixel, within_two_pixels)
+    weights[distance >= 2] = 0
+    weights[0] = 0
     return np.asarray(weights, np.float32)

@@ -1,4 +1,7 @@
-"""Finds images that are another one again: recompressed, cropped, rescaled, mirrored, recoloured or relit."""
+"""Finds near-duplicate images: recompressed, cropped, rescaled, flipped, recoloured or relit.
+
+`candidates` retrieves the nearest neighbours of each query, and `alignment` verifies them, from coarse to fine.
+"""
 
 import os
 from concurrent.futures import ThreadPoolExecutor
@@ -12,59 +15,81 @@ from tfmill.data.quality.duplicates import alignment, candidates
 from tfmill.data.quality.duplicates.filters import Floats
 from tfmill.modalities.thumbnails import SIDE, Thumbnails
 
-_CHUNK = 250
-_PROPOSED = 16
-_GLANCED = [0, 1, 2]  # the ranks that every query is laid over
-_EXAMINED = [0, 1, 2, 3, 5, 7, 10, 15]  # and those for a query that passes the glance; the last two are look-alikes
-_PROMISING = 0.8  # correlation at half the size
-_ALIKE = 0.88  # and at the full size
-_CERTAIN = 0.997
-_STANDS_OUT = 0.2  # below certainty, a copy leaves at most this share of what the look-alikes leave unexplained
+_CHUNK = 250  # queries that one thread takes at a time
+_CANDIDATES = 16  # for each query
+_SCREENED_RANKS = [0, 1, 2]  # the candidates that every query is aligned with, at half the size
+_VERIFIED_RANKS = [0, 1, 2, 3, 5, 7, 10, 15]  # for a query that passes; the last two show what is merely similar
+_MIN_SCREENING_SIMILARITY = 0.8  # correlation at half the size
+_MIN_SIMILARITY = 0.88  # and at the full size
+_CERTAIN_SIMILARITY = 0.997
+_MAX_DISTANCE_RATIO = 0.2  # Lowe's ratio test: a match's 1 - correlation, to that of the merely similar images
 
 
 class Matches(NamedTuple):
-    """Pairs of images that are much alike."""
+    """Pairs of very similar images, with one entry for each pair in every array."""
 
-    query: np.ndarray
-    known: np.ndarray
-    similarity: np.ndarray
+    query: np.ndarray  # the row among the queries
+    known: np.ndarray  # the row among the known images
+    similarity: np.ndarray  # their correlation once aligned
     stands_out: np.ndarray  # from the images that merely look like the query, as one pair of trousers does another
 
 
 def find(known: Thumbnails, queries: Thumbnails, own_rows: np.ndarray | None = None) -> Matches:
-    """If the queries are among the known images, `own_rows` says where."""
-    index, found = candidates.Index(known), []
-    own_rows = np.full(len(queries), -1) if own_rows is None else own_rows
+    """Finds the near-duplicates of each query.
 
-    def search(start: int) -> Matches:
+    Args:
+        known: The images to search among.
+        queries: The images to search for.
+        own_rows: If the queries are among the known images, their rows there, so that none matches itself.
+    """
+    index = candidates.Index(known)
+    excluded_rows = np.full(len(queries), -1) if own_rows is None else own_rows
+
+    def search_chunk(start: int) -> Matches:
         chunk = queries[start : start + _CHUNK]
-        matches = _confirm(known, chunk, index.propose(chunk, _PROPOSED, own_rows[start : start + _CHUNK]))
+        proposals = index.propose(chunk, _CANDIDATES, excluded_rows[start : start + _CHUNK])
+        matches = _verify(known, chunk, proposals)
         return matches._replace(query=matches.query + start)
 
+    cores = min(len(os.sched_getaffinity(0)), 8)
+    starts = range(0, len(queries), _CHUNK)
+    chunk_matches = []
     # The matrices are too small for the libraries' own threads. OpenMP's limit holds for the thread that sets it.
-    cores, starts = min(len(os.sched_getaffinity(0)), 8), range(0, len(queries), _CHUNK)
     with (
         events.listener().progress("Looking for near-duplicates", len(queries)) as advance,
         threadpool_limits(1),
         ThreadPoolExecutor(cores, initializer=threadpool_limits, initargs=(1,)) as pool,
     ):
-        for start, matches in zip(starts, pool.map(search, starts), strict=True):
-            found.append(matches)
+        for start, matches in zip(starts, pool.map(search_chunk, starts), strict=True):
+            chunk_matches.append(matches)
             advance(min(_CHUNK, len(queries) - start))
-    return Matches(*map(np.concatenate, zip(*found, strict=True)))
+    columns = zip(*chunk_matches, strict=True)
+    return Matches(*map(np.concatenate, columns))
 
 
-def _confirm(known: Thumbnails, queries: Thumbnails, proposals: candidates.Proposals) -> Matches:
-    def correlations(chosen: np.ndarray, ranks: list[int], *sides: int) -> Floats:
-        rows, warps, mirrored = (values[chosen][:, ranks] for values in proposals)
-        theirs = np.where(mirrored[..., None, None], (pictures := known[rows])[..., ::-1], pictures)
+def _verify(known: Thumbnails, queries: Thumbnails, proposals: candidates.Proposals) -> Matches:
+    def similarities(query_rows: np.ndarray, ranks: list[int], sides: list[int]) -> Floats:
+        """Of these queries with their candidates of these ranks, aligned at one resolution after another."""
+        rows, warps, flipped = (values[query_rows][:, ranks] for values in proposals)
+        images = known[rows]
+        images = np.where(flipped[..., None, None], images[..., ::-1], images)
         for side in sides:
-            found, warps = alignment.align(queries[chosen], theirs, warps, side)
-        return np.where(rows < 0, 0, found)
+            correlations, warps = alignment.align(queries[query_rows], images, warps, side)
+        return np.where(rows < 0, 0, correlations)
 
-    chosen = np.flatnonzero(correlations(np.arange(len(queries)), _GLANCED, SIDE // 2).max(1) >= _PROMISING)
-    similarity = correlations(chosen, _EXAMINED, SIDE // 2, SIDE) if len(chosen) else np.zeros((0, len(_EXAMINED)))
-    usual = similarity[:, -2:].max(1, keepdims=True)
-    stands_out = (similarity >= _CERTAIN) | (1 - similarity <= _STANDS_OUT * (1 - usual))
-    at = np.nonzero(similarity >= _ALIKE)
-    return Matches(chosen[at[0]], proposals.rows[chosen][:, _EXAMINED][at], similarity[at].clip(max=1), stands_out[at])
+    screening = similarities(np.arange(len(queries)), _SCREENED_RANKS, [SIDE // 2])
+    promising = np.flatnonzero(screening.max(1) >= _MIN_SCREENING_SIMILARITY)
+    if len(promising):
+        similarity: np.ndarray = similarities(promising, _VERIFIED_RANKS, [SIDE // 2, SIDE])
+    else:
+        similarity = np.zeros((0, len(_VERIFIED_RANKS)))
+
+    background = similarity[:, -2:].max(1, keepdims=True)
+    stands_out = (similarity >= _CERTAIN_SIMILARITY) | (1 - similarity <= _MAX_DISTANCE_RATIO * (1 - background))
+    is_match = similarity >= _MIN_SIMILARITY
+    return Matches(
+        query=promising[np.nonzero(is_match)[0]],
+        known=proposals.rows[promising][:, _VERIFIED_RANKS][is_match],
+        similarity=similarity[is_match].clip(max=1),
+        stands_out=stands_out[is_match],
+    )

@@ -1,1 +1,4 @@
-"""The records as TFDV sees them. Its version 1.16 needs a module that `import tfx` provides, so that comes first."""
+"""Statistics, schema inference and validation of the records, with TensorFlow Data Validation (TFDV).
+
+TFDV 1.16 needs a module that `import tfx` provides, so import tfx before these modules.
+"""

@@ -17,12 +17,33 @@ from tfmill.store.results import Statistics
 from tfmill.store.reuse import Output
 
 _BATCH_BYTES = 2**22
-_LISTED = 1000  # values of a text feature; up to so many, a held-out class must be one of the training split's
+_LISTED_VALUES = 1000  # of a text feature; up to so many, a held-out class must be one of the training split's
 
 
 def of(shards: Iterable[str], heavy: Collection[str]) -> Any:
-    """The `heavy` features, pixels and samples, count as bytes: only their lengths are kept."""
-    decoder, parts, lengths = example_coder.ExamplesToRecordBatchDecoder(), [], defaultdict(list)
+    """Computes the statistics of one split, as a `DatasetFeatureStatisticsList`.
+
+    Args:
+        shards: The split's TFRecord files.
+        heavy: The features with pixels or audio samples. Only their lengths are kept in memory, and described.
+    """
+    table, lengths = _read_without_heavy_values(shards, heavy)
+    options = stats_options.StatsOptions(num_rank_histogram_buckets=_LISTED_VALUES)
+    statistics = stats_impl.generate_statistics_in_memory(table, options)
+    for feature in statistics.datasets[0].features:
+        name = feature.path.step[0]
+        if name in heavy:
+            _describe_as_bytes(feature, np.concatenate(lengths[name]))
+    return statistics
+
+
+def _read_without_heavy_values(
+    shards: Iterable[str], heavy: Collection[str]
+) -> tuple[pa.RecordBatch, dict[str, list[np.ndarray]]]:
+    """The records with their heavy features emptied, and the lengths that those had, batch by batch."""
+    decoder = example_coder.ExamplesToRecordBatchDecoder()
+    tables = []
+    lengths = defaultdict(list)
     payloads = (payload for shard in shards for payload in records.payloads(shard))
     for batch in map(decoder.DecodeBatch, tfrecord.batched(payloads, _BATCH_BYTES)):
         columns = dict(zip(batch.schema.names, batch.columns, strict=True))
@@ -30,23 +51,26 @@ def of(shards: Iterable[str], heavy: Collection[str]) -> Any:
             lengths[name].append(pc.binary_length(columns[name].flatten()).to_numpy())
             columns[name] = pa.repeat(pa.scalar([b""], columns[name].type), len(batch))
         # Copied, since each of the decoder's columns keeps its whole batch alive.
-        parts.append(pa.table({name: pa.concat_arrays([column]) for name, column in columns.items()}))
-    (light,) = pa.concat_tables(parts, promote_options="default").combine_chunks().to_batches()
-    found = stats_impl.generate_statistics_in_memory(
-        light, stats_options.StatsOptions(num_rank_histogram_buckets=_LISTED)
+        tables.append(pa.table({name: pa.concat_arrays([column]) for name, column in columns.items()}))
+    (combined,) = pa.concat_tables(tables, promote_options="default").combine_chunks().to_batches()
+    return combined, lengths
+
+
+def _describe_as_bytes(feature: Any, lengths: np.ndarray) -> None:
+    bytes_stats = statistics_pb2.BytesStatistics(
+        common_stats=feature.string_stats.common_stats,
+        avg_num_bytes=lengths.mean(),
+        min_num_bytes=lengths.min(),
+        max_num_bytes=lengths.max(),
     )
-    for feature in (one for one in found.datasets[0].features if one.path.step[0] in heavy):
-        sizes = np.concatenate(lengths[feature.path.step[0]])
-        spread = {"avg_num_bytes": sizes.mean(), "min_num_bytes": sizes.min(), "max_num_bytes": sizes.max()}
-        as_bytes = statistics_pb2.BytesStatistics(common_stats=feature.string_stats.common_stats, **spread)
-        feature.type = feature.BYTES
-        feature.bytes_stats.CopyFrom(as_bytes)
-    return found
+    feature.type = feature.BYTES
+    feature.bytes_stats.CopyFrom(bytes_stats)
 
 
 def read(statistics: Output[Statistics]) -> dict[str, Any]:
-    """By split."""
-    stored = {split: statistics.folder / Statistics.FILE.format(split) for split in statistics.result.splits}
-    return {
-        split: statistics_pb2.DatasetFeatureStatisticsList.FromString(one.read_bytes()) for split, one in stored.items()
-    }
+    """Reads what StatisticsGen wrote: a `DatasetFeatureStatisticsList` for each split."""
+    by_split = {}
+    for split in statistics.result.splits:
+        file = statistics.folder / Statistics.FILE.format(split)
+        by_split[split] = statistics_pb2.DatasetFeatureStatisticsList.FromString(file.read_bytes())
+    return by_split
