@@ -9,7 +9,8 @@ from tfmill.config.settings import Data
 from tfmill.data.records.convert import Conversion
 from tfmill.data.records.encoding import Encoder
 
-CLASSES, NUMBERS = np.arange(40) % 3, np.linspace(0.1, 7.7, 40)
+CLASSES = np.arange(40) % 3
+VALUES = np.linspace(0.1, 7.7, 40)
 
 
 def surveyed(tmp_path, shape, labels=CLASSES, dtype=np.uint8, top=255, **settings):
@@ -21,17 +22,17 @@ def surveyed(tmp_path, shape, labels=CLASSES, dtype=np.uint8, top=255, **setting
 
 
 @pytest.mark.parametrize("shape", [(9, 11), (9, 11, 1), (9, 11, 3), (3, 9, 11)])
-@pytest.mark.parametrize(("labels", "task"), [(CLASSES, None), (NUMBERS, "regression")])
+@pytest.mark.parametrize(("labels", "task"), [(CLASSES, None), (VALUES, "regression")])
 def test_rows_that_are_read_at_once_give_the_same_records(tmp_path, shape, labels, task):
-    items, chosen, usual = surveyed(tmp_path, shape, labels, task=task)
+    items, chosen, general = surveyed(tmp_path, shape, labels, task=task)
     items[3] = items[3]._replace(group="one", columns=(("label", "theirs"), ("site", "north")))
     assert type(chosen) is not Encoder
-    assert chosen(items) == usual(items)
+    assert chosen(items) == general(items)
     assert len(chosen(items).rows) == 40
 
 
 @pytest.mark.parametrize(
-    ("shape", "how"),
+    ("shape", "options"),
     [
         ((9, 11, 4), {}),
         ((9, 11, 3), {"channels": 1}),
@@ -40,8 +41,8 @@ def test_rows_that_are_read_at_once_give_the_same_records(tmp_path, shape, label
         ((9, 11), {"dtype": np.uint16, "top": 65535}),
     ],
 )
-def test_rows_that_need_a_change_are_taken_one_by_one(tmp_path, shape, how):
-    assert type(surveyed(tmp_path, shape, **how)[1]) is Encoder
+def test_rows_that_need_a_change_are_taken_one_by_one(tmp_path, shape, options):
+    assert type(surveyed(tmp_path, shape, **options)[1]) is Encoder
 
 
 def test_a_row_that_is_cut_short_is_skipped_alone(tmp_path):
@@ -52,9 +53,9 @@ def test_a_row_that_is_cut_short_is_skipped_alone(tmp_path):
     assert [row["source"] for row in chunk.rows] == [item.source for item in items if item is not items[5]]
 
 
-def test_a_helper_process_does_without_pandas(tmp_path):
-    items, _, usual = surveyed(tmp_path, (9, 11))
+def test_an_encoding_process_loads_neither_pandas_nor_tensorflow_nor_beam(tmp_path):
+    items, _, general = surveyed(tmp_path, (9, 11))
     code = "import pickle, sys; work, items = pickle.load(sys.stdin.buffer); print(len(work(items).rows), *sys.modules)"
-    said = subprocess.check_output([sys.executable, "-c", code], input=pickle.dumps((usual, items))).split()
-    assert said[0] == b"40"
-    assert not {b"pandas", b"tensorflow", b"apache_beam"} & set(said)
+    output = subprocess.check_output([sys.executable, "-c", code], input=pickle.dumps((general, items))).split()
+    assert output[0] == b"40"
+    assert not {b"pandas", b"tensorflow", b"apache_beam"} & set(output)

@@ -1,4 +1,4 @@
-"""Takes the records of unchanged files over from an earlier conversion, so that only the others are decoded.
+"""Incremental conversion: reuses an earlier conversion's records of unchanged files, and decodes only the others.
 
 The result is the same, byte for byte, as that of decoding everything.
 """
@@ -20,67 +20,99 @@ from tfmill.store import records
 from tfmill.store.records import Examples, Records
 
 FILE = "made-from-1.arrow"  # the number is its format
-_BEFORE_SETTLING = ("split", "fold")
+_RESET_COLUMNS = ("split", "fold")  # which splitting changes later, so their first values are stored with the keys
 
 
-class Keyed(NamedTuple):
+class ItemKeys(NamedTuple):
     """For each item: its source, and a hash of all that its record depends on."""
 
     sources: pa.Array
     keys: pa.Array
 
-    def places(self, index: pa.Table) -> np.ndarray:
-        """Which item each row was made from."""
+    def item_positions(self, index: pa.Table) -> np.ndarray:
+        """Returns for each row of an index the position of the item that it was made from."""
         return np.asarray(pc.index_in(index["source"], self.sources))
 
     def keep(self, index: pa.Table, folder: Path) -> None:
-        made = index.select(["source", *_BEFORE_SETTLING]).append_column("key", self.keys.take(self.places(index)))
-        records.write_table(folder / FILE, made, compression="zstd")
+        """Stores each record's key in the conversion's folder, for a later conversion to find."""
+        keys = self.keys.take(self.item_positions(index))
+        table = index.select(["source", *_RESET_COLUMNS]).append_column("key", keys)
+        records.write_table(folder / FILE, table, compression="zstd")
 
 
 @dataclass(frozen=True)
-class Carrier:
-    code: str  # a hash of the code and the libraries that convert
-    of_files: Mapping[str, bytes]
-    folders: Sequence[Path]  # of finished conversions
+class RecordCache:
+    """The records of earlier conversions, looked up by the keys of items.
 
-    def keyed(self, items: Sequence[Item], encoder: Encoder) -> Keyed | None:
-        """None where a record cannot be known by its files."""
+    Attributes:
+        code: A hash of the code and the libraries that convert.
+        of_files: The fingerprint of each of the data's files, by path.
+        folders: Those of the finished conversions.
+    """
+
+    code: str
+    of_files: Mapping[str, bytes]
+    folders: Sequence[Path]
+
+    def item_keys(self, items: Sequence[Item], encoder: Encoder) -> ItemKeys | None:
+        """Returns the items' keys, or None if their files alone do not determine their records."""
         if encoder.reader not in SELF_CONTAINED:
             return None
-        sources, known = pa.array([item.source for item in items]), {**self.of_files, "": b""}
+        sources = pa.array([item.source for item in items])
         if len(sources.unique()) < len(items):
             return None
-        if not all(item.file in known and item.target in known for item in items):  # such as unpacked copies
-            return None
-        how = self.code, type(encoder.layout), encoder.layout.stored(), encoder.eval_share
-        seed = xxhash.xxh3_64_intdigest(repr((*how, getattr(encoder.reader, "__name__", ""))).encode())
+        fingerprints = {**self.of_files, "": b""}  # an item without a target names no file there
+        if not all(item.file in fingerprints and item.target in fingerprints for item in items):
+            return None  # such as copies that were unpacked from an archive
+        reader_name = getattr(encoder.reader, "__name__", "")
+        settings = (self.code, type(encoder.layout), encoder.layout.stored(), encoder.eval_share, reader_name)
+        seed = xxhash.xxh3_64_intdigest(repr(settings).encode())
 
         def key(item: Item) -> int:
             source, split, label, file, offset, length, target, *rest = item
-            about = source, split, label, known[file], offset, length, known[target], rest
-            return xxhash.xxh3_64_intdigest(repr(about).encode(), seed)
+            inputs = (source, split, label, fingerprints[file], offset, length, fingerprints[target], rest)
+            return xxhash.xxh3_64_intdigest(repr(inputs).encode(), seed)
 
-        return Keyed(sources, pa.array(map(key, items), pa.uint64()))
+        return ItemKeys(sources, pa.array(map(key, items), pa.uint64()))
 
-    def find(self, keyed: Keyed, items: Sequence[Item]) -> Examples | None:
-        """The records that can be taken over, from the conversion that has the most."""
-        made = {folder: records.read_table(folder / FILE) for folder in self.folders if (folder / FILE).exists()}
-        usable = {folder: table.filter(pc.is_in(table["key"], keyed.keys)) for folder, table in made.items()}
-        if not (best := max(usable, key=lambda folder: len(usable[folder]), default=None)) or not len(usable[best]):
+    keyed = item_keys  # RENAME
+
+    def find(self, keys: ItemKeys, items: Sequence[Item]) -> Examples | None:
+        """Returns the records that can be reused, from the conversion that has the most, or None if none has any."""
+        hits = {}
+        for folder in self.folders:
+            if (folder / FILE).exists():
+                table = records.read_table(folder / FILE)
+                hits[folder] = table.filter(pc.is_in(table["key"], keys.keys))
+        if not any(map(len, hits.values())):
             return None
-        stored = Records.open(best).everything
-        index = stored.table.take(pc.index_in(usable[best]["source"], stored.table["source"].combine_chunks()))
-        index = moving.replaced(index, **{name: usable[best][name].to_numpy() for name in _BEFORE_SETTLING})
-        titles = {records.COLUMN + title for at in keyed.places(index).tolist() for title, _ in items[at].columns}
-        gone = [name for name in index.column_names if name.startswith(records.COLUMN) and name not in titles]
-        return Examples(stored.shards, index.drop_columns(gone))
+        best_folder = max(hits, key=lambda folder: len(hits[folder]))
+        reusable = hits[best_folder]
+
+        stored = Records.open(best_folder).everything
+        index = stored.table.take(pc.index_in(reusable["source"], stored.table["source"].combine_chunks()))
+        index = moving.with_columns(index, **{name: reusable[name].to_numpy() for name in _RESET_COLUMNS})
+        reused_items = [items[position] for position in keys.item_positions(index).tolist()]
+        return Examples(stored.shards, _without_unused_columns(index, reused_items))
 
 
-def joined(parts: Sequence[Examples]) -> Examples:
-    tables, shards = [], list[str]()
+def _without_unused_columns(index: pa.Table, items: Sequence[Item]) -> pa.Table:
+    """Drops the label table's columns that none of these items has a value in."""
+    used = {records.COLUMN + title for item in items for title, _ in item.columns}
+    unused = [name for name in index.column_names if name.startswith(records.COLUMN) and name not in used]
+    return index.drop_columns(unused)
+
+
+def concatenate(parts: Sequence[Examples]) -> Examples:
+    """Joins examples from different shards, with the index's columns in the order that a full conversion gives."""
+    tables = []
+    shards: list[str] = []
     for part in parts:
-        tables.append(moving.replaced(part.table, shard=part.column("shard") + len(shards)))
+        tables.append(moving.with_columns(part.table, shard=part.column("shard") + len(shards)))
         shards += part.shards
     index = records.joined(tables)
-    return Examples(shards, index.select([*sorted(set(index.column_names) - {"shard"}), "shard"]))
+    other_columns = sorted(set(index.column_names) - {"shard"})
+    return Examples(shards, index.select([*other_columns, "shard"]))
+
+
+Carrier = RecordCache  # RENAME

@@ -1,4 +1,4 @@
-"""Records taken over from an earlier conversion are those that decoding everything would give."""
+"""Records reused from an earlier conversion are those that decoding everything would give."""
 
 import dataclasses
 import os
@@ -19,21 +19,24 @@ from tfmill.store.run import Run, new_id
 
 @pytest.fixture
 def ingest(monkeypatch):
-    """Converts data/ in work/, holds the result against that of a new work folder, and returns what was decoded."""
-    decoded, real = [], encoding.Encoder._record
-    monkeypatch.setattr(
-        encoding.Encoder,
-        "_record",
-        lambda self, item, slices: (decoded.append(item.source), real(self, item, slices))[1],
-    )
+    """Converts data/ in work/, compares the result with that of a new work folder, and returns what was decoded."""
+    decoded = []
+    encode = encoding.Encoder._record
+
+    def spy(self, item, slices):
+        decoded.append(item.source)
+        return encode(self, item, slices)
+
+    monkeypatch.setattr(encoding.Encoder, "_record", spy)
 
     def stored(workdir, settings):
         recipe = dataclasses.replace(Recipe.build("data", str(Path("data").resolve()), settings), workdir=workdir)
-        (run := Run(recipe, new_id())).workdir.create()
-        found = files.below(ingesting.ingest(run, recipe.data).folder)
-        return {name: file.read_bytes() for name, file in found.items() if name.endswith((".tfrecord", "dataset.json"))}
+        run = Run(recipe, new_id())
+        run.workdir.create()
+        below = files.below(ingesting.ingest(run, recipe.data).folder)
+        return {name: file.read_bytes() for name, file in below.items() if name.endswith((".tfrecord", "dataset.json"))}
 
-    def both(**settings):
+    def convert_and_compare(**settings):
         settings = {f"data.{key}": value for key, value in settings.items()}
         shutil.rmtree("fresh", ignore_errors=True)
         expected = stored("fresh", settings)
@@ -41,30 +44,31 @@ def ingest(monkeypatch):
         assert stored("work", settings) == expected
         return sorted(decoded)
 
-    return both
+    return convert_and_compare
 
 
 @pytest.mark.parametrize("counts", [[("", 90)], [("train", 80), ("test", 10)]])
 def test_only_new_changed_and_moved_files_are_decoded(ingest, counts):
     class_folders("data", counts=counts)
-    home = f"data/{counts[0][0]}"
-    edited, moved, removed, copied = sorted(Path(home, "bars").iterdir())[:4]
+    folder = f"data/{counts[0][0]}"
+    edited, moved, removed, copied = sorted(Path(folder, "bars").iterdir())[:4]
     assert len(ingest()) == 270
     before = edited.stat()
     put(edited, making.noise(1, (12, 12, 3)))
     os.utime(edited, ns=(before.st_atime_ns, before.st_mtime_ns))
-    moved = moved.rename(Path(home, "dots", moved.name))
+    moved = moved.rename(Path(folder, "dots", moved.name))
     removed.unlink()
-    copy = Path(shutil.copy(copied, Path(home, "bars/copy.png")))
+    copy = Path(shutil.copy(copied, Path(folder, "bars/copy.png")))
     assert ingest() == sorted(str(file.relative_to("data")) for file in (edited, moved, copy))
     copy.unlink()
     assert ingest() == []
 
 
-def test_a_damaged_record_is_not_taken_over(ingest):
+def test_a_damaged_record_is_not_reused(ingest):
     class_folders("data", counts=[("", 10)])
     ingest()
-    making.garble(shard := next(Path("work/steps").rglob("*.tfrecord")))
+    shard = next(Path("work/steps").rglob("*.tfrecord"))
+    making.garble(shard)
     with pytest.raises(TfmillError, match=f"{shard.name} is damaged: record"):
         list(records.payloads(str(shard)))
     put("data/bars/new.png", making.noise(1, (12, 12, 3)))
@@ -78,11 +82,11 @@ def test_other_settings_decode_everything_again(ingest):
 
 def test_a_changed_row_of_a_table_and_an_unreadable_file_are_read_again(ingest):
     def table(label, camera):
-        rows = [f"{at}.png,{'ab'[at % 2]},," for at in range(1, 30)]
+        rows = [f"{number}.png,{'ab'[number % 2]},," for number in range(1, 30)]
         put("data/labels.csv", "\n".join(["file,label,camera,site", f"0.png,{label},{camera},x", *rows]).encode())
 
-    for at in range(29):
-        put(f"data/{at}.png", making.noise(at))
+    for number in range(29):
+        put(f"data/{number}.png", making.noise(number))
     put("data/29.png", b"damaged")
     table("a", "left")
     assert len(ingest(max_skipped=0.1)) == 30
