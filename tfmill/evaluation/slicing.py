@@ -1,4 +1,4 @@
-"""The parts of the held-out examples that are scored by themselves: by a label table's columns, and by span."""
+"""Slices: subsets of the held-out examples that are scored separately, by a label table's columns and by span."""
 
 from collections.abc import Sequence
 
@@ -13,26 +13,50 @@ Slices = dict[tuple[str, str], NDArray[np.bool_]]  # by column and value
 
 
 def of(records: Records, names: Sequence[str]) -> Slices:
-    """One that has examples only in training is there too, and empty."""
-    held_out, spans = records.split(records.gate_split), [span.name for span in records.description.spans]
-    titles, found = held_out.titles(), Slices()
-    for name in (name for name in names if name != SPAN or not spans):
-        title = name if name in titles else {one.casefold(): one for one in titles}.get(name.casefold())
-        if not title:
-            known = (
-                f" It has: {', '.join(map(repr, titles))}."
-                if titles
-                else " They come from a label table's further columns."
-            )
-            lacking = "spans" if name == SPAN else f"column {name}"
-            raise InputError(
-                f"gate.slices names {name}, and the data has no {lacking}.{nearest(name, titles) or known}"
-            )
-        if len(values := records.everything.table[COLUMN + title].unique().to_pylist()) > limits.SLICES:
-            problem = f"gate.slices names {title}, which has {len(values):,} values, and the limit is {limits.SLICES}."
-            raise InputError(f"{problem} Add a column that puts them in a few groups.")
-        own = held_out.column(COLUMN + title)
-        if title == records.description.grouped_by:  # the others are kept for training on purpose
-            values = list(set(own))
-        found |= {(title, value): own == value for value in sorted(values, key=text.natural)}
-    return found | {(SPAN, name): mask for name, mask in spans_in(held_out, spans).items()}
+    """Returns a mask over the gate's split for each slice. A slice with examples only in training is there, and empty.
+
+    Args:
+        records: The data set. If it has spans, each is a slice, whatever `names` says.
+        names: The columns to slice by, as `gate.slices` gives them.
+
+    Raises:
+        InputError: The data lacks a column, or a column has too many values.
+    """
+    held_out = records.split(records.gate_split)
+    spans = [span.name for span in records.description.spans]
+    slices: Slices = {}
+    for name in names:
+        if name == SPAN and spans:
+            continue
+        title = _column_title(name, held_out.titles())
+        values = _column_values(records, title)
+        held_out_values = held_out.column(COLUMN + title)
+        if title == records.description.grouped_by:  # the other groups are kept for training on purpose
+            values = list(set(held_out_values))
+        for value in sorted(values, key=text.natural):
+            slices[title, value] = held_out_values == value
+    for name, mask in spans_in(held_out, spans).items():
+        slices[SPAN, name] = mask
+    return slices
+
+
+def _column_title(name: str, titles: Sequence[str]) -> str:
+    """The title that `name` means: itself, or failing that, one that differs only in case."""
+    by_casefold = {title.casefold(): title for title in titles}
+    title = name if name in titles else by_casefold.get(name.casefold())
+    if title:
+        return title
+    if titles:
+        hint = nearest(name, titles) or f" It has: {', '.join(map(repr, titles))}."
+    else:
+        hint = " They come from a label table's further columns."
+    missing = "spans" if name == SPAN else f"column {name}"
+    raise InputError(f"gate.slices names {name}, and the data has no {missing}.{hint}")
+
+
+def _column_values(records: Records, title: str) -> list[str]:
+    values: list[str] = records.everything.table[COLUMN + title].unique().to_pylist()
+    if len(values) > limits.SLICES:
+        problem = f"gate.slices names {title}, which has {len(values):,} values, and the limit is {limits.SLICES}."
+        raise InputError(f"{problem} Add a column that puts them in a few groups.")
+    return values

@@ -1,4 +1,7 @@
-"""A push is noted before it is made, and the note stays until the webhook has heard of it."""
+"""Delivers each push to the webhook at least once, through an outbox in the work folder.
+
+A push is written to the outbox before it is made, and stays there until the webhook has received it.
+"""
 
 from pathlib import Path
 from typing import ClassVar
@@ -16,53 +19,65 @@ from tfmill.store.versions import Version
 
 
 class Unannounced(Stored):
+    """An entry of the outbox: a push that the webhook has not received yet."""
+
     FORMAT: ClassVar = 1
 
     after: int  # the version that was serving, or 0
     body: dict[str, JsonValue]
 
 
-def note(run: Run, serving: Version | None) -> None:
+def record_push(run: Run, serving: Version | None) -> None:
+    """Writes the run's coming push to the outbox, if there is a webhook. `serving` is the version before it."""
     if run.recipe.notify.webhook:
         body = webhook.body_of(summary.build(run).replace(status="pushed"))
-        Unannounced(after=serving.number if serving else 0, body=body).write(_file(run))
+        Unannounced(after=serving.number if serving else 0, body=body).write(_outbox_file(run))
 
 
-def tell(run: Run, outcome: Summary) -> None:
-    """Calls the webhook for the run itself."""
-    if run.recipe.notify.webhook and outcome.status != "unchanged":
-        reasons = "; ".join(filter(None, [outcome.error, *outcome.failed_checks]))
-        if webhook.call(run.recipe, webhook.body_of(outcome), reasons) and outcome.status == "pushed":
-            files.remove(_file(run))
+def announce_run(run: Run, outcome: Summary) -> None:
+    """Sends a run's outcome to the webhook, if there is one and anything changed."""
+    if not run.recipe.notify.webhook or outcome.status == "unchanged":
+        return
+    reasons = "; ".join(filter(None, [outcome.error, *outcome.failed_checks]))
+    is_delivered = webhook.call(run.recipe, webhook.body_of(outcome), reasons)
+    if is_delivered and outcome.status == "pushed":
+        files.remove(_outbox_file(run))
 
 
-def catch_up(run: Run) -> None:
-    """Announces what earlier runs pushed, oldest first."""
-    earlier = [file for file in sorted(run.workdir.unannounced.glob("*.json"), key=str) if file != _file(run)]
+def announce_earlier_pushes(run: Run) -> None:
+    """Sends what earlier runs left in the outbox, oldest first."""
+    earlier = [file for file in sorted(run.workdir.unannounced.glob("*.json"), key=str) if file != _outbox_file(run)]
     if not (earlier and run.recipe.notify.webhook):
         return
-    with lock.if_free(run.workdir.root) as is_ours:  # else the holder may be about to announce them
-        for file in earlier if is_ours else ():
+    with lock.if_free(run.workdir.root) as holds_lock:
+        if not holds_lock:
+            return  # the holder may be about to announce them
+        for file in earlier:
             try:
-                if file.exists() and not _announce(run, file):
+                if file.exists() and not _announce_push(run, file):
                     return  # each of the others would wait as long
                 files.remove(file)
             except (InputError, OSError) as problem:
                 events.listener().warn(f"An earlier push could not be announced: {problem}")
 
 
-def _announce(run: Run, file: Path) -> bool:
-    """Whether the note is done with. So it is if its run ended before the version appeared."""
+def _announce_push(run: Run, file: Path) -> bool:
+    """Returns whether the entry can go: it was delivered, or its run ended before the version appeared."""
     push = Unannounced.read(file)
     later = (folder for folder in versions.numbered(run.workdir.serving) if int(folder.name) > push.after)
     for version in map(Version.open, filter(versions.is_whole, later)):
         if version.card.run == file.stem and version.card.restores is None:
             report = run.workdir.run(file.stem) / Summary.REPORT
             body = push.body | {"model": str(version.folder), "report": str(report) if report.exists() else None}
-            said = f"An earlier run pushed version {version.number} at {version.card.pushed}."
-            return webhook.call(run.recipe, body, said)
+            reason = f"An earlier run pushed version {version.number} at {version.card.pushed}."
+            return webhook.call(run.recipe, body, reason)
     return True
 
 
-def _file(run: Run) -> Path:
+def _outbox_file(run: Run) -> Path:
     return run.workdir.unannounced / f"{run.folder.name}.json"
+
+
+note = record_push  # RENAME
+tell = announce_run  # RENAME
+catch_up = announce_earlier_pushes  # RENAME

@@ -1,4 +1,4 @@
-"""Ends a run, however it went: the summary, the report, the webhook and the clearing up."""
+"""Ends a run, however it went: writes the summary and the report, removes old outputs, and calls the webhook."""
 
 import contextlib
 import logging
@@ -16,57 +16,68 @@ from tfmill.store.summary import Summary, build
 from tfmill.store.workdir import Workdir
 
 # By work folder and id. An error passes several callers on its way up, and a full disk keeps no mark.
-_closed: set[tuple[str, str]] = set()
+_closed_runs: set[tuple[str, str]] = set()
 
 
 def close(run: Run) -> Summary:
-    """Ends a run that came to a verdict. If this raises, the caller goes on to `fail`."""
-    started, summary = time.monotonic(), build(run)
+    """Ends a run that came to a verdict, and returns its summary. If this raises, the caller goes on to `fail`."""
+    started = time.monotonic()
+    summary = build(run)
     try:
         summary = _with_report(run, summary, in_full=True)
     except Exception as problem:  # the model may be pushed by now, and the run must say so
         logging.exception("The report failed")
         events.listener().warn(f"The report could not be written: {problem}")
-    _clear(run, summary)
-    own = Timing(seconds=round(time.monotonic() - started, 2), cached=False, folder=str(run.folder))
-    summary = summary.replace(steps=summary.steps | {Reported.STEP: own}).save(run.workdir)
-    announcing.catch_up(run)
-    _closed.add((run.recipe.workdir, run.id))
-    announcing.tell(run, summary)
+    _remove_old_outputs(run, summary)
+    timing = Timing(seconds=round(time.monotonic() - started, 2), cached=False, folder=str(run.folder))
+    summary = summary.replace(steps=summary.steps | {Reported.STEP: timing}).save(run.workdir)
+    announcing.announce_earlier_pushes(run)
+    _closed_runs.add((run.recipe.workdir, run.id))
+    announcing.announce_run(run, summary)
     return summary
 
 
 def fail(run: Run, error: BaseException, in_full: bool = False, may_create: bool = True) -> None:
     """Ends a failed run, unless it has been ended. Each part is tried, whatever became of the others.
 
-    Only `in_full` does it load TensorFlow for the report's sections, and clear old outputs.
+    Args:
+        run: The run.
+        error: What stopped it.
+        in_full: Whether there is time to load TensorFlow for the report's sections, and to remove old outputs.
+        may_create: Whether to create the work folder if it does not exist.
     """
-    if (run.recipe.workdir, run.id) in _closed:
+    if (run.recipe.workdir, run.id) in _closed_runs:
         return
     message = secret.scrubbed(str(error)) or type(error).__name__
-    summary = _bare(run, message)
-    if _can_keep(run.recipe, may_create):
-        with _trying("summary"):
+    summary = _minimal_summary(run, message)
+    if _prepare_workdir(run.recipe, may_create):
+        with _logging_errors("summary"):
             summary = build(run, message)
-        with _trying("report"):
-            summary = _with_report(run, summary, in_full)
-        if in_full and not summary.report:
-            with _trying("short report"):
+        summary = _record_failure(run, summary, in_full)
+        with _logging_errors("announcement of earlier pushes"):
+            announcing.announce_earlier_pushes(run)
+    _closed_runs.add((run.recipe.workdir, run.id))
+    with _logging_errors("webhook"):
+        announcing.announce_run(run, summary)
+
+
+def _record_failure(run: Run, summary: Summary, in_full: bool) -> Summary:
+    """Saves the report and the summary as far as it can, and returns the summary with the report's path."""
+    with _logging_errors("report"):
+        summary = _with_report(run, summary, in_full)
+    if in_full:
+        if not summary.report:
+            with _logging_errors("short report"):
                 summary = _with_report(run, summary, in_full=False)
-        if in_full:
-            with _trying("clearing up"):
-                _clear(run, summary)
-        with _trying("summary"):
-            summary.save(run.workdir)
-        with _trying("announcement of earlier pushes"):
-            announcing.catch_up(run)
-    _closed.add((run.recipe.workdir, run.id))
-    with _trying("webhook"):
-        announcing.tell(run, summary)
+        with _logging_errors("clearing up"):
+            _remove_old_outputs(run, summary)
+    with _logging_errors("summary"):
+        summary.save(run.workdir)
+    return summary
 
 
 @contextlib.contextmanager
-def _trying(part: str) -> Iterator[None]:
+def _logging_errors(part: str) -> Iterator[None]:
     """The user is to see the run's own error, so one that follows from it goes to the log."""
     try:
         yield
@@ -74,12 +85,15 @@ def _trying(part: str) -> Iterator[None]:
         logging.getLogger(__name__).exception("The %s failed", part)
 
 
-def _can_keep(recipe: Recipe, may_create: bool) -> bool:
-    """Whether there is a work folder of ours to write to. None is made as the data, or where that is missing."""
+def _prepare_workdir(recipe: Recipe, may_create: bool) -> bool:
+    """Creates the work folder if that is allowed, and returns whether there is one to write to."""
     try:
-        workdir, is_within = Workdir.at(recipe.workdir), recipe.workdir.startswith(f"{recipe.data.path}/")
-        fakes_data = is_within and not files.path(recipe.data.path).exists()
-        if recipe.workdir == recipe.data.path or fakes_data or not (may_create or workdir.exists()):
+        workdir = Workdir.at(recipe.workdir)
+        is_within_data = recipe.workdir.startswith(f"{recipe.data.path}/")
+        would_create_data_folder = is_within_data and not files.path(recipe.data.path).exists()
+        if recipe.workdir == recipe.data.path or would_create_data_folder:
+            return False
+        if not may_create and not workdir.exists():
             return False
         workdir.create()
     except Exception:  # a bucket's errors have no common class
@@ -87,12 +101,24 @@ def _can_keep(recipe: Recipe, may_create: bool) -> bool:
     return True
 
 
-def _bare(run: Run, error: str) -> Summary:
-    """Reads nothing from the work folder."""
-    unknown = dict.fromkeys(("name", "task", "classes", "fingerprint"))
-    known = {"run": run.id, "finished": now(), "workdir": run.recipe.workdir, "settings": run.recipe.shown_settings()}
-    failed = {"format": Summary.FORMAT, "status": "failed", "error": error}
-    return Summary.part_of(EvaluationScores(), examples={}, checks=[], **unknown, **known, **failed)
+def _minimal_summary(run: Run, error: str) -> Summary:
+    """A failed run's summary that reads nothing from the work folder."""
+    return Summary.part_of(
+        EvaluationScores(),
+        format=Summary.FORMAT,
+        status="failed",
+        error=error,
+        run=run.id,
+        finished=now(),
+        workdir=run.recipe.workdir,
+        settings=run.recipe.shown_settings(),
+        name=None,
+        task=None,
+        classes=None,
+        fingerprint=None,
+        examples={},
+        checks=[],
+    )
 
 
 def _with_report(run: Run, summary: Summary, in_full: bool) -> Summary:
@@ -102,8 +128,9 @@ def _with_report(run: Run, summary: Summary, in_full: bool) -> Summary:
     return summary.replace(report=str(run.folder / Summary.REPORT))
 
 
-def _clear(run: Run, summary: Summary) -> None:
-    spans = [span.folder for span in data.spans] if (data := run.result(Converted)) else []
-    with lock.if_free(run.workdir.root) as is_ours:  # a step outside `tfmill run` holds no lock
-        if is_ours:
+def _remove_old_outputs(run: Run, summary: Summary) -> None:
+    converted = run.result(Converted)
+    spans = [span.folder for span in converted.spans] if converted else []
+    with lock.if_free(run.workdir.root) as holds_lock:  # a step outside `tfmill run` holds no lock
+        if holds_lock:
             retention.clear(run.workdir, [step.folder for step in summary.steps.values()], spans)

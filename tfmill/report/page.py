@@ -1,4 +1,4 @@
-"""Writes the report: one HTML file that needs nothing else."""
+"""Writes a run's report as one self-contained HTML file."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -24,29 +24,49 @@ _VERDICTS = {
 
 
 def write(run: Run, summary: Summary, file: Path, in_full: bool = True) -> None:
-    """Unless `in_full`, it shows only what the summary holds, and needs neither TensorFlow nor any step's files."""
-    templates = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        finalize=lambda value: "\n".join(map(text.printable, value.split("\n"))) if type(value) is str else value,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    templates.filters["kind"] = lambda block: type(block).__name__
-    scored = run.result(Evaluated) if in_full else None
+    """Renders the report, and replaces `file` with it atomically.
+
+    Args:
+        run: The run to report on.
+        summary: Its summary.
+        file: Where the report goes.
+        in_full: If false, it shows only what the summary holds, and needs neither TensorFlow nor any step's files.
+    """
+    evaluated = run.result(Evaluated) if in_full else None
+    comparisons = evaluated.comparisons if evaluated else []
     steps = [step for step in run.plan or summary.steps if step != Reported.STEP]
-    page = templates.get_template("report.html").render(
+    first_unfinished = next((step for step in steps if step not in summary.steps), None)
+    version = (summary.model or "").rpartition("/")[2]
+    page = _template().render(
         name=run.recipe.name,
         run=summary,
-        verdict=_VERDICTS[summary.status].format(version=(summary.model or "").rpartition("/")[2]),
-        comparisons=[one for one in scored.comparisons if one.interval] if scored else [],
+        verdict=_VERDICTS[summary.status].format(version=version),
+        comparisons=[comparison for comparison in comparisons if comparison.interval],
         steps=steps,
-        stopped_at=next((step for step in steps if step not in summary.steps), None) if summary.error else None,
+        stopped_at=first_unfinished if summary.error else None,
         sections=_sections(run, summary) if in_full else {},
     )
     with files.replacing(file) as partial:
         partial.write_text(page, encoding="utf-8")
+
+
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        finalize=_printable,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["kind"] = lambda block: type(block).__name__
+    return environment.get_template("report.html")
+
+
+def _printable(value: object) -> object:
+    if type(value) is not str:  # Jinja's Markup is a subclass, and must stay one
+        return value
+    return "\n".join(map(text.printable, value.split("\n")))
 
 
 def _sections(run: Run, summary: Summary) -> "dict[str, list[Block]]":

@@ -1,4 +1,4 @@
-"""The call to `notify.webhook`."""
+"""Posts a run's outcome as JSON to the URL in `notify.webhook`."""
 
 import html
 from collections.abc import Mapping
@@ -10,25 +10,32 @@ from tfmill.config import secrecy
 from tfmill.config.recipe import Recipe
 from tfmill.store.summary import Summary
 
-SECONDS = 10.0
-_KEYS = ("status", "run", "metrics", "checks", "model", "report", "error", "intervals", "scored_examples", "caveats")
+SECONDS = 10.0  # that one delivery may take in all
+_SENT_KEYS = "status run metrics checks model report error intervals scored_examples caveats".split()
 
 
 def body_of(summary: Summary) -> dict[str, JsonValue]:
-    plain = summary.to_dict()
-    return {key: plain.get(key) for key in _KEYS}
+    """Returns the keys of the summary that the webhook receives."""
+    fields = summary.to_dict()
+    return {key: fields.get(key) for key in _SENT_KEYS}
 
 
 def call(recipe: Recipe, body: Mapping[str, JsonValue], reasons: str) -> bool:
-    """Whether it was delivered."""
+    """Posts one message, and returns whether it was delivered. A failure gives a warning, never an error.
+
+    Args:
+        recipe: Has the URL, and the name that the message starts with.
+        body: What `body_of` returned.
+        reasons: Follows the status in the message's `text`, which chat programs show.
+    """
     text = f"tfmill {recipe.name}: {body['status']}. {reasons}".strip()
-    message = {"text": html.escape(text, quote=False), **body}  # as Slack asks, lest a name be markup
+    message = {"text": html.escape(text, quote=False), **body}  # Slack would take a name's < and > for markup
     assert recipe.notify.webhook
-    address = secrecy.revealed(recipe.notify.webhook)
+    url = secrecy.revealed(recipe.notify.webhook)
     try:
-        problem = threads.within(SECONDS, lambda: _post(address, message))
-    except TimeoutError as late:
-        problem = str(late)
+        problem = threads.within(SECONDS, lambda: _post(url, message))
+    except TimeoutError as timeout:
+        problem = str(timeout)
     if problem:
         events.listener().warn(f"The webhook was not delivered: {problem}.")
     return not problem
