@@ -1,4 +1,4 @@
-"""Separable filters that gaussian_weights and resample many small images at once, as two matrix products."""
+"""Separable filters that blur and resample many small images at once, as two matrix products."""
 
 import numpy as np
 from numpy.typing import NDArray
