@@ -1,8 +1,8 @@
-"""What an array of labels holds: class ids or names, one-hot rows, rows of tags, numbers, or masks."""
+"""What an array of labels holds: class ids or names, one-hot or multi-hot rows, regression targets, or masks."""
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -10,84 +10,128 @@ from PIL import Image
 from tfmill.base import InputError, text
 from tfmill.data.formats import tag_lists, targets
 from tfmill.data.formats.base import Data, Scan
-from tfmill.data.formats.evidence import labels
+from tfmill.data.formats.heuristics import label_types
 from tfmill.modalities.image import mask_codec
 
+_NUMERIC_KINDS = "biuf"
 
-def read(
-    given: Mapping[str, tuple[str, np.ndarray]], data: Data, scan: Scan
-) -> tuple[dict[str, list[str]], str | None]:
-    """Each split's labels, and the one that stands for none. Sets the scan's task."""
-    named = {role: (name, one[:, 0] if one.shape[1:] == (1,) else one) for role, (name, one) in given.items()}
-    shown = {_task_of(one) for _, one in named.values()} - {"classification"}
-    scan.task = shown.pop() if shown and (not data.task or data.task in shown) else "classification"
+
+class NamedArray(NamedTuple):
+    """An array, and what messages call it."""
+
+    name: str
+    values: np.ndarray
+
+
+def read(arrays: Mapping[str, NamedArray], data: Data, scan: Scan) -> tuple[dict[str, list[str]], str | None]:
+    """Chooses the task, and converts the labels to text.
+
+    Args:
+        arrays: Each role's array of labels.
+        data: The recipe's `data` section. data.task overrides the guess.
+        scan: Receives the task. Its classes, if it has any, name the ids.
+
+    Returns:
+        Each role's labels, and the label that marks an unlabelled example, if there is one.
+
+    Raises:
+        InputError: If an array does not hold labels for the task.
+    """
+    arrays = {role: _as_vector_if_column(array) for role, array in arrays.items()}
+    scan.task = _choose_task(list(arrays.values()), data.task)
     if scan.task == "segmentation":
-        return {role: ["mask"] * len(one) for role, (_, one) in named.items()}, None
-    scan.task = data.task if data.task in targets.TASKS else scan.task
-    found = {role: _cells(name, one, scan) for role, (name, one) in named.items()}
-    every = [cell for own in found.values() for cell in own]
-    none = "" if scan.task == "regression" else labels.no_label(every)
+        return {role: ["mask"] * len(array.values) for role, array in arrays.items()}, None
+    labels = {role: _as_cells(array, scan) for role, array in arrays.items()}
+    all_cells = [cell for cells in labels.values() for cell in cells]
+    unlabelled = "" if scan.task == "regression" else label_types.unlabelled_marker(all_cells)
     if scan.task == "classification" and (scan.classes or data.task):
-        return found, none
-    read = iter(
-        targets.read([cell for cell in every if cell != none], "label", next(iter(named.values()))[0], data, scan)
-    )
-    return {role: [cell if cell == none else next(read) for cell in own] for role, own in found.items()}, none
+        return labels, unlabelled
+    where = next(iter(arrays.values())).name
+    parsed = iter(targets.read([cell for cell in all_cells if cell != unlabelled], "label", where, data, scan))
+    for role, cells in labels.items():
+        labels[role] = [cell if cell == unlabelled else next(parsed) for cell in cells]
+    return labels, unlabelled
 
 
-def _task_of(values: np.ndarray) -> str:
-    """As far as the shape and the type tell."""
-    if values.dtype.kind not in "biuf":
+def save_mask(mask: np.ndarray, file: str) -> None:
+    """Saves a mask as an image. It holds class ids, or 8-bit colours, or a plane for each class on its shorter end."""
+    if mask.ndim == 3:
+        if mask.shape[0] < mask.shape[2]:
+            mask = np.moveaxis(mask, 0, -1)
+        if mask.shape[2] == 3 and mask.dtype == np.uint8 and not (mask.sum(-1) == 1).all():
+            Image.fromarray(mask).save(Path(file))
+            return
+        mask = mask[..., 0] if mask.shape[2] == 1 else mask.argmax(-1)
+    Image.fromarray(mask_codec.of_numbers(mask).astype(np.uint16)).save(Path(file))
+
+
+def as_text(value: Any) -> str:
+    """Converts an array's element, which may be bytes, to a clean name."""
+    name = value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
+    return text.clean(name).strip()
+
+
+def _as_vector_if_column(array: NamedArray) -> NamedArray:
+    return array._replace(values=array.values[:, 0]) if array.values.shape[1:] == (1,) else array
+
+
+def _choose_task(arrays: list[NamedArray], requested: str | None) -> str:
+    guesses = {_guess_task(array.values) for array in arrays} - {"classification"}
+    if requested in targets.TASKS or requested in guesses:
+        return str(requested)
+    return guesses.pop() if guesses and not requested else "classification"
+
+
+def _guess_task(values: np.ndarray) -> str:
+    """Goes by the shape and the type, and falls back on classification."""
+    if values.dtype.kind not in _NUMERIC_KINDS:
         return "classification"
     if values.ndim > 2:
-        return "segmentation" if values.ndim <= 4 and len(np.unique(values[:16])) <= 256 else "classification"
+        are_masks = values.ndim <= 4 and len(np.unique(values[:16])) <= 256
+        return "segmentation" if are_masks else "classification"
     if values.ndim == 2:
-        return "tagging" if np.isin(values, (0, 1)).all() and (values.sum(1) > 1).any() else "classification"
-    return "regression" if values.dtype.kind == "f" and 2 * (values % 1 > 0).sum() > len(values) else "classification"
+        is_multi_hot = np.isin(values, (0, 1)).all() and (values.sum(1) > 1).any()
+        return "tagging" if is_multi_hot else "classification"
+    are_mostly_fractions = values.dtype.kind == "f" and 2 * (values % 1 > 0).sum() > len(values)
+    return "regression" if are_mostly_fractions else "classification"
 
 
-def _cells(name: str, values: np.ndarray, scan: Scan) -> list[str]:
-    classes = scan.classes
+def _as_cells(array: NamedArray, scan: Scan) -> list[str]:
+    name, values = array
     if values.ndim == 1 and values.dtype.kind in "US":
         return [as_text(value) for value in values]
-    if values.ndim not in (1, 2) or values.dtype.kind not in "biuf":
-        found = f"{values.dtype} of shape {values.shape}"
-        raise InputError(f"{name} is {found}: class ids, names, numbers, rows of 0 and 1, or masks are needed.")
+    if values.ndim not in (1, 2) or values.dtype.kind not in _NUMERIC_KINDS:
+        actual = f"{values.dtype} of shape {values.shape}"
+        raise InputError(f"{name} is {actual}: class ids, names, numbers, rows of 0 and 1, or masks are needed.")
     if scan.task == "regression":
         if values.ndim == 2:
             raise InputError(f"{name} has {values.shape[1]} numbers for each image, and regression learns one.")
         return [repr(float(value)) if np.isfinite(value) else "" for value in values]
     if scan.task == "tagging" and values.ndim == 2:
-        tags = scan.classes = classes or list(map(str, range(values.shape[1])))
-        if len(tags) != values.shape[1] or not np.isin(values, (0, 1)).all():
-            raise InputError(f"{name} must have a 0 or a 1 for each of its {len(tags)} tags.")
-        return [tag_lists.packed(tags[at] for at in np.flatnonzero(row)) for row in values]
+        scan.classes = scan.classes or list(map(str, range(values.shape[1])))
+        return _multi_hot_cells(array, scan.classes)
+    return _class_cells(array, scan.classes)
+
+
+def _multi_hot_cells(array: NamedArray, tags: list[str]) -> list[str]:
+    if len(tags) != array.values.shape[1] or not np.isin(array.values, (0, 1)).all():
+        raise InputError(f"{array.name} must have a 0 or a 1 for each of its {len(tags)} tags.")
+    return [tag_lists.packed(tags[index] for index in np.flatnonzero(row)) for row in array.values]
+
+
+def _class_cells(array: NamedArray, classes: list[str]) -> list[str]:
+    """Reads class ids or one-hot rows. The id -1 stays "-1"."""
+    name, values = array
     if values.ndim == 2:
-        wrong, values = ((values == 1).sum(1) != 1) | ((values != 0).sum(1) != 1), values.argmax(1)
+        is_invalid = ((values == 1).sum(1) != 1) | ((values != 0).sum(1) != 1)
+        values = values.argmax(1)
     else:
-        wrong = ~np.isfinite(values) | (values != np.rint(values.astype(np.float64)))
+        is_invalid = ~np.isfinite(values) | (values != np.rint(values.astype(np.float64)))
     if classes:
-        wrong |= (values < -1) | (values >= len(classes))
-    if wrong.any():
-        raise InputError(
-            f"{name} has no class in row {wrong.argmax()}: NaN, a fraction, or not exactly one known class."
-        )
+        is_invalid |= (values < -1) | (values >= len(classes))
+    if is_invalid.any():
+        row = is_invalid.argmax()
+        raise InputError(f"{name} has no class in row {row}: NaN, a fraction, or not exactly one known class.")
     ids = values.astype(np.int64).tolist()
-    names = {at: classes[at] if classes and at >= 0 else str(at) for at in set(ids)}
-    return [names[at] for at in ids]
-
-
-def saved(mask: np.ndarray, file: str) -> str:
-    """As an image. It holds ids, or a plane for each class along its shorter end, or 8-bit colours."""
-    if mask.ndim == 3:
-        mask = np.moveaxis(mask, 0, -1) if mask.shape[0] < mask.shape[2] else mask
-        if mask.shape[2] == 3 and mask.dtype == np.uint8 and not (mask.sum(-1) == 1).all():
-            Image.fromarray(mask).save(Path(file))
-            return file
-        mask = mask[..., 0] if mask.shape[2] == 1 else mask.argmax(-1)
-    Image.fromarray(mask_codec.of_numbers(mask).astype(np.uint16)).save(Path(file))
-    return file
-
-
-def as_text(value: Any) -> str:
-    return text.clean(value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)).strip()
+    names = {class_id: classes[class_id] if classes and class_id >= 0 else str(class_id) for class_id in set(ids)}
+    return [names[class_id] for class_id in ids]

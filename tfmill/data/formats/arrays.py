@@ -2,124 +2,187 @@
 
 import math
 from collections import defaultdict
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
 from tfmill.base import InputError, counted, some
 from tfmill.data.formats import array_files, array_labels, mask_legend, splits
+from tfmill.data.formats.array_labels import NamedArray
 from tfmill.data.formats.base import Data, Item, Scan, Tree
-from tfmill.data.formats.evidence import labels
-from tfmill.data.formats.rows import Rows
-from tfmill.modalities.image.raw_images import chunks, white_of
+from tfmill.data.formats.file_names import base_name
+from tfmill.data.formats.heuristics import label_types
+from tfmill.data.formats.rows import RowReader
+from tfmill.modalities.image import raw_images
 from tfmill.store.plan import LeftOut
 
-Named = tuple[str, np.ndarray]
-_PICTURES = {"x", "xs", "image", "images", "imgs", "img", "data", "inputs", "features"}
-_LABELS = {"y", "ys", "label", "labels", "target", "targets", "mask", "masks"}
-_CLASS_NAMES = ("classes", "class_names", "label_names", "target_names")
+_IMAGE_WORDS = {"x", "xs", "image", "images", "imgs", "img", "data", "inputs", "features"}
+_LABEL_WORDS = {"y", "ys", "label", "labels", "target", "targets", "mask", "masks"}
+_CLASS_NAME_ARRAYS = ("classes", "class_names", "label_names", "target_names")
+
+
+class _Split(NamedTuple):
+    images: NamedArray
+    labels: NamedArray
+
+
+@dataclass
+class _Candidates:
+    """One role's arrays, by what their names and shapes suggest."""
+
+    images: list[NamedArray] = field(default_factory=list)
+    labels: list[NamedArray] = field(default_factory=list)
+    others: list[NamedArray] = field(default_factory=list)
 
 
 class Arrays:
+    """The source for data.format=arrays. It copies the images into scratch files of raw rows."""
+
     LOOKS_LIKE: ClassVar = "arrays x_train, y_train, x_test and y_test in .npz or .npy files, or MNIST's IDX files"
 
     def claims(self, tree: Tree, data: Data) -> bool:
-        found = list(filter(array_files.is_one, tree.names))
-        are_indexes = all(name.lower().endswith(".idx") for name in found) and any(".tfrec" in n for n in tree.names)
-        return not tree.focus and not are_indexes and 2 * len(found) >= len(tree.names)
+        names = list(filter(array_files.is_array_file, tree.names))
+        has_tfrecords = any(".tfrec" in name for name in tree.names)
+        are_record_indexes = has_tfrecords and all(name.lower().endswith(".idx") for name in names)
+        return not tree.focus and not are_record_indexes and 2 * len(names) >= len(tree.names)
 
     def scan(self, tree: Tree, data: Data, scratch: Path) -> Scan:
         arrays = array_files.load(tree, scratch)
-        names = [arrays.pop(key) for key in list(arrays) if key.rpartition(":")[2].removesuffix(".npy") in _CLASS_NAMES]
-        classes = [array_labels.as_text(name) for name in names[0].ravel()] if names else []
-        pairs, unused = _paired(arrays, tree)
-        layouts = {_layout(*pictures, data.shape) for pictures, _ in pairs.values()}
-        if len(layouts) > 1:
-            raise InputError(f"The splits in {tree.shown} differ in shape: {sorted(shape for shape, _ in layouts)}.")
-        ((shape, channels_first),) = layouts
-        whites = {name: white_of(name, values) for (name, values), _ in pairs.values()}
-        if len(set(whites.values())) > 1:
-            raise InputError(f"The splits differ in range. Full brightness is {whites}; scale them alike.")
-        white = whites.popitem()[1]
-        rows = Rows(shape, "uint8" if white == 255 and _all_bytes(pairs) else "float32", channels_first, white)
-        scan = Scan("classification", [], rows, classes, used=set(array_files.to_load(tree)), heeded=("shape",))
-        given = {role: named for role, (_, named) in pairs.items()}
-        found, none = array_labels.read(given, data, scan)
-        scan.labels_from, scan.splits_from = "the arrays of labels", "the arrays' names"
-        scan.leave_out(filter(array_files.is_one, tree.names), "an unpacked copy lies beside it")
-        split_of = splits.settle(role for role, own in found.items() if set(own) != {none})
-        scratch.mkdir(parents=True, exist_ok=True)
-        for role, ((name, values), _) in pairs.items():
-            file = scratch / f"rows-{role}"
-            with file.open("wb") as stream:
-                for chunk in chunks(values):
-                    stream.write(chunk.astype(rows.dtype).tobytes())
-            location = str(file)
-            for row, label in enumerate(found[role]):
-                if label != none:
-                    item = Item(f"{role or 'all'}#{row}", split_of[role], label, location, row * rows.size)
-                    if scan.task == "segmentation":
-                        item = item._replace(target=array_labels.saved(given[role][1][row], f"{file}-{row}.png"))
-                    scan.items.append(item)
-            if none in found[role]:
-                why = labels.UNLABELLED if none else "the label is no number"
-                reason = f"in {counted(found[role].count(none), 'rows')}, {why}"
-                scan.parts_left_out.append(LeftOut(path=name, files=0, reason=reason))
-        for name in unused:
-            outer, _, inner = name.rpartition(":")
-            entry = LeftOut(path=outer or name, files=int(not outer), reason=f"{inner} is neither images nor labels")
-            scan.parts_left_out.append(entry)
-        return mask_legend.of_files(scan, rows) if scan.task == "segmentation" else scan
+        classes = _pop_class_names(arrays)
+        by_role, unused_arrays = _pair_up(arrays, tree)
+        reader = _make_reader([split.images for split in by_role.values()], tree, data)
+        scan = Scan(
+            task="classification",
+            items=[],
+            reader=reader,
+            classes=classes,
+            labels_from="the arrays of labels",
+            splits_from="the arrays' names",
+            used=set(array_files.names_to_load(tree)),
+            heeded=("shape",),
+        )
+        scan.leave_out(filter(array_files.is_array_file, tree.names), "an unpacked copy lies beside it")
+        _add_items(by_role, reader, data, scratch, scan)
+        for key in unused_arrays:
+            archive, _, name = key.rpartition(":")
+            reason = f"{name} is neither images nor labels"
+            scan.parts_left_out.append(LeftOut(path=archive or key, files=0 if archive else 1, reason=reason))
+        return mask_legend.for_mask_files(scan, reader) if scan.task == "segmentation" else scan
 
 
-def _paired(arrays: dict[str, np.ndarray], tree: Tree) -> tuple[dict[str, tuple[Named, Named]], list[str]]:
-    """Images and labels by role, and the names of the other arrays."""
-    shown = tree.shown
-    found: dict[str, dict[str, list[Named]]] = defaultdict(lambda: defaultdict(list))
-    for name, values in arrays.items():
-        own = name.rpartition(":")[2].rpartition("/")[2]
-        words = set(splits.words(own))
-        kind = "y" if words & _LABELS else "x" if words & _PICTURES or values.ndim > 2 else "?"
-        role = splits.role(own) or tree.roles.of(name.rpartition(":")[0] or name)
-        found[role][kind].append((name, values))
-    pairs, unused = {}, []
-    for role, kinds in found.items():
-        targets = kinds["y"] or (kinds["?"] if kinds["x"] else [])
-        unused += [name for name, _ in kinds["?"] if kinds["y"] or not kinds["x"]]
-        if not kinds["x"] and not targets:
-            continue
-        if len(kinds["x"]) != 1 or len(targets) != 1:
-            listed = some([name for name, _ in kinds["x"] + targets])
-            raise InputError(
-                f"In {shown}, one array of images and one of labels were expected for {role or 'the data'}, "
-                f"and there are: {listed}. Name them x_train, y_train, x_test and y_test."
-            )
-        ((x_name, x),), ((y_name, y),) = kinds["x"], targets
-        if x.shape[:1] != y.shape[:1] or not x.ndim or not len(x):
-            shapes = f"{x_name} has the shape {x.shape} and {y_name} {y.shape}"
-            raise InputError(f"{shapes}: one label per image is needed.")
-        pairs[role] = (kinds["x"][0], targets[0])
-    if not pairs:
-        raise InputError(f"{shown} has no images among {some(list(arrays))}. Name them x_train and y_train.")
-    if "" in pairs and "train" in pairs:
-        raise InputError(f"In {shown}, which split is {pairs[''][0][0]}? Add train, val or test to its name.")
-    return pairs, unused
+def _pop_class_names(arrays: dict[str, np.ndarray]) -> list[str]:
+    keys = [key for key in arrays if key.rpartition(":")[2].removesuffix(".npy") in _CLASS_NAME_ARRAYS]
+    name_arrays = [arrays.pop(key) for key in keys]
+    return [array_labels.as_text(name) for name in name_arrays[0].ravel()] if name_arrays else []
 
 
-def _layout(name: str, values: np.ndarray, given: tuple[int, ...] | None) -> tuple[tuple[int, ...], bool]:
-    """One image's shape as stored, and whether its channels come first."""
-    shape = given or values.shape[1:]
-    if math.prod(shape) != math.prod(values.shape[1:]) or (values.ndim > 2 and shape != values.shape[1:]):
-        raise InputError(f"{name} has the shape {values.shape}, which does not fit data.shape = {list(shape)}.")
+def _pair_up(arrays: dict[str, np.ndarray], tree: Tree) -> tuple[dict[str, _Split], list[str]]:
+    """Returns the images and labels of each role, and the names of the other arrays."""
+    by_role = {}
+    unused = []
+    for role, candidates in _candidates_by_role(arrays, tree).items():
+        labels = candidates.labels
+        if candidates.images and not labels:
+            labels = candidates.others
+        else:
+            unused += [array.name for array in candidates.others]
+        if candidates.images or labels:
+            by_role[role] = _only_pair(candidates.images, labels, role, tree.shown)
+    if not by_role:
+        raise InputError(f"{tree.shown} has no images among {some(list(arrays))}. Name them x_train and y_train.")
+    if "" in by_role and "train" in by_role:
+        name = by_role[""].images.name
+        raise InputError(f"In {tree.shown}, which split is {name}? Add train, val or test to its name.")
+    return by_role, unused
+
+
+def _candidates_by_role(arrays: dict[str, np.ndarray], tree: Tree) -> dict[str, _Candidates]:
+    by_role: dict[str, _Candidates] = defaultdict(_Candidates)
+    for key, values in arrays.items():
+        archive, _, path = key.rpartition(":")
+        name = base_name(path)
+        words = set(splits.words(name))
+        candidates = by_role[splits.role(name) or tree.roles.of(archive or key)]
+        if words & _LABEL_WORDS:
+            candidates.labels.append(NamedArray(key, values))
+        elif words & _IMAGE_WORDS or values.ndim > 2:
+            candidates.images.append(NamedArray(key, values))
+        else:
+            candidates.others.append(NamedArray(key, values))
+    return by_role
+
+
+def _only_pair(images: list[NamedArray], labels: list[NamedArray], role: str, shown: str) -> _Split:
+    if len(images) != 1 or len(labels) != 1:
+        raise InputError(
+            f"In {shown}, one array of images and one of labels were expected for {role or 'the data'}, and there "
+            f"are: {some([array.name for array in images + labels])}. Name them x_train, y_train, x_test and y_test."
+        )
+    x_name, x = images[0]
+    y_name, y = labels[0]
+    if x.shape[:1] != y.shape[:1] or not x.ndim or not len(x):
+        raise InputError(f"{x_name} has the shape {x.shape} and {y_name} {y.shape}: one label per image is needed.")
+    return _Split(images[0], labels[0])
+
+
+def _make_reader(image_arrays: list[NamedArray], tree: Tree, data: Data) -> RowReader:
+    layouts = {_image_layout(array, data.shape) for array in image_arrays}
+    if len(layouts) > 1:
+        raise InputError(f"The splits in {tree.shown} differ in shape: {sorted(shape for shape, _ in layouts)}.")
+    shape, channels_first = layouts.pop()
+    whites = {name: raw_images.white_of(name, values) for name, values in image_arrays}
+    if len(set(whites.values())) > 1:
+        raise InputError(f"The splits differ in range. Full brightness is {whites}; scale them alike.")
+    _, white = whites.popitem()
+    fits_in_bytes = white == 255 and all(array.values.dtype.kind in "iu" for array in image_arrays)
+    return RowReader(shape, "uint8" if fits_in_bytes else "float32", channels_first, white)
+
+
+def _image_layout(array: NamedArray, stated_shape: tuple[int, ...] | None) -> tuple[tuple[int, ...], bool]:
+    """Returns one image's shape as stored, and whether its channels come first. `stated_shape` is data.shape."""
+    row_shape = array.values.shape[1:]
+    shape = stated_shape or row_shape
+    problem = f"{array.name} has the shape {array.values.shape}"
+    if math.prod(shape) != math.prod(row_shape) or (len(row_shape) > 1 and shape != row_shape):
+        raise InputError(f"{problem}, which does not fit data.shape = {list(shape)}.")
     if len(shape) == 2:
         return shape, False
-    first, last = (len(shape) == 3 and shape[at] <= 4 for at in (0, -1))
-    if first == last and not (last and given):
-        advice = "If its channels come last, say so" if last else "If its rows are flattened images, give their shape"
-        raise InputError(f"{name} has the shape {values.shape}, which is not clearly images. {advice} in data.shape.")
-    return shape, not last
+    may_be_first = len(shape) == 3 and shape[0] <= 4
+    may_be_last = len(shape) == 3 and shape[-1] <= 4
+    if may_be_last and (stated_shape or not may_be_first):
+        return shape, False
+    if may_be_first and not may_be_last:
+        return shape, True
+    advice = (
+        "If its channels come last, say so" if may_be_last else "If its rows are flattened images, give their shape"
+    )
+    raise InputError(f"{problem}, which is not clearly images. {advice} in data.shape.")
 
 
-def _all_bytes(pairs: dict[str, tuple[Named, Named]]) -> bool:
-    return all(values.dtype.kind in "iu" for (_, values), _ in pairs.values())
+def _add_items(by_role: dict[str, _Split], reader: RowReader, data: Data, scratch: Path, scan: Scan) -> None:
+    labels, unlabelled = array_labels.read({role: split.labels for role, split in by_role.items()}, data, scan)
+    split_of = splits.split_by_role(role for role in labels if set(labels[role]) != {unlabelled})
+    scratch.mkdir(parents=True, exist_ok=True)
+    for role, split in by_role.items():
+        file = _write_rows(split.images.values, reader.dtype, scratch / f"rows-{role}")
+        for row, label in enumerate(labels[role]):
+            if label == unlabelled:
+                continue
+            item = Item(f"{role or 'all'}#{row}", split_of[role], label, file, row * reader.size)
+            if scan.task == "segmentation":
+                item = item._replace(target=f"{file}-{row}.png")
+                array_labels.save_mask(split.labels.values[row], item.target)
+            scan.items.append(item)
+        if unlabelled in labels[role]:
+            cause = label_types.UNLABELLED_REASON if unlabelled else "the label is no number"
+            reason = f"in {counted(labels[role].count(unlabelled), 'rows')}, {cause}"
+            scan.parts_left_out.append(LeftOut(path=split.images.name, files=0, reason=reason))
+
+
+def _write_rows(images: np.ndarray, dtype: str, file: Path) -> str:
+    with file.open("wb") as stream:
+        for chunk in raw_images.chunks(images):
+            stream.write(chunk.astype(dtype).tobytes())
+    return str(file)

@@ -1,4 +1,7 @@
-"""The source seam: is this folder mine, what is in it, and how is one item read? No source imports TensorFlow."""
+"""The contract of a source: does it recognize this folder, which examples are in it, and how is one of them read?
+
+No source imports TensorFlow.
+"""
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
@@ -12,79 +15,186 @@ from tfmill.modalities.image import image_codec
 from tfmill.modalities.sample import Sample
 from tfmill.store.plan import LeftOut
 
-__all__ = ["Data", "Item", "Reader", "Sample", "Scan", "Source", "Tree", "read_picture"]  # all that a source needs
+__all__ = ["Data", "Item", "Reader", "Sample", "Scan", "Source", "Tree", "read_image"]  # all that a source needs
 
-PICTURE, SOUND = "picture", "sound"
-Columns = tuple[tuple[str, str], ...]  # titles and values
+# The values of `Scan.input`.
+IMAGE = "picture"
+SOUND = "sound"
+
+Columns = tuple[tuple[str, str], ...]  # pairs of a title and a value
 
 
 class Item(NamedTuple):
-    """One example, found but not yet read."""
+    """One example that has been found, but not yet read.
 
-    source: str  # where it came from, as users see it
-    split: str  # empty where a hash of the content decides
-    label: str  # a class name, a transcript, a number, or tags as `tag_lists.packed` writes them
+    Attributes:
+        source: The example's name in messages and reports, usually its path in the tree.
+        split: "train", "eval" or "test". If it is empty, a hash of the content decides.
+        label: A class name, a transcript, a number as text, or several labels as `tag_lists.packed` writes them.
+        file: The full path or URL of the file that holds the input, as `Tree.file` gives it.
+        offset: Where the example starts, in a file that holds several. The unit is up to the scan's reader.
+        length: How long the example is there.
+        target: The full path or URL of its target image or mask, if it has one.
+        group: Items of one group, such as a patient's scans, stay in one split.
+        bits: How many bits the data set's 16-bit images use. The conversion sets it.
+        columns: What else its table or record says about it, as pairs of a title and a value.
+
+    Example:
+        >>> Item(source="cats/1.jpg", split="", label="cat", file="/data/cats/1.jpg").label
+        'cat'
+    """
+
+    source: str
+    split: str
+    label: str
     file: str
     offset: int = 0
     length: int = 0
-    target: str = ""  # the other half of a pair
-    group: str = ""  # items of one group stay on one side of the split
-    bits: int = 16  # how many of them the data set's 16-bit images use
-    columns: Columns = ()  # what else its table or record says of it
+    target: str = ""
+    group: str = ""
+    bits: int = 16
+    columns: Columns = ()
 
 
 class Reader(Protocol):
-    """Travels to Beam's workers, so it must pickle."""
+    """Decodes one item. It is sent to other processes and to Beam's workers, so it must be picklable."""
 
     def __call__(self, item: Item, slices: files.Slices) -> Sample:
-        """Raises Unreadable for a bad item."""
+        """Returns the item's content.
+
+        Args:
+            item: The example to read.
+            slices: Reads byte ranges, for files that hold many examples.
+
+        Raises:
+            Unreadable: If the item is bad. The run skips it and reports the reason.
+        """
 
 
 R = TypeVar("R", bound=Reader)
-SELF_CONTAINED: list[Reader] = []
+SELF_CONTAINED: list[Reader] = []  # the readers that `self_contained` has marked
 
 
 @dataclass
 class Scan:
+    """What a source found in a tree: the examples, how to read them, and what to tell the user.
+
+    Only the first three attributes are required.
+
+    Attributes:
+        task: The name of the task that the data is for, as data.task takes it.
+        items: The examples.
+        reader: Decodes one of the items.
+        classes: The class names in the data's own order, if it has one.
+        notes: Warnings for the user, in whole sentences.
+        skipped: The name of each example that cannot be used, with the reason.
+        labels_from: Where the labels come from, as the plan shows it.
+        splits_from: Where the splits come from, as the plan shows it.
+        used: The names in the tree that were read besides the items' own files, such as a table of labels.
+        unused: Why a file is left out, by its name. `leave_out` adds to it.
+        parts_left_out: What is left out of files that are otherwise used, such as rows without a label.
+        heeded: Which of the format-specific `data` keys, such as "label" and "encoding", were followed. The user is
+            told of any other that is set. None turns that check off.
+        guessed: The recipe's keys and values that would pin this reading. `tfmill init` writes them out.
+        aliases: Each class's other name in the data: its id, or its folder.
+        relabelled: The classes that the recipe drops or renames. The conversion sets it.
+        input: `IMAGE` or `SOUND`, for a task that takes either.
+        unit: The unit of regression targets, if their cells name one.
+        legend: For segmentation, the class of each code in the masks. An empty name marks pixels to ignore.
+
+    Example:
+        >>> item = Item("cats/1.jpg", "", "cat", "/data/cats/1.jpg")
+        >>> scan = Scan("classification", [item], read_image, labels_from="the folders' names")
+        >>> scan.leave_out(["cover.jpg"], "in no class folder")
+    """
+
     task: str
     items: list[Item]
     reader: Reader
-    classes: list[str] = field(default_factory=list)  # in the data's own order, if it has one
+    classes: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    skipped: list[tuple[str, str]] = field(default_factory=list)  # source and reason
-    labels_from: str = "the files"  # these two are shown in the plan
+    skipped: list[tuple[str, str]] = field(default_factory=list)
+    labels_from: str = "the files"
     splits_from: str = "the files"
-    used: set[str] = field(default_factory=set)  # the tree's names that were read, beside the items' own files
-    unused: dict[str, str] = field(default_factory=dict)  # why a file is left out, where the source knows
-    parts_left_out: list[LeftOut] = field(default_factory=list)  # of files that are used otherwise
-    heeded: Collection[str] | None = None  # which of the keys that only some layouts take were followed
-    guessed: dict[str, object] = field(default_factory=dict)  # the recipe's keys that would fix this reading
-    aliases: dict[str, str] = field(default_factory=dict)  # each class's other name in the data: its id, or its folder
-    relabelled: list[str] = field(default_factory=list)  # its classes that the recipe drops or renames
-    input: str = PICTURE  # where the task takes either
-    unit: str = ""  # of the numbers, if their cells name one
-    legend: dict[int, str] = field(default_factory=dict)  # the class of each code in the masks; empty text for none
+    used: set[str] = field(default_factory=set)
+    unused: dict[str, str] = field(default_factory=dict)
+    parts_left_out: list[LeftOut] = field(default_factory=list)
+    heeded: Collection[str] | None = None
+    guessed: dict[str, object] = field(default_factory=dict)
+    aliases: dict[str, str] = field(default_factory=dict)
+    relabelled: list[str] = field(default_factory=list)
+    input: str = IMAGE
+    unit: str = ""
+    legend: dict[int, str] = field(default_factory=dict)
 
     def leave_out(self, names: Iterable[str], reason: str) -> None:
-        """Any file that is neither used nor skipped is left out; this only says why. The first reason stands."""
+        """Records why these files are left out, should they end up neither used nor skipped.
+
+        Args:
+            names: Names in the tree. Those that are used after all are not reported.
+            reason: What the user is told. A file keeps the first reason that it was given.
+        """
         self.unused = dict.fromkeys(names, reason) | self.unused
 
 
 class Source(Protocol):
+    """Reads one layout of data. Another package adds one with an entry point in the group `tfmill.sources`.
+
+    Attributes:
+        LOOKS_LIKE: Describes the layout in a phrase, for the message about data that no source claims.
+
+    Example:
+        >>> class PrefixedImages:
+        ...     LOOKS_LIKE = "images named CLASS--NUMBER.jpg"
+        ...
+        ...     def claims(self, tree, data):
+        ...         return all("--" in name for name in tree.names)
+        ...
+        ...     def scan(self, tree, data, scratch):
+        ...         items = [Item(name, "", name.partition("--")[0], tree.file(name)) for name in tree.images]
+        ...         return Scan("classification", items, read_image)
+    """
+
     LOOKS_LIKE: ClassVar[str]
 
-    def claims(self, tree: Tree, data: Data) -> bool: ...
+    def claims(self, tree: Tree, data: Data) -> bool:
+        """Returns whether the files are in this layout. The first source that says so reads them.
+
+        Args:
+            tree: The data set's files.
+            data: The recipe's `data` section.
+        """
 
     def scan(self, tree: Tree, data: Data, scratch: Path) -> Scan:
-        """`scratch` is for unpacked copies, and lasts until the items have been read."""
+        """Lists the examples. They are decoded later, by the scan's reader.
+
+        Args:
+            tree: The data set's files.
+            data: The recipe's `data` section.
+            scratch: A folder for unpacked copies. It may not exist yet, and lasts until the items have been read.
+
+        Raises:
+            InputError: If the data cannot be used. The message names the cause and the fix.
+        """
 
 
 def self_contained(reader: R) -> R:
-    """Marks a reader whose sample depends only on the item and on the contents of its `file` and `target`."""
+    """Marks a reader whose sample depends only on the item and on the contents of its `file` and `target`.
+
+    Incremental conversion can then reuse the record of an item whose files have not changed.
+    """
     SELF_CONTAINED.append(reader)
     return reader
 
 
 @self_contained
-def read_picture(item: Item, slices: files.Slices) -> Sample:
+def read_image(item: Item, slices: files.Slices) -> Sample:
+    """Decodes `item.file` as an image. This is the `Reader` for data that has one image in each file.
+
+    Raises:
+        Unreadable: If the file is missing, damaged, or not an image.
+    """
     return Sample(*image_codec.read(item.file, item.bits))
+
+
+read_picture = read_image  # RENAME

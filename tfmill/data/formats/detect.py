@@ -3,62 +3,102 @@
 from pathlib import Path
 
 from tfmill.base import InputError, some, text
-from tfmill.data.formats import SOURCES, accounting, grouping
+from tfmill.data.formats import SOURCES, grouping, unused_files
 from tfmill.data.formats.base import SOUND, Data, Scan, Source, Tree
-from tfmill.data.formats.evidence import Handover
+from tfmill.data.formats.errors import Handover
 from tfmill.io import archives
 from tfmill.store.plan import Plan
 
-_OF_THE_LABELS = ("label", "label_from")  # without which something else would be learned
-_PARTICULAR = ("input", "label", "label_from", "encoding", "shape", "dtype", "noise", "downscale")  # to some layouts
+_FORMAT_SPECIFIC_KEYS = ("input", "label", "label_from", "encoding", "shape", "dtype", "noise", "downscale")
+_LABEL_KEYS = ("label", "label_from")  # if one of these is ignored, the model learns something else
 
 
 def plan(tree: Tree, data: Data, scratch: Path, is_span: bool = False) -> tuple[Plan, Scan]:
-    name, source = _source(tree, data)
+    """Detects the data's format and lists its examples.
+
+    Args:
+        tree: The data set's files.
+        data: The recipe's `data` section.
+        scratch: A folder for unpacked copies, which must last until the items have been read.
+        is_span: Whether the tree is one span of a larger data set.
+
+    Returns:
+        The plan that is shown to the user, and the scan with the examples.
+
+    Raises:
+        InputError: If no source recognizes the layout, the data is ambiguous, or it contradicts the recipe.
+    """
+    format_name, source = _choose_source(tree, data)
     try:
         scan = source.scan(tree, data, scratch)
-    except Handover as other:
-        scan = SOURCES.get(name := other.source).scan(tree, data, scratch)
+    except Handover as handover:
+        format_name = handover.source
+        scan = SOURCES.get(format_name).scan(tree, data, scratch)
     if data.task not in (None, scan.task):
         raise InputError(
-            f"data.task is {data.task}, and {tree.shown} holds data for {scan.task} ({name}). "
+            f"data.task is {data.task}, and {tree.shown} holds data for {scan.task} ({format_name}). "
             "docs/data.md shows how each task's data is laid out."
         )
-    if scan.heeded is not None:
-        idle = [key for key in _PARTICULAR if getattr(data, key) and key not in scan.heeded]
-        if (unmet := [key for key in idle if key in _OF_THE_LABELS]) and not (data.format or is_span):
-            problem = f"data.{unmet[0]} does not apply to this data ({name}), whose labels are {scan.labels_from}."
-            raise InputError(f"{problem} Remove the key, or point at the data that it is meant for.")
-        scan.notes += [f"data.{key} does not apply to this data ({name}), and was not used." for key in idle]
-    if data.seconds and (scan.input != SOUND or scan.task == "transcription"):
-        scan.notes.append(f"data.seconds does not apply to this data ({name}), and was not used.")
-    if doubted := tree.roles.doubted:
-        scan.notes.append(f"Not taken for a split: {text.clean(some(doubted))}. Call a split val or test.")
+    _check_unused_keys(scan, data, format_name, is_span)
+    if tree.roles.rejected:
+        scan.notes.append(f"Not taken for a split: {text.clean(some(tree.roles.rejected))}. Call a split val or test.")
     grouped_by = grouping.assign(scan, tree, data, is_span)
-    hashed = f"{data.eval_share:.0%} are held out, by a hash of {'the group' if grouped_by else 'the content'}"
-    found = Plan(
+    reading_plan = Plan(
         task=scan.task,
-        source=name,
+        source=format_name,
         labels_from=text.clean(scan.labels_from),
-        splits_from=text.clean(scan.splits_from) if any(item.split for item in scan.items[:1]) else hashed,
+        splits_from=_describe_splits(scan, data, grouped_by),
         grouped_by=grouped_by,
-        left_out=accounting.left_out(tree, scan, name),
+        left_out=unused_files.left_out(tree, scan, format_name),
     )
-    return found, scan
+    return reading_plan, scan
 
 
-def _source(tree: Tree, data: Data) -> tuple[str, Source]:
+def _choose_source(tree: Tree, data: Data) -> tuple[str, Source]:
     if not tree.names:
         hidden = f" These are hidden by a dot: {some(tree.hidden)}." if tree.hidden else ""
         raise InputError(f"{tree.shown} holds no data files.{hidden}")
-    chosen = data.format or ("clean" if data.noise or data.downscale else None)
-    tried = {name: SOURCES.get(name) for name in ([chosen] if chosen else SOURCES.references())}
-    for name, source in tried.items():
+    if data.format:
+        format_names = [data.format]
+    elif data.noise or data.downscale:
+        format_names = ["clean"]
+    else:
+        format_names = list(SOURCES.references())
+    sources = {name: SOURCES.get(name) for name in format_names}
+    for name, source in sources.items():
         if source.claims(tree, data):
             return name, source
-    packed = [name for name in tree.names if name.lower().endswith(archives.SUFFIXES)]
-    advice = f"Point at the archive itself, {packed[0]}, or arrange" if packed else "Arrange"
-    problem = f"Unknown layout in {tree.shown}, which holds {some(tree.names)}."
+    raise _unknown_layout_error(tree, list(sources.values()))
+
+
+def _unknown_layout_error(tree: Tree, sources: list[Source]) -> InputError:
     if tree.focus:
         problem = f"{tree.shown} has no row that names an image or an audio file in its folder, with a label."
-    raise InputError(f"{problem} {advice} the data as:", *(f"  - {source.LOOKS_LIKE}" for source in tried.values()))
+    else:
+        problem = f"Unknown layout in {tree.shown}, which holds {some(tree.names)}."
+    archive_names = [name for name in tree.names if name.lower().endswith(archives.SUFFIXES)]
+    advice = f"Point at the archive itself, {archive_names[0]}, or arrange" if archive_names else "Arrange"
+    layouts = [f"  - {source.LOOKS_LIKE}" for source in sources]
+    return InputError(f"{problem} {advice} the data as:", *layouts)
+
+
+def _check_unused_keys(scan: Scan, data: Data, format_name: str, is_span: bool) -> None:
+    """Warns of each key that is set and had no effect. One that chooses the labels is an error."""
+    unused = []
+    if scan.heeded is not None:
+        unused = [key for key in _FORMAT_SPECIFIC_KEYS if getattr(data, key) and key not in scan.heeded]
+    if data.seconds and (scan.input != SOUND or scan.task == "transcription"):
+        unused.append("seconds")
+    for key in unused:
+        problem = f"data.{key} does not apply to this data ({format_name})"
+        if key in _LABEL_KEYS and not (data.format or is_span):
+            advice = "Remove the key, or point at the data that it is meant for."
+            raise InputError(f"{problem}, whose labels are {scan.labels_from}. {advice}")
+        scan.notes.append(f"{problem}, and was not used.")
+
+
+def _describe_splits(scan: Scan, data: Data, grouped_by: str) -> str:
+    if scan.items and scan.items[0].split:
+        return text.clean(scan.splits_from)
+    hashed = "the group" if grouped_by else "the content"
+    return f"{data.eval_share:.0%} are held out, by a hash of {hashed}"

@@ -16,69 +16,102 @@ DIGITS = "builtin:digits"
 
 
 def fingerprint(data: Data, ignore: Collection[str] = ()) -> str:
-    """Changes whenever the data does. Nothing is downloaded or unpacked for it."""
+    """Returns a hash that changes whenever the data does. The arguments are those of `contents`."""
     return contents(data, ignore).fingerprint
 
 
 def contents(data: Data, ignore: Collection[str] = ()) -> Contents:
+    """Hashes the data, without downloading or unpacking anything.
+
+    Args:
+        data: The recipe's `data` section.
+        ignore: Folders to leave out, such as a work folder inside the data.
+
+    Raises:
+        InputError: If the path does not exist, or is a URL without data.checksum.
+    """
     if data.path == DIGITS:
         return Contents("digits")
     if download.is_url(data.path):
-        return Contents(_checksum(data))
-    if found := spans.select(data, root := files.listed(files.path(data.path))):
-        each = [(span.name, Tree.at(span, str(span)).contents().fingerprint) for span in found.taken]
-        return Contents(reuse.digest(each))
-    return Tree.at(_existing(root, data.path), data.path, ignore).contents()
+        return Contents(_required_checksum(data))
+    root = files.listed(files.path(data.path))
+    if selection := spans.select(data, root):
+        fingerprints = [(span.name, Tree.at(span, str(span)).contents().fingerprint) for span in selection.taken]
+        return Contents(reuse.digest(fingerprints))
+    _check_exists(root, data.path)
+    return Tree.at(root, data.path, ignore).contents()
 
 
 def spans_of(data: Data) -> spans.Spans | None:
-    return None if data.path == DIGITS or download.is_url(data.path) else spans.select(data)
+    """Returns the spans that a run takes, or None if the data is not in spans."""
+    if data.path == DIGITS or download.is_url(data.path):
+        return None
+    return spans.select(data)
 
 
 def beside_spans(data: Data) -> list[LeftOut]:
-    """It may change while the spans that are taken do not, so it is never kept with their records."""
-    return found.left_out() if (found := spans_of(data)) else []
+    """Lists what lies beside the spans that are taken.
+
+    It may change while those spans do not, so it is never stored with their records.
+    """
+    selection = spans_of(data)
+    return selection.left_out() if selection else []
 
 
 def tree(data: Data, scratch: Path, ignore: Collection[str] = (), span: str = "") -> Tree:
-    if data.path == DIGITS:
-        location = _write_digits(scratch / "digits")
-    elif download.is_url(data.path):
-        private_url = secrecy.revealed(data.private_url) if data.private_url else None
-        location = download.cached(data.path, _checksum(data), private_url)
-    else:
-        location = _existing(files.path(data.path), data.path)
+    """Lists the data's files, after downloading and unpacking them if necessary.
+
+    Args:
+        data: The recipe's `data` section.
+        scratch: A folder for unpacked files.
+        ignore: Folders to leave out, such as a work folder inside the data.
+        span: The span's name, if data.path is one span of a larger data set.
+    """
+    location = _locate(data, scratch)
     if archives.is_archive(location):
         archives.unpack(location, scratch / "unpacked")
         location = scratch / "unpacked"
-    found = Tree.at(location, data.path, ignore)
+    listing = Tree.at(location, data.path, ignore)
     if not span:
-        return found.unwrapped()
+        return listing.unwrapped()
     # A span may hold a single class, so only an archive's folder of the span's own name is stepped into.
-    return found.under(span) if all(name.startswith(f"{span}/") for name in found.names) else found
+    if all(name.startswith(f"{span}/") for name in listing.names):
+        return listing.under(span)
+    return listing
 
 
-def _checksum(data: Data) -> str:
+def _locate(data: Data, scratch: Path) -> Path:
+    if data.path == DIGITS:
+        return _write_digits(scratch / "digits")
+    if download.is_url(data.path):
+        private_url = secrecy.revealed(data.private_url) if data.private_url else None
+        return download.cached(data.path, _required_checksum(data), private_url)
+    location = files.path(data.path)
+    _check_exists(location, data.path)
+    return location
+
+
+def _required_checksum(data: Data) -> str:
     if not data.checksum:
         raise InputError(f"A download needs data.checksum, such as sha256:HEX, to know {data.path} by.")
     return data.checksum.lower()
 
 
-def _existing(location: Path, shown: str) -> Path:
+def _check_exists(location: Path, shown: str) -> None:
     if not location.exists():
         raise InputError(f"No such file or folder: {shown}")
-    return location
 
 
 def _write_digits(folder: Path) -> Path:
-    """scikit-learn's copy of the UCI handwritten digits (Alpaydin and Kaynak), as a folder of PNG files."""
+    """Writes scikit-learn's copy of the UCI handwritten digits (Alpaydin and Kaynak) as class folders of PNG files."""
     from sklearn.datasets import load_digits
 
     from tfmill.modalities.image import image_codec
 
     digits = load_digits()
     for number, (image, label) in enumerate(zip(digits.images, digits.target, strict=True)):
-        (folder / str(label)).mkdir(parents=True, exist_ok=True)
+        class_folder = folder / str(label)
+        class_folder.mkdir(parents=True, exist_ok=True)
         pixels = image_codec.from_unit_floats(image[..., None] / 16)
-        (folder / str(label) / f"{number}.png").write_bytes(image_codec.encode_png(pixels))
+        (class_folder / f"{number}.png").write_bytes(image_codec.encode_png(pixels))
     return folder

@@ -4,100 +4,139 @@ from pathlib import Path
 from typing import ClassVar
 
 from tfmill.base import InputError, some
-from tfmill.data.formats import placing, sides, splits
-from tfmill.data.formats.base import Data, Scan, Tree, read_picture
-from tfmill.data.formats.evidence import Handover, OtherTask, boxes, namesakes
-from tfmill.data.formats.placing import Placed
+from tfmill.data.formats import folder_labels, pair_members, splits
+from tfmill.data.formats.base import Data, Scan, Tree, read_image
+from tfmill.data.formats.errors import Handover, TaskMismatch
+from tfmill.data.formats.folder_labels import FolderLabel
+from tfmill.data.formats.heuristics import boxes, image_pairs
 from tfmill.data.formats.tables import joining, search
-from tfmill.data.formats.tables.table import Entry
+from tfmill.data.formats.tables.entry import Entry
 
-_INPUTS = frozenset("image images img imgs rgb input inputs source stimuli".split())
-_PHOTOS = frozenset("image images img imgs jpg png photo photos jpegimages frames".split())
+_INPUT_FOLDERS = frozenset("image images img imgs rgb input inputs source stimuli".split())
+_PHOTO_FOLDERS = frozenset("image images img imgs jpg png photo photos jpegimages frames".split())
+_RESTORATION_ADVICE = (
+    "For restoration, give the name that marks the inputs in data.input, and the targets' in data.label."
+)
 
 
 class ClassFolders:
+    """The source for data.format=folders. It comes last, and claims any tree with images."""
+
     LOOKS_LIKE: ClassVar = "images in a folder per class: CLASS/a.jpg, or train/CLASS/a.jpg and test/CLASS/b.jpg"
 
     def claims(self, tree: Tree, data: Data) -> bool:
-        return not tree.focus and bool(tree.pictures)
+        return not tree.focus and bool(tree.images)
 
     def scan(self, tree: Tree, data: Data, scratch: Path) -> Scan:
-        scan = Scan("classification", [], read_picture, labels_from="the folders' names", heeded=())
-        is_settled = bool(data.task or data.format)
-        if not is_settled:
-            _refuse_other_tasks(tree, placing.if_clear(tree, tree.pictures), scan)
-        placed = placing.place(tree, tree.pictures)
-        tables = [] if data.format else search.tables(tree, tree.pictures, data)
-        classes = {one.label.lower() for one in placed}
-        if not placed or (len(classes) == 1 and classes <= _PHOTOS and len(tree.names) > len(tree.pictures)):
-            raise _no_classes(tree, [table.name for table in tables])
-        if is_settled:
-            placed = _without_masks(tree, placed, scan)
-        scan.leave_out(set(tree.pictures) - {one.name for one in placed}, "in no class folder")
-        scan.notes += placing.nesting(placed)
+        scan = Scan("classification", [], read_image, labels_from="the folders' names", heeded=())
+        is_requested = bool(data.task or data.format)
+        if not is_requested:
+            _check_for_other_tasks(tree, scan)
+        examples = folder_labels.find(tree, tree.images)
+        tables = [] if data.format else search.find_tables(tree, tree.images, data)
+        if not _has_classes(tree, examples):
+            raise _no_classes_error(tree, [table.name for table in tables])
+        if is_requested:
+            examples = _without_masks(tree, examples, scan)
+        scan.leave_out(set(tree.images) - {example.name for example in examples}, "in no class folder")
+        scan.notes += folder_labels.subfolder_warnings(examples)
         scan.splits_from = "the folders' names"
-        entries = [Entry(one.name, one.name, one.name, one.role, one.label) for one in placed]
-        joining.add_items(joining.split_by_lists(entries, tables, scan), tree, scan, ("", "no class name"))
-        scan.heeded = ("input", "encoding") if scan.used & {table.file for table in tables} else ()
+        entries = [Entry.of_file(example.name, example.role, example.label) for example in examples]
+        entries = joining.apply_split_lists(entries, tables, scan)
+        joining.add_items(entries, tree, scan, no_label="no class name")
+        if any(table.file in scan.used for table in tables):
+            scan.heeded = ("input", "encoding")
         return scan
 
 
-def _no_classes(tree: Tree, tables: list[str]) -> InputError:
-    others = sorted(set(tree.names) - set(tree.pictures))
-    about = f" {tables[0]} names files, and has no label column." if tables else ""
-    about = about or (f" No labels for them could be read from {some(others, 3)}." if others else "")
-    about += f" These are hidden by a dot: {some(tree.hidden, 3)}." if tree.hidden else ""
+def _has_classes(tree: Tree, examples: list[FolderLabel]) -> bool:
+    """A lone folder such as images/ is not a class if other files, which may hold the labels, lie beside it."""
+    classes = {example.label.lower() for example in examples}
+    if len(classes) == 1 and classes <= _PHOTO_FOLDERS:
+        return len(tree.names) == len(tree.images)
+    return bool(classes)
+
+
+def _no_classes_error(tree: Tree, table_names: list[str]) -> InputError:
+    other_files = sorted(set(tree.names) - set(tree.images))
+    details = ""
+    if table_names:
+        details = f" {table_names[0]} names files, and has no label column."
+    elif other_files:
+        details = f" No labels for them could be read from {some(other_files, 3)}."
+    if tree.hidden:
+        details += f" These are hidden by a dot: {some(tree.hidden, 3)}."
     return InputError(
-        f"The images in {tree.shown} are not in class folders, so there is only one class.{about} Put each class "
+        f"The images in {tree.shown} are not in class folders, so there is only one class.{details} Put each class "
         "in its own folder, add a table of file names and labels, or set data.label_from if the names hold the labels."
     )
 
 
-def _refuse_other_tasks(tree: Tree, placed: list[Placed], scan: Scan) -> None:
-    labels, roles = {one.name: one.label for one in placed}, {one.name: one.role for one in placed}
+def _check_for_other_tasks(tree: Tree, scan: Scan) -> None:
+    """Hands masks over, and refuses boxes and image pairs."""
+    examples = folder_labels.find_if_unambiguous(tree, tree.images)
+    labels = {example.name: example.label for example in examples}
     classes = set(labels.values())
-    names = list(labels) if len(classes) > 1 else tree.pictures
-    otherwise = "To classify by folder, set data.task=classification."
-    seen = namesakes.Namesakes(tree, names)
-    if seen.masks():
+    images = list(labels) if len(classes) > 1 else tree.images
+    pair_finder = image_pairs.PairFinder(tree, images)
+    if pair_finder.find_masks():
         raise Handover("masks")
-    boxes.check_beside(tree, names, labels)
-    photos = [label for label in classes if _PHOTOS.intersection(splits.words(label)[-1:])]
-    if photos and any(map(namesakes.speaks_of_masks, classes - set(photos))) and len(classes) == 2:
+    boxes.refuse_box_files(tree, images, labels)
+    if _are_photo_and_mask_folders(classes):
         raise Handover("masks")
+    _check_for_pairs(tree, examples, pair_finder, scan)
 
-    def are_rivals(one: str, other: str) -> bool:  # within a class, they are copies for augmentation
-        in_one_class = one in labels and labels[one] == labels.get(other) and len(classes) > 1
-        return roles.get(one) == roles.get(other) and not in_one_class
 
-    advice = "For restoration, give the name that marks the inputs in data.input, and the targets' in data.label."
-    if pair := seen.alike(are_rivals) or _inputs_with_answers(placed, classes):
-        shown = f"{tree.shown} holds pairs of images, such as {pair[0]} and {pair[1]}."
+def _are_photo_and_mask_folders(classes: set[str]) -> bool:
+    photo_folders = {label for label in classes if _PHOTO_FOLDERS.intersection(splits.words(label)[-1:])}
+    return len(classes) == 2 and bool(photo_folders) and any(map(image_pairs.mentions_masks, classes - photo_folders))
+
+
+def _check_for_pairs(tree: Tree, examples: list[FolderLabel], pair_finder: image_pairs.PairFinder, scan: Scan) -> None:
+    labels = {example.name: example.label for example in examples}
+    roles = {example.name: example.role for example in examples}
+    classes = set(labels.values())
+
+    def may_pair(first: str, second: str) -> bool:
+        # Similar images within one class are copies for augmentation.
+        in_one_class = len(classes) > 1 and first in labels and labels[first] == labels.get(second)
+        return roles.get(first) == roles.get(second) and not in_one_class
+
+    pair = pair_finder.find_same_scene(may_pair) or _pair_with_input_folder(examples, classes)
+    if pair:
+        finding = f"{tree.shown} holds pairs of images, such as {pair[0]} and {pair[1]}."
         if len(classes) <= 2:
-            raise OtherTask(f"{shown} {advice} {otherwise}")
-        scan.notes.append(f"{shown} They are read as classes. {advice}")
-    elif len(classes) == 2 and {sides.of_folder(label)[0] for label in classes} == {"input", "target"}:
-        scan.notes.append(
-            f"{' and '.join(sorted(classes))} are read as classes, as their images are no pairs. {advice}"
-        )
+            raise TaskMismatch(f"{finding} {_RESTORATION_ADVICE} To classify by folder, set data.task=classification.")
+        scan.notes.append(f"{finding} They are read as classes. {_RESTORATION_ADVICE}")
+    elif len(classes) == 2 and {pair_members.of_folder(label).kind for label in classes} == {"input", "target"}:
+        both = " and ".join(sorted(classes))
+        scan.notes.append(f"{both} are read as classes, as their images are no pairs. {_RESTORATION_ADVICE}")
 
 
-def _inputs_with_answers(placed: list[Placed], classes: set[str]) -> tuple[str, str] | None:
-    """A folder that is called just images or rgb is no class, if the one beside it has the same names."""
-    if len(classes) != 2 or not any(label.lower() in _INPUTS for label in classes):
+def _pair_with_input_folder(examples: list[FolderLabel], classes: set[str]) -> tuple[str, str] | None:
+    """A folder that is called just images or rgb is not a class, if the one beside it has the same file names."""
+    if len(classes) != 2 or not any(label.lower() in _INPUT_FOLDERS for label in classes):
         return None
-    first, second = (
-        {Path(one.name).stem: one.name for one in placed if one.label == label} for label in sorted(classes)
-    )
-    shared = sorted(first.keys() & second.keys())
-    return (first[shared[0]], second[shared[0]]) if 2 * len(shared) > max(len(first), len(second)) else None
+    by_label_and_stem: dict[str, dict[str, str]] = {label: {} for label in sorted(classes)}
+    for example in examples:
+        by_label_and_stem[example.label][Path(example.name).stem] = example.name
+    first, second = by_label_and_stem.values()
+    shared_stems = first.keys() & second.keys()
+    if 2 * len(shared_stems) <= max(len(first), len(second)):
+        return None
+    stem = min(shared_stems)
+    return first[stem], second[stem]
 
 
-def _without_masks(tree: Tree, placed: list[Placed], scan: Scan) -> list[Placed]:
-    """Masks that lie in their photos' classes are no examples."""
-    masks = namesakes.Namesakes(tree, [one.name for one in placed]).masks()
-    kept = [one for one in placed if not (masks and masks.holds(one.name))]
-    if {one.label for one in kept} != {one.label for one in placed}:
-        return placed
-    scan.leave_out({one.name for one in placed} - {one.name for one in kept}, "masks, which a classifier does not use")
+def _without_masks(tree: Tree, examples: list[FolderLabel], scan: Scan) -> list[FolderLabel]:
+    """Leaves out masks that lie in their photos' class folders, unless a whole class would go."""
+    names = [example.name for example in examples]
+    mask_pattern = image_pairs.PairFinder(tree, names).find_masks()
+    if not mask_pattern:
+        return examples
+    masks = set(filter(mask_pattern.matches, names))
+    kept = [example for example in examples if example.name not in masks]
+    if {example.label for example in kept} != {example.label for example in examples}:
+        return examples
+    scan.leave_out(masks, "masks, which a classifier does not use")
     return kept

@@ -1,202 +1,272 @@
-"""Which tables hold images' labels, and in which of their columns."""
+"""Finds which tables hold the examples' labels, and in which of their columns."""
 
 import functools
 import re
-from collections import Counter
 from collections.abc import Collection, Sequence
-from typing import NamedTuple, NoReturn
+from typing import NamedTuple
 
 from tfmill.base import InputError
-from tfmill.data.formats import splits, tag_lists
+from tfmill.data.formats import numbers, splits, tag_lists
 from tfmill.data.formats.base import Data
-from tfmill.data.formats.evidence import OtherTask, boxes, labels
-from tfmill.data.formats.placing import Placed
+from tfmill.data.formats.errors import TaskMismatch
+from tfmill.data.formats.folder_labels import FolderLabel
+from tfmill.data.formats.heuristics import boxes, label_types
 from tfmill.data.formats.tables import sheet
-from tfmill.data.formats.tables.sheet import key
 from tfmill.data.formats.tables.table import Table
 
-_TITLES = "label labels class class_name category target class_id y label_name category_id tags".split()
-_NO_LABEL = ("", "n/a", "#n/a", "nan", "null")
-_FLAGS = {"true": True, "x": True, "yes": True, "false": False, "no": False, "": False}
-_ABOUT_THE_FILE = frozenset(
+_LABEL_TITLES = "label labels class class_name category target class_id y label_name category_id tags".split()
+_MISSING_VALUES = ("", "n/a", "#n/a", "nan", "null")
+_FLAG_WORDS = {"true": True, "x": True, "yes": True, "false": False, "no": False, "": False}
+_FLAG_CELLS = frozenset([*_FLAG_WORDS, "0", "1", "0.0", "1.0"])
+_METADATA_WORDS = frozenset(
     """
     width height size bytes format url source license licence author photographer date time timestamp created md5 sha
     hash checksum camera caption text description fold kfold patient subject session group predicted prediction
     pred reason note notes comment comments valid""".split()
 )
-_OUTLINES = re.compile(r"^(rle|rlemask|maskrle|encodedpixels|segmentation|polygons?)$")
+_OUTLINE_TITLE = re.compile(r"^(rle|rlemask|maskrle|encodedpixels|segmentation|polygons?)$")
 
 
-class Labels(NamedTuple):
+class TableLabels(NamedTuple):
+    """The labels in one table: in a single column, or in an indicator column (0 or 1) for each class."""
+
     table: Table
     column: int | None  # None where each class has a column
-    values: list[str]  # empty for a row without a label
-    flags: tuple[str, ...] = ()  # the titles of those columns; each row's value then lists its own, packed
+    values: list[str]  # for each row; empty for a row without a label
+    indicators: tuple[str, ...] = ()  # the indicator columns' titles; each value then packs those that its row marks
 
     @property
     def title(self) -> str:
-        return "" if self.column is None or not self.table.header else self.table.title(self.column)
+        """The label column's title, or "" if there is none."""
+        if self.column is None or not self.table.header:
+            return ""
+        return self.table.title(self.column)
 
     @property
-    def is_called_a_label(self) -> bool:
-        return self.column is None or self.column == _titled(self.table) or "label" in self.table.file.lower()
+    def is_named_as_label(self) -> bool:
+        """Whether the column's title or the table's name says that these are labels."""
+        return self.column is None or self.column == _titled_column(self.table) or "label" in self.table.file.lower()
 
-    def extras(self) -> list[int]:
+    @property
+    def is_multi_label(self) -> bool:
+        """Whether a row marks several indicator columns, or over a fifth of the rows mark none."""
+        if not self.indicators:
+            return False
+        mark_counts = [len(tag_lists.unpacked(value)) for value in self.values]
+        return any(count > 1 for count in mark_counts) or 5 * mark_counts.count(0) > len(mark_counts)
+
+    def metadata_columns(self) -> list[int]:
+        """Returns the titled columns besides the file, the split and the labels."""
         if self.column is not None:
-            return self.table.extras(self.column)
-        flags = {*_FLAGS, "0", "1", "0.0", "1.0"}
-        return [at for at in self.table.extras() if not flags.issuperset(map(str.lower, self.table.values(at)))]
-
-    @property
-    def has_tags(self) -> bool:
-        """Whether a row marks several columns, or many mark none."""
-        counts = Counter(min(len(tag_lists.unpacked(value)), 2) for value in self.values) if self.flags else Counter()
-        return bool(counts[2] or 5 * counts[0] > len(self.values))
+            return self.table.metadata_columns(self.column)
+        return [
+            column
+            for column in self.table.metadata_columns()
+            if not _FLAG_CELLS.issuperset(map(str.lower, self.table.values(column)))
+        ]
 
     def as_classes(self) -> list[str]:
-        marked = map(tag_lists.unpacked, self.values)
-        return (
-            ["+".join(title for title in self.flags if title in own) for own in marked] if self.flags else self.values
-        )
+        """Returns one class for each row. A row that marks the columns a and b has the class `a+b`."""
+        if not self.indicators:
+            return self.values
+        marked_by_row = map(tag_lists.unpacked, self.values)
+        return ["+".join(title for title in self.indicators if title in marked) for marked in marked_by_row]
 
     def describe(self) -> str:
+        """Says where the labels are, for the plan."""
         return "one column per class" if self.column is None else f"the column {self.table.title(self.column)}"
 
 
-def find(tables: Sequence[Table], placed: Sequence[Placed], data: Data) -> list[Labels]:
-    """Of the tables that have a column of labels by name, or failing that of all."""
-    folders = {one.name: one.label for one in placed}
-    usable = [table for table in tables if table.others() and not _is_about_something_else(table)]
+def find(tables: Sequence[Table], in_folders: Sequence[FolderLabel], data: Data) -> list[TableLabels]:
+    """Finds the labels: in the column that data.label names, else in one with a usual title, else by the cells.
+
+    Args:
+        tables: The tables that name the data's files.
+        in_folders: The examples that lie in class folders.
+        data: The recipe's `data` section.
+
+    Returns:
+        The labels of each table that has some.
+
+    Raises:
+        InputError: If the column is missing or ambiguous, or the tables hold boxes or outlines.
+    """
+    folder_classes = {example.name: example.label for example in in_folders}
+    usable = [table for table in tables if table.value_columns() and not _matches_files_by_chance(table)]
     if not data.task:
-        usable = _without_outlines(usable, folders, data)
+        usable = _without_shape_tables(usable, folder_classes, data)
     if data.label:
-        chosen = [_of(table, at) for table in usable if (at := table.chosen(data.label)) is not None]
-        if usable and not chosen:
-            raise usable[0].lacks(data.label)
-        return chosen
-    if named := [_of(table, at) for table in usable if (at := _titled(table)) is not None]:
-        return named + [one for table in usable if (one := _like(table, named))]
-    return [one for table in usable if table.files and (one := _unnamed(table, folders, data))]
+        return _in_named_column(usable, data.label)
+    titled = [_labels_in(table, column) for table in usable if (column := _titled_column(table)) is not None]
+    if titled:
+        return titled + list(filter(None, (_with_same_classes(table, titled) for table in usable)))
+    guesses = (_guess_labels(table, folder_classes, data) for table in usable if table.files)
+    return list(filter(None, guesses))
 
 
-def _titled(table: Table) -> int | None:
-    """Beside an x, y is a coordinate."""
-    return table.column([title for title in _TITLES if title != "y" or table.column(["x"]) is None])
+def _in_named_column(tables: list[Table], title: str) -> list[TableLabels]:
+    labels = [_labels_in(table, column) for table in tables if (column := table.column_named(title)) is not None]
+    if tables and not labels:
+        raise tables[0].missing_column_error(title)
+    return labels
 
 
-def _of(table: Table, column: int) -> Labels:
-    return Labels(table, column, list(map(_label, table.values(column))))
+def _titled_column(table: Table) -> int | None:
+    titles = list(_LABEL_TITLES)
+    if table.find_column(["x"]) is not None:  # beside an x, y is a coordinate
+        titles.remove("y")
+    return table.find_column(titles)
 
 
-def _label(value: str) -> str:
-    """pandas writes a column of whole numbers as 1.0 once one of them is missing."""
-    return "" if value.lower() in _NO_LABEL else re.sub(r"^(-?\d+)[.,]0$", r"\1", value)
+def _labels_in(table: Table, column: int) -> TableLabels:
+    return TableLabels(table, column, list(map(_clean_label, table.values(column))))
 
 
-def _is_about_something_else(table: Table) -> bool:
-    """A list of class names by id, or a log by epoch, whose numbers match files named 1.jpg, 2.jpg by chance."""
-    if table.role or key(table.title(table.file_column)) in sheet.FILE_TITLES:
+def _clean_label(cell: str) -> str:
+    return "" if cell.lower() in _MISSING_VALUES else numbers.without_zero_decimal(cell)
+
+
+def _matches_files_by_chance(table: Table) -> bool:
+    """The numbers in a list of class names by id, or in a log by epoch, match files named 1.jpg, 2.jpg by chance."""
+    if table.role or table.title_key(table.file_column) in sheet.FILE_TITLES:
         return False
-    is_one_each = all(len(set(table.values(at))) == len(table.rows) for at in table.others()[:1])
+    first_values = table.values(table.value_columns()[0])
+    are_unique = len(set(first_values)) == len(table.rows)
     is_numbered = all(map(str.isdecimal, table.values(table.file_column)))
-    return is_numbered and is_one_each and 2 * len(table.rows) < table.finder.count
+    return is_numbered and are_unique and 2 * len(table.rows) < table.finder.file_count
 
 
-def _without_outlines(tables: list[Table], folders: dict[str, str], data: Data) -> list[Table]:
-    """Tables of boxes or outlines are refused, unless the images have one class each by other evidence."""
-    outlined = [table for table in tables if table.files and _has_outlines(table)]
-    kept = [table for table in tables if table not in outlined]
-    if not outlined or any(
-        table.files and table.column([data.label] if data.label else _TITLES) is not None for table in kept
-    ):
+def _without_shape_tables(tables: list[Table], folder_classes: dict[str, str], data: Data) -> list[Table]:
+    """Refuses tables of boxes or outlines, unless something else shows that the images have one class each."""
+    shape_tables = [table for table in tables if table.files and _has_shapes(table)]
+    kept = [table for table in tables if table not in shape_tables]
+    titles = [data.label] if data.label else _LABEL_TITLES
+    if any(table.files and table.find_column(titles) is not None for table in kept):
         return kept
-    for table in outlined:
-        column = table.chosen(data.label) if data.label else table.column(_TITLES)
-        kinds = table.values(column) if column is not None else [""] * len(table.rows)
-        pairs = [
-            (folders.get(names[0], ""), kind) for names, kind in zip(table.resolved.files, kinds, strict=True) if names
-        ]
-        if boxes.only_repeat(pairs) or (data.label and len(table.files) == len(pairs)):
-            kept.append(table)
-        elif boxes.in_columns(list(map(key, table.header))) or not table.header:
-            raise boxes.refusal(f"{table.name} holds boxes around objects")
-        else:
-            advice = "For segmentation, draw them as mask images, since tfmill reads no polygons or run lengths."
-            raise OtherTask(f"{table.name} holds outlines of objects. {advice} {labels.OVERRULE}")
-    return kept
+    for table in shape_tables:
+        if not _gives_one_class_per_image(table, folder_classes, data):
+            raise _shapes_error(table)
+    return kept + shape_tables
 
 
-def _has_outlines(table: Table) -> bool:
-    keys = list(map(key, table.header))
-    if not keys:  # path,x1,y1,x2,y2,class
-        numbers = [at for at in table.others() if all(re.fullmatch(r"[\d.]*", cell) for cell in table.values(at))]
-        return len(numbers) >= 4 and len(table.files) < len(table.rows)
-    return boxes.in_columns(keys) or any(map(_OUTLINES.match, keys))
+def _has_shapes(table: Table) -> bool:
+    if table.header:
+        keys = list(map(sheet.title_key, table.header))
+        return boxes.in_columns(keys) or any(map(_OUTLINE_TITLE.match, keys))
+    # path,x1,y1,x2,y2,class
+    numeric_count = sum(
+        all(re.fullmatch(r"[\d.]*", cell) for cell in table.values(column)) for column in table.value_columns()
+    )
+    return numeric_count >= 4 and len(table.files) < len(table.rows)
 
 
-def _like(table: Table, named: Sequence[Labels]) -> Labels | None:
-    """A table for other images, whose column has another title and the same classes."""
-    if any(one.table is table or one.table.files & table.files for one in named):
+def _gives_one_class_per_image(table: Table, folder_classes: dict[str, str], data: Data) -> bool:
+    """It does if the shapes' classes repeat the folders', or if data.label is set and each image has one row."""
+    column = table.column_named(data.label) if data.label else table.find_column(_LABEL_TITLES)
+    shape_classes = [""] * len(table.rows) if column is None else table.values(column)
+    rows = zip(table.resolved.files, shape_classes, strict=True)
+    pairs = [(folder_classes.get(names[0], ""), shape_class) for names, shape_class in rows if names]
+    return label_types.are_one_to_one(pairs) or (bool(data.label) and len(table.files) == len(pairs))
+
+
+def _shapes_error(table: Table) -> TaskMismatch:
+    if not table.header or boxes.in_columns(list(map(sheet.title_key, table.header))):
+        return boxes.detection_error(f"{table.name} holds boxes around objects")
+    advice = "For segmentation, draw them as mask images, since tfmill reads no polygons or run lengths."
+    return TaskMismatch(f"{table.name} holds outlines of objects. {advice} {label_types.CLASSIFICATION_ADVICE}")
+
+
+def _with_same_classes(table: Table, known: Sequence[TableLabels]) -> TableLabels | None:
+    """Finds the labels in a table for other files, whose column has another title and the same classes."""
+    if any(labels.table is table or labels.table.files & table.files for labels in known):
         return None
-    return _column_of(table, {value for one in named for value in one.values})
+    return _only_column_of(table, {value for labels in known for value in labels.values})
 
 
-def _column_of(table: Table, classes: Collection[str]) -> Labels | None:
-    fitting = [one for at in table.others() if {*(one := _of(table, at)).values} <= {*classes, ""} and any(one.values)]
+def _only_column_of(table: Table, classes: Collection[str]) -> TableLabels | None:
+    """Returns the labels in the column that holds nothing but these classes, if there is exactly one."""
+    allowed = {*classes, ""}
+    candidates = (_labels_in(table, column) for column in table.value_columns())
+    fitting = [labels for labels in candidates if any(labels.values) and allowed.issuperset(labels.values)]
     return fitting[0] if len(fitting) == 1 else None
 
 
-def _unnamed(table: Table, folders: dict[str, str], data: Data) -> Labels | None:
-    columns = table.others()
-    if len(masked := [at for at in columns if "mask" in key(table.title(at)) and table.names_files(at)]) == 1:
-        return _of(table, masked[0])
-    if by_flags := _one_column_per_class(table, data):
-        return by_flags
-    in_folders = [folders.get(names[0]) if names else None for names in table.resolved.files]
-    for at in columns:  # of several versions of the labels, the one that the folders have too
-        if "label" in key(table.title(at)) and table.values(at) == in_folders:
-            return _of(table, at)
-    if known := _column_of(table, {label for name, label in folders.items() if name not in table.files}):
-        return known if len(columns) == 1 or not table.files & folders.keys() else _ask(table, columns, True)
-    has_folders = len(set(folders.values())) > 1 and not (data.format or table.tree.focus)
-    if has_folders and not any(_may_hold_labels(table, at) for at in columns):
+def _guess_labels(table: Table, folder_classes: dict[str, str], data: Data) -> TableLabels | None:
+    """Finds the labels in a table without a usual title. Returns None where the class folders should count."""
+    labels = _mask_column(table) or _indicator_columns(table, data) or _column_equal_to_folders(table, folder_classes)
+    if labels:
+        return labels
+    columns = table.value_columns()
+    other_files_classes = {label for name, label in folder_classes.items() if name not in table.files}
+    if labels := _only_column_of(table, other_files_classes):
+        if len(columns) > 1 and table.files & folder_classes.keys():
+            raise _which_label_error(table, has_class_folders=True)
+        return labels
+    has_class_folders = len(set(folder_classes.values())) > 1 and not (data.format or table.tree.focus)
+    if has_class_folders and not any(_may_hold_labels(table, column) for column in columns):
         return None
-    is_a_side_note = has_folders and not table.role and 2 * len(table.files) < len(folders)
-    return _of(table, columns[0]) if len(columns) == 1 and not is_a_side_note else _ask(table, columns, has_folders)
+    covers_few_files = has_class_folders and not table.role and 2 * len(table.files) < len(folder_classes)
+    if len(columns) > 1 or covers_few_files:
+        raise _which_label_error(table, has_class_folders)
+    return _labels_in(table, columns[0])
 
 
-def _ask(table: Table, columns: Sequence[int], has_folders: bool) -> NoReturn:
-    raise table.which(columns, "label", " If the folders are the classes, set data.format=folders." * has_folders)
+def _mask_column(table: Table) -> TableLabels | None:
+    titled = [column for column in table.value_columns() if "mask" in table.title_key(column)]
+    columns = list(filter(table.names_files, titled))
+    return _labels_in(table, columns[0]) if len(columns) == 1 else None
+
+
+def _column_equal_to_folders(table: Table, folder_classes: dict[str, str]) -> TableLabels | None:
+    """Of several versions of the labels, finds the one that the folders have too."""
+    expected = [folder_classes.get(names[0]) if names else None for names in table.resolved.files]
+    for column in table.value_columns():
+        if "label" in table.title_key(column) and table.values(column) == expected:
+            return _labels_in(table, column)
+    return None
+
+
+def _which_label_error(table: Table, has_class_folders: bool) -> InputError:
+    advice = " If the folders are the classes, set data.format=folders." if has_class_folders else ""
+    return table.which_column_error(table.value_columns(), "label", advice)
 
 
 def _may_hold_labels(table: Table, column: int) -> bool:
+    title_words = [word for word in splits.words(table.title(column)) if word != "id"]
+    is_about_splits = not table.header and re.search("split|fold", table.file, re.IGNORECASE)
+    if is_about_splits or _METADATA_WORDS.intersection(title_words[-1:]):
+        return False
     values = table.values(column)
+    is_file_name = "." in values[0] and table.finder.is_file_name(values[0])
     is_free_text = len(values) >= 10 and len(set(values)) == len(values) and not re.fullmatch(r"[-+\d.,]+", values[0])
-    is_a_file = "." in values[0] and table.finder.knows(values[0])
-    words = [word for word in splits.words(table.title(column)) if word != "id"][-1:]
-    is_about_splits = not table.header and bool(re.search("split|fold", table.file, re.IGNORECASE))
-    return not (is_about_splits or _ABOUT_THE_FILE.intersection(words)) and (is_a_file or not is_free_text)
+    return is_file_name or not is_free_text
 
 
-def _one_column_per_class(table: Table, data: Data) -> Labels | None:
-    columns = table.others() if table.header else []
-    each = {table.title(at): list(map(_flag, table.values(at))) for at in columns}
-    flags = {title: marks for title, marks in each.items() if 5 * marks.count(None) <= len(marks)}
-    if sum(map(any, flags.values())) < 2 and not (data.task == "tagging" and len(flags) > 1):
+def _indicator_columns(table: Table, data: Data) -> TableLabels | None:
+    """Reads one-hot or multi-hot labels. A column is an indicator if at least four fifths of its cells are flags."""
+    columns = table.value_columns() if table.header else []
+    parsed = {table.title(column): list(map(_parse_flag, table.values(column))) for column in columns}
+    indicators = {title: flags for title, flags in parsed.items() if 5 * flags.count(None) <= len(flags)}
+    class_count = len(indicators) if data.task == "tagging" else sum(map(any, indicators.values()))
+    if class_count < 2:
         return None
-    for title, marks in flags.items():
-        if None in marks:
-            where = table.where(table.rows[marks.index(None)])
-            raise InputError(f"{where} has neither 0 nor 1 under {title}. Mend it, or name one column in data.label.")
-    marked = [[title for title, marks in flags.items() if marks[at]] for at in range(len(table.rows))]
-    found = Labels(table, None, list(map(tag_lists.packed, marked)), tuple(flags))
-    is_a_side_note = not data.task and found.has_tags and 2 * len(flags) <= len(columns)  # a few among other columns
-    return None if is_a_side_note else found
+    for title, flags in indicators.items():
+        if None in flags:
+            where = table.where(table.rows[flags.index(None)])
+            raise InputError(f"{where} has neither 0 nor 1 under {title}. Fix it, or name one column in data.label.")
+    values = [
+        tag_lists.packed(title for title in indicators if indicators[title][row]) for row in range(len(table.rows))
+    ]
+    labels = TableLabels(table, None, values, tuple(indicators))
+    are_metadata = not data.task and labels.is_multi_label and 2 * len(indicators) <= len(columns)  # a few among many
+    return None if are_metadata else labels
 
 
 @functools.lru_cache(maxsize=256)
-def _flag(cell: str) -> bool | None:
+def _parse_flag(cell: str) -> bool | None:
+    cleaned = _clean_label(cell)
     try:
-        return {0.0: False, 1.0: True}.get(float(_label(cell).replace(",", ".")))
+        number = float(cleaned.replace(",", "."))
     except ValueError:
-        return _FLAGS.get(_label(cell).lower())
+        return _FLAG_WORDS.get(cleaned.lower())
+    return bool(number) if number in (0, 1) else None

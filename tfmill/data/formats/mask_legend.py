@@ -1,10 +1,12 @@
-"""Which classes some masks hold. All of them are read, since a rare class may be in only one."""
+"""Finds the classes in segmentation masks. Every mask is read, since a rare class may be in only one.
 
-import contextlib
+A *code* is a pixel's value as `mask_codec` has it: a grey level, or a colour. The *legend* gives each code's class.
+"""
+
 import functools
 import os
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
@@ -15,22 +17,25 @@ from tfmill.data.formats.base import Item, Reader, Sample, Scan
 from tfmill.io import buckets, files
 from tfmill.modalities.image import mask_codec
 
-_BINARY = ("background", "foreground")
-_VOID = mask_codec.COLOUR | 0xE0E0C0  # Pascal VOC's
+_BACKGROUND = "background"
+_FOREGROUND = "foreground"
+_VOC_VOID = mask_codec.COLOUR | 0xE0E0C0  # the colour of Pascal VOC's ignored pixels
 _WHITES = (255, 65535)
-_APART = 48  # levels, between the colours of two classes whose edges are soft
-_FEWEST_SHADES = 12  # of soft edges; so few codes may well be classes of thin lines
-_MOST_CODES = 2**12  # of one mask; a JPEG has thousands
+_MIN_CLASS_DISTANCE = 48  # in levels, between the colours of two classes whose edges are soft
+_MIN_EDGE_SHADES = 12  # fewer codes that fill no area may well be classes of thin lines
+_MAX_CODES = 2**12  # that are counted in one mask; a JPEG has thousands
+
+_ReadMask = Callable[[Item], mask_codec.Mask]
 
 
 @dataclass(frozen=True)
-class WithMask:
-    """Reads an item's mask from its `target`."""
+class MaskFileReader:
+    """Reads an item's image with another reader, and its mask from the file `item.target`."""
 
-    picture: Reader
+    image_reader: Reader
 
     def __call__(self, item: Item, slices: files.Slices) -> Sample:
-        sample = self.picture(item, slices)
+        sample = self.image_reader(item, slices)
         try:
             return sample._replace(mask=mask_codec.read(item.target).codes)
         except Unreadable as reason:
@@ -38,119 +43,172 @@ class WithMask:
 
 
 @dataclass(frozen=True)
-class TargetAsMask:
-    pair: Reader
+class TargetAsMaskReader:
+    """Reads a pair of images with another reader, and takes the target for a mask."""
+
+    pair_reader: Reader
 
     def __call__(self, item: Item, slices: files.Slices) -> Sample:
-        sample = self.pair(item, slices)
+        sample = self.pair_reader(item, slices)
         assert sample.target is not None
         return sample._replace(target=None, mask=mask_codec.of_pixels(sample.target))
 
 
-def of_files(scan: Scan, picture: Reader) -> Scan:
-    """Turns a scan whose items' targets are masks into one for segmentation."""
-    return _with_legend(scan, WithMask(picture), lambda item: mask_codec.read(item.target))
+def for_mask_files(scan: Scan, image_reader: Reader) -> Scan:
+    """Turns a scan whose items' targets are mask files into one for segmentation, with its legend.
+
+    Raises:
+        InputError: If the masks have too many values to be masks.
+    """
+    return _as_segmentation(scan, MaskFileReader(image_reader), lambda item: mask_codec.read(item.target))
 
 
-def of_pairs(scan: Scan) -> Scan:
-    """The same, for one that reads pairs of images."""
-    reader = TargetAsMask(scan.reader)
+def for_pairs(scan: Scan) -> Scan:
+    """Does what `for_mask_files` does to a scan whose reader gives pairs of images."""
+    reader = TargetAsMaskReader(scan.reader)
 
-    def read(item: Item) -> mask_codec.Mask:
+    def read_mask(item: Item) -> mask_codec.Mask:
         with files.Slices() as slices:
             return mask_codec.Mask(np.asarray(reader(item, slices).mask))
 
-    return _with_legend(scan, reader, read)
+    return _as_segmentation(scan, reader, read_mask)
 
 
 @dataclass
-class _Census:
+class _Histogram:
+    """The codes in one mask, or in many."""
+
     pixels: Counter[int] = field(default_factory=Counter)
-    solid: Counter[int] = field(default_factory=Counter)
-    indices: set[tuple[int, int]] = field(default_factory=set)  # codes, with their places in a palette
+    solid_pixels: Counter[int] = field(default_factory=Counter)  # those inside an area of their code
+    palette_indices: set[tuple[int, int]] = field(default_factory=set)  # codes, with their places in a palette
     is_lossy: bool = False
-    has_white_and_more: bool = False  # in one mask, beside black
+    has_white_and_more: bool = False  # whether one mask has white and another code besides black
 
     @classmethod
-    def of(cls, read: Callable[[Item], mask_codec.Mask], item: Item) -> "_Census":
-        with contextlib.suppress(Unreadable), threads.DECODED.sharing():  # the conversion will name it
-            codes, is_lossy, palette = read(item)
-            pixels, solid = _counted(codes), _counted(codes[mask_codec.solid(codes)])
-            indices = {(code, palette.index(code)) for code in pixels if code in palette}
-            return cls(pixels, solid, indices, is_lossy, 255 in pixels and len(pixels.keys() - {0}) > 1)
-        return cls()
+    def of_item(cls, read_mask: _ReadMask, item: Item) -> "_Histogram":
+        with threads.DECODED.sharing():
+            try:
+                codes, is_lossy, palette = read_mask(item)
+            except Unreadable:  # the conversion will report it
+                return cls()
+            pixels = _count_codes(codes)
+            return cls(
+                pixels=pixels,
+                solid_pixels=_count_codes(codes[mask_codec.solid(codes)]),
+                palette_indices={(code, palette.index(code)) for code in pixels if code in palette},
+                is_lossy=is_lossy,
+                has_white_and_more=255 in pixels and len(pixels.keys() - {0}) > 1,
+            )
 
-    def add(self, other: "_Census") -> None:
+    def add(self, other: "_Histogram") -> None:
         self.pixels.update(other.pixels)
-        self.solid.update(other.solid)
-        self.indices |= other.indices
+        self.solid_pixels.update(other.solid_pixels)
+        self.palette_indices |= other.palette_indices
         self.is_lossy |= other.is_lossy
         self.has_white_and_more |= other.has_white_and_more
 
 
-def _counted(codes: np.ndarray) -> Counter[int]:
-    found, counts = np.unique(codes, return_counts=True)
-    common = np.argsort(-counts)[:_MOST_CODES]
-    return Counter(dict(zip(found[common].tolist(), counts[common].tolist(), strict=True)))
+def _count_codes(codes: np.ndarray) -> Counter[int]:
+    distinct, counts = np.unique(codes, return_counts=True)
+    commonest = np.argsort(-counts)[:_MAX_CODES]
+    return Counter(dict(zip(distinct[commonest].tolist(), counts[commonest].tolist(), strict=True)))
 
 
-def _with_legend(scan: Scan, reader: Reader, read: Callable[[Item], mask_codec.Mask]) -> Scan:
-    census, is_remote = _Census(), any(files.is_remote(item.file) for item in scan.items[:1])
-    count = buckets.REQUESTS if is_remote else min(8, len(os.sched_getaffinity(0)))
-    with ThreadPoolExecutor(count) as pool, events.listener().progress("Reading masks", len(scan.items)) as advance:
-        for one in threads.ahead(pool, functools.partial(_Census.of, read), scan.items, count):
-            census.add(one)
-            advance(1)
-    codes = _classes(census)
-    if len(codes) > limits.MASK_CLASSES + 1 or 2 * sum(map(census.pixels.__getitem__, codes)) < census.pixels.total():
+def _as_segmentation(scan: Scan, reader: Reader, read_mask: _ReadMask) -> Scan:
+    histogram = _read_all(scan.items, read_mask)
+    codes = _class_codes(histogram)
+    covered_pixels = sum(histogram.pixels[code] for code in codes)
+    if len(codes) > limits.MASK_CLASSES + 1 or 2 * covered_pixels < histogram.pixels.total():
         raise InputError(
-            f"The masks, such as that of {scan.items[0].source}, have {len(census.pixels):,} different values or "
+            f"The masks, such as that of {scan.items[0].source}, have {len(histogram.pixels):,} different values or "
             f"more. A mask has one flat value or colour for each class, and at most {limits.MASK_CLASSES} classes."
         )
-    if len(codes) < len(census.pixels):
+    if len(codes) < len(histogram.pixels):
         scan.labels_from += "; soft edges go to the nearer class"
-    scan.task, scan.reader, scan.legend = "segmentation", reader, _named(codes or [0], census)
+    scan.task = "segmentation"
+    scan.reader = reader
+    scan.legend = _legend(codes or [0], histogram)
     scan.classes = list(dict.fromkeys(filter(None, scan.legend.values())))
     return scan
 
 
-def _classes(census: _Census) -> list[int]:
-    """All the codes, unless many of them fill no area and lie far from those that do. Those are soft edges."""
-    pixels, white = census.pixels, 65535 if 65535 in census.pixels else 255
-    filling = [code for code, count in census.solid.most_common(1000) if 10 * count >= pixels[code]]
-    thin = list(pixels.keys() - set(filling))[:_MOST_CODES]
+def _read_all(items: list[Item], read_mask: _ReadMask) -> _Histogram:
+    is_remote = bool(items) and files.is_remote(items[0].file)
+    thread_count = buckets.REQUESTS if is_remote else min(8, len(os.sched_getaffinity(0)))
+    total = _Histogram()
+    with ThreadPoolExecutor(thread_count) as pool, events.listener().progress("Reading masks", len(items)) as advance:
+        for histogram in threads.ahead(pool, functools.partial(_Histogram.of_item, read_mask), items, thread_count):
+            total.add(histogram)
+            advance(1)
+    return total
 
-    def distances(some: Iterable[int], others: list[int]) -> np.ndarray:
-        ours, theirs = (mask_codec.colours(np.fromiter(side, int), white) for side in (some, others))
-        return np.asarray(np.abs(ours[:, None] - theirs).max(-1).min(-1, initial=255))
 
-    far = np.count_nonzero(distances(thin, filling) >= _APART / 2)
-    fewest = 3 if {0, white} == set(filling) and max(pixels) == white else max(_FEWEST_SHADES, len(filling))
-    if len(thin) < fewest or not (far >= 2 or census.is_lossy):
+def _class_codes(histogram: _Histogram) -> list[int]:
+    """Returns the codes that stand for classes: all of them, apart from the shades of soft (anti-aliased) edges."""
+    pixels = histogram.pixels
+    white = 65535 if 65535 in pixels else 255
+    area_codes = [code for code, count in histogram.solid_pixels.most_common(1000) if 10 * count >= pixels[code]]
+    if not _has_soft_edges(histogram, area_codes, white):
         return sorted(pixels)
-    # A class of thin lines may fill no area at all, so the brightest code counts too.
-    chosen: list[int] = []
-    for code in [*filling, *[max(pixels)] * (max(pixels) < mask_codec.COLOUR or len(filling) < 2)]:
-        if distances([code], chosen)[0] >= _APART:
-            chosen.append(code)
-    greys = {code: 0 if code < _APART else 255 if 255 - _APART < code < 255 else code for code in chosen}
-    return sorted(greys.values())
+    candidates = list(area_codes)
+    brightest = max(pixels)
+    if brightest < mask_codec.COLOUR or len(area_codes) < 2:  # a class of thin lines may fill no area at all
+        candidates.append(brightest)
+    codes: list[int] = []
+    for code in candidates:
+        if _distances_to_nearest([code], codes, white)[0] >= _MIN_CLASS_DISTANCE:
+            codes.append(code)
+    return sorted(map(_snap_to_black_or_white, codes))
 
 
-def _named(codes: list[int], census: _Census) -> dict[int, str]:
-    """In the order of their ids."""
-    indices = dict(census.indices)
-    if not (len(indices) == len(census.indices) == len(set(indices.values())) and indices.keys() >= set(codes)):
-        indices = {}  # each file has a palette of its own
-    others = [code for code in codes if code not in _WHITES]
-    are_ids = bool(indices) or 1 in np.diff(others)
-    if set(codes) <= {0, 1, *_WHITES} and not census.has_white_and_more:  # some tools write 1, and others white
-        return {0: _BINARY[0]} | dict.fromkeys((code for code in codes if code), _BINARY[1])
-    ignored = {code for code in codes if code == _VOID or indices.get(code, code) in _WHITES} if are_ids else {_VOID}
-    ordered = sorted(set(codes) - ignored, key=lambda code: indices.get(code, code))
-    names = _BINARY if len(ordered) == 2 and ordered[0] == 0 else [_name(indices.get(code, code)) for code in ordered]
-    return dict(zip(ordered, names, strict=True)) | dict.fromkeys(sorted(ignored & set(codes)), "")
+def _has_soft_edges(histogram: _Histogram, area_codes: list[int], white: int) -> bool:
+    """Edges are soft if many codes fill no area, and they lie far from those that do or come from compression."""
+    thin_codes = list(histogram.pixels.keys() - set(area_codes))[:_MAX_CODES]
+    is_black_and_white = set(area_codes) == {0, white} and max(histogram.pixels) == white
+    min_shades = 3 if is_black_and_white else max(_MIN_EDGE_SHADES, len(area_codes))
+    if len(thin_codes) < min_shades:
+        return False
+    distances = _distances_to_nearest(thin_codes, area_codes, white)
+    return histogram.is_lossy or int(np.count_nonzero(distances >= _MIN_CLASS_DISTANCE / 2)) >= 2
 
 
-def _name(code: int) -> str:
+def _distances_to_nearest(codes: list[int], others: list[int], white: int) -> np.ndarray:
+    """Returns each code's distance from the nearest of the others, in levels of the channel that differs most."""
+    colours = mask_codec.colours(np.array(codes, int), white)
+    other_colours = mask_codec.colours(np.array(others, int), white)
+    distances = np.abs(colours[:, None] - other_colours).max(-1)
+    return np.asarray(distances.min(-1, initial=255))
+
+
+def _snap_to_black_or_white(code: int) -> int:
+    if code < _MIN_CLASS_DISTANCE:
+        return 0
+    return 255 if 255 - _MIN_CLASS_DISTANCE < code < 255 else code
+
+
+def _legend(codes: list[int], histogram: _Histogram) -> dict[int, str]:
+    """Returns each code's class, in the order of the classes' ids. Ignored codes come last, with an empty name."""
+    if set(codes) <= {0, 1, *_WHITES} and not histogram.has_white_and_more:  # some tools write 1, and others white
+        return {0: _BACKGROUND} | {code: _FOREGROUND for code in codes if code}
+    palette = _shared_palette(codes, histogram)
+    ids = {code: palette.get(code, code) for code in codes}
+    # White marks ignored pixels only among class ids. Among grey levels, it is a class like any other.
+    are_class_ids = bool(palette) or 1 in np.diff([code for code in codes if code not in _WHITES])
+    ignored = {code for code in codes if code == _VOC_VOID or (are_class_ids and ids[code] in _WHITES)}
+    ordered = sorted(set(codes) - ignored, key=ids.__getitem__)
+    if len(ordered) == 2 and ordered[0] == 0:
+        names = [_BACKGROUND, _FOREGROUND]
+    else:
+        names = [_class_name(ids[code]) for code in ordered]
+    return dict(zip(ordered, names, strict=True)) | dict.fromkeys(sorted(ignored), "")
+
+
+def _shared_palette(codes: list[int], histogram: _Histogram) -> dict[int, int]:
+    """Returns each code's index in the masks' palette, or nothing unless they all agree on one."""
+    indices = dict(histogram.palette_indices)
+    is_one_to_one = len(indices) == len(histogram.palette_indices) == len(set(indices.values()))
+    return indices if is_one_to_one and indices.keys() >= set(codes) else {}
+
+
+def _class_name(code: int) -> str:
     return f"#{code - mask_codec.COLOUR:06x}" if code >= mask_codec.COLOUR else str(code)

@@ -1,4 +1,4 @@
-"""Pairs of images, an input and its target, matched by name or by a table."""
+"""Pairs of images for restoration: an input and its target, matched by name or by a table."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -6,159 +6,224 @@ from pathlib import Path
 from typing import ClassVar
 
 from tfmill.base import InputError, Unreadable, some, text
-from tfmill.data.formats import mask_legend, sides, splits
-from tfmill.data.formats.base import Data, Item, Sample, Scan, Tree, read_picture, self_contained
-from tfmill.data.formats.evidence import Handover, looks, namesakes
-from tfmill.data.formats.sides import Half
+from tfmill.data.formats import mask_legend, pair_members, splits
+from tfmill.data.formats.base import Data, Item, Sample, Scan, Tree, read_image, self_contained
+from tfmill.data.formats.errors import Handover
+from tfmill.data.formats.file_names import folder_of
+from tfmill.data.formats.heuristics import image_pairs, image_stats
+from tfmill.data.formats.pair_members import PairMember
 from tfmill.data.formats.tables import joining, search
-from tfmill.data.formats.tables.table import Entry, Table
+from tfmill.data.formats.tables.entry import Entry
+from tfmill.data.formats.tables.table import Table
 from tfmill.io import files
 from tfmill.modalities.image import image_codec
 
-_FEWEST_TO_JUDGE = 5
+_MIN_PAIRS_TO_COMPARE = 5  # with fewer, the names alone decide
 
 
 class Pairs:
+    """The source for data.format=pairs."""
+
     LOOKS_LIKE: ClassVar = "pairs of images with equal names: train_images/ and train_labels/, or input/ and target/"
 
     def claims(self, tree: Tree, data: Data) -> bool:
-        return not tree.focus and data.task in (None, "restoration") and bool(_halves(tree, data))
+        return not tree.focus and data.task in (None, "restoration") and bool(_members(tree, data))
 
     def scan(self, tree: Tree, data: Data, scratch: Path) -> Scan:
-        halves = _halves(tree, data)
+        members = _members(tree, data)
         scan = Scan("restoration", [], read_pair, splits_from="the folders' names")
-        with_targets, entries = {half.role for half in halves if half.side == "target"}, []
-        for role in sorted(with_targets):
-            for inputs, targets in _matched([half for half in halves if half.role == role]):
-                if len(inputs) == len(targets) == 1:
-                    entries.append(Entry(inputs[0], inputs[0], inputs[0], role, targets[0]))
-                    continue
-                reason = f"it has no {'target' if inputs else 'input'} of the same name"
-                if inputs and targets:
-                    reason = f"its pair is ambiguous among {some(inputs + targets)}"
-                scan.skipped += [(text.clean(name), reason) for name in inputs + targets]
-        is_settled = bool(data.task or data.format or data.input)
+        entries = _match_pairs(members, scan)
+        is_guessed = not (_is_requested(data) or data.input)
         if not entries:
-            if not is_settled and namesakes.Namesakes(tree, tree.pictures).masks():
+            if is_guessed and image_pairs.PairFinder(tree, tree.images).find_masks():
                 raise Handover("masks")
-            raise InputError(f"No input in {tree.shown} has a target of its name: {some([h.name for h in halves])}.")
-        if not (data.task or data.format) and _are_masks(tree, entries):
+            names = some([member.name for member in members])
+            raise InputError(f"No input in {tree.shown} has a target of its name: {names}.")
+        if not _is_requested(data) and _are_targets_masks(tree, entries):
             raise Handover("masks")
-        lists = [table for table in _tables(tree, data) if not table.others()]
-        add_items(tree, joining.split_by_lists(entries, lists, scan), scan)
-        scan.leave_out(tree.pictures, "no folder to pair with")
+        split_lists = search.without_values(_readable_tables(tree, data))
+        add_items(tree, joining.apply_split_lists(entries, split_lists, scan), scan)
+        scan.leave_out(tree.images, "no folder to pair with")
         scan.labels_from = f"the targets of the same names: {entries[0].value} for {entries[0].name}"
-        scan.heeded = ("input", "label") if _follows_recipe(data) else ()
-        if not is_settled and not any(half.is_certain for half in halves):
-            scan.notes.append(
-                "Read as pairs, since the names match. If these are classes, set data.task=classification."
-            )
+        scan.heeded = ("input", "label") if _recipe_names_members(data) else ()
+        if is_guessed and not any(member.is_certain for member in members):
+            advice = "If these are classes, set data.task=classification."
+            scan.notes.append(f"Read as pairs, since the names match. {advice}")
         return scan
 
 
 @self_contained
 def read_pair(item: Item, slices: files.Slices) -> Sample:
-    given = image_codec.read(item.file, item.bits)
+    """Decodes `item.file` as the input image, and `item.target` as the target image."""
+    image = image_codec.read(item.file, item.bits)
     try:
         target = image_codec.read(item.target, item.bits)
     except Unreadable as reason:
         raise Unreadable(f"its target: {reason}") from reason
-    return Sample(given.pixels, given.format, given.lost.joined(target.lost), target.pixels)
+    return Sample(image.pixels, image.format, image.lost.joined(target.lost), target.pixels)
 
 
-def from_tables(tree: Tree, data: Data, columns: Sequence[tuple[Table, int]], scan: Scan) -> Scan:
-    entries, are_masks = [], data.task == "segmentation"
-    for table, column in columns:
-        titles = [table.title(table.file_column), table.title(column)]
-        are_masks |= not data.task and "mask" in titles[1].lower()
-        targets = [names[0] if len(names) == 1 else "" for names in table.resolve(column).files]
-        is_reversed = not data.input and [sides.of_folder(title)[0] for title in titles] == ["target", "input"]
-        for entry in table.entries(targets, data.group_by, table.extras(column)):
-            if entry.name and entry.value:
-                entries.append(entry._replace(name=entry.value, value=entry.name) if is_reversed else entry)
-            else:
-                scan.skipped.append((entry.written, f"no such {'target' if entry.name else 'image'} ({entry.where})"))
-        if is_reversed:
-            scan.labels_from, scan.guessed = f"the column {titles[0]} of {table.name}", {}
-    scan.task, scan.reader = "restoration", read_pair
-    add_items(tree, list(joining.merged(entries)), scan)
-    scan.leave_out(tree.pictures, "in no pair of the table")
-    are_masks |= not data.task and _are_masks(tree, entries)
-    return mask_legend.of_files(scan, read_picture) if are_masks else scan
+def from_tables(tree: Tree, data: Data, target_columns: Sequence[tuple[Table, int]], scan: Scan) -> Scan:
+    """Completes a scan from tables that name two images in each row.
+
+    Args:
+        tree: The data set's files.
+        data: The recipe's `data` section.
+        target_columns: Each table, with its second column of files.
+        scan: The scan to complete.
+
+    Returns:
+        The scan, for segmentation if the targets are masks, and otherwise for restoration.
+    """
+    entries = [entry for table, column in target_columns for entry in _table_entries(table, column, data, scan)]
+    scan.task = "restoration"
+    scan.reader = read_pair
+    add_items(tree, joining.deduplicate(entries), scan)
+    scan.leave_out(tree.images, "in no pair of the table")
+    if data.task:
+        are_masks = data.task == "segmentation"
+    else:
+        has_mask_title = any("mask" in table.title(column).lower() for table, column in target_columns)
+        are_masks = has_mask_title or _are_targets_masks(tree, entries)
+    return mask_legend.for_mask_files(scan, read_image) if are_masks else scan
 
 
 def add_items(tree: Tree, entries: Sequence[Entry], scan: Scan) -> None:
-    split_of = splits.settle(entry.role for entry in entries)
+    """Adds an item to the scan for each entry, whose value is the name of its target image or mask."""
+    split_of = splits.split_by_role(entry.role for entry in entries)
     for entry in entries:
-        item = Item(text.clean(name := str(entry.name)), split_of[entry.role], "", tree.file(name), group=entry.group)
-        scan.items.append(item._replace(target=tree.file(entry.value), columns=entry.columns))
+        name = str(entry.name)
+        item = Item(
+            source=text.clean(name),
+            split=split_of[entry.role],
+            label="",
+            file=tree.file(name),
+            target=tree.file(entry.value),
+            group=entry.group,
+            columns=entry.columns,
+        )
+        scan.items.append(item)
 
 
-def _follows_recipe(data: Data) -> bool:
-    """data.label alone may be left from a table that the data once had."""
-    return bool(data.input or (data.label and (data.task or data.format)))
+def _table_entries(table: Table, target_column: int, data: Data, scan: Scan) -> Iterator[Entry]:
+    file_title = table.title(table.file_column)
+    kinds = [pair_members.of_folder(title).kind for title in (file_title, table.title(target_column))]
+    is_reversed = not data.input and kinds == ["target", "input"]
+    if is_reversed:
+        scan.labels_from = f"the column {file_title} of {table.name}"
+        scan.guessed = {}
+    targets = table.resolve(target_column).unambiguous()
+    for entry in table.entries(targets, data.group_by, table.metadata_columns(target_column)):
+        if not (entry.name and entry.value):
+            missing = "target" if entry.name else "image"
+            scan.skipped.append((entry.written, f"no such {missing} ({entry.where})"))
+        elif is_reversed:
+            yield entry._replace(name=entry.value, value=entry.name)
+        else:
+            yield entry
 
 
-def _halves(tree: Tree, data: Data) -> list[Half]:
-    """Empty unless the images are pairs."""
-    return tree.once((__name__, data), lambda: _find_halves(tree, data))
+def _is_requested(data: Data) -> bool:
+    return bool(data.task or data.format)
 
 
-def _find_halves(tree: Tree, data: Data) -> list[Half]:
-    is_wanted = bool(data.task or data.format)
-    tables = [] if data.format else _tables(tree, data)
-    has_tables = any(table.files and table.others() for table in tables)
-    if _follows_recipe(data) and tree.pictures and not has_tables:
-        return sides.by_recipe(tree, data)
-    halves = sides.by_folders(tree)
-    if len({half.side for half in halves}) == 2:
-        is_certain = is_wanted or any(half.is_certain for half in halves)
-        return halves if is_certain or (len(halves) == len(tree.pictures) and _are_pairs(tree, halves)) else []
-    if not has_tables and not data.label_from and _are_pairs(tree, halves := sides.by_file_names(tree), is_wanted):
-        return halves
-    return sides.by_recipe(tree, data) if is_wanted and tree.pictures and not has_tables else []
+def _recipe_names_members(data: Data) -> bool:
+    """data.label alone does not count, as it may be left from a table that the data once had."""
+    return bool(data.input or (data.label and _is_requested(data)))
 
 
-def _tables(tree: Tree, data: Data) -> list[Table]:
-    """Pairs need no table, so one that cannot be read is only left out."""
+def _members(tree: Tree, data: Data) -> list[PairMember]:
+    """Returns nothing unless the images are pairs."""
+    return tree.once((__name__, data), lambda: _find_members(tree, data))
+
+
+def _find_members(tree: Tree, data: Data) -> list[PairMember]:
+    is_requested = _is_requested(data)
+    tables = [] if data.format else _readable_tables(tree, data)
+    has_label_table = any(table.files and table.value_columns() for table in tables)
+    if _recipe_names_members(data) and tree.images and not has_label_table:
+        return pair_members.by_recipe(tree, data)
+    members = pair_members.by_folders(tree)
+    if {member.kind for member in members} == {"input", "target"}:
+        if is_requested or any(member.is_certain for member in members):
+            return members
+        return members if len(members) == len(tree.images) and _are_pairs(tree, members, is_requested) else []
+    if has_label_table:
+        return []
+    if not data.label_from:
+        members = pair_members.by_file_names(tree)
+        if _are_pairs(tree, members, is_requested):
+            return members
+    return pair_members.by_recipe(tree, data) if is_requested and tree.images else []
+
+
+def _readable_tables(tree: Tree, data: Data) -> list[Table]:
+    """Pairs need no table, so one that cannot be read is only left out, unless data.input must mean a column."""
     try:
-        return search.tables(tree, tree.pictures, data)
+        return search.find_tables(tree, tree.images, data)
     except InputError:
-        if data.input and not any(data.input.casefold() in name.casefold() for name in tree.pictures):
+        if data.input and not any(data.input.casefold() in name.casefold() for name in tree.images):
             raise
         return []
 
 
-def _are_pairs(tree: Tree, halves: list[Half], is_wanted: bool = False) -> bool:
-    """Most names must match. Where the words could be classes, as low and high could, the images must too."""
+def _match_pairs(members: list[PairMember], scan: Scan) -> list[Entry]:
+    """Returns the pairs, and skips the members without exactly one partner. Splits without targets are passed over."""
+    entries = []
+    for role in sorted(_roles_with_targets(members)):
+        for inputs, targets in _group_by_key([member for member in members if member.role == role]):
+            if len(inputs) == len(targets) == 1:
+                entries.append(Entry.of_file(inputs[0], role, targets[0]))
+                continue
+            if inputs and targets:
+                reason = f"its pair is ambiguous among {some(inputs + targets)}"
+            else:
+                reason = f"it has no {'target' if inputs else 'input'} of the same name"
+            scan.skipped += [(text.clean(name), reason) for name in inputs + targets]
+    return entries
+
+
+def _are_pairs(tree: Tree, members: list[PairMember], is_requested: bool) -> bool:
+    """Most names must match. Where the words could be classes, as low and high could, the images must match too."""
     by_role = defaultdict(list)
-    for half in halves:
-        by_role[half.role].append(half)
-    pairs = [(a[0], b[0]) for own in by_role.values() for a, b in _matched(own) if a and b]
-    with_targets = {half.role for half in halves if half.side == "target"}
-    counts = Counter(half.side for half in halves if half.role in with_targets)
-    if 2 * len(pairs) <= max(counts.values(), default=0):
+    for member in members:
+        by_role[member.role].append(member)
+    groups = [group for role_members in by_role.values() for group in _group_by_key(role_members)]
+    pairs = [(inputs[0], targets[0]) for inputs, targets in groups if inputs and targets]
+    roles = _roles_with_targets(members)
+    kind_counts = Counter(member.kind for member in members if member.role in roles)
+    if 2 * len(pairs) <= max(kind_counts.values(), default=0):
         return False
-    if is_wanted or any(half.is_certain for half in halves) or len(pairs) < _FEWEST_TO_JUDGE:
+    if is_requested or any(member.is_certain for member in members) or len(pairs) < _MIN_PAIRS_TO_COMPARE:
         return True
-    return "y" in splits.words(pairs[0][1].rpartition("/")[0]) or looks.may_be_pairs(_looks(tree, pairs))
+    _, first_target = pairs[0]
+    return "y" in splits.words(folder_of(first_target)) or image_stats.may_be_pairs(_sampled_stats(tree, pairs))
 
 
-def _looks(tree: Tree, pairs: Sequence[tuple[str, str]]) -> list[tuple[looks.Look, looks.Look]]:
-    each = ((looks.of_file(tree.file(one)), looks.of_file(tree.file(other))) for one, other in looks.sampled(pairs))
-    return [(one, other) for one, other in each if one and other]
-
-
-def _are_masks(tree: Tree, entries: Sequence[Entry]) -> bool:
+def _are_targets_masks(tree: Tree, entries: Sequence[Entry]) -> bool:
     pairs = [(str(entry.name), entry.value) for entry in entries]
-    may_be = pairs and not sides.OF_RESTORATION.intersection(splits.words(" ".join(pairs[0])))
-    return bool(may_be) and looks.are_targets_masks(_looks(tree, pairs))
+    if not pairs or pair_members.RESTORATION_WORDS.intersection(splits.words(" ".join(pairs[0]))):
+        return False
+    return image_stats.are_targets_masks(_sampled_stats(tree, pairs))
 
 
-def _matched(halves: list[Half]) -> Iterator[tuple[list[str], list[str]]]:
-    """Inputs and targets that share a name. Marks such as _noisy or x2 are dropped if nothing matches with them."""
-    exact = {half.key for half in halves if half.side == "input"} & {h.key for h in halves if h.side == "target"}
+def _sampled_stats(tree: Tree, pairs: Sequence[tuple[str, str]]) -> list[image_stats.StatsPair]:
+    return image_stats.of_pairs(image_stats.stable_sample(pairs), lambda name: image_stats.of_file(tree.file(name)))
+
+
+def _roles_with_targets(members: list[PairMember]) -> set[str]:
+    return {member.role for member in members if member.kind == "target"}
+
+
+def _group_by_key(members: list[PairMember]) -> list[tuple[list[str], list[str]]]:
+    """Returns the inputs and the targets of each key. Affixes such as _noisy or x2 are dropped if no keys match."""
+    input_keys = {member.key for member in members if member.kind == "input"}
+    has_exact_match = any(member.key in input_keys for member in members if member.kind == "target")
     groups: dict[str, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
-    for half in halves:
-        groups[half.key if exact else sides.bare(half.key)][half.side == "target"].append(half.name)
-    return iter(groups.values())
+    for member in members:
+        inputs, targets = groups[member.key if has_exact_match else pair_members.without_markers(member.key)]
+        if member.kind == "target":
+            targets.append(member.name)
+        else:
+            inputs.append(member.name)
+    return list(groups.values())

@@ -9,8 +9,30 @@ import numpy as np
 from tfmill.base import InputError
 
 
-class _Noted:
-    """Stands in for a NumPy object, and only notes what it was given."""
+def load(file: Path) -> dict[str, Any]:
+    """Returns a pickled dict, with its keys as text.
+
+    Raises:
+        InputError: If the file is damaged, is not a dict, or holds other objects than plain values and numeric arrays.
+    """
+    try:
+        with file.open("rb") as stream:
+            content = _SafeUnpickler(stream, encoding="bytes").load()
+        return {
+            as_text(key): value.to_array() if isinstance(value, _ArrayStandIn) else value
+            for key, value in content.items()
+        }
+    except Exception as error:  # a damaged pickle can raise nearly anything
+        raise InputError(f"Cannot read {file}: {error}.") from error
+
+
+def as_text(value: Any) -> str:
+    """Converts a pickled value to text. Python 2's strings are loaded as bytes."""
+    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+
+
+class _StandIn:
+    """Stands in for a NumPy object, and only records what it was given."""
 
     state: Any = None
 
@@ -21,53 +43,42 @@ class _Noted:
         self.state = state
 
 
-class _Type(_Noted):
-    def dtype(self) -> np.dtype[Any]:
-        dtype = np.dtype(_text(self.arguments[0]))
+class _DtypeStandIn(_StandIn):
+    def to_dtype(self) -> np.dtype[Any]:
+        dtype = np.dtype(as_text(self.arguments[0]))
         if dtype.kind not in "uif":
             raise pickle.UnpicklingError(f"it holds an array of {dtype}")
-        return dtype.newbyteorder(">") if _text(self.state[1]) == ">" else dtype
+        is_big_endian = as_text(self.state[1]) == ">"
+        return dtype.newbyteorder(">") if is_big_endian else dtype
 
 
-class _Array(_Noted):
-    def value(self) -> np.ndarray:
-        *_, shape, kind, fortran, raw = self.state
-        return np.frombuffer(raw, kind.dtype()).reshape(shape, order="F" if fortran else "C")
+class _ArrayStandIn(_StandIn):
+    def to_array(self) -> np.ndarray:
+        *_, shape, dtype, is_fortran, raw = self.state
+        return _from_buffer(raw, dtype, shape, "F" if is_fortran else "C")
+
+
+def _from_buffer(raw: bytes, dtype: _DtypeStandIn, shape: tuple[int, ...], order: Any) -> np.ndarray:
+    return np.frombuffer(raw, dtype.to_dtype()).reshape(shape, order=order)
+
+
+def _scalar(dtype: _DtypeStandIn, raw: bytes) -> Any:
+    return np.frombuffer(raw, dtype.to_dtype())[0].item()
 
 
 _STAND_INS: dict[tuple[str, str], Any] = {
-    ("numpy", "dtype"): _Type,
-    ("numpy", "ndarray"): _Noted,
-    ("numpy.core.multiarray", "_reconstruct"): _Array,
-    ("numpy.core.multiarray", "scalar"): lambda kind, raw: np.frombuffer(raw, kind.dtype())[0].item(),
-    ("numpy.core.numeric", "_frombuffer"): lambda raw, kind, shape, order: np.frombuffer(raw, kind.dtype()).reshape(
-        shape, order=order
-    ),
+    ("numpy", "dtype"): _DtypeStandIn,
+    ("numpy", "ndarray"): _StandIn,
+    ("numpy.core.multiarray", "_reconstruct"): _ArrayStandIn,
+    ("numpy.core.multiarray", "scalar"): _scalar,
+    ("numpy.core.numeric", "_frombuffer"): _from_buffer,
     ("_codecs", "encode"): lambda text, encoding: str(text).encode("latin-1"),  # bytes, in protocol 2
 }
 
 
-class _Unpickler(pickle.Unpickler):
+class _SafeUnpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
         try:
             return _STAND_INS[module.replace("numpy._core", "numpy.core"), name]
         except KeyError:
             raise pickle.UnpicklingError(f"it asks to run {module}.{name}, and tfmill runs no code from data") from None
-
-
-def load(file: Path) -> dict[str, Any]:
-    """A pickled dict, with its keys as text."""
-    try:
-        with file.open("rb") as stream:
-            content = _Unpickler(stream, encoding="bytes").load()
-        return {_text(key): value.value() if isinstance(value, _Array) else value for key, value in content.items()}
-    except Exception as error:  # a damaged pickle can raise nearly anything
-        raise InputError(f"Cannot read {file}: {error}.") from error
-
-
-def names(values: Any) -> list[str]:
-    return [_text(value) for value in values]
-
-
-def _text(value: Any) -> str:
-    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)

@@ -1,4 +1,4 @@
-"""Reads images that lie as raw rows of one size in a file, as in CIFAR's binaries and in arrays."""
+"""Reads images that are stored as raw rows of one size in a file, as in CIFAR's binaries and in arrays."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,10 +10,16 @@ from tfmill.modalities.image.raw_images import RawImages
 
 
 @dataclass(frozen=True)
-class Rows(RawImages):
+class RowReader(RawImages):
+    """The `Reader` for items whose `offset` is the first byte of a raw image."""
+
     def __call__(self, item: Item, slices: files.Slices) -> Sample:
         return self.sample(slices.read(item.file, item.offset, self.size), item.bits)
 
     def pixels(self, items: Sequence[Item], slices: files.Slices) -> image_codec.Pixels:
-        """The values of all these items' samples, where the rows `are_pixels`."""
-        return self._arranged(b"".join([slices.read(item.file, item.offset, self.size) for item in items]), len(items))
+        """Reads many items as one batch. This is valid only if the rows `are_pixels`."""
+        rows = [slices.read(item.file, item.offset, self.size) for item in items]
+        return self._arranged(b"".join(rows), len(items))
+
+
+Rows = RowReader  # RENAME

@@ -1,4 +1,4 @@
-"""The tags in a cell, and the one text in which an item carries them."""
+"""Multi-label targets: parsing the tags in a table's cell, and packing them into an `Item`'s label."""
 
 import contextlib
 import itertools
@@ -7,41 +7,65 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from tfmill.data.formats.evidence import labels
+from tfmill.data.formats.heuristics import label_types
 
-_NO_TAG = frozenset(["none", "no tags", "-", "–", "—"])
+_NO_TAGS = frozenset(["none", "no tags", "-", "–", "—"])
+_MIN_REPEATS = 5  # of two words together, to suspect that they are one tag
 
 
 def packed(tags: Iterable[str]) -> str:
+    """Returns the `Item.label` of a multi-label example: its distinct tags, sorted, as a JSON list.
+
+    Example:
+        >>> packed(["scab", "rust", "scab"])
+        '["rust", "scab"]'
+    """
     return json.dumps(sorted(set(tags)), ensure_ascii=False)
 
 
 def unpacked(label: str) -> list[str]:
+    """Returns the tags in a label that `packed` wrote.
+
+    Example:
+        >>> unpacked('["rust", "scab"]')
+        ['rust', 'scab']
+    """
     return list(json.loads(label))
 
 
 def read(cells: Sequence[str]) -> list[str]:
-    """Packed. Spaces part tags only where nothing plainer does, and the words combine freely."""
-    cells = ["" if cell.casefold() in _NO_TAG else cell for cell in cells]
+    """Parses a column of tags, and returns a packed label for each cell.
+
+    Spaces separate tags only where the column has no clearer separator, and the words combine freely.
+    """
+    cells = ["" if cell.casefold() in _NO_TAGS else cell for cell in cells]
     distinct = list(filter(None, dict.fromkeys(cells)))
-    is_plain = any(re.search(labels.PLAIN_SEPARATOR, cell) for cell in distinct)
-    between = labels.PLAIN_SEPARATOR if is_plain else labels.separator(distinct, is_titled_so=True)
-    found = {cell: packed(_tags(cell, between or labels.PLAIN_SEPARATOR)) for cell in ["", *distinct]}
-    return [found[cell] for cell in cells]
+    separator = label_types.LIST_SEPARATOR
+    if not any(re.search(separator, cell) for cell in distinct):
+        separator = label_types.tag_separator(distinct, has_tag_title=True) or separator
+    labels = {cell: packed(_split_tags(cell, separator)) for cell in ["", *distinct]}
+    return [labels[cell] for cell in cells]
 
 
-def inseparable(cells: Sequence[str], tags: set[str]) -> list[str]:
-    """Two tags with a space between them, of which the first comes again and again, and never without the second."""
-    words = [cell.split() for cell in cells]
-    counts = Counter(word for cell in words for word in cell)
-    pairs = Counter(pair for cell in words for pair in itertools.pairwise(cell) if tags.issuperset(pair))
-    return sorted(" ".join(pair) for pair, count in pairs.items() if 5 <= count == counts[pair[0]])
+def inseparable_pairs(cells: Sequence[str], tags: set[str]) -> list[str]:
+    """Finds two tags that may be one, such as "leaf spot": the first is frequent, and the second always follows it."""
+    rows = [cell.split() for cell in cells]
+    word_counts = Counter(word for words in rows for word in words)
+    pair_counts = Counter(pair for words in rows for pair in itertools.pairwise(words) if tags.issuperset(pair))
+    return sorted(
+        f"{first} {second}"
+        for (first, second), count in pair_counts.items()
+        if count >= _MIN_REPEATS and count == word_counts[first]
+    )
 
 
-def _tags(cell: str, between: str) -> list[str]:
+def _split_tags(cell: str, separator: str) -> list[str]:
     if cell.startswith("["):
         with contextlib.suppress(ValueError):
-            return [tag for one in json.loads(cell) if (tag := str(one).strip())]
-    is_bracketed = cell[:1] + cell[-1:] in ("[]", "()", "{}")
-    parts = re.split(between, cell[1:-1] if is_bracketed else cell)
-    return list(filter(None, (part.strip("'\" ") if is_bracketed else part.strip() for part in parts)))
+            tags = [str(value).strip() for value in json.loads(cell)]
+            return list(filter(None, tags))
+    if cell[:1] + cell[-1:] in ("[]", "()", "{}"):
+        tags = [part.strip("'\" ") for part in re.split(separator, cell[1:-1])]
+    else:
+        tags = [part.strip() for part in re.split(separator, cell)]
+    return list(filter(None, tags))

@@ -1,4 +1,4 @@
-"""Reads a column of labels as what it holds: classes, tags or numbers."""
+"""Parses a column of labels for its task: classification, multi-label classification or regression."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -6,49 +6,76 @@ from collections.abc import Sequence
 from tfmill.base import InputError, some
 from tfmill.data.formats import numbers, tag_lists
 from tfmill.data.formats.base import Data, Scan
-from tfmill.data.formats.evidence import labels
-from tfmill.data.formats.tables.table import Entry
+from tfmill.data.formats.heuristics import label_types
+from tfmill.data.formats.tables.entry import Entry
 
-MISSING = {"classification": "no label", "tagging": "no label", "regression": "its label is no number"}
-TASKS = tuple(MISSING)
+# Why an example with an empty label is skipped, by task.
+MISSING_LABEL = {"classification": "no label", "tagging": "no label", "regression": "its label is no number"}
+TASKS = tuple(MISSING_LABEL)
 
 
 def read(cells: Sequence[str], title: str, where: str, data: Data, scan: Scan) -> list[str]:
-    """Sets the scan's task. Returns the items' labels; an empty one is missing. `where` names the column."""
+    """Chooses the task for a column, and parses its cells.
+
+    Args:
+        cells: The column's cells.
+        title: The column's title, which hints at the task. It may be empty.
+        where: What messages call the column.
+        data: The recipe's `data` section. data.task overrides the guess.
+        scan: Receives the task, the unit and any warnings.
+
+    Returns:
+        The `Item.label` for each cell. An empty one is missing.
+    """
     if data.task or scan.task == "classification":
-        task = data.task or labels.task_of(cells, title, where)
+        task = data.task or label_types.task_of(cells, title, where)
         scan.task = task if task in TASKS else "classification"
     if scan.task == "regression":
-        found, unit = numbers.read(cells, where), numbers.unit_of(cells, where)
-        if unit and scan.unit not in ("", unit):
-            raise InputError(f"{where} is in {unit}, and other labels are in {scan.unit}. Give all values in one unit.")
-        scan.unit = unit or scan.unit
-        return found
+        return _read_numbers(cells, where, scan)
     if scan.task == "classification":
         return list(cells)
-    found = tag_lists.read(cells)
-    tags = {tag for label in set(found) for tag in tag_lists.unpacked(label)}
-    if spaced := sorted(tag for tag in tags if " " in tag and tag in cells and tags.issuperset(tag.split())):
-        scan.notes.append(f"{some(spaced, 3)} is taken for one tag. If it is several, put commas between them.")
-    if halves := tag_lists.inseparable(cells, tags):
-        scan.notes.append(f"{some(halves, 3)} is taken for two tags. If it is one, put commas between the tags.")
-    return found
+    return _read_tags(cells, scan)
 
 
-def of_rows(rows: list[Entry], title: str, where: str, data: Data, scan: Scan) -> list[Entry]:
-    """As `read`. A table may also have a row for each tag of a file."""
-    by_file = defaultdict(set)
-    for row in rows:
-        by_file[row.name, row.part].add(row.value)
-    several = sum(len(values) > 1 for (name, _), values in by_file.items() if name)
-    has_a_row_for_each = several > max(2, len(by_file) // 10)
-    cells = [row.value for row in rows]
-    if has_a_row_for_each and not data.task and labels.task_of(cells, title, where) == "classification":
+def read_entries(entries: list[Entry], title: str, where: str, data: Data, scan: Scan) -> list[Entry]:
+    """Does what `read` does to the entries' values. A multi-label table may also have one row for each tag."""
+    cells = [entry.value for entry in entries]
+    may_have_row_per_tag = not data.task and _many_files_have_several_values(entries)
+    if may_have_row_per_tag and label_types.task_of(cells, title, where) == "classification":
         scan.task = "tagging"
-    rows = [row._replace(value=one) for row, one in zip(rows, read(cells, title, where, data, scan), strict=True)]
+    labels = read(cells, title, where, data, scan)
+    entries = [entry._replace(value=label) for entry, label in zip(entries, labels, strict=True)]
     if scan.task != "tagging":
-        return rows
+        return entries
     tags: dict[object, set[str]] = defaultdict(set)
-    for row in rows:
-        tags[row.name or row.where, row.part].update(tag_lists.unpacked(row.value))
-    return [row._replace(value=tag_lists.packed(tags[row.name or row.where, row.part])) for row in rows]
+    for entry in entries:
+        tags[entry.example_key].update(tag_lists.unpacked(entry.value))
+    return [entry._replace(value=tag_lists.packed(tags[entry.example_key])) for entry in entries]
+
+
+def _many_files_have_several_values(entries: list[Entry]) -> bool:
+    values_by_file = defaultdict(set)
+    for entry in entries:
+        values_by_file[entry.name, entry.segment].add(entry.value)
+    count = sum(len(values) > 1 for (name, _), values in values_by_file.items() if name)
+    return count > max(2, len(values_by_file) // 10)
+
+
+def _read_numbers(cells: Sequence[str], where: str, scan: Scan) -> list[str]:
+    labels = numbers.read(cells, where)
+    unit = numbers.unit_of(cells, where)
+    if unit and scan.unit not in ("", unit):
+        raise InputError(f"{where} is in {unit}, and other labels are in {scan.unit}. Give all values in one unit.")
+    scan.unit = unit or scan.unit
+    return labels
+
+
+def _read_tags(cells: Sequence[str], scan: Scan) -> list[str]:
+    labels = tag_lists.read(cells)
+    tags = {tag for label in set(labels) for tag in tag_lists.unpacked(label)}
+    compounds = sorted(tag for tag in tags if " " in tag and tag in cells and tags.issuperset(tag.split()))
+    if compounds:
+        scan.notes.append(f"{some(compounds, 3)} is taken for one tag. If it is several, put commas between them.")
+    if pairs := tag_lists.inseparable_pairs(cells, tags):
+        scan.notes.append(f"{some(pairs, 3)} is taken for two tags. If it is one, put commas between the tags.")
+    return labels

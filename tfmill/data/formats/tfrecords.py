@@ -1,4 +1,4 @@
-"""Existing TFRecords of tf.train.Examples: an image with a label or a target image, or a clip with its words."""
+"""Existing TFRecords of tf.train.Examples: an image with a label or a target image, or audio with its label."""
 
 import contextlib
 import itertools
@@ -6,31 +6,38 @@ import re
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from tfmill.base import InputError, Unreadable, text
 from tfmill.data.formats import (
     mask_legend,
+    record_audio,
     record_classes,
-    record_clips,
     record_features,
-    record_pictures,
+    record_images,
+    record_labels,
     splits,
     targets,
 )
 from tfmill.data.formats.base import SOUND, Data, Item, Scan, Tree
-from tfmill.data.formats.evidence import looks
+from tfmill.data.formats.heuristics import image_stats
+from tfmill.data.formats.record_features import FeatureKeys, first_present
 from tfmill.io import archives, example_proto, files, tfrecord
 from tfmill.io.example_proto import Features
 from tfmill.modalities.image import image_codec
 from tfmill.store.description import Description
 
-_NAME = re.compile(r"\.(tfrecords?|tfrec|records?)\b|-\d+-of-\d+(\.gz)?$", re.IGNORECASE)
-_ENDING = re.compile(r"(\.(tfrecords?|tfrec|records?)|\d)(\.gz)?$", re.IGNORECASE)
-_PROBED = 64
+_SHARD_NAME = re.compile(r"\.(tfrecords?|tfrec|records?)\b|-\d+-of-\d+(\.gz)?$", re.IGNORECASE)
+_SHARD_ENDING = re.compile(r"(\.(tfrecords?|tfrec|records?)|\d)(\.gz)?$", re.IGNORECASE)
+_PROBED_RECORDS = 64
+_MAX_SNIFFED_FILES = 1000
+
+_Records = Iterable[tuple[Item, Features]]
 
 
 class TFRecords:
+    """The source for data.format=tfrecords."""
+
     LOOKS_LIKE: ClassVar = "TFRecord files whose records have image and label"
 
     def claims(self, tree: Tree, data: Data) -> bool:
@@ -38,111 +45,168 @@ class TFRecords:
 
     def scan(self, tree: Tree, data: Data, scratch: Path) -> Scan:
         names = sorted(shards(tree), key=lambda name: tree.roles.of(name) != "train")  # the others may lack labels
-        plain = {name: archives.gunzipped(tree.path(name), scratch / f"records-{at}") for at, name in enumerate(names)}
-        each = (features for name, file in plain.items() for _, _, features in examples(file, tree.file(name)))
-        probes = list(itertools.islice(each, _PROBED))
-        found = (
-            (Item(f"{text.clean(name)}#{row}", tree.roles.of(name), "", location, offset, length), features)
-            for name, location in zip(plain, map(str, plain.values()), strict=True)
-            for row, (offset, length, features) in enumerate(examples(plain[name], tree.file(name)))
-        )
-        scan = (
-            self._clips(found, key)
-            if (key := record_clips.label_key(probes))
-            else self._pictures(found, probes, names, tree, data)
-        )
-        scan.used |= {*names, *({Description.FILE, Description.INDEX} if Description.INDEX in tree.names else ())}
-        scan.splits_from, split_of = "the shards' names", splits.settle(item.split for item in scan.items)
+        unpacked = {
+            name: archives.gunzipped(tree.path(name), scratch / f"records-{number}")
+            for number, name in enumerate(names)
+        }
+        probes = [features for _, features in itertools.islice(_records(tree, unpacked), _PROBED_RECORDS)]
+        if audio_label_key := record_audio.label_key(probes):
+            scan = _scan_audio(_records(tree, unpacked), audio_label_key)
+        else:
+            scan = _scan_images(_records(tree, unpacked), probes, names, tree, data)
+        scan.used.update(names)
+        if Description.INDEX in tree.names:
+            scan.used |= {Description.FILE, Description.INDEX}
+        scan.splits_from = "the shards' names"
+        split_of = splits.split_by_role(item.split for item in scan.items)
         scan.items = [item._replace(split=split_of[item.split]) for item in scan.items]
         return scan
 
-    def _clips(self, records: Iterable[tuple[Item, Features]], key: str) -> Scan:
-        used = (*record_clips.KEYS, key)
-        items = [
-            item._replace(label=record_clips.label(one, key), columns=record_features.columns(one, used))
-            for item, one in records
-        ]
-        task = record_clips.TASKS[key]
-        return Scan(task, items, record_clips.read, labels_from=f"the feature {key}", heeded=(), input=SOUND)
-
-    def _pictures(
-        self, records: Iterable[tuple[Item, Features]], probes: list[Features], names: list[str], tree: Tree, data: Data
-    ) -> Scan:
-        chosen = record_features.choose(probes, data, tree.shown)
-        reader = record_pictures.Reader(
-            record_pictures.picture(probes, chosen.input, data, tree.shown, is_target=False),
-            record_pictures.picture(probes, chosen.label, data, tree.shown, is_target=True) if chosen.is_pair else None,
-        )
-        scan = Scan("restoration" if chosen.is_pair else "classification", [], reader)
-        scan.heeded = ("input", "label", "encoding", *("shape", "dtype") * reader.input.raw)
-        keys = [next((key for key in keys for one in probes if one.get(key)), keys[0]) for keys in chosen[:2]]
-        scan.labels_from = f"the feature {keys[1]}, for the image in {keys[0]}"
-        scan.guessed = {"data.input": keys[0]} | ({} if record_features.id_key(chosen) else {"data.label": keys[1]})
-        values, ids = [], []
-        for item, features in records:
-            scan.items.append(item._replace(columns=record_features.columns(features, chosen.input + chosen.label)))
-            value = record_features.first(features, chosen.label)
-            values.append([1] * bool(value) if chosen.is_pair else value)
-            ids.append(record_features.first(features, record_features.id_key(chosen)))
-        found = record_features.labels_of(values, keys[1], tree.shown)
-        kept = record_classes.labelled(scan, found, ids, names) if data.task != "tagging" else list(range(len(found)))
-        scan.items, cells = [scan.items[at] for at in kept], [found[at] for at in kept]
-        if chosen.is_pair:
-            is_named_so = bool(record_features.MASK.search(keys[1])) or any("mask_png" in one for one in probes)
-            are_masks = data.task == "segmentation" if data.task else is_named_so or _are_masks(reader, probes)
-            return mask_legend.of_pairs(scan) if are_masks else scan
-        scan.task = record_features.OWN.get(keys[1], scan.task)
-        title, where = keys[1].rpartition("/")[2], f"In {tree.shown}, {keys[1]}"
-        cells = targets.read(cells, title, where, data, scan) if kept else []
-        if scan.task == "regression":  # with all their digits
-            exact = record_features.labels_of(values, keys[1], tree.shown, exact=True)
-            cells = targets.read([exact[at] for at in kept], title, where, data, scan)
-        elif scan.task == "classification":
-            cells = record_classes.named(tree, data, cells, [ids[at] for at in kept], scan)
-            if not scan.classes and any("label" in one for one in probes):
-                scan.classes = record_classes.in_order_of_ids(cells, [ids[at] or values[at] for at in kept])
-        scan.skipped += [
-            (item.source, targets.MISSING["regression"]) for item, one in zip(scan.items, cells, strict=True) if not one
-        ]
-        scan.items = [item._replace(label=label) for item, label in zip(scan.items, cells, strict=True) if label]
-        return scan
-
-
-def _are_masks(reader: record_pictures.Reader, probes: Sequence[Features]) -> bool:
-    seen = []
-    for features in probes[: looks.SAMPLED]:
-        with contextlib.suppress(Unreadable):
-            if (sample := reader.read(features)).target is not None:
-                seen.append((looks.of(sample.values), looks.of(sample.target)))
-    return looks.are_targets_masks(seen)
-
 
 def shards(tree: Tree) -> list[str]:
-    """By name, or failing that by their first bytes. An index such as a.tfrecord.idx is none."""
-    named = [name for name in tree.names if _NAME.search(name)]
-    named = [name for name in named if _ENDING.search(name) or tfrecord.starts(_head(tree.file(name)))]
-    if named or len(tree.names) > 1000:
+    """Finds TFRecord files by name, or else by their first bytes. An index such as a.tfrecord.idx is not one."""
+    named = [name for name in tree.names if _SHARD_NAME.search(name)]
+    named = [name for name in named if _SHARD_ENDING.search(name) or _starts_with_record(tree.file(name))]
+    if named or len(tree.names) > _MAX_SNIFFED_FILES:
         return named
-    others = [
+    candidates = [
         name for name in tree.names if "tfevents" not in name and image_codec.suffix(name) not in image_codec.SUFFIXES
     ]
-    heads = files.each(_head, map(tree.file, others), tree.root)
-    return [name for name, head in zip(others, heads, strict=True) if tfrecord.starts(head)]
-
-
-def _head(file: str) -> bytes:
-    try:
-        with files.reading(file) as stream:
-            head = stream.read(4096)
-        return head if tfrecord.starts(head) else zlib.decompressobj(wbits=31).decompress(head, 64)
-    except (OSError, zlib.error):
-        return b""
+    are_shards = files.each(_starts_with_record, map(tree.file, candidates), tree.root)
+    return list(itertools.compress(candidates, are_shards))
 
 
 def examples(file: Path, shown: str) -> Iterator[tuple[int, int, Features]]:
+    """Yields the offset, the length and the features of each record in an uncompressed shard.
+
+    Raises:
+        InputError: If the file is damaged. `shown` names it in the message.
+    """
     try:
         with file.open("rb") as stream:
             for offset, payload in tfrecord.records(stream):
                 yield offset, len(payload), example_proto.parse(payload)
     except (tfrecord.Damaged, Unreadable) as error:
         raise InputError(f"Cannot read {shown}: {error}. It must be plain or gzipped TFRecords.") from error
+
+
+def _starts_with_record(file: str) -> bool:
+    try:
+        with files.reading(file) as stream:
+            head = stream.read(4096)
+        return tfrecord.starts(head) or tfrecord.starts(zlib.decompressobj(wbits=31).decompress(head, 64))  # gzip
+    except (OSError, zlib.error):
+        return False
+
+
+def _records(tree: Tree, unpacked: dict[str, Path]) -> _Records:
+    """Yields each record with its item, which has no label yet and has the shard's role for its split."""
+    for name, file in unpacked.items():
+        shard = text.clean(name)
+        role = tree.roles.of(name)
+        location = str(file)
+        for row, (offset, length, features) in enumerate(examples(file, tree.file(name))):
+            yield Item(f"{shard}#{row}", role, "", location, offset, length), features
+
+
+def _scan_audio(records: _Records, label_key: str) -> Scan:
+    used_keys = (*record_audio.AUDIO_KEYS, label_key)
+    items = []
+    for item, features in records:
+        label = record_audio.label_of(features, label_key)
+        items.append(item._replace(label=label, columns=record_features.metadata_columns(features, used_keys)))
+    task = record_audio.TASK_BY_KEY[label_key]
+    return Scan(task, items, record_audio.read, labels_from=f"the feature {label_key}", heeded=(), input=SOUND)
+
+
+def _scan_images(records: _Records, probes: list[Features], shard_names: list[str], tree: Tree, data: Data) -> Scan:
+    keys = record_features.choose(probes, data, tree.shown)
+    reader = _make_reader(probes, keys, tree, data)
+    input_key = _key_in_use(keys.input, probes)
+    label_key = _key_in_use(keys.label, probes)
+    scan = Scan("restoration" if keys.is_pair else "classification", [], reader)
+    scan.heeded = ("input", "label", "encoding")
+    if reader.input.raw:
+        scan.heeded += ("shape", "dtype")
+    scan.labels_from = f"the feature {label_key}, for the image in {input_key}"
+    scan.guessed = {"data.input": input_key}
+    if not keys.class_id:
+        scan.guessed["data.label"] = label_key
+
+    values, ids = _collect_items(records, keys, scan)
+    labels = record_labels.labels_of(values, label_key, tree.shown)
+    if data.task == "tagging":  # a record without a label then has no tags
+        rows = list(range(len(labels)))
+    else:
+        rows = record_classes.labelled_rows(scan, labels, ids, shard_names)
+    scan.items = [scan.items[row] for row in rows]
+    if keys.is_pair:
+        return mask_legend.for_pairs(scan) if _are_targets_masks(reader, probes, label_key, data) else scan
+
+    scan.task = record_features.TASK_BY_KEY.get(label_key, scan.task)
+
+    def parse(cells: list[str]) -> list[str]:
+        title = label_key.rpartition("/")[2]
+        return targets.read([cells[row] for row in rows], title, f"In {tree.shown}, {label_key}", data, scan)
+
+    labels = parse(labels) if rows else []
+    if scan.task == "regression":
+        labels = parse(record_labels.labels_of(values, label_key, tree.shown, exact=True))
+    elif scan.task == "classification":
+        labels = record_classes.class_names(tree, data, labels, [ids[row] for row in rows], scan)
+        if not scan.classes and any("label" in features for features in probes):
+            scan.classes = record_classes.in_order_of_ids(labels, [ids[row] or values[row] for row in rows])
+    _set_labels(labels, scan)
+    return scan
+
+
+def _make_reader(probes: list[Features], keys: FeatureKeys, tree: Tree, data: Data) -> record_images.RecordReader:
+    image = record_images.image_feature(probes, keys.input, data, tree.shown, is_target=False)
+    if not keys.is_pair:
+        return record_images.RecordReader(image)
+    target = record_images.image_feature(probes, keys.label, data, tree.shown, is_target=True)
+    return record_images.RecordReader(image, target)
+
+
+def _key_in_use(keys: tuple[str, ...], probes: list[Features]) -> str:
+    return next((key for key in keys if any(features.get(key) for features in probes)), keys[0])
+
+
+def _collect_items(records: _Records, keys: FeatureKeys, scan: Scan) -> tuple[list[list[Any]], list[list[Any]]]:
+    """Adds an item for each record. Returns each one's values of the label, and of the class id."""
+    values = []
+    ids = []
+    for item, features in records:
+        scan.items.append(item._replace(columns=record_features.metadata_columns(features, keys.input + keys.label)))
+        label = first_present(features, keys.label)
+        if keys.is_pair and label:
+            label = [1]  # stands in for the target image, which is too large to keep
+        values.append(label)
+        ids.append(first_present(features, keys.class_id))
+    return values, ids
+
+
+def _set_labels(labels: list[str], scan: Scan) -> None:
+    items = []
+    for item, label in zip(scan.items, labels, strict=True):
+        if label:
+            items.append(item._replace(label=label))
+        else:
+            scan.skipped.append((item.source, targets.MISSING_LABEL["regression"]))
+    scan.items = items
+
+
+def _are_targets_masks(
+    reader: record_images.RecordReader, probes: Sequence[Features], label_key: str, data: Data
+) -> bool:
+    if data.task:
+        return data.task == "segmentation"
+    if record_features.MASK_KEY.search(label_key) or any("mask_png" in features for features in probes):
+        return True
+    stats = []
+    for features in probes[: image_stats.SAMPLE_SIZE]:
+        with contextlib.suppress(Unreadable):
+            sample = reader.read(features)
+            if sample.target is not None:
+                stats.append((image_stats.of_pixels(sample.values), image_stats.of_pixels(sample.target)))
+    return image_stats.are_targets_masks(stats)

@@ -1,4 +1,4 @@
-"""The files of a data set, without the litter that operating systems and tools leave among them."""
+"""The files of a data set, without the ignored files that operating systems and tools leave among them."""
 
 import functools
 import itertools
@@ -12,152 +12,211 @@ from typing import Any, NamedTuple, TypeVar, cast
 import xxhash
 
 from tfmill.base import InputError
-from tfmill.data.formats import litter, splits
+from tfmill.data.formats import file_names, ignored_files, splits
+from tfmill.data.formats.file_names import base_name, folder_of
 from tfmill.io import files, hashing
 from tfmill.io.bucket_paths import BucketPath
 from tfmill.store import workdir
 from tfmill.store.description import Description
 
 T = TypeVar("T")
-ANSWERS = ".tfmill-answers"
-_OURS = (workdir.MARKER, Description.INDEX, ANSWERS)  # mark a work folder, records or answers inside the data
+PREDICTIONS_MARKER = ".tfmill-answers"
+# A folder with one of these files is a work folder, or holds records or predictions. It may lie inside the data.
+_OUTPUT_MARKERS = (workdir.MARKER, Description.INDEX, PREDICTIONS_MARKER)
 
 
 class Contents(NamedTuple):
+    """Hashes of a data set, by which a run knows what has changed."""
+
     fingerprint: str  # covers relative paths and contents
     of_files: Mapping[str, bytes] = MappingProxyType({})  # a hash of each file's content, by its full name
 
 
 @dataclass(frozen=True)
 class Tree:
+    """The files of a data set, in a local folder or in a bucket.
+
+    Attributes:
+        root: The folder's path or URL, without a slash at the end.
+        names: The files' paths relative to the root, sorted, with forward slashes.
+        shown: What messages call the data set.
+        focus: The name of the table that the user pointed at, if data.path is a table and not a folder.
+        hidden: Files that may be data, but are left out of `names` because a part of their path begins with a dot.
+        checksums: The checksums of files in a bucket, by URL.
+
+    Example:
+        >>> tree = Tree("/data/pets", ["cats/1.jpg", "labels.csv"], shown="pets")
+        >>> tree.file("cats/1.jpg")
+        '/data/pets/cats/1.jpg'
+        >>> tree.under("cats").names
+        ['1.jpg']
+    """
+
     root: str
-    names: list[str]  # relative to the root, sorted
-    shown: str  # how messages name it
-    focus: str = ""  # the table that the user pointed at, if any
-    hidden: list[str] = field(default_factory=list)  # files that may be data, behind a name that begins with a dot
-    checksums: dict[str, str] = field(default_factory=dict)  # of files in a bucket, by URL
-    _made: dict[Hashable, Any] = field(default_factory=dict, init=False, compare=False)
+    names: list[str]
+    shown: str
+    focus: str = ""
+    hidden: list[str] = field(default_factory=list)
+    checksums: dict[str, str] = field(default_factory=dict)
+    _cache: dict[Hashable, Any] = field(default_factory=dict, init=False, compare=False)
 
     @classmethod
     def at(cls, location: Path, shown: str, ignore: Collection[str] = ()) -> "Tree":
-        is_folder = (location := files.listed(location)).is_dir()
-        if not is_folder and location.suffix.lower() not in litter.TABLES:  # a table names files around it
+        """Lists the files at a location.
+
+        Args:
+            location: A folder or a single file. A table stands for its whole folder, since it names files around it.
+            shown: What messages call the data set.
+            ignore: Folders to leave out, such as a work folder inside the data.
+
+        Raises:
+            InputError: If a folder cannot be listed, or the location is a work folder.
+        """
+        location = files.listed(location)
+        if location.is_dir():
+            folder = location
+            focus = ""
+        elif location.suffix.lower() in file_names.TABLE_SUFFIXES:
+            folder = files.listed(location.parent)
+            focus = location.name
+        else:
             return cls(str(location.parent), [location.name], shown, checksums=files.checksums(location))
-        folder, focus = (location, "") if is_folder else (files.listed(location.parent), location.name)
-        found = _names(folder, ignore)
-        hidden = {name for name in found if "/." in f"/{name}"}
-        names = [name for name in found if name not in hidden]
+        all_names = _list_files(folder, ignore)
+        hidden = set(filter(_is_hidden, all_names))
+        names = [name for name in all_names if name not in hidden]
         return cls(str(folder).rstrip("/"), names, shown, focus, sorted(hidden), files.checksums(folder))
 
     def file(self, name: str) -> str:
+        """Returns the full path or URL of one of the `names`, as `Item.file` takes it."""
         return f"{self.root}/{name}"
 
     def path(self, name: str) -> Path:
+        """Returns one of the `names` as a path that can be opened, whether it is local or in a bucket."""
         return files.path(self.file(name))
 
-    def once(self, key: Hashable, make: Callable[[], T]) -> T:
-        """For what several sources work out, or one in both `claims` and `scan`."""
-        if key not in self._made:
-            self._made[key] = make()
-        return cast(T, self._made[key])
+    def once(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """Returns `compute()`, cached under `key`. Use it for work that both `claims` and `scan` need."""
+        if key not in self._cache:
+            self._cache[key] = compute()
+        return cast(T, self._cache[key])
 
     @functools.cached_property
-    def pictures(self) -> list[str]:
-        from tfmill.modalities.image import (
-            image_codec,  # and NumPy, which a run that finds nothing changed does without
-        )
+    def images(self) -> list[str]:
+        """The names of the files that look like images."""
+        # The codecs are imported late, so that a run that finds nothing changed does not load NumPy.
+        from tfmill.modalities.image import image_codec
 
-        verdicts = files.each(image_codec.looks_like_one, map(self.file, self.names), self.root)
-        return list(itertools.compress(self.names, verdicts))
+        are_images = files.each(image_codec.looks_like_one, map(self.file, self.names), self.root)
+        return list(itertools.compress(self.names, are_images))
+
+    @functools.cached_property
+    def audio_files(self) -> list[str]:
+        """The names that have the suffix of an audio format."""
+        from tfmill.modalities.audio import audio_codec
+
+        return list(filter(audio_codec.is_named_like_one, self.names))
 
     @functools.cached_property
     def roles(self) -> splits.Roles:
-        """An image's or a clip's own name never gives a split."""
+        """The splits that the folders and tables stand for. The name of an example or its sidecar never gives one."""
         from tfmill.modalities.audio import audio_codec
         from tfmill.modalities.image import image_codec
 
-        examples = (*(f".{suffix}" for suffix in image_codec.SUFFIXES), *audio_codec.SUFFIXES)
-        stems = {name.rpartition(".")[0] for name in self.names if name.lower().endswith(examples)}  # and their notes'
-        return splits.Roles({n.rpartition("/")[0] if n.rpartition(".")[0] in stems else n for n in self.names})
+        image_suffixes = [f".{suffix}" for suffix in image_codec.SUFFIXES]
+        example_suffixes = (*image_suffixes, *audio_codec.SUFFIXES)
+        example_stems = {name.rpartition(".")[0] for name in self.names if name.lower().endswith(example_suffixes)}
+        paths = {folder_of(name) if name.rpartition(".")[0] in example_stems else name for name in self.names}
+        return splits.Roles(paths)
 
     def under(self, folder: str) -> "Tree":
+        """Returns the tree of the files in one of its folders."""
         prefix = f"{folder}/"
-        names = [name[len(prefix) :] for name in self.names if name.startswith(prefix)]
-        hidden = [name[len(prefix) :] if name.startswith(prefix) else f"../{name}" for name in self.hidden]
+        names = [name.removeprefix(prefix) for name in self.names if name.startswith(prefix)]
+        hidden = [name.removeprefix(prefix) if name.startswith(prefix) else f"../{name}" for name in self.hidden]
         return replace(self, root=self.file(folder), names=names, hidden=hidden)
 
     def wrapped(self) -> "Tree":
-        """The same files, seen from one folder up."""
-        above, _, own = self.root.rpartition("/")
-        names, hidden = ([f"{own}/{name}" for name in some] for some in (self.names, self.hidden))
-        return replace(self, root=above, names=names, hidden=hidden)
+        """Returns the same files, seen from one folder up."""
+        parent, _, folder = self.root.rpartition("/")
+        names = [f"{folder}/{name}" for name in self.names]
+        hidden = [f"{folder}/{name}" for name in self.hidden]
+        return replace(self, root=parent, names=names, hidden=hidden)
 
     def unwrapped(self) -> "Tree":
-        """Steps into a folder that holds everything, as archives have."""
+        """Steps into a folder that holds everything, as archives often have, unless it is a split."""
         if not self.names:
             return self
-        first, slash, _ = self.names[0].partition("/")
-        if slash and self.names[-1].startswith(f"{first}/") and not splits.is_plain(first):
-            return self.under(first).unwrapped()
+        folder, slash, _ = self.names[0].partition("/")
+        if slash and self.names[-1].startswith(f"{folder}/") and not splits.is_split_word(folder):
+            return self.under(folder).unwrapped()
         return self
 
     def contents(self) -> Contents:
-        """Objects in a bucket are known by their checksums, and are not read."""
-        places = [self.file(name) for name in self.names]
+        """Hashes the files. Objects in a bucket are known by their checksums, and are not read."""
+        paths = [self.file(name) for name in self.names]
         if files.is_remote(self.root):
-            listed = [(name, self.checksums[place]) for name, place in zip(self.names, places, strict=True)]
-            fingerprint = xxhash.xxh3_128_hexdigest(repr((self.focus, self.hidden, listed)).encode())
-            return Contents(fingerprint, {place: self.checksums[place].encode() for place in places})
+            listing = [(name, self.checksums[path]) for name, path in zip(self.names, paths, strict=True)]
+            fingerprint = xxhash.xxh3_128_hexdigest(repr((self.focus, self.hidden, listing)).encode())
+            return Contents(fingerprint, {path: self.checksums[path].encode() for path in paths})
         hashes = hashing.of_files(self.root, self.names)
-        fingerprint = xxhash.xxh3_128_hexdigest(os.fsencode("\0".join([self.focus, *self.hidden])) + b"".join(hashes))
-        return Contents(fingerprint, dict(zip(places, hashes, strict=True)))
+        other_names = os.fsencode("\0".join([self.focus, *self.hidden]))
+        fingerprint = xxhash.xxh3_128_hexdigest(other_names + b"".join(hashes))
+        return Contents(fingerprint, dict(zip(paths, hashes, strict=True)))
 
 
-def stem(name: str) -> str:
-    """What an example shares with a note about it: its own name, without the suffix and in any letter case."""
-    return name.rpartition("/")[2].rpartition(".")[0].casefold()
-
-
-def is_ours(folder: str | Path) -> bool:
+def is_tfmill_output(folder: str | Path) -> bool:
+    """Returns whether the folder is a work folder, or holds records or predictions that tfmill wrote."""
     if isinstance(folder, BucketPath):
-        return any((folder / name).exists() for name in _OURS)
-    return any(os.path.exists(f"{folder}/{name}") for name in _OURS)
+        return any((folder / marker).exists() for marker in _OUTPUT_MARKERS)
+    return any(os.path.exists(f"{folder}/{marker}") for marker in _OUTPUT_MARKERS)
 
 
-def _names(folder: Path, ignore: Collection[str]) -> list[str]:
-    if not files.is_remote(folder):
-        return sorted(_walk(str(folder), "", {os.path.realpath(path) for path in ignore}, frozenset()))
-    everything = files.below(folder)
-    if workdir.MARKER in everything:
-        raise _is_a_work_folder(folder)
-    marked = {f"{above}/" for above, _, own in (name.rpartition("/") for name in everything) if above and own in _OURS}
-    ours = (*marked, *(f"{one.removeprefix(f'{folder}/')}/" for one in ignore))
-    theirs = (name for name in everything if not name.startswith(ours))
-    return sorted(name for name in theirs if not litter.is_on_path(name))
+def _is_hidden(name: str) -> bool:
+    return "/." in f"/{name}"
 
 
-def _walk(folder: str, prefix: str, ignore: set[str], above: frozenset[str]) -> Iterator[str]:
-    real = os.path.realpath(folder)
-    if real in above or (prefix and (real in ignore or is_ours(folder))):
+def _list_files(folder: Path, ignore: Collection[str]) -> list[str]:
+    if files.is_remote(folder):
+        return sorted(_list_bucket(folder, ignore))
+    real_ignore = {os.path.realpath(path) for path in ignore}
+    return sorted(_walk(str(folder), "", real_ignore, frozenset()))
+
+
+def _list_bucket(folder: Path, ignore: Collection[str]) -> list[str]:
+    names = files.below(folder)
+    if workdir.MARKER in names:
+        raise _work_folder_error(folder)
+    outputs = {folder_of(name) for name in names if folder_of(name) and base_name(name) in _OUTPUT_MARKERS}
+    ignored = {path.removeprefix(f"{folder}/") for path in ignore}
+    prefixes = tuple(f"{path}/" for path in outputs | ignored)
+    return [name for name in names if not name.startswith(prefixes) and not ignored_files.matches_path(name)]
+
+
+def _walk(folder: str, prefix: str, ignore: set[str], ancestors: frozenset[str]) -> Iterator[str]:
+    """Follows links, apart from those that lead back to one of the `ancestors`."""
+    real_path = os.path.realpath(folder)
+    if real_path in ancestors:
+        return
+    if prefix and (real_path in ignore or is_tfmill_output(folder)):
         return
     try:
         entries = list(os.scandir(folder))
     except OSError as error:
-        if "/." in f"/{prefix}":  # it would not have been read
+        if _is_hidden(prefix):  # it would not have been read
             yield f"{prefix}*"
             return
         raise InputError(f"Cannot list {folder}: {error.strerror}.") from error
     if any(entry.name == workdir.MARKER for entry in entries):
-        raise _is_a_work_folder(folder)
+        raise _work_folder_error(folder)
     for entry in entries:
-        if not _is_folder(entry):
-            if not litter.is_file(entry.name) and not _is_special(entry):
-                yield prefix + entry.name
-        elif not litter.is_folder(entry.name):
-            yield from _walk(entry.path, f"{prefix}{entry.name}/", ignore, above | {real})
+        if _is_folder(entry):
+            if not ignored_files.matches_folder(entry.name):
+                yield from _walk(entry.path, f"{prefix}{entry.name}/", ignore, ancestors | {real_path})
+        elif not ignored_files.matches_file(entry.name) and not _is_pipe_or_device(entry):
+            yield prefix + entry.name
 
 
-def _is_a_work_folder(folder: str | Path) -> InputError:
+def _work_folder_error(folder: str | Path) -> InputError:
     return InputError(f"{folder} is a tfmill work folder. Keep the data and the work folder apart.")
 
 
@@ -168,6 +227,9 @@ def _is_folder(entry: os.DirEntry[str]) -> bool:
         return False
 
 
-def _is_special(entry: os.DirEntry[str]) -> bool:
-    """A pipe or a device, which could block a read for ever. A broken link stays, to be counted as skipped."""
+def _is_pipe_or_device(entry: os.DirEntry[str]) -> bool:
+    """Reading one could block for ever. A broken link is neither: it stays, to be counted as skipped."""
     return not entry.is_file(follow_symlinks=False) and os.path.exists(entry) and not os.path.isfile(entry)
+
+
+ANSWERS = PREDICTIONS_MARKER  # RENAME

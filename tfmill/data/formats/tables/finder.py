@@ -1,194 +1,306 @@
-"""Finds the file that a table's cell means. A file that is gone is not replaced by a namesake from another folder."""
+"""Finds the file that a table's cell means.
 
+A file that is gone is not replaced by a file of the same name from another folder.
+"""
+
+import enum
 import posixpath
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from rapidfuzz.distance import Postfix
+
 from tfmill.base import some, text
 from tfmill.data.formats.base import Tree
-from tfmill.data.formats.evidence.namesakes import speaks_of_masks
+from tfmill.data.formats.file_names import base_name, folder_of, without_suffix
+from tfmill.data.formats.heuristics.image_pairs import mentions_masks
 from tfmill.modalities.audio import audio_codec
 from tfmill.modalities.image import image_codec
 
-# How a folder fits a stated one: it is that one, ends in it, is its ending, or has only files of the same names.
-_EXACT, _LONGER, _SHORTER, _RENAMED, _NONE = range(5)
-_PICTURE_SUFFIXES = image_codec.SUFFIXES | image_codec.UNSUPPORTED
+_IMAGE_SUFFIXES = image_codec.SUFFIXES | image_codec.UNSUPPORTED
 
 
 class Resolved(NamedTuple):
+    """The files that a column's cells mean, and warnings about what was assumed."""
+
     files: list[list[str]]  # for each cell: none if it is gone, and several if the cell is ambiguous
     notes: list[str]
 
+    def unambiguous(self) -> list[str]:
+        """Returns each cell's file, or "" unless it has exactly one."""
+        return [names[0] if len(names) == 1 else "" for names in self.files]
 
-class Finder:
-    """Cells may have any letter case and either slash, and lack the suffix or the first folders."""
+
+class _Fit(enum.IntEnum):
+    """How a folder in the tree fits the one that a cell states, from best to worst."""
+
+    EXACT = 0
+    LONGER = 1  # it ends in the stated folder
+    SHORTER = 2  # the stated folder ends in it
+    RENAMED = 3  # it only has files of the same names
+    NONE = 4
+
+
+class _Cell(NamedTuple):
+    written: str
+    folder: str  # normalized; empty for a bare file name
+    base: str  # normalized
+
+
+class _Preference(NamedTuple):
+    """Orders files of the same name: the greater is the likelier."""
+
+    is_under_table: bool
+    is_in_split: bool
+    is_beside_table: bool
+
+
+class FileFinder:
+    """An index of files by name. Cells may have any letter case and either slash, and lack the suffix or folders.
+
+    Args:
+        tree: The data set's files.
+        names: The files that cells may name.
+
+    Attributes:
+        file_count: How many files those are.
+    """
 
     def __init__(self, tree: Tree, names: Iterable[str]) -> None:
         self._tree = tree
-        self._by_stem: dict[str, dict[str, list[str]]] = defaultdict(dict)  # and by folder
-        self._folders: dict[str, str] = {}  # as spelt on disk
-        self.count = 0
+        self._root = _normalize(tree.root)
+        self._index: dict[str, dict[str, list[str]]] = defaultdict(dict)  # by normalized stem, and then folder
+        self._folders: dict[str, str] = {}  # from the normalized spelling to the one on disk
+        self.file_count = 0
         for name in names:
-            folder, _, base = _folded(name).rpartition("/")
-            self._by_stem[_stem(base)].setdefault(folder, []).append(name)
-            self._folders[folder] = name.rpartition("/")[0]
-            self.count += 1
+            folder, _, base = _normalize(name).rpartition("/")
+            self._index[without_suffix(base)].setdefault(folder, []).append(name)
+            self._folders[folder] = folder_of(name)
+            self.file_count += 1
 
-    def knows(self, cell: str) -> bool:
-        base = _folded(cell).rpartition("/")[2]
-        return base in self._by_stem or (_stem(base) in self._by_stem and self._is_full(base))
-
-    def _is_full(self, base: str) -> bool:
-        """Whether its last dot begins a suffix."""
-        if is_named_like_data(base):
+    def is_file_name(self, cell: str) -> bool:
+        """Returns whether some folder has a file of the cell's name, or of that name with another data suffix."""
+        base = base_name(_normalize(cell))
+        if base in self._index:
             return True
-        return any(_base(name) == base for names in self._by_stem.get(_stem(base), {}).values() for name in names)
+        by_folder = self._index.get(without_suffix(base))
+        if not by_folder:
+            return False
+        # The last dot must begin a suffix: the cell 1.5 does not name 1.jpg.
+        same_stem = (name for names in by_folder.values() for name in names)
+        return has_data_suffix(base) or any(_normalized_base(name) == base for name in same_stem)
 
-    def resolve(self, cells: Sequence[str], table: str, role: str) -> Resolved:
-        """`table` is the table's own name in the tree, and `role` the split that it stands for."""
-        stated = [_folded(cell).rpartition("/")[::2] for cell in cells]
-        bases: dict[str, list[str]] = defaultdict(list)
-        for folder, base in stated:
-            bases[folder].append(base)
-        home, notes = _folded(table).rpartition("/")[0], []
-        places = {folder: self._places(folder, bases[folder], home) for folder in bases}
-        best = min((rank for folder, (rank, _) in places.items() if folder), default=_EXACT)
-        # A looser fit than the other rows have means that this folder is gone, and a like-named one remains.
-        allowed = {
-            folder: [one for one in found if not (role and rank >= _RENAMED and self._role(one) not in ("", role))]
-            for folder, (rank, found) in places.items()
-            if not folder or rank <= best or (rank == _SHORTER and _is_absolute(folder))
-        }
+    def resolve(self, column: Sequence[str], table: str, role: str) -> Resolved:
+        """Finds the files that a column names.
 
-        def lookup(any_suffix: bool) -> list[list[str]]:
-            found = [self._in(allowed.get(folder, ()), base, any_suffix) for folder, base in stated]
-            return self._preferred(found, [folder for folder, _ in stated], cells, home, role)
-
-        found = lookup(any_suffix=False)
-        if not all(found) and 2 * sum(map(bool, found)) < sum(map(bool, loose := lookup(any_suffix=True))):
-            cell, (name, *_) = next(
-                (c, now) for c, was, now in zip(cells, found, loose, strict=True) if now and not was
-            )
-            notes.append(f"{table} gives other suffixes than the files have: {cell} is taken for {name}.")
-            found = loose
-        if best == _RENAMED and (moved := [(c, one[0]) for c, one in zip(cells, found, strict=True) if one]):
-            emptied = (self._tree.path(cell.replace("\\", "/")).parent for cell in cells[:20] if "/" in _folded(cell))
-            if 10 * len(moved) < 9 * len(cells) or any(folder.is_dir() for folder in emptied):
-                return Resolved([[] for _ in cells], [])
-            cell, name = moved[0]
-            notes.append(f"None of the folders in {table} is here, so names alone count: {cell} is taken for {name}.")
-        if "" in bases:
-            notes += self._check_strays(found, [not folder for folder, _ in stated], table, role)
-        return Resolved(found, list(map(text.clean, notes)))
-
-    def _check_strays(self, found: list[list[str]], are_bare: list[bool], table: str, role: str) -> list[str]:
-        """Where nearly all bare names lie in one folder, the few elsewhere may be namesakes of files that are gone.
-
-        Those in another split are dropped from `found`, and the others get a warning.
+        Args:
+            column: The column's cells.
+            table: The table's own name in the tree.
+            role: The split that the table stands for, or "".
         """
-        homes = {at: names[0].rpartition("/")[0] for at, names in enumerate(found) if are_bare[at] and len(names) == 1}
-        usual, count = Counter(homes.values()).most_common(1)[0] if homes else ("", 0)
-        strays = [at for at, folder in homes.items() if folder != usual] if 10 * count >= 9 * len(homes) else []
-        for at in strays:
-            if role and self._tree.roles.of(usual) == role and self._tree.roles.of(homes[at]) not in ("", role):
-                found[at] = []
-        doubted = [name for at in strays for name in found[at]]
-        advice = "If that is a namesake of a file that is gone, put the folders into the table."
-        shown = (
-            f"{table} names files without their folder. Nearly all are in {usual or '.'}/, but not {some(doubted, 3)}."
-        )
-        return [f"{shown} {advice}"] if doubted else []
+        cells = [_parse_cell(written) for written in column]
+        table_folder = folder_of(_normalize(table))
+        best_fit, folders = self._allowed_folders(cells, table_folder, role)
 
-    def _places(self, stated: str, bases: list[str], home: str) -> tuple[int, list[str]]:
-        """The folders that a stated one may be, and how loosely they fit."""
-        root = _folded(self._tree.root)
+        def look_up(any_suffix: bool) -> list[list[str]]:
+            candidates = [self._files_in(folders.get(cell.folder, ()), cell.base, any_suffix) for cell in cells]
+            return self._disambiguate(candidates, cells, table_folder, role)
+
+        notes = []
+        matches = look_up(any_suffix=False)
+        if not all(matches):
+            loose_matches = look_up(any_suffix=True)
+            if 2 * sum(map(bool, matches)) < sum(map(bool, loose_matches)):
+                gained = [[] if strict else loose for strict, loose in zip(matches, loose_matches, strict=True)]
+                notes.append(f"{table} gives other suffixes than the files have: {_describe_match(cells, gained)}.")
+                matches = loose_matches
+        if best_fit == _Fit.RENAMED and any(matches):
+            if not self._were_folders_renamed(cells, matches):
+                return Resolved([[] for _ in cells], [])
+            example = _describe_match(cells, matches)
+            notes.append(f"None of the folders in {table} is here, so names alone count: {example}.")
+        notes += self._check_outliers(matches, cells, table, role)
+        return Resolved(matches, list(map(text.clean, notes)))
+
+    def _allowed_folders(self, cells: list[_Cell], table_folder: str, role: str) -> tuple[_Fit, dict[str, list[str]]]:
+        """Returns the best fit of any stated folder, and the folders to search for each stated one."""
+        bases_by_folder = defaultdict(list)
+        for cell in cells:
+            bases_by_folder[cell.folder].append(cell.base)
+        fits = {stated: self._fitting_folders(stated, bases, table_folder) for stated, bases in bases_by_folder.items()}
+        best_fit = min((fit for stated, (fit, _) in fits.items() if stated), default=_Fit.EXACT)
+        allowed = {}
+        for stated, (fit, folders) in fits.items():
+            # A looser fit than the other rows have means that this folder is gone, and a like-named one remains.
+            if fit > best_fit and not (fit == _Fit.SHORTER and _is_absolute(stated)):
+                continue
+            if role and fit >= _Fit.RENAMED:
+                folders = [folder for folder in folders if self._role_of(folder) in ("", role)]
+            allowed[stated] = folders
+        return best_fit, allowed
+
+    def _fitting_folders(self, stated: str, bases: list[str], table_folder: str) -> tuple[_Fit, list[str]]:
+        """Returns the folders that a stated one may be, and how well they fit."""
         if stated:
-            exact = [posixpath.normpath(posixpath.join(root, start, stated)) for start in (home, "")]
-            inside = [f"{one}/".removeprefix(f"{root}/").rstrip("/") for one in exact]
-            if here := [folder for folder in inside if folder in self._folders][:1]:
-                return _EXACT, here
-        holding = {folder for base in bases for stem in {base, _stem(base)} for folder in self._by_stem.get(stem, ())}
+            for start in (table_folder, ""):
+                path = posixpath.normpath(posixpath.join(self._root, start, stated))
+                relative = f"{path}/".removeprefix(f"{self._root}/").rstrip("/")
+                if relative in self._folders:
+                    return _Fit.EXACT, [relative]
+        stems = {*bases, *map(without_suffix, bases)}
+        folders = sorted({folder for stem in stems for folder in self._index.get(stem, ())})
         if not stated:
-            return _EXACT, sorted(holding)
-        ranks = {folder: _fit(stated, folder, root) for folder in holding}
-        best = min(ranks.values(), default=(_NONE, 0))
-        return best[0], sorted(folder for folder, rank in ranks.items() if rank == best)
+            return _Fit.EXACT, folders
+        ranks = {folder: _rank_folder(stated, folder, self._root) for folder in folders}
+        best_rank = min(ranks.values(), default=(_Fit.NONE, 0))
+        return best_rank[0], [folder for folder in folders if ranks[folder] == best_rank]
 
-    def _in(self, folders: Sequence[str], base: str, any_suffix: bool) -> list[str]:
-        def under(stem: str) -> list[str]:
-            by_folder = self._by_stem.get(stem, {})
-            wanted = folders if len(folders) <= len(by_folder) else [one for one in by_folder if one in folders]
-            return [name for folder in wanted for name in by_folder.get(folder, ())]
+    def _files_in(self, folders: Sequence[str], base: str, any_suffix: bool) -> list[str]:
+        same_stem = self._files_with_stem(folders, without_suffix(base))
+        names = [name for name in same_stem if _normalized_base(name) == base] or self._files_with_stem(folders, base)
+        if not names and any_suffix and has_data_suffix(base):
+            return same_stem
+        return names
 
-        namesakes = under(_stem(base))
-        found = [name for name in namesakes if _base(name) == base] or under(base)
-        return found or (namesakes if any_suffix and is_named_like_data(base) else [])
+    def _files_with_stem(self, folders: Sequence[str], stem: str) -> list[str]:
+        by_folder = self._index.get(stem, {})
+        if len(folders) > len(by_folder):
+            folders = [folder for folder in by_folder if folder in folders]
+        return [name for folder in folders for name in by_folder.get(folder, ())]
 
-    def _preferred(
-        self, found: list[list[str]], stated: list[str], cells: Sequence[str], home: str, role: str
+    def _disambiguate(
+        self, candidates: list[list[str]], cells: list[_Cell], table_folder: str, role: str
     ) -> list[list[str]]:
-        """Of namesakes, the one beside the table or in its split. The others' folders then count for no row."""
-        if not home and all(len(names) < 2 for names in found):
-            return found
-
-        def rank(name: str) -> tuple[bool, bool, bool]:
-            folder = _folded(name).rpartition("/")[0]
-            is_near = bool(home) and f"{folder}/".startswith(f"{home}/") and not speaks_of_masks(folder)
-            return is_near, self._role(folder) == role != "", folder == home
-
-        def places(at: int) -> dict[str, tuple[str, str]]:
-            return {name: (stated[at], name.rpartition("/")[0]) for name in found[at]}
-
-        hits = Counter(place for at in range(len(found)) for place in places(at).values())
-        passed_over = set()
-        for at, names in enumerate(found):
+        """Among files of the same name, prefers the one near the table or in its split."""
+        if not table_folder and all(len(names) < 2 for names in candidates):
+            return candidates
+        preferences = {name: self._preference(name, table_folder, role) for names in candidates for name in names}
+        outranked = _outranked_folders(candidates, cells, preferences)
+        under_table_count = sum(preferences[names[0]].is_under_table for names in candidates if len(names) == 1)
+        is_local_table = 2 * under_table_count > len(candidates)
+        matches = []
+        for cell, names in zip(cells, candidates, strict=True):
+            names = [name for name in names if (cell.folder, folder_of(name)) not in outranked]
+            if is_local_table and not cell.folder:
+                names = [name for name in names if preferences[name].is_under_table]
             if len(names) > 1:
-                where, best = places(at), max(names, key=rank)
-                lower = {where[name] for name in names if rank(name) < rank(best)}
-                passed_over |= {place for place in lower if hits[place] <= 2 * hits[where[best]]}
-        is_local = bool(home) and 2 * sum(rank(names[0])[0] for names in found if len(names) == 1) > len(found)
-        result = []
-        for at, cell in enumerate(cells):
-            names = [name for name, place in places(at).items() if place not in passed_over]
-            names = [name for name in names if rank(name)[0]] if is_local and not stated[at] else names
-            if len(names) > 1:
-                ranks = {name: (rank(name), name.endswith(cell.rpartition("/")[2])) for name in names}
-                names = [name for name in names if ranks[name] == max(ranks.values())]
-            result.append(names)
-        return result
+                ranks = {name: (preferences[name], name.endswith(base_name(cell.written))) for name in names}
+                best_rank = max(ranks.values())
+                names = [name for name in names if ranks[name] == best_rank]
+            matches.append(names)
+        return matches
 
-    def _role(self, folder: str) -> str:
-        return self._tree.roles.of(self._folders[folder])
+    def _preference(self, name: str, table_folder: str, role: str) -> _Preference:
+        folder = folder_of(_normalize(name))
+        is_under_table = bool(table_folder) and f"{folder}/".startswith(f"{table_folder}/")
+        return _Preference(
+            is_under_table=is_under_table and not mentions_masks(folder),
+            is_in_split=bool(role) and self._role_of(folder) == role,
+            is_beside_table=folder == table_folder,
+        )
+
+    def _were_folders_renamed(self, cells: list[_Cell], matches: list[list[str]]) -> bool:
+        """They were not if many files are missing, or if a stated folder still exists and was only emptied."""
+        if 10 * sum(map(bool, matches)) < 9 * len(cells):
+            return False
+        paths = [cell.written.replace("\\", "/") for cell in cells[:20] if "/" in _normalize(cell.written)]
+        return not any(self._tree.path(path).parent.is_dir() for path in paths)
+
+    def _check_outliers(self, matches: list[list[str]], cells: list[_Cell], table: str, role: str) -> list[str]:
+        """Where nearly all bare names lie in one folder, the few elsewhere may only share a missing file's name.
+
+        Those in another split are dropped from `matches`. Returns a warning about the others.
+        """
+        folder_by_row = {
+            row: folder_of(names[0]) for row, names in enumerate(matches) if len(names) == 1 and not cells[row].folder
+        }
+        if not folder_by_row:
+            return []
+        usual_folder, count = Counter(folder_by_row.values()).most_common(1)[0]
+        if 10 * count < 9 * len(folder_by_row):
+            return []
+        is_in_tables_split = bool(role) and self._tree.roles.of(usual_folder) == role
+        outliers = []
+        for row, folder in folder_by_row.items():
+            if folder == usual_folder:
+                continue
+            if is_in_tables_split and self._tree.roles.of(folder) not in ("", role):
+                matches[row] = []
+            else:
+                outliers += matches[row]
+        if not outliers:
+            return []
+        return [
+            f"{table} names files without their folder. Nearly all are in {usual_folder or '.'}/, but not "
+            f"{some(outliers, 3)}. If that only has the same name as a file that is gone, "
+            "put the folders into the table."
+        ]
+
+    def _role_of(self, normalized_folder: str) -> str:
+        return self._tree.roles.of(self._folders[normalized_folder])
 
 
-def _fit(stated: str, folder: str, root: str) -> tuple[int, int]:
-    """The kind of fit, and the more last folders agree the lower the second number."""
-    theirs, ours = stated.strip("/").split("/"), f"{root}/{folder}".strip("/").split("/")
-    shared = len(posixpath.commonprefix([theirs[::-1], ours[::-1]]))  # type: ignore[type-var,arg-type,unused-ignore]
+def has_data_suffix(cell: str) -> bool:
+    """Returns whether the cell ends in the suffix of an image or audio format."""
+    return image_codec.suffix(cell) in _IMAGE_SUFFIXES or audio_codec.is_named_like_one(cell)
+
+
+def _outranked_folders(
+    candidates: list[list[str]], cells: list[_Cell], preferences: dict[str, _Preference]
+) -> set[tuple[str, str]]:
+    """Returns the pairs of a stated and an actual folder that lose in some row, and so count for no row.
+
+    A folder that has over twice as many of the table's files as the winner still counts.
+    """
+    hits = Counter(
+        (cell.folder, folder_of(name)) for cell, names in zip(cells, candidates, strict=True) for name in set(names)
+    )
+    outranked = set()
+    for cell, names in zip(cells, candidates, strict=True):
+        if len(names) < 2:
+            continue
+        best = max(names, key=preferences.__getitem__)
+        losers = {(cell.folder, folder_of(name)) for name in names if preferences[name] < preferences[best]}
+        outranked |= {loser for loser in losers if hits[loser] <= 2 * hits[cell.folder, folder_of(best)]}
+    return outranked
+
+
+def _rank_folder(stated: str, folder: str, root: str) -> tuple[_Fit, int]:
+    """Returns a sort key: the kind of fit, and then minus the number of last folders that agree."""
+    stated_parts = stated.strip("/").split("/")
+    actual_parts = f"{root}/{folder}".strip("/").split("/")
+    shared = Postfix.similarity(stated_parts, actual_parts)
     depth = folder.count("/") + 1 if folder else 0
-    if shared == len(theirs):
-        return (_EXACT if shared >= depth else _LONGER), -shared
-    return (_SHORTER if shared >= max(depth, 1) else _RENAMED), -shared
+    if shared == len(stated_parts):
+        fit = _Fit.EXACT if shared >= depth else _Fit.LONGER
+    else:
+        fit = _Fit.SHORTER if shared >= max(depth, 1) else _Fit.RENAMED
+    return fit, -shared
 
 
-def is_named_like_data(cell: str) -> bool:
-    return image_codec.suffix(cell) in _PICTURE_SUFFIXES or audio_codec.is_named_like_one(cell)
+def _describe_match(cells: list[_Cell], matches: list[list[str]]) -> str:
+    row = next(row for row, names in enumerate(matches) if names)
+    return f"{cells[row].written} is taken for {matches[row][0]}"
+
+
+def _parse_cell(written: str) -> _Cell:
+    folder, _, base = _normalize(written).rpartition("/")
+    return _Cell(written, folder, base)
 
 
 def _is_absolute(folder: str) -> bool:
     return bool(re.match(r"/|\w+:|\.\./", folder))
 
 
-def _folded(name: str) -> str:
-    folded = text.clean(name).casefold().replace("\\", "/")
-    return re.sub(r"^(\./)+|(?<=/)/+", "", folded) if folded.startswith("./") or "//" in folded else folded
+def _normalize(name: str) -> str:
+    """Returns a path in lower case, with single forward slashes, and without a leading `./`."""
+    normalized = text.clean(name).casefold().replace("\\", "/")
+    if normalized.startswith("./") or "//" in normalized:
+        return re.sub(r"^(\./)+|(?<=/)/+", "", normalized)
+    return normalized
 
 
-def _base(name: str) -> str:
-    return text.clean(name.rpartition("/")[2]).casefold()
-
-
-def _stem(base: str) -> str:
-    return base.rpartition(".")[0] or base
+def _normalized_base(name: str) -> str:
+    return text.clean(base_name(name)).casefold()

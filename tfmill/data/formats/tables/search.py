@@ -1,59 +1,93 @@
-"""Which of a tree's files are tables about its images or clips."""
+"""Finds the files in a tree that are tables about its images or audio files."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
-from tfmill.data.formats import litter, splits
+from tfmill.data.formats import file_names, splits
 from tfmill.data.formats.base import Data, Tree
-from tfmill.data.formats.tables import formats, sheet, table
-from tfmill.data.formats.tables.finder import Finder, is_named_like_data
-from tfmill.data.formats.tables.sheet import key
+from tfmill.data.formats.file_names import stem
+from tfmill.data.formats.tables import loading, structure
+from tfmill.data.formats.tables.finder import FileFinder, has_data_suffix
+from tfmill.data.formats.tables.sheet import title_key
 from tfmill.data.formats.tables.table import Table
-from tfmill.data.formats.tree import stem
 
-_TELLING = re.compile(r"label|annotation|metadata|manifest|transcript|split|class|truth|\.trans\.txt$", re.IGNORECASE)
-_MOST_UNTOLD = 10
+_TABLE_WORD = re.compile(
+    r"label|annotation|metadata|manifest|transcript|split|class|truth|\.trans\.txt$", re.IGNORECASE
+)
+_MAX_GENERIC_FILES = 10  # .txt and .json files near the root that are tried whatever their names
 
 
-def tables(tree: Tree, names: Sequence[str], data: Data) -> list[Table]:
-    """Those that name files of this kind, whether or not the files are there."""
-    if not names or not any(name.lower().endswith(litter.TABLES) for name in tree.names):
+def find_tables(tree: Tree, names: Sequence[str], data: Data) -> list[Table]:
+    """Returns the tables that name files of this kind, whether or not those files are there.
+
+    Args:
+        tree: The data set's files.
+        names: The tree's images, or its audio files.
+        data: The recipe's `data` section.
+
+    Raises:
+        InputError: If a table cannot be read, or none has the column that data.input names.
+    """
+    if not names or not any(map(file_names.is_table, tree.names)):
         return []
 
     def read_all() -> list[Table]:
-        finder = Finder(tree, names)
-        return [one for file in _candidates(tree, names) for one in _read(tree, finder, file, data)]
+        finder = FileFinder(tree, names)
+        return [table for file in _candidate_files(tree, names) for table in _read(tree, finder, file, data)]
 
-    found = tree.once((__name__, names[0], data.input, data.encoding), read_all)
-    if data.input and found and not any(key(one.title(one.file_column)) == key(data.input) for one in found):
-        raise found[0].lacks(data.input)
-    return found
+    tables = tree.once((__name__, names[0], data.input, data.encoding), read_all)
+    if data.input and tables:
+        file_titles = {table.title_key(table.file_column) for table in tables}
+        if title_key(data.input) not in file_titles:
+            raise tables[0].missing_column_error(data.input)
+    return tables
 
 
-def _candidates(tree: Tree, names: Sequence[str]) -> list[str]:
+def without_values(tables: Sequence[Table]) -> list[Table]:
+    """Returns the tables that only list files, with or without their splits."""
+    return [table for table in tables if not table.value_columns()]
+
+
+def _candidate_files(tree: Tree, names: Sequence[str]) -> list[str]:
     if tree.focus:
         return [tree.focus]
-    stems = {stem(name) for name in names}
-    files = [name for name in tree.names if name.lower().endswith(litter.TABLES) and "submission" not in name.lower()]
-    loose = [name for name in files if name.lower().endswith((".txt", ".json"))]  # may be anything, by the thousand
-    top = [name for name in loose if name.count("/") <= 1 and stem(name) not in stems]
-    told = [name for name in loose if _TELLING.search(stem(name) + name[-4:]) or splits.role(stem(name))]
-    told = [name for name in told if stem(name) not in stems]
-    others = [name for name in set(files) - set(loose) if stem(name) not in stems or name.count("/") <= 1]
-    return sorted({*others, *told, *(top if len(top) <= _MOST_UNTOLD else ())})
+    example_stems = {stem(name) for name in names}
+    candidates = set()
+    generic_near_root = []
+    for name in filter(file_names.is_table, tree.names):
+        if "submission" in name.lower():
+            continue
+        is_sidecar = stem(name) in example_stems
+        is_near_root = name.count("/") <= 1
+        if not name.lower().endswith((".txt", ".json")):
+            if is_near_root or not is_sidecar:
+                candidates.add(name)
+        elif not is_sidecar:  # .txt and .json files may be anything, and come by the thousand
+            if _TABLE_WORD.search(stem(name) + name[-4:]) or splits.role(stem(name)):
+                candidates.add(name)
+            if is_near_root:
+                generic_near_root.append(name)
+    if len(generic_near_root) <= _MAX_GENERIC_FILES:
+        candidates.update(generic_near_root)
+    return sorted(candidates)
 
 
-def _read(tree: Tree, finder: Finder, file: str, data: Data) -> Iterator[Table]:
-    sheets_by = formats.opened(tree, file, data.encoding)
-    for knows in (finder.knows, is_named_like_data):
-        sheets = sheets_by(knows)
-        each = (one if len(sheets) > 1 or splits.role(one.part) else one._replace(part="") for one in sheets)
-        found = [one for raw in each if (one := table.understand(tree, finder, file, raw, knows, data.input))]
-        if found:
-            yield from found
-            return
-    # Labels for about as many ids as there are files are theirs, though the ids fit no name.
-    for raw in sheets_by(str.isdecimal) if "label" in file.lower() else ():
-        one = table.understand(tree, finder, file, raw._replace(part=""), str.isdecimal, None)
-        if one and key(one.title(one.file_column)) in sheet.FILE_TITLES | {"id"} and 2 * len(one.rows) > finder.count:
-            yield one
+def _read(tree: Tree, finder: FileFinder, file: str, data: Data) -> list[Table]:
+    parse = loading.load(tree, file, data.encoding)
+    for is_file_name in (finder.is_file_name, has_data_suffix):
+        sheets = parse(is_file_name)
+        if len(sheets) == 1 and not splits.role(sheets[0].name):
+            sheets = [sheets[0]._replace(name="")]
+        tables = [structure.as_table(tree, finder, file, raw, is_file_name, data.input) for raw in sheets]
+        if any(tables):
+            return list(filter(None, tables))
+    if "label" not in file.lower():
+        return []
+    # Labels for about as many ids as there are files are meant for them, though the ids fit no name.
+    unnamed_sheets = [raw._replace(name="") for raw in parse(str.isdecimal)]
+    tables = [structure.as_table(tree, finder, file, raw, str.isdecimal, None) for raw in unnamed_sheets]
+    return [
+        table
+        for table in filter(None, tables)
+        if table.title_key(table.file_column) in structure.FILE_OR_ID_TITLES and 2 * len(table.rows) > finder.file_count
+    ]

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from tfmill.base import text
 
-Knows = Callable[[str], bool]  # whether a cell names one of the data's files
+IsFileName = Callable[[str], bool]  # whether a cell names one of the data's files
 PROBED_ROWS = 200
 FILE_TITLES = frozenset(
     """
@@ -17,28 +17,33 @@ FILE_TITLES = frozenset(
     audio audiopath audiofilepath wav wavfilename clip recording""".split()
 )
 ID_TITLES = frozenset(("id", "name"))
-DEBRIS = re.compile(r"\x1b\[[\d;]*m|\x00")  # a terminal's colours, and padding
+CONTROL_CODES = re.compile(r"\x1b\[[\d;]*m|\x00")  # a terminal's colours, and padding
 _INVISIBLE = "\ufeff\u200b\u200e\u200f\u202a\u202c"
 
 
 class Row(NamedTuple):
+    """A row's cells, and its number in the file."""
+
     line: int
     cells: list[str]
 
     def cell(self, column: int) -> str:
+        """Returns a cell, or "" if the row is too short to have it."""
         return self.cells[column] if column < len(self.cells) else ""
 
 
 class Sheet(NamedTuple):
+    """One grid of text. A workbook or a JSON file may hold several."""
+
     rows: list[Row]
     header: list[str] | None = None  # None if it has yet to be found among the rows
-    part: str = ""  # its name, where a file holds several
-    unit: str = "line"
-    is_guess: bool = False  # whether its text is not Unicode, and was taken for Windows-1252
+    name: str = ""  # where a file holds several
+    row_noun: str = "line"  # what messages call a row
+    is_encoding_guessed: bool = False  # whether its text is not Unicode, and was taken for Windows-1252
 
 
 def rows_of(numbered: Iterable[tuple[int, Iterable[object]]]) -> list[Row]:
-    """Those with any content, without their empty last cells."""
+    """Converts pairs of a line number and values to rows. Empty rows, and empty cells at a row's end, are dropped."""
     rows = []
     for line, values in numbered:
         cells = [as_cell(value) for value in values]
@@ -50,39 +55,45 @@ def rows_of(numbered: Iterable[tuple[int, Iterable[object]]]) -> list[Row]:
 
 
 def as_cell(value: object) -> str:
+    """Converts a value to clean text. A list of one value becomes that value, and other containers become JSON."""
     match value:
         case str():
-            return text.clean(value if value.isprintable() else DEBRIS.sub("", value)).strip().strip(_INVISIBLE)
-        case None:
+            printable = value if value.isprintable() else CONTROL_CODES.sub("", value)
+            return text.clean(printable).strip().strip(_INVISIBLE)
+        case None | []:
             return ""
-        case float() if value.is_integer():  # a workbook has no whole numbers
+        case float() if value.is_integer():  # a workbook has no integers
             return str(int(value))
         case int() | float() | datetime.date():
             return str(value)
-        case [] | [str() | int() | float()]:
-            return as_cell(value[0]) if value else ""
+        case [str() | int() | float() as element]:
+            return as_cell(element)
     return json.dumps(value, ensure_ascii=False, default=str)
 
 
-def key(title: str) -> str:
+def title_key(title: str) -> str:
+    """Returns the form in which titles are compared: `patientid` for `Patient ID`."""
     return re.sub(r"[\W_]", "", title.casefold()) or title
 
 
-def file_scores(rows: Sequence[Row], knows: Knows, header: Sequence[str] | None = None) -> Counter[int]:
-    """How well each column names files.
+def file_column_scores(
+    rows: Sequence[Row], is_file_name: IsFileName, header: Sequence[str] | None = None
+) -> Counter[int]:
+    """Scores how well each column names files. A column that names none has no score.
 
     Row numbers can match files named 1.jpg, 2.jpg by chance, so a full name or a fitting title counts more.
     """
-    titles = {
-        (at, key(cell))
-        for cells in ([header] if header else (r.cells for r in rows[:10]))
-        for at, cell in enumerate(cells)
-    }
-    weights = {at: 2 for at, title in titles if title in ID_TITLES} | {
-        at: 8 for at, title in titles if title in FILE_TITLES
-    }
+    possible_headers = [header] if header else [row.cells for row in rows[:10]]
+    titles = {(column, title_key(cell)) for cells in possible_headers for column, cell in enumerate(cells)}
+    weights = {column: 2 for column, title in titles if title in ID_TITLES}
+    weights |= {column: 8 for column, title in titles if title in FILE_TITLES}
+    distinct_cells = dict.fromkeys(indexed for row in rows[:PROBED_ROWS] for indexed in enumerate(row.cells))
     scores: Counter[int] = Counter()
-    for at, cell in dict.fromkeys((at, cell) for row in rows[:PROBED_ROWS] for at, cell in enumerate(row.cells)):
-        if knows(cell):
-            scores[at] += weights.get(at, 1) + 8 * ("." in cell)
+    for column, cell in distinct_cells:
+        if is_file_name(cell):
+            suffix_bonus = 8 if "." in cell else 0
+            scores[column] += weights.get(column, 1) + suffix_bonus
     return scores
+
+
+key = title_key  # RENAME

@@ -1,47 +1,38 @@
-"""A sheet understood: its header, the column that names files, and each row's file and split."""
+"""A sheet whose header and file column are known, with each row's file and split."""
 
 import functools
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from tfmill.base import InputError, nearest, some, text
 from tfmill.data.formats import splits
-from tfmill.data.formats.base import Columns, Tree
-from tfmill.data.formats.tables import sheet
-from tfmill.data.formats.tables.finder import Finder, Resolved
-from tfmill.data.formats.tables.sheet import Knows, Row, Sheet, key
+from tfmill.data.formats.base import Tree
+from tfmill.data.formats.file_names import folder_of
+from tfmill.data.formats.tables.entry import Entry
+from tfmill.data.formats.tables.finder import FileFinder, Resolved
+from tfmill.data.formats.tables.sheet import Row, Sheet, title_key
 
 _SPLIT_TITLES = ("split", "set", "subset", "partition", "usage", "dataset")
-_FLAG_TITLE = re.compile(r"is(train|training|val|valid|validation|test|testing)(img|image|set)?")  # as in fastai
-_FLAGS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
-_COUNTER_TITLES = ("", "index", "unnamed0", "row", "no", "#")
-
-
-class Entry(NamedTuple):
-    where: str  # the table and the line
-    written: str  # the file's name as the table has it
-    name: str | None  # its name in the tree, if it is there
-    role: str
-    value: str
-    group: str = ""
-    part: tuple[int, int] = (0, 0)  # of a recording: its start and length in microseconds
-    columns: Columns = ()
+_SPLIT_FLAG_TITLE = re.compile(r"is(train|training|val|valid|validation|test|testing)(img|image|set)?")  # as in fastai
+_FLAG_VALUES = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
 
 
 @dataclass(frozen=True, eq=False)
 class Table:
+    """A table with a column that names files. Columns are referred to by their index."""
+
     tree: Tree
-    finder: Finder
-    file: str
+    finder: FileFinder
+    file: str  # its name in the tree
     sheet: Sheet  # without its title rows; its header is empty if there is none
     file_column: int
 
     @functools.cached_property
     def name(self) -> str:
-        return text.clean(f"{self.file}[{self.sheet.part}]" if self.sheet.part else self.file)
+        """What messages call the table."""
+        return text.clean(f"{self.file}[{self.sheet.name}]" if self.sheet.name else self.file)
 
     @property
     def rows(self) -> list[Row]:
@@ -53,179 +44,177 @@ class Table:
 
     @functools.cached_property
     def width(self) -> int:
+        """The number of columns: that of the header, or else the commonest among the rows."""
         return len(self.header) or Counter(len(row.cells) for row in self.rows).most_common(1)[0][0]
+
+    def values(self, column: int) -> list[str]:
+        """Returns a column's cells."""
+        return [row.cell(column) for row in self.rows]
+
+    def title(self, column: int) -> str:
+        """Returns a column's name as data.label and data.input take it: its title, or else its number from 1."""
+        return self.header[column] if self.header else str(column + 1)
+
+    def title_key(self, column: int) -> str:
+        """Returns a column's title in the form in which titles are compared."""
+        return title_key(self.title(column))
+
+    def where(self, row: Row) -> str:
+        """Returns a row's location for messages, such as `labels.csv line 4`."""
+        return f"{self.name} {self.sheet.row_noun} {row.line}"
+
+    def find_column(self, titles: Iterable[str]) -> int | None:
+        """Returns the column that has the earliest of these titles, or None. It is never the file column."""
+        columns: dict[str, int] = {}
+        for column, title in enumerate(self.header):
+            if column != self.file_column:
+                columns.setdefault(title_key(title), column)
+        keys = (title_key(text.clean(title)) for title in titles)
+        return next((columns[key] for key in keys if key in columns), None)
+
+    def column_named(self, title: str) -> int | None:
+        """Returns the column that a setting names: by its title, or by its number where there is no header."""
+        if not self.header and title.isdecimal() and 1 <= int(title) <= self.width:
+            return int(title) - 1
+        return self.find_column([title])
+
+    def value_columns(self) -> list[int]:
+        """Returns the columns that could hold the label: all but those of the file and the split."""
+        taken = (self.file_column, self.split_column, self.find_column(_SPLIT_TITLES))
+        return [column for column in range(self.width) if column not in taken and self.title(column)]
+
+    def metadata_columns(self, *used: int | None) -> list[int]:
+        """Returns the titled columns besides the file, the split and those that are `used`."""
+        if not self.header:
+            return []
+        return [column for column in self.value_columns() if column not in used]
+
+    @functools.cached_property
+    def resolved(self) -> Resolved:
+        """The files that the file column names, row by row."""
+        return self.resolve(self.file_column)
+
+    @functools.cached_property
+    def files(self) -> set[str]:
+        """All the files in the tree that the table names."""
+        return {name for names in self.resolved.files for name in names}
+
+    def resolve(self, column: int) -> Resolved:
+        """Finds the files that a column names."""
+        return self.finder.resolve(self.values(column), self.file, self.role)
+
+    def names_files(self, column: int) -> bool:
+        """Returns whether most of a column's cells are the full names of different files."""
+        cells = self.values(column)
+        file_count = sum("." in cell and self.finder.is_file_name(cell) for cell in set(cells))
+        return 2 * file_count > len(cells)
 
     @functools.cached_property
     def role(self) -> str:
-        """The split that its name speaks of."""
-        return splits.Roles([self.sheet.part]).own(self.sheet.part) or self.tree.roles.of(self.file)
+        """The split that the sheet's name or the file's path stands for, or ""."""
+        sheet_role = splits.Roles([self.sheet.name]).of_last_part(self.sheet.name)
+        return sheet_role or self.tree.roles.of(self.file)
 
     @functools.cached_property
     def split_column(self) -> int | None:
+        """The column that gives each row's split, by name or as a flag such as is_valid."""
         if not self.header:
-            columns = (set(self.values(at)) for at in range(self.width))
-            return next(
-                (at for at, cells in enumerate(columns) if all(map(splits.is_plain, cells)) and len(cells) > 1), None
-            )
-        found = self.column(_SPLIT_TITLES)
-        if found is not None and any(map(splits.role, self.values(found))):
-            return found
-        return next((at for at in self._flag_columns() if self._flags_a_split(at)), None)
-
-    def _flag_columns(self) -> list[int]:
-        return [at for at, title in enumerate(self.header) if _FLAG_TITLE.fullmatch(key(title))]
-
-    def _flags_a_split(self, column: int) -> bool:
-        """An is_valid that is mostly true says that the rows are sound, and not that they are held out."""
-        flags = [_FLAGS.get(cell.lower()) for cell in self.values(column)]
-        return set(flags) == {True, False} and (
-            key(self.title(column)) != "isvalid" or 2 * sum(map(bool, flags)) < len(flags)
-        )
-
-    def _split_of(self, row: Row, column: int) -> str:
-        if flag := _FLAG_TITLE.fullmatch(key(self.title(column))):
-            marked = splits.role(flag[1])
-            return marked if _FLAGS[row.cell(column).lower()] else "test" if marked == "train" else "train"
-        if not (role := splits.role(row.cell(column))):
-            raise InputError(f"{self.where(row)}: the split is {row.cell(column)!r}, not train, val or test.")
-        return role
-
-    @property
-    def notes(self) -> list[str]:
-        """What was assumed in reading it."""
-        idle = None if self.split_column is not None else self.column(["split", "partition"])
-        unread = f"The column {self.title(idle or 0)} of {self.name} does not say train, val or test, and is not used."
-        return [*self.resolved.notes, *[unread] * (idle is not None)]
+            return next(filter(self._has_only_split_words, range(self.width)), None)
+        titled = self.find_column(_SPLIT_TITLES)
+        if titled is not None and any(map(splits.role, self.values(titled))):
+            return titled
+        return next(filter(self._is_split_flag, range(self.width)), None)
 
     @property
     def gives_splits(self) -> bool:
         return bool(self.role) or self.split_column is not None
 
-    @functools.cached_property
-    def resolved(self) -> Resolved:
-        return self.resolve(self.file_column)
+    @property
+    def notes(self) -> list[str]:
+        """Warnings about what was assumed in reading the table."""
+        notes = list(self.resolved.notes)
+        titled = self.find_column(["split", "partition"])
+        if self.split_column is None and titled is not None:
+            title = self.title(titled)
+            notes.append(f"The column {title} of {self.name} does not say train, val or test, and is not used.")
+        return notes
 
-    @functools.cached_property
-    def files(self) -> set[str]:
-        return {name for names in self.resolved.files for name in names}
+    def entries(
+        self, values: Sequence[str], group_by: str | None = None, metadata_columns: Sequence[int] = ()
+    ) -> Iterator[Entry]:
+        """Yields an entry for each row.
 
-    def resolve(self, column: int) -> Resolved:
-        return self.finder.resolve(self.values(column), self.file, self.role)
+        Args:
+            values: Each row's label.
+            group_by: The title of the column that gives the groups.
+            metadata_columns: The columns whose cells go with the entries.
 
-    def values(self, column: int) -> list[str]:
-        return [row.cell(column) for row in self.rows]
+        Raises:
+            InputError: If a row has too many cells, an unknown split, or a name that fits several files.
+        """
+        metadata = {text.clean(self.title(column)): column for column in reversed(metadata_columns)}
+        group_column = self.find_column([group_by]) if group_by else None
+        for row, candidates, value in zip(self.rows, self.resolved.files, values, strict=True):
+            self._check_width(row)
+            role = self._stated_role(row)
+            name = self._only_file(row, candidates, role)
+            if name and not role:
+                role = self.tree.roles.of(folder_of(name), ignore=value)
+            group = "" if group_column is None else row.cell(group_column)
+            columns = tuple(
+                (title, text.clean(row.cell(column))) for title, column in metadata.items() if row.cell(column)
+            )
+            yield Entry(self.where(row), row.cell(self.file_column), name, role, value, group, columns=columns)
 
-    def names_files(self, column: int) -> bool:
-        """Whether that column, too, does."""
-        cells = self.values(column)
-        return 2 * sum("." in cell and self.finder.knows(cell) for cell in set(cells)) > len(cells) > 0
-
-    def title(self, column: int) -> str:
-        """As data.label and data.input name it."""
-        return self.header[column] if self.header else str(column + 1)
-
-    def where(self, row: Row) -> str:
-        return f"{self.name} {self.sheet.unit} {row.line}"
-
-    def column(self, titles: Iterable[str]) -> int | None:
-        """The column with the first of these titles."""
-        keys = {key(cell): at for at, cell in reversed(list(enumerate(self.header))) if at != self.file_column}
-        return next((keys[key(text.clean(title))] for title in titles if key(text.clean(title)) in keys), None)
-
-    def chosen(self, title: str) -> int | None:
-        """By its title, or where there is no header by its number."""
-        if not self.header and title.isdecimal() and 1 <= int(title) <= self.width:
-            return int(title) - 1
-        return self.column([title])
-
-    def lacks(self, title: str) -> InputError:
-        if key(title) == key(self.title(self.file_column)):
+    def missing_column_error(self, title: str) -> InputError:
+        """Returns the error for a setting that names no usable column."""
+        if title_key(title) == self.title_key(self.file_column):
             return InputError(f"The column {title} of {self.name} names the files. Choose another as the label.")
         hint = nearest(title, self.header) or f" Its columns are: {', '.join(self.header) or 'unnamed'}."
         return InputError(f"{self.name} has no column {title}.{hint}")
 
-    def others(self) -> list[int]:
-        """The columns that could hold the label."""
-        taken = (self.file_column, self.split_column, self.column(_SPLIT_TITLES))
-        return [at for at in range(self.width) if at not in taken and self.title(at)]
-
-    def extras(self, *used: int | None) -> list[int]:
-        """The titled columns that say something else of an example than its file, its split and what is `used`."""
-        return [at for at in self.others() if at not in used] if self.header else []
-
-    def which(self, columns: Sequence[int], what: str, otherwise: str = "") -> InputError:
+    def which_column_error(self, columns: Sequence[int], noun: str, advice: str = "") -> InputError:
+        """Returns the error that asks which of `columns` is the `noun`. Any further `advice` begins with a space."""
         listed = ", ".join(map(self.title, columns)) if self.header else "it has no header row, so count from 1"
-        return InputError(f"Which column of {self.name} is the {what} ({listed})? Name it in data.label.{otherwise}")
+        return InputError(f"Which column of {self.name} is the {noun} ({listed})? Name it in data.label.{advice}")
 
-    def entries(
-        self, values: Sequence[str], group_by: str | None = None, carried: Sequence[int] = ()
-    ) -> Iterator[Entry]:
-        """One for each row. `values` are their labels, and the `carried` columns go with them."""
-        titles = {text.clean(self.title(at)): at for at in reversed(carried)}
-        group_column = self.column([group_by]) if group_by else None
-        for row, found, value in zip(self.rows, self.resolved.files, values, strict=True):
-            where, written = self.where(row), row.cell(self.file_column)
-            if len(row.cells) > self.width:
-                advice = "Put quotes around text that holds the separator."
-                raise InputError(
-                    f"{where} has {len(row.cells)} cells, and the table has {self.width} columns. {advice}"
-                )
-            stated = self.role if self.split_column is None else self._split_of(row, self.split_column)
-            if len(found) > 1:
-                found = [name for name in found if stated and self.tree.roles.of(name) == stated] or found
-            if len(found) > 1:
-                raise InputError(f"{where}: {written} could be any of {some(found)}. Give its folder and suffix.")
-            role = stated or (self.tree.roles.of(found[0].rpartition("/")[0], but=value) if found else "")
-            group = "" if group_column is None else row.cell(group_column)
-            columns = tuple((title, text.clean(cell)) for title, at in titles.items() if (cell := row.cell(at)))
-            yield Entry(where, written, found[0] if found else None, role, value, group, columns=columns)
+    def _has_only_split_words(self, column: int) -> bool:
+        distinct = set(self.values(column))
+        return len(distinct) > 1 and all(map(splits.is_split_word, distinct))
 
+    def _is_split_flag(self, column: int) -> bool:
+        if not _SPLIT_FLAG_TITLE.fullmatch(self.title_key(column)):
+            return False
+        flags = [_FLAG_VALUES.get(cell.lower()) for cell in self.values(column)]
+        if set(flags) != {True, False}:
+            return False
+        # An is_valid that is mostly true says that the rows are correct, and not that they are held out.
+        return self.title_key(column) != "isvalid" or 2 * flags.count(True) < len(flags)
 
-def understand(tree: Tree, finder: Finder, file: str, raw: Sheet, knows: Knows, chosen: str | None) -> Table | None:
-    """None if no column names files. `chosen` is data.input."""
-    if not (scores := sheet.file_scores(raw.rows, knows, raw.header)):
-        return None
-    column = max(sorted(scores), key=scores.__getitem__)
-    table = Table(tree, finder, file, raw if raw.header is not None else _with_header(raw, column, knows), column)
-    is_a_sentence = len(raw.rows) == 1 and file.lower().endswith(".txt") and raw.rows[0].cell(column).isdecimal()
-    if not table.rows or is_a_sentence:
-        return None
-    if chosen and key(table.title(column)) != key(chosen):
-        found = table.chosen(chosen)
-        return table if found is None else Table(tree, finder, file, table.sheet, found)
-    if not chosen:
-        _refuse_rival_column(table, knows)
-    return table
+    def _stated_role(self, row: Row) -> str:
+        if self.split_column is None:
+            return self.role
+        cell = row.cell(self.split_column)
+        if flag_title := _SPLIT_FLAG_TITLE.fullmatch(self.title_key(self.split_column)):
+            flagged_role = splits.role(flag_title[1])
+            other_role = "test" if flagged_role == "train" else "train"
+            return flagged_role if _FLAG_VALUES[cell.lower()] else other_role
+        role = splits.role(cell)
+        if not role:
+            raise InputError(f"{self.where(row)}: the split is {cell!r}, not train, val or test.")
+        return role
 
+    def _check_width(self, row: Row) -> None:
+        if len(row.cells) > self.width:
+            raise InputError(
+                f"{self.where(row)} has {len(row.cells)} cells, and the table has {self.width} columns. "
+                "Put quotes around text that holds the separator."
+            )
 
-def _with_header(raw: Sheet, column: int, knows: Knows) -> Sheet:
-    rows, titles = raw.rows, sheet.FILE_TITLES | {"id"}
-    above = rows[: next(at for at, row in enumerate(rows) if knows(row.cell(column)))]
-    is_list = all(len(row.cells) == 1 for row in rows)
-    titled = [at for at, row in enumerate(above) if key(row.cell(column)) in titles and (row.cells[1:] or is_list)]
-    while above and not titled and re.search(r"\.\w{3,4}$|^\d+$|/", above[-1].cell(column)):
-        if not (above[-1].cells[1:] or is_list):
-            break
-        above.pop()  # a row whose file is missing, not a header
-    if titled:
-        above = above[: titled[-1] + 1]
-    header = above[-1].cells if above and len(above[-1].cells) > max(1, column) else []
-
-    def is_comment(row: Row) -> bool:
-        return row.cells[0].startswith("#") and not any(map(knows, row.cells))
-
-    body = [row for row in rows[len(above) :] if row.cells != header and not is_comment(row)]
-    return raw._replace(header=header, rows=body)
-
-
-def _refuse_rival_column(table: Table, knows: Knows) -> None:
-    """Where two columns of bare numbers both name the files, either may be a row number."""
-    own = table.values(table.file_column)[: sheet.PROBED_ROWS]
-    if key(table.title(table.file_column)) in sheet.FILE_TITLES or not all(map(str.isdecimal, own)):
-        return
-    for at in table.others():
-        cells = table.values(at)[: sheet.PROBED_ROWS]
-        hits = sum(map(knows, set(cells)))
-        if cells != own and key(table.title(at)) not in _COUNTER_TITLES and 10 * hits >= 9 * max(len(own), 5):
-            both = f"{table.title(table.file_column)} or {table.title(at)}"
-            raise InputError(f"Which column of {table.name} names the files, {both}? Name it in data.input.")
+    def _only_file(self, row: Row, candidates: list[str], role: str) -> str | None:
+        if len(candidates) > 1 and role:
+            candidates = [name for name in candidates if self.tree.roles.of(name) == role] or candidates
+        if len(candidates) > 1:
+            problem = f"{row.cell(self.file_column)} could be any of {some(candidates)}"
+            raise InputError(f"{self.where(row)}: {problem}. Give its folder and suffix.")
+        return candidates[0] if candidates else None

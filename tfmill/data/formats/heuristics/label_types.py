@@ -1,0 +1,154 @@
+"""Guesses whether a column of labels holds classes, lists of tags, regression targets or free text."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from tfmill.base import some
+from tfmill.data.formats import numbers, splits
+from tfmill.data.formats.errors import TaskMismatch
+
+CLASSIFICATION_ADVICE = "If each value is one class, set data.task=classification."
+UNLABELLED_REASON = "the label is -1, which stands for none; give it another name if it is a class"
+LIST_SEPARATOR = r"\s*[,;|\n]\s*"
+_SEPARATORS = (LIST_SEPARATOR, r"\s*[+/&]\s*", r"\s+")  # the clearest first
+_INTEGER = re.compile(r"[-+]?\d+")
+_CLASS_WORDS = frozenset("class classes category id code species kind type identity sku".split())
+_QUANTITY_WORDS = frozenset(
+    """
+    age weight mass count price cost score length height width depth size area volume angle degrees distance speed
+    temperature thickness diameter years months days seconds percent calories value amount kg g grams mm cm""".split()
+)
+_TAG_WORDS = frozenset("tags tag genres attributes".split())
+_FEW_VALUES = 10
+_MANY_VALUES = 20
+
+
+def unlabelled_marker(values: Sequence[str]) -> str | None:
+    """Returns "-1" if that marks examples without a label here. Beside a lone 1, or a -2, it is a class."""
+    others = set(values) - {"-1", ""}
+    is_class = others == {"1"} or any(re.match(r"-\d", value) for value in others)
+    return "-1" if "-1" in values and not is_class else None
+
+
+def are_one_to_one(pairs: Iterable[tuple[object, object]]) -> bool:
+    """Returns whether two labellings of the same examples are the same up to names, and have several classes."""
+    distinct = set(pairs)
+    firsts = {first for first, _ in distinct}
+    seconds = {second for _, second in distinct}
+    return len(distinct) > 1 and len(distinct) == len(firsts) == len(seconds)
+
+
+def task_of(cells: Sequence[str], title: str, where: str) -> str:
+    """Guesses the task from a column of labels.
+
+    Args:
+        cells: The column's cells.
+        title: The column's title. It may be empty.
+        where: What messages call the column.
+
+    Returns:
+        "classification", "tagging" (multi-label) or "regression".
+
+    Raises:
+        TaskMismatch: If the cells could be classes as well as quantities, or are free text.
+    """
+    values = list(filter(None, cells))
+    counts = Counter(values)
+    title_words = set(splits.words(title))
+    numerals = {value: match[1] for value in counts if (match := numbers.WITH_COMMON_UNIT.fullmatch(value))}
+    numeric_count = sum(counts[value] for value in numerals)
+    if numerals and 10 * numeric_count >= 9 * len(values):
+        return _task_of_numbers(numerals, len(values), title_words, where)
+    if _are_tag_lists(list(counts), has_tag_title=bool(title_words & _TAG_WORDS), has_empty_cells="" in cells):
+        return "tagging"
+    are_nearly_unique = len(counts) > _MANY_VALUES and 10 * len(counts) > 9 * len(values)
+    if are_nearly_unique and title_words.isdisjoint({*_CLASS_WORDS, "label"}):
+        raise TaskMismatch(
+            f"{where} has another value for nearly every example, such as {values[0]!r}, so these are no "
+            f"classes. Name the labels in data.label. {CLASSIFICATION_ADVICE}"
+        )
+    return "classification"
+
+
+def _task_of_numbers(numerals: dict[str, str], example_count: int, title_words: set[str], where: str) -> str:
+    """`numerals` maps each distinct cell to its number without the unit."""
+    has_units = any(cell != numeral for cell, numeral in numerals.items())
+    if has_units and len(numerals) > _MANY_VALUES:
+        return "regression"
+    if not _may_be_quantities(list(numerals.values()), example_count, title_words):
+        return "classification"
+    if title_words & _QUANTITY_WORDS or not all(map(_INTEGER.fullmatch, numerals.values())):
+        return "regression"
+    raise TaskMismatch(
+        f"{where} holds {len(numerals):,} different whole numbers, such as {some(list(numerals)[:3])}. "
+        "Set data.task=regression if they are quantities, or data.task=classification if each is a class."
+    )
+
+
+def _may_be_quantities(numerals: list[str], example_count: int, title_words: set[str]) -> bool:
+    distinct = len(numerals)
+    is_sparse = example_count < 3 * distinct  # too few examples of each value for it to be a class
+    has_leading_zeros = any(re.match(r"0\d", numeral) for numeral in numerals)
+    if title_words & _CLASS_WORDS or has_leading_zeros:
+        return False
+    if title_words & _QUANTITY_WORDS and distinct > _FEW_VALUES:
+        return True
+    if not all(map(_INTEGER.fullmatch, numerals)):
+        return distinct > _MANY_VALUES or (distinct > 3 and is_sparse)
+    if distinct <= _MANY_VALUES:
+        return False
+    integers = [int(numeral) for numeral in numerals]
+    value_range = max(integers) - min(integers)
+    if min(integers) in (0, 1) and 10 * distinct > 9 * value_range:  # ids count up without gaps
+        return False
+    if not title_words or title_words & {"label", "labels"}:
+        return is_sparse
+    are_codes = value_range > 10 * distinct and example_count >= 10 * distinct
+    return not are_codes
+
+
+def _are_tag_lists(values: list[str], has_tag_title: bool, has_empty_cells: bool) -> bool:
+    if not values:
+        return False
+    if "[]" in values or all(value.startswith('["') for value in values):
+        return True
+    return bool(tag_separator(values, has_tag_title)) or (has_tag_title and has_empty_cells)
+
+
+def tag_separator(values: list[str], has_tag_title: bool) -> str | None:
+    """Returns the pattern that separates tags in these distinct values, or None if they are not lists.
+
+    Tags combine freely, which the words of "polar bear" do not.
+    """
+    return next((pattern for pattern in _SEPARATORS if _separates_tags(pattern, values, has_tag_title)), None)
+
+
+def _separates_tags(separator: str, values: list[str], has_tag_title: bool) -> bool:
+    parts_of = {value: _split(value, separator) for value in values}
+    compounds = {value: parts for value, parts in parts_of.items() if len(set(parts)) > 1}
+    has_doubled_part = any(len(parts) > 1 and len(set(parts)) == 1 for parts in parts_of.values())  # 3+3 is a grade
+    if not compounds or has_doubled_part:
+        return False
+    alone = {parts[0] for parts in parts_of.values() if len(parts) == 1}
+    first = {parts[0] for parts in compounds.values()}
+    later = {part for parts in compounds.values() for part in parts[1:]}
+    tags = alone | first | later
+    lengths = [len(parts) for parts in parts_of.values()]
+
+    parts_occur_alone = 2 * sum(map(alone.issuperset, compounds.values())) >= len(compounds)
+    many_change_position = 3 * len(first & later) >= len(tags) and len(values) > len(tags)
+    any_changes_position = bool((first | alone) & later) and len(values) >= len(tags)
+    are_id_lists = all(map(str.isdecimal, tags)) and len(set(lengths)) > 1
+    are_declared_lists = has_tag_title or are_id_lists or any(value.startswith("[") for value in compounds)
+    tags_repeat = sum(lengths) > len(tags)
+    return (
+        parts_occur_alone
+        or many_change_position
+        or (separator == LIST_SEPARATOR and any_changes_position)
+        or (are_declared_lists and tags_repeat)
+    )
+
+
+def _split(value: str, separator: str) -> list[str]:
+    return [part.strip("'\"") for part in re.split(separator, value.strip("[]() "))]
