@@ -1,3 +1,5 @@
+"""Archives read as their folders do, and unsafe or damaged ones are refused."""
+
 import io
 import shutil
 import tarfile
@@ -34,7 +36,8 @@ def test_members_cannot_land_outside(name, link, tmp_path):
     with tarfile.open("a.tar", "w") as archive:
         member = tarfile.TarInfo(name.format(tmp_path))
         if link:
-            member.type, member.linkname = tarfile.SYMTYPE, link.format(tmp_path)
+            member.type = tarfile.SYMTYPE
+            member.linkname = link.format(tmp_path)
         archive.addfile(member, io.BytesIO())
         archive.addfile(tarfile.TarInfo("a/l/escaped.png"), io.BytesIO())
     with pytest.raises(InputError, match="outside its folder"):

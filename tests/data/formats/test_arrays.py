@@ -1,3 +1,5 @@
+"""Images and labels as NumPy arrays and IDX files."""
+
 import gzip
 import struct
 
@@ -9,7 +11,8 @@ from tests import making
 from tests.making import contents, converted, noise, put, records, snapshot
 from tfmill import InputError
 
-X, Y = noise(0, (12, 6, 5, 3)), np.arange(12) % 3
+X = noise(0, (12, 6, 5, 3))
+Y = np.arange(12) % 3
 
 
 def npz(x=X, y=Y, **settings):
@@ -74,13 +77,14 @@ def test_bad_or_ambiguous_arrays_are_refused_by_name(x, y, message):
         npz(x, y)
 
 
-def test_flattened_pictures_take_their_shape_from_the_recipe():
+def test_flattened_images_take_their_shape_from_the_recipe():
     assert contents(npz(X.reshape(12, -1), shape=[6, 5, 3])[1]) == contents(npz()[1])
 
 
 @pytest.mark.slow
 def test_arrays_from_python_go_through_the_whole_pipeline_and_its_cache():
-    random, names = np.random.default_rng(0), np.array(making.CLASSES * 50)
+    random = np.random.default_rng(0)
+    names = np.array(making.CLASSES * 50)
     arrays = (np.stack([making.shape(name, random) for name in names]), names)
     assert tfmill.run(arrays, settings=making.FAST)["metrics"]["accuracy"] > 0.9
     assert tfmill.run(arrays, settings=making.FAST)["status"] == "unchanged"

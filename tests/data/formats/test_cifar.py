@@ -1,3 +1,5 @@
+"""CIFAR-10 and CIFAR-100 in both versions, from a folder or a download."""
+
 import hashlib
 import os
 import pickle
@@ -31,18 +33,19 @@ def test_cifar_100_gives_the_chosen_label(label, expected):
     for name in ("train.bin", "test.bin"):
         put(f"data/{name}", cifar_record(noise(0, (32, 32, 3)), 3, 77))
     (record,) = converted("data", label=label)[1]["eval"]
-    assert (record["label"], record["image"]) == (expected, noise(0, (32, 32, 3)).tobytes())
+    assert record["label"] == expected
+    assert record["image"] == noise(0, (32, 32, 3)).tobytes()
 
 
 @settings(max_examples=5)
 @given(st.lists(st.integers(0, 9), min_size=1, max_size=20))
 def test_any_batch_comes_back_byte_for_byte(labels):
-    pictures = [noise(at, (32, 32, 3)) for at in range(len(labels))]
+    images = [noise(at, (32, 32, 3)) for at in range(len(labels))]
     with tempfile.TemporaryDirectory() as home:
-        put(f"{home}/d/data_batch_1.bin", b"".join(map(cifar_record, pictures, labels)))
+        put(f"{home}/d/data_batch_1.bin", b"".join(map(cifar_record, images, labels)))
         found = by_source(converted(f"{home}/d", f"{home}/o")[1])
     rows = [found[f"data_batch_1#{at}"] for at in range(len(found))]
-    assert [(r["image"], r["label"]) for r in rows] == [(p.tobytes(), n) for p, n in zip(pictures, labels, strict=True)]
+    assert [(r["image"], r["label"]) for r in rows] == [(p.tobytes(), n) for p, n in zip(images, labels, strict=True)]
 
 
 def test_a_file_one_byte_short_is_refused():

@@ -1,3 +1,5 @@
+"""Images in one folder per class."""
+
 import os
 import shutil
 import tempfile
@@ -19,15 +21,18 @@ def tree(*names):
     return "data"
 
 
-def sides(found):
+def splits_of(found):
     return {record["source"]: split for split, records in found.items() for record in records}
 
 
 def test_records_hold_the_pixels_the_label_and_the_source():
     summary, found = converted(tree("train/cat/a.png", "train/dog/b.png", "test/dog/c.png"))
-    assert (summary["classes"], summary["examples"]) == (["cat", "dog"], {"train": 2, "eval": 1})
+    assert summary["classes"] == ["cat", "dog"]
+    assert summary["examples"] == {"train": 2, "eval": 1}
     (record,) = found["eval"]
-    assert (record["source"], record["label"], record["class_name"]) == ("test/dog/c.png", 1, "dog")
+    assert record["source"] == "test/dog/c.png"
+    assert record["label"] == 1
+    assert record["class_name"] == "dog"
     assert (record["pixels"] == noise(2)).all()
 
 
@@ -42,7 +47,8 @@ def test_records_hold_the_pixels_the_label_and_the_source():
 )
 def test_split_folders_are_known_by_their_usual_names(folders, expected):
     summary, _ = converted(tree(*(f"{folder}/cat/a.png" for folder in folders)))
-    assert (summary["examples"], summary["classes"]) == (expected, ["cat"])
+    assert summary["examples"] == expected
+    assert summary["classes"] == ["cat"]
 
 
 def test_a_folder_of_trains_is_a_class():
@@ -51,7 +57,7 @@ def test_a_folder_of_trains_is_a_class():
 
 def test_splits_may_lie_inside_the_classes():
     _, found = converted(tree("cat/train/a.png", "cat/test/b.png", "dog/train/c.png"))
-    assert sides(found) == {"cat/train/a.png": "train", "cat/test/b.png": "eval", "dog/train/c.png": "train"}
+    assert splits_of(found) == {"cat/train/a.png": "train", "cat/test/b.png": "eval", "dog/train/c.png": "train"}
 
 
 def test_a_split_beside_classes_is_ambiguous():
@@ -66,18 +72,19 @@ def test_content_decides_the_format_not_the_name():
     assert [r["image"] for r in by_source(converted("data")[1]).values()] == [noise(0).tobytes()] * 5
 
 
-def test_litter_changes_nothing():
+def test_ignored_files_change_nothing():
     data = class_folders("data", counts=[("", 5)])
     clean = converted(data)
     for name in (".ipynb_checkpoints/a.png", "__MACOSX/bars/._a.png", "bars/._a.jpg", "bars/.ipynb_checkpoints/b.png"):
         put(data / name, noise(1))
     for name in (".DS_Store", "bars/Thumbs.db", "README", "dots/README.txt", "dots/desktop.ini"):
-        put(data / name, b"litter")
+        put(data / name, b"ignored")
     (data / "empty").mkdir()
     (data / "bars/loop").symlink_to(data.resolve())
     os.mkfifo(data / "bars/pipe.png")
     summary, found = converted(data)
-    assert (summary, contents(found)) == (clean[0], contents(clean[1]))
+    assert summary == clean[0]
+    assert contents(found) == contents(clean[1])
 
 
 def test_one_natural_order_serves_all_splits():
@@ -141,18 +148,18 @@ def test_shards_mix_the_classes():
 
 @settings(max_examples=8)
 @given(st.integers(0, 10**6), st.integers(1, 30))
-def test_copies_never_straddle_and_growth_moves_nothing(seed, added):
+def test_duplicates_stay_in_one_split_and_new_files_move_no_others(seed, added):
     with tempfile.TemporaryDirectory() as home:
         for number in range(40):
             put(f"{home}/d/{number % 2}/{number}.png", noise(seed + number))
         for number in range(10):
             put(f"{home}/d/{number % 2}/copy{number}.bmp", encoded(noise(seed + number), "BMP"))
-        before = sides(converted(f"{home}/d", f"{home}/o", eval_share=0.5)[1])
+        before = splits_of(converted(f"{home}/d", f"{home}/o", eval_share=0.5)[1])
         assert set(before.values()) == {"train", "eval"}
         assert all(before[f"{n % 2}/{n}.png"] == before[f"{n % 2}/copy{n}.bmp"] for n in range(10))
         for number in range(added):
             put(f"{home}/d/new/{number}.png", noise(seed + 100 + number))
-        assert sides(converted(f"{home}/d", f"{home}/o", eval_share=0.5, image_size=4)[1]).items() >= before.items()
+        assert splits_of(converted(f"{home}/d", f"{home}/o", eval_share=0.5, image_size=4)[1]).items() >= before.items()
 
 
 def test_too_many_classes_are_refused(monkeypatch):

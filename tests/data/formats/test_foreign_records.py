@@ -69,7 +69,8 @@ def test_records_without_a_label_are_left_out():
     write(lambda n: {"image": png(n), "label": n % 3 - 1}, "set-train.tfrecord-00000-of-00001")
     write(lambda n: {"image": png(n)}, "set-test.tfrecord-00000-of-00001")
     summary, _ = converted("data", eval_share=0.001)
-    assert (summary["classes"], summary["examples"]) == (["0", "1"], {"train": 4})
+    assert summary["classes"] == ["0", "1"]
+    assert summary["examples"] == {"train": 4}
     assert left_out(summary) == {"set-train.tfrecord-00000-of-00001": 0, "set-test.tfrecord-00000-of-00001": 1}
     assert "2 records have no label" in summary["warnings"][0]
 
@@ -86,7 +87,9 @@ def test_a_file_beside_the_shards_names_the_classes(name, content, first):
     write(lambda n: {"image": png(n), "label": first + n % 2})
     put(f"data/{name}", content)
     summary, found, _ = read()
-    assert (summary["classes"], found["all.tfrecord#1"], summary["left_out"]) == (["rose", "daisy"], "daisy", [])
+    assert summary["classes"] == ["rose", "daisy"]
+    assert found["all.tfrecord#1"] == "daisy"
+    assert summary["left_out"] == []
     write(lambda n: {"image": png(n), "label": n})
     with pytest.raises(InputError, match="none for id 2"):
         converted("data")
@@ -127,17 +130,19 @@ def test_an_index_beside_the_shard_is_no_shard(index):
     ],
     ids=["raw", "enlarged", "encoded"],
 )
-def test_two_pictures_in_a_record_are_a_pair(row, settings):
+def test_two_images_in_a_record_are_a_pair(row, settings):
     write(row)
     summary, found = converted("data", **settings)
-    assert (summary["task"], by_source(found)["all.tfrecord#4"]["label"]) == ("restoration", scene(4).tobytes())
+    assert summary["task"] == "restoration"
+    assert by_source(found)["all.tfrecord#4"]["label"] == scene(4).tobytes()
 
 
 def test_our_own_pairs_can_be_read_again():
     first = converted(pairs("pairs", counts=(("train", 4), ("test", 2))), "first")[1]
     shutil.rmtree("pairs")
     summary, second = converted("first", "second")
-    assert (contents(second), summary["left_out"]) == (contents(first), [])
+    assert contents(second) == contents(first)
+    assert summary["left_out"] == []
 
 
 @pytest.mark.parametrize(
@@ -152,7 +157,8 @@ def test_our_own_pairs_can_be_read_again():
 def test_records_may_hold_other_targets(others, task):
     write(lambda n: {"image": png(n), **others(n)}, count=24)
     summary, found = converted("data")
-    assert (summary["task"], len(by_source(found))) == (task, 24)
+    assert summary["task"] == task
+    assert len(by_source(found)) == 24
     assert task != "regression" or by_source(found)["all.tfrecord#1"]["label"] == np.float32(1 / 7)
 
 
@@ -176,5 +182,6 @@ def test_recorded_clips_are_held_to_the_limits():
         return {"audio": samples.tobytes(), "sample_rate": 999 if n == 1 else 1000, "transcript": b"word %d" % n}
 
     write(clip, count=12)
-    long, slow = (one["reason"] for one in converted("data", max_skipped=0.5)[0]["skipped"])
-    assert ("limit of 300 seconds" in long, slow) == (True, "its sample_rate is 999")
+    long, slow = (entry["reason"] for entry in converted("data", max_skipped=0.5)[0]["skipped"])
+    assert "limit of 300 seconds" in long
+    assert slow == "its sample_rate is 999"

@@ -1,4 +1,4 @@
-"""What the data says belongs together stays on one side of the split, with no setting."""
+"""What the data says belongs together stays in one split, with no setting."""
 
 from pathlib import Path
 from types import SimpleNamespace
@@ -14,7 +14,7 @@ from tfmill.store.records import Records
 from tfmill.store.results import Evaluated
 
 
-def sides_by(value_of, **settings):
+def splits_by(value_of, **settings):
     """For each value, the splits of the files that have it. A file's number is in its name."""
     found = {}
     for source, split in making.read(**settings)[2].items():
@@ -34,42 +34,44 @@ def labelled(header, row, count=80):
     ],
 )
 def test_a_title_names_a_group_only_if_it_says_who_or_which(title, is_a_group):
-    assert any(grouping._names(noun, title) for noun in grouping._IDENTITIES) is is_a_group
+    assert any(grouping._title_identifies(nouns, title) for nouns in grouping._IDENTITY_NOUNS) is is_a_group
 
 
-def test_a_patient_stays_on_one_side_and_enough_are_held_out_to_judge_by():
+def test_a_patient_stays_in_one_split_and_enough_are_held_out_to_judge_by():
     labelled("path,label,Patient ID", lambda at: ("ab"[at // 2 % 2], at // 2))
-    sides = list(sides_by(lambda at: at // 2).values())
-    assert (12 <= sides.count({"eval"}) <= 16, {"train", "eval"} in sides) == (True, False)
-    assert {"train", "eval"} in sides_by(lambda at: at // 2, group_by="none").values()
+    splits = list(splits_by(lambda at: at // 2).values())
+    assert 12 <= splits.count({"eval"}) <= 16
+    assert {"train", "eval"} not in splits
+    assert {"train", "eval"} in splits_by(lambda at: at // 2, group_by="none").values()
 
 
 def test_one_of_a_few_speakers_is_held_out_whatever_their_hashes():
     for start in "ab":
         labelled("path,label,speaker", lambda at, start=start: ("ab"[at % 2], f"{start}{at // 10}"), 40)
-        assert sorted(map(sorted, sides_by(lambda at: at // 10).values())) == [["eval"], *[["train"]] * 3]
+        assert sorted(map(sorted, splits_by(lambda at: at // 10).values())) == [["eval"], *[["train"]] * 3]
 
 
 def test_the_first_folds_are_held_out_unless_they_would_part_a_recording():
     labelled("path,label,fsID,fold", lambda at: ("ab"[at % 2], at // 4, at // 16 + 1))
-    assert sides_by(lambda at: at // 16 + 1) == {1: {"eval"}, **{fold: {"train"} for fold in (2, 3, 4, 5)}}
+    assert splits_by(lambda at: at // 16 + 1) == {1: {"eval"}, **{fold: {"train"} for fold in (2, 3, 4, 5)}}
     labelled("path,label,fsID,fold", lambda at: ("ab"[at % 2], at // 4, at % 5))
-    assert {len(sides) for sides in sides_by(lambda at: at // 4).values()} == {1}
+    assert {len(splits) for splits in splits_by(lambda at: at // 4).values()} == {1}
 
 
 def test_a_table_beside_class_folders_gives_the_groups():
     names = photos(f"{'ab'[at % 2]}/{at}.png" for at in range(60))
     table("patients.csv", "file,patient_id", ((name, at // 6) for at, name in enumerate(names)))
-    assert {len(sides) for sides in sides_by(lambda at: at // 6).values()} == {1}
+    assert {len(splits) for splits in splits_by(lambda at: at // 6).values()} == {1}
     assert making.read()[0]["left_out"] == []
 
 
-def test_the_stretches_of_one_recording_stay_together():
+def test_the_segments_of_one_recording_stay_together():
     for talk in range(5):
         put(f"data/{talk}.wav", making.sound(making.spoken("a<z" * 8, seed=talk)))
     table("all.csv", "path,start,end,transcript", ((f"{at // 3}.wav", at % 3, at % 3 + 1, "a z") for at in range(15)))
-    sides = {(source.partition("#")[0], split) for source, split in making.read()[2].items()}
-    assert (len(sides), len({split for _, split in sides})) == (5, 2)
+    splits = {(source.partition("#")[0], split) for source, split in making.read()[2].items()}
+    assert len(splits) == 5
+    assert len({split for _, split in splits}) == 2
 
 
 @pytest.mark.parametrize(
@@ -99,11 +101,12 @@ def test_held_out_examples_of_a_trained_group_are_known():
 
 @pytest.mark.parametrize("name", ["{kind}/{who:08x}_nohash_{at}.wav", "{kind}/1-{who}-A-{at}.wav"])
 def test_clips_that_are_named_as_in_a_known_corpus_stay_with_their_speaker_or_recording(name):
-    who = {name.format(kind="ab"[at % 2], who=at // 6, at=at): at // 6 for at in range(60)}
-    for at, file in enumerate(who):
+    group_of = {name.format(kind="ab"[at % 2], who=at // 6, at=at): at // 6 for at in range(60)}
+    for at, file in enumerate(group_of):
         put(f"data/{file}", making.sound(making.spoken("a<z", seed=at)))
-    sides = {(who[source], split) for source, split in making.read()[2].items()}
-    assert (len(sides), len({split for _, split in sides})) == (10, 2)
+    splits = {(group_of[source], split) for source, split in making.read()[2].items()}
+    assert len(splits) == 10
+    assert len({split for _, split in splits}) == 2
 
 
 def test_new_examples_of_a_trained_patient_are_known_by_their_column(tmp_path):

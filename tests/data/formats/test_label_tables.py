@@ -1,3 +1,5 @@
+"""Images with one CSV file of labels."""
+
 import pytest
 
 from tests.making import by_source, converted, noise, put
@@ -63,7 +65,7 @@ def test_tables_named_after_splits_find_their_own_folders():
     assert [found[split][0]["source"] for split in ("train", "eval")] == ["train/1.png", "test/1.png"]
 
 
-def test_missing_pictures_and_labels_are_named():
+def test_missing_images_and_labels_are_named():
     summary, found = labels("path,label\n9.png,a\n1.png,a\n2.png,\n", max_skipped=1)
     assert found == {"images/1.png": "a"}
     assert summary["skipped"] == [

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageFilter
 
-from tests.data.formats.test_targets import surveyed
+from tests.data.formats.helpers import blob, surveyed
 from tests.making import converted, encoded, left_out, numbered, photos, put, read, table
 from tfmill import InputError
 from tfmill.modalities.image import mask_codec
@@ -14,17 +14,12 @@ from tfmill.modalities.image import mask_codec
 COLOURS = np.array([[0, 0, 0], [128, 0, 0], [0, 128, 0], [224, 224, 192]], np.uint8)
 
 
-def blob(seed, side=48):
-    row, column = np.random.default_rng(seed).integers(12, side - 12, 2)
-    return np.hypot(*(np.indices((side, side)) - np.array([row, column])[:, None, None])) < 9
-
-
-def three(seed):
+def three_classes(seed):
     return np.where(blob(seed), 2, blob(seed + 100)).astype(np.uint8)
 
 
 def with_void(seed):
-    return np.where(np.arange(48) < 2, 255, three(seed)).astype(np.uint8)
+    return np.where(np.arange(48) < 2, 255, three_classes(seed)).astype(np.uint8)
 
 
 def palette(ids, colours):
@@ -39,10 +34,10 @@ def blurred(pixels):
 
 def shuffled(seed):
     order = np.random.default_rng(seed).permutation(3)
-    return palette(order[three(seed)], COLOURS[[0, 2, 1]][np.argsort(order)])
+    return palette(order[three_classes(seed)], COLOURS[[0, 2, 1]][np.argsort(order)])
 
 
-KINDS = {  # how a file is made, the right ids, and the share of them that must come out
+KINDS = {  # how a file is made, the right ids, and the fraction of pixels that must have them
     "one-bit": (blob, blob, 1),
     "ones": (lambda seed: blob(seed).astype(np.uint8), blob, 1),
     "ones-or-white": (lambda seed: blob(seed) * np.uint8((1, 255)[seed % 2]), blob, 1),
@@ -52,24 +47,24 @@ KINDS = {  # how a file is made, the right ids, and the share of them that must 
     "soft": (lambda seed: blurred(blob(seed) * 255), blob, 0.995),
     "jpeg": (lambda seed: encoded(blob(seed) * np.uint8(255), "JPEG"), blob, 0.995),
     "mostly-empty": (*[lambda seed: blob(seed) & (seed % 3 == 0)] * 2, 1),
-    "ids": (three, three, 1),
-    "wide-ids": (lambda seed: three(seed) * np.uint16(300), three, 1),
-    "greys": (lambda seed: np.uint8([0, 128, 255])[three(seed)], three, 1),
-    "soft-greys": (lambda seed: blurred(np.uint8([0, 128, 255])[three(seed)]), three, 0.985),
+    "ids": (three_classes, three_classes, 1),
+    "wide-ids": (lambda seed: three_classes(seed) * np.uint16(300), three_classes, 1),
+    "greys": (lambda seed: np.uint8([0, 128, 255])[three_classes(seed)], three_classes, 1),
+    "soft-greys": (lambda seed: blurred(np.uint8([0, 128, 255])[three_classes(seed)]), three_classes, 0.985),
     "ignored": (with_void, with_void, 1),
     "palette": (lambda seed: palette(with_void(seed), COLOURS[np.minimum(range(256), 3)]), with_void, 1),
-    "palettes-of-their-own": (shuffled, three, 1),
+    "palettes-of-their-own": (shuffled, three_classes, 1),
     "colours": (lambda seed: COLOURS[[0, 2, 1, 3]][np.minimum(with_void(seed), 3)], with_void, 1),
-    "soft-colours": (lambda seed: blurred(COLOURS[[0, 2, 1]][three(seed)]), three, 0.985),
+    "soft-colours": (lambda seed: blurred(COLOURS[[0, 2, 1]][three_classes(seed)]), three_classes, 0.985),
 }
 
 
 def with_masks(photo, mask, kind="one-bit", classes=("crack", "dent")):
     pairs = {}
     for number in range(16):
-        own, theirs = (name.format(number, c=classes[number % 2]) for name in (photo, mask))
-        photos([own], size=(48, 48))
-        pairs[own] = put(f"data/{theirs}", KINDS[kind][0](number)).resolve()
+        photo_name, mask_name = (name.format(number, c=classes[number % 2]) for name in (photo, mask))
+        photos([photo_name], size=(48, 48))
+        pairs[photo_name] = put(f"data/{mask_name}", KINDS[kind][0](number)).resolve()
     return pairs
 
 
@@ -77,15 +72,17 @@ def with_masks(photo, mask, kind="one-bit", classes=("crack", "dent")):
 @pytest.mark.parametrize("folders", [("images", "labels"), ("scans", "drawn")])
 def test_masks_of_any_kind_give_their_ids(folders, kind):
     with_masks(*(f"{folder}/{{}}.png" for folder in folders), kind)
-    told = {"task": "segmentation", "input": folders[0]} if kind == "transparent" else {}  # or they may be drawings
-    (_, scan, _, layout), (_, right, share) = surveyed(**told), KINDS[kind]
-    assert (scan.task, len(scan.items)) == ("segmentation", 16)
+    settings = {"task": "segmentation", "input": folders[0]} if kind == "transparent" else {}  # or they may be drawings
+    _, scan, _, layout = surveyed(**settings)
+    _, expected_ids, min_accuracy = KINDS[kind]
+    assert scan.task == "segmentation"
+    assert len(scan.items) == 16
     for item in scan.items:
-        found = mask_codec.decode(layout.encode(item, scan.reader(item, None)).features["mask_png"])
-        wanted = right(int(Path(item.source).stem))
-        wide = np.flatnonzero(np.bincount(wanted.flat) > 40)  # blur wipes out a sliver
-        assert set(wide) <= set(found.flat) <= set(wanted.flat)
-        assert (found == wanted).mean() >= share
+        decoded = mask_codec.decode(layout.encode(item, scan.reader(item, None)).features["mask_png"])
+        expected = expected_ids(int(Path(item.source).stem))
+        wide = np.flatnonzero(np.bincount(expected.flat) > 40)  # blur wipes out a sliver
+        assert set(wide) <= set(decoded.flat) <= set(expected.flat)
+        assert (decoded == expected).mean() >= min_accuracy
 
 
 @pytest.mark.parametrize(
@@ -108,7 +105,9 @@ def test_masks_of_any_kind_give_their_ids(folders, kind):
 def test_masks_are_found_wherever_they_lie(photo, mask, task):
     pairs = with_masks(photo, mask)
     plan, scan, *_ = surveyed(task=task)
-    assert (plan.task, plan.left_out, scan.skipped) == ("segmentation", [], [])
+    assert plan.task == "segmentation"
+    assert plan.left_out == []
+    assert scan.skipped == []
     assert {scan_name(item.file): Path(item.target) for item in scan.items} == pairs
 
 
@@ -122,7 +121,8 @@ def test_a_classifier_that_is_asked_for_leaves_the_masks_out(mask):
     assert "data.task=classification" in surveyed().scan.notes[0]
     summary, found, _ = read(task="classification")
     assert sorted(found) == sorted(f"{('crack', 'dent')[n % 2]}/{n}.jpg" for n in range(16))
-    assert (sum(left_out(summary).values()), "masks" in summary["warnings"][0]) == (16, True)
+    assert sum(left_out(summary).values()) == 16
+    assert "masks" in summary["warnings"][0]
 
 
 def test_a_table_may_list_photos_and_masks():
@@ -138,7 +138,7 @@ def test_what_has_no_partner_or_another_shape_is_named():
     put("data/masks/3.png", blob(0)[:30])
     summary, _ = converted("data", max_skipped=0.2)
     assert left_out(summary) == {"images/alone.jpg": 1}
-    assert {one["path"]: one["reason"] for one in summary["skipped"]} == {
+    assert {entry["path"]: entry["reason"] for entry in summary["skipped"]} == {
         "images/3.jpg": "it is 48x48, and its mask is 48x30",
         "masks/orphan.png": "it has no photo of its name",
     }
@@ -147,11 +147,13 @@ def test_what_has_no_partner_or_another_shape_is_named():
 def test_a_class_may_be_named_or_ignored_and_keeps_its_id_when_another_comes():
     with_masks("images/{}.jpg", "masks/{}.png", "ids")
     first = surveyed(drop=("1",), rename={"2": "crack"}).layout
-    assert (first.classes, first.code_ids) == (("0", "crack"), (0, 255, 1))
-    put("data/masks/0.png", three(0) * 2)
+    assert first.classes == ("0", "crack")
+    assert first.code_ids == (0, 255, 1)
+    put("data/masks/0.png", three_classes(0) * 2)
     later = surveyed(first).layout
     assert surveyed(first, rename={"crack": "tear", "1": "1"}).layout.classes == ("0", "1", "tear", "4")
-    assert (later.classes, first.joined(later)) == (("0", "crack", "4"), later)
+    assert later.classes == ("0", "crack", "4")
+    assert first.joined(later) == later
 
 
 def test_classes_of_thin_lines_are_no_soft_edges():
@@ -169,4 +171,4 @@ def test_photos_are_no_masks():
 
 
 def test_a_shrunk_mask_has_no_new_id():
-    assert set(mask_codec.resized(three(0) * 100, (13, 7)).flat) == {0, 100, 200}
+    assert set(mask_codec.resized(three_classes(0) * 100, (13, 7)).flat) == {0, 100, 200}

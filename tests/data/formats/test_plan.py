@@ -1,4 +1,4 @@
-"""The plan is shown first, and gives every file a fate."""
+"""The plan is shown first, and accounts for every file."""
 
 import json
 import shutil
@@ -31,9 +31,9 @@ from tfmill.config.settings import Data
 from tfmill.data.formats import detect
 from tfmill.data.formats.tree import Tree
 
-LITTER = (".DS_Store", "Thumbs.db", "README.md", "._a.png", ".git", "__MACOSX")
+IGNORED = (".DS_Store", "Thumbs.db", "README.md", "._a.png", ".git", "__MACOSX")
 FOLDERS = st.sampled_from(
-    ["cat", "dog", "train", "test", "test_rig", "images", "input", "target", ".22LR", "é [1]", *LITTER[-2:]]
+    ["cat", "dog", "train", "test", "test_rig", "images", "input", "target", ".22LR", "é [1]", *IGNORED[-2:]]
 )
 FILES = st.sampled_from(
     [
@@ -50,29 +50,30 @@ FILES = st.sampled_from(
         "train.txt",
         "test.txt",
         "meta.jsonl",
-        *LITTER[:-2],
+        *IGNORED[:-2],
     ]
 )
 PATHS = st.builds(lambda folders, file: "/".join([*folders, file]), st.lists(FOLDERS, max_size=3), FILES)
-PICTURE, SOUND = scene(0), sound(np.zeros(800))
+IMAGE = scene(0)
+AUDIO = sound(np.zeros(800))
 
 
 def fill(root, names, random):
     examples = [name for name in names if name.endswith((".png", ".jpg", ".wav")) and "/." not in f"/{name}"]
     for name in names:
-        listed = [(one, random.choice("xy")) for one in examples if random.random() < 0.6]
+        listed = [(example, random.choice("xy")) for example in examples if random.random() < 0.6]
         content = {
-            "png": PICTURE,
-            "jpg": PICTURE,
-            "wav": SOUND,
-            "csv": "".join(f"{one},{label}\n" for one, label in [("path", "label"), *listed]),
-            "jsonl": "".join(json.dumps({"file": one, "label": label}) + "\n" for one, label in listed),
-            "txt": "go on" if name.endswith("a.txt") else "".join(f"{one}\n" for one, _ in listed),
+            "png": IMAGE,
+            "jpg": IMAGE,
+            "wav": AUDIO,
+            "csv": "".join(f"{file},{label}\n" for file, label in [("path", "label"), *listed]),
+            "jsonl": "".join(json.dumps({"file": file, "label": label}) + "\n" for file, label in listed),
+            "txt": "go on" if name.endswith("a.txt") else "".join(f"{file}\n" for file, _ in listed),
         }
         put(root / name, content.get(name.rpartition(".")[2], "other"))
 
 
-def test_every_file_of_a_random_tree_has_one_fate():
+def test_every_file_of_a_random_tree_is_either_read_or_listed_once_as_left_out():
     sources = set()
 
     @settings(max_examples=400)
@@ -80,7 +81,8 @@ def test_every_file_of_a_random_tree_has_one_fate():
     @given(st.lists(PATHS, min_size=2, max_size=14, unique=True), st.randoms(use_true_random=False))
     def check(names, random):
         with tempfile.TemporaryDirectory() as home:
-            fill(root := Path(home, "data"), names, random)
+            root = Path(home, "data")
+            fill(root, names, random)
             try:
                 plan, scan = detect.plan(Tree.at(root, "data"), Data(), Path(home, "scratch"))
             except InputError:
@@ -92,13 +94,13 @@ def test_every_file_of_a_random_tree_has_one_fate():
             | {name for name, _ in scan.skipped}
             | {name for name in scan.used if name.endswith(("csv", "txt", "jsonl"))}
         )
-        data = {name for name in names if set(LITTER).isdisjoint(name.split("/"))}
+        data = {name for name in names if set(IGNORED).isdisjoint(name.split("/"))}
         covered = [
-            [n for n in data if n == one["path"] or (one["path"][-1] == "/" and n.startswith(one["path"]))]
-            for one in plan.left_out
+            [n for n in data if n == entry["path"] or (entry["path"][-1] == "/" and n.startswith(entry["path"]))]
+            for entry in plan.left_out
         ]
-        assert [len(own) for own in covered] == [one["files"] for one in plan.left_out]
-        assert sorted(name for own in covered for name in own) == sorted(data - read)
+        assert [len(files) for files in covered] == [entry["files"] for entry in plan.left_out]
+        assert sorted(name for files in covered for name in files) == sorted(data - read)
 
     check()
     assert sources >= {"folders", "csv", "pairs", "speech"}
@@ -140,7 +142,8 @@ def test_init_writes_the_guesses_out_and_they_give_the_same_reading(cli):
         written.items() >= {"task": "classification", "input": "photo", "label": "espèce", "encoding": "cp1252"}.items()
     )
     summary = tfmill.convert("data.toml", "out")
-    assert (summary["classes"], summary["warnings"]) == (["café", "thé"], [])
+    assert summary["classes"] == ["café", "thé"]
+    assert summary["warnings"] == []
 
 
 def test_a_setting_that_does_not_apply_is_not_ignored_in_silence():
@@ -158,12 +161,13 @@ def test_a_span_may_be_an_archive_and_what_lies_beside_spans_is_named(inside):
     shutil.make_archive("data/span-3", "zip", "data" if inside else "data/span-3", inside or None)
     shutil.rmtree("data/span-3")
     summary, _ = converted("data", settle_seconds=0, window=2, exclude=["span-1"])
-    assert (summary["classes"], sum(summary["examples"].values())) == (["a", "b"], 4)
+    assert summary["classes"] == ["a", "b"]
+    assert sum(summary["examples"].values()) == 4
     assert left_out(summary) == {"span-2/a/notes.pdf": 1, "initial/": 2, "labels.csv": 1, "span-0/": 2, "span-1/": 2}
 
 
 @pytest.mark.slow
-def test_a_run_shows_its_plan_and_names_a_new_stray_even_when_nothing_else_changed(cli):
+def test_a_run_shows_its_plan_and_names_a_new_unused_file_even_when_nothing_else_changed(cli):
     class_folders("data/span-1")
     command = ("run", "data", *FAST_FLAGS, "--set", "data.settle_seconds=0", "--json")
     put("data/old.csv", "path,label\n")
@@ -171,8 +175,10 @@ def test_a_run_shows_its_plan_and_names_a_new_stray_even_when_nothing_else_chang
     Path("data/old.csv").unlink()
     photos(numbered("initial/a/{}.png", 2))
     second = cli(*command)
-    assert (left_out(first.json), left_out(second.json)) == ({"old.csv": 1}, {"initial/": 2})
-    assert (second.json["status"], "old.csv" in str(second.json["warnings"])) == ("unchanged", False)
+    assert left_out(first.json) == {"old.csv": 1}
+    assert left_out(second.json) == {"initial/": 2}
+    assert second.json["status"] == "unchanged"
+    assert "old.csv" not in str(second.json["warnings"])
     assert all("Plan      classification" in result.err for result in (first, second))
     assert "old.csv" in Path(first.json["report"]).read_text()
 
@@ -184,5 +190,6 @@ def test_a_work_folder_that_serves_a_model_keeps_its_task():
     table("labels.csv", "path,label", ((file.relative_to("data"), names[file.parent.name]) for file in files))
     tfmill.run("data", workdir="work", settings=FAST | {"data.task": "classification"})
     again = tfmill.run("data", workdir="work", settings=FAST)
-    assert (again["status"], again["classes"]) == ("unchanged", ["a", "a b", "b"])
+    assert again["status"] == "unchanged"
+    assert again["classes"] == ["a", "a b", "b"]
     assert converted("data")[0]["task"] == "tagging"

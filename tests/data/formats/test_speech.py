@@ -14,7 +14,8 @@ from tfmill.modalities.audio import audio_codec, audio_ops
 
 
 def clips(pattern="clips/{}.wav", count=8):
-    for at, name in enumerate(names := numbered(pattern, count)):
+    names = numbered(pattern, count)
+    for at, name in enumerate(names):
         put(f"data/{name}", sound(np.random.default_rng(at).uniform(-0.3, 0.3, 8000)))
     return names
 
@@ -22,8 +23,8 @@ def clips(pattern="clips/{}.wav", count=8):
 def test_of_overlapping_lists_the_splits_count():
     names = [name.removeprefix("clips/") for name in clips()]
     parts = {"train": names[:3], "dev": names[3:4], "test": names[4:5], "validated": names[:6], "other": names[6:]}
-    for part, own in parts.items():
-        table(f"{part}.tsv", "client_id\tpath\tsentence", (("x", name, "go on") for name in own), "\t")
+    for part, listed in parts.items():
+        table(f"{part}.tsv", "client_id\tpath\tsentence", (("x", name, "go on") for name in listed), "\t")
     table("clip_durations.tsv", "clip\tduration[ms]", ((name, 1000) for name in names), "\t")
     summary, _ = converted("data")
     assert summary["examples"] == {"train": 3, "eval": 1, "test": 1}
@@ -38,7 +39,8 @@ def test_of_overlapping_lists_the_splits_count():
 
 def test_a_quotation_may_run_over_several_rows_of_a_tsv():
     texts = ['"he said', "go", 'and stop"', "no"]
-    table("all.tsv", "path\tsentence", zip(names := clips(count=4), texts, strict=True), "\t")
+    names = clips(count=4)
+    table("all.tsv", "path\tsentence", zip(names, texts, strict=True), "\t")
     assert read()[1] == dict(zip(names, texts, strict=True))
 
 
@@ -51,7 +53,7 @@ def test_a_quotation_may_run_over_several_rows_of_a_tsv():
         lambda start: {"start_time": f"{start // 60}:{start % 60}", "end_time": f"{start // 60}:{start % 60}.5"},
     ],
 )
-def test_rows_may_give_stretches_of_a_recording_that_is_over_the_limit(times):
+def test_rows_may_give_segments_of_a_recording_that_is_over_the_limit(times):
     waveform = np.random.default_rng(0).integers(-9000, 9000, 8000 * 310, np.int16)
     put("data/talk.wav", sound(waveform))
     rows = [{"audio_filepath": "talk.wav", **times(start), "text": f"at {start}"} for start in (0, 7, 305, 400)]
@@ -85,13 +87,15 @@ def test_a_text_file_for_each_clip_gives_what_is_spoken(file, content, expected)
     for name in numbered(file, 8):
         put(f"data/{name}", content)
     summary, found, _ = read()
-    assert (list(found.values()), summary["left_out"]) == ([expected] * 8, [])
+    assert list(found.values()) == [expected] * 8
+    assert summary["left_out"] == []
 
 
 def test_a_manifest_may_name_the_text_files():
     for at in range(8):
         put(f"data/text/t{at}.txt", f"word {at}\n")
-    table("manifest.csv", "", zip(names := clips(), numbered("/old/text/t{}.txt", 8), strict=True))
+    names = clips()
+    table("manifest.csv", "", zip(names, numbered("/old/text/t{}.txt", 8), strict=True))
     assert read()[1] == dict(zip(names, numbered("word {}", 8), strict=True))
 
 
@@ -101,7 +105,7 @@ def wav(samples, rate=8000, bits=16, block=2):
     return b"RIFF" + struct.pack("<I", len(body)) + body
 
 
-def test_twelve_bit_sound_is_served_as_it_is_read():
+def test_twelve_bit_audio_is_served_as_it_is_read():
     samples = np.arange(-2048, 2048, dtype="<i2") << 4
     np.testing.assert_array_equal(audio_codec.decode(wav(samples, bits=12)).waveform, samples / 32768)
     np.testing.assert_array_equal(audio_ops.decode_wav(tf.constant(wav(samples, bits=12)))[0], samples / 32768)
@@ -110,7 +114,7 @@ def test_twelve_bit_sound_is_served_as_it_is_read():
 
 
 @pytest.mark.parametrize("rate", [1, 2**31 - 1])
-def test_an_absurd_rate_is_a_reason_and_allocates_nothing(rate):
+def test_an_absurd_sample_rate_is_a_reason_and_allocates_nothing(rate):
     data = wav(np.zeros(100, "<i2"), rate)
     with pytest.raises(Unreadable, match=f"header says {rate:,} Hz"):
         audio_codec.decode(data)

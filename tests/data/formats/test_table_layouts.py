@@ -19,14 +19,18 @@ FRAME = pd.DataFrame({"file_name": NAMES, "label": LABELS.values()})
 
 def workbook(sheets):
     """The least that a spreadsheet program opens."""
-    schemas, stream = "http://schemas.openxmlformats.org", io.BytesIO()
-    main, kinds = f'xmlns="{schemas}/spreadsheetml/2006/main"', f"{schemas}/officeDocument/2006/relationships"
+    schemas = "http://schemas.openxmlformats.org"
+    stream = io.BytesIO()
+    main = f'xmlns="{schemas}/spreadsheetml/2006/main"'
+    kinds = f"{schemas}/officeDocument/2006/relationships"
 
     def cell(value):
         return f'<c t="inlineStr"><is><t>{value}</t></is></c>' if isinstance(value, str) else f"<c><v>{value}</v></c>"
 
     def links(kind, targets):
-        each = (f'<Relationship Id="id{at}" Type="{kinds}/{kind}" Target="{one}"/>' for at, one in enumerate(targets))
+        each = (
+            f'<Relationship Id="id{at}" Type="{kinds}/{kind}" Target="{target}"/>' for at, target in enumerate(targets)
+        )
         return f'<Relationships xmlns="{schemas}/package/2006/relationships">{"".join(each)}</Relationships>'
 
     with zipfile.ZipFile(stream, "w") as book:
@@ -60,11 +64,12 @@ FORMATS = {
 
 
 @pytest.mark.parametrize("name", FORMATS)
-def test_a_table_of_any_format_labels_the_pictures_and_the_cameras_do_not(name):
+def test_a_table_of_any_format_labels_the_images_and_the_cameras_do_not(name):
     photos(NAMES)
     put(f"data/{name}", FORMATS[name])
     summary, found, _ = read()
-    assert (found, summary["left_out"]) == (LABELS, [])
+    assert found == LABELS
+    assert summary["left_out"] == []
 
 
 def test_a_workbooks_sheets_are_splits_and_its_numbers_are_whole():
@@ -72,8 +77,9 @@ def test_a_workbooks_sheets_are_splits_and_its_numbers_are_whole():
     put(
         "data/a.xlsx", workbook({"train": [["id", "label"], [0, 7], [1, 8], [2, 7]], "test": [["id", "label"], [3, 8]]})
     )
-    _, found, sides = read()
-    assert (found, sides["img/3.png"]) == ({f"img/{n}.png": "78"[n % 2] for n in range(4)}, "eval")
+    _, found, splits = read()
+    assert found == {f"img/{n}.png": "78"[n % 2] for n in range(4)}
+    assert splits["img/3.png"] == "eval"
 
 
 @pytest.mark.parametrize(
@@ -112,20 +118,24 @@ def test_a_table_without_labels_is_named_and_the_folders_count(name, content):
     photos([*numbered("cat/{}.png", 6), *numbered("dog/{}.png", 6)])
     put(f"data/{name}", content)
     summary, _ = converted("data")
-    assert (summary["classes"], left_out(summary), name in summary["warnings"][0]) == (["cat", "dog"], {name: 1}, True)
+    assert summary["classes"] == ["cat", "dog"]
+    assert left_out(summary) == {name: 1}
+    assert name in summary["warnings"][0]
 
 
 @pytest.mark.parametrize("stated", ["labelled/", "/home/someone/labelled/", "C:\\set\\labelled\\"])
 @pytest.mark.parametrize("other", ["unlabelled/", "backup/labelled/", ""])
 @pytest.mark.parametrize("gone", [1, 4])
-def test_a_row_whose_picture_is_gone_takes_no_namesake(stated, other, gone):
-    photos([*(kept := numbered("labelled/p{}.png", 6)[gone:]), *numbered(other + "p{}.png", 6)])
+def test_a_row_whose_image_is_gone_takes_no_other_file_of_the_same_name(stated, other, gone):
+    kept = numbered("labelled/p{}.png", 6)[gone:]
+    photos([*kept, *numbered(other + "p{}.png", 6)])
     table("labels.csv", "path,label", ((f"{stated}p{n}.png", "ab"[n % 2]) for n in range(6)))
     summary, found, _ = read(max_skipped=1)
-    assert (sorted(found), len(summary["skipped"])) == (kept, gone)
+    assert sorted(found) == kept
+    assert len(summary["skipped"]) == gone
 
 
-def test_a_folder_that_is_gone_takes_no_namesakes_either():
+def test_a_folder_that_is_gone_takes_no_files_of_the_same_names_either():
     photos([*numbered("may/a{}.png", 3), *numbered("old/june/b{}.png", 3), *numbered("july/c{}.png", 3)])
     table(
         "labels.csv",
@@ -141,7 +151,7 @@ def test_a_bare_name_stays_in_its_split():
     assert sorted(read(max_skipped=1)[1]) == numbered("train/{}.png", 5)[1:]
 
 
-def test_a_picture_that_is_gone_is_not_replaced_by_one_of_another_suffix():
+def test_an_image_that_is_gone_is_not_replaced_by_one_of_another_suffix():
     photos([*numbered("img/{}.jpg", 5)[1:], "img/0.png"])
     table("labels.csv", "path,label", ((name, "a") for name in numbered("img/{}.jpg", 5)))
     assert "img/0.png" not in read(max_skipped=1)[1]
@@ -151,7 +161,8 @@ def test_a_table_whose_folder_was_renamed_is_followed_with_a_warning():
     photos(numbered("images/{}.png", 4))
     table("labels.csv", "path,label", ((name, "a") for name in numbered("/old/export/{}.png", 4)))
     summary, found, _ = read()
-    assert (len(found), "/old/export/0.png is taken for images/0.png" in summary["warnings"][0]) == (4, True)
+    assert len(found) == 4
+    assert "/old/export/0.png is taken for images/0.png" in summary["warnings"][0]
     Path("data/emptied").mkdir()
     table("labels.csv", "path,label", ((name, "a") for name in numbered("emptied/{}.png", 4)))
     with pytest.raises(InputError, match="images that are not here"):
@@ -184,8 +195,8 @@ def test_a_row_number_is_not_taken_for_the_files_name(title, settings):
 def test_only_a_whole_name_is_a_split(folders, held_out):
     names = photos(name for folder in folders for name in numbered(f"{folder}/{folder}{{}}.png", 6))
     table("labels.csv", "path,label", ((name, "a") for name in names))
-    sides = read(eval_share=0.001)[2]
-    assert {name.split("/")[0] for name in sides if sides[name] == "eval"} == {held_out} - {None}
+    splits = read(eval_share=0.001)[2]
+    assert {name.split("/")[0] for name in splits if splits[name] == "eval"} == {held_out} - {None}
 
 
 def test_class_folders_train_and_a_table_with_boxes_validates():
@@ -197,7 +208,8 @@ def test_class_folders_train_and_a_table_with_boxes_validates():
     table("val/val_annotations.txt", "", rows, "\t")
     table("train/n01/n01_boxes.txt", "", [("a0.png", 0, 1, 9, 9)], "\t")
     summary, found, _ = read()
-    assert (summary["examples"], found["val/images/v1.png"]) == ({"train": 6, "eval": 4}, "n02")
+    assert summary["examples"] == {"train": 6, "eval": 4}
+    assert found["val/images/v1.png"] == "n02"
     assert set(left_out(summary)) == {"test/images/t.png", "train/n01/n01_boxes.txt"}
 
 
@@ -223,9 +235,10 @@ def test_lists_give_the_split_and_folders_or_a_table_the_label(kind, has_table):
     LISTS[kind]()
     if has_table:
         table("labels.csv", "path,label", ((name, "xy"[at % 2]) for at, name in enumerate(names)))
-    summary, _, sides = read()
-    assert (summary["classes"], summary["left_out"]) == (["x", "y"] if has_table else ["pie", "ramen"], [])
-    assert sorted(name for name in sides if sides[name] == "eval") == names[:2]
+    summary, _, splits = read()
+    assert summary["classes"] == ["x", "y"] if has_table else ["pie", "ramen"]
+    assert summary["left_out"] == []
+    assert sorted(name for name in splits if splits[name] == "eval") == names[:2]
 
 
 def test_what_the_lists_omit_is_left_out_and_what_they_share_is_refused():
@@ -241,7 +254,8 @@ def test_minus_one_is_no_label_unless_it_is_one_of_two():
     names = photos(numbered("img/{}.png", 6))
     table("labels.csv", "path,label", zip(names, [0, 1, -1] * 2, strict=True))
     summary, _ = converted("data")
-    assert (summary["classes"], left_out(summary)) == (["0", "1"], {"img/2.png": 1, "img/5.png": 1})
+    assert summary["classes"] == ["0", "1"]
+    assert left_out(summary) == {"img/2.png": 1, "img/5.png": 1}
     table("labels.csv", "path,label", zip(names, [1, -1] * 3, strict=True))
     assert sorted(converted("data")[0]["classes"]) == ["-1", "1"]
 
@@ -253,7 +267,8 @@ def test_a_table_in_another_code_page_is_read_once_that_is_named(encoding, class
     with pytest.raises(InputError, match=r"data.encoding"):
         converted("data")
     summary, _ = converted("data", encoding=encoding)
-    assert (summary["classes"], summary["warnings"]) == (classes, [])
+    assert summary["classes"] == classes
+    assert summary["warnings"] == []
 
 
 def test_a_table_that_is_not_unicode_shows_a_decoded_name():
@@ -266,7 +281,8 @@ def test_a_table_that_is_not_unicode_shows_a_decoded_name():
 def test_the_label_may_be_found_in_the_name_or_the_path():
     photos(["train/cat.1.jpg", "train/dog.2.jpg", "test/7.jpg"])
     summary, found, _ = read(label_from=r"^([a-z]+)\.")
-    assert (found, left_out(summary)) == ({"train/cat.1.jpg": "cat", "train/dog.2.jpg": "dog"}, {"test/7.jpg": 1})
+    assert found == {"train/cat.1.jpg": "cat", "train/dog.2.jpg": "dog"}
+    assert left_out(summary) == {"test/7.jpg": 1}
     shutil.rmtree("data")
     photos(f"{split}/{kind}/1.png" for split in ("train", "test") for kind in ("animals/cat", "plants/oak"))
     assert "animals/cat, plants/oak" in converted("data")[0]["warnings"][0]
@@ -276,7 +292,7 @@ def test_the_label_may_be_found_in_the_name_or_the_path():
             converted("data", label_from=expression)
 
 
-def test_a_bare_name_found_apart_from_the_others_is_doubted():
+def test_a_bare_name_found_apart_from_the_others_gets_a_warning():
     photos([*numbered("train/{}.png", 30)[2:], "test/0.png", "rejected/1.png"])
     table("train.csv", "file,label", ((name, "a") for name in numbered("{}.png", 30)))
     summary, _ = converted("data", max_skipped=0.1)
@@ -294,8 +310,10 @@ def test_a_table_beside_the_masks_does_not_label_them():
 @pytest.mark.parametrize(("title", "held_out", "kept"), [("is_valid", "True", "False"), ("is_training_img", 0, 1)])
 def test_a_flag_gives_the_split_and_is_no_label(title, held_out, kept):
     table("info.csv", f"file,{title}", zip(photos(NAMES), [held_out, *[kept] * 7], strict=True))
-    summary, _, sides = read()
-    assert (summary["classes"], summary["examples"]["eval"], sides[NAMES[0]]) == (["cam1", "cam2"], 1, "eval")
+    summary, _, splits = read()
+    assert summary["classes"] == ["cam1", "cam2"]
+    assert summary["examples"]["eval"] == 1
+    assert splits[NAMES[0]] == "eval"
 
 
 def test_a_split_column_that_cannot_be_read_is_not_dropped_in_silence():
@@ -327,7 +345,7 @@ def test_columns_of_numbers_may_be_parted_by_spaces():
     assert read(label="Smiling")[1] == dict(zip(names, ["1", "-1"] * 2, strict=True))
 
 
-def test_a_split_column_tells_namesakes_apart():
+def test_a_split_column_tells_files_of_the_same_name_apart():
     photos([*numbered("train/{}.png", 4), *numbered("test/{}.png", 4)])
     rows = [(f"{n}.png", "ab"[(n + len(split)) % 2], split) for split in ("train", "test") for n in range(4)]
     table("labels.csv", "file,label,split", rows)

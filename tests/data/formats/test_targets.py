@@ -1,4 +1,4 @@
-"""Tags, numbers and classes of sound, however they are written down."""
+"""Multi-label, regression and audio classification targets, however they are written down."""
 
 import dataclasses
 import itertools
@@ -10,19 +10,15 @@ import pytest
 
 import tfmill
 from tests import making_targets
+from tests.data.formats.helpers import surveyed
 from tests.making import noise, numbered, photos, put, sound, table
 from tfmill import InputError
 from tfmill.config.settings import Data
 from tfmill.data.formats import numbers, tag_lists, targets
 from tfmill.data.formats.base import Scan
-from tfmill.data.records.convert import Conversion
 from tfmill.tasks.classification.layout import Classes
 
 TAGS = [["rust"], ["rust", "scab"], [], ["mould", "scab"], ["scab"], ["mould"]] * 4
-
-
-def surveyed(serving=None, may_start_over=False, **settings):
-    return Conversion(Data("data", **settings), serving=serving, may_start_over=may_start_over).survey(Path("scratch"))
 
 
 def labels_of(survey):
@@ -44,7 +40,7 @@ def flags(yes, no):
     return write
 
 
-WAYS = {
+TAG_WRITERS = {
     **{name: one_cell(between.join) for name, between in (("spaces", " "), ("commas", ", "), ("bars", "|"))},
     "line-breaks": one_cell(lambda tags: '"' + "\n".join(tags) + '"'),
     "python": one_cell(repr),
@@ -61,12 +57,14 @@ WAYS = {
 }
 
 
-@pytest.mark.parametrize("way", WAYS)
-def test_tags_are_the_same_however_they_are_written(way):
-    WAYS[way](photos(numbered("img/{}.png", 24)))
-    found = surveyed()
-    assert (found.plan.task, found.layout.names(), found.scan.skipped) == ("tagging", ["mould", "rust", "scab"], [])
-    assert list(map(tag_lists.unpacked, labels_of(found))) == TAGS
+@pytest.mark.parametrize("writer", TAG_WRITERS)
+def test_multi_label_targets_are_the_same_however_they_are_written(writer):
+    TAG_WRITERS[writer](photos(numbered("img/{}.png", 24)))
+    survey = surveyed()
+    assert survey.plan.task == "tagging"
+    assert survey.layout.names() == ["mould", "rust", "scab"]
+    assert survey.scan.skipped == []
+    assert list(map(tag_lists.unpacked, labels_of(survey))) == TAGS
 
 
 def test_a_tag_may_have_spaces_where_commas_part_them():
@@ -84,14 +82,16 @@ def test_tags_that_differ_only_by_case_are_named():
 def test_two_words_that_always_come_together_are_named_and_none_is_no_tag():
     cells = ["leaf spot", "rust leaf spot", "rust", "None", "-", "rust scab"] * 4
     table("a.csv", "image,tags", zip(photos(numbered("img/{}.png", 24)), cells, strict=True))
-    assert (found := surveyed()).layout.names() == ["leaf", "rust", "scab", "spot"]
-    assert [note for note in found.scan.notes if "leaf spot" in note and "for two tags" in note]
+    survey = surveyed()
+    assert survey.layout.names() == ["leaf", "rust", "scab", "spot"]
+    assert [note for note in survey.scan.notes if "leaf spot" in note and "for two tags" in note]
 
 
-def test_a_dropped_tag_leaves_its_pictures_and_two_tags_may_be_joined():
-    WAYS["spaces"](photos(numbered("img/{}.png", 24)))
-    found = surveyed(drop=("mould",), rename={"scab": "rust"})
-    assert (found.layout.names(), labels_of(found)[1:6:2]) == (["rust"], ['["rust"]', '["rust"]', "[]"])
+def test_a_dropped_tag_leaves_its_images_and_two_tags_may_be_joined():
+    TAG_WRITERS["spaces"](photos(numbered("img/{}.png", 24)))
+    survey = surveyed(drop=("mould",), rename={"scab": "rust"})
+    assert survey.layout.names() == ["rust"]
+    assert labels_of(survey)[1:6:2] == ['["rust"]', '["rust"]', "[]"]
 
 
 @pytest.mark.parametrize(
@@ -107,7 +107,7 @@ def test_a_dropped_tag_leaves_its_pictures_and_two_tags_may_be_joined():
     ],
 )
 def test_numbers_are_read_as_people_write_them(cells, values):
-    assert [float(one) if one else None for one in numbers.read(cells, "It")] == values
+    assert [float(value) if value else None for value in numbers.read(cells, "It")] == values
 
 
 @pytest.mark.parametrize(
@@ -139,7 +139,8 @@ def test_ages_that_a_served_model_has_as_classes_stay_so(may_start_over):
     ages = list(map(str, range(20, 50)))
     table("a.csv", "image,age", zip(photos(numbered("img/{}.png", 30)), ages, strict=True))
     kept = surveyed(Classes(tuple(ages), (16, 16, 3), "stretch"), may_start_over)
-    assert (surveyed().plan.task, kept.layout.names()) == ("regression", ages)
+    assert surveyed().plan.task == "regression"
+    assert kept.layout.names() == ages
     assert "data.task=regression" in kept.scan.notes[-1]
 
 
@@ -154,13 +155,13 @@ def test_a_span_in_another_unit_is_refused(later, named):
 
 
 @pytest.mark.parametrize(("odd", "is_named"), [(-999, True), (99, False)])
-def test_a_value_that_may_stand_for_none_gets_a_warning(odd, is_named):
+def test_a_value_that_may_stand_for_a_missing_one_gets_a_warning(odd, is_named):
     values = [odd if at % 20 == 0 else at + 10.5 for at in range(80)]
     table("a.csv", "image,weight", zip(photos(numbered("img/{}.png", 80)), values, strict=True))
-    assert any("stands for a missing value" in one for one in tfmill.check("data")["warnings"]) == is_named
+    assert any("stands for a missing value" in warning for warning in tfmill.check("data")["warnings"]) == is_named
 
 
-def test_numbers_in_another_unit_are_other_data():
+def test_regression_targets_in_another_unit_are_other_data():
     making_targets.measured(counts=[("train", 30)])
     layout = surveyed().layout
     assert surveyed(layout).layout == layout
@@ -177,9 +178,11 @@ def test_numbers_in_another_unit_are_other_data():
         (np.eye(3)[noise(0, (30, 6, 6)) // 100], "segmentation", ["0", "1", "2"]),
     ],
 )
-def test_arrays_hold_any_target(y, task, names):
+def test_arrays_hold_targets_for_any_task(y, task, names):
     summary = tfmill.convert((noise(0, (30, 6, 6, 3)), y), "out")
-    assert (summary["task"], summary["classes"], sum(summary["examples"].values())) == (task, names, 30)
+    assert summary["task"] == task
+    assert summary["classes"] == names
+    assert sum(summary["examples"].values()) == 30
 
 
 def clips(names):
@@ -201,8 +204,10 @@ def clips(names):
 )
 def test_a_clip_takes_any_target(header, cells, task):
     table("meta.csv", header, ((name, *cells(at)) for at, name in enumerate(clips(numbered("audio/{}.wav", 24)))))
-    found = surveyed()
-    assert (found.plan.task, found.layout.seconds, len(found.scan.items)) == (task, 0.25, 24)
+    survey = surveyed()
+    assert survey.plan.task == task
+    assert survey.layout.seconds == 0.25
+    assert len(survey.scan.items) == 24
 
 
 def test_single_words_under_another_title_may_be_classes_or_speech():
@@ -219,8 +224,10 @@ def test_our_own_records_are_read_back_as_what_they_are(make):
     assert [again[key] for key in ("task", "classes", "examples")] == [
         first[key] for key in ("task", "classes", "examples")
     ]
-    ours, theirs = (next(iter(tfmill.dataset(one, "train", batch_size=24, shuffle=False))) for one in ("out", "again"))
-    assert np.array_equal(*(np.sort(np.reshape(labels, (24, -1)).sum(1)) for _, labels in (ours, theirs)))
+    first_batch, second_batch = (
+        next(iter(tfmill.dataset(folder, "train", batch_size=24, shuffle=False))) for folder in ("out", "again")
+    )
+    assert np.array_equal(*(np.sort(np.reshape(labels, (24, -1)).sum(1)) for _, labels in (first_batch, second_batch)))
 
 
 def test_a_later_span_may_bring_a_new_tag_or_look_like_classes():
@@ -228,6 +235,7 @@ def test_a_later_span_may_bring_a_new_tag_or_look_like_classes():
         names = [name.partition("/")[2] for name in photos(numbered(span + "/img/{}.png"))]
         table(f"{span}/a.csv", "image,label", zip(names, itertools.cycle(cells)))
     summary = tfmill.convert("data", "out", settings={"data.settle_seconds": 0})
-    assert (summary["task"], summary["classes"]) == ("tagging", ["rust", "scab", "mould"])
-    batches = (tfmill.dataset("out", split, batch_size=24) for split in summary["examples"])
-    assert sum(np.sum(marks, 0) for some in batches for _, marks in some).tolist() == [12, 12, 4]
+    assert summary["task"] == "tagging"
+    assert summary["classes"] == ["rust", "scab", "mould"]
+    datasets = (tfmill.dataset("out", split, batch_size=24) for split in summary["examples"])
+    assert sum(np.sum(multi_hot, 0) for batches in datasets for _, multi_hot in batches).tolist() == [12, 12, 4]

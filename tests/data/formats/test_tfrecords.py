@@ -1,3 +1,5 @@
+"""TFRecords with encoded or raw images."""
+
 import io
 from pathlib import Path
 
@@ -35,7 +37,7 @@ def write(image, compression="", name="train.tfrecord", **extra):
     ids=["encoded", "sized", "shaped", "planes", "unit-floats", "floats"],
 )
 @pytest.mark.parametrize("compression", ["", "GZIP"])
-def test_encoded_and_raw_pictures_are_read(image, features, settings, compression):
+def test_encoded_and_raw_images_are_read(image, features, settings, compression):
     summary, found = converted(write(image, compression, **features), **settings)
     assert summary["classes"] == ["2", "10"]
     assert [record["image"] for record in by_source(found).values()] == [PIXELS.tobytes()] * 2
@@ -60,8 +62,10 @@ def test_a_cut_file_is_refused():
 
 
 def test_our_own_records_can_be_read_again():
-    first, second = converted(class_folders("data"), "first"), converted("first", "second")
-    assert (second[0]["classes"], contents(second[1])) == (first[0]["classes"], contents(first[1]))
+    first = converted(class_folders("data"), "first")
+    second = converted("first", "second")
+    assert second[0]["classes"] == first[0]["classes"]
+    assert contents(second[1]) == contents(first[1])
 
 
 @given(st.lists(st.binary(max_size=40), min_size=1, max_size=5), st.integers(0, 10**6))

@@ -7,15 +7,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.data.formats.test_masks import blob
+from tests.data.formats.helpers import blob
 from tests.making import converted, encoded, left_out, noisy, numbered, photos, put, read, scene, sound, table
 from tfmill import InputError
-from tfmill.data.formats.evidence import OtherTask, labels
+from tfmill.data.formats.errors import TaskMismatch
+from tfmill.data.formats.heuristics import label_types
 
 
 @pytest.mark.parametrize("classes", [("cat", "dog"), ("mask", "no_mask"), ("low", "high"), ("blurry", "sharp")])
 def test_classes_that_are_numbered_alike_stay_classes(classes):
-    photos([name for one in classes for name in numbered(one + "/{}.png")], size=(24, 24))
+    photos([name for label in classes for name in numbered(label + "/{}.png")], size=(24, 24))
     assert converted("data")[0]["classes"] == sorted(classes)
 
 
@@ -31,7 +32,7 @@ def test_drawings_beside_photos_are_no_masks():
     assert converted("data")[0]["classes"] == ["drawing", "photo"]
 
 
-def test_a_folder_called_rgb_is_no_class_beside_its_namesakes():
+def test_a_folder_called_rgb_is_no_class_beside_files_of_the_same_names():
     photos([*numbered("rgb/{}.png"), *numbered("depth/{}.png")])
     with pytest.raises(InputError, match="pairs"):
         converted("data")
@@ -46,26 +47,28 @@ def test_copies_for_augmentation_and_across_splits_are_no_pairs():
 
 def test_clean_pages_of_two_colours_are_still_targets_to_restore():
     for number in range(8):
-        put(f"data/target/{number}.png", page := np.where(blob(number), 0, 255).astype(np.uint8))
+        page = np.where(blob(number), 0, 255).astype(np.uint8)
+        put(f"data/target/{number}.png", page)
         put(f"data/input/{number}.png", noisy(page, number))
     assert converted("data")[0]["task"] == "restoration"
 
 
-def paired(given, target):
+def paired(input_name, target):
     for number in range(10):
         put(f"data/{target.format(number)}", scene(number))
-        put(f"data/{given.format(number)}", noisy(scene(number), number))
+        put(f"data/{input_name.format(number)}", noisy(scene(number), number))
 
 
-def assert_paired(given, **settings):
+def assert_paired(input_name, **settings):
     summary, found = converted("data", **settings)
     targets = {record["source"]: record["label"] for split in found.values() for record in split}
-    assert (summary["task"], summary["left_out"]) == ("restoration", [])
-    assert targets == {given.format(number): scene(number).tobytes() for number in range(10)}
+    assert summary["task"] == "restoration"
+    assert summary["left_out"] == []
+    assert targets == {input_name.format(number): scene(number).tobytes() for number in range(10)}
 
 
 @pytest.mark.parametrize(
-    ("given", "target", "settings"),
+    ("input_name", "target", "settings"),
     [
         ("smoke/{}.png", "air/{}.png", {"input": "smoke"}),
         ("train/rain/rain-{}.png", "train/no_rain/no_rain-{}.png", {"task": "restoration"}),
@@ -73,11 +76,11 @@ def assert_paired(given, **settings):
         ("{}_before.png", "{}_after.png", {"input": "before", "label": "after"}),
     ],
 )
-def test_pairs_under_unknown_names_need_to_be_told_their_sides(given, target, settings):
-    paired(given, target)
+def test_pairs_under_unknown_names_need_to_be_told_which_is_the_input(input_name, target, settings):
+    paired(input_name, target)
     with pytest.raises(InputError, match=r"pairs.*data.input.*data.task=classification"):
         converted("data")
-    assert_paired(given, **settings)
+    assert_paired(input_name, **settings)
 
 
 def test_pairs_whose_direction_is_unknown_are_not_guessed_at():
@@ -88,7 +91,7 @@ def test_pairs_whose_direction_is_unknown_are_not_guessed_at():
 
 
 @pytest.mark.parametrize(
-    ("given", "target"),
+    ("input_name", "target"),
     [
         ("img_{}_SRF_2_LR.png", "img_{}_SRF_2_HR.png"),
         ("scene{}/NOISY_SRGB_010.PNG", "scene{}/GT_SRGB_010.PNG"),
@@ -96,9 +99,9 @@ def test_pairs_whose_direction_is_unknown_are_not_guessed_at():
         ("{}.png", "{}-target.png"),
     ],
 )
-def test_both_halves_may_share_a_folder(given, target):
-    paired(given, target)
-    assert_paired(given)
+def test_input_and_target_may_share_a_folder(input_name, target):
+    paired(input_name, target)
+    assert_paired(input_name)
 
 
 @pytest.mark.parametrize("header", ["input,target", "clean,noisy"])
@@ -152,19 +155,21 @@ def test_boxes_that_only_repeat_the_class_folders_are_left_out():
     for name in photos([*numbered("pug/a{}.jpg", 6), *numbered("husky/b{}.jpg", 6)]):
         put(f"data/{name[:-4]}.xml", voc(Path(name).parent.name))
     summary, _ = converted("data")
-    assert (summary["classes"], sum(left_out(summary).values())) == (["husky", "pug"], 12)
+    assert summary["classes"] == ["husky", "pug"]
+    assert sum(left_out(summary).values()) == 12
 
 
 def test_coco_without_boxes_is_a_table_of_labels():
-    put("data/train.json", coco(names := photos(numbered("img/{}.jpg", 4))))
+    names = photos(numbered("img/{}.jpg", 4))
+    put("data/train.json", coco(names))
     assert read()[1] == dict(zip(names, "abab", strict=True))
 
 
 def task_of(values, title="label"):
     try:
-        return labels.task_of([str(value) for value in values], title, "The column")
-    except OtherTask as doubt:
-        return "either" if "regression" in str(doubt) else "no classes"
+        return label_types.task_of([str(value) for value in values], title, "The column")
+    except TaskMismatch as error:
+        return "either" if "regression" in str(error) else "no classes"
 
 
 RANDOM = np.random.default_rng(0)
@@ -223,12 +228,12 @@ def test_a_table_for_another_task_is_read_so_unless_the_recipe_overrules_that(he
 
 
 @pytest.mark.parametrize("header", ["filename,label", "filename,fold,category", ""])
-def test_what_looks_like_classes_of_sound_may_be_transcribed(header):
-    for name in (names := numbered("audio/{}.wav")):
+def test_what_looks_like_audio_classes_may_be_transcribed(header):
+    names = numbered("audio/{}.wav")
+    for name in names:
         put(f"data/{name}", sound(np.zeros(8000)))
-    table(
-        "meta.csv", header, ((n, *[1] * ("fold" in header), ("dog_bark", "siren")[i % 2]) for i, n in enumerate(names))
-    )
+    fold = [1] if "fold" in header else []
+    table("meta.csv", header, ((name, *fold, ("dog_bark", "siren")[at % 2]) for at, name in enumerate(names)))
     assert set(read(task="transcription")[1].values()) == {"dog_bark", "siren"}
 
 
