@@ -83,6 +83,13 @@ def test_pairs_under_unknown_names_need_to_be_told_which_is_the_input(input_name
     assert_paired(input_name, **settings)
 
 
+@pytest.mark.parametrize("settings", [{}, {"input": "smoke"}])
+def test_restoration_from_a_single_folder_asks_which_images_are_the_inputs(settings):
+    photos(numbered("smoke/{}.png", 4))
+    with pytest.raises(InputError, match=r"Which images.*data.input"):
+        converted("data", task="restoration", **settings)
+
+
 def test_pairs_whose_direction_is_unknown_are_not_guessed_at():
     paired("smoke/{}.png", "air/{}.png")
     with pytest.raises(InputError, match=r"Which images.*air, smoke.*data.input"):

@@ -145,11 +145,11 @@ def _input_and_target_markers(tree: Tree, data: Data) -> tuple[str, str]:
         return data.input, data.label
     folders = _two_folders(tree)
     setting = data.input or data.label or ""
-    for first, second in itertools.permutations(folders):
+    for first, second in itertools.permutations(folders, 2):
         if _tokens(first) == _tokens(setting):
             return (first, second) if data.input else (second, first)
     if not setting:
-        for first, second in itertools.permutations(folders):
+        for first, second in itertools.permutations(folders, 2):
             if _is_input_of(first, second):
                 return first, second
     raise InputError(
