@@ -20,8 +20,18 @@ from tfmill import cli
 from tfmill.config.recipe import KEYS
 
 _NOTICE = "<!-- Generated from the source by `make reference`. Do not edit. -->"
+_EXCERPT = "<!-- not run: an excerpt, which needs the rest of a pipeline or a plug-in -->\n"
+# The comments prepare what the functions' examples need, for the test that runs them.
+_ABOUT_FUNCTIONS = """\
+[Python](python.md) is a guide to these functions. The examples assume:
+
+<!-- setup: tfmill run photos --set train.seed=1 --set gate.baseline=none -->
+<!-- setup: cp -r other-photos more-photos -->
+```python
+import tfmill
+```"""
 _PUBLIC_MODULES = {
-    "tfmill": "[Python](python.md) shows these functions in use.",
+    "tfmill": _ABOUT_FUNCTIONS,
     "tfmill.components": "[In your own TFX pipeline](tfx.md) shows these components in use.",
     "tfmill.plugins": "[Plug-ins](plugins.md) shows these names in use.",
 }
@@ -110,12 +120,15 @@ def _key_row(key: str, field: dataclasses.Field[Any]) -> list[str]:
 def api() -> str:
     parts = ["These names are public. Everything else may change."]
     for module_name, introduction in _PUBLIC_MODULES.items():
-        if importlib.util.find_spec(module_name) is None:
+        if importlib.util.find_spec(module_name) is None:  # TEMPORARY
             continue
         module = importlib.import_module(module_name)
         parts += [f"## {module_name}", introduction]
         for name in module.__all__:
-            parts += [f"### {module_name}.{name}", *_describe(name, getattr(module, name))]
+            description = _describe(name, getattr(module, name))
+            if module_name == "tfmill":  # these examples are whole, so they are run
+                description = [part.replace(_EXCERPT, "") for part in description]
+            parts += [f"### {module_name}.{name}", *description]
     return _page("Python API", parts)
 
 
@@ -169,7 +182,7 @@ def _section(title: str, body: str) -> str:
     if title in _CODE_SECTIONS:
         code = re.sub(r"^```\w*\n?", "", body, flags=re.MULTILINE).strip()
         language = "pycon" if code.startswith(">>>") else "python"
-        return f"<!-- not run: an excerpt from a docstring -->\n```{language}\n{code}\n```"
+        return f"{_EXCERPT}```{language}\n{code}\n```"
     if title in _TEXT_SECTIONS:
         return f"**{title}:** {_escaped(' '.join(body.split()))}"
     entries = [" ".join(entry.split()) for entry in re.split(r"\n(?=\S)", body)]
