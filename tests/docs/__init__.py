@@ -26,5 +26,6 @@ HTML comments on the lines straight above a block change that:
     <!-- setup: tfmill run parts/ -->   runs a line of shell first, which the reader does not see.
     <!-- exit: 3 -->                    the block's last line must exit with this status.
 
-Commands in `inline code` that have a --set are parsed and checked too. A run that trains takes a few seconds.
+In `inline code`, commands that have a --set are parsed and checked too, and each recipe key must exist.
+A run that trains takes a few seconds.
 """
