@@ -88,7 +88,7 @@ def test_a_current_folder_that_is_not_utf8_works_or_is_named(cli, monkeypatch, p
         "run data --workdir file",
         "predict MODEL data --out file",
         "predict MODEL data --out file/below",
-        "inspect out --images file",
+        "inspect out --pictures file",
         f"convert data --out {'n' * 300}",
         f"check {'n' * 300}",
     ],
