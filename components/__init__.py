@@ -1,4 +1,13 @@
-"""tfmill's TFX components. The names in `__all__` are public; the modules below this one are not."""
+"""tfmill's TFX components. The names in `__all__` are public; the modules below this one are not.
+
+Each component takes a recipe and its input channels by name, and keeps its output in the recipe's work folder.
+They mix with TFX's stock components; docs/tfx.md shows what connects to what.
+
+Example:
+    recipe = tfmill.load_recipe("photos", workdir="work")
+    example_gen = components.ExampleGen(recipe)
+    statistics_gen = components.StatisticsGen(recipe, examples=example_gen.outputs["examples"])
+"""
 
 import importlib
 from typing import Any
@@ -25,4 +34,5 @@ def __getattr__(name: str) -> Any:
     # Loaded on first use: importing TFX takes ten seconds, and much of this package needs none of it.
     if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}.component"), name)
+    module = importlib.import_module(f"{__name__}.{_MODULES[name]}.component")
+    return getattr(module, name)

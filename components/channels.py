@@ -16,9 +16,20 @@ from tfmill.store.run import Run
 
 
 class Channel(NamedTuple):
-    kind: type[types.Artifact]
-    result: type[results.Result] | None = None  # of the step that fills it; none if it is only an input
-    file: str = ""  # below that step's folder, where the artifact is that one file's folder
+    """What a channel carries.
+
+    Attributes:
+        artifact_type: The TFX type of its artifact.
+        result: The result of the step that fills it, or None if it is only an input.
+        file: If the artifact is a folder with a single file, that file's path below the step's folder.
+    """
+
+    artifact_type: type[types.Artifact]
+    result: type[results.Result] | None = None
+    file: str = ""
+
+    def artifact_folder(self, step_folder: Path) -> Path:
+        return (step_folder / self.file).parent if self.file else step_folder
 
 
 CHANNELS = {
@@ -42,24 +53,43 @@ CHANNELS = {
 }
 
 
-def only(name: str, artifacts: list[types.Artifact]) -> types.Artifact:
+def single_artifact(name: str, artifacts: list[types.Artifact]) -> types.Artifact:
     if len(artifacts) > 1:
         raise InputError(f"The channel {name} holds {len(artifacts)} artifacts, and tfmill's components take one.")
     return artifacts[0]
 
 
-def opened(name: str, folder: Path, run: Run) -> Output[results.Result] | Path:
-    """The output of the step that filled it. Where any component may have, it is the artifact's file or folder."""
+def open_input(name: str, folder: Path, run: Run) -> Output[results.Result] | Path:
+    """Opens the artifact of an input channel.
+
+    Args:
+        name: The channel's key in `CHANNELS`.
+        folder: The artifact's folder.
+        run: The current run, in whose work folder another ExampleGen's records are converted.
+
+    Returns:
+        The output of the step that filled the channel. For a channel that a stock component may fill too, it is the
+        artifact's file or folder.
+
+    Raises:
+        InputError: If the folder does not hold what the channel takes.
+    """
     channel = CHANNELS[name]
     if channel.file:
-        if len(found := list(files.below(folder).values())) != 1:
-            raise InputError(f"{folder} holds {counted(len(found), 'files')}, and the channel {name} takes one.")
-        return found[0]
+        return _single_file(name, folder)
     if not channel.result:
         return folder
-    if output := reuse.find(folder, channel.result):
+    output = reuse.find(folder, channel.result)
+    if output:
         return output
     if channel.result is results.Converted and not (folder / Description.FILE).exists():
         return ingesting.adopt(run, folder)
     advice = f"The channel {name} takes only that; docs/tfx.md shows what connects to what."
     raise InputError(f"{folder} is not the whole output of tfmill's {channel.result.STEP}. {advice}")
+
+
+def _single_file(name: str, folder: Path) -> Path:
+    contents = list(files.below(folder).values())
+    if len(contents) != 1:
+        raise InputError(f"{folder} holds {counted(len(contents), 'files')}, and the channel {name} takes one.")
+    return contents[0]

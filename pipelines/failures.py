@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 @contextlib.contextmanager
 def recorded(run: Run, name: str | None = None) -> Iterator[None]:
+    """Records an error in the block as the failure of `run`, and raises it again."""
     try:
         yield
     except BaseException as error:
@@ -30,7 +31,7 @@ def recorded(run: Run, name: str | None = None) -> Iterator[None]:
 def loading(
     target: Location | None, workdir: Location | None, overrides: Mapping[str, object], name: str | None = None
 ) -> Iterator[None]:
-    """For the time until the recipe has passed its checks."""
+    """As `recorded`, until the recipe has passed its checks. It takes the arguments of `recipe_files.load`."""
     with signals.unwinding():
         try:
             yield
@@ -39,10 +40,11 @@ def loading(
                 from tfmill.pipelines import recipe_files
                 from tfmill.store.run import Run, new_id
 
-                recipe, typed = recipe_files.outline(target, workdir, overrides), str(target or "")
-                # A slip of the hand leaves no new folder behind.
-                is_meant = recipe_files.is_file(typed) or (workdir and recipe_files.is_missing(typed))
-                may_create = bool(is_meant or recipe.notify.webhook) or not isinstance(error, InputError)
+                recipe = recipe_files.load_leniently(target, workdir, overrides)
+                typed = str(target or "")
+                looks_intended = recipe_files.is_recipe_file(typed) or (workdir and recipe_files.is_missing_data(typed))
+                # A typing mistake leaves no new folder behind.
+                may_create = bool(looks_intended or recipe.notify.webhook) or not isinstance(error, InputError)
                 _record(Run(recipe, new_id()), error, name, may_create)
             raise
 

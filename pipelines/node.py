@@ -1,4 +1,4 @@
-"""Runs one TFX node in a Kubeflow task. Arguments: the step, the recipe, the state so far, a file for the new state."""
+"""Runs one TFX node in a Kubeflow task. Compiled specs name this module, and pass the arguments of `main`."""
 
 import json
 import sys
@@ -12,24 +12,36 @@ from tfmill.store.run import RUN, Run, new_id
 from tfmill.workarounds import heap
 
 
-def main(name: str, recipe: str, state_in: str, state_out: str) -> None:
-    state = json.loads(state_in)  # each channel's folder, and the run's id
-    run = Run(shipping.unpack(recipe), state.setdefault(RUN, new_id()))
+def main(step_name: str, packed_recipe: str, state_json: str, state_file: str) -> None:
+    """Runs one step.
+
+    Args:
+        step_name: Such as Trainer.
+        packed_recipe: From `shipping.pack`.
+        state_json: What the task before wrote: the run's id, and the folder of each output so far.
+        state_file: Where to write the state for the next task.
+    """
+    state = json.loads(state_json)
+    run_id = state.setdefault(RUN, new_id())
+    run = Run(shipping.unpack(packed_recipe), run_id)
     with signals.unwinding(), failures.recorded(run):
         with heap.loading():
             from tfmill.pipelines import dag  # and TFX, which may fail to load
 
-        (node,) = (node for node in dag.nodes(run.recipe) if node.id == name)
-        wired = {
-            key: one for key, one in node.inputs.items() if one.output_key in state
-        }  # older specs have fewer steps
-        inputs, outputs = ({key: [one.type()] for key, one in side.items()} for side in (wired, node.outputs))
-        for key, (artifact,) in inputs.items():
-            artifact.uri = state[wired[key].output_key]
-        node.executor_spec.executor_class().Do(inputs, outputs, node.exec_properties | {"recipe": recipe, RUN: run.id})
-        state |= {key: artifact.uri for key, (artifact,) in outputs.items()}
-        Path(state_out).parent.mkdir(parents=True, exist_ok=True)
-        Path(state_out).write_text(text.inert_json(state))
+        (node,) = (node for node in dag.nodes(run.recipe) if node.id == step_name)
+        inputs = {}
+        for name, channel in node.inputs.items():
+            if channel.output_key in state:  # a spec that an older release compiled has fewer steps
+                artifact = channel.type()
+                artifact.uri = state[channel.output_key]
+                inputs[name] = [artifact]
+        outputs = {name: [channel.type()] for name, channel in node.outputs.items()}
+        exec_properties = node.exec_properties | {"recipe": packed_recipe, RUN: run.id}
+        node.executor_spec.executor_class().Do(inputs, outputs, exec_properties)
+
+        state |= {name: artifact.uri for name, (artifact,) in outputs.items()}
+        Path(state_file).parent.mkdir(parents=True, exist_ok=True)
+        Path(state_file).write_text(text.inert_json(state))
 
 
 if __name__ == "__main__":

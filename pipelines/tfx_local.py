@@ -10,7 +10,7 @@ from typing import Any
 
 from tfx.orchestration.local import local_dag_runner
 
-from tfmill.base.errors import exiting
+from tfmill.base.errors import Refused, exiting
 from tfmill.config.recipe import Recipe
 from tfmill.pipelines import dag, failures, recipe_files
 from tfmill.pipelines.runners import local, local_dag
@@ -25,16 +25,20 @@ class Runner(local_dag_runner.LocalDagRunner):
         self._recipe = recipe
 
     def run_with_ir(self, pipeline: Any, run_options: Any = None) -> None:
-        result = local.run(self._recipe, launch=lambda run_id: local_dag.Numbered(run_id).run_with_ir(pipeline))
+        def launch(run_id: str) -> None:
+            local_dag.RunnerWithId(run_id).run_with_ir(pipeline)
+
+        result = local.run(self._recipe, launch=launch)
         if isinstance(result, Summary):
             print(result.status, result.model or "", *(check.text for check in result.checks), sep="\n")
         if result.status == "refused":
-            sys.exit(3)
+            sys.exit(Refused.exit_status)
 
 
 def main() -> None:
     with exiting():
-        target, workdir = os.environ.get("TFMILL_RECIPE"), os.environ.get("TFMILL_WORKDIR")
+        target = os.environ.get("TFMILL_RECIPE")
+        workdir = os.environ.get("TFMILL_WORKDIR")
         with failures.loading(target, workdir, {}):
             recipe = recipe_files.load(target, workdir, {})
             pipeline = dag.local_pipeline(recipe)

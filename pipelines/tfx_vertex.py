@@ -12,5 +12,6 @@ from tfmill.pipelines.runners import managed, vertex
 
 if __name__ == "__main__":
     with exiting():
-        recipe = managed.prepared(recipe_files.load(os.environ.get("TFMILL_RECIPE"), None, {"cloud.runner": "vertex"}))
+        recipe = recipe_files.load(os.environ.get("TFMILL_RECIPE"), None, {"cloud.runner": "vertex"})
+        recipe = managed.prepared(recipe)
     vertex.tfx_runner(recipe).run(vertex.tfx_pipeline(recipe))

@@ -1,4 +1,4 @@
-"""One run in a Kubernetes CronJob's pod. The argument is a packed recipe in base64."""
+"""One run in a Kubernetes CronJob's pod. Manifests name this module, and pass a packed recipe in base64."""
 
 import base64
 import json
@@ -9,10 +9,16 @@ from tfmill.config import shipping
 from tfmill.pipelines.runners import local
 from tfmill.training import cluster
 
-if __name__ == "__main__":
+
+def main(encoded_recipe: str) -> None:
     with exiting():
-        recipe = shipping.unpack(base64.b64decode(sys.argv[1]).decode())
+        recipe = shipping.unpack(base64.b64decode(encoded_recipe).decode())
         cluster.IN_CRON_JOB.set(True)
         result = local.run(recipe)
     print(json.dumps(result.to_dict()))
-    sys.exit(Refused.exit_status if result.status == "refused" and recipe.cloud.fail_on_refusal else 0)
+    if result.status == "refused" and recipe.cloud.fail_on_refusal:
+        sys.exit(Refused.exit_status)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

@@ -1,4 +1,4 @@
-"""ExampleGen: detects the layout of raw files, and converts them to sharded TFRecords on Beam."""
+"""ExampleGen: detects the format of raw files, and converts them to sharded TFRecords on Beam."""
 
 import json
 
@@ -18,10 +18,22 @@ class Executor(step.Executor[Converted]):
 
     def describe(self, result: Converted, **artifacts: types.Artifact) -> None:
         super().describe(result, **artifacts)
-        artifacts["examples"].set_string_custom_property(lineage.SPANS, json.dumps([one.name for one in result.spans]))
+        span_names = [span.name for span in result.spans]
+        artifacts["examples"].set_string_custom_property(lineage.SPANS, json.dumps(span_names))
 
 
 class ExampleGen(step.Component):
-    """Output: `examples`."""
+    """Reads the recipe's `data.path`, splits it, and converts it to TFRecords. Unchanged data is not converted again.
+
+    Args:
+        recipe: All settings, from `tfmill.load_recipe`.
+
+    Outputs:
+        examples: Shards of `tf.train.Example`, in a folder for each split.
+
+    Example:
+        example_gen = components.ExampleGen(tfmill.load_recipe("photos", workdir="work"))
+        examples = example_gen.outputs["examples"]
+    """
 
     SPEC_CLASS, EXECUTOR_SPEC = step.specs(Executor)

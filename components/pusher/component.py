@@ -1,6 +1,6 @@
 """Pusher: publishes a blessed model as the next version, unless that model is being served already."""
 
-from typing import Any
+from pathlib import Path
 
 from tfx import types
 
@@ -18,17 +18,27 @@ from tfmill.store.versions import Card
 
 
 class Executor(step.Executor[Pushed]):
-    def produce(self, **inputs: Output[Any]) -> Output[Pushed]:
+    def produce(
+        self,
+        examples: Output[Converted],
+        model: Output[Trained],
+        blessing: Output[Evaluated],
+        exports: Output[Exported],
+    ) -> Output[Pushed]:
         with lock.holding(self.run.workdir.root):
-            output = self._push(**inputs)
-            if output.result.model and not self.run.workdir.schema.exists() and self.run.result(Validated):
-                with files.replacing(self.run.workdir.schema) as partial:
-                    files.copy_file(self.run.folder_of(Validated) / Validated.SCHEMA, partial)
-        # Marked apart from the push, so that a later run makes up for an upload that failed.
-        mark = self.run.workdir.root / vertex_api.REGISTERED / f"{output.folder.name}.json"
-        if self.recipe.cloud.model_registry and output.result.model and not mark.exists():
-            files.write_json(mark, {"format": 1, "model": vertex_api.register(self.recipe.cloud, output.folder)})
+            output = self._push(examples, model, blessing, exports)
+            if output.result.model:
+                self._keep_first_schema()
+        if output.result.model and self.recipe.cloud.model_registry:
+            self._register(output.folder)
         return output
+
+    def describe(self, result: Pushed, **artifacts: types.Artifact) -> None:
+        artifact = artifacts["pushed_model"]
+        artifact.set_int_custom_property("pushed", int(result.status == "pushed"))
+        if result.model:
+            artifact.set_string_custom_property("pushed_destination", result.model)
+            artifact.set_string_custom_property("pushed_version", files.path(result.model).name)
 
     def _push(
         self,
@@ -37,55 +47,106 @@ class Executor(step.Executor[Pushed]):
         blessing: Output[Evaluated],
         exports: Output[Exported],
     ) -> Output[Pushed]:
-        serving, formats = versions.latest(self.run.workdir.serving), exports.result.formats
-        data, trained, scored = examples.result, model.result, blessing.result
-        if not scored.blessed or not all(one.check.passed for one in formats.values()):
-            (empty := self.run.folder / "nothing-pushed").mkdir(parents=True, exist_ok=True)
-            return Output(empty, Pushed(status="refused", model=None), cached=False)
+        serving = versions.latest(self.run.workdir.serving)
+        exports_passed = all(export.check.passed for export in exports.result.formats.values())
+        if not (blessing.result.blessed and exports_passed):
+            empty_folder = self.run.folder / "nothing-pushed"
+            empty_folder.mkdir(parents=True, exist_ok=True)
+            return Output(empty_folder, Pushed(status="refused", model=None), cached=False)
         if serving and serving.settles(model.key):
-            result = Pushed(status="unchanged", model=str(serving.folder))
-            damage = serving.damage()
-            if not serving.holds(model.key):
-                if damage:
-                    raise InputError(damage, f"Copy the file back, or run `tfmill rollback {serving.card.restores}`.")
-                result = result.replace(**dict(EvaluationScores.part_of(serving.card)), rolled_back=True)
-                return Output(serving.folder, result)
-            if damage:
-                events.listener().say(f"Damaged   {damage} The model is pushed again.")
-            elif set(serving.card.exports) == set(formats):
-                return Output(serving.folder, result)
+            unchanged = _unchanged(serving, model.key, exports.result)
+            if unchanged:
+                return Output(serving.folder, unchanged)
         if serving and not serving.holds(model.key) and self.recipe.gate.baseline == "serving":
-            _check_compared(scored, serving)
-        content = files.below(model.folder / Trained.MODEL)
-        extra = files.below(exports.folder / Exported.FOLDER)
-        content |= {f"{Exported.FOLDER}/{name}": file for name, file in extra.items()}
-        own = {"recipe": self.recipe.shown_settings(), "libraries": reuse.libraries(), "exports": formats}
-        origin = {"key": model.key, "pushed": now(), "run": self.run.folder.name}
-        if (told := self.run.result(Trained)) and self.run.folder_of(Trained) == model.folder:
-            trained = told  # with the hyperparameters, which a model's own folder does not know
-        card = Card.part_of(scored, data, trained, data=Card.Data.part_of(data), **origin, **own)
+            _check_was_compared(blessing.result, serving)
+
+        contents = files.below(model.folder / Trained.MODEL)
+        for name, file in files.below(exports.folder / Exported.FOLDER).items():
+            contents[f"{Exported.FOLDER}/{name}"] = file
+        card = self._model_card(examples.result, model, blessing.result, exports.result)
         sources.keep(self.run.workdir, examples)
         announcing.note(self.run, serving)
         provenance = Provenance.of(card.locations(), model.folder, blessing.folder)
-        version = publishing.publish(self.run.workdir, content, card, provenance)
+        version = publishing.publish(self.run.workdir, contents, card, provenance)
         return Output(version.folder, Pushed(status="pushed", model=str(version.folder)), cached=False)
 
-    def describe(self, result: Pushed, **artifacts: types.Artifact) -> None:
-        pushed = artifacts["pushed_model"]
-        pushed.set_int_custom_property("pushed", int(result.status == "pushed"))
-        if result.model:
-            pushed.set_string_custom_property("pushed_destination", result.model)
-            pushed.set_string_custom_property("pushed_version", files.path(result.model).name)
+    def _model_card(self, data: Converted, model: Output[Trained], evaluated: Evaluated, exported: Exported) -> Card:
+        trained = model.result
+        recorded = self.run.result(Trained)
+        if recorded and self.run.folder_of(Trained) == model.folder:
+            trained = recorded  # with the hyperparameters, which a model's own folder does not know
+        return Card.part_of(
+            evaluated,
+            data,
+            trained,
+            data=Card.Data.part_of(data),
+            key=model.key,
+            pushed=now(),
+            run=self.run.folder.name,
+            recipe=self.recipe.shown_settings(),
+            libraries=reuse.libraries(),
+            exports=exported.formats,
+        )
+
+    def _keep_first_schema(self) -> None:
+        """Later data is validated against the schema of the first model that was pushed."""
+        schema = self.run.workdir.schema
+        if not schema.exists() and self.run.result(Validated):
+            with files.replacing(schema) as partial:
+                files.copy_file(self.run.folder_of(Validated) / Validated.SCHEMA, partial)
+
+    def _register(self, version_folder: Path) -> None:
+        """Uploads the version to Vertex AI's Model Registry, once."""
+        # Marked apart from the push, so that a later run makes up for an upload that failed.
+        marker = self.run.workdir.root / vertex_api.REGISTERED / f"{version_folder.name}.json"
+        if not marker.exists():
+            registered_model = vertex_api.register(self.recipe.cloud, version_folder)
+            files.write_json(marker, {"format": 1, "model": registered_model})
 
 
-def _check_compared(scored: Evaluated, serving: versions.Version) -> None:
+def _unchanged(serving: versions.Version, model_key: str, exported: Exported) -> Pushed | None:
+    """The result for a model that is being served or was rolled back, or None if it must be pushed again."""
+    result = Pushed(status="unchanged", model=str(serving.folder))
+    damage = serving.damage()
+    was_rolled_back = not serving.holds(model_key)
+    if was_rolled_back:
+        if damage:
+            raise InputError(damage, f"Copy the file back, or run `tfmill rollback {serving.card.restores}`.")
+        return result.replace(**dict(EvaluationScores.part_of(serving.card)), rolled_back=True)
+    if damage:
+        events.listener().say(f"Damaged   {damage} The model is pushed again.")
+        return None
+    has_same_formats = set(serving.card.exports) == set(exported.formats)
+    return result if has_same_formats else None
+
+
+def _check_was_compared(evaluated: Evaluated, serving: versions.Version) -> None:
     """On a cluster, another run or a rollback may come between this run's Evaluator and its Pusher."""
-    if serving.number not in [comparison.version for comparison in scored.comparisons]:
-        problem = f"Version {serving.number} was pushed after this run's model was judged, so nothing was pushed."
+    if serving.number not in [comparison.version for comparison in evaluated.comparisons]:
+        problem = f"Version {serving.number} was pushed after this run's model was evaluated, so nothing was pushed."
         raise TfmillError(problem, "Run again to compare the two.")
 
 
 class Pusher(step.Component):
-    """Inputs: `examples`, `model`, `blessing`, `exports`. Output: `pushed_model`."""
+    """Publishes the model as the next version in the work folder's serving/, if it and its exports passed.
+
+    A model that is being served already, or that was rolled back, is not pushed again. With `cloud.model_registry`,
+    the version also goes to Vertex AI's Model Registry.
+
+    Args:
+        recipe: All settings, from `tfmill.load_recipe`.
+        examples: From an ExampleGen.
+        model: From the Trainer.
+        blessing: From the Evaluator.
+        exports: From the Exporter.
+
+    Outputs:
+        pushed_model: The version's SavedModel. After a refusal, its folder is empty and the property `pushed` is 0.
+
+    Example:
+        pusher = components.Pusher(
+            recipe, examples=examples, **trainer.outputs, **evaluator.outputs, **exporter.outputs
+        )
+    """
 
     SPEC_CLASS, EXECUTOR_SPEC = step.specs(Executor, "examples", "model", "blessing", "exports")

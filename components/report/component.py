@@ -16,6 +16,20 @@ class Executor(step.Executor[Reported]):
 
 
 class Report(step.Component):
-    """Input: `exports`. Output: `report`. Make it wait for a Pusher with `add_upstream_node`."""
+    """Ends the run: writes its summary and HTML report, calls the webhook, and clears old outputs.
+
+    On Vertex AI or Kubeflow, it fails the run after a refusal if `cloud.fail_on_refusal` is set.
+
+    Args:
+        recipe: All settings, from `tfmill.load_recipe`.
+        exports: From the Exporter.
+
+    Outputs:
+        report: The run's folder, with summary.json and report.html.
+
+    Example:
+        report = components.Report(recipe, **exporter.outputs)
+        report.add_upstream_node(pusher)  # so that it waits for the push
+    """
 
     SPEC_CLASS, EXECUTOR_SPEC = step.specs(Executor, "exports")

@@ -7,7 +7,9 @@ from tfx.orchestration.local import local_dag_runner
 from tfx.orchestration.portable import runtime_parameter_utils
 
 
-class Numbered(local_dag_runner.LocalDagRunner):
+class RunnerWithId(local_dag_runner.LocalDagRunner):
+    """Fills in the run's id before TFX does, which would take the time of day."""
+
     def __init__(self, run_id: str) -> None:
         super().__init__()
         self._run_id = run_id

@@ -14,17 +14,22 @@ _Resources = pipeline_spec_pb2.PipelineDeploymentConfig.PipelineContainerSpec.Re
 
 
 def tfx_pipeline(recipe: Recipe) -> pipeline.Pipeline:
-    cloud, nodes = recipe.cloud, dag.nodes(recipe, shipped=True)
+    """Builds the TFX pipeline, with each node's resources."""
+    cloud = recipe.cloud
+    nodes = dag.nodes(recipe, with_user_code=True)
+    trains_in_node = recipe.train.workers == 1  # several workers run as a custom job, which gets the accelerators
     for node in nodes:
         resources = _Resources(cpu_limit=cloud.cpu, memory_limit=cloud.memory_gb)
-        if node.id in dag.TRAINING and cloud.accelerator and recipe.train.workers == 1:  # else its workers get them
-            resources.accelerator.type, resources.accelerator.count = cloud.accelerator, cloud.accelerator_count
+        if node.id in dag.TRAINING_STEPS and cloud.accelerator and trains_in_node:
+            resources.accelerator.type = cloud.accelerator
+            resources.accelerator.count = cloud.accelerator_count
         node.with_platform_config(resources)
     # The platform's cache goes by a step's parameters, which stay the same when the data changes.
     return pipeline.Pipeline(recipe.name, cloud.pipeline_root, components=nodes, enable_cache=False)
 
 
 def tfx_runner(recipe: Recipe) -> kubeflow_v2_dag_runner.KubeflowV2DagRunner:
+    """TFX's "runner" for Vertex AI, which only compiles."""
     config = kubeflow_v2_dag_runner.KubeflowV2DagRunnerConfig(
         default_image=recipe.cloud.image, use_pipeline_spec_2_1=True
     )
@@ -32,11 +37,13 @@ def tfx_runner(recipe: Recipe) -> kubeflow_v2_dag_runner.KubeflowV2DagRunner:
 
 
 def compile(recipe: Recipe) -> list[dict[str, Any]]:
+    """Returns the PipelineSpec, as the only document."""
     spec: dict[str, Any] = tfx_runner(recipe).run(tfx_pipeline(recipe), write_out=False)["pipelineSpec"]
     return [spec | {"defaultPipelineRoot": recipe.cloud.pipeline_root}]
 
 
-def job(recipe: Recipe) -> dict[str, Any]:
+def pipeline_job(recipe: Recipe) -> dict[str, Any]:
+    """Returns the PipelineJob that a run and a schedule share."""
     return {
         "display_name": recipe.name,
         "pipeline_spec": compile(recipe)[0],
@@ -47,6 +54,8 @@ def job(recipe: Recipe) -> dict[str, Any]:
 
 
 def submit(recipe: Recipe) -> str:
+    """Starts one run, and returns its job's resource name."""
     parent = vertex_api.parent(recipe.cloud)
     with vertex_api.client("Pipeline", recipe.cloud) as pipelines:
-        return str(pipelines.create_pipeline_job(parent=parent, pipeline_job=job(recipe), timeout=120).name)
+        job = pipelines.create_pipeline_job(parent=parent, pipeline_job=pipeline_job(recipe), timeout=120)
+        return str(job.name)

@@ -17,7 +17,7 @@ from tfmill.cloud import vertex_api
 from tfmill.config import shipping
 from tfmill.config.settings import Cloud
 from tfmill.pipelines import dag, node
-from tfmill.pipelines.schedulers import When
+from tfmill.pipelines.schedulers.cron import CronSchedule
 
 EVERY_STEP = {"tune__trials": 2, "infer__path": "gs://bucket/new", "transform__preprocessing": "net.py:build"}
 TWO_L4 = {"train__workers": 2, "cloud__accelerator": "NVIDIA_L4"}
@@ -236,7 +236,7 @@ def test_a_schedule_is_created_updated_and_removed_without_duplicates(runner, co
 )
 def test_a_bad_time_is_refused(cron, zone):
     with pytest.raises(tfmill.InputError):
-        When.parse(cron, zone)
+        CronSchedule.parse(cron, zone)
 
 
 @pytest.mark.parametrize(
@@ -250,7 +250,7 @@ def test_a_bad_time_is_refused(cron, zone):
     ],
 )
 def test_a_cron_expression_is_spelt_as_every_scheduler_reads_it(cron, shared):
-    assert When.parse(cron, None).cron == shared
+    assert CronSchedule.parse(cron, None).cron == shared
 
 
 def test_a_crontab_keeps_its_other_lines_and_gets_one_that_runs(cli, tmp_path, monkeypatch, pushed):
@@ -355,6 +355,6 @@ def test_a_model_is_not_pushed_over_a_version_that_it_was_never_compared_with(re
     channels = {"examples": "ExampleGen", "model": "Trainer", "blessing": "Evaluator", "exports": "Exporter"}
     state = json.dumps({channel: judged[step]["folder"] for channel, step in channels.items()})
     packed = shipping.pack(tfmill.load_recipe(pushed.data, workdir="work", settings=making.FAST | making.LINEAR))
-    with pytest.raises(tfmill.TfmillError, match="Version 1 was pushed after this run's model was judged"):
+    with pytest.raises(tfmill.TfmillError, match="Version 1 was pushed after this run's model was evaluated"):
         node.main("Pusher", packed, state, "state")
     assert os.listdir("work/serving") == ["1"]

@@ -144,7 +144,7 @@ def test_a_run_that_was_turned_away_does_not_send_the_chiefs_workers_home(monkey
         return is_over()
 
     monkeypatch.setattr(local.launch_training, "follow", follow)
-    assert local._follow(workdir, "key", 1).status == "helped"
+    assert local._run_as_worker(workdir, "key", 1).status == "helped"
 
 
 def test_only_the_chief_reports(hook, cli, monkeypatch):
