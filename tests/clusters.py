@@ -23,6 +23,7 @@ memory_gb = 24
 
 
 def flags(**settings):
+    """The --set arguments for settings whose dots are written as __."""
     return [part for key, value in settings.items() for part in ("--set", f"{key.replace('__', '.')}={value}")]
 
 
@@ -31,6 +32,7 @@ def documents(file):
 
 
 def in_order(spec):
+    """Yields each task's name, definition, component and command, and a new path for its outputs."""
     tasks = spec["root"]["dag"]["tasks"]
     for name in graphlib.TopologicalSorter(
         {name: task.get("dependentTasks", []) for name, task in tasks.items()}
@@ -56,7 +58,7 @@ def play_vertex(spec, image, call=call):
             }
             for key, kind in component["outputDefinitions"]["artifacts"].items()
         }
-        given = {
+        executor_input = {
             "inputs": {
                 "parameterValues": {
                     key: value["runtimeValue"]["constant"] for key, value in task["inputs"]["parameters"].items()
@@ -67,7 +69,7 @@ def play_vertex(spec, image, call=call):
             },
             "outputs": {"artifacts": outputs, "outputFile": str(home / "output.json")},
         }
-        call(*(json.dumps(given) if part == "{{$}}" else part for part in command), **image)
+        call(*(json.dumps(executor_input) if part == "{{$}}" else part for part in command), **image)
         for key, result in json.loads((home / "output.json").read_text())["artifacts"].items():
             produced[name, key] = {"artifacts": [outputs[key]["artifacts"][0] | result["artifacts"][0]]}
 
@@ -81,11 +83,11 @@ def play_kubeflow(spec, image, call=call):
             if "runtimeValue" in link
             else states[link["taskOutputParameter"]["producerTask"]]
         )
-        places = {
+        placeholders = {
             "{{$.inputs.parameters['state_in']}}": state,
             "{{$.outputs.parameters['state_out'].output_file}}": home,
         }
-        call(*(places.get(part, part) for part in command), **image)
+        call(*(placeholders.get(part, part) for part in command), **image)
         states[name] = home.read_text()
 
 

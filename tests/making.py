@@ -85,7 +85,7 @@ def records(folder):
     """Every record by split, parsed by plain TensorFlow, in the order of the files."""
     import tensorflow as tf
 
-    found = {}
+    by_split = {}
     for shard in sorted(Path(folder).glob("*/*.tfrecord")):
         for raw in tf.data.TFRecordDataset(str(shard)).as_numpy_iterator():
             features = tf.train.Example.FromString(raw).features.feature
@@ -97,8 +97,8 @@ def records(folder):
             if "image" in record:
                 sides = [record[side] for side in ("height", "width", "channels")]
                 record["pixels"] = np.frombuffer(record["image"], np.uint8).reshape(sides)
-            found.setdefault(shard.parent.name, []).append(record)
-    return found
+            by_split.setdefault(shard.parent.name, []).append(record)
+    return by_split
 
 
 def converted(data, out="out", **settings):
@@ -107,13 +107,13 @@ def converted(data, out="out", **settings):
     return summary, records(out)
 
 
-def by_source(found):
-    return {record["source"]: record for split in found.values() for record in split}
+def by_source(by_split):
+    return {record["source"]: record for split in by_split.values() for record in split}
 
 
-def contents(found):
+def contents(by_split):
     """What the records hold, whatever their names."""
-    return {split: sorted((r["image"], r["label"]) for r in records) for split, records in found.items()}
+    return {split: sorted((r["image"], r["label"]) for r in records) for split, records in by_split.items()}
 
 
 def weights(model):
@@ -183,7 +183,7 @@ def tinted(thing, side=32):
 
 
 def shot(pixels, seed):
-    """The same thing again, framed and lit a little differently."""
+    """A near-duplicate: the same scene, framed and lit a little differently."""
     random, side = np.random.default_rng(seed), len(pixels)
     box = side * (np.array([0, 0, 0.92, 0.92]) + random.uniform(0, 0.08, 4))
     framed = np.asarray(Image.fromarray(pixels).resize((side, side), Image.Resampling.BICUBIC, tuple(box)))
@@ -198,7 +198,8 @@ def noisy(pixels, seed):
 def pairs(root, degrade=noisy, counts=(("train", 24), ("test", 10)), sizes=((24, 24), (31, 27)), channels=3):
     for split, count in counts:
         for number in range(count):
-            target = scene(seed := number + 1000 * len(split), sizes[number % len(sizes)], channels)
+            seed = number + 1000 * len(split)
+            target = scene(seed, sizes[number % len(sizes)], channels)
             put(Path(root, f"{split}_labels/{number}.png"), target)
             put(Path(root, f"{split}_images/{number}.png"), degrade(target, seed))
     return Path(root)
@@ -260,12 +261,14 @@ def table(name, header, rows, between=","):
 
 def read(**settings):
     """The summary of converting data/, and by source each record's class or transcript, and its split."""
-    summary, found = converted("data", **settings)
-    each = [(record, split) for split, own in found.items() for record in own]
-    labels = {
-        record["source"]: record.get("class_name") or record.get("transcript", b"").decode() for record, _ in each
-    }
-    return summary, labels, {record["source"]: split for record, split in each}
+    summary, by_split = converted("data", **settings)
+    labels = {}
+    splits = {}
+    for split, split_records in by_split.items():
+        for record in split_records:
+            labels[record["source"]] = record.get("class_name") or record.get("transcript", b"").decode()
+            splits[record["source"]] = split
+    return summary, labels, splits
 
 
 def left_out(summary):

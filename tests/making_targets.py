@@ -1,4 +1,4 @@
-"""Small data with tags, numbers, masks and classes of sound. Each is in data/, with a table that has a camera column."""
+"""Small data for multi-label, regression, segmentation and audio. Each is in data/, with a table that has a camera column."""
 
 from pathlib import Path
 
@@ -49,7 +49,8 @@ def measured(**options):
     """A line's slant, in an awkward unit."""
 
     def make(random, name):
-        return slanted(angle := random.uniform(-0.7, 0.7), random), f"{5e6 + 1e3 * angle:.2f}"
+        angle = random.uniform(-0.7, 0.7)
+        return slanted(angle, random), f"{5e6 + 1e3 * angle:.2f}"
 
     return _listed("label", make, **options)
 

@@ -41,10 +41,11 @@ def until(condition, may_still=lambda: True, explain=str):
     deadline = time.monotonic() + 120
     while True:
         with contextlib.suppress(OSError):
-            if found := condition():
-                return found
+            result = condition()
+            if result:
+                return result
         assert may_still() and time.monotonic() < deadline, explain()
-        time.sleep(0.2)
+        time.sleep(0.1)
 
 
 def listening(port):
@@ -86,14 +87,16 @@ def seaweedfs(folder):
 
 
 def new_bucket():
-    fsspec.filesystem("s3").mkdir(name := f"b{uuid.uuid4().hex[:12]}")
+    name = f"b{uuid.uuid4().hex[:12]}"
+    fsspec.filesystem("s3").mkdir(name)
     return f"s3://{name}"
 
 
 @contextlib.contextmanager
 def fake_gcs():
     """Yields the bucket gs://bucket. Without these variables, gcsfs asks Google's own servers."""
-    address = f"http://127.0.0.1:{(port := free_port())}"
+    port = free_port()
+    address = f"http://127.0.0.1:{port}"
     options = f"-scheme=http -host=127.0.0.1 -port={port} -backend=memory -external-url={address} -log-level=error"
     variables = {"STORAGE_EMULATOR_HOST": address, "FSSPEC_GS_TOKEN": "anon"}
     with (
@@ -116,8 +119,10 @@ class Proxy(http.server.ThreadingHTTPServer):
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Relay)
-        self.address, self.behind = f"http://127.0.0.1:{self.server_port}", os.environ["AWS_ENDPOINT_URL"]
-        self.requests, self.meddle = [], lambda method, path: None
+        self.address = f"http://127.0.0.1:{self.server_port}"
+        self.behind = os.environ["AWS_ENDPOINT_URL"]
+        self.requests = []
+        self.meddle = lambda method, path: None
         threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
 
     def __exit__(self, *error):
@@ -129,17 +134,21 @@ class Proxy(http.server.ThreadingHTTPServer):
 
 
 class _Relay(http.server.BaseHTTPRequestHandler):
-    protocol_version, disable_nagle_algorithm = "HTTP/1.1", True
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
 
     def relay(self):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        self.server.requests.append(request := (self.command, urllib.parse.unquote(self.path)))
-        if isinstance(fault := self.server.meddle(*request), int):
+        request = (self.command, urllib.parse.unquote(self.path))
+        self.server.requests.append(request)
+        fault = self.server.meddle(*request)
+        if isinstance(fault, int):
             self.send_error(fault)
             return
         with contextlib.closing(http.client.HTTPConnection(self.server.behind.removeprefix("http://"))) as behind:
             behind.request(self.command, self.path, body, {k: v for k, v in self.headers.items() if k != "Expect"})
-            content = (reply := behind.getresponse()).read()
+            reply = behind.getresponse()
+            content = reply.read()
         self.send_response_only(reply.status)
         headers = {"Content-Length": str(len(content))} | dict(reply.getheaders())
         for name in headers.keys() - {"Transfer-Encoding"}:

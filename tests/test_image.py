@@ -13,14 +13,19 @@ from tests.clusters import documents, flags
 from tests.making import class_folders, put
 from tests.processes import call, checkout
 
-pytestmark = [pytest.mark.slow, pytest.mark.skipif(os.geteuid() != 0, reason="debootstrap and chroot need root")]
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.first,
+    pytest.mark.skipif(os.geteuid() != 0, reason="debootstrap and chroot need root"),
+]
 CERTIFICATES = "/etc/ssl/certs/ca-certificates.crt"
 
 
 def base_files():
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "tfmill-tests/bookworm")
     if not cache.exists():
-        shutil.rmtree(partial := cache.with_suffix(".partial"), ignore_errors=True)
+        partial = cache.with_suffix(".partial")
+        shutil.rmtree(partial, ignore_errors=True)
         partial.mkdir(parents=True)
         packages = "python3.11-venv,python3-distutils,ca-certificates"  # debootstrap follows no virtual dependency
         call("debootstrap", "--variant=minbase", f"--include={packages}", "bookworm", partial)

@@ -15,7 +15,8 @@ BEAM = ["--runner=apache_beam.runners.portability.fn_api_runner.FnApiRunner", "-
 
 
 def up_to_transform(recipe, examples, **schema):
-    statistics, health = (kind(recipe, examples=examples) for kind in (components.StatisticsGen, components.DataHealth))
+    statistics = components.StatisticsGen(recipe, examples=examples)
+    health = components.DataHealth(recipe, examples=examples)
     validator = components.ExampleValidator(recipe, examples=examples, **statistics.outputs, **health.outputs, **schema)
     return statistics, health, validator, components.Transform(recipe, examples=examples, **validator.outputs)
 
@@ -25,14 +26,15 @@ def run(home, *nodes):
     config = tfx.orchestration.metadata.sqlite_metadata_connection_config(f"{home}/mlmd.sqlite")
     options = {"metadata_connection_config": config, "beam_pipeline_args": BEAM}
     tfx.orchestration.LocalDagRunner().run(tfx.dsl.Pipeline("mine", f"{home}/root", components=list(nodes), **options))
-    store, found = ml_metadata.MetadataStore(config), {}
+    store = ml_metadata.MetadataStore(config)
+    artifacts = {}
     for node in nodes:
         context = store.get_context_by_type_and_name("node", f"mine.{node.id}")
         latest = max(execution.id for execution in store.get_executions_by_context(context.id))
         for event in store.get_events_by_execution_ids([latest]):
             if event.type == event.OUTPUT:
-                (found[node.id, event.path.steps[0].key],) = store.get_artifacts_by_id([event.artifact_id])
-    return found
+                (artifacts[node.id, event.path.steps[0].key],) = store.get_artifacts_by_id([event.artifact_id])
+    return artifacts
 
 
 def preprocessing_fn(inputs):

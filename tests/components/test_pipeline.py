@@ -54,31 +54,31 @@ def test_the_model_stands_alone_and_scores_as_reported(pushed):
 import glob, sys, tensorflow as tf
 files = glob.glob({str(pushed.data / "test/*/*.png")!r})
 serve = tf.saved_model.load("model").signatures["serving_default"]
-answers = serve(image_bytes=tf.constant([open(f, "rb").read() for f in files]))
+predictions = serve(image_bytes=tf.constant([open(f, "rb").read() for f in files]))
 assert "tfmill" not in sys.modules
-print(sum(label.decode() == f.split("/")[-2] for label, f in zip(answers["label"].numpy(), files)) / len(files))
+print(sum(label.decode() == f.split("/")[-2] for label, f in zip(predictions["label"].numpy(), files)) / len(files))
 """
     printed = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
     assert float(printed) == pushed.summary["metrics"]["accuracy"]
 
 
-def test_all_signatures_and_predict_agree_on_pictures_of_any_size(pushed):
-    pictures = [making.large_shape("dots", (50, 31)), making.large_shape("bars", (24, 24))[..., :1]]
+def test_all_signatures_and_predict_agree_on_images_of_any_size(pushed):
+    images = [making.large_shape("dots", (50, 31)), making.large_shape("bars", (24, 24))[..., :1]]
     examples = [
         example_proto.serialize(
             {"image": p.tobytes(), **dict(zip(("height", "width", "channels"), p.shape, strict=True))}
         )
-        for p in pictures
+        for p in images
     ]
     with SavedModelSession(Path(pushed.summary["model"])) as model:
-        from_files = model("serving_default", {"image_bytes": [encoded(p) for p in pictures]})
+        from_files = model("serving_default", {"image_bytes": [encoded(p) for p in images]})
         from_records = model("examples", {"examples": examples})["probabilities"]
-        from_pixels = [model("tensor", {"pixels": p[None]})["probabilities"][0] for p in pictures]
-    answers = tfmill.predict(pushed.workdir, [put(f"{at}.png", p) for at, p in enumerate(pictures)])
+        from_pixels = [model("tensor", {"pixels": p[None]})["probabilities"][0] for p in images]
+    predictions = tfmill.predict(pushed.workdir, [put(f"{at}.png", p) for at, p in enumerate(images)])
     assert from_files["label"].tolist() == [b"dots", b"bars"]
     assert from_files["probabilities"].max(1).min() > 0.6
     np.testing.assert_allclose([from_records, from_pixels], [from_files["probabilities"]] * 2, atol=1e-5)
-    np.testing.assert_allclose([a["probability"] for a in answers], from_files["probabilities"].max(1), atol=1e-5)
+    np.testing.assert_allclose([p["probability"] for p in predictions], from_files["probabilities"].max(1), atol=1e-5)
 
 
 def test_predict_turns_photos_upright_and_names_what_it_cannot_read(pushed, cli):
@@ -89,7 +89,7 @@ def test_predict_turns_photos_upright_and_names_what_it_cannot_read(pushed, cli)
     assert result.status == 2
     assert result.json[0]["label"] == "stripes"
     assert result.json[1] == {"path": "empty.png", "error": "the file is empty"}
-    assert [list(answer) for answer in tfmill.predict(pushed.workdir, ["gone.png"])] == [["path", "error"]]
+    assert [list(prediction) for prediction in tfmill.predict(pushed.workdir, ["gone.png"])] == [["path", "error"]]
     assert "--out is for restored" in cli("predict", pushed.workdir, "turned.jpg", "--out", "answers.csv").err
 
 

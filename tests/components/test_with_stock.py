@@ -37,12 +37,11 @@ def out(tmp_path_factory):
     settings = FAST | {"gate.slices": "camera", "tune.space.epochs": [3, 4], "infer.path": home / "data/pictures"}
     shutil.copy(making.by_camera(home / "data") / "pictures/train0-0.png", home / "data/pictures/test0-0.png")
     recipe = tfmill.load_recipe(home / "data", workdir=home / "work", settings=settings)
-    examples = (example_gen := components.ExampleGen(recipe)).outputs["examples"]
+    example_gen = components.ExampleGen(recipe)
+    examples = example_gen.outputs["examples"]
     statistics, health, _, transform = early = stock.up_to_transform(recipe, examples)
-    schema, tuner = (
-        components.SchemaGen(recipe, **statistics.outputs),
-        components.Tuner(recipe, examples=examples, **transform.outputs),
-    )
+    schema = components.SchemaGen(recipe, **statistics.outputs)
+    tuner = components.Tuner(recipe, examples=examples, **transform.outputs)
     best = tuner.outputs["best_hyperparameters"]
     trainer = components.Trainer(recipe, examples=examples, hyperparameters=best, **transform.outputs)
     evaluator = components.Evaluator(recipe, examples=examples, **trainer.outputs, **health.outputs)
@@ -60,7 +59,8 @@ def out(tmp_path_factory):
         components.BulkInferrer(recipe, **pusher.outputs),
     ]
 
-    model, theirs = trainer.outputs["model"], tfx.components
+    model = trainer.outputs["model"]
+    theirs = tfx.components
     inferred = theirs.SchemaGen(**statistics.outputs)
     config = tfma.EvalConfig(
         model_specs=[tfma.ModelSpec(signature_name="examples", label_key="label", prediction_key="probabilities")],
@@ -84,8 +84,8 @@ def out(tmp_path_factory):
             model, **blessings, push_destination={"filesystem": {"base_directory": f"{home}/mine"}}
         ),
     }
-    found = stock.run(home, *ours, *(node.with_id(name) for name, node in nodes.items()))
-    return SimpleNamespace(home=home, found=found, at=lambda *key: Path(found[key].uri))
+    artifacts = stock.run(home, *ours, *(node.with_id(name) for name, node in nodes.items()))
+    return SimpleNamespace(home=home, at=lambda *key: Path(artifacts[key].uri))
 
 
 @pytest.fixture(scope="module")
@@ -100,7 +100,8 @@ def into(tmp_path_factory, out):
     recipe = tfmill.load_recipe(home, workdir=home / "work", settings=FAST | {"gate.slices": "camera"})
     splits = [tfx.proto.Input.Split(name=name, pattern=f"Split-{name}/*") for name in ("train", "eval")]
     imported = tfx.components.ImportExampleGen(str(out.at("ExampleGen", "examples")), tfx.proto.Input(splits=splits))
-    examples, schema = imported.outputs["examples"], tfx.components.ImportSchemaGen(str(curated))
+    examples = imported.outputs["examples"]
+    schema = tfx.components.ImportSchemaGen(str(curated))
     _, health, _, transform = early = stock.up_to_transform(recipe, examples, **schema.outputs)
     tuner = tfx.components.Tuner(examples, tuner_fn="tests.components.stock.tuner_fn")
     best = tuner.outputs["best_hyperparameters"]
@@ -119,8 +120,8 @@ def into(tmp_path_factory, out):
         inferrer,
         components.Report(recipe, **exporter.outputs),
     ]
-    found = stock.run(home, *nodes)
-    return SimpleNamespace(summary=tfmill.runs(home / "work")[0], at=lambda *key: Path(found[key].uri))
+    artifacts = stock.run(home, *nodes)
+    return SimpleNamespace(summary=tfmill.runs(home / "work")[0], at=lambda *key: Path(artifacts[key].uri))
 
 
 @pytest.mark.parametrize("row", ROWS, ids=lambda row: re.sub(r"\W+", "-", " to ".join(row)).strip("-"))
@@ -133,10 +134,10 @@ def test_a_row_of_the_manuals_table_holds(row, request):
 def features(folder):
     from tensorflow_metadata.proto.v0 import statistics_pb2
 
-    (found,) = statistics_pb2.DatasetFeatureStatisticsList.FromString(
+    (dataset,) = statistics_pb2.DatasetFeatureStatisticsList.FromString(
         (folder / "Split-train/FeatureStats.pb").read_bytes()
     ).datasets
-    return found.num_examples, {one.path.step[0]: one for one in found.features}
+    return dataset.num_examples, {feature.path.step[0]: feature for feature in dataset.features}
 
 
 def anomalies(folder, split="eval"):
@@ -155,8 +156,8 @@ def logs(folder):
 def scores(folder):
     import tensorflow_model_analysis as tfma
 
-    each = tfma.load_eval_result(str(folder)).slicing_metrics
-    return {key: {name: one["doubleValue"] for name, one in found[""][""].items()} for key, found in each}
+    slices = tfma.load_eval_result(str(folder)).slicing_metrics
+    return {key: {name: value["doubleValue"] for name, value in metrics[""][""].items()} for key, metrics in slices}
 
 
 @proves("`examples`", "stock StatisticsGen")
@@ -175,7 +176,7 @@ def _(out):
     import tensorflow_data_validation as tfdv
 
     schema = tfdv.load_schema_text(str(out.at("schema", "schema") / "schema.pbtxt"))
-    assert {one.name for one in schema.feature} == set(
+    assert {feature.name for feature in schema.feature} == set(
         "image height width channels label class_name source camera".split()
     )
 
@@ -219,37 +220,42 @@ def _(out):
 
 @proves("`best_hyperparameters`", "stock Trainer")
 def _(out):
-    given = json.loads((out.at("trainer", "model") / "Format-Serving/given.json").read_text())
-    assert given == making.card(out.home / "work/serving/1")["hyperparameters"] != {}
+    received = json.loads((out.at("trainer", "model") / "Format-Serving/given.json").read_text())
+    assert received == making.card(out.home / "work/serving/1")["hyperparameters"] != {}
 
 
 @proves("`examples`, `model`", "stock Evaluator")
 def _(out):
     ours, theirs = (scores(out.at(node, "evaluation")) for node in ("Evaluator", "evaluator"))
     assert len(theirs) == 4
-    assert {key: one["sparse_categorical_accuracy"] for key, one in theirs.items()} == pytest.approx(
+    assert {key: row["sparse_categorical_accuracy"] for key, row in theirs.items()} == pytest.approx(
         {key: ours[key]["accuracy"] for key in theirs}
     )
 
 
 @proves("`examples`, `model`", "stock BulkInferrer")
 def _(out):
-    found = logs(out.at("inferrer", "inference_result"))
-    records = (tf.train.Example.FromString(log.request.inputs["examples"].string_val[0]) for log in found)
+    predictions = logs(out.at("inferrer", "inference_result"))
+    records = (tf.train.Example.FromString(log.request.inputs["examples"].string_val[0]) for log in predictions)
     real = [record.features.feature["class_name"].bytes_list.value[0] for record in records]
-    assert len(found) == 135
-    assert sum(log.response.outputs["label"].string_val == [name] for log, name in zip(found, real, strict=True)) > 125
+    assert len(predictions) == 135
+    assert (
+        sum(log.response.outputs["label"].string_val == [name] for log, name in zip(predictions, real, strict=True))
+        > 125
+    )
 
 
 @proves("`evaluation`", "`tfma.load_eval_result`")
 def _(out):
     import tensorflow_model_analysis as tfma
 
-    found, card = scores(folder := out.at("Evaluator", "evaluation")), making.card(out.home / "work/serving/1")
-    assert found[()] == card["metrics"] | {"example_count": 44}  # of 45, one repeats a training image
-    assert found[(("camera", "east"),)]["example_count"] == 15
-    assert sum(row["example_count"] for key, row in found.items() if key and key[0][0] == "camera") == 44
-    assert found[(("class_name", "dots"),)]["recall"] == card["details"]["recall.dots"]
+    folder = out.at("Evaluator", "evaluation")
+    by_slice = scores(folder)
+    card = making.card(out.home / "work/serving/1")
+    assert by_slice[()] == card["metrics"] | {"example_count": 44}  # of 45, one repeats a training image
+    assert by_slice[(("camera", "east"),)]["example_count"] == 15
+    assert sum(row["example_count"] for key, row in by_slice.items() if key and key[0][0] == "camera") == 44
+    assert by_slice[(("class_name", "dots"),)]["recall"] == card["details"]["recall.dots"]
     assert tfma.load_validation_result(str(folder)).validation_ok
 
 
@@ -269,18 +275,18 @@ def _(out):
 
 @proves("`inference_result`", "TF Serving's `PredictionLog`")
 def _(out):
-    found = {
+    predictions = {
         log.request.inputs["path"].string_val[0]: log.response.outputs
         for log in logs(out.at("BulkInferrer", "inference_result"))
     }
-    assert len(found) == 135
-    assert tf.make_ndarray(found[b"test0-1.png"]["probabilities"]).argmax(1) == [1]
+    assert len(predictions) == 135
+    assert tf.make_ndarray(predictions[b"test0-1.png"]["probabilities"]).argmax(1) == [1]
 
 
 @proves("any ExampleGen", "`examples`")
 def _(into):
     assert (into.summary["status"], into.summary["examples"]) == ("passed", {"train": 90, "eval": 45})
-    assert [one["value"] for one in into.summary["slices"]] == ["east", "north", "south"]
+    assert [row["value"] for row in into.summary["slices"]] == ["east", "north", "south"]
     assert len(logs(into.at("BulkInferrer", "inference_result"))) == 135
 
 

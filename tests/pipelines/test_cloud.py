@@ -42,12 +42,11 @@ def test_a_spec_loads_in_kfp_and_holds_nothing_of_this_machine(runner, accelerat
     assert len(spec.root.dag.tasks) == len(dag.STEPS)
     assert not any(task.caching_options.enable_cache for task in spec.root.dag.tasks.values())
     assert not any(path in text for path in (str(tmp_path), sys.prefix, str(Path(tfmill.__file__).parent)))
-    resources = {
-        name: one["container"]["resources"] for name, one in json.loads(text)["deploymentSpec"]["executors"].items()
-    }
-    accelerated = sorted(name.lower() for name, one in resources.items() if accelerator in str(one))
+    executors = json.loads(text)["deploymentSpec"]["executors"]
+    resources = {name: str(executor["container"]["resources"]) for name, executor in executors.items()}
+    accelerated = sorted(name.lower() for name, limits in resources.items() if accelerator in limits)
     assert (len(accelerated), "trainer" in accelerated[0], "tuner" in accelerated[1]) == (2, True, True)
-    assert all("24" in str(one) for one in resources.values())
+    assert all("24" in limits for limits in resources.values())
 
 
 @pytest.mark.parametrize(
@@ -112,10 +111,9 @@ def test_kubeflows_steps_get_the_volume_and_the_keys_to_its_store(platform, cli)
     steps = extras["platforms"]["kubernetes"]["deploymentSpec"]["executors"]
     assert steps.keys() == spec["deploymentSpec"]["executors"].keys()
     for name, step in steps.items():
-        ((mount,), (secret,)), container = (
-            (step["pvcMount"], step["secretAsEnv"]),
-            spec["deploymentSpec"]["executors"][name]["container"],
-        )
+        (mount,) = step["pvcMount"]
+        (secret,) = step["secretAsEnv"]
+        container = spec["deploymentSpec"]["executors"][name]["container"]
         assert (mount["constant"], mount["mountPath"]) == ("disk", "/work")
         assert secret["secretName"] == "mlpipeline-minio-artifact"
         assert secret["keyToEnv"][0] == {"secretKey": "accesskey", "envVar": "AWS_ACCESS_KEY_ID"}
@@ -128,7 +126,9 @@ class Platform:
     """Keeps the collections that Vertex AI and Kubeflow have, as far as their clients need."""
 
     def __init__(self):
-        self.posted, self.kept, self.refusal = [], {}, None
+        self.posted = []
+        self.kept = {}
+        self.refusal = None
 
     def __call__(self, method, path, body):
         path = urllib.parse.urlsplit(path).path
@@ -153,8 +153,8 @@ class Platform:
         elif "/models/" in path:
             return (200, json.dumps({"name": path[4:]}).encode()) if self.posted else (404, b'{"error": {"code": 404}}')
         elif last != "healthz":
-            found = [item for key, item in self.kept.items() if key.startswith(f"{path}/")]
-            reply = {last.replace("recurringruns", "recurringRuns"): found} if found else {}
+            items = [item for key, item in self.kept.items() if key.startswith(f"{path}/")]
+            reply = {last.replace("recurringruns", "recurringRuns"): items} if items else {}
         return 200, json.dumps(reply).encode()
 
     def all(self, collection):
@@ -163,8 +163,10 @@ class Platform:
 
 @pytest.fixture
 def platform():
-    with making.serving(served := Platform()) as address:
-        served.flags, served.address = flags(cloud__endpoint=address), address
+    served = Platform()
+    with making.serving(served) as address:
+        served.address = address
+        served.flags = flags(cloud__endpoint=address)
         yield served
 
 
@@ -253,7 +255,7 @@ def test_a_cron_expression_is_spelt_as_every_scheduler_reads_it(cron, shared):
     assert CronSchedule.parse(cron, None).cron == shared
 
 
-def test_a_crontab_keeps_its_other_lines_and_gets_one_that_runs(cli, tmp_path, monkeypatch, pushed):
+def test_a_crontab_keeps_its_other_lines_and_gets_one_that_runs(cli, tmp_path, monkeypatch):
     making.crontab(tmp_path)
     monkeypatch.setenv("PATH", f"{tmp_path}/bin:{os.environ['PATH']}")
     command = ("schedule", put("it's 100%/$(x).doc", b"").parent, "--workdir", "work 50%")
@@ -269,6 +271,16 @@ def test_a_crontab_keeps_its_other_lines_and_gets_one_that_runs(cli, tmp_path, m
     assert "system's time zone" in cli(*command, "--cron", "@daily", "--time-zone", "Pacific/Chatham").err
     cli(*command, "--remove")
     assert Path("table").read_text() == "0 1 * * * backup\n"
+
+
+def test_under_cronie_a_time_zone_holds_for_our_line_alone(cli, tmp_path, monkeypatch):
+    making.crontab(tmp_path)
+    Path("bin/crontab").write_text(Path("bin/crontab").read_text().replace("-l)", "-V) echo cronie 1.7;; -l)"))
+    put("table", "CRON_TZ=Asia/Tokyo\n0 1 * * * backup\n")
+    monkeypatch.setenv("PATH", f"{tmp_path}/bin:{os.environ['PATH']}")
+    assert cli("schedule", "digits", "--cron", "@daily", "--time-zone", "Pacific/Chatham").status == 0
+    *_, our_zone, line, restored_zone = (line for line in Path("table").read_text().splitlines() if line[0] != "#")
+    assert (our_zone, line[:10], restored_zone) == ("CRON_TZ=Pacific/Chatham", "0 0 * * * ", "CRON_TZ=Asia/Tokyo")
 
 
 def test_versions_go_to_the_model_registry_as_versions_of_one_model(platform, rerun):
@@ -309,7 +321,8 @@ class CustomJob:
     """Answers each poll with the next status, and then with success."""
 
     def __init__(self, *polls):
-        self.polls, self.posted = list(polls), []
+        self.polls = list(polls)
+        self.posted = []
 
     def __call__(self, method, path, body):
         job = {"name": "projects/p/locations/us-central1/customJobs/1", "state": "JOB_STATE_RUNNING"}
@@ -342,7 +355,12 @@ def test_a_custom_job_is_cancelled_when_polling_fails(monkeypatch):
 @pytest.mark.slow
 def test_a_custom_job_is_cancelled_on_sigterm():
     with making.serving(job := CustomJob(lambda: parent.terminate() or 200, *[lambda: 200] * 1000)) as address:
-        code = f"from tfmill.cloud.vertex_api import *; run_workers(Cloud(project='p', endpoint={address!r}), 2, [])"
+        code = f"""
+from tfmill.cloud import vertex_api
+from tfmill.config.settings import Cloud
+vertex_api._POLL_SECONDS = 0.1
+vertex_api.run_workers(Cloud(project="p", endpoint={address!r}), 2, [])
+"""
         parent = subprocess.Popen([sys.executable, "-c", code])
         assert parent.wait() == -signal.SIGTERM
     assert [name for name, _ in job.posted] == ["customJobs", "1:cancel"]
@@ -350,10 +368,10 @@ def test_a_custom_job_is_cancelled_on_sigterm():
 
 @pytest.mark.slow
 def test_a_model_is_not_pushed_over_a_version_that_it_was_never_compared_with(rerun, pushed):
-    judged = rerun(making.LINEAR, push=False)["steps"]
+    steps = rerun(making.LINEAR, push=False)["steps"]
     shutil.copytree(pushed.workdir / "serving", "work/serving")
     channels = {"examples": "ExampleGen", "model": "Trainer", "blessing": "Evaluator", "exports": "Exporter"}
-    state = json.dumps({channel: judged[step]["folder"] for channel, step in channels.items()})
+    state = json.dumps({channel: steps[step]["folder"] for channel, step in channels.items()})
     packed = shipping.pack(tfmill.load_recipe(pushed.data, workdir="work", settings=making.FAST | making.LINEAR))
     with pytest.raises(tfmill.TfmillError, match="Version 1 was pushed after this run's model was evaluated"):
         node.main("Pusher", packed, state, "state")

@@ -13,7 +13,7 @@ import tfmill
 from tests import making, servers
 from tests.clusters import RECIPE, documents, flags, play_kubeflow, play_vertex
 from tests.making import NET, NET_HELPER, class_folders, put
-from tests.processes import BIN, ROOT, call, checkout, forked
+from tests.processes import BIN, ROOT, call, checkout, finish, fork, forked
 from tfmill import cli as command_line
 from tfmill.cloud import vertex_api
 from tfmill.io import files
@@ -27,8 +27,8 @@ def image(tmp_path):
     """Gives the environment of a container that has the wheel installed."""
     call(BIN / "pip", "install", "--no-deps", "--no-build-isolation", "--target", "site", checkout())
     Path("container").mkdir()
-    own = {"PYTHONPATH": str(tmp_path / "site"), "PATH": f"{BIN}:{os.environ['PATH']}"}
-    return lambda **variables: {"env": os.environ | own | variables, "cwd": "container"}
+    installed = {"PYTHONPATH": str(tmp_path / "site"), "PATH": f"{BIN}:{os.environ['PATH']}"}
+    return lambda **variables: {"env": os.environ | installed | variables, "cwd": "container"}
 
 
 def compiled(cli, command, root, data, **settings):
@@ -56,6 +56,7 @@ def every_step(data):
 
 def pushes_a_model_and_then_picks_up_new_data(play, spec, image, bucket):
     def mostly_forked(*command, **image):
+        """The Trainer starts as in a container, with nothing imported."""
         is_trainer = any(str(part).endswith(("Trainer", "trainer.component.Executor")) for part in command)
         (call if is_trainer else forked)(*command, **image)
 
@@ -67,13 +68,14 @@ def pushes_a_model_and_then_picks_up_new_data(play, spec, image, bucket):
     assert "version 1's" in second["checks"][1]["text"]
     assert files.path(second["report"]).exists()
     assert (second["trained"]["hyperparameters"], second["inference"]["scored"]) == ({"learning_rate": 0.01}, 36)
-    found = tfmill.lineage(f"{bucket}/root/parts")
-    assert (found["run"], [one["step"] for one in found["steps"]]) == (second["run"], list(second["steps"]))
-    assert set(found["code"]) == {"tfmill", "net.py:build", "own.py:f"}
+    lineage = tfmill.lineage(f"{bucket}/root/parts")
+    assert (lineage["run"], [step["step"] for step in lineage["steps"]]) == (second["run"], list(second["steps"]))
+    assert set(lineage["code"]) == {"tfmill", "net.py:build", "own.py:f"}
     assert not lock.looks_held(files.path(f"{bucket}/root/parts"))
 
 
 @pytest.mark.servers
+@pytest.mark.first
 def test_vertexs_spec_runs_on_cloud_storage(image, cli):
     with servers.fake_gcs() as bucket:
         (spec,) = compiled(
@@ -84,8 +86,10 @@ def test_vertexs_spec_runs_on_cloud_storage(image, cli):
 
 
 @pytest.mark.servers
+@pytest.mark.first
 def test_kubeflows_spec_runs_on_its_own_s3_server(image, cli, bucket):
-    minio, address = bucket.replace("s3:", "minio:"), {"cloud__env__AWS_ENDPOINT_URL": os.environ["AWS_ENDPOINT_URL"]}
+    minio = bucket.replace("s3:", "minio:")
+    address = {"cloud__env__AWS_ENDPOINT_URL": os.environ["AWS_ENDPOINT_URL"]}
     spec, _ = compiled(
         cli,
         ("compile", "--runner", "kubeflow"),
@@ -94,8 +98,10 @@ def test_kubeflows_spec_runs_on_its_own_s3_server(image, cli, bucket):
         **address,
         **every_step(f"{minio}/data"),
     )
-    (given,) = {json.dumps(one["container"]["env"]) for one in spec["deploymentSpec"]["executors"].values()}
-    pod = image(**{"AWS_ENDPOINT_URL": "http://127.0.0.1:1"} | {one["name"]: one["value"] for one in json.loads(given)})
+    (env,) = {json.dumps(executor["container"]["env"]) for executor in spec["deploymentSpec"]["executors"].values()}
+    variables = {entry["name"]: entry["value"] for entry in json.loads(env)}
+    assert variables["AWS_ENDPOINT_URL"] == os.environ["AWS_ENDPOINT_URL"]
+    pod = image(**variables)
     pushes_a_model_and_then_picks_up_new_data(play_kubeflow, spec, pod, bucket)
 
 
@@ -109,8 +115,8 @@ def test_a_cron_jobs_command_runs_and_a_refusal_fails_it(image, cli, bucket):
     validate(job, "1.32", strict=True)
     assert (job["spec"]["timeZone"], job["spec"]["concurrencyPolicy"]) == ("Asia/Tokyo", "Forbid")
     (container,) = job["spec"]["jobTemplate"]["spec"]["template"]["spec"]["containers"]
-    result = subprocess.run(container["command"], capture_output=True, **image())
-    assert (result.returncode, json.loads(result.stdout)["status"]) == (3, "refused")
+    summary, _ = finish(fork(*container["command"], **image()), status=3)
+    assert summary["status"] == "refused"
 
 
 def test_several_workers_on_vertex_train_in_a_custom_job(pushed, monkeypatch, tmp_path):
@@ -146,8 +152,8 @@ def test_several_workers_on_vertex_train_in_a_custom_job(pushed, monkeypatch, tm
 def test_the_tfx_command_creates_the_vertex_pipeline(tmp_path):
     put("r.toml", RECIPE.replace('train.model = "net.py:build"', ""))
     environment = os.environ | {"PATH": f"{BIN}:{os.environ['PATH']}", "HOME": str(tmp_path), "TFMILL_RECIPE": "r.toml"}
-    call(
-        "tfx",
+    forked(
+        BIN / "tfx",
         "pipeline",
         "create",
         "--engine=vertex",
@@ -162,7 +168,9 @@ def test_the_manifests_fit_kubernetes_schema_and_the_image_is_pinned_and_not_roo
     from kubernetes_validate import validate
 
     manifests = [
-        one for file in ROOT.glob("deploy/**/kubernetes*.yaml") for one in yaml.safe_load_all(file.read_text())
+        document
+        for file in ROOT.glob("deploy/**/kubernetes*.yaml")
+        for document in yaml.safe_load_all(file.read_text())
     ]
     assert len(manifests) >= 2
     for document in manifests:
@@ -171,7 +179,8 @@ def test_the_manifests_fit_kubernetes_schema_and_the_image_is_pinned_and_not_roo
     assert [line for line in lines if line.startswith("USER")][-1] == "USER 65532:65532"
     call(BIN / "hadolint", ROOT / "deploy/Dockerfile")
     call(BIN / "check-jsonschema", "--builtin-schema", "compose-spec", *ROOT.glob("deploy/*/compose.yaml"))
-    (serve,) = (one for one in manifests if (one["kind"], one["metadata"]["name"]) == ("Deployment", "tfmill-serve"))
+    deployments = [document for document in manifests if document["kind"] == "Deployment"]
+    (serve,) = (deployment for deployment in deployments if deployment["metadata"]["name"] == "tfmill-serve")
     (container,) = serve["spec"]["template"]["spec"]["containers"]
     compose = yaml.safe_load((ROOT / "deploy/serve/compose.yaml").read_text())["services"]["serve"]
     for command in (container["command"], compose["command"]):

@@ -1,6 +1,7 @@
+"""Runs that are killed, run out of disk or meet each other."""
+
 import base64
 import os
-import resource
 import shutil
 import signal
 import subprocess
@@ -10,9 +11,9 @@ from pathlib import Path
 import pytest
 
 import tfmill
-from tests.making import FAST, FAST_FLAGS, class_folders, put
+from tests.making import FAST_FLAGS, class_folders, put
 from tests.pipelines.hooks import listening, trickling
-from tests.processes import finish, start, wait_for
+from tests.processes import finish, start, start_forked, wait_for
 from tfmill.config import shipping
 from tfmill.io.savedmodel.session import SavedModelSession
 
@@ -21,7 +22,7 @@ RUN = ("run", "data", "--workdir", "work", "--set", "train.preset=quick", "--set
 
 
 def served_versions():
-    """Fails if any is partial."""
+    """The names of the versions in serving/. Fails if any is partial."""
     folders = sorted(Path("work/serving").glob("*"))
     for folder in folders:
         with SavedModelSession(folder) as model:
@@ -29,7 +30,18 @@ def served_versions():
     return [folder.name for folder in folders]
 
 
-def test_killed_in_step_after_step_the_same_command_carries_on():
+def killed_on_opening(pattern):
+    """Code that kills its process as soon as that opens a file whose path matches."""
+    return f"""
+import os, re, signal, sys
+def audit(event, arguments):
+    if event == "open" and re.search({pattern!r}, str(arguments[0])):
+        os.kill(os.getpid(), signal.SIGKILL)
+sys.addaudithook(audit)
+"""
+
+
+def test_killed_in_step_after_step_the_same_command_carries_on(cli):
     class_folders("data")
     moments = [
         ("steps/ExampleGen/*/Split-train", signal.SIGKILL),
@@ -38,52 +50,36 @@ def test_killed_in_step_after_step_the_same_command_carries_on():
         ("steps/Trainer/*/Format-Serving", signal.SIGKILL),
     ]
     for pattern, number in moments:
-        # Tests that a shell runs in the background inherit an ignored SIGINT.
-        process = start(*RUN, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
+        process = start_forked(*RUN)
         wait_for(lambda pattern=pattern: any(Path("work").glob(pattern)), process)
         process.send_signal(number)
         _, err = process.communicate()
         assert process.returncode == (1 if number == signal.SIGINT else -number), err
         assert "Traceback" not in err
         assert served_versions() == []
-    summary, _ = finish(start(*RUN))
+    summary = cli(*RUN, "--json").json
     assert (summary["status"], served_versions()) == ("pushed", ["1"])
     assert summary["steps"]["Trainer"]["resumed_from_step"] > 0
 
 
-def test_killed_in_the_middle_of_the_push_no_partial_version_is_served():
-    class_folders("data")
-    script = """
-import os, signal, sys
-from tfmill import cli
-def die_on_the_graph(event, arguments):
-    if event == "open" and str(arguments[0]).endswith(".pushing/saved_model.pb"):
-        os.kill(os.getpid(), signal.SIGKILL)
-sys.addaudithook(die_on_the_graph)
-cli.main(sys.argv[1:])
-"""
-    assert subprocess.run([sys.executable, "-c", script, *RUN], capture_output=True).returncode == -signal.SIGKILL
+def test_killed_in_the_middle_of_the_push_no_partial_version_is_served(pushed, rerun):
+    setup = killed_on_opening(r"\.pushing/saved_model\.pb$")
+    process = start_forked("run", pushed.data, "--workdir", "work", *FAST_FLAGS, setup=setup)
+    _, err = process.communicate()
+    assert process.returncode == -signal.SIGKILL, err
     assert served_versions() == []
-    summary, _ = finish(start(*RUN))
+    summary = rerun()
     assert (summary["steps"]["Trainer"]["cached"], served_versions()) == (True, ["1"])
 
 
-def test_a_push_whose_run_is_killed_as_the_version_appears_is_announced_by_the_next_run(pushed):
-    shutil.copytree(pushed.workdir, "work", ignore=shutil.ignore_patterns("serving", "provenance", "runs"))
-    script = """
-import os, signal, sys
-from tfmill import cli
-def die_on_the_new_version(event, arguments):
-    if event == "open" and "serving/1/" in str(arguments[0]):
-        os.kill(os.getpid(), signal.SIGKILL)
-sys.addaudithook(die_on_the_new_version)
-cli.main(sys.argv[1:])
-"""
+def test_a_push_whose_run_is_killed_as_the_version_appears_is_announced_by_the_next_run(pushed, rerun):
     with listening() as hook:
-        arguments = ("run", pushed.data, "--workdir", "work", *FAST_FLAGS, *hook.flags)
-        assert subprocess.run([sys.executable, "-c", script, *arguments]).returncode == -signal.SIGKILL
+        setup = killed_on_opening("serving/1/")
+        process = start_forked("run", pushed.data, "--workdir", "work", *FAST_FLAGS, *hook.flags, setup=setup)
+        _, err = process.communicate()
+        assert process.returncode == -signal.SIGKILL, err
         assert (served_versions(), hook.calls) == (["1"], [])
-        later = [tfmill.run(pushed.data, workdir="work", settings=FAST | hook.settings) for _ in "12"]
+        later = [rerun(hook.settings) for _ in range(2)]
     assert [run["status"] for run in later] == ["unchanged", "unchanged"]
     (call,) = hook.calls
     assert (call["status"], call["model"], call["metrics"]) == ("pushed", later[0]["model"], later[0]["metrics"])
@@ -102,7 +98,7 @@ def test_sigterm_is_reported_and_ends_the_process_as_before(entry):
         environment = os.environ | {"TFMILL_NOTIFY_WEBHOOK": hook.address}  # as a cluster hands it over
         script = f"""
 import os, runpy, signal, sys
-sys.addaudithook(lambda event, about: event == "import" and about[0] == "tfx" and os.kill(os.getpid(), signal.SIGTERM))
+sys.addaudithook(lambda event, args: event == "import" and args[0] == "tfx" and os.kill(os.getpid(), signal.SIGTERM))
 runpy.run_module({module!r}, run_name="__main__")
 """
         status = subprocess.run([sys.executable, "-c", script, *arguments], env=environment).returncode
@@ -126,23 +122,22 @@ except tfmill.InputError:
         assert subprocess.run([sys.executable, "-c", script, address], timeout=30).returncode == 7
 
 
-def test_when_writes_fail_the_message_says_so_and_the_run_carries_on_later():
-    class_folders("data")
-
-    def limit():  # a real write error, which needs no privileges to arrange
-        resource.setrlimit(resource.RLIMIT_FSIZE, (2**20, 2**20))
-
-    _, err = finish(start(*RUN, preexec_fn=limit), status=1)
+def test_when_writes_fail_the_message_says_so_and_the_run_carries_on_later(pushed, rerun):
+    shutil.rmtree("work/steps/Trainer")
+    # A real write error, which needs no privileges to arrange.
+    setup = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (2**20, 2**20))"
+    _, err = finish(start_forked("run", pushed.data, "--workdir", "work", *FAST_FLAGS, setup=setup), status=1)
     assert "The disk is full" in err
     assert served_versions() == []
-    assert finish(start(*RUN))[0]["status"] == "pushed"
+    assert rerun()["status"] == "pushed"
 
 
-def test_a_second_run_says_who_holds_the_folder_and_waits():
-    class_folders("data")
-    first = start("run", "data", "--workdir", "work", *FAST_FLAGS)
+def test_a_second_run_says_who_holds_the_folder_and_waits(pushed, rerun):
+    arguments = ("run", pushed.data, "--workdir", "work", *FAST_FLAGS)
+    shutil.rmtree("work/steps/Trainer")  # so that the first run lasts
+    first = start_forked(*arguments)
     wait_for(Path("work/logs").exists, first)
-    second, err = finish(start("run", "data", "--workdir", "work", *FAST_FLAGS))
+    second, err = finish(start_forked(*arguments))
     assert f"held by process {first.pid}" in err
     assert (finish(first)[0]["status"], second["status"], served_versions()) == ("pushed", "unchanged", ["1"])
 

@@ -2,8 +2,6 @@
 
 import os
 import sqlite3
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -12,22 +10,23 @@ import tfmill
 from tests import making
 from tests.clusters import flags
 from tests.making import FAST, LINEAR, class_folders
-from tests.processes import finish, start
+from tests.processes import finish, start_forked
 from tfmill.io import files
 from tfmill.io.savedmodel.session import SavedModelSession
 from tfmill.store import versions
 
 pytestmark = pytest.mark.servers
-SHORT_LEASE = "from tfmill.store import lease; lease.SECONDS = 10; from tfmill import cli; cli.entry()"
+SHORT_LEASE = "from tfmill.store import lease; lease.SECONDS = 5"
 
 
 def test_a_run_a_killed_push_two_runs_at_once_and_a_rollback(bucket, proxy):
-    data, work = f"{bucket}/data [1]", f"{bucket}/work [1]"
+    data = f"{bucket}/data [1]"
+    work = f"{bucket}/work [1]"
     files.copy(class_folders("data"), files.path(data))
 
     def serving():
-        found = [name for name in files.below(files.path(f"{work}/serving")) if "/" in name]
-        return {int(name.partition("/")[0]): f"{name.partition('/')[0]}/saved_model.pb" in found for name in found}
+        names = [name for name in files.below(files.path(f"{work}/serving")) if "/" in name]
+        return {int(name.partition("/")[0]): f"{name.partition('/')[0]}/saved_model.pb" in names for name in names}
 
     assert tfmill.run(data, workdir=work, settings=FAST | LINEAR)["model"] == f"{work}/serving/1"
     assert not [path for method, path in proxy.requests if method == "GET" and "/.pushing/" in path.partition("?")[0]]
@@ -38,8 +37,9 @@ def test_a_run_a_killed_push_two_runs_at_once_and_a_rollback(bucket, proxy):
 
     settings = flags(train__preset="quick", train__epochs=3, train__model="linear", train__seed=1, gate__tolerance=1)
     command = ("run", data, "--workdir", work, *settings)
-    with subprocess.Popen([sys.executable, "-c", SHORT_LEASE, *command]) as killed:
-        proxy.meddle = lambda *request: (killed.kill() or 500) if "/serving/2/variables/" in request[1] else None
+    killed = start_forked(*command, setup=SHORT_LEASE)
+    proxy.meddle = lambda *request: (killed.kill() or 500) if "/serving/2/variables/" in request[1] else None
+    killed.communicate()
     proxy.meddle = lambda *request: None
     assert (killed.returncode, serving()) == (-9, {1: True, 2: True})
     with SavedModelSession(files.path(f"{work}/serving/2")) as served:
@@ -47,12 +47,12 @@ def test_a_run_a_killed_push_two_runs_at_once_and_a_rollback(bucket, proxy):
     assert versions.locate(work).number == 1
     assert tfmill.predict(work, [next(Path("data/test/dots").iterdir())])[0]["label"] == "dots"
 
-    ends = list(map(finish, [start(*command), start(*command)]))
-    (second, said), (third, waited) = sorted(ends, key=lambda end: end[0]["run"])
+    ends = list(map(finish, [start_forked(*command), start_forked(*command)]))
+    (second, second_err), (third, third_err) = sorted(ends, key=lambda end: end[0]["run"])
     assert (second["model"], third["status"], serving()) == (f"{work}/serving/2", "unchanged", {1: True, 2: True})
-    assert ("whose push was cut short" in said, "Waiting for" in waited, second["steps"]["Trainer"]["cached"]) == (
-        True,
-    ) * 3
+    assert "whose push was cut short" in second_err
+    assert "Waiting for" in third_err
+    assert second["steps"]["Trainer"]["cached"]
     assert "version 2" in files.path(second["report"]).read_text()
 
     proxy.meddle = lambda *request: 403 if "/serving/3/variables/" in request[1] and request[0] == "PUT" else None

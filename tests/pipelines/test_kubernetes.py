@@ -22,7 +22,8 @@ def succeeds(*arguments):
 @pytest.fixture
 def cluster(tmp_path, monkeypatch):
     store, peer = (f"http://127.0.0.1:{servers.free_port()}" for _ in range(2))
-    server = {"server": f"https://127.0.0.1:{(port := servers.free_port())}", "insecure-skip-tls-verify": True}
+    port = servers.free_port()
+    server = {"server": f"https://127.0.0.1:{port}", "insecure-skip-tls-verify": True}
     named = {"cluster": server, "user": {"token": "made-up"}, "context": {"cluster": "test", "user": "test"}}
     config = {f"{kind}s": [{"name": "test", kind: value}] for kind, value in named.items()}
     put("config", json.dumps({"apiVersion": "v1", "kind": "Config", "current-context": "test", **config}))
@@ -48,7 +49,8 @@ def cluster(tmp_path, monkeypatch):
 def test_a_schedule_is_created_starts_one_pod_at_a_time_and_is_updated_and_removed(cluster, cli):
     put("r.toml", 'name = "parts"\ndata.path = "/work/photos"\ncloud.image = "example.invalid/tfmill:1"\n')
     settings = flags(cloud__volume="disk", cloud__secret="keys", cloud__env__NOTE="$(HOME)")
-    settings += flags(notify__webhook=(hook := "https://example.invalid/MADEUP-HOOK"))
+    hook = "https://example.invalid/MADEUP-HOOK"
+    settings += flags(notify__webhook=hook)
 
     def schedule(*arguments):
         result = cli("schedule", "r.toml", "--runner", "kubernetes", *settings, *arguments, "--json")
@@ -63,8 +65,9 @@ def test_a_schedule_is_created_starts_one_pod_at_a_time_and_is_updated_and_remov
     assert pod["spec"]["securityContext"]["fsGroup"] == 65532
     assert pod["spec"]["volumes"][0]["persistentVolumeClaim"]["claimName"] == "disk"
     names = ["NOTE", "TFMILL_NOTIFY_WEBHOOK", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"]
-    assert [one["name"] for one in container["env"]] == names
-    (secret,), reference = cluster("secrets"), container["env"][1]["valueFrom"]["secretKeyRef"]
+    assert [variable["name"] for variable in container["env"]] == names
+    (secret,) = cluster("secrets")
+    reference = container["env"][1]["valueFrom"]["secretKeyRef"]
     assert (secret["metadata"]["name"], "annotations" in secret["metadata"]) == (reference["name"], False)
     assert base64.b64decode(secret["data"][reference["key"]]).decode() == hook
     assert container["env"][0]["value"] == "$$(HOME)"

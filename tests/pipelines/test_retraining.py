@@ -1,4 +1,3 @@
-import json
 import shutil
 import threading
 import time
@@ -9,7 +8,8 @@ import pytest
 
 import tfmill
 from tests import making
-from tests.making import CLASSES, FAST, by_source, class_folders, converted, noise, put, snapshot
+from tests.making import CLASSES, FAST, LINEAR, by_source, class_folders, converted, noise, put, snapshot
+from tests.pipelines.hooks import listening
 from tfmill import InputError
 from tfmill.config.settings import Data
 from tfmill.data.formats import spans
@@ -27,14 +27,11 @@ def taken(**settings):
 
 
 @pytest.mark.slow
-def test_five_ticks():
-    calls = []
-    with making.serving(lambda method, path, body: (calls.append(json.loads(body)), (200, b""))[1]) as address:
+def test_scheduled_runs_push_good_spans_and_refuse_a_mislabelled_one_until_it_is_excluded():
+    with listening() as hook:
 
         def tick(**settings):
-            return tfmill.run(
-                "data", workdir="work", settings=FAST | AT_ONCE | {"notify.webhook": f"{address}/secret"} | settings
-            )
+            return tfmill.run("data", workdir="work", settings=FAST | LINEAR | AT_ONCE | hook.settings | settings)
 
         span(1)
         ticks = [tick(), tick()]
@@ -49,13 +46,13 @@ def test_five_ticks():
         span(10)
         ticks.append(tick(**{"data.exclude": ["span-3"]}))
     assert [tick["status"] for tick in ticks] == ["pushed", "unchanged", "pushed", "refused", "pushed"]
-    assert [(one["name"], one["cached"]) for one in ticks[-1]["spans"]] == [
+    assert [(entry["name"], entry["cached"]) for entry in ticks[-1]["spans"]] == [
         ("span-1", True),
         ("span-2", True),
         ("span-10", False),
     ]
-    assert [call["status"] for call in calls] == ["pushed", "pushed", "refused", "pushed"]
-    assert "span-3" in calls[2]["text"]
+    assert hook.statuses == ["pushed", "pushed", "refused", "pushed"]
+    assert "span-3" in hook.calls[2]["text"]
     assert not any(b"/secret" in content for name, content in snapshot("work").items() if not name.startswith("tfx"))
 
 
@@ -87,7 +84,8 @@ def test_a_span_that_is_still_being_copied_is_not_taken():
         while not done.wait(0.02):
             put("data/span-3/a/growing.png", str(time.time()))
 
-    (thread := threading.Thread(target=copy)).start()
+    thread = threading.Thread(target=copy)
+    thread.start()
     try:
         assert taken(settle_seconds=1) == ["span-1"]
     finally:
@@ -102,8 +100,8 @@ def test_a_class_that_arrives_later_is_appended_and_drift_is_reported():
     span(1, ["dots", "stripes"], 5)
     for number in range(5):
         put(f"data/span-2/bars/{number}.png", noise(number, (12, 12, 3)) // 4)
-    summary, found = converted("data", settle_seconds=0)
-    assert (summary["classes"], by_source(found)["span-2/bars/0.png"]["label"]) == (["dots", "stripes", "bars"], 2)
+    summary, records = converted("data", settle_seconds=0)
+    assert (summary["classes"], by_source(records)["span-2/bars/0.png"]["label"]) == (["dots", "stripes", "bars"], 2)
     drift = tfmill.check("data", settings=AT_ONCE)["findings"]["drift"]
     assert "share moved by 100%" in drift and "brightness went from" in drift
 

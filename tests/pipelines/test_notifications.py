@@ -49,7 +49,8 @@ def raising(error):
 
 
 def heard_once(hook, message):
-    (run,), (sent,) = tfmill.runs("work"), hook.calls
+    (run,) = tfmill.runs("work")
+    (sent,) = hook.calls
     assert (run["status"], message in run["error"]) == ("failed", True), run["error"]
     assert [sent[key] for key in ("status", "run", "error", "report")] == [
         run[key] for key in ("status", "run", "error", "report")
@@ -84,7 +85,7 @@ def test_a_recipe_file_that_cannot_run_is_reported(setting, message, hook, cli):
     assert "failed" in cli("runs", "work").out
 
 
-def test_a_slip_of_the_hand_makes_no_work_folder_but_data_that_went_missing_is_recorded(cli, hook):
+def test_a_typing_mistake_makes_no_work_folder_but_data_that_went_missing_is_recorded(cli, hook):
     assert (cli("run", "nowhere").status, os.listdir()) == (2, [])
     Workdir.at("tfmill-work/parts-v1").create()
     for arguments in (["parts.v1"], ["nowhere", "--workdir", "work"], ["hooked", *hook.flags]):
@@ -135,7 +136,8 @@ def test_a_run_without_the_lock_is_reported_and_clears_nothing(hook, cli):
 
 
 def test_a_run_that_was_turned_away_does_not_send_the_chiefs_workers_home(monkeypatch):
-    (workdir := Workdir.at("work")).create()
+    workdir = Workdir.at("work")
+    workdir.create()
 
     def follow(jobs, is_over):
         with lock.holding(workdir.root):
@@ -224,7 +226,7 @@ def test_a_push_is_announced_late_only_if_it_happened(rerun, hook, monkeypatch):
         with monkeypatch.context() as patch, pytest.raises(OSError, match="broke"):
             patch.setattr(place, name, raising(OSError("broke")))
             rerun(hook.settings)
-    for _ in "12":
+    for _ in range(2):
         with pytest.raises(InputError):
             rerun(hook.settings | {"data.path": "gone"})
     assert hook.statuses == ["failed", "failed", "pushed", "failed", "failed"]
