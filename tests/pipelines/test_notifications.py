@@ -171,7 +171,7 @@ def test_without_a_work_folder_only_the_webhook_hears(data, workdir, hook, cli, 
     assert (result.status, sorted(Path().rglob("*"))) == (2, before)
 
 
-@pytest.mark.parametrize(("place", "name"), [(retention, "clear"), (closing, "build"), (files, "replacing")])
+@pytest.mark.parametrize(("place", "name"), [(retention, "clear"), (closing, "build"), (files, "atomic_write")])
 def test_a_failure_while_closing_hides_neither_the_first_error_nor_the_webhook(place, name, hook, monkeypatch):
     Workdir.at("work").create()
     monkeypatch.setattr(place, name, raising(OSError(errno.ENOSPC, "No space left on device")))
