@@ -33,15 +33,13 @@ class Executor(step.Executor[Inferred]):
         if not (version := given_model.version_at(given) if given else versions.latest(self.run.workdir.serving)):
             nothing = Inferred(model=None, notes=["Nothing was scored, as no model has been pushed yet."])
             return self.obtain(self.key(), lambda folder: nothing)
-        location, data, (task, _) = (
+        location, data, task = (
             str(examples or self.recipe.infer.path),
             self.recipe.data,
             tasks.restore(version.card),
         )
         fingerprint = fetch.fingerprint(Data(location, spans=False), [self.recipe.workdir])
-        key = self.key(
-            version.card.key, fingerprint, [data.input, data.shape, data.dtype], runs=task.code(task.serving)
-        )
+        key = self.key(version.card.key, fingerprint, [data.input, data.shape, data.dtype], runs=task.code("model"))
         build = functools.partial(bulk.infer, version, location, self.recipe)
         with lock.holding(self.run.workdir.root):
             output = reuse.obtain(self._folder_for(key), Inferred, build, resumable=True)

@@ -23,6 +23,7 @@ from tfmill.store.records import Records
 from tfmill.store.results import Converted, Evaluated, Examined, Trained
 from tfmill.store.reuse import Output
 from tfmill.store.versions import Version
+from tfmill.tasks.metrics import measure
 
 
 class Executor(step.Executor[Evaluated]):
@@ -33,12 +34,13 @@ class Executor(step.Executor[Evaluated]):
         health: Output[Examined] | None = None,
         baseline_model: Path | None = None,
     ) -> Output[Evaluated]:
-        (task, layout), content, settings = tasks.restore(examples.result), examples.result.content, self.recipe.gate
+        task = tasks.restore(examples.result)
+        layout, content, settings = task.spec, examples.result.content, self.recipe.gate
         reported, near_copies = _leaks(health), self.recipe.health.near_copies
         data = [content, examples.result.own_splits, [span.name for span in examples.result.spans], reported.tolist()]
         data += [examples.result.grouped_by, near_copies]
         data.append(settings.slices and examples.result.key)  # `content` leaves the extra columns out
-        relabelling, code = [self.recipe.data.drop, self.recipe.data.rename], task.code(task.scorer, task.serving)
+        relabelling, code = [self.recipe.data.drop, self.recipe.data.rename], task.code("metrics", "model")
         inputs = self.key(model.key, data, relabelling, dataclasses.asdict(settings), runs=code)
         serving = versions.latest(self.run.workdir.serving)
         if not (self.run.plan or serving or baseline_model):
@@ -48,7 +50,7 @@ class Executor(step.Executor[Evaluated]):
         in_use = (serving or next(iter(rivals), None)) if settings.baseline == "serving" else None
 
         def build(folder: Path) -> Evaluated:
-            records, scorer = Records.open(examples.folder), task.scorer(layout)
+            records, scorer = Records.open(examples.folder), task.metrics
             held_out = records.split(records.gate_split).local()
             repeats = leaks.repeats(held_out, Fingerprints.read(model.folder / Trained.TRAINED_ON), layout, near_copies)
             repeats |= np.isin(held_out.column("digest"), reported)
@@ -57,14 +59,14 @@ class Executor(step.Executor[Evaluated]):
             with SavedModelSession(model.folder / Trained.MODEL) as served:
                 gatherer = Gatherer(self.recipe, records, scorer, served, place, held_out, leaked)
                 candidate, compared = gatherer.gather(rivals, in_use)
-                scoring.check_signatures(served, task.serving(layout), held_out)
+                scoring.check_signatures(served, task, held_out)
                 signatures = served.describe()
             judged, has_leaks = verdict.judge(candidate, compared), leaked.mask.any()
             result = Evaluated(
                 **dict(candidate.scores),
                 **judged._asdict(),
                 without_leaks=candidate.scores if has_leaks and len(candidate.scored) else None,
-                with_leaks=scorer.measure(gatherer.with_leaks) if has_leaks else None,
+                with_leaks=measure(scorer, gatherer.with_leaks) if has_leaks else None,
                 blessed=judged.is_blessed,
                 split=records.gate_split,
                 metric=candidate.metric_name,
@@ -115,14 +117,14 @@ class Executor(step.Executor[Evaluated]):
 
 
 def _write(result: Evaluated, gatherer: Gatherer, data: Path, model: Path, folder: Path) -> None:
-    held_out, layout = gatherer.counted, gatherer.scorer.layout
+    held_out, layout = gatherer.counted, gatherer.scorer.spec
     (folder / ("BLESSED" if result.blessed else "NOT_BLESSED")).write_bytes(b"")  # as the stock Evaluator marks it
     Fingerprints.of(gatherer.held_out, layout).write(folder / Evaluated.SCORED_ON)
     Fingerprints.of(gatherer.held_out.where(gatherer.leaks.repeats), layout).write(folder / Evaluated.LEAKED)
     trained_groups.write(gatherer.records, folder)
     with (folder / Evaluated.COLUMNS).open("wb") as stream:
         np.savez(stream, allow_pickle=False, **gatherer.with_leaks, **{Evaluated.IS_LEAK: gatherer.leaks.mask})
-    counts = Counter(map(str, held_out.column(feature)) if (feature := layout.SKEW_FEATURE or "") else ())
+    counts = Counter(map(str, held_out.column(feature)) if (feature := layout.target.CLASS_COLUMN or "") else ())
     tfma_files.write(result, (feature, counts), data / f"Split-{result.split}", model / Trained.MODEL, folder)
 
 

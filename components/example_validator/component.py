@@ -12,6 +12,7 @@ from tfmill.serving import exports
 from tfmill.store.records import Records
 from tfmill.store.results import Converted, Examined, Statistics, Validated
 from tfmill.store.reuse import Output
+from tfmill.tasks import metrics
 
 
 class Executor(step.Executor[Validated]):
@@ -23,9 +24,10 @@ class Executor(step.Executor[Validated]):
         schema: Path | None = None,
     ) -> Output[Validated]:
         examine.enforce(health.result.findings, self.recipe.health)
-        task, layout = tasks.restore(examples.result)
-        scorer, data, found = task.scorer(layout), Records.open(examples.folder), figures.read(statistics)
-        choices = task.choices._replace(metrics=[*scorer.metrics(), *scorer.detail_names()])
+        task = tasks.restore(examples.result)
+        layout = task.spec
+        data, found = Records.open(examples.folder), figures.read(statistics)
+        choices = task.definition.choices._replace(metrics=metrics.names(task.metrics))
         choices.check(self.recipe, f" for {examples.result.task}")
         for name in self.recipe.export.formats:
             exports.FORMATS.get(name).prepare()
@@ -35,10 +37,13 @@ class Executor(step.Executor[Validated]):
 
         def build(folder: Path) -> Validated:
             data.require_splits()
-            notes, by_split = layout.review(data), anomalies.against_schema(found, schemas.parsed(text))
+            notes, by_split = layout.target.review(data), anomalies.against_schema(found, schemas.parsed(text))
             is_kept = kept.exists() and schemas.read(kept) == text
             misfits = anomalies.misfits(by_split, f"the work folder's {kept.name}" if is_kept else "the schema")
-            notes += [*anomalies.between_splits(found, layout.SKEW_FEATURE, by_split), *anomalies.of_file_formats(data)]
+            notes += [
+                *anomalies.between_splits(found, layout.target.CLASS_COLUMN, by_split),
+                *anomalies.of_file_formats(data),
+            ]
             anomalies.write(by_split, folder)
             (folder / Validated.SCHEMA).write_text(text, encoding="utf-8")
             return Validated(splits=data.splits, notes=notes + misfits, misfits=misfits)

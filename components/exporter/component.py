@@ -9,13 +9,11 @@ from tfmill.base import text
 from tfmill.components import step
 from tfmill.io.savedmodel.session import SavedModelSession
 from tfmill.serving import exports, warm_up
-from tfmill.serving.exports import base, parity
+from tfmill.serving.exports import base, from_model, parity
 from tfmill.store.records import Records
 from tfmill.store.results import Converted, Evaluated, Exported, Trained
 from tfmill.store.reuse import Output
 from tfmill.store.versions import About
-from tfmill.tasks.serving import Convertible
-from tfmill.training import saving
 
 
 class Executor(step.Executor[Exported]):
@@ -24,28 +22,28 @@ class Executor(step.Executor[Exported]):
     ) -> Output[Exported]:
         formats = sorted(self.recipe.export.formats) if blessing.result.blessed else []
         checked_on = [examples.result.content, blessing.result.metric] if formats else None
-        task, layout = tasks.restore(examples.result)
+        task = tasks.restore(examples.result)
+        layout = task.spec
 
         def build(folder: Path) -> Exported:
-            data, serving, extra = Records.open(examples.folder), task.serving(layout), folder / Exported.FOLDER
+            data, extra = Records.open(examples.folder), folder / Exported.FOLDER
             extra.mkdir(parents=True, exist_ok=True)
-            warm_up.write(serving, data.split("train"), extra)
-            if names := layout.names():
+            warm_up.write(task.modality, data.split("train"), extra)
+            if names := layout.class_names:
                 lines = (f"{text.one_line(name)}\n" for name in names)
                 (extra / "labels.txt").write_text("".join(lines), encoding="utf-8")
-            if not formats or not isinstance(serving, Convertible):
-                return _marked(Exported(formats={}, blessed=blessing.result.blessed), folder)
             about = About.part_of(data.description, tuned=model.result.tuned)
-            function = saving.portable_function(model.folder / Trained.MODEL)
-            portable = saving.portable(function, serving, about, data.split("train"))
+            if not formats or not (portable_spec := from_model.spec_of(task, about)):
+                return _marked(Exported(formats={}, blessed=blessing.result.blessed), folder)
+            portable = from_model.of_saved_model(model.folder / Trained.MODEL, task, about, data.split("train"))
             for name in formats:
                 base.write(name, portable, extra)
             with SavedModelSession(model.folder / Trained.MODEL) as served:
-                original = parity.Original(served, serving, task.scorer(layout), data.split(data.gate_split))
+                original = parity.Original(served, task, portable_spec, data.split(data.gate_split))
                 checked = {name: original.compare(name, extra, blessing.result.metric) for name in formats}
             return _marked(Exported(formats=checked, blessed=all(one.check.passed for one in checked.values())), folder)
 
-        code = [*task.code(task.scorer, task.serving), *map(exports.FORMATS.reference, formats)]
+        code = [*task.code("metrics", "model"), *map(exports.FORMATS.reference, formats)]
         key = self.key(model.key, model.result.made, formats, checked_on, blessing.result.blessed, runs=code)
         return self.obtain(key, build)
 

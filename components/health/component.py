@@ -27,8 +27,8 @@ class Executor(step.Executor[Examined]):
             )
             return Examined(splits=splits, findings=health.findings, notes=notes, caveats=caveats)
 
-        task, _ = tasks.restore(examples.result)
-        key = self.key(examples.key, self.recipe.health.near_copies, runs=task.code(task.presenter))
+        task = tasks.restore(examples.result)
+        key = self.key(examples.key, self.recipe.health.near_copies, runs=task.code())
         return self.obtain(key, build)
 
 

@@ -12,10 +12,10 @@ from tfmill.store.reuse import Output
 
 class Executor(step.Executor[Statistics]):
     def produce(self, examples: Output[Converted]) -> Output[Statistics]:
-        task, layout = tasks.restore(examples.result)
+        task = tasks.restore(examples.result)
 
         def build(folder: Path) -> Statistics:
-            data, features = Records.open(examples.folder), task.preprocessing(layout).features()
+            data, features = Records.open(examples.folder), task.preprocessing.features()
             light = data.everything.table.column_names
             heavy = [name for name, dtype in features.items() if dtype.name == "string" and name not in light]
             for split in data.splits:
@@ -23,7 +23,7 @@ class Executor(step.Executor[Statistics]):
                 file.write_bytes(statistics.of(data.shards(split), heavy).SerializeToString())
             return Statistics(splits=data.splits)
 
-        return self.obtain(self.key(examples.key, runs=task.code(task.preprocessing)), build)
+        return self.obtain(self.key(examples.key, runs=task.code("preprocessing")), build)
 
 
 class StatisticsGen(step.Component):

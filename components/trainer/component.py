@@ -11,7 +11,7 @@ from tfmill.store import reuse
 from tfmill.store.records import Records
 from tfmill.store.results import Converted, ResolvedModel, Trained, Transformed
 from tfmill.store.reuse import Output
-from tfmill.training import cluster, job, launch
+from tfmill.training import cluster, validation_split
 from tfmill.training.starting import Starter
 from tfmill.training.tuning import hyperparameters as chosen
 
@@ -20,20 +20,20 @@ class Executor(step.Executor[Trained]):
     def produce(
         self, examples: Output[Converted], transform_graph: Output[Transformed], hyperparameters: Path | None = None
     ) -> Output[Trained]:
-        (task, layout), values = tasks.restore(examples.result), chosen.read(hyperparameters) if hyperparameters else {}
+        task, values = tasks.restore(examples.result), chosen.read(hyperparameters) if hyperparameters else {}
         self.recipe = self.recipe.trying(space.read(values, self.recipe.tune))
-        task.choices.check_training(self.recipe, f" for {examples.result.task}")
+        task.definition.choices.check_training(self.recipe, f" for {examples.result.task}")
         starter = Starter(self.run.workdir, examples, transform_graph, self.is_managed)
-        if (choice := starter.pick(self.recipe)).reason:
+        if (choice := starter.resolve(self.recipe)).reason:
             events.listener().say(f"Auto      {choice.model}, as {choice.reason}.")
         # Only a model that is yet to be trained needs its weights, and so the hub.
         if not reuse.find(self.run.workdir.steps / Trained.STEP / self._keys(starter, choice)[1], Trained):
-            choice = task.learner.load().fetch(choice)
+            choice = starter.fetch(choice)
         inputs, key = self._keys(starter, choice)
 
         def build(folder: Path) -> Trained:
             about = {name: getattr(examples.result, name) for name in ("task", "classes", "layout")}
-            learned = task.scorer(layout).learned(Records.open(examples.folder).split("train"))
+            learned = task.spec.classes_among(Records.open(examples.folder).split("train"))
             trained = starter.train(self.recipe, choice, folder)
             return trained.replace(inputs=inputs, made=self.run.id, learned=learned, **about)
 
@@ -45,16 +45,16 @@ class Executor(step.Executor[Trained]):
         """A hash of all that the model depends on apart from a warm start, and the key of its output."""
         examples, graph = starter.examples, starter.graph
         settings = dataclasses.replace(self.recipe.train, model=choice.model or None)
-        (task, layout), content = tasks.restore(examples.result), examples.result.content
-        _, validation = job.divide(Records.open(examples.folder), task, layout, settings, choice)
+        task, content = starter.task, examples.result.content
+        _, validation = validation_split.split(Records.open(examples.folder), task, settings, choice)
         selection: dict[str, object] = {} if validation is None else {"eval": "test" in content and content["eval"]}
-        if choice.weights or (validation and task.learner.load().tunes(layout, validation)):
+        if choice.weights or (validation and task.model.validation_request(validation, choice).tunes_for_metric):
             selection["metric"] = self.recipe.gate.metric
         if choice.weights:
             selection["near_copies"] = self.recipe.health.near_copies
 
         replicas = [cluster.choose(settings), getattr(cluster.Cluster.from_environment(), "size", 1)]
-        code = [*task.code(task.learner, task.serving), launch.WORKER]
+        code = starter.code()
         inputs = self.key(content["train"], graph.key, settings.fingerprint(), selection, replicas, runs=code)
         parent = starter.parent(self.recipe)
         # A model must not be started from itself again and again while nothing changes.

@@ -1,6 +1,7 @@
 """Transform: tf.Transform over the training split. It writes the graph and its constants, and no float images."""
 
 import contextlib
+import dataclasses
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -22,19 +23,20 @@ from tfmill.config import shipping
 from tfmill.config.settings import Beam
 from tfmill.io import example_proto, files, tfrecord
 from tfmill.io.beam import beam_runner
+from tfmill.modalities import user_graph, user_preprocessing
+from tfmill.modalities.constants import Constants
+from tfmill.modalities.preprocessing import CONSTANT_PREFIX, Preprocessing, Tensors
 from tfmill.store.records import Records, payloads
 from tfmill.store.results import Converted, Transformed, Validated
 from tfmill.store.reuse import Output
-from tfmill.tasks import own_graph, own_preprocessing
-from tfmill.tasks.preprocessing import CONSTANT, OWN, Preprocessing, Tensors
 
 _BATCH_BYTES = 2**20
 
 
 class Executor(step.Executor[Transformed]):
     def produce(self, examples: Output[Converted], anomalies: Output[Validated]) -> Output[Transformed]:
-        task, layout = tasks.restore(examples.result)
-        preprocessing = task.preprocessing(layout)
+        task = tasks.restore(examples.result)
+        preprocessing = task.preprocessing
 
         def build(folder: Path) -> Transformed:
             data = Records.open(examples.folder)
@@ -46,21 +48,23 @@ class Executor(step.Executor[Transformed]):
                 return Transformed(constants=_constants(folder, data.split("train").read([0])))
 
         depends_on = examples.result.content["train"], self.recipe.own_code("transform")
-        return self.obtain(self.key(*depends_on, runs=task.code(task.preprocessing)), build)
+        return self.obtain(self.key(*depends_on, runs=task.code("preprocessing")), build)
 
     def _with_own(self, usual: Preprocessing[Any], data: Records, folder: Path, runner: Beam) -> dict[str, JsonValue]:
         recipe, first = self.recipe, data.split("train").read([0])
-        own = own_preprocessing.Extended(usual, recipe.to_json() if runner.runner == "local" else shipping.pack(recipe))
+        own = user_preprocessing.WithUserFunction(
+            usual, recipe.to_json() if runner.runner == "local" else shipping.pack(recipe)
+        )
         try:
-            _analyze(usual, own.preprocessing_fn, usual.SIZED_BY, data.shards("train"), folder, runner)
-            graph = own_graph.cut(files.local(folder) / tft.TFTransformOutput.TRANSFORM_FN_DIR)
-            own_preprocessing.rehearse(graph, usual.decoded(usual.parse(first)))
-        except own_graph.Uncut as reason:
+            _analyze(usual, own.preprocessing_fn, usual.SIZE_FEATURES, data.shards("train"), folder, runner)
+            graph = user_graph.cut(files.local(folder) / tft.TFTransformOutput.TRANSFORM_FN_DIR)
+            user_preprocessing.check_deterministic(graph, usual.decode(usual.parse(first)))
+        except user_graph.UnusableFunction as reason:
             raise InputError(f"{recipe.transform.preprocessing} {reason}.") from reason
         except (TfmillError, ValueError, TypeError, RuntimeError, tf.errors.OpError) as error:
             problem = f"{recipe.transform.preprocessing} failed in Transform:", *str(error)[-800:].strip().split("\n")
             raise own.failure or (error if isinstance(error, TfmillError) else InputError(*problem)) from error
-        return _constants(folder, first) | {OWN: graph}
+        return dataclasses.replace(Constants.from_dict(_constants(folder, first)), own_graph=graph).to_dict()
 
 
 def _analyze(
@@ -71,7 +75,7 @@ def _analyze(
     folder: Path,
     settings: Beam,
 ) -> None:
-    schema = schema_utils.schema_from_feature_spec(preprocessing.spec())
+    schema = schema_utils.schema_from_feature_spec(preprocessing.feature_spec())
     adapter = tfxio.TFExampleBeamRecord("inmemory", telemetry_descriptors=["tfmill"], schema=schema)
     with (
         files.filling(folder) if settings.runner == "local" else contextlib.nullcontext(folder) as home,
@@ -103,7 +107,11 @@ def _batches(shard: str, schema: bytes, sized_by: Sequence[str]) -> Iterator[Any
 def _constants(folder: Path, serialized: list[bytes]) -> dict[str, JsonValue]:
     output = tft.TFTransformOutput(str(files.local(folder)))
     transformed = output.transform_features_layer()(tf.io.parse_example(serialized, output.raw_feature_spec()))
-    constants = {name.removeprefix(CONSTANT): transformed[name][0] for name in transformed if name.startswith(CONSTANT)}
+    constants = {
+        name.removeprefix(CONSTANT_PREFIX): transformed[name][0]
+        for name in transformed
+        if name.startswith(CONSTANT_PREFIX)
+    }
     return {name: c.numpy().decode() if c.dtype == tf.string else c.numpy().tolist() for name, c in constants.items()}
 
 

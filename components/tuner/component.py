@@ -4,7 +4,6 @@ import dataclasses
 import functools
 from pathlib import Path
 
-from tfmill import tasks
 from tfmill.base import events
 from tfmill.components import step
 from tfmill.config import space
@@ -14,7 +13,7 @@ from tfmill.store import reuse
 from tfmill.store.records import Records
 from tfmill.store.results import Converted, Searched, Trained, Transformed
 from tfmill.store.reuse import Output
-from tfmill.training import launch
+from tfmill.tasks.model import search_space
 from tfmill.training.starting import Starter
 
 
@@ -26,26 +25,26 @@ class Executor(step.Executor[Searched]):
         )
 
         tune = dataclasses.replace(self.recipe.tune, trials=self.recipe.tune.count or TRIALS)
-        recipe, (task, layout) = dataclasses.replace(self.recipe, tune=tune), tasks.restore(examples.result)
-        starter, learner = Starter(self.run.workdir, examples, transform_graph, self.is_managed), task.learner.load()
-        scorer, content, choice = task.scorer(layout), examples.result.content, starter.pick(recipe)
+        recipe = dataclasses.replace(self.recipe, tune=tune)
+        starter = Starter(self.run.workdir, examples, transform_graph, self.is_managed)
+        scorer, content, choice = starter.task.metrics, examples.result.content, starter.resolve(recipe)
         wanted = recipe.gate.metric, scorer.default_metric(Records.open(examples.folder).split("train"))
-        aims = {name: scorer.metrics()[name].higher_is_better for name in wanted if name} | {"loss": False}
+        aims = {name: scorer.definitions()[name].higher_is_better for name in wanted if name} | {"loss": False}
 
         def trial(tried: Recipe, so_far: study.Study, folder: Path) -> Trained:
-            return starter.train(tried, learner.fetch(starter.pick(tried)), folder, so_far.to_dict())
+            return starter.train(tried, starter.fetch(starter.resolve(tried)), folder, so_far.to_dict())
 
         def key(model: str) -> str:
             # Without a test split, the gate scores `eval`, and trials set their own examples aside.
             data = content["train"], "test" in content and content["eval"], recipe.health.near_copies
             settings = recipe.trying({"model": model or None}).train.fingerprint(), recipe.own_code("tune"), aims
-            code = [*task.code(task.learner, task.serving), launch.WORKER]
+            code = starter.code()
             return self.key(data, transform_graph.key, settings, runs=code)
 
         # Only a search that is yet to be made needs the weights, and so the hub.
         if not reuse.find(self.run.workdir.steps / Searched.STEP / key(choice.model), Searched):
-            choice = learner.fetch(choice)
-        usual = learner.space(recipe.trying({"model": choice.model or None}).train)
+            choice = starter.fetch(choice)
+        usual = search_space(starter.task.model, recipe.trying({"model": choice.model or None}).train)
         build = functools.partial(search.search, recipe, usual, aims, trial)
         output = self.obtain(key(choice.model), build, resumable=True)
         best = output.result.trials[output.result.best]

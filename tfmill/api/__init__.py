@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from tfmill.api import evaluating, exporting, loading, rolling_back, tracing, uses
     from tfmill.api.inspection import examples, tensors
     from tfmill.config.recipe import Recipe
-    from tfmill.tasks.serving import Prediction
+    from tfmill.tasks.prediction import Prediction
 
 __all__ = [
     "InputError",
@@ -610,9 +610,9 @@ def dense_to_sparse(labels: tf.Tensor, end_token: int) -> tf.SparseTensor:
         print(sparse.values.numpy())  # [3 1 2]
         ```
     """
-    from tfmill.tasks.transcription import batching
+    from tfmill.modalities.audio import padded_batching
 
-    return batching.dense_to_sparse(labels, end_token)
+    return padded_batching.dense_to_sparse(labels, end_token)
 
 
 def padded_batches(
@@ -641,6 +641,6 @@ def padded_batches(
             print(features.shape, lengths.numpy())
         ```
     """
-    from tfmill.tasks.transcription import batching
+    from tfmill.modalities.audio import padded_batching
 
-    return batching.padded_batches(dataset, batch_size, end_token, boundaries)
+    return padded_batching.padded_batches(dataset, batch_size, end_token, boundaries)

@@ -14,19 +14,20 @@ from tfmill.io import files
 from tfmill.io.files import Location
 
 if TYPE_CHECKING:
-    from tfmill.tasks.given import Given
+    from tfmill.modalities.modality import RawInput
+    from tfmill.modalities.spec import InputSpec
 
 
 class Asked(NamedTuple):
-    given: Given
+    given: RawInput
     path: str | None  # as the caller spelt it; none for what is in memory
     name: str  # for an answer that is a file
 
 
-def listed(inputs: Any, out: Location | None, is_pictures: bool) -> list[Asked]:
+def listed(inputs: Any, out: Location | None, spec: InputSpec) -> list[Asked]:
     if hasattr(inputs, "columns"):  # a data frame, which would pass for one grey image
         inputs = _column_of_inputs(inputs)
-    elif _is_single(inputs, is_pictures):
+    elif _is_single(inputs, spec):
         inputs = [inputs]
     if hasattr(inputs, "isna"):  # a column, whose answers must line up with its rows
         cells = [b"" if is_missing else one for one, is_missing in zip(inputs, inputs.isna(), strict=True)]
@@ -55,7 +56,7 @@ def _column_of_inputs(frame: Any) -> Any:
     return frame["path" if "path" in titles else titles[0]]
 
 
-def _is_single(inputs: Any, is_pictures: bool) -> bool:
+def _is_single(inputs: Any, spec: InputSpec) -> bool:
     import numpy as np
 
     if isinstance(inputs, str | bytes | bytearray | memoryview | Mapping) or _has_rate(inputs) or _is_file(inputs):
@@ -65,11 +66,11 @@ def _is_single(inputs: Any, is_pictures: bool) -> bool:
     shape = tuple(inputs.shape)
     if len(shape) <= 2 and np.asarray(inputs).dtype.kind in "OUS":  # a column of names, or of images
         return False
-    is_unclear = len(shape) == 3 and shape[0] in (3, 4) and shape[2] > 4 if is_pictures else len(shape) == 2
-    if is_unclear:
+    is_one = spec.is_one_input(shape)
+    if is_one is None:
         advice = "Give [array] for one with its channels, or list(array) for several."
         raise InputError(f"An array of the shape {shape} may be one input or several. {advice}")
-    return len(shape) <= 2 or (is_pictures and len(shape) == 3 and shape[2] <= 4)
+    return is_one
 
 
 def _has_rate(one: Any) -> bool:
@@ -81,7 +82,7 @@ def _is_file(one: Any) -> bool:
     return hasattr(one, "read")
 
 
-def _in_memory(one: Any) -> Given:
+def _in_memory(one: Any) -> RawInput:
     import numpy as np
     from PIL import Image
 

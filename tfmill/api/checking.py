@@ -25,7 +25,7 @@ def check(recipe: Recipe) -> Health:
         health, _ = examine.examine(records, recipe.health.near_copies)
         try:
             records.require_splits()
-            warnings = description.notes + tasks.restore(description)[1].review(records)
+            warnings = description.notes + tasks.restore(description).spec.target.review(records)
         except InputError as error:
             warnings = [*description.notes, f"A run would stop here: {error}"]
         else:

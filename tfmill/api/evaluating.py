@@ -32,15 +32,16 @@ def evaluate(model: Location, recipe: Recipe, split: str | None) -> Evaluation:
     from tfmill.evaluation.gate.verdict import about_leaks
     from tfmill.io.savedmodel.session import SavedModelSession
 
-    task, own_layout = tasks.restore(version.card)
+    own_layout = tasks.restore(version.card).spec
     with files.temporary() as folder, SavedModelSession(version.folder) as served:
         records = model_data.converted(version, recipe, fingerprint, folder)
-        layout = tasks.restore(description := records.description)[1]
+        task = tasks.restore(description := records.description)
+        layout = task.spec
         name = split or (records.gate_split if description.own_splits else "all")
         name = {"test": records.gate_split}.get(splits.role(name), splits.role(name) or name)
         if name not in ("all", *records.splits):
             raise InputError(f"{data.path} has no split {split!r}. Choose from: all, {', '.join(records.splits)}.")
-        examples, scorer = records.everything if name == "all" else records.split(name), task.scorer(layout)
+        examples, scorer = records.everything if name == "all" else records.split(name), task.metrics
         leaked = model_data.leaks_among(examples, records, version, fingerprint, recipe)
         warnings = list(description.notes)
         if name != "train":
@@ -57,9 +58,9 @@ def evaluate(model: Location, recipe: Recipe, split: str | None) -> Evaluation:
     tell_skipped(description.skipped)
     if not version.provenance.is_known:
         warnings.append(f"{version.folder} is not in the work folder that knows all of its training examples.")
-    if unknown := (layout.names() or [])[len(own_layout.carried_over(data).names() or []) :]:
+    if unknown := (layout.class_names or [])[len(own_layout.relabelled(data).class_names or []) :]:
         warnings.append(f"The model does not know {some(unknown)}; those examples count as mistakes.")
-    scores = intervals.measured(scorer.metrics(), columns, examples.column("fold"))
+    scores = intervals.measured(scorer.definitions(), columns, examples.column("fold"))
     return {
         "model": str(version.folder),
         "task": description.task,
@@ -67,7 +68,7 @@ def evaluate(model: Location, recipe: Recipe, split: str | None) -> Evaluation:
         "examples": len(examples),
         "metrics": scores.metrics,
         "intervals": scores.intervals,
-        "details": scorer.details(columns),
+        "details": scorer.per_class(columns),
         "skipped": description.skipped,
         "warnings": warnings,
     }

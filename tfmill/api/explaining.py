@@ -8,24 +8,21 @@ from typing import TYPE_CHECKING
 
 from tfmill import tasks
 from tfmill.api import answer_files, asked
-from tfmill.base import InputError, Unreadable, events
+from tfmill.base import Unreadable, events
 from tfmill.io import files
 from tfmill.io.files import Location
 from tfmill.store import versions
 
 if TYPE_CHECKING:
-    from tfmill.tasks.serving import Prediction
+    from tfmill.tasks.prediction import Prediction
 
 
 def explain(model: Location, inputs: Iterable[Location], out: Location) -> list[Prediction]:
     version, folder = versions.locate(model), files.path(out)
     from tfmill.io.savedmodel.session import SavedModelSession
-    from tfmill.tasks.serving import Explaining
 
-    task, layout = tasks.restore(version.card)
-    if not isinstance(serving := task.serving(layout), Explaining):
-        raise InputError(f"Only a classifier's answers can be explained, and this model is for {version.card.task}.")
-    found = asked.listed(map(str, inputs), out, is_pictures=True)
+    serving = tasks.restore(version.card).model
+    found = asked.listed(map(str, inputs), out, serving.spec.input)
     answers: list[Prediction] = []
     with (
         answer_files.planned(found, folder, _heat_map_of, version) as written,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypedDict
+from typing import TYPE_CHECKING, TypedDict
 
 from tfmill import tasks
 from tfmill.base import InputError, events
@@ -22,7 +22,7 @@ from tfmill.store.results import WEIGHTS_ONLY
 if TYPE_CHECKING:
     from tfmill.store.records import Records
     from tfmill.store.results import CheckedExport
-    from tfmill.tasks.serving import Convertible
+    from tfmill.tasks.task import BoundTask
 
 _NO_DATA = "The records that this version was made from are not beside it, so it was checked on made-up images."
 _NO_CALIBRATION = "Without data, only the weights are stored in 8 bits, and the loss of accuracy is not known."
@@ -47,10 +47,10 @@ def export(model: Location, formats: str | Sequence[str], out: Location, recipe:
     names, version, folder = _names(formats), versions.locate(model), files.path(out)
     fingerprint = fetch.fingerprint(recipe.data) if recipe else ""
     from tfmill.api import model_data
-    from tfmill.tasks.serving import Convertible
+    from tfmill.serving.exports import from_model
 
-    task, layout = tasks.restore(version.card)
-    if not isinstance(serving := task.serving(layout), Convertible):
+    task = tasks.restore(version.card)
+    if not from_model.spec_of(task, version.card):
         raise InputError(f"A model for {version.card.task} cannot be converted to {names[0]}. Use `tfmill serve`.")
     chosen = {name: exports.FORMATS.get(name) for name in names}
     tops = [format.file.partition("/")[0] for format in chosen.values()]
@@ -65,7 +65,7 @@ def export(model: Location, formats: str | Sequence[str], out: Location, recipe:
         if found and recipe:
             tell_skipped(found.description.skipped)
         is_whole = bool(found and recipe and not found.description.own_splits)  # as in `evaluate`
-        checked = _made(version, serving, names, found, is_whole, scratch / "made")
+        checked = _made(version, task, names, found, is_whole, scratch / "made")
         if failed := [one.check.text for one in checked.values() if not one.check.passed]:
             raise Refused("Nothing was written, as a format fails its check:", *failed)
         for top in tops:
@@ -110,29 +110,30 @@ def _place(made: Path, target: Path, outputs: Outputs) -> None:
 
 def _made(
     version: versions.Version,
-    serving: Convertible[Any],
+    task: BoundTask,
     names: Sequence[str],
     records: Records | None,
     is_whole: bool,
     folder: Path,
 ) -> dict[str, CheckedExport]:
     from tfmill.io.savedmodel.session import SavedModelSession
-    from tfmill.serving.exports import base, parity
-    from tfmill.training import saving
+    from tfmill.serving.exports import base, from_model, parity
 
     card = version.card
     about = versions.About.part_of(card, tuned=card.tuned | ({} if records else {WEIGHTS_ONLY: True}))
     train = (records.split("train") or records.everything) if records else None
-    portable = saving.portable(saving.portable_function(version.folder), serving, about, train)
+    portable = from_model.of_saved_model(version.folder, task, about, train)
+    serving = from_model.spec_of(task, about)
+    assert serving
     for name in names:
         with events.listener().progress(f"Converting to {name}", None):
             base.write(name, portable, folder)
     if not records:
-        return {name: parity.on_made_up(name, folder, portable, serving) for name in names}
-    task, layout = tasks.restore(records.description)
-    scorer, held_out = task.scorer(layout), records.split(records.gate_split)
+        return {name: parity.on_made_up(name, folder, portable, task, serving) for name in names}
+    task = tasks.restore(records.description)
+    scorer, held_out = task.metrics, records.split(records.gate_split)
     examples = records.everything if is_whole or not len(held_out) else held_out
-    metric = card.metric if card.metric and card.metric in scorer.metrics() else scorer.default_metric(examples)
+    metric = card.metric if card.metric and card.metric in scorer.definitions() else scorer.default_metric(examples)
     with SavedModelSession(version.folder) as served:
-        original = parity.Original(served, serving, scorer, examples)
+        original = parity.Original(served, task, serving, examples)
         return {name: original.compare(name, folder, metric) for name in names}

@@ -16,10 +16,13 @@ from tfmill.io import files
 from tfmill.io.files import Location
 from tfmill.serving import exports
 from tfmill.store import versions
+from tfmill.store.postprocess_params import PostprocessParams
 
 if TYPE_CHECKING:
-    from tfmill.io.savedmodel.session import Feed, Outputs
-    from tfmill.tasks.serving import Model, Prediction
+    from tfmill.io.savedmodel.feeds import Outputs
+    from tfmill.io.savedmodel.session import Feed
+    from tfmill.modalities.modality import RunSignature
+    from tfmill.tasks.prediction import Prediction
 
 
 class Loaded:
@@ -31,10 +34,9 @@ class Loaded:
         self._version = None if files.path(model).is_file() else versions.locate(model)
         opened = _pushed(self._version) if self._version else _exported(files.path(model))
         about, run = self._stack.enter_context(opened)
-        self._run: Model | None = run
-        task, self._layout = tasks.restore(about)
-        self._serving = task.serving(self._layout)
-        self.task, self.classes, self.answers_are_files = about.task, about.classes, self._serving.ANSWERS_ARE_FILES
+        self._run: RunSignature | None = run
+        self._serving = tasks.restore(about).model
+        self.task, self.classes, self.answers_are_files = about.task, about.classes, self._serving.WRITES_FILES
 
     @files.explained()
     def predict(self, inputs: Iterable[Any] | Any, *, out: Location | None = None) -> list[Prediction]:
@@ -48,16 +50,16 @@ class Loaded:
             raise InputError("This model has been closed. Load it again.")
         if out is not None and not self.answers_are_files:
             raise InputError("--out is for restored images and masks. To keep these answers, use --csv FILE or --json.")
-        found = asked.listed(inputs, out, is_pictures=bool(self._layout.picture_bits()))
+        found = asked.listed(inputs, out, self._serving.spec.input)
         answers: list[Prediction] = []
         with contextlib.ExitStack() as stack:
             written = None
             if out is not None:
-                plan = answer_files.planned(found, files.path(out), self._serving.answer_file, self._version)
+                plan = answer_files.planned(found, files.path(out), self._serving.output_file, self._version)
                 written = stack.enter_context(plan)
             advance = stack.enter_context(events.listener().progress("Predicting", len(found)))
             given, drafts = [one.given for one in found], written.drafts if written else None
-            for at, answer in enumerate(predictor.answers(self._run, self._serving, given, drafts)):
+            for at, answer in enumerate(predictor.Predictor(self._serving, self._run).predict(given, drafts)):
                 if written and "error" not in answer:
                     answer["output"] = written.deliver(at)
                 answers.append({"path": found[at].path, **answer})
@@ -76,7 +78,7 @@ class Loaded:
 
 
 @contextlib.contextmanager
-def _pushed(version: versions.Version) -> Iterator[tuple[versions.About, Model]]:
+def _pushed(version: versions.Version) -> Iterator[tuple[versions.About, RunSignature]]:
     from tfmill.io.savedmodel.session import SavedModelSession
 
     with SavedModelSession(version.folder) as served:
@@ -84,16 +86,18 @@ def _pushed(version: versions.Version) -> Iterator[tuple[versions.About, Model]]
 
 
 @contextlib.contextmanager
-def _exported(file: Path) -> Iterator[tuple[versions.About, Model]]:
+def _exported(file: Path) -> Iterator[tuple[versions.About, RunSignature]]:
     runner, in_use = exports.runner(file), threading.Lock()
-    task, layout = tasks.restore(about := runner.about())
-    serving: Any = task.serving(layout)
+    task = tasks.restore(about := runner.about())
+    portable = task.model.portable(PostprocessParams.model_validate(about.tuned))
+    if not portable:
+        raise InputError(f"{file} is for {about.task}, which has no such exports.")
 
     def run(signature: str, inputs: Feed) -> Outputs:
-        shape = serving.portable_shape(about.tuned)
-        if any(side not in (None, given) for side, given in zip(shape, inputs[serving.INPUT].shape, strict=True)):
+        shape, values = portable.shape, inputs[task.modality.TENSOR_NAME]
+        if any(side not in (None, given) for side, given in zip(shape, values.shape, strict=True)):
             raise Unreadable(f"this model takes only images of {shape[2]}x{shape[1]}")
         with in_use:
-            return dict(serving.from_portable(runner(inputs[serving.INPUT])))
+            return dict(portable.to_outputs(runner(values)))
 
     yield about, run

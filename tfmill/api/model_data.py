@@ -20,10 +20,10 @@ from tfmill.store.workdir import Workdir
 
 def converted(version: Version, recipe: Recipe, fingerprint: str, folder: Path) -> Records:
     """The recipe's data, at the model's size and with its class ids."""
-    data, layout = recipe.data, tasks.restore(version.card)[1]
+    data, layout = recipe.data, tasks.restore(version.card).spec
     try:
         splitter = splitting.Splitter(recipe.health.near_copies, version)
-        conversion = convert.Conversion(data, serving=layout, classes=layout.names() or (), splitter=splitter)
+        conversion = convert.Conversion(data, serving=layout, classes=layout.class_names or (), splitter=splitter)
         description = spanning.convert_and_account(conversion, folder, fingerprint)
     except survey.OtherData as error:
         raise InputError(f"{data.path} is not what {version.folder} was made for: {layout.describe()}.") from error
@@ -35,7 +35,7 @@ def leaks_among(
     examples: Examples, records: Records, version: Version, fingerprint: str, recipe: Recipe
 ) -> leaks.Found:
     """As the gate finds them. A version that has left its work folder is taken to have seen the training split."""
-    layout, everything = tasks.restore(records.description)[1], records.everything
+    layout, everything = tasks.restore(records.description).spec, records.everything
     with_near_copies = recipe.health.near_copies
     if version.provenance.is_known:
         trained_on = fingerprints.trained_on(version)
@@ -56,10 +56,10 @@ def leaks_among(
 
 def kept(version: Version) -> Records | None:
     """Those that it was made from, if it lies in a work folder that still has them."""
-    made_from, layout = version.card.data, tasks.restore(version.card)[1]
+    made_from, layout = version.card.data, tasks.restore(version.card).spec
     for output in reuse.finished(Workdir(version.folder.parent.parent).steps / Converted.STEP, Converted):
         found = output.result
         is_same = found.key == made_from.key if made_from.key else found.fingerprint == made_from.fingerprint
-        if is_same and found.examples == made_from.examples and tasks.restore(found)[1] == layout:
+        if is_same and found.examples == made_from.examples and tasks.restore(found).spec == layout:
             return Records.open(output.folder)
     return None

@@ -14,7 +14,7 @@ from tfmill.io.outputs import Outputs
 from tfmill.serving import prediction_table
 
 if TYPE_CHECKING:
-    from tfmill.tasks.serving import Prediction
+    from tfmill.tasks.prediction import Prediction
 
 
 def predict(model: Location, inputs: Any, out: Location | None, csv: Location | None) -> list[Prediction]:

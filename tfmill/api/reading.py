@@ -20,7 +20,7 @@ def dataset(folder: files.Location, split: str, batch_size: int, shuffle: bool, 
         raise InputError(f"{folder} has no split {split!r}. It has: {', '.join(records.splits)}.")
     if batch_size < 1:
         raise InputError(f"batch_size must be at least 1, not {batch_size}.")
-    task, layout = tasks.restore(records.description)
+    task = tasks.restore(records.description)
     shards, lengths = list(map(os.fsencode, records.shards(name))), records.split(name).column("length")
     names = tf.data.Dataset.from_tensor_slices(shards)
     serialized = (names.shuffle(len(shards), seed) if shuffle else names).interleave(
@@ -29,4 +29,4 @@ def dataset(folder: files.Location, split: str, batch_size: int, shuffle: bool, 
     if shuffle:
         serialized = serialized.shuffle(min(len(lengths), 1 + _SHUFFLE_BYTES // int(lengths.mean())), seed)
     counted = serialized.apply(tf.data.experimental.assert_cardinality(len(lengths)))
-    return task.preprocessing(layout).batched(counted, batch_size).prefetch(tf.data.AUTOTUNE)
+    return task.preprocessing.batches(counted, batch_size).prefetch(tf.data.AUTOTUNE)

@@ -45,7 +45,7 @@ def write(recipe: Recipe, given: set[str], out: str | None, force: bool) -> Star
     defaults = Recipe.build("", "", {}).settings()
     as_given = recipe.settings(lambda hidden: hidden.value() if hidden.was_given else str(hidden))
     chosen = {key: value for key, value in as_given.items() if key in given or value != defaults.get(key)}
-    chosen = {"data.task": scan.task} | ({} if in_spans else scan.guessed) | layout.settings() | chosen
+    chosen = {"data.task": scan.task} | ({} if in_spans else scan.guessed) | layout.input.settings() | chosen
     if os.path.isabs(recipe.data.path) and not os.path.relpath(recipe.data.path, file.parent).startswith("../.."):
         chosen["data.path"] = os.path.relpath(recipe.data.path, file.parent)
     found = f"{counted(len(scan.items), 'items')} ({reading.source}): {layout.describe()}"
@@ -57,7 +57,7 @@ def write(recipe: Recipe, given: set[str], out: str | None, force: bool) -> Star
     ]
     holds_a_secret = any(hidden.was_given for hidden in recipe.secrets())
     Outputs("--out", force).write(file, ("\n".join(lines) + "\n").encode(), is_private=holds_a_secret)
-    return {"recipe": str(file), "task": scan.task, "classes": layout.names(), "found": found}
+    return {"recipe": str(file), "task": scan.task, "classes": layout.class_names, "found": found}
 
 
 def _sections(chosen: dict[str, object], defaults: dict[str, object], metric: str) -> list[str]:

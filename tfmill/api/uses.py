@@ -13,8 +13,6 @@ from tfmill.base import InputError, Unreadable, nearest, some, text
 from tfmill.data.quality.duplicates.fingerprints import scored_on, trained_on
 from tfmill.data.records.encoding import digest_of
 from tfmill.io import files
-from tfmill.modalities.audio import audio_codec
-from tfmill.modalities.image import image_codec
 from tfmill.store import sources, versions
 from tfmill.store.versions import Version
 from tfmill.store.workdir import Workdir
@@ -81,14 +79,10 @@ def _named(workdir: Workdir, version: Version, name: str) -> np.ndarray | None:
 
 def _contents(file: str, every: list[Version]) -> set[int]:
     found = set()
-    for bits in (
-        {tasks.restore(version.card)[1].picture_bits() for version in every} if files.path(file).is_file() else ()
-    ):
+    specs = {tasks.restore(version.card).spec.input for version in every} if files.path(file).is_file() else ()
+    for spec in specs:
         with contextlib.suppress(Unreadable):
-            location = str(files.path(file))
-            found.add(
-                digest_of(image_codec.read(location, bits).pixels if bits else audio_codec.read(location).waveform) >> 1
-            )
+            found.add(digest_of(spec.decode_file(str(files.path(file)))) >> 1)
     return found
 
 

@@ -5,19 +5,18 @@ import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from tfmill.config.settings import Beam
+from tfmill.data.record_spec import AnySpec
 from tfmill.evaluation import scoring
 from tfmill.io import files
 from tfmill.io.beam import parts
 from tfmill.io.savedmodel.session import SavedModelSession
 from tfmill.store import records
 from tfmill.store.records import Examples
-from tfmill.tasks.layout import RecordSpec
-from tfmill.tasks.scorer import Columns, Scorer
+from tfmill.tasks.metrics import AnyMetrics, Columns
 
 _PART_ITEMS, _PART_BYTES, _MOST_PARTS = 1024, 2**25, 256
 
@@ -31,8 +30,8 @@ class Place:
     def score(
         self,
         model: SavedModelSession,
-        owner: RecordSpec,
-        scorer: Scorer[Any],
+        owner: AnySpec,
+        scorer: AnyMetrics,
         examples: Examples,
         label: str = "Scoring",
     ) -> Columns:
@@ -54,8 +53,8 @@ class Place:
 @dataclass(frozen=True)
 class _Work:
     model: SavedModelSession
-    owner: RecordSpec
-    scorer: Scorer[Any]
+    owner: AnySpec
+    scorer: AnyMetrics
     shards: Sequence[str]
     home: str
 

@@ -3,7 +3,6 @@
 import functools
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from tfmill import tasks
 from tfmill.config.recipe import Recipe
 from tfmill.data.quality.duplicates import fingerprints
 from tfmill.data.quality.duplicates.fingerprints import Fingerprints
+from tfmill.data.record_spec import AnySpec
 from tfmill.evaluation import slicing
 from tfmill.evaluation.distributed_scoring import Place
 from tfmill.evaluation.gate.candidate import FEWEST, Candidate, Mask, Part, Rival, Scored
@@ -18,8 +18,8 @@ from tfmill.evaluation.leaks import Found
 from tfmill.io.savedmodel.session import SavedModelSession
 from tfmill.store.records import Examples, Records, spans_in
 from tfmill.store.versions import Version
-from tfmill.tasks.layout import RecordSpec
-from tfmill.tasks.scorer import Columns, Scorer, rows
+from tfmill.tasks import metrics
+from tfmill.tasks.metrics import AnyMetrics, Columns, rows
 
 _SAMPLED = 500  # of a part's new training examples
 
@@ -28,7 +28,7 @@ _SAMPLED = 500  # of a part's new training examples
 class Gatherer:
     recipe: Recipe
     records: Records
-    scorer: Scorer[Any]
+    scorer: AnyMetrics
     model: SavedModelSession
     place: Place  # where models are scored
     held_out: Examples  # with the leaks
@@ -36,7 +36,7 @@ class Gatherer:
 
     @functools.cached_property
     def with_leaks(self) -> Columns:
-        return self.place.score(self.model, self.scorer.layout, self.scorer, self.held_out)
+        return self.place.score(self.model, self.scorer.spec, self.scorer, self.held_out)
 
     @functools.cached_property
     def counted(self) -> Examples:
@@ -48,7 +48,7 @@ class Gatherer:
 
     def gather(self, versions: Sequence[Version], served: Version | None) -> tuple[Candidate, list[Rival]]:
         """`versions` are to be compared with. `served` is the model that users have now, if that is to count."""
-        clean, layout = ~self.leaks.mask, self.scorer.layout
+        clean, layout = ~self.leaks.mask, self.scorer.spec
         columns = rows(self.with_leaks, clean)
         rivals = list(map(self._rival, versions)) if clean.any() else []
 
@@ -62,21 +62,21 @@ class Gatherer:
             Scored(columns, self.counted.column("fold")),
             contents=self.counted.column("digest") if self.records.description.grouped_by else None,
             leaks=self.leaks.counts(),
-            learned=self.scorer.learned(self.records.split("train")),
+            learned=layout.classes_among(self.records.split("train")),
             served_classes=self._learned_by(served) if served else None,
             parts=self._parts(versions[0] if rivals and rivals[0].is_fair.any() else None),
             slices={key: mask[clean] for key, mask in slicing.of(self.records, self.recipe.gate.slices).items()},
-            data_faults=list(self.scorer.review(self.records, columns, repeats)),
+            data_faults=list(self.scorer.data_faults(self.records, columns, repeats)),
         )
         return candidate, rivals
 
     def _rival(self, version: Version) -> Rival:
-        layout, ours = self._layout_of(version), self.scorer.layout
-        scored_on, narrowed = fingerprints.scored_on(version), self.scorer.against(layout)
+        layout, ours = self._layout_of(version), self.scorer.spec
+        scored_on, narrowed = fingerprints.scored_on(version), metrics.restricted_to(self.scorer, layout)
         is_fair = self._is_fair(version, scored_on)
         fair, has_new_classes = self.counted.where(is_fair), narrowed is not self.scorer
         has_old_names = not self.recipe.data.rename.keys().isdisjoint(version.card.classes or ())
-        is_stored_otherwise = (ours.settings(), ours.picture_bits()) != (layout.settings(), layout.picture_bits())
+        is_stored_otherwise = not ours.input.stores_like(layout.input)
         recorded = (version.card.without_leaks or version.card).metrics.get(self.metric_name)
         return Rival(
             version.number,
@@ -85,7 +85,7 @@ class Gatherer:
             self._learned_by(version),
             is_fair,
             is_old=scored_on.knows(self.counted, ours),
-            is_shared=narrowed.comparable(self.counted),
+            is_shared=metrics.comparable(narrowed, self.counted),
             columns=self._scores_of(version, fair) if len(fair) else {},
             narrowed=self.place.score(self.model, ours, narrowed, fair) if has_new_classes and len(fair) else None,
             # Fewer classes are an easier task, and data.rename may leave the recipe.
@@ -95,7 +95,7 @@ class Gatherer:
         )
 
     def _is_fair(self, version: Version, scored_on: Fingerprints) -> Mask:
-        examples, layout, trained_on = self.counted, self.scorer.layout, fingerprints.trained_on(version)
+        examples, layout, trained_on = self.counted, self.scorer.spec, fingerprints.trained_on(version)
         digests, family = examples.column("digest"), examples.column("fold")
         is_seen = np.isin(digests, trained_on.digests)
         unsure = ~is_seen & ~np.isin(digests, scored_on.digests)
@@ -124,16 +124,16 @@ class Gatherer:
     def _new_to(self, serving: Version, trained_on: Fingerprints, train: Examples) -> Examples:
         """A sample of the training examples that it has not seen, of the classes that it knows."""
         is_new = ~np.isin(train.column("digest"), trained_on.digests)
-        is_shared = self.scorer.against(self._layout_of(serving)).comparable(train)
+        is_shared = metrics.comparable(metrics.restricted_to(self.scorer, self._layout_of(serving)), train)
         sample = train.where(is_new & is_shared).sample(_SAMPLED, 2**26)
-        return sample.where(~trained_on.knows(sample, self.scorer.layout))
+        return sample.where(~trained_on.knows(sample, self.scorer.spec))
 
     def _scores_of(self, version: Version, examples: Examples) -> Columns:
         with SavedModelSession(version.folder) as model:
             return self.place.score(model, self._layout_of(version), self.scorer, examples, f"Scoring {version.title}")
 
-    def _layout_of(self, version: Version) -> RecordSpec:
-        return tasks.restore(version.card)[1].renamed(self.recipe.data)
+    def _layout_of(self, version: Version) -> AnySpec:
+        return tasks.restore(version.card).spec.renamed(self.recipe.data)
 
     def _learned_by(self, version: Version) -> Collection[str]:
         return set(filter(None, map(self.recipe.data.class_name, version.card.learned)))

@@ -6,7 +6,7 @@ import numpy as np
 
 from tfmill.base import figures
 from tfmill.store.results import Measured
-from tfmill.tasks.scorer import Columns, Metric, rows
+from tfmill.tasks.metrics import Columns, Metric, rows
 
 _RESAMPLES = 200
 

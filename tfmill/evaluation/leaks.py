@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from tfmill.data.quality.duplicates.fingerprints import SURELY, Fingerprints
+from tfmill.data.record_spec import AnySpec
 from tfmill.evaluation.gate.candidate import Leaks, Mask
 from tfmill.store.records import Examples
-from tfmill.tasks.layout import RecordSpec
 
 
 class Found(NamedTuple):
@@ -22,7 +22,7 @@ class Found(NamedTuple):
         return Leaks(int(self.repeats.sum()), int((self.in_trained_groups & ~self.repeats).sum()))
 
 
-def repeats(examples: Examples, trained_on: Fingerprints, layout: RecordSpec, with_near_copies: bool) -> Mask:
+def repeats(examples: Examples, trained_on: Fingerprints, layout: AnySpec, with_near_copies: bool) -> Mask:
     """By content, and unless near-duplicates are not to be sought, also when they were saved in another way."""
     if with_near_copies:
         return trained_on.knows(examples, layout, within=SURELY)

@@ -1,21 +1,20 @@
 """Scores a SavedModel on raw records."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 import numpy as np
 
 from tfmill.base import InputError, TfmillError, Unreadable, events
+from tfmill.data.record_spec import AnySpec
 from tfmill.io.savedmodel.feeds import Outputs
 from tfmill.io.savedmodel.session import SavedModelSession
 from tfmill.store.records import Examples
-from tfmill.tasks.layout import RecordSpec
-from tfmill.tasks.scorer import Columns, Scorer
-from tfmill.tasks.serving import Serving
+from tfmill.tasks.metrics import AnyMetrics, Columns
+from tfmill.tasks.task import BoundTask
 
 
 def score(
-    model: SavedModelSession, owner: RecordSpec, scorer: Scorer[Any], examples: Examples, label: str = "Scoring"
+    model: SavedModelSession, owner: AnySpec, scorer: AnyMetrics, examples: Examples, label: str = "Scoring"
 ) -> Columns:
     return columns(answers(model, examples.with_partners(), label), owner, scorer)
 
@@ -39,16 +38,16 @@ def _ask(model: SavedModelSession, batch: Examples) -> Outputs:
         raise InputError(f"Cannot score {batch.column('source')[0]}: {reason}.") from reason
 
 
-def columns(answered: Iterable[tuple[Examples, Outputs]], owner: RecordSpec, scorer: Scorer[Any]) -> Columns:
-    parts = [scorer.score(outputs, batch, owner) for batch, outputs in answered]
+def columns(answered: Iterable[tuple[Examples, Outputs]], owner: AnySpec, scorer: AnyMetrics) -> Columns:
+    parts = [scorer.score(outputs, batch, owner.target) for batch, outputs in answered]
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
-def check_signatures(model: SavedModelSession, serving: Serving[Any], examples: Examples) -> None:
+def check_signatures(model: SavedModelSession, task: BoundTask, examples: Examples) -> None:
     for record in examples.sample(3, 2**22).read():
-        answers = {name: model(name, request) for name, request in serving.requests(record).items()}
+        answers = {name: model(name, request) for name, request in task.modality.requests(record).items()}
         for name, answer in answers.items():
-            if not serving.agree(answers["examples"], answer):
+            if not task.model.agree(answers["examples"], answer):
                 raise TfmillError(
                     f"The exported model's signatures {name} and examples answer differently for one example, "
                     "so nothing was pushed. Is there a layer that stays random outside training?"

@@ -1,1 +1,1 @@
-"""The bodies that `train.model` can name, each with a linear head of as many outputs as its target has."""
+"""Networks, pretrained backbones, and the estimators that fit them. Nothing here knows a task."""

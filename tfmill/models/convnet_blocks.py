@@ -1,4 +1,4 @@
-"""The default network's body: blocks of convolution, pooling, batch norm and activation."""
+"""The body of the model `fast`: blocks of convolution, pooling, batch norm and activation."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -15,20 +15,25 @@ Activation = Callable[[tf.Tensor], tf.Tensor]
 
 
 class Block(keras.layers.Layer):
+    """A 3x3 convolution from `depth` to `width` channels, max pooling, batch norm and an activation."""
+
     def __init__(self, depth: int, width: int, pool: Sequence[int], momentum: float, activation: Activation) -> None:
         super().__init__()
         self.kernel = self.add_weight((3, 3, depth, width), _near_identity, name="kernel")
-        self.norm, self._pool, self._activation = BatchNorm(momentum), tuple(pool), activation
+        self.norm = BatchNorm(momentum)
         self.norm.build((width,))
+        self._pool = tuple(pool)
+        self._activation = activation
         self.built = True
 
     def call(self, x: tf.Tensor, training: bool = False, by_winograd: bool = False) -> tf.Tensor:
+        """With `by_winograd`, the batch is the third axis of the input and of the result."""
         x = self._by_winograd(x) if by_winograd else self._pooled(tf.nn.conv2d(x, self.kernel, 1, "SAME"))
         return self._activation(self.norm(x, training=training))
 
     def _by_winograd(self, x: tf.Tensor) -> tf.Tensor:
         height, width = (side // size for side, size in zip(x.shape[:2], self._pool, strict=True))
-        sides = height * self._pool[0], width * self._pool[1]  # without an odd row that pooling would drop
+        sides = (height * self._pool[0], width * self._pool[1])  # without an odd row that pooling would drop
         x = winograd.convolve(x, self.kernel, sides)
         return tf.reshape(self._pooled(tf.reshape(x, [1, *sides, -1])), [height, width, -1, x.shape[-1]])
 
@@ -37,40 +42,47 @@ class Block(keras.layers.Layer):
 
 
 class Body(keras.Model):
-    """Where `by_winograd` agrees, training takes a faster way to the same numbers. Inference never does."""
+    """From inputs to each channel's peak, and if asked for, its mean.
+
+    Where `uses_winograd` agrees, training takes a faster way to the same numbers. Inference never does.
+    """
 
     def __init__(
         self,
         whiten: keras.Layer,
         blocks: Sequence[Block],
-        by_winograd: Callable[[tf.Tensor], bool],
+        uses_winograd: Callable[[tf.Tensor], bool],
         with_means: bool = False,
     ) -> None:
         super().__init__()
-        self.whiten, self.blocks, self._by_winograd = whiten, list(blocks), by_winograd
+        self.whiten = whiten
+        self.blocks = list(blocks)
+        self._uses_winograd = uses_winograd
         self._with_means = with_means
         self.built = True
 
     def call(self, x: tf.Tensor, training: bool = False) -> tf.Tensor:
         x = tf.nn.relu(self.whiten(x))
-        by_winograd = bool(training) and self._by_winograd(x)
-        x = tf.transpose(x, [1, 2, 0, 3]) if by_winograd else x
+        by_winograd = bool(training) and self._uses_winograd(x)
+        if by_winograd:
+            x = tf.transpose(x, [1, 2, 0, 3])
         for block in self.blocks:
             x = block(x, training=training, by_winograd=by_winograd)
-        peaks = tf.reduce_max(x, places := [0, 1] if by_winograd else [1, 2])
-        return tf.concat([peaks, tf.reduce_mean(x, places)], 1) if self._with_means else peaks
+        spatial_axes = [0, 1] if by_winograd else [1, 2]
+        peaks = tf.reduce_max(x, spatial_axes)
+        return tf.concat([peaks, tf.reduce_mean(x, spatial_axes)], 1) if self._with_means else peaks
 
 
-def smooth(x: tf.Tensor) -> tf.Tensor:
+def quick_gelu(x: tf.Tensor) -> tf.Tensor:
     """Within 0.03 of GELU, at a quarter of the cost on a CPU."""
     return x * tf.sigmoid(1.702 * x)
 
 
 def _near_identity(shape: tuple[int, ...], dtype: Any = None) -> tf.Tensor:
-    """The first filters pass their input through, so that a fresh network is shallow in effect."""
+    """Dirac initialization: the first filters pass their input through, so a fresh network is shallow in effect."""
     bound = 1 / math.sqrt(math.prod(shape[:3]))
     kernel = np.random.uniform(-bound, bound, shape)  # seeded by keras.utils.set_random_seed
-    through = np.arange(min(shape[2:]))
-    kernel[..., through] = 0
-    kernel[1, 1, through, through] = 1
+    passing = np.arange(min(shape[2:]))
+    kernel[..., passing] = 0
+    kernel[1, 1, passing, passing] = 1
     return tf.constant(kernel, dtype)

@@ -1,34 +1,97 @@
-"""The model that suits some data. Apart from the models, so that the report's advice does not depend on their code."""
+"""What `train.model=auto` stands for. It is apart from the networks, so the report's advice does not load them."""
 
-from tfmill.tasks.inputs.layout import Joined
+from typing import Any, NamedTuple
 
-FAST, BACKBONE = "fast", "hf://facebook/dinov2-small"
-_SMALLEST = 32  # pixels; smaller images are digits and icons, which are nothing like a backbone's photos
-_LARGE = 96
-_FEW_PER_CLASS, _FEW = 500, 20_000
+from tfmill.config import choices
+from tfmill.config.settings import Train
+from tfmill.data.record_spec import AnySpec
+from tfmill.models.backbones import hub
+from tfmill.store.results import ResolvedModel
+from tfmill.store.versions import Version
 
-
-def suitable(layout: Joined, examples: int) -> tuple[str, str]:
-    height, width, _ = layout.shape
-    if not layout.picture_bits():
-        return FAST, "no pretrained model is offered for sound"
-    if min(height, width) < _SMALLEST:
-        return FAST, f"images of {width}x{height} are too small for a pretrained model"
-    if _is_little(layout, examples):
-        return BACKBONE, f"{examples:,} images are too few to learn from scratch"
-    if max(height, width) >= _LARGE:
-        return BACKBONE, f"images of {width}x{height} are too large to learn quickly from scratch"
-    return FAST, f"{examples:,} small images are enough to learn from scratch"
+FAST = "fast"
+DEFAULT_BACKBONES = {"image": "hf://facebook/dinov2-small"}  # by the input's feature
+_SMALLEST_SIDE = 32  # smaller images are digits and icons, which are nothing like a backbone's photos
+_LARGE_SIDE = 96
+_FEW_PER_OUTPUT = 500
+_FEW = 20_000
 
 
-def notes_from_scratch(layout: Joined, examples: int) -> list[str]:
-    """What to tell of a model that is not pretrained."""
-    if not _is_little(layout, examples):
-        return []
-    if suitable(layout, examples)[0] == FAST:
-        return [f"With so little data, more {'images' if layout.picture_bits() else 'clips'} will help most."]
-    return [f"With so little data a pretrained model is usually much better: --set train.model={BACKBONE}"]
+class Suggestion(NamedTuple):
+    model: str
+    reason: str
 
 
-def _is_little(layout: Joined, examples: int) -> bool:
-    return examples < min(_FEW_PER_CLASS * max(2, layout.outputs), _FEW)
+def suggest(input_spec: Any, outputs: int, examples: int) -> Suggestion:
+    """The model that suits so many training examples of a fixed size, for a head with so many outputs."""
+    backbone = DEFAULT_BACKBONES.get(input_spec.FEATURE)
+    if not backbone:
+        return Suggestion(FAST, f"no pretrained model is offered for {input_spec.FEATURE}")
+    height, width, _ = input_spec.shape
+    inputs = input_spec.NOUN
+    if min(height, width) < _SMALLEST_SIDE:
+        return Suggestion(FAST, f"{inputs} of {width}x{height} are too small for a pretrained model")
+    if _is_little(outputs, examples):
+        return Suggestion(backbone, f"{examples:,} {inputs} are too few to learn from scratch")
+    if max(height, width) >= _LARGE_SIDE:
+        return Suggestion(backbone, f"{inputs} of {width}x{height} are too large to learn quickly from scratch")
+    return Suggestion(FAST, f"{examples:,} small {inputs} are enough to learn from scratch")
+
+
+def little_data_note(input_spec: Any, outputs: int, examples: int) -> str:
+    """What to tell of a model that is trained from scratch, if anything."""
+    if not _is_little(outputs, examples):
+        return ""
+    model = suggest(input_spec, outputs, examples).model
+    if model == FAST:
+        return f"With so little data, more {input_spec.NOUN} will help most."
+    return f"With so little data a pretrained model is usually much better: --set train.model={model}"
+
+
+def resolve(
+    suggestion: Suggestion, from_scratch: str, spec: AnySpec, settings: Train, served: Version | None
+) -> ResolvedModel:
+    """Settles the model and its weights. It needs no network, so a model that is trained already is reused without one.
+
+    Args:
+        suggestion: The model for this data, which counts if the recipe says `auto`.
+        from_scratch: The task's model that is not pretrained.
+        spec: What the records hold.
+        settings: The recipe's.
+        served: The work folder's latest version, whose backbone and view are kept.
+    """
+    if settings.model_choice:
+        suggestion = Suggestion(str(settings.model), "")
+    elif served:
+        suggestion = _like_the_served(suggestion, from_scratch, served)
+    resolved = ResolvedModel(model=suggestion.model, reason=suggestion.reason)
+    if choices.of_model(suggestion.model) != choices.PRETRAINED:
+        return resolved
+    weights = hub.named(suggestion.model)
+    served_weights = served.provenance.locations.backbone if served else None
+    if not served or not served_weights or served_weights.name != weights.name:
+        return resolved.replace(weights=weights)
+    names_a_revision = "@" in str(settings.model)
+    has_same_preset = served.card.recipe.get("train.preset") == settings.preset
+    has_same_shape = served.card.layout.get("shape") == spec.to_dict().get("shape")
+    return resolved.replace(
+        weights=weights if names_a_revision else served_weights,
+        view=served.card.view if has_same_preset and has_same_shape else None,
+    )
+
+
+def _like_the_served(suggestion: Suggestion, from_scratch: str, served: Version) -> Suggestion:
+    """A work folder keeps its kind of model, so that a schedule keeps its latency."""
+    origin = served.provenance.locations
+    served_model = origin.backbone.name if origin.backbone else str(origin.recipe.get("train.model", ""))
+    keeps = "and a work folder keeps its kind of model"
+    if choices.of_model(served_model) == choices.PRETRAINED:
+        return Suggestion(served_model, f"version {served.number} is built on it, {keeps}")
+    if suggestion.model == from_scratch:
+        return suggestion
+    advice = f"This data suits --set train.model={suggestion.model}"
+    return Suggestion(from_scratch, f"version {served.number} is not pretrained, {keeps}. {advice}")
+
+
+def _is_little(outputs: int, examples: int) -> bool:
+    return examples < min(_FEW_PER_OUTPUT * max(2, outputs), _FEW)

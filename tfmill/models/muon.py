@@ -1,9 +1,11 @@
-"""Optimizers with Muon for convolution kernels, which Keras's Muon skips."""
+"""Optimizers that use Muon (Jordan et al., 2024) for convolution kernels, which Keras's own Muon skips."""
 
 from typing import Any
 
 import keras
 import tensorflow as tf
+
+from tfmill.workarounds import keras_internals
 
 _MUON_MOMENTUM = 0.6
 _SGD_MOMENTUM = 0.85
@@ -28,7 +30,8 @@ class Muon(keras.optimizers.Optimizer):
     def update_step(self, gradient: tf.Tensor, variable: tf.Variable, learning_rate: tf.Tensor) -> None:
         rank = len(variable.shape)
         momentum = _SGD_MOMENTUM if rank in self._factors else _MUON_MOMENTUM
-        direction = _nesterov(self, self._velocities[self._get_variable_index(variable)], gradient, momentum)
+        velocity = self._velocities[keras_internals.variable_index(self, variable)]
+        direction = _nesterov(self, velocity, gradient, momentum)
         if rank in self._factors:
             self.assign_sub(variable, learning_rate * self._factors[rank] * direction)
             return
@@ -52,7 +55,7 @@ class MuonWithAdam(keras.optimizers.Adam):
         if len(variable.shape) < 4 or variable.shape[2] != variable.shape[3]:
             super().update_step(gradient, variable, learning_rate)
             return
-        stored = self._momentums[self._get_variable_index(variable)]
+        stored = keras_internals.first_moment(self, variable)
         gradient /= tf.norm(gradient) + 1e-20
         direction = tf.reshape(_nesterov(self, stored, gradient, self.beta_1), [-1, variable.shape[-1]])
         size = _ADAMS_STEP * direction.shape[0] ** 0.5
@@ -69,6 +72,7 @@ def _nesterov(
 
 
 def _orthogonalized(matrix: tf.Tensor) -> tf.Tensor:
+    """Brings the singular values near 1, by three Newton-Schulz iterations."""
     if matrix.shape[0] < matrix.shape[1]:
         return tf.transpose(_orthogonalized(tf.transpose(matrix)))
     a, b, c = _NEWTON_SCHULZ

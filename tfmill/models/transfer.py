@@ -1,84 +1,64 @@
-"""A backbone with a linear head, as a network."""
+"""A pretrained backbone with a linear head, as one Keras network."""
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
 import keras
 import tensorflow as tf
 
-from tfmill.models import heads
-from tfmill.models.backbones import Backbone, Found
-from tfmill.models.labelled import Linear
-from tfmill.models.layers import resized
-from tfmill.store.results import BackboneView
-from tfmill.tasks.preprocessing import Constants
+from tfmill.modalities.constants import Constants
+from tfmill.models.feature_extractor import FeatureExtractor
+from tfmill.models.layers import Activations, NetworkWithHead
+from tfmill.models.multiple_instance import logsumexp_pool
+from tfmill.models.ridge import Linear
 
 
-class FeatureExtractor:
-    """Gives the backbone the size, channels and scaling that it was trained with."""
+class BackboneBody(keras.Layer):
+    """Undoes the data's own normalization, since the backbone has its own, and extracts the features."""
 
-    def __init__(self, backbone: Backbone, shape: tuple[int, ...], size: tuple[int, int]) -> None:
-        self.backbone, self.size, self._shape = backbone, size, shape
-
-    def look(self, pixels: tf.Tensor) -> Found:
-        """At float images in 0..255."""
-        backbone, pixels = self.backbone, resized(pixels, self.size)
-        if pixels.shape[-1] != backbone.channels:
-            pixels = tf.tile(pixels, [1, 1, 1, 3]) if backbone.channels == 3 else tf.image.rgb_to_grayscale(pixels)
-        return backbone.run(backbone.layer, pixels * backbone.scale + backbone.offset)
-
-    @functools.cached_property
-    def graph(self) -> Any:
-        """The same as one graph, which features and signatures share: tracing a backbone takes seconds."""
-        with tf.init_scope():
-            return tf.function(self.look, autograph=False).get_concrete_function(tf.TensorSpec([None, *self._shape]))
-
-
-class Body(keras.Layer):
-    """Undoes our normalization, and looks."""
-
-    def __init__(self, eye: FeatureExtractor, constants: Constants) -> None:
+    def __init__(self, extractor: FeatureExtractor, constants: Constants) -> None:
         super().__init__(autocast=False)
-        self.backbone = eye.backbone.layer
-        self._sees: Callable[[], tuple[FeatureExtractor, Constants]] = lambda: (
-            eye,
-            constants,
-        )  # hidden from Keras's tracking
+        self.backbone = extractor.backbone.layer
+        self._untracked: Callable[[], tuple[FeatureExtractor, Constants]] = lambda: (extractor, constants)  # by Keras
         self.built = True
 
-    def call(self, images: tf.Tensor, training: bool = False, with_grid: bool = False) -> Any:
-        eye, constants = self._sees()
-        found = (eye.look if training else eye.graph)(images * constants["deviation"] + constants["mean"])
-        return found if with_grid else found[0]
+    def call(self, inputs: tf.Tensor, training: bool = False, with_map: bool = False) -> Any:
+        """The pooled features, or `with_map`, all the `Features`."""
+        extractor, constants = self._untracked()
+        extract = extractor if training else extractor.graph
+        features = extract(constants.denormalize(inputs))
+        return features if with_map else features.pooled
 
 
-class Network(keras.Model):
-    """The kernel has a row for each number of the vector; with `view.spots`, for each number of a cell."""
+class TransferNetwork(NetworkWithHead):
+    """The head starts from a fitted linear probe.
 
-    def __init__(self, body: Body, view: BackboneView, head: Linear) -> None:
-        super().__init__(autocast=False, dtype="float32")
-        self.body, self._spots = body, view.spots
-        self.head = keras.layers.Dense(
+    Args:
+        body: The backbone.
+        head: Has a row for each pooled feature; with `by_cell`, for each feature of a cell of the map.
+        by_cell: Whether the logits are pooled from those of the cells (multiple-instance pooling).
+    """
+
+    def __init__(self, body: BackboneBody, head: Linear, by_cell: bool) -> None:
+        dense = keras.layers.Dense(
             len(head.bias),
             kernel_initializer=keras.initializers.Constant(head.kernel),
             bias_initializer=keras.initializers.Constant(head.bias),
             dtype="float32",
         )
-        self.head.build((None, len(head.kernel)))
-        self.built = True
+        super().__init__(body, dense, len(head.kernel), dtype="float32")
+        self._by_cell = by_cell
 
-    def call(self, images: tf.Tensor, training: bool = False, in_full: bool = False) -> Any:
-        vector, grid = self.body(images, training=training, with_grid=True)
-        found = {"features": vector}
-        if grid is not None:
-            _, rows, columns, depth = grid.shape
-            cells = tf.reshape(grid, [-1, depth]) @ self.head.kernel[:depth]
-            found["evidence"] = tf.reshape(cells, [-1, rows, columns, cells.shape[-1]])
-        if self._spots:
-            found["logits"] = (
-                heads.worst_spot(tf.reshape(cells, [-1, rows * columns, cells.shape[-1]])) + self.head.bias
-            )
+    def _activations(self, inputs: tf.Tensor, training: bool) -> Activations:
+        pooled, feature_map = self.body(inputs, training=training, with_map=True)
+        if feature_map is None:
+            return Activations(self.head(pooled), pooled)
+        _, rows, columns, depth = feature_map.shape
+        cell_logits = tf.reshape(feature_map, [-1, depth]) @ self.head.kernel[:depth]
+        outputs = cell_logits.shape[-1]
+        class_maps = tf.reshape(cell_logits, [-1, rows, columns, outputs])
+        if self._by_cell:
+            logits = logsumexp_pool(tf.reshape(cell_logits, [-1, rows * columns, outputs])) + self.head.bias
         else:
-            found["logits"] = self.head(vector)
-        return found if in_full else found["logits"]
+            logits = self.head(pooled)
+        return Activations(logits, pooled, class_maps)

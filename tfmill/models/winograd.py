@@ -49,7 +49,8 @@ def _axis(side: int, kept: int) -> _Axis:
     tiles = []
     for start, end in itertools.pairwise(bounds):
         points = end - start + 2
-        from_padded, to_output = np.zeros((points, side + 2)), np.zeros((points, kept))
+        from_padded = np.zeros((points, side + 2))
+        to_output = np.zeros((points, kept))
         from_padded[:, start : end + 2] = np.linalg.inv(_powers(points, points)).T
         to_output[:, start:end] = _powers(points, end - start)
         tiles.append((from_padded[:, 1:-1], _powers(points, 3), to_output))
@@ -59,5 +60,6 @@ def _axis(side: int, kept: int) -> _Axis:
 
 def _powers(points: int, terms: int) -> np.ndarray:
     """A Vandermonde matrix. Its points are ratios sin/cos around a half circle, which keeps it well conditioned."""
-    angles, exponents = np.pi * np.arange(points)[:, None] / points, np.arange(terms)
+    angles = np.pi * np.arange(points)[:, None] / points
+    exponents = np.arange(terms)
     return np.asarray(np.sin(angles) ** exponents * np.cos(angles) ** exponents[::-1])

@@ -18,7 +18,8 @@ from tfmill.store.records import Examples, Records
 from tfmill.store.results import Converted, Evaluated, Examined, Searched, Trained
 from tfmill.store.run import Run
 from tfmill.store.summary import Summary, newest_first
-from tfmill.tasks import charts, scorer
+from tfmill.tasks import charts, metrics
+from tfmill.tasks.report import Results
 from tfmill.training import label_issues
 
 _LEAKS = 12
@@ -30,8 +31,9 @@ class Sections:
     def __init__(self, run: Run, summary: Summary) -> None:
         self._run, self._summary = run, summary
         if data := run.result(Converted):
-            self._records, (self._task, layout) = Records.open(run.folder_of(Converted)), tasks.restore(data)
-            self._presenter = self._task.presenter(layout)
+            self._records = Records.open(run.folder_of(Converted))
+            self._task = tasks.restore(data)
+            self._presenter = self._task.report
 
     def all(self) -> dict[str, list[Block]]:
         sections = {
@@ -51,10 +53,12 @@ class Sections:
             with (self._run.folder_of(Evaluated) / Evaluated.COLUMNS).open("rb") as stream:
                 columns = dict(np.load(stream))
             is_counted = ~columns.pop(Evaluated.IS_LEAK)
-            columns, examples = scorer.rows(columns, is_counted), self._records.split(scored.split).where(is_counted)
+            columns, examples = metrics.rows(columns, is_counted), self._records.split(scored.split).where(is_counted)
             # Loaded on first use, as most tasks have all they need in the columns.
             model = functools.cache(lambda: SavedModelSession(self._run.folder_of(Trained) / Trained.MODEL))
-            yield from self._presenter.results(examples, columns, scored.details, lambda *request: model()(*request))
+            yield from self._presenter.results(
+                Results(examples, columns, scored.details, lambda *request: model()(*request))
+            )
 
     def _slices(self) -> Iterator[Block]:
         if not (scored := self._run.result(Evaluated)):
@@ -92,13 +96,13 @@ class Sections:
     def _advice(self) -> Iterator[Block]:
         scored, trained, settings = self._run.result(Evaluated), self._run.result(Trained), self._run.recipe.train
         if scored and scored.scored_examples and trained:
-            rows = list(self._presenter.advice(self._records.split("train"), scored, trained, settings))
+            rows = list(map(list, self._presenter.advice(self._records.split("train"), scored, trained, settings)))
             yield from [Table("The most promising first", ["Try", "Why"], rows)] * bool(rows)
 
     def _labels(self) -> Iterator[Block]:
         if not (trained := self._run.result(Trained)) or not self._run.recipe.health.labels:
             return
-        found = label_issues.named(trained.examined, self._records.split("train"))
+        found = label_issues.with_paths(trained.examined, self._records.split("train"))
         if shown := found.suspect_labels[:_SUSPECTS]:
             records = self._named([one.path for one in shown]).read()
             captions = ([f"labelled {one.label}", f"looks like {one.suggested}", one.path] for one in shown)
@@ -112,7 +116,9 @@ class Sections:
 
     def _data(self) -> Iterator[Block]:
         if data := self._run.result(Converted):
-            cards = self._cards(self._records.split(self._records.splits[0]).sample(self._presenter.CARDS, 2**26))
+            cards = self._cards(
+                self._records.split(self._records.splits[0]).sample(self._task.spec.input.SAMPLES_SHOWN, 2**26)
+            )
             counts = ", ".join(f"{count:,} {split}" for split, count in data.examples.items())
             yield Gallery("Samples, as the model gets them", cards, f"{counts}; {data.description}.")
         if skipped := self._summary.skipped:
@@ -128,11 +134,11 @@ class Sections:
             return
         health = Health.read(self._run.folder_of(Examined) / Health.FILE)
         if leaks := health.leaks:
-            cards, most = [], min(_LEAKS, self._presenter.CARDS)
+            cards, most = [], min(_LEAKS, self._task.spec.input.SAMPLES_SHOWN)
             for leak in leaks[:: max(1, len(leaks) // most)][:most]:
                 ours, theirs = self._cards(self._named([leak.train, leak.eval]))
                 caption = [f"{leak.similarity:.1%} alike", leak.train, leak.eval]
-                cards.append(Card(caption, [*ours.pictures[-1:], *theirs.pictures[-1:]], theirs.sound))
+                cards.append(Card(caption, [*ours.images[-1:], *theirs.images[-1:]], theirs.audio))
             note = counted(len(leaks), "held-out examples (right) repeat a training example (left).")
             yield Gallery("Leaks", cards, f"{note} From most to least alike.")
         if conflicts := health.conflicts:
@@ -173,8 +179,8 @@ class Sections:
 
     def _use(self) -> Iterator[Block]:
         if model := self._summary.model:
-            file, name = self._presenter.SAMPLE_FILE, self._presenter.FILE_INPUT
-            out = " --out answers" * self._task.serving.load().ANSWERS_ARE_FILES
+            file, name = self._task.spec.input.SAMPLE_FILE, self._task.spec.input.FILE_INPUT
+            out = " --out answers" * self._task.model.WRITES_FILES
             yield Code("From a shell", f"tfmill predict {shlex.quote(model)} {file}{out}")
             yield Code(
                 "From Python",
@@ -200,6 +206,6 @@ class Sections:
         return everything.take([everything.table["source"].index(source).as_py() for source in sources])
 
     def _cards(self, examples: Examples) -> list[Card]:
-        columns = [examples.column(name) for name in (self._presenter.LABEL, "source") if name]
+        columns = [examples.column(name) for name in (self._task.spec.target.LABEL_COLUMN, "source") if name]
         each = zip(examples.read(), *columns, strict=True)
         return [self._presenter.card(record, list(caption)) for record, *caption in each]

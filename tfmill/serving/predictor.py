@@ -1,4 +1,4 @@
-"""Asks a model about many inputs: threads read ahead, and what has one shape goes through the network together."""
+"""Predicts for many inputs: threads read ahead, and what has one shape goes through the network together."""
 
 import functools
 import math
@@ -6,67 +6,90 @@ import os
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from tfmill.base import Unreadable, threads
 from tfmill.io.savedmodel import feeds
 from tfmill.io.savedmodel.feeds import Outputs
-from tfmill.tasks.given import Given
-from tfmill.tasks.serving import Model, Prediction, Request, Serving
+from tfmill.modalities.modality import RawInput, RunSignature
+from tfmill.tasks.model import Model, Request
+from tfmill.tasks.prediction import Prediction
 
-_AT_ONCE = 256
-_PER_TASK = 16  # inputs that a thread reads in one go; handing over each small file would take longer than reading it
-_THREADS = 8
-
-
-def answers(
-    model: Model, serving: Serving[Any], inputs: Sequence[Given], outs: Sequence[Path] | None = None
-) -> Iterator[Prediction]:
-    """In order, with an `error` for an input that cannot be read. `outs` is for answers that are files."""
-    step, workers = 1 if serving.ANSWERS_ARE_FILES else _PER_TASK, min(_THREADS, len(os.sched_getaffinity(0)))
-
-    def read(start: int) -> list[Request | Unreadable]:
-        return [question(serving, inputs[at], outs[at] if outs else None) for at in range(len(inputs))[start:][:step]]
-
-    waiting, size = list[Request | Unreadable](), 0
-    with ThreadPoolExecutor(workers) as pool:
-        for some in threads.ahead(pool, read, range(0, len(inputs), step), workers):
-            for one in some:
-                own = feeds.size(one.feed) if isinstance(one, Request) else 0
-                if len(waiting) == _AT_ONCE or size + own > feeds.MOST_BYTES:
-                    yield from _answered(model, waiting)
-                    waiting, size = [], 0
-                waiting.append(one)
-                size += own
-    yield from _answered(model, waiting)
+_MOST_AT_ONCE = 256
+_INPUTS_PER_READ = 16  # for a thread in one go; handing over each small file would take longer than reading it
+_MOST_THREADS = 8
 
 
-def question(serving: Serving[Any], given: Given, out: Path | None) -> Request | Unreadable:
-    try:
-        with threads.DECODED.sharing():
-            return serving.question(given, out)
-    except Unreadable as reason:
-        return Unreadable(str(reason))  # without the traceback, which holds the pixels
+@dataclass(frozen=True)
+class Predictor:
+    """A task's model, with something that runs its signatures: a SavedModel or an exported file."""
+
+    model: Model[Any, Any]
+    run: RunSignature
+
+    def predict(self, inputs: Sequence[RawInput], outs: Sequence[Path] | None = None) -> Iterator[Prediction]:
+        """A prediction for each input, in order, with an `error` for one that cannot be read.
+
+        Args:
+            inputs: Files' names or bytes, or arrays.
+            outs: For a model whose predictions are files, where each one goes.
+        """
+        waiting: list[Request | Unreadable] = []
+        waiting_bytes = 0
+        for request in self._read_ahead(inputs, outs):
+            size = feeds.size(request.feed) if isinstance(request, Request) else 0
+            if len(waiting) == _MOST_AT_ONCE or waiting_bytes + size > feeds.MOST_BYTES:
+                yield from self._run_in_batches(waiting)
+                waiting = []
+                waiting_bytes = 0
+            waiting.append(request)
+            waiting_bytes += size
+        yield from self._run_in_batches(waiting)
+
+    def request(self, raw: RawInput, out: Path | None = None) -> Request | Unreadable:
+        """Decodes one input, or says why it cannot be used."""
+        try:
+            with threads.DECODED.sharing():
+                return self.model.request(raw, out)
+        except Unreadable as reason:
+            return Unreadable(str(reason))  # without the traceback, which holds the pixels
+
+    def _read_ahead(self, inputs: Sequence[RawInput], outs: Sequence[Path] | None) -> Iterator[Request | Unreadable]:
+        step = 1 if self.model.WRITES_FILES else _INPUTS_PER_READ
+        workers = min(_MOST_THREADS, len(os.sched_getaffinity(0)))
+
+        def read(start: int) -> list[Request | Unreadable]:
+            indices = range(start, min(start + step, len(inputs)))
+            return [self.request(inputs[index], outs[index] if outs else None) for index in indices]
+
+        with ThreadPoolExecutor(workers) as pool:
+            for requests in threads.ahead(pool, read, range(0, len(inputs), step), workers):
+                yield from requests
+
+    def _run_in_batches(self, requests: Sequence[Request | Unreadable]) -> list[Prediction]:
+        predictions: dict[int, Prediction] = {}
+        batches: defaultdict[Hashable, dict[int, Request]] = defaultdict(dict)
+        for index, request in enumerate(requests):
+            if isinstance(request, Request):
+                batches[feeds.kind(request.feed)][index] = request
+            else:
+                predictions[index] = {"error": str(request)}
+        for batch in batches.values():
+            outputs = feeds.together(
+                functools.partial(self.run, "tensor"), [request.feed for request in batch.values()]
+            )
+            predictions.update(zip(batch, map(prediction_of, batch.values(), outputs), strict=True))
+        return [predictions[index] for index in range(len(requests))]
 
 
-def answer(asked: Request, outputs: Outputs | Unreadable) -> Prediction:
-    return {"error": str(outputs)} if isinstance(outputs, Unreadable) else finite(asked.answer(outputs))
+def prediction_of(request: Request, outputs: Outputs | Unreadable) -> Prediction:
+    """From what the `tensor` signature gave for the request, or why it refused it."""
+    return {"error": str(outputs)} if isinstance(outputs, Unreadable) else finite(request.to_prediction(outputs))
 
 
-def finite(found: Prediction) -> Prediction:
-    is_finite = all(math.isfinite(value) for value in found.values() if isinstance(value, float))
-    return found if is_finite else {"error": "the model answers NaN or infinity"}
-
-
-def _answered(model: Model, asked: Sequence[Request | Unreadable]) -> list[Prediction]:
-    found, alike = dict[int, Prediction](), defaultdict[Hashable, dict[int, Request]](dict)
-    for at, one in enumerate(asked):
-        if isinstance(one, Request):
-            alike[feeds.kind(one.feed)][at] = one
-        else:
-            found[at] = {"error": str(one)}
-    for group in alike.values():
-        outputs = feeds.together(functools.partial(model, "tensor"), [one.feed for one in group.values()])
-        found.update(zip(group, map(answer, group.values(), outputs), strict=True))
-    return [found[at] for at in range(len(asked))]
+def finite(prediction: Prediction) -> Prediction:
+    """The prediction, or an error in its place if a number of it is NaN or infinite."""
+    is_finite = all(math.isfinite(value) for value in prediction.values() if isinstance(value, float))
+    return prediction if is_finite else {"error": "the model predicts NaN or infinity"}

@@ -10,18 +10,18 @@ from tensorflow_serving.apis import prediction_log_pb2
 
 from tfmill.io import example_proto, tfrecord
 from tfmill.io.savedmodel.session import Feed
+from tfmill.modalities.modality import Modality
 from tfmill.store.records import Examples
-from tfmill.tasks.serving import Serving
 
 FILE = "tf_serving_warmup_requests"
 
 
-def write(serving: Serving[Any], examples: Examples, folder: Path) -> None:
+def write(modality: Modality[Any], examples: Examples, folder: Path) -> None:
     """One request per signature, shaped like the smallest record and blank, so that no data leaves with the model."""
     features = example_proto.parse(examples.read([int(examples.column("length").argmin())])[0])
     blank = {name: _blank(name, value) for name, (value,) in features.items()}
     with (folder / FILE).open("wb") as stream:
-        for signature, inputs in serving.requests(example_proto.serialize(blank)).items():
+        for signature, inputs in modality.requests(example_proto.serialize(blank)).items():
             log = prediction_log_pb2.PredictionLog()
             log.predict_log.request.model_spec.signature_name = signature
             for name, value in inputs.items():

@@ -1,40 +1,20 @@
-"""The task seam: what is learned."""
+"""What is learned. Each task has a folder with four parts: its target, model, metrics and report section."""
 
-from typing import TYPE_CHECKING
+from typing import cast
 
 from tfmill.base.registry import Registry
+from tfmill.data import task_registry
+from tfmill.tasks.task import BoundTask, Task
 
-if TYPE_CHECKING:
-    from tfmill.store.description import Description
-    from tfmill.store.versions import About
-    from tfmill.tasks.base import Task
-    from tfmill.tasks.layout import RecordSpec
-
-_BUILT_IN = {
-    "classification": "tfmill.tasks.classification.task:TASK",
-    "tagging": "tfmill.tasks.multilabel.task:TASK",
-    "regression": "tfmill.tasks.regression.task:TASK",
-    "segmentation": "tfmill.tasks.segmentation.task:TASK",
-    "restoration": "tfmill.tasks.restoration.task:TASK",
-    "transcription": "tfmill.tasks.transcription.task:TASK",
-}
-TASKS: "Registry[Task]" = Registry("tfmill.tasks", "data.task", _BUILT_IN)
+TASKS = cast(Registry[Task], task_registry.TASKS)
 
 
-def every() -> "list[Task]":
-    return [task for _, task in _named()]
+def every() -> list[Task]:
+    """All tasks, each followed by its variants for other inputs."""
+    return cast(list[Task], task_registry.every())
 
 
-def name_of(layout: "RecordSpec") -> str:
-    """The name of the task that has this layout."""
-    return next(name for name, task in _named() if type(layout) is task.layout.load())
-
-
-def _named() -> "list[tuple[str, Task]]":
-    each = {name: TASKS.get(name) for name in TASKS.references()}
-    return [(name, one) for name, task in each.items() for one in (task, task.for_sound) if one]
-
-
-def restore(stored: "Description | About") -> "tuple[Task, RecordSpec]":
-    task = TASKS.get(stored.task).taking(stored.layout.get("input"))
-    return task, task.layout.load().restore(stored.layout)
+def restore(stored: task_registry.StoredSpec) -> BoundTask:
+    """The task of a data set's description or of a model's card, bound to its record spec."""
+    definition = cast(Task, task_registry.find(stored.task, stored.layout.get("input")))
+    return BoundTask(definition, task_registry.restore_spec(stored))

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from tfmill.base import text
-from tfmill.modalities.blocks import Chart, data_url
+from tfmill.modalities.blocks import Chart
+from tfmill.modalities.previews import data_url
 
 MOST_NUMBERED = 20  # classes whose matrix has room for numbers
 _MOST_POINTS = 2000
@@ -60,28 +61,35 @@ def history(metric: str, runs: Sequence[tuple[float, str]]) -> Chart:
         return Chart("Score across runs", _svg(axes))
 
 
-def shares(
-    title: str, note: str, axis_names: tuple[str, str], series: Mapping[str, Sequence[np.ndarray]], ideal: bool = False
+def fractions(
+    title: str,
+    note: str,
+    axis_names: tuple[str, str],
+    series: Mapping[str, Sequence[np.ndarray]],
+    on_diagonal: bool = False,
 ) -> Chart:
-    """Lines of one share against another. If `ideal`, they are points that should lie on the diagonal."""
+    """Lines of one fraction against another. With `on_diagonal`, they are points that should lie on the diagonal."""
     with _drawing(4.6, 3.4) as axes:
-        if ideal:
+        if on_diagonal:
             axes.plot([0, 1], [0, 1], color="#bbb", linestyle="--")
-        lines = [axes.plot(*points, marker="o" * ideal, markersize=4)[0] for points in series.values()]
+        lines = [axes.plot(*points, marker="o" if on_diagonal else "", markersize=4)[0] for points in series.values()]
         axes.set(xlabel=axis_names[0], ylabel=axis_names[1], xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
-        if not ideal:  # by hand, as it would leave out a name that starts with _
+        if not on_diagonal:  # by hand, as it would leave out a name that starts with _
             axes.legend(lines, list(map(_short, series)), frameon=False, fontsize=8, loc="lower left")
         return Chart(title, _svg(axes), note)
 
 
-def against_targets(targets: np.ndarray, answers: np.ndarray) -> Chart:
+def against_targets(targets: np.ndarray, predictions: np.ndarray) -> Chart:
     step = 1 + len(targets) // _MOST_POINTS
     with _drawing(4.6, 4.2) as axes:
-        axes.plot(ends := [targets.min(), targets.max()], ends, color="#bbb", linestyle="--")
-        axes.scatter(targets[::step], answers[::step], 9, alpha=0.5, linewidths=0)
-        axes.set(xlabel="target", ylabel="answer")
-        note = "Right answers lie on the line." + f" One example in {step} is shown." * (step > 1)
-        return Chart("Answers against targets", _svg(axes), note)
+        ends = [targets.min(), targets.max()]
+        axes.plot(ends, ends, color="#bbb", linestyle="--")
+        axes.scatter(targets[::step], predictions[::step], 9, alpha=0.5, linewidths=0)
+        axes.set(xlabel="target", ylabel="prediction")
+        note = "Right predictions lie on the line."
+        if step > 1:
+            note += f" One example in {step} is shown."
+        return Chart("Predictions against targets", _svg(axes), note)
 
 
 def _short(name: str) -> str:
@@ -89,16 +97,20 @@ def _short(name: str) -> str:
 
 
 def confusion(matrix: np.ndarray, names: Sequence[str]) -> Chart:
-    count, is_numbered = len(names), len(names) <= MOST_NUMBERED
+    count = len(names)
+    is_numbered = count <= MOST_NUMBERED
     side = max(3.6, 1.6 + count * (0.42 if is_numbered else 0.115))
-    shares = matrix / np.maximum(matrix.sum(1, keepdims=True), 1)
+    by_label = matrix / np.maximum(matrix.sum(1, keepdims=True), 1)
     labels = list(map(_short, names))
     with _drawing(side, side) as axes:
-        axes.imshow(np.sqrt(shares), cmap="Blues", vmin=0, vmax=1, interpolation="none")  # the root shows small shares
+        axes.imshow(
+            np.sqrt(by_label), cmap="Blues", vmin=0, vmax=1, interpolation="none"
+        )  # the root shows small fractions
         axes.set_xticks(range(count), labels, rotation=90, fontsize=9 if is_numbered else 7)
         axes.set_yticks(range(count), labels, fontsize=9 if is_numbered else 7)
-        axes.set(xlabel="answer", ylabel="label")
+        axes.set(xlabel="prediction", ylabel="label")
         for row, column in np.argwhere(matrix) if is_numbered else ():
-            colour = "white" if shares[row, column] > 0.35 else "black"
+            colour = "white" if by_label[row, column] > 0.35 else "black"
             axes.text(column, row, matrix[row, column], ha="center", va="center", fontsize=8, color=colour)
-        return Chart("Confusion matrix", _svg(axes), "Shaded by each label's share.", int(side * 80) * (count > 12))
+        least_width = int(side * 80) if count > 12 else 0
+        return Chart("Confusion matrix", _svg(axes), "Shaded by the fraction of each label's examples.", least_width)

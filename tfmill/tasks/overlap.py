@@ -1,83 +1,94 @@
-"""Scores for answers that are sets, of tags or of pixels: by how much of each class is hit, missed and added."""
+"""Scores for predictions that are sets, of labels or of pixels, from each class's true and false positives."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
 from tfmill.base import figures
-from tfmill.tasks.inputs.named import Named
-from tfmill.tasks.narrowing import N, Narrowing
-from tfmill.tasks.scorer import LUCK, Columns, Defect, luck_of_gains, never_found
+from tfmill.data.target import TargetWithClasses
+from tfmill.tasks import significance
+from tfmill.tasks.metrics import Columns, Defect, Metrics, RivalScores
 
-KINDS = ("hit", "missed", "added")  # the columns, each of examples x classes
-_COLLAPSE, _NOTICED = 0.5, 0.2  # of a class's score: the share that is left, and the least loss that counts
-_TOGETHER = 0.05  # the same, for the mean over all the classes that two models share
+COUNTS = ("tp", "fn", "fp")  # the columns, each of examples x classes
+_COLLAPSE = 0.5  # the fraction of a class's score that is left
+_LEAST_LOSS = 0.2  # of a class's score, that counts
+_LEAST_MEAN_LOSS = 0.05  # of the mean over all the classes that two models share
 
 
-class Overlapping(Narrowing[N]):
-    def places(self, owner: Named) -> np.ndarray:
-        """Our id for each of another model's outputs; one past our last for a class that does not count."""
-        counted = self.layout.ids if self.among is None else self.among
-        return np.array([self.layout.ids[name] if name in counted else self.layout.outputs for name in owner.classes])
+def class_ids_for(metrics: Metrics[Any, Any], model_target: TargetWithClasses) -> np.ndarray:
+    """The records' id for each of a model's outputs; one past the last for a class that does not count."""
+    ids = metrics.target.ids
+    counted = ids if metrics.among is None else metrics.among
+    return np.array([ids[name] if name in counted else len(metrics.target.classes) for name in model_target.classes])
 
 
 def totals(columns: Columns) -> list[np.ndarray]:
-    return [columns[kind].sum(0, dtype=np.float64) for kind in KINDS]
+    """Each class's true positives, false negatives and false positives."""
+    return [columns[name].sum(0, dtype=np.float64) for name in COUNTS]
 
 
 def present(columns: Columns) -> np.ndarray:
-    hit, missed, _ = totals(columns)
-    return np.asarray(hit + missed > 0)
+    """Which classes the targets have."""
+    tp, fn, _ = totals(columns)
+    return np.asarray(tp + fn > 0)
 
 
 def by_class(columns: Columns) -> dict[str, np.ndarray]:
-    hit, missed, added = totals(columns)
-    wholes = {
-        "recall": hit + missed,
-        "precision": hit + added,
-        "f1": hit + (missed + added) / 2,
-        "iou": hit + missed + added,
-    }
-    return {kind: hit / np.maximum(whole, 1e-9) for kind, whole in wholes.items()}
+    tp, fn, fp = totals(columns)
+    denominators = {"recall": tp + fn, "precision": tp + fp, "f1": tp + (fn + fp) / 2, "iou": tp + fn + fp}
+    return {kind: tp / np.maximum(denominator, 1e-9) for kind, denominator in denominators.items()}
 
 
-def details(columns: Columns, names: Sequence[str], kinds: Sequence[str]) -> dict[str, float]:
-    each = by_class(columns)
+def per_class(columns: Columns, names: Sequence[str], kinds: Sequence[str]) -> dict[str, float]:
+    scores = by_class(columns)
     ids = np.flatnonzero(present(columns)).tolist()
-    return {f"{kind}.{names[at]}": float(each[kind][at]) for kind in kinds for at in ids}
+    return {f"{kind}.{names[class_id]}": float(scores[kind][class_id]) for kind in kinds for class_id in ids}
 
 
 def weakest(columns: Columns, names: Sequence[str], kind: str) -> str:
-    """For the verdict, since a mean hides a class that is never found."""
-    each = details(columns, names, [kind])
-    lowest = sorted(each, key=each.__getitem__)[:1]
-    return "".join(f" (the lowest {kind} is {one.partition('.')[2]}'s, {each[one]:.2f})" for one in lowest)
+    """A remark for the verdict, since a mean hides a class that is never found."""
+    scores = per_class(columns, names, [kind])
+    if not scores:
+        return ""
+    lowest = min(scores, key=scores.__getitem__)
+    return f" (the lowest {kind} is {lowest.partition('.')[2]}'s, {scores[lowest]:.2f})"
 
 
 def defects(columns: Columns, names: Sequence[str], kind: str) -> Iterator[Defect]:
-    having = np.count_nonzero(columns["hit"] + columns["missed"], 0)
-    return never_found(names, by_class(columns)[kind], having, kind)
+    examples_with_class = np.count_nonzero(columns["tp"] + columns["fn"], 0)
+    return significance.never_found(names, by_class(columns)[kind], examples_with_class, kind)
 
 
-def collapses(
-    ours: Columns, theirs: Columns, names: Sequence[str], known: Collection[str], kind: str, rival: str, allowed: float
-) -> Iterator[str]:
+def collapses(columns: Columns, rival: RivalScores, names: Sequence[str], kind: str, tolerance: float) -> Iterator[str]:
     """Classes that lost half their score; or a loss on all the known ones, which a new class's gain would hide."""
-    now, before = by_class(ours)[kind], by_class(theirs)[kind]
-    shared = np.flatnonzero(present(ours) & [name in known for name in names])
-    worse = _errors(ours) - _errors(theirs)
-    count = len(worse)
-    for at in shared.tolist():
-        is_halved = now[at] <= _COLLAPSE * before[at] and before[at] - now[at] > max(_NOTICED, allowed)
-        if is_halved and luck_of_gains(worse[:, at]) <= 5 * LUCK:
-            here, there = (figures.share(one[at], count) for one in (now, before))
-            yield f"the {kind} of {names[at]} is {here}, against {rival}'s {there}. Look at its labels"
-    if 0 < len(shared) < present(ours).sum():
-        mean, earlier = now[shared].mean(), before[shared].mean()
-        if earlier - mean > max(_TOGETHER, allowed) and luck_of_gains(worse[:, shared].sum(1)) <= LUCK:
-            here, there = figures.share(mean, count), figures.share(earlier, count)
-            yield f"the mean {kind} of what {rival} knows too is {here}, against its {there}. Look at their labels"
+    now = by_class(columns)[kind]
+    before = by_class(rival.columns)[kind]
+    known = set(rival.classes)
+    shared = np.flatnonzero(present(columns) & [name in known for name in names])
+    more_errors = _errors(columns) - _errors(rival.columns)
+
+    def shown(score: float) -> str:
+        return figures.share(score, len(more_errors))
+
+    for class_id in shared.tolist():
+        is_halved = now[class_id] <= _COLLAPSE * before[class_id]
+        is_large = before[class_id] - now[class_id] > max(_LEAST_LOSS, tolerance)
+        if is_halved and is_large and significance.paired_p_value(more_errors[:, class_id]) <= 5 * significance.ALPHA:
+            yield (
+                f"the {kind} of {names[class_id]} is {shown(now[class_id])}, against {rival.title}'s "
+                f"{shown(before[class_id])}. Look at its labels"
+            )
+    if 0 < len(shared) < present(columns).sum():
+        mean_now = now[shared].mean()
+        mean_before = before[shared].mean()
+        is_large = mean_before - mean_now > max(_LEAST_MEAN_LOSS, tolerance)
+        if is_large and significance.is_significant_gain(more_errors[:, shared].sum(1)):
+            yield (
+                f"the mean {kind} of what {rival.title} knows too is {shown(mean_now)}, against its "
+                f"{shown(mean_before)}. Look at their labels"
+            )
 
 
 def _errors(columns: Columns) -> np.ndarray:
-    return np.asarray(columns["missed"].astype(np.float64) + columns["added"])
+    return np.asarray(columns["fn"].astype(np.float64) + columns["fp"])

@@ -9,14 +9,12 @@ from typing import NamedTuple
 
 import keras
 import tensorflow as tf
-from tensorflow.python.framework import config
-from tensorflow.python.util import _pywrap_util_port
 
 from tfmill.base import InputError, counted, events
 from tfmill.config.settings import Train
-from tfmill.tasks.learner import ModelConfig
+from tfmill.models.gradient_descent import ModelConfig
 from tfmill.training import cluster, gpus
-from tfmill.workarounds import cuda
+from tfmill.workarounds import cuda, tensorflow_internals
 
 
 class Hardware(NamedTuple):
@@ -32,13 +30,17 @@ def set_up(settings: Train, granted: str | None = None) -> Hardware:
 
     `granted` names the accelerator that a cluster was asked for.
     """
-    name, found = cluster.choose(settings), gpus.visible()
-    kind = "TPU" if name == "tpu" else "GPU" if found else "CPU"
+    name = cluster.choose(settings)
+    visible_gpus = gpus.visible()
+    kind = "TPU" if name == "tpu" else "GPU" if visible_gpus else "CPU"
     cluster.check_granted(granted, kind)
     if name == "tpu":
         return _tpu()
-    xla = bool(found) if settings.xla is None else settings.xla
-    _prepare_gpus(found, settings.devices, xla) if found else _prepare_cpu(settings.devices)
+    xla = bool(visible_gpus) if settings.xla is None else settings.xla
+    if visible_gpus:
+        _prepare_gpus(visible_gpus, settings.devices, xla)
+    else:
+        _prepare_cpu(settings.devices)
     if name == "multi_worker":
         member = cluster.Cluster.from_environment()
         assert member is not None
@@ -46,21 +48,21 @@ def set_up(settings: Train, granted: str | None = None) -> Hardware:
         strategy = tf.distribute.MultiWorkerMirroredStrategy()
         return Hardware(strategy, f"multi_worker, {member.size} workers", kind, xla, not member.rank)
     devices = [device.name for device in tf.config.list_logical_devices(kind)][: settings.devices]
-    if name == "mirrored" or (name == "auto" and len(devices) > 1 and (found or settings.devices)):
+    if name == "mirrored" or (name == "auto" and len(devices) > 1 and (visible_gpus or settings.devices)):
         # The default reduction cannot serve a second model of other shapes in the same process.
-        reduction = tf.distribute.NcclAllReduce() if found else tf.distribute.ReductionToOneDevice()
+        reduction = tf.distribute.NcclAllReduce() if visible_gpus else tf.distribute.ReductionToOneDevice()
         strategy = tf.distribute.MirroredStrategy(devices, reduction)
         return Hardware(strategy, f"mirrored, {kind} devices: {len(devices)}", kind, xla)
     return Hardware(tf.distribute.OneDeviceStrategy(devices[0]), f"one {kind}", kind, xla)
 
 
-def _prepare_gpus(found: list[tf.config.PhysicalDevice], wanted: int | None, xla: bool) -> None:
-    if wanted and wanted > len(found):
-        raise InputError(f"train.devices={wanted}, and this machine has {counted(len(found), 'GPUs')}.")
+def _prepare_gpus(visible_gpus: list[tf.config.PhysicalDevice], wanted: int | None, xla: bool) -> None:
+    if wanted and wanted > len(visible_gpus):
+        raise InputError(f"train.devices={wanted}, and this machine has {counted(len(visible_gpus), 'GPUs')}.")
     if wanted:
-        tf.config.set_visible_devices(found[:wanted], "GPU")
+        tf.config.set_visible_devices(visible_gpus[:wanted], "GPU")
     # With both on, XLA refuses max-pooling's gradient. An earlier run in this process may have turned it on.
-    config.disable_op_determinism() if xla else config.enable_op_determinism()
+    tensorflow_internals.set_op_determinism(not xla)
 
 
 def _prepare_cpu(parts: int | None) -> None:
@@ -69,7 +71,7 @@ def _prepare_cpu(parts: int | None) -> None:
         warning = f"This machine has a GPU that TensorFlow cannot see, so training runs on the CPU. {advice}"
         logging.warning(warning)  # nobody listens in a cluster's step
         events.listener().warn(warning)
-    if os.environ.get("TF_ENABLE_ONEDNN_OPTS") == "1" and not _pywrap_util_port.IsMklEnabled():
+    if os.environ.get("TF_ENABLE_ONEDNN_OPTS") == "1" and not tensorflow_internals.uses_onednn():
         events.listener().warn("oneDNN is off, so training is much slower. Import tfmill before TensorFlow or TFX.")
     if parts:
         split = [tf.config.LogicalDeviceConfiguration()] * parts
@@ -87,19 +89,20 @@ def _tpu() -> Hardware:
     return Hardware(strategy, f"tpu, {strategy.num_replicas_in_sync} cores", "TPU", xla=True)
 
 
-def fastest_precision(kind: str, design: ModelConfig) -> str:
-    if not design.mixed_precision:
+def fastest_precision(kind: str, config: ModelConfig) -> str:
+    """The quickest type that the device computes natively, and that the model allows."""
+    if not config.mixed_precision:
         return "float32"
     if kind == "CPU":
-        return cpu_precision(Path("/proc/cpuinfo").read_text(), design.quick_in_float32)
+        return cpu_precision(Path("/proc/cpuinfo").read_text(), config.fast_in_float32)
     details = map(tf.config.experimental.get_device_details, gpus.visible())
-    oldest = min((one.get("compute_capability", (0, 0)) for one in details), default=(8, 0))
+    oldest = min((gpu.get("compute_capability", (0, 0)) for gpu in details), default=(8, 0))
     return "bfloat16" if oldest >= (8, 0) else "float16" if oldest >= (7, 0) else "float32"
 
 
-def cpu_precision(cpuinfo: str, quick_in_float32: bool = False) -> str:
+def cpu_precision(cpuinfo: str, fast_in_float32: bool = False) -> str:
     """Without these instructions bfloat16 is emulated, and much slower than float32."""
-    enough = {"amx_bf16"} if quick_in_float32 else {"amx_bf16", "avx512_bf16"}
+    enough = {"amx_bf16"} if fast_in_float32 else {"amx_bf16", "avx512_bf16"}
     return "bfloat16" if enough & set(cpuinfo.split()) else "float32"
 
 

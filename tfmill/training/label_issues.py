@@ -1,6 +1,7 @@
 """Training examples whose labels deserve a second look, by their paths."""
 
 import dataclasses
+from collections import defaultdict
 from pathlib import Path
 
 from tfmill import tasks
@@ -13,36 +14,41 @@ from tfmill.store.results import LabelIssues
 
 
 def examine(records: Records, recipe: Recipe, cache: Path) -> Labels:
-    """Without training: with the backbone that a run would take, if any."""
-    from tfmill.tasks.learner import Context
+    """For `tfmill check`: without training, and with the backbone that a run would take, if any."""
+    from tfmill.models.backbones import loading
+    from tfmill.models.estimator import TrainingData
 
-    (task, layout), train = tasks.restore(records.description), records.split("train")
-    learner = task.learner.load()
+    task = tasks.restore(records.description)
+    train = records.split("train")
     try:
         recipe.train.fingerprint()  # the user's files must exist
-        choice = learner.pick(layout, len(train), recipe.train, None)
-        choice = learner.fetch(choice) if len(train) <= limits.RANKED else choice
+        resolved = task.model.resolve(len(train), recipe.train, None)
+        if len(train) <= limits.RANKED:
+            resolved = loading.fetch(resolved, task.model.FROM_SCRATCH)
     except InputError as error:  # the data's health does not depend on the model
         return Labels(label_note=f"Training labels were not checked, and a run would stop here: {error}")
-    context = Context(
-        layout, dataclasses.replace(recipe.train, model=choice.model), train, {}, choice=choice, cache=cache
+    data = TrainingData(
+        task.spec,
+        dataclasses.replace(recipe.train, model=resolved.model),
+        train,
+        resolved=resolved,
+        cache=cache,
+        find_groups=lambda: grouping.within(train, task.spec, recipe.health.near_copies),
     )
-    context = dataclasses.replace(context, families=lambda: grouping.within(train, layout, recipe.health.near_copies))
-    return named(learner.examine(context), train)
+    return with_paths(task.model.label_issues(data), train)
 
 
-def named(doubts: LabelIssues, train: Examples) -> Labels:
-    paths: dict[tuple[int, str], list[str]] = {}
-    if doubts.suspects or doubts.strays:
-        for digest, label, path in zip(
-            *train.table.select(["digest", "class_name", "source"]).to_pydict().values(), strict=True
-        ):
-            for key in ((digest, label), (digest, "")):
-                paths.setdefault(key, []).append(path)
+def with_paths(issues: LabelIssues, train: Examples) -> Labels:
+    """The issues know an example by its content, which several files may have."""
+    files_of = defaultdict(list)
+    if issues.suspects or issues.strays:
+        for row in train.table.select(["digest", "class_name", "source"]).to_pylist():
+            files_of[row["digest"]].append(row)
     suspects = {
-        path: SuspectLabel(path=path, label=one.label, suggested=one.suggested)
-        for one in doubts.suspects
-        for path in paths.get((one.digest, one.label), ())
+        row["source"]: SuspectLabel(path=row["source"], label=issue.label, suggested=issue.suggested)
+        for issue in issues.suspects
+        for row in files_of[issue.digest]
+        if row["class_name"] == issue.label
     }
-    strays = dict.fromkeys(path for digest in doubts.strays for path in paths.get((digest, ""), ()))
-    return Labels(suspect_labels=list(suspects.values()), no_class=list(strays), label_note=doubts.note)
+    strays = dict.fromkeys(row["source"] for digest in issues.strays for row in files_of[digest])
+    return Labels(suspect_labels=list(suspects.values()), no_class=list(strays), label_note=issues.note)

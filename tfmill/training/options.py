@@ -1,4 +1,4 @@
-"""The optimizer, the rate's schedule and the callbacks: the recipe's where it names them, else the model's own."""
+"""The optimizer, the learning rate and the callbacks: the recipe's where it names them, and else the model's own."""
 
 import math
 from collections.abc import Callable
@@ -9,10 +9,11 @@ import keras
 from tfmill.base import InputError
 from tfmill.config import user_code
 from tfmill.config.settings import Train
-from tfmill.tasks.learner import ModelConfig
+from tfmill.models.gradient_descent import ModelConfig
+from tfmill.workarounds import keras_internals
 
-_WARM_UP = 0.05
-SCHEDULES: dict[str, Callable[[float], float]] = {
+_WARM_UP = 0.05  # of the steps
+SCHEDULES: dict[str, Callable[[float], float]] = {  # from the fraction of the steps taken to that of the peak rate
     "constant": lambda progress: 1.0,
     "linear": lambda progress: 1 - progress,
     "cosine": lambda progress: min(1.0, 0.1 + progress / _WARM_UP) * (1 + math.cos(math.pi * progress)) / 2,
@@ -23,47 +24,53 @@ CALLBACKS: dict[str, Callable[[Train], keras.callbacks.Callback]] = {
 }
 
 
-def optimizer(settings: Train, design: ModelConfig, steps: int) -> keras.Optimizer:
-    chosen = settings.optimizer or design.optimizer
+def optimizer(settings: Train, config: ModelConfig, steps: int) -> keras.Optimizer:
+    chosen = settings.optimizer or config.optimizer
     if callable(chosen):
-        made = chosen()
-    elif user_code.is_reference(chosen):
+        return chosen()
+    if user_code.is_reference(chosen):
         rate = settings.learning_rate if isinstance(settings.learning_rate, float) else 1e-3
         made = user_code.call(chosen, learning_rate=rate, steps=steps)
         if not isinstance(made, keras.Optimizer):
             raise InputError(f"{chosen} must return a Keras optimizer, not {made!r}.")
-    else:
-        (kind,) = (kind for name, kind in vars(keras.optimizers).items() if name.lower() == chosen.lower())
-        made = kind(**({"momentum": 0.9, "nesterov": True} if kind is keras.optimizers.SGD else {}))
-    return made
+        return made
+    (optimizer_class,) = (value for name, value in vars(keras.optimizers).items() if name.lower() == chosen.lower())
+    if optimizer_class is keras.optimizers.SGD:
+        return optimizer_class(momentum=0.9, nesterov=True)
+    return optimizer_class()
 
 
-def rates(settings: Train, design: ModelConfig, made: keras.Optimizer, steps: int) -> Callable[[int], float] | None:
+def learning_rates(
+    settings: Train, config: ModelConfig, made_optimizer: keras.Optimizer, steps: int
+) -> Callable[[int], float] | None:
     """The learning rate by step; None if the optimizer follows a Keras schedule of its own."""
-    if isinstance(made._learning_rate, keras.optimizers.schedules.LearningRateSchedule):
+    if keras_internals.has_schedule(made_optimizer):
         return None
     # A model's rate goes with its own optimizer. Another optimizer keeps the rate that it came with.
-    is_own = settings.optimizer in (None, design.optimizer)
-    peak: Any = settings.learning_rate or (design.learning_rate if is_own else float(made.learning_rate))
+    is_models_own = settings.optimizer in (None, config.optimizer)
+    peak: Any = settings.learning_rate or (
+        config.learning_rate if is_models_own else float(made_optimizer.learning_rate)
+    )
     if isinstance(peak, str):
         peak = user_code.call(peak, steps=steps)
         if callable(peak):
             return lambda step: float(peak(step))
         if not isinstance(peak, int | float):
             raise InputError(f"{settings.learning_rate} must return a number or a Keras schedule, not {peak!r}.")
-    name = settings.schedule or design.schedule
-    shape = user_code.load(name) if user_code.is_reference(name) else SCHEDULES[name]
-    return lambda step: float(peak * shape(step / steps))
+    name = settings.schedule or config.schedule
+    schedule = user_code.load(name) if user_code.is_reference(name) else SCHEDULES[name]
+    return lambda step: float(peak * schedule(step / steps))
 
 
 def callbacks(settings: Train, folder: str) -> list[keras.callbacks.Callback]:
     made = []
     for name in settings.callbacks:
-        if user_code.is_reference(name):
-            result = user_code.call(name, folder=folder)
-            made += list(result) if isinstance(result, list | tuple) else [result]
-        else:
+        if not user_code.is_reference(name):
             made.append(CALLBACKS[name](settings))
-        if not all(isinstance(callback, keras.callbacks.Callback) for callback in made):
+            continue
+        result = user_code.call(name, folder=folder)
+        users = list(result) if isinstance(result, list | tuple) else [result]
+        if not all(isinstance(callback, keras.callbacks.Callback) for callback in users):
             raise InputError(f"{name} must return a Keras callback, or a list of them.")
+        made += users
     return made

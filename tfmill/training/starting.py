@@ -1,8 +1,8 @@
 """What the Trainer and the Tuner share: the model that a recipe comes to, and where its training runs."""
 
 import dataclasses
+import functools
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 
 from pydantic import JsonValue
@@ -11,26 +11,55 @@ from tfmill import tasks
 from tfmill.base import InputError
 from tfmill.config import shipping
 from tfmill.config.recipe import Recipe
+from tfmill.models.backbones import loading
 from tfmill.store import versions
 from tfmill.store.results import Converted, ResolvedModel, Trained, Transformed
 from tfmill.store.reuse import Output
 from tfmill.store.workdir import Workdir
-from tfmill.training import cluster, gpus, job, launch, train
+from tfmill.tasks.task import BoundTask
+from tfmill.training import cluster, gpus, launch, train
+from tfmill.training.job import Job
+
+# By name, since exports lie above training and a job must be plain values.
+_EXPORT_CHECK = "tfmill.serving.exports.from_model:try_formats"
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class Starter:
+    """Starts trainings on one set of records.
+
+    Attributes:
+        examples: ExampleGen's output.
+        graph: Transform's output.
+        is_managed: Whether the step runs on Kubeflow or Vertex AI.
+    """
+
     workdir: Workdir
     examples: Output[Converted]
     graph: Output[Transformed]
     is_managed: bool
 
-    def pick(self, recipe: Recipe) -> ResolvedModel:
-        (task, layout), serving = tasks.restore(data := self.examples.result), versions.latest(self.workdir.serving)
-        own = serving if serving and serving.card.task == data.task else None
-        return task.learner.load().pick(layout, data.examples["train"], recipe.train, own)
+    @functools.cached_property
+    def task(self) -> BoundTask:
+        return tasks.restore(self.examples.result)
+
+    def code(self) -> list[str]:
+        """What training reaches only by name, for a step's key."""
+        return [*self.task.code("model"), launch.WORKER]
+
+    def resolve(self, recipe: Recipe) -> ResolvedModel:
+        """What the recipe's `train.model` comes to. It needs no network."""
+        served = versions.latest(self.workdir.serving)
+        if served and served.card.task != self.examples.result.task:
+            served = None
+        return self.task.model.resolve(self.examples.result.examples["train"], recipe.train, served)
+
+    def fetch(self, resolved: ResolvedModel) -> ResolvedModel:
+        """Downloads the pretrained weights, if the model has any that are not at hand."""
+        return loading.fetch(resolved, self.task.model.FROM_SCRATCH)
 
     def parent(self, recipe: Recipe) -> versions.Version | None:
+        """The version that a warm start begins from."""
         parent = versions.latest(self.workdir.serving) if recipe.train.warm_start else None
         if parent and not parent.provenance.is_known:
             problem = f"{self.workdir.provenance} does not say what {parent.title} trained on"
@@ -39,19 +68,27 @@ class Starter:
         return parent
 
     def train(
-        self, recipe: Recipe, choice: ResolvedModel, folder: Path, study: Mapping[str, JsonValue] | None = None
+        self, recipe: Recipe, resolved: ResolvedModel, folder: Path, study: Mapping[str, JsonValue] | None = None
     ) -> Trained:
-        settings, jobs, parent = recipe.train, self.workdir.jobs, self.parent(recipe)
-        given = (
-            str(self.examples.folder),
-            self.graph.result.constants,
-            str(folder),
-            str(parent.folder) if parent else None,
+        """Trains in this process, in fresh ones, or on Vertex AI's machines, as the strategy needs."""
+        parent = self.parent(recipe)
+        is_in_cluster = self.is_managed or cluster.IN_CRON_JOB.get()
+        job = Job(
+            packed_recipe=recipe.to_json(),
+            examples=str(self.examples.folder),
+            constants=self.graph.result.constants,
+            folder=str(folder),
+            warm_start=str(parent.folder) if parent else None,
+            chosen=resolved.to_dict(),
+            cache=str(self.workdir.features),
+            accelerator=recipe.cloud.accelerator if is_in_cluster else None,
+            study=study,
+            export_check=_EXPORT_CHECK,
         )
-        work = job.Job(recipe.to_json(), *given, choice.to_dict(), str(self.workdir.features), study=study)
-        if self.is_managed or cluster.IN_CRON_JOB.get():
-            work = dataclasses.replace(work, accelerator=recipe.cloud.accelerator)
-        if self.is_managed and recipe.cloud.runner == "vertex" and settings.workers > 1:
-            return launch.lead_on_vertex(dataclasses.replace(work, packed_recipe=shipping.pack(recipe)), jobs)
-        needs_fresh_process = cluster.needs_fresh_process(settings) or gpus.are_left_to_workers()
-        return launch.lead(work, jobs) if needs_fresh_process else train.train(work)
+        if self.is_managed and recipe.cloud.runner == "vertex" and recipe.train.workers > 1:
+            return launch.run_on_vertex(
+                dataclasses.replace(job, packed_recipe=shipping.pack(recipe)), self.workdir.jobs
+            )
+        if cluster.needs_fresh_process(recipe.train) or gpus.are_left_to_workers():
+            return launch.run_as_chief(job, self.workdir.jobs)
+        return train.train(job)

@@ -1,4 +1,4 @@
-"""Starts from the serving model's weights."""
+"""Starts training from the weights of a pushed version."""
 
 from pathlib import Path
 
@@ -9,18 +9,21 @@ from tfmill.base import events
 from tfmill.io.savedmodel import session
 from tfmill.training import saving
 
+_HEAD_WEIGHTS = 2  # a kernel and a bias
+
 
 def apply(network: keras.Model, version: Path) -> bool:
-    """Takes all weights that fit. Only the last few, the head, may differ: they do when the classes changed."""
+    """Copies all weights that fit, and says whether any did. Only the head may differ, as when the classes changed."""
     with session.loading(version) as path:
         loaded = tf.saved_model.load(path)
-    old, new = getattr(loaded, saving.WEIGHTS), network.weights
-    fits = [tuple(ours.shape) == tuple(theirs.shape) for ours, theirs in zip(new, old, strict=False)]
-    if len(old) != len(new) or not all(fits[:-2]) or not any(fits):
+    saved_weights = getattr(loaded, saving.WEIGHTS)
+    pairs = list(zip(network.weights, saved_weights, strict=False))
+    fits = [tuple(weight.shape) == tuple(saved.shape) for weight, saved in pairs]
+    if len(saved_weights) != len(network.weights) or not all(fits[:-_HEAD_WEIGHTS]) or not any(fits):
         events.listener().warn(f"Version {version.name} has another architecture, so training starts afresh.")
         return False
-    for ours, theirs, does_fit in zip(new, old, fits, strict=True):
+    for (weight, saved), does_fit in zip(pairs, fits, strict=True):
         if does_fit:
-            ours.assign(theirs.numpy())
+            weight.assign(saved.numpy())
     events.listener().add(f"Starting from version {version.name}{'' if all(fits) else ', with a fresh head'}.")
     return True

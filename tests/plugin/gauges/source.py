@@ -4,8 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tfmill.base import Unreadable
-from tfmill.data.formats.base import Item, Sample, Scan
+from tfmill.plugins import Item, Sample, Scan, Unreadable
 
 
 class Readings:

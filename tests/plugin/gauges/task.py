@@ -1,13 +1,10 @@
-from tfmill.base.registry import Lazy
-from tfmill.config.choices import Choices
-from tfmill.tasks.base import Task
+from tfmill.plugins import IMAGE, Choices, Lazy, Task
 
 TASK = Task(
-    layout=Lazy("gauges.layout:Levels"),
-    preprocessing=Lazy("gauges.parts:Scaled"),
-    learner=Lazy("gauges.parts:Regressor"),
-    serving=Lazy("gauges.parts:Signatures"),
-    scorer=Lazy("gauges.parts:Errors"),
-    presenter=Lazy("gauges.parts:Shown"),
+    input=IMAGE,
+    target=Lazy("gauges.target:Level"),
+    model=Lazy("gauges.model:LevelModel"),
+    metrics=Lazy("gauges.metrics:LevelMetrics"),
+    report=Lazy("gauges.report:LevelReport"),
     choices=Choices(metrics=["error"], unbounded=["error"], models=["line"], convertible=["line"]),
 )

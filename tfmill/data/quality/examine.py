@@ -4,15 +4,16 @@ import itertools
 
 import numpy as np
 
-from tfmill import tasks
 from tfmill.base import InputError, counted, some, text
 from tfmill.config import settings
+from tfmill.data import task_registry
 from tfmill.data.quality import drift
 from tfmill.data.quality.duplicates import near_duplicates, thumbnail_store
 from tfmill.data.quality.findings import Conflict, Health, Leak
+from tfmill.data.record_spec import AnySpec
+from tfmill.data.target import IMBALANCE, TargetWithClasses
 from tfmill.modalities.thumbnails import Thumbnails
 from tfmill.store.records import Examples, Records, joined
-from tfmill.tasks.layout import IMBALANCE, RecordSpec
 
 _BLANK = 0.5  # levels of deviation
 _NEARLY_BLANK = 3.0
@@ -21,20 +22,24 @@ BEAR_ON_THE_VERDICT = ("conflicts", "drift")  # and leaks, of which the gate spe
 
 def examine(records: Records, with_near_copies: bool) -> tuple[Health, np.ndarray]:
     """Also returns the hashes of the held-out examples that leak."""
-    task, layout = tasks.restore(records.description)
-    presenter, everything = task.presenter(layout), records.everything.local()
+    layout, everything = task_registry.restore_spec(records.description), records.everything.local()
     sources, is_train = everything.column("source"), everything.column("split") == "train"
-    blank, nearly_blank, leaks, moments = presenter.blank(records), [], _exact_leaks(everything, is_train), None
-    if layout.picture_bits():
+    blank, nearly_blank, leaks, moments = (
+        layout.input.blank_sources(everything),
+        [],
+        _exact_leaks(everything, is_train),
+        None,
+    )
+    if layout.input.THUMBNAILS_SHOW_BRIGHTNESS:
         order, count = np.argsort(~is_train, kind="stable"), int(is_train.sum())
         with thumbnail_store.of(everything.take(order), layout) as thumbnails:
             moments = _moments(thumbnails)[np.argsort(order)]
             blank += sources[moments[:, 1] < _BLANK].tolist()
             nearly_blank = sources[(moments[:, 1] >= _BLANK) & (moments[:, 1] < _NEARLY_BLANK)].tolist()
-            if with_near_copies and layout.has_near_copies() and 0 < count < len(order):
+            if with_near_copies and layout.input.has_near_duplicates() and 0 < count < len(order):
                 leaks = _near_leaks(thumbnails, order, count) | leaks
     ranked = sorted(leaks.items(), key=lambda leak: (-leak[1][1], sources[leak[0]]))
-    copies, conflicts = _copies(everything, presenter.LABEL)
+    copies, conflicts = _copies(everything, layout.target.LABEL_COLUMN)
     health = Health.part_of(
         records.description,
         blank=blank,
@@ -42,13 +47,25 @@ def examine(records: Records, with_near_copies: bool) -> tuple[Health, np.ndarra
         copies=copies,
         conflicts=conflicts,
         leaks=[Leak(train=sources[a], eval=sources[b], similarity=round(alike, 4)) for b, (a, alike) in ranked],
-        drift=drift.between_spans(records, layout.SKEW_FEATURE, moments),
+        drift=drift.between_spans(records, layout.target.CLASS_COLUMN, moments),
     )
-    if counts := presenter.counts(records):
+    if counts := _class_counts(records, layout):
         present = list(filter(None, next(iter(counts.values())).values()))
         health = health.replace(counts=counts, imbalance=round(max(present) / min(present), 2))
-    health = health.replace(**presenter.facts(records), findings=_findings(health, int((~is_train).sum())))
+    health = health.replace(findings=_findings(health, int((~is_train).sum())))
+    health = Health.model_validate(
+        dict(health.to_dict()) | layout.input.facts(everything) | layout.target.facts(everything)
+    )
     return health, everything.column("digest")[list(leaks)]
+
+
+def _class_counts(records: Records, layout: AnySpec) -> dict[str, dict[str, int]]:
+    """Examples by split and class, if an example's label names its classes."""
+    target = layout.target
+    if not (isinstance(target, TargetWithClasses) and target.LABEL_COLUMN):
+        return {}
+    counts = {split: target.class_counts(records.split(split)).tolist() for split in records.splits}
+    return {split: dict(zip(target.classes, of_split, strict=True)) for split, of_split in counts.items()}
 
 
 def enforce(findings: dict[str, str], chosen: settings.Health) -> None:
@@ -56,9 +73,9 @@ def enforce(findings: dict[str, str], chosen: settings.Health) -> None:
         raise InputError("The data has findings that health.stop_on names:", *(f"  {one}" for one in stopping))
 
 
-def near_leaks(trained: Examples, others: Examples, layout: RecordSpec) -> np.ndarray:
+def near_leaks(trained: Examples, others: Examples, layout: AnySpec) -> np.ndarray:
     """The hashes of those of the others that are near-duplicates of a trained example, as `examine` finds them."""
-    if not (layout.has_near_copies() and len(trained) and len(others)):
+    if not (layout.input.has_near_duplicates() and len(trained) and len(others)):
         return np.zeros(0, np.int64)
     both = Examples(trained.shards, joined([trained.table, others.table]))
     with thumbnail_store.of(both, layout) as thumbnails:

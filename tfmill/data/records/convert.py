@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from tfmill import tasks
 from tfmill.base import InputError, TfmillError
 from tfmill.config.settings import Beam, Data
-from tfmill.data import formats
+from tfmill.data import formats, task_registry
 from tfmill.data.formats import fetch
+from tfmill.data.record_spec import AnySpec
 from tfmill.data.records import describing, moving, relabelling
 from tfmill.data.records.encoding import Encoder
 from tfmill.data.records.incremental import Carrier
@@ -25,7 +25,6 @@ from tfmill.io import files
 from tfmill.io.beam import beam_runner
 from tfmill.store import records
 from tfmill.store.description import Description, Origin, Skipped
-from tfmill.tasks.layout import RecordSpec
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,7 +32,7 @@ class Conversion:
     data: Data
     ignore: Collection[str] = ()  # our own folders, should they lie inside the data
     split_prefix: str = ""
-    serving: RecordSpec | None = None  # the serving model's
+    serving: AnySpec | None = None  # the serving model's
     may_start_over: bool = False
     beam: Beam = dataclasses.field(default_factory=Beam)
     classes: Collection[str] = ()  # a folder of such a name may be given alone
@@ -43,8 +42,8 @@ class Conversion:
     carrier: Carrier | None = None
 
     @property
-    def remembered(self) -> RecordSpec | None:
-        return self.serving and self.serving.carried_over(self.data)
+    def remembered(self) -> AnySpec | None:
+        return self.serving and self.serving.relabelled(self.data)
 
     def run(self, folder: Path, fingerprint: str) -> Description:
         """Fills `folder` from data that had this fingerprint, and describes it."""
@@ -108,7 +107,7 @@ class Conversion:
         self,
         folder: Path,
         index: pa.Table,
-        layout: RecordSpec,
+        layout: AnySpec,
         origin: Origin,
         free: np.ndarray,
         gated: np.ndarray | None = None,
@@ -136,7 +135,7 @@ class Conversion:
 
 def plugged_in() -> list[str]:
     """The code that a conversion reaches through the seams."""
-    return [*formats.SOURCES.references().values(), *(task.layout.reference for task in tasks.every())]
+    return [*formats.SOURCES.references().values(), *task_registry.spec_code()]
 
 
 def check_skipped(description: Description, allowed: float) -> None:

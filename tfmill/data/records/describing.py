@@ -8,9 +8,9 @@ import pyarrow.compute as pc
 import xxhash
 
 from tfmill.data.formats import splits
+from tfmill.data.record_spec import AnySpec
 from tfmill.store import plan, records, reuse
 from tfmill.store.description import Description, Origin, Span
-from tfmill.tasks.layout import RecordSpec
 
 
 def order(index: pa.Table) -> pa.Array:
@@ -18,7 +18,7 @@ def order(index: pa.Table) -> pa.Array:
     return pc.sort_indices(index, [(name, "ascending") for name in ("digest", "check", "split", "source")])
 
 
-def write(folder: Path, index: pa.Table, layout: RecordSpec, origin: Origin, spans: Sequence[Span] = ()) -> Description:
+def write(folder: Path, index: pa.Table, layout: AnySpec, origin: Origin, spans: Sequence[Span] = ()) -> Description:
     index = index.take(order(index))
     records.write_table(folder / Description.INDEX, index)
     seen, present = index.select(["split", "digest", "check", "fold"]), index["split"].unique().to_pylist()
@@ -26,15 +26,15 @@ def write(folder: Path, index: pa.Table, layout: RecordSpec, origin: Origin, spa
     description = Description(
         **dict(origin),
         format=Description.FORMAT,
-        classes=layout.names(),
-        layout=layout.stored(),
+        classes=layout.class_names,
+        layout=layout.to_dict(),
         description=layout.describe(),
         examples={split: len(part) for split, part in parts.items()},
         notes=[],
-        content={split: reuse.digest(layout.stored(), _hash_of(part.columns[1:])) for split, part in parts.items()},
+        content={split: reuse.digest(layout.to_dict(), _hash_of(part.columns[1:])) for split, part in parts.items()},
     )
     converted = records.Records(description, records.Examples([], index))
-    notes = [*origin.source_notes, *plan.warnings(origin.left_out), *layout.losses(converted)]
+    notes = [*origin.source_notes, *plan.warnings(origin.left_out), *layout.loss_warnings(converted)]
     caveats = list(origin.caveats)
     description = description.replace(notes=notes + caveats, caveats=caveats)
     key = reuse.digest(description.to_dict() | {"spans": None}, _hash_of(index.columns))

@@ -11,10 +11,11 @@ import xxhash
 from tfmill.base import Unreadable, threads
 from tfmill.data.formats.base import Item, Reader, Sample
 from tfmill.data.formats.rows import Rows
+from tfmill.data.record_spec import AnySpec
 from tfmill.io import example_proto, files, tfrecord
 from tfmill.modalities.image.raw_images import RAW
+from tfmill.modalities.spec import Encoded
 from tfmill.store import records
-from tfmill.tasks.layout import Encoded, RecordSpec
 
 Row = dict[str, str | float]  # of the index, without its offset
 _Made = Iterator[tuple[bytes, Row]]
@@ -29,18 +30,18 @@ class Chunk(NamedTuple):
 @dataclass(frozen=True)
 class Encoder:
     reader: Reader
-    layout: RecordSpec
+    layout: AnySpec
     eval_share: float
 
     @staticmethod
-    def of(reader: Reader, layout: RecordSpec, eval_share: float, sample: Sample) -> "Encoder":
+    def of(reader: Reader, layout: AnySpec, eval_share: float, sample: Sample) -> "Encoder":
         """The quickest for a reader that gave this sample."""
-        if isinstance(reader, Rows) and reader.are_pixels and layout.stores_verbatim(sample):
+        if isinstance(reader, Rows) and reader.are_pixels and layout.input.stores_verbatim(sample):
             return _RowEncoder(reader, layout, eval_share)
         return Encoder(reader, layout, eval_share)
 
     def gains_by_processes(self, samples: list[Sample]) -> bool:
-        return self.layout.encodes_lightly(samples)
+        return self.layout.input.encodes_without_tensorflow(samples)
 
     def __call__(self, items: Sequence[Sequence[Any]]) -> Chunk:
         frames, rows, skipped = collections.defaultdict(list), [], list[tuple[str, str]]()
@@ -81,7 +82,7 @@ class Encoder:
             "check": xxhash.xxh3_64_intdigest(content) >> 1,
             "source": item.source,
             "group": item.group,
-            **encoded.light,
+            **encoded.index_row,
             **columns,
             "length": len(payload),
         }

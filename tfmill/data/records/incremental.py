@@ -65,7 +65,7 @@ class RecordCache:
         if not all(item.file in fingerprints and item.target in fingerprints for item in items):
             return None  # such as copies that were unpacked from an archive
         reader_name = getattr(encoder.reader, "__name__", "")
-        settings = (self.code, type(encoder.layout), encoder.layout.stored(), encoder.eval_share, reader_name)
+        settings = (self.code, encoder.layout.task, encoder.layout.to_dict(), encoder.eval_share, reader_name)
         seed = xxhash.xxh3_64_intdigest(repr(settings).encode())
 
         def key(item: Item) -> int:

@@ -3,8 +3,8 @@
 import dataclasses
 from pathlib import Path
 
-from tfmill import tasks
 from tfmill.config.settings import Data
+from tfmill.data import task_registry
 from tfmill.data.formats import fetch
 from tfmill.data.records import convert, spanning
 from tfmill.data.records.incremental import Carrier
@@ -19,7 +19,7 @@ from tfmill.store.run import Run
 def ingest(run: Run, data: Data) -> Output[Converted]:
     recipe, workdir = run.recipe, run.workdir
     version, ignore = versions.latest(workdir.serving), [str(workdir.root)]
-    serving = tasks.restore(version.card)[1] if version else None
+    serving = task_registry.restore_spec(version.card) if version else None
     may_start_over, in_detail = recipe.gate.baseline == "none", recipe.train.may_be_pretrained
     splitter = Splitter(recipe.health.near_copies, version)
     conversion = convert.Conversion(
@@ -39,7 +39,9 @@ def ingest(run: Run, data: Data) -> Output[Converted]:
 
     # Records made before the serving model existed are still right if it took its layout from them.
     remembered = conversion.remembered
-    found = run.earlier(Converted, lambda result: result.inputs == inputs and tasks.restore(result)[1] == remembered)
+    found = run.earlier(
+        Converted, lambda result: result.inputs == inputs and task_registry.restore_spec(result) == remembered
+    )
     plan.show_beside_spans(beside := fetch.beside_spans(data))
     output = run.obtain(Converted, found.folder.name if found else reuse.key(inputs, repr(serving)), build)
     if output.cached:

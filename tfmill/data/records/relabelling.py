@@ -7,8 +7,8 @@ from tfmill.base import InputError, nearest
 from tfmill.config.settings import Data
 from tfmill.data.formats import tag_lists
 from tfmill.data.formats.base import Scan
+from tfmill.data.record_spec import AnySpec
 from tfmill.store.plan import LeftOut
-from tfmill.tasks.layout import RecordSpec
 
 
 def apply(scan: Scan, data: Data, shown: str) -> list[LeftOut]:
@@ -31,12 +31,12 @@ def apply(scan: Scan, data: Data, shown: str) -> list[LeftOut]:
     return [LeftOut(path=f"{name}/", files=count, reason=reason) for name, count in sorted(dropped.items())]
 
 
-def refuse_twins(scan: Scan, serving: RecordSpec | None) -> None:
+def refuse_twins(scan: Scan, serving: AnySpec | None) -> None:
     """Cat and cat are mostly one class that was typed twice, and sometimes two. A and a are two letters."""
     if scan.task not in ("classification", "tagging"):
         return
     trained = {item.label for item in scan.items if item.split in ("", "train")}
-    known, spellings = set((serving and serving.names()) or ()), defaultdict(list)
+    known, spellings = set((serving and serving.class_names) or ()), defaultdict(list)
     for name in sorted({name for label in trained for name in _names(scan, label)}):
         spellings[name.casefold()].append(name)
     for first, *others in spellings.values():
@@ -51,18 +51,16 @@ def _names(scan: Scan, label: str) -> list[str]:
     return tag_lists.unpacked(label) if scan.task == "tagging" else [label]
 
 
-def idle(
-    data: Data, found: list[str], layout: RecordSpec, serving: RecordSpec | None, applied: Collection[str]
-) -> list[str]:
+def idle(data: Data, found: list[str], layout: AnySpec, serving: AnySpec | None, applied: Collection[str]) -> list[str]:
     """Warnings for the names that neither the data nor the serving model has. A misspelt one stops the run.
 
     `applied` are those that the serving model was made with, which have done their work.
     """
     keys = dict.fromkeys(data.drop, "data.drop") | dict.fromkeys(data.rename, "data.rename")
-    if keys and layout.names() is None:
+    if keys and layout.class_names is None:
         raise InputError(f"data.drop and data.rename name classes, and this data has none: {layout.describe()}.")
-    known, warnings = {*found, *((serving and serving.names()) or ())}, []
-    others = [name for name in layout.names() or () if name not in data.rename.values()]
+    known, warnings = {*found, *((serving and serving.class_names) or ())}, []
+    others = [name for name in layout.class_names or () if name not in data.rename.values()]
     for name in (name for name in keys if name not in known):
         warnings.append(f"{keys[name]} names {name}, which is no class of the data or the serving model.")
         if name not in applied and (hint := nearest(name, others)):

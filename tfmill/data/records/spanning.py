@@ -6,10 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from tfmill import tasks
 from tfmill.base import InputError, counted, events
+from tfmill.data import task_registry
 from tfmill.data.formats import fetch
 from tfmill.data.formats.spans import name_of
+from tfmill.data.record_spec import AnySpec
 from tfmill.data.records import describing, moving
 from tfmill.data.records.convert import Conversion, plugged_in
 from tfmill.data.records.shards import name as shard_name
@@ -17,7 +18,6 @@ from tfmill.io import files
 from tfmill.store import code, plan, records, reuse
 from tfmill.store.description import Description, Origin, Span
 from tfmill.store.results import Converted
-from tfmill.tasks.layout import RecordSpec
 
 Output = reuse.Output[Converted]
 
@@ -45,7 +45,7 @@ def _join(conversion: Conversion, spans: list[Path], cache: Path, folder: Path) 
     outputs, tables, shards = list[Output](), [], list[str]()
     for span in spans:
         output = _converted(conversion, span, known, earlier, cache)
-        own = tasks.restore(output.result)[1]
+        own = task_registry.restore_spec(output.result)
         if not (joined := known and known.joined(own)) and outputs:
             raise InputError(f"{name_of(span)} holds {output.result.description}, unlike the spans before it.")
         known = joined or own
@@ -82,14 +82,12 @@ def _join(conversion: Conversion, spans: list[Path], cache: Path, folder: Path) 
     return describing.write(folder, index, known, origin, taken)
 
 
-def _converted(
-    conversion: Conversion, span: Path, known: RecordSpec | None, earlier: list[Output], cache: Path
-) -> Output:
+def _converted(conversion: Conversion, span: Path, known: AnySpec | None, earlier: list[Output], cache: Path) -> Output:
     data = dataclasses.replace(conversion.data, path=str(span), spans=False, window=None, exclude=())
     fingerprint = fetch.fingerprint(data)
     inputs = reuse.key(code.digest([__name__, *plugged_in()]), span.name, fingerprint, data.shaping())
     same = (one for one in earlier if one.result.inputs == inputs)
-    fitting = (one.folder for one in same if not known or known.joined(tasks.restore(one.result)[1]))
+    fitting = (one.folder for one in same if not known or known.joined(task_registry.restore_spec(one.result)))
     alone = dataclasses.replace(conversion, data=data, serving=known, split_prefix="", span=name_of(span))
     home = next(fitting, cache / reuse.key(inputs, repr(known)))
     return reuse.obtain(home, Converted, lambda to: Converted(**alone.run(to, fingerprint).to_dict(), inputs=inputs))

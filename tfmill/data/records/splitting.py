@@ -11,10 +11,10 @@ from tfmill.base import counted, some
 from tfmill.config.settings import Data
 from tfmill.data.quality.duplicates import grouping
 from tfmill.data.quality.duplicates.fingerprints import scored_on, trained_on
+from tfmill.data.record_spec import AnySpec
 from tfmill.data.records import moving
 from tfmill.store.records import Examples
 from tfmill.store.versions import Version
-from tfmill.tasks.layout import RecordSpec
 
 _TRAIN, _OPEN, _HELD_OUT = 2, 0, 1  # a family goes by the highest claim on any of its members
 _LEAST = 0.25  # of data.eval_share; if the past leaves less than this to hold out, the hash decides
@@ -33,9 +33,9 @@ class Splitter:
     near_copies: bool = True
     serving: Version | None = None
 
-    def sides(self, examples: Examples, free: NDArray[np.bool_], layout: RecordSpec, data: Data) -> Sides:
+    def sides(self, examples: Examples, free: NDArray[np.bool_], layout: AnySpec, data: Data) -> Sides:
         """The examples come sorted by content, each with the split that the data or its own hash gave it."""
-        names = examples.column(layout.SKEW_FEATURE) if layout.SKEW_FEATURE else np.zeros(len(examples))
+        names = examples.column(layout.target.CLASS_COLUMN) if layout.target.CLASS_COLUMN else np.zeros(len(examples))
         classes, hashed = np.unique(names, return_inverse=True)[1], examples.column("split") != "train"
         family, too_alike = grouping.find(examples, free, classes, layout if self.near_copies else None)
         folds = examples.column("fold")[np.unique(family, return_index=True)[1]]
@@ -51,7 +51,9 @@ class Splitter:
                 break
         is_open, is_grouped = claims == _OPEN, bool((examples.column("group")[free] != "").any())
         if is_grouped:
-            has_one_class_each = layout.SKEW_FEATURE and len(set(zip(family, classes, strict=True))) == len(folds)
+            has_one_class_each = layout.target.CLASS_COLUMN and len(set(zip(family, classes, strict=True))) == len(
+                folds
+            )
             fewest = _GROUPS_TO_JUDGE if has_one_class_each else 1
             _towards_the_share(
                 np.bincount(family, free) / free.sum(), held_out, is_open, folds, data.eval_share, fewest
@@ -71,7 +73,7 @@ class Splitter:
         related = 0 if is_grouped else np.count_nonzero(free & (np.bincount(family)[family] > 1))
         return Sides(index, np.where(free, held_out[family], hashed), int(related), caveats)
 
-    def _past(self, examples: Examples, layout: RecordSpec, data: Data) -> np.ndarray:
+    def _past(self, examples: Examples, layout: AnySpec, data: Data) -> np.ndarray:
         """The side that each example had for the serving model, unless the recipe now asks for another split."""
         claims = np.full(len(examples), _OPEN)
         rule = {"data.eval_share": data.eval_share, "data.group_by": data.group_by}

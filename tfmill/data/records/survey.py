@@ -7,17 +7,18 @@ from typing import NamedTuple
 import numpy as np
 import xxhash
 
-from tfmill import tasks
 from tfmill.base import InputError, Unreadable, limits
 from tfmill.config.settings import Data
+from tfmill.data import record_spec, task_registry
 from tfmill.data.formats import detect
 from tfmill.data.formats.base import Sample, Scan, Tree
 from tfmill.data.formats.evidence import OtherTask
+from tfmill.data.record_spec import AnySpec
 from tfmill.data.records import groups, relabelling
 from tfmill.io import files
 from tfmill.modalities.image import image_codec
+from tfmill.modalities.image.image_spec import remembered_bits
 from tfmill.store.plan import Plan
-from tfmill.tasks.layout import RecordSpec
 
 _SAMPLES, _SAMPLE_BYTES = 200, 2**27
 _KEPT_BYTES = 2**28  # of samples, past which only outlines are kept
@@ -31,13 +32,13 @@ class Survey(NamedTuple):
     plan: Plan
     scan: Scan
     samples: list[Sample]
-    layout: RecordSpec
+    layout: AnySpec
 
 
 @dataclasses.dataclass(frozen=True)
 class Surveyor:
     data: Data
-    serving: RecordSpec | None
+    serving: AnySpec | None
     may_start_over: bool
     span: str
     in_detail: bool = False
@@ -57,18 +58,20 @@ class Surveyor:
         scan.items.sort(key=lambda item: xxhash.xxh3_64_intdigest(item.source.encode()))  # mixes the classes
         self._keep_class_names(scan)
         samples = _samples(plan, scan, self.data)
-        kind, remembered = _kind(scan), self._remembered(scan, samples)
+        kind, remembered = task_registry.find(scan.task, scan.input), self._remembered(scan, samples)
         if (bits := self._bits(scan, samples, remembered)) != 16:
             scan.items = [item._replace(bits=bits) for item in scan.items]
             samples = _samples(plan, scan, self.data)
-        layout = kind.plan(scan, samples, dataclasses.replace(self.data, bits=bits), remembered)
+        data = dataclasses.replace(self.data, bits=bits)
+        target = kind.target.load().plan(scan, data, remembered.target if remembered else None)
+        input_spec = kind.input.load().plan(samples, data, remembered.input if remembered else None)
         if self.in_detail and not (remembered or self.data.image_size):
-            layout = layout.in_detail(scan, samples)
-        return Survey(plan, scan, samples, layout)
+            input_spec = input_spec.in_detail(samples, len(scan.items))
+        return Survey(plan, scan, samples, record_spec.RecordSpec(scan.task, input_spec, target))
 
     def _plan(self, tree: Tree, scratch: Path) -> tuple[Plan, Scan]:
         """A work folder that serves a model keeps its task, where the data can be read that way."""
-        kept = None if self.data.task or not self.serving else tasks.name_of(self.serving)
+        kept = None if self.data.task or not self.serving else self.serving.task
         is_span = bool(self.span)
 
         def as_kept() -> tuple[Plan, Scan] | None:
@@ -99,11 +102,10 @@ class Surveyor:
         return again
 
     def _continues(self, scan: Scan, samples: list[Sample]) -> bool:
-        kind = _kind(scan)
-        return isinstance(self.serving, kind) and kind.continues(self.serving, scan, samples)
+        return self.serving is not None and _is_of_kind(self.serving, scan) and self.serving.continues(scan, samples)
 
-    def _remembered(self, scan: Scan, samples: list[Sample]) -> RecordSpec | None:
-        is_same_task = type(self.serving) is _kind(scan)
+    def _remembered(self, scan: Scan, samples: list[Sample]) -> AnySpec | None:
+        is_same_task = self.serving and _is_of_kind(self.serving, scan)
         if not self.serving or (is_same_task and (self.span or self._continues(scan, samples))):
             return self.serving
         if not self.may_start_over:
@@ -115,18 +117,18 @@ class Surveyor:
 
     def _keep_class_names(self, scan: Scan) -> None:
         """A model that knows the classes by their ids or their folders goes on calling them so."""
-        known = set((self.serving and self.serving.names()) or ())
+        known = set((self.serving and self.serving.class_names) or ())
         if len(known.intersection(scan.aliases.values())) > len(known.intersection(scan.aliases)):
             scan.items = [item._replace(label=scan.aliases.get(item.label, item.label)) for item in scan.items]
             scan.classes = [scan.aliases.get(name, name) for name in scan.classes]
             name, alias = next(iter(scan.aliases.items()))
             scan.notes.append(f"The classes keep the served model's names, such as {alias} for {name}.")
 
-    def _bits(self, scan: Scan, samples: list[Sample], remembered: RecordSpec | None) -> int:
+    def _bits(self, scan: Scan, samples: list[Sample], remembered: AnySpec | None) -> int:
         """How many bits the 16-bit images use. One rule holds for them all, so that dark ones stay dark."""
         peak = max(sample.lost.peak for sample in samples)
         found = image_codec.bits_for(peak) if peak else 16
-        chosen = self.data.bits or (remembered and remembered.picture_bits()) or found
+        chosen = self.data.bits or (remembered and remembered_bits(remembered.input)) or found
         if chosen > found and not self.data.bits:
             scan.notes.append(
                 f"The 16-bit images use only {found} bits, and the model or the spans before took {chosen}, so they "
@@ -145,8 +147,9 @@ class Surveyor:
         return chosen
 
 
-def _kind(scan: Scan) -> type[RecordSpec]:
-    return tasks.TASKS.get(scan.task).taking(scan.input).layout.load()
+def _is_of_kind(layout: AnySpec, scan: Scan) -> bool:
+    """Whether it has the scan's task and kind of input."""
+    return layout.task == scan.task and type(layout.input) is task_registry.find(scan.task, scan.input).input.load()
 
 
 def _limit_columns(scan: Scan) -> None:

@@ -3,16 +3,16 @@
 import functools
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tfmill.config.settings import Gate
+from tfmill.data.record_spec import AnySpec
 from tfmill.evaluation import intervals
 from tfmill.store.results import Check, Measured
-from tfmill.tasks.layout import RecordSpec
-from tfmill.tasks.scorer import Columns, Metric, Scorer, rows
+from tfmill.tasks.metrics import AnyMetrics, Columns, Metric, rows
 
 Mask = NDArray[np.bool_]
 FEWEST = 5  # examples from which a part of the data is judged
@@ -53,7 +53,7 @@ class Part(NamedTuple):
 
 @dataclass(frozen=True)
 class Candidate:
-    scorer: Scorer[Any]
+    scorer: AnyMetrics
     gate: Gate
     metric_name: str
     scored: Scored  # without the leaks
@@ -71,15 +71,15 @@ class Candidate:
 
     @functools.cached_property
     def metric(self) -> Metric:
-        return self.scorer.metrics()[self.metric_name]
+        return self.scorer.definitions()[self.metric_name]
 
     @functools.cached_property
     def scores(self) -> Measured:
-        return intervals.measured(self.scorer.metrics(), self.columns, self.scored.family)
+        return intervals.measured(self.scorer.definitions(), self.columns, self.scored.family)
 
     @functools.cached_property
     def details(self) -> dict[str, float]:
-        return self.scorer.details(self.columns) if len(self.scored) else {}
+        return self.scorer.per_class(self.columns) if len(self.scored) else {}
 
     @functools.cached_property
     def independent(self) -> Mask:
@@ -91,7 +91,7 @@ class Candidate:
         chosen, family = np.zeros(len(self.scored), bool), intervals.numbered(self.scored.family)
         chosen[np.unique(family, return_index=True)[1]] = True
         if self.contents is not None:
-            is_varied = ~_is_uniform(family, self.scorer.right_answers(self.columns))
+            is_varied = ~_is_uniform(family, self.scorer.target_ids(self.columns))
             firsts = np.unique(self.contents, return_index=True)[1]
             chosen[is_varied] = np.isin(np.flatnonzero(is_varied), firsts)
         return chosen
@@ -113,7 +113,7 @@ class Rival:
 
     number: int  # 0 for a channel's baseline model
     title: str
-    layout: RecordSpec  # with its classes called what they are called today
+    layout: AnySpec  # with its classes called what they are called today
     learned: Collection[str]
     is_fair: Mask  # it never trained on these, in any form, nor on another of their family
     is_old: Mask  # it was scored on these

@@ -8,7 +8,7 @@ from tfmill.base import counted, figures, some
 from tfmill.evaluation import intervals
 from tfmill.evaluation.gate.candidate import FEWEST, Candidate, Mask, Rival
 from tfmill.store.results import Check, Comparison
-from tfmill.tasks.scorer import rows
+from tfmill.tasks.metrics import RivalScores, rows
 
 _WIDEST = 5  # times a metric's own tolerance
 _FEWEST_SHARED = 10
@@ -85,8 +85,8 @@ def losses(ours: Candidate, rival: Rival) -> Iterator[Check]:
     """What an overall score hides: a class that collapses, and old data that is given up for new."""
     if not rival.is_fair.any():
         return
-    pair = rows(ours.columns, rival.is_fair), rival.columns
-    for text in ours.scorer.collapses(*pair, rival.layout, rival.title, ours.gate.tolerance or 0):
+    theirs = RivalScores(rival.title, rival.columns, rival.layout.class_names or ())
+    for text in ours.scorer.collapses(rows(ours.columns, rival.is_fair), theirs, ours.gate.tolerance or 0):
         yield Check("collapse", False, text)
     old = rival.comparable & rival.is_old
     if FEWEST <= old.sum() < rival.comparable.sum() and (loss := collapse(ours, rival, old, _WIDEST)):

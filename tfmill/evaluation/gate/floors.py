@@ -6,12 +6,12 @@ from tfmill.base import figures, some
 from tfmill.config.settings import Gate
 from tfmill.evaluation.gate.candidate import Candidate
 from tfmill.store.results import Check
-from tfmill.tasks.scorer import Defect, rows
+from tfmill.tasks.metrics import Defect, rows
 
 
 def beats_trivial(candidate: Candidate) -> Check:
     """By more than luck; and on the gate's own metric, no constant answer may do as well."""
-    check = candidate.scorer.beats_trivial(rows(candidate.columns, candidate.independent))
+    check = candidate.scorer.beats_baseline(rows(candidate.columns, candidate.independent))
     if not candidate.independent.all():
         counting = "without copies and near-duplicates" if candidate.contents is None else "counting each group once"
         check = Check(check.name, check.passed, f"{counting}, {check.text}")
@@ -19,7 +19,7 @@ def beats_trivial(candidate: Candidate) -> Check:
         return check
     name, metric, count = candidate.metric_name, candidate.metric, len(candidate.scored)
     ours = candidate.scores.metrics[name]
-    for title, columns in candidate.scorer.constant_answers(candidate.columns).items():
+    for title, columns in candidate.scorer.constant_baselines(candidate.columns).items():
         if metric.sign * (ours - (theirs := metric.measure(columns))) <= 0:
             text = f"{name} {figures.share(ours, count)} does not beat {title} ({figures.share(theirs, count)})"
             return Check(

@@ -10,7 +10,7 @@ import numpy as np
 from tfmill.base import counted, figures
 from tfmill.evaluation.gate.candidate import FEWEST, Candidate, Part, Rival, Scored
 from tfmill.store.results import Check
-from tfmill.tasks.scorer import Columns, Metric, rows
+from tfmill.tasks.metrics import Columns, Metric, rows
 
 _RESAMPLES = 100
 
@@ -23,7 +23,7 @@ def check(candidate: Candidate, serving: Rival | None) -> Iterator[Check | str]:
         new = part.held_out & ~is_old
         others = is_old if is_old.sum() >= FEWEST else ~part.held_out
         is_judged = new.sum() >= FEWEST
-        is_settled = is_judged and candidate.scorer.beats_trivial(rows(candidate.columns, new)).passed
+        is_settled = is_judged and candidate.scorer.beats_baseline(rows(candidate.columns, new)).passed
         if is_judged and (why := _unlearned(candidate, *(rows(candidate.columns, some) for some in (new, others)))):
             advice = "Are their labels right? If so, try train.preset=best or another model"
             yield Check("new_data", False, f"on the {new.sum():,} {examples} of {title}, {why}. {advice}")
@@ -39,7 +39,7 @@ def check(candidate: Candidate, serving: Rival | None) -> Iterator[Check | str]:
 def _unlearned(candidate: Candidate, part: Columns, others: Columns, *, called: str = "others") -> str:
     """What to say, if the answers are no better than the trivial one, and far worse than on any like-sized part."""
     metric, (count, pool) = candidate.metric, (len(next(iter(columns.values()))) for columns in (part, others))
-    if pool < FEWEST or candidate.scorer.beats_trivial(part).passed or not is_far_below(metric, part, others):
+    if pool < FEWEST or candidate.scorer.beats_baseline(part).passed or not is_far_below(metric, part, others):
         return ""
     here, there = figures.share(metric.measure(part), count), figures.share(metric.measure(others), pool)
     return f"{candidate.metric_name} is {here}: no better than the trivial answer, against {there} on the {called}"
@@ -59,7 +59,7 @@ def _second_opinion(ours: Candidate, serving: Rival, part: Part, title: str, is_
     held_out = Scored(serving.columns, ours.scored.family[serving.is_fair]).where(part.held_out[serving.is_fair])
     fresh = part.second_opinion
     for scored in [held_out] if fresh is None else [held_out, fresh]:
-        if swap := ours.scorer.swapped(scored.one_of_each_family()):
+        if swap := ours.scorer.swapped_labels(scored.one_of_each_family()):
             advice = "Are their labels swapped? If they are right now, set gate.baseline=none for one run"
             yield Check("new_data", False, f"in {title}, {serving.title} {swap}. {advice}")
             return

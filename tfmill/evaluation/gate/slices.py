@@ -7,7 +7,7 @@ from tfmill.evaluation import intervals
 from tfmill.evaluation.gate import comparison, new_data
 from tfmill.evaluation.gate.candidate import FEWEST, Candidate, Mask, Rival
 from tfmill.store.results import Check, Slice
-from tfmill.tasks.scorer import rows
+from tfmill.tasks.metrics import measure, rows
 
 _JUDGED = 10  # examples from which a slice can fail a model
 
@@ -18,7 +18,7 @@ def measured(candidate: Candidate) -> Iterator[Slice]:
         if mask.any():
             part = candidate.scored.where(mask)
             scores = intervals.measured({candidate.metric_name: candidate.metric}, part.columns, part.family)
-            yield Slice.part_of(scores, column=column, value=value, metrics=candidate.scorer.measure(part.columns))
+            yield Slice.part_of(scores, column=column, value=value, metrics=measure(candidate.scorer, part.columns))
 
 
 def check(candidate: Candidate, rivals: Sequence[Rival]) -> Iterator[Check | str]:
@@ -46,6 +46,6 @@ def _judged(candidate: Candidate, title: str, mask: Mask, rivals: Sequence[Rival
     here, there = figures.share(value, int(mask.sum())), figures.share(usual, int(rest.sum()))
     gap = f"{where}, {candidate.metric_name} is {here}, against {there} on the others"
     is_halved = metric.trials and (value <= usual / 2 if metric.higher_is_better else 1 - value <= (1 - usual) / 2)
-    if is_halved or not candidate.scorer.beats_trivial(part).passed:
+    if is_halved or not candidate.scorer.beats_baseline(part).passed:
         return Check("slice", False, f"{gap}. {advice}, and train on more of their kind")
     return f"The model is weak {gap}. Train on more of their kind."

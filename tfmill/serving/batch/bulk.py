@@ -20,7 +20,8 @@ from tfmill.serving.batch import writing
 from tfmill.serving.batch.worker import BatchPredictor
 from tfmill.store.results import Inferred
 from tfmill.store.versions import Version
-from tfmill.tasks.serving import Prediction, Serving
+from tfmill.tasks.model import Model
+from tfmill.tasks.prediction import Prediction
 
 _PART_FILES = 1000
 _ROWS = ".rows"  # the table's rows of each finished part
@@ -29,8 +30,7 @@ _HIDDEN, _PACKED = "it is hidden by a dot, and was not read", "it is an archive;
 
 def infer(version: Version, location: str, recipe: Recipe, folder: Path) -> Inferred:
     """If `folder` holds the parts of an attempt that was cut short, only the others are scored."""
-    task, layout = tasks.restore(version.card)
-    serving = task.serving(layout)
+    serving = tasks.restore(version.card).model
     (folder / ANSWERS).write_bytes(b"")  # should infer.out lie inside the data
     with contextlib.ExitStack() as stack:
         is_unshared = files.is_remote(folder) and recipe.beam.runner == "local"
@@ -72,7 +72,7 @@ def _tree(location: str, workdir: str, scratch: Path) -> Tree:
     return tree
 
 
-def _divide(tree: Tree, shards: list[str], serving: Serving[Any], scratch: Path) -> list[int]:
+def _divide(tree: Tree, shards: list[str], serving: Model[Any, Any], scratch: Path) -> list[int]:
     """Writes each part's list, and returns how many files each has. A file of records is a part by itself."""
     unread = {name: _PACKED for name in tree.names if name.lower().endswith(archives.SUFFIXES) and name not in shards}
     apart, taken = {*shards, *unread}, set[str]()
@@ -80,9 +80,9 @@ def _divide(tree: Tree, shards: list[str], serving: Serving[Any], scratch: Path)
 
     def answer_name(name: str) -> str:
         """a.heic and a.png would both be answered as a.png."""
-        if not serving.ANSWERS_ARE_FILES:
+        if not serving.WRITES_FILES:
             return ""
-        wanted = serving.answer_file(tree.file(name), Path(name))
+        wanted = serving.output_file(tree.file(name), Path(name))
         taken.add(chosen := f"{name}{wanted.suffix}" if str(wanted) in taken else str(wanted))
         return chosen
 
@@ -114,7 +114,7 @@ class _Work:
         answers = itertools.chain(
             self.asker.about_files(given.get("files", [])),
             *map(self.asker.about_records, given.get("records", [])),
-            ({"path": text.encodable(name), "error": why} for name, why in given.get("unread", [])),
+            (Prediction(path=text.encodable(name), error=why) for name, why in given.get("unread", [])),
         )
         shard = files.path(self.folder) / f"prediction_logs-{part:05d}-of-{self.count:05d}.gz"
         writing.write_part(answers, shard, rows, scratch)
@@ -124,7 +124,8 @@ def _counted(rows: Iterator[Prediction], expected: int, shards: set[str], locati
     scored = failed = plain = 0
     heard_of, problems = set(), list[str]()
     for row in rows:
-        if shard := shards.intersection((row["path"], row["path"].rpartition("#")[0])):
+        path = row["path"] or ""
+        if shard := shards.intersection((path, path.rpartition("#")[0])):
             heard_of |= shard
         plain += not shard
         scored, failed = scored + ("error" not in row), failed + ("error" in row)

@@ -18,8 +18,10 @@ from tfmill.data.formats.record_pictures import Picture
 from tfmill.io import example_proto, files, tfrecord
 from tfmill.io.example_proto import Features
 from tfmill.io.savedmodel.session import Misfit, SavedModelSession
+from tfmill.modalities.image.image_spec import remembered_bits
 from tfmill.serving import predictor
-from tfmill.tasks.serving import Prediction, Serving
+from tfmill.tasks.model import Model
+from tfmill.tasks.prediction import Prediction
 
 _RECORDS, _RECORD_BYTES = 128, 2**21  # at once
 _PROBED = 64
@@ -27,14 +29,14 @@ Answered = Iterator[Prediction]  # each with its `path`
 
 
 class _Request(NamedTuple):
-    about: dict[str, str]  # its path, and its id if it has one
+    about: Prediction  # its path, and its id if it has one
     record: bytes  # as the model takes it
 
 
 @dataclass(frozen=True)
 class BatchPredictor:
     model: SavedModelSession
-    serving: Serving[Any]
+    serving: Model[Any, Any]
     root: str
     answer_files: str  # the folder for answers that are files
     data: Data  # for how records hold their images
@@ -42,8 +44,10 @@ class BatchPredictor:
     def about_files(self, entries: Sequence[Sequence[str]]) -> Answered:
         """Each entry is a file's name, and that of its answer if that is a file."""
         found = [f"{self.root}/{name}" for name, _ in entries]
-        targets = [self._out(out) for _, out in entries] if self.serving.ANSWERS_ARE_FILES else None
-        for (name, _), answer in zip(entries, predictor.answers(self.model, self.serving, found, targets), strict=True):
+        targets = [self._out(out) for _, out in entries] if self.serving.WRITES_FILES else None
+        for (name, _), answer in zip(
+            entries, predictor.Predictor(self.serving, self.model).predict(found, targets), strict=True
+        ):
             yield {"path": text.encodable(name), **answer}
 
     def about_records(self, name: str) -> Answered:
@@ -53,7 +57,7 @@ class BatchPredictor:
         try:
             picture = self._picture(file, shown)
             for row, payload in enumerate(_payloads(file)):
-                about, problem = {"path": f"{shown}#{row}"}, ""
+                about, problem = Prediction(path=f"{shown}#{row}"), ""
                 try:
                     about |= _id_of(features := example_proto.parse(payload))
                     batch.append(_Request(about, self._raw(picture, features) if picture else payload))
@@ -74,7 +78,7 @@ class BatchPredictor:
         probes: list[Features] = []
         with contextlib.suppress(Unreadable):  # the second reading will say so
             probes += map(example_proto.parse, itertools.islice(_payloads(file), _PROBED))
-        if not (probes and self.serving.layout.picture_bits()):
+        if not (probes and self._bits):
             return None
         keys = record_features.choose_input(
             probes, self.data if any(self.data.input in one for one in probes) else Data(), shown
@@ -85,7 +89,7 @@ class BatchPredictor:
     def _raw(self, picture: Picture, features: Features) -> bytes:
         if not record_features.first(features, picture.keys):
             raise Unreadable("the record has no image")
-        pixels = picture.read(features, self.serving.layout.picture_bits() or 16).values
+        pixels = picture.read(features, self._bits or 16).values
         sides = dict(zip(("height", "width", "channels"), pixels.shape, strict=True))
         return example_proto.serialize({"image": pixels.tobytes(), **sides})
 
@@ -94,7 +98,9 @@ class BatchPredictor:
             return
         try:
             outputs = self.model("examples", {"examples": np.array([one.record for one in batch], object)})
-            answers = self.serving.answers(outputs, [self._out(one.about["path"].replace("#", "/")) for one in batch])
+            answers = self.serving.predictions(
+                outputs, [self._out(str(one.about["path"]).replace("#", "/")) for one in batch]
+            )
         except Unreadable as reason:
             if len(batch) > 1:  # to find the one at fault
                 yield from (answer for one in batch for answer in self._ask([one]))
@@ -102,11 +108,15 @@ class BatchPredictor:
             answers = [{"error": "it lacks the model's input" if isinstance(reason, Misfit) else str(reason)}]
         yield from (one.about | predictor.finite(answer) for one, answer in zip(batch, answers, strict=True))
 
+    @property
+    def _bits(self) -> int | None:
+        return remembered_bits(self.serving.spec.input)
+
     def _out(self, name: str) -> Path:
         return files.path(self.answer_files) / name
 
 
-def _id_of(features: Features) -> dict[str, str]:
+def _id_of(features: Features) -> Prediction:
     """What a record calls itself."""
     if not (own := record_features.first(features, ("source", "id", "image/filename", "filename"))):
         return {}

@@ -11,7 +11,7 @@ from tensorflow_serving.apis import prediction_log_pb2
 from tfmill.base import text
 from tfmill.io import files, tfrecord
 from tfmill.serving import prediction_table
-from tfmill.tasks.serving import Prediction
+from tfmill.tasks.prediction import Prediction
 
 _KINDS = {
     str: (types_pb2.DT_STRING, "string_val"),

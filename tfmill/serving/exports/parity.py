@@ -1,65 +1,65 @@
 """Runs an exported format on held-out examples, or on made-up ones, and holds it against the SavedModel."""
 
 import functools
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from PIL import Image
 
 from tfmill.base import InputError, counted, events, figures
 from tfmill.evaluation import scoring
 from tfmill.io import files
 from tfmill.io.savedmodel.feeds import Outputs
 from tfmill.io.savedmodel.session import SavedModelSession
-from tfmill.modalities.image import image_codec
 from tfmill.serving import exports
 from tfmill.serving.exports.base import Portable
 from tfmill.store.records import Examples
 from tfmill.store.results import Check, CheckedExport, Exported
-from tfmill.tasks.scorer import Scorer
-from tfmill.tasks.serving import Convertible
+from tfmill.tasks.metrics import measure
+from tfmill.tasks.model import PortableSpec
+from tfmill.tasks.task import BoundTask
 
 _AGREEMENT = 0.999
 _BYTES_PER_EXAMPLE = 4096  # larger examples are checked in smaller numbers
-_MADE_UP, _MADE_UP_ERROR = 32, {False: 0.001, True: 0.1}  # by whether the format is lossy
+_MADE_UP_ERROR = {False: 0.001, True: 0.1}  # by whether the format is lossy
 Answered = list[tuple[Examples, Outputs]]
 
 
 class Original:
     """The SavedModel. It answers once for all formats that are checked on as many examples."""
 
-    def __init__(
-        self, served: SavedModelSession, serving: Convertible[Any], scorer: Scorer[Any], held_out: Examples
-    ) -> None:
+    def __init__(self, served: SavedModelSession, task: BoundTask, portable: PortableSpec, held_out: Examples) -> None:
         @functools.cache
         def answers(most: int) -> tuple[Answered, dict[str, float]]:
             examples = held_out.sample(most, max(2**23, most * _BYTES_PER_EXAMPLE))
             answered = list(scoring.answers(served, examples, "Asking the SavedModel"))
             return answered, self._measure(answered)
 
-        self._serving, self._scorer, self._answers = serving, scorer, answers
+        self._task, self._serving, self._scorer, self._answers = task, portable, task.metrics, answers
 
     def compare(self, name: str, folder: Path, metric: str) -> CheckedExport:
         format, serving = exports.FORMATS.get(name), self._serving
         (ours, reference), theirs, agreed = self._answers(format.most_examples), Answered(), []
-        outputs = format.run(folder, (serving.pixels(record) for batch, _ in ours for record in batch.read()))
+        outputs = format.run(
+            folder, (self._task.spec.input.values(record)[None] for batch, _ in ours for record in batch.read())
+        )
         with events.listener().progress(f"Checking {name}", count := sum(len(batch) for batch, _ in ours)) as advance:
             for batch, expected in ours:
                 given = [next(outputs, np.array(np.nan)) for _ in range(len(batch))]
                 if not all(np.isfinite(one).all() for one in given):
                     raise InputError(f"As {name}, the model answers NaN or not at all. Do without that format.")
-                each = list(map(serving.from_portable, given))
+                each = list(map(serving.to_outputs, given))
                 shared = [key for key in expected if key in each[0]]  # an export has no `unsure`
                 theirs.append((batch, {key: np.concatenate([one[key] for one in each]) for key in shared}))
-                agreed += serving.same_answers(expected, theirs[-1][1])
+                agreed += serving.same_predictions(expected, theirs[-1][1])
                 advance(len(batch))
         agreement, metrics = float(np.mean(agreed)), self._measure(theirs)
         score = f"{metric} {figures.share(metrics[metric], count)}"
         if format.is_lossy:
-            allowed = max(serving.QUANTIZATION_LOSS[metric], 1 / count)  # one example must not decide
-            sign = self._scorer.metrics()[metric].sign
+            definition = self._scorer.definitions()[metric]
+            allowed = max(
+                definition.quantization_tolerance or definition.tolerance, 1 / count
+            )  # one example must not decide
+            sign = definition.sign
             passed = (loss := sign * (reference[metric] - metrics[metric])) <= allowed + 1e-9
             text = f"{score} against the SavedModel's {figures.share(reference[metric], count)}"
             text += f" (loses {max(0.0, loss):.2g}, and may lose {allowed:.2g})"
@@ -69,14 +69,14 @@ class Original:
         return _checked(name, folder, passed, f"{counted(count, 'examples')}: {text}", count, agreement, metrics)
 
     def _measure(self, answered: Answered) -> dict[str, float]:
-        return self._scorer.measure(scoring.columns(answered, self._serving.layout, self._scorer))
+        return measure(self._scorer, scoring.columns(answered, self._task.spec, self._scorer))
 
 
-def on_made_up(name: str, folder: Path, model: Portable, serving: Convertible[Any]) -> CheckedExport:
+def on_made_up(name: str, folder: Path, model: Portable, task: BoundTask, serving: PortableSpec) -> CheckedExport:
     """Without labels there is no score to compare, so the outputs themselves must be close."""
     format, inputs = (
         exports.FORMATS.get(name),
-        list(_made_up(model.shape) if len(model.shape) == 4 else _tones(model.shape[1])),
+        list(task.modality.synthetic_inputs(model.shape)),
     )
     ours = [np.asarray(model.function(pixels.astype(np.float32))) for pixels in inputs]
     theirs = list(format.run(folder, inputs))
@@ -84,28 +84,10 @@ def on_made_up(name: str, folder: Path, model: Portable, serving: Convertible[An
         raise InputError(f"As {name}, the model answers in another shape, or not at all. Do without that format.")
     expected, given = (np.concatenate([one.ravel() for one in side]) for side in (ours, theirs))
     error, allowed = np.linalg.norm(given - expected) / np.linalg.norm(expected), _MADE_UP_ERROR[format.is_lossy]
-    each = (serving.same_answers(*map(serving.from_portable, pair)) for pair in zip(ours, theirs, strict=True))
-    text = f"{len(inputs)} made-up {'images' if len(model.shape) == 4 else 'clips'}: "
+    each = (serving.same_predictions(*map(serving.to_outputs, pair)) for pair in zip(ours, theirs, strict=True))
+    text = f"{len(inputs)} made-up {task.spec.input.NOUN}: "
     text += f"its outputs are {error:.2%} off the SavedModel's (at most {allowed:.1%})"
     return _checked(name, folder, bool(error <= allowed), text, len(inputs), float(np.mean(list(each))), {})
-
-
-def _made_up(shape: tuple[int | None, ...]) -> Iterator[np.ndarray]:
-    """Patches of colour with some grain. Sides that are free are odd and even in turn."""
-    random = np.random.default_rng(0)
-    for at in range(_MADE_UP):
-        height, width, channels = (side or 40 + at // 8 + axis for axis, side in enumerate(shape[1:]))
-        patches = random.integers(0, 256, (2 + at % 7, 2 + at % 5, channels), np.uint8)
-        smooth = image_codec.resized(patches, (height, width), Image.Resampling.BICUBIC)
-        yield (smooth + random.normal(0, at % 4 * 8, smooth.shape)).clip(0, 255).astype(np.uint8)[None]
-
-
-def _tones(length: int | None) -> Iterator[np.ndarray]:
-    """Rising ones, with some hiss."""
-    random, times = np.random.default_rng(0), np.arange(length or 0)
-    for pitch in np.geomspace(0.02, 1, _MADE_UP):
-        tone = 0.3 * np.sin(pitch * times * (1 + times / len(times)))
-        yield (tone + random.normal(0, 0.02, len(times))).astype(np.float32)[None]
 
 
 def _checked(

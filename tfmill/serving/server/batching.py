@@ -10,12 +10,12 @@ from dataclasses import dataclass
 from tfmill.base import Unreadable
 from tfmill.io.savedmodel import feeds
 from tfmill.io.savedmodel.feeds import Arrays, Outputs
-from tfmill.tasks.serving import Model
+from tfmill.modalities.modality import RunSignature
 
 
 @dataclass(eq=False)
 class _Job:
-    model: Model
+    model: RunSignature
     signature: str
     feed: Arrays
     answer: "asyncio.Future[Outputs | Unreadable]"
@@ -31,7 +31,7 @@ class Batcher:
         self._waiting, self._thread = deque[_Job](), ThreadPoolExecutor(1, "model")
         self._working: asyncio.Task[None] | None = None
 
-    async def ask(self, model: Model, signature: str, feed: Arrays) -> Outputs | Unreadable:
+    async def ask(self, model: RunSignature, signature: str, feed: Arrays) -> Outputs | Unreadable:
         self._waiting.append(job := _Job(model, signature, feed, asyncio.get_running_loop().create_future()))
         if not self._working or self._working.done():
             self._working = asyncio.create_task(self._work())

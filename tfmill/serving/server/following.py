@@ -8,7 +8,6 @@ import weakref
 from collections import Counter
 from collections.abc import Hashable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -17,9 +16,9 @@ from tfmill.base import InputError, TfmillError, events
 from tfmill.io import files
 from tfmill.io.savedmodel.session import SavedModelSession
 from tfmill.serving import warm_up
+from tfmill.serving.predictor import Predictor
 from tfmill.store import versions
 from tfmill.store.results import Exported
-from tfmill.tasks.serving import Serving
 
 _POLL = {False: 1.0, True: 2.0}  # seconds, by whether it is a bucket, where each look is paid for
 _PATIENCE = 30  # seconds in which a version without a graph is taken to be on its way
@@ -32,9 +31,9 @@ class Live:
         if not (folder / versions.GRAPH).exists():
             raise InputError(f"it has no {versions.GRAPH}")
         self.number, self.card = number, versions.Version.open(folder).card
-        task, layout = tasks.restore(self.card)
-        self.serving: Serving[Any] = task.serving(layout)
-        self.takes_pictures, self.model = bool(layout.picture_bits()), SavedModelSession(folder)
+        self.task = tasks.restore(self.card)
+        self.model = SavedModelSession(folder)
+        self.predictor = Predictor(self.task.model, self.model)
         weakref.finalize(self, self.model.__exit__)
         for signature, feed in warm_up.read(folder / Exported.FOLDER):
             if any(

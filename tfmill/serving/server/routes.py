@@ -226,7 +226,7 @@ def _public_card(model_name: str, live: Live) -> dict[str, Any]:
     return {
         "name": model_name,
         "version": live.number,
-        "takes": "picture" if live.takes_pictures else "clip",
+        "takes": live.task.spec.input.TAKES,
         "examples": card.data.examples,
         "scores": scores,
         "task": card.task,

@@ -16,10 +16,9 @@ from tfmill.serving.server import admission, rest
 from tfmill.serving.server.admission import Rejected
 from tfmill.serving.server.batching import Batcher
 from tfmill.serving.server.following import Live
-from tfmill.tasks.serving import Prediction
+from tfmill.tasks.prediction import Prediction
 
 Counter = Callable[[bytes], bytes]
-_FILES = {"pixels": "image_bytes", "mask": "mask_bytes"}  # an answer's arrays, and what each is called as a PNG
 _LINGER = 1  # seconds for which a client may go on sending, so that it gets to read the refusal
 _DECODED = {False: 32, True: 2}  # files in memory at once, by whether they keep their size, as a restorer's do
 
@@ -90,11 +89,11 @@ class Answerer:
 
         async def one(file: File) -> Prediction:
             nonlocal size, numbers
-            async with self._room[live.serving.ANSWERS_ARE_FILES]:
+            async with self._room[live.task.model.WRITES_FILES]:
                 answer = await self._answer(live, file.content)
             if "error" in answer:
                 raise Rejected(f"Cannot use {file.name or 'the file'}: {answer['error']}")
-            size += sum(len(answer[key]["b64"]) for key in _FILES.values() if key in answer)
+            size += len(answer.get("image_bytes", answer.get("mask_bytes", {})).get("b64", ""))
             numbers += admission.FLOAT_BYTES * len(answer.get("probabilities", ()))
             admission.check_answer(numbers, size)
             return {"path": file.name, **answer}
@@ -107,16 +106,18 @@ class Answerer:
                 task.cancel()
 
     async def _answer(self, live: Live, content: bytes) -> Prediction:
-        asked = await asyncio.wrap_future(self._pool.submit(predictor.question, live.serving, content, None))
+        asked = await asyncio.wrap_future(self._pool.submit(live.predictor.request, content))
         if isinstance(asked, Unreadable):
             return {"error": str(asked)}
         outputs = await self._batcher.ask(live.model, "tensor", asked.feed)
-        if not live.serving.ANSWERS_ARE_FILES:
-            return predictor.answer(asked, outputs)
-        return await asyncio.wrap_future(self._pool.submit(lambda: _with_file(predictor.answer(asked, outputs))))
+        if not live.task.model.WRITES_FILES:
+            return predictor.prediction_of(asked, outputs)
+        return await asyncio.wrap_future(self._pool.submit(lambda: _with_file(predictor.prediction_of(asked, outputs))))
 
 
 def _with_file(answer: Prediction) -> Prediction:
-    for name in _FILES.keys() & answer.keys():
-        answer[_FILES[name]] = rest.b64(image_codec.encode_png(np.atleast_3d(answer.pop(name))))
+    if "pixels" in answer:
+        answer["image_bytes"] = rest.b64(image_codec.encode_png(answer.pop("pixels")))
+    if "mask" in answer:
+        answer["mask_bytes"] = rest.b64(image_codec.encode_png(np.atleast_3d(answer.pop("mask"))))
     return answer

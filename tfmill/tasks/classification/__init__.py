@@ -1,0 +1,1 @@
+"""Classification: one class for each image or clip."""

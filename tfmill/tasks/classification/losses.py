@@ -1,26 +1,25 @@
-"""A classifier's losses, by name."""
+"""A classifier's losses, by name. Each takes one-hot targets and logits."""
 
 import functools
-from collections.abc import Callable
-from typing import Any
 
-import keras
 import tensorflow as tf
 
-from tfmill.config import user_code
+from tfmill.models import losses
+from tfmill.models.losses import Loss
 
-Loss = Callable[[tf.Tensor, tf.Tensor], tf.Tensor]  # one-hot labels and logits, to one loss per example
-SMOOTHING, LIGHT_SMOOTHING = 0.2, 0.1
-
-
-def crossentropy(labels: tf.Tensor, logits: tf.Tensor, smoothing: float = 0.0) -> tf.Tensor:
-    targets = labels * (1 - smoothing) + smoothing / labels.shape[-1]
-    return -tf.reduce_sum(targets * tf.nn.log_softmax(logits), -1)
+SMOOTHING = 0.2
+LIGHT_SMOOTHING = 0.1
 
 
-def focal(labels: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
-    plain = crossentropy(labels, logits)
-    return (1 - tf.exp(-plain)) ** 2 * plain
+def crossentropy(targets: tf.Tensor, logits: tf.Tensor, smoothing: float = 0.0) -> tf.Tensor:
+    smoothed = targets * (1 - smoothing) + smoothing / targets.shape[-1]
+    return -tf.reduce_sum(smoothed * tf.nn.log_softmax(logits), -1)
+
+
+def focal(targets: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
+    """The focal loss (Lin et al., 2017), with gamma = 2."""
+    loss = crossentropy(targets, logits)
+    return (1 - tf.exp(-loss)) ** 2 * loss
 
 
 BUILT_IN: dict[str, Loss] = {
@@ -36,11 +35,10 @@ BUILT_IN: dict[str, Loss] = {
 def named(name: str) -> Loss:
     if name in BUILT_IN:
         return BUILT_IN[name]
-    function: Any = user_code.callable_or_factory(name) if user_code.is_reference(name) else keras.losses.get(name)
-    is_object = isinstance(function, keras.losses.Loss)
-    wants_logits = is_object and function.get_config().get("from_logits", False)
-    wants_ids = is_object and function.name.startswith("sparse")
-    per_example = function.call if is_object else function
-    return lambda labels, logits: per_example(
-        tf.argmax(labels, -1) if wants_ids else labels, logits if wants_logits else tf.nn.softmax(logits)
-    )
+    external = losses.lookup(name)
+
+    def loss(targets: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
+        labels = tf.argmax(targets, -1) if external.takes_ids else targets
+        return external.per_example(labels, logits if external.takes_logits else tf.nn.softmax(logits))
+
+    return loss

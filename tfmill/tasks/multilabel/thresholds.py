@@ -1,4 +1,4 @@
-"""Tunes the logit from which each tag is given."""
+"""Tunes the logit from which each tag is predicted."""
 
 import numpy as np
 
@@ -6,17 +6,24 @@ FEWEST = 3  # validation examples with a tag, and without it
 _RESAMPLES = 25
 
 
-def tune(logits: np.ndarray, marks: np.ndarray) -> float | None:
-    """For one tag's F1. The median of the best over resamples: the single best follows a few examples too closely."""
-    if min(marks.sum(), (~marks).sum()) < FEWEST:
+def tune(logits: np.ndarray, has_tag: np.ndarray) -> float | None:
+    """For one tag's F1, unless there are too few examples.
+
+    It is the median of the best over bootstrap resamples, as the single best follows a few examples too closely.
+    """
+    if min(has_tag.sum(), (~has_tag).sum()) < FEWEST:
         return None
-    order, random = np.argsort(-logits, kind="stable"), np.random.default_rng(0)
-    logits, marks, best = logits[order], marks[order], []
+    highest_first = np.argsort(-logits, kind="stable")
+    logits = logits[highest_first]
+    has_tag = has_tag[highest_first]
+    random = np.random.default_rng(0)
+    best = []
     for _ in range(_RESAMPLES):
-        times = random.poisson(1, len(marks))
-        hits, given = np.cumsum(times * marks), np.cumsum(times)
-        f1 = (2 * hits / np.maximum(given + hits[-1], 1))[:-1]
-        if hits[-1]:
+        times = random.poisson(1, len(has_tag))
+        tp = np.cumsum(times * has_tag)
+        positives = np.cumsum(times)
+        f1 = (2 * tp / np.maximum(positives + tp[-1], 1))[:-1]
+        if tp[-1]:
             tied = np.flatnonzero(f1 >= f1.max() - 1e-12)  # the examples between were not drawn
             best.append((logits[tied[0]] + logits[tied[-1] + 1]) / 2)
     return float(np.median(best))

@@ -1,0 +1,1 @@
+"""Regression: one number for each image or clip."""

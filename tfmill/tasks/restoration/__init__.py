@@ -1,0 +1,1 @@
+"""Image restoration, such as denoising and super-resolution: an image for each image."""

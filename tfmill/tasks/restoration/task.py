@@ -1,15 +1,16 @@
+"""The registry's entry for restoration."""
+
 from tfmill.base.registry import Lazy
 from tfmill.config.choices import FUNCTION, KERAS_LOSS, Choices
-from tfmill.tasks.base import Task
+from tfmill.tasks.task import IMAGE_PAIR, Task
 
 TASK = Task(
-    Lazy(f"{__package__}.layout:Pairs"),
-    Lazy(f"{__package__}.preprocessing:Pictures"),
-    Lazy(f"{__package__}.learner:Restorer"),
-    Lazy(f"{__package__}.serving:Signatures"),
-    Lazy(f"{__package__}.scorer:Scores"),
-    Lazy(f"{__package__}.presenter:Pictures"),
-    Choices(
+    input=IMAGE_PAIR,
+    target=Lazy("tfmill.tasks.restoration.target:RestorationTarget"),
+    model=Lazy("tfmill.tasks.restoration.model:RestorationModel"),
+    metrics=Lazy("tfmill.tasks.restoration.metrics:RestorationMetrics"),
+    report=Lazy("tfmill.tasks.restoration.report:RestorationReport"),
+    choices=Choices(
         metrics=("psnr", "ssim", "input_psnr", "input_ssim"),
         unbounded=("psnr", "input_psnr"),
         models=("local", "global", FUNCTION),

@@ -1,15 +1,16 @@
+"""The registry's entry for segmentation."""
+
 from tfmill.base.registry import Lazy
 from tfmill.config.choices import FUNCTION, PRETRAINED, Choices
-from tfmill.tasks.base import Task
+from tfmill.tasks.task import Task
 
 TASK = Task(
-    Lazy(f"{__package__}.layout:Masks"),
-    Lazy(f"{__package__}.preprocessing:WithMasks"),
-    Lazy(f"{__package__}.learner:Segmenter"),
-    Lazy(f"{__package__}.serving:Signatures"),
-    Lazy(f"{__package__}.scorer:Scores"),
-    Lazy(f"{__package__}.presenter:Results"),
-    Choices(
+    input=Lazy("tfmill.modalities.image.grid_spec:GridImageSpec"),
+    target=Lazy("tfmill.tasks.segmentation.target:SegmentationTarget"),
+    model=Lazy("tfmill.tasks.segmentation.model:SegmentationModel"),
+    metrics=Lazy("tfmill.tasks.segmentation.metrics:SegmentationMetrics"),
+    report=Lazy("tfmill.tasks.segmentation.report:SegmentationReport"),
+    choices=Choices(
         metrics=("miou", "iou.", "recall.", "precision."),
         models=("unet", PRETRAINED, FUNCTION),
         convertible=("unet", PRETRAINED, FUNCTION),

@@ -1,0 +1,1 @@
+"""Speech recognition with CTC: a transcript for each clip."""

@@ -1,13 +1,19 @@
+"""The registry's entry for transcription."""
+
 from tfmill.base.registry import Lazy
 from tfmill.config.choices import FUNCTION, Choices
-from tfmill.tasks.base import Task
+from tfmill.tasks.task import VARIABLE_AUDIO, Task
 
 TASK = Task(
-    Lazy(f"{__package__}.layout:Clips"),
-    Lazy(f"{__package__}.preprocessing:Spectrograms"),
-    Lazy(f"{__package__}.learner:Transcriber"),
-    Lazy(f"{__package__}.serving:Signatures"),
-    Lazy(f"{__package__}.scorer:Scores"),
-    Lazy(f"{__package__}.presenter:Sounds"),
-    Choices(("cer", "wer"), ("convolutions", FUNCTION), losses=("ctc",), augmentations=("mask", FUNCTION)),
+    input=VARIABLE_AUDIO,
+    target=Lazy("tfmill.tasks.transcription.target:TranscriptionTarget"),
+    model=Lazy("tfmill.tasks.transcription.model:TranscriptionModel"),
+    metrics=Lazy("tfmill.tasks.transcription.metrics:TranscriptionMetrics"),
+    report=Lazy("tfmill.tasks.transcription.report:TranscriptionReport"),
+    choices=Choices(
+        metrics=("cer", "wer"),
+        models=("convolutions", FUNCTION),
+        losses=("ctc",),
+        augmentations=("mask", FUNCTION),
+    ),
 )

@@ -13,11 +13,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfmill.data.quality.duplicates.filters import filtered
+from tfmill.data.record_spec import AnySpec
 from tfmill.modalities.thumbnails import SIDE
 from tfmill.store.records import Examples
 from tfmill.store.results import Evaluated, Trained, marks_beside
 from tfmill.store.versions import Version
-from tfmill.tasks.layout import RecordSpec
 
 _FREQUENCIES = 16
 _NO_MARKS = np.zeros((0, _FREQUENCIES**2 // 8), np.uint8)
@@ -33,7 +33,7 @@ class Fingerprints:
     marks: NDArray[np.uint8]
 
     @classmethod
-    def of(cls, examples: Examples, layout: RecordSpec) -> Self:
+    def of(cls, examples: Examples, layout: AnySpec) -> Self:
         return cls(np.unique(examples.column("digest")), _marks(examples, layout))
 
     @classmethod
@@ -54,7 +54,7 @@ class Fingerprints:
         marks = np.unique(np.concatenate([self.marks, other.marks]), axis=0)
         return Fingerprints(np.union1d(self.digests, other.digests), marks)
 
-    def knows(self, examples: Examples, layout: RecordSpec, within: int = _NEAR) -> NDArray[np.bool_]:
+    def knows(self, examples: Examples, layout: AnySpec, within: int = _NEAR) -> NDArray[np.bool_]:
         import faiss
 
         known = np.isin(examples.column("digest"), self.digests)
@@ -83,11 +83,11 @@ def _listed(version: Version, name: str) -> Fingerprints:
     return Fingerprints.read(file) if file else Fingerprints.nothing()
 
 
-def _marks(examples: Examples, layout: RecordSpec) -> NDArray[np.uint8]:
+def _marks(examples: Examples, layout: AnySpec) -> NDArray[np.uint8]:
     waves = np.cos(np.pi * np.outer(np.arange(_FREQUENCIES), np.arange(SIDE) + 0.5) / SIDE).astype(np.float32)
     marks = [_NO_MARKS]
     for batch in examples.local().batches(2000, 2**23):
-        if (thumbnails := layout.thumbnails(batch.read())) is None:
+        if (thumbnails := layout.input.thumbnails(batch.read())) is None:
             break
         marks.append(np.packbits(filtered(thumbnails, waves).reshape(len(batch), -1) > 0, axis=1))
     return np.concatenate(marks)

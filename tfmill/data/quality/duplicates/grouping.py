@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from tfmill.data.quality.duplicates import near_duplicates, thumbnail_store
+from tfmill.data.record_spec import AnySpec
 from tfmill.store.records import Examples
-from tfmill.tasks.layout import RecordSpec
 
 _BURST = 12  # so many alike images are one thing, however small their class
 _CLOSE, _ISLAND = 0.96, 0.9
@@ -21,13 +21,13 @@ class Families(NamedTuple):
     too_alike: NDArray[np.bool_]  # near-duplicates that were not joined, as they make up most of their class
 
 
-def find(examples: Examples, free: NDArray[np.bool_], classes: np.ndarray, layout: RecordSpec | None) -> Families:
+def find(examples: Examples, free: NDArray[np.bool_], classes: np.ndarray, layout: AnySpec | None) -> Families:
     """Near-duplicates are sought only with a layout, and only for the examples whose side is `free`."""
     _, firsts, which = np.unique(examples.column("digest"), return_index=True, return_inverse=True)
     _, leaders, folds = np.unique(examples.column("fold"), return_index=True, return_inverse=True)
     rows = np.arange(len(examples))
     links = np.concatenate([[rows, firsts[which]], [rows, leaders[folds]]], 1)
-    if not layout or not layout.has_near_copies():
+    if not layout or not layout.input.has_near_duplicates():
         return Families(_joined(links), np.zeros(len(rows), bool))
     asked = np.flatnonzero(np.bincount(which, free))
     with thumbnail_store.of(examples.take(firsts), layout) as known:
@@ -61,9 +61,9 @@ def _is_most_of_a_class(family: np.ndarray, classes: np.ndarray) -> NDArray[np.b
     return np.asarray(sizes > np.maximum(_BURST, usual / 2))
 
 
-def within(examples: Examples, layout: RecordSpec, with_near_copies: bool) -> np.ndarray:
+def within(examples: Examples, layout: AnySpec, with_near_copies: bool) -> np.ndarray:
     """Each example's family within one split, which for a user's own splits nothing has looked for yet."""
-    names = examples.column(layout.SKEW_FEATURE) if layout.SKEW_FEATURE else np.zeros(len(examples))
+    names = examples.column(layout.target.CLASS_COLUMN) if layout.target.CLASS_COLUMN else np.zeros(len(examples))
     is_sought = with_near_copies and len(examples) <= _MOST_WITHIN
     classes = np.unique(names, return_inverse=True)[1]
     return find(examples, np.ones(len(examples), bool), classes, layout if is_sought else None).of

@@ -7,17 +7,17 @@ from collections.abc import Iterator
 import numpy as np
 
 from tfmill.base import events
+from tfmill.data.record_spec import AnySpec
 from tfmill.modalities.thumbnails import SIDE, Thumbnails
 from tfmill.store.records import Examples
-from tfmill.tasks.layout import RecordSpec
 
 
 @contextlib.contextmanager
-def of(examples: Examples, layout: RecordSpec) -> Iterator[Thumbnails]:
+def of(examples: Examples, layout: AnySpec) -> Iterator[Thumbnails]:
     with tempfile.TemporaryFile() as scratch:
         with events.listener().progress("Looking at the images", len(examples)) as advance:
             for batch in examples.batches(2000, 2**23):
-                thumbnails = layout.thumbnails(batch.read())
+                thumbnails = layout.input.thumbnails(batch.read())
                 assert thumbnails is not None
                 scratch.write(thumbnails.tobytes())
                 advance(len(batch))

@@ -1,0 +1,49 @@
+"""Augmentations of batches of clips. Each reads columns of its own from the random numbers."""
+
+import tensorflow as tf
+
+from tfmill.modalities.augmentation import Augmentation
+
+MASK = "mask"  # which works on the spectrogram
+
+
+def shift(waveforms: tf.Tensor, noise: tf.Tensor) -> tf.Tensor:
+    """By up to an eighth of their length, with silence coming in."""
+    length = waveforms.shape[1]
+    reach = length // 8
+    starts = tf.cast(noise[:, 1, None] * (2 * reach + 1), tf.int32)
+    padded = tf.pad(waveforms, [[0, 0], [reach, reach]])
+    return tf.gather(padded, starts + tf.range(length), batch_dims=1)
+
+
+def gain(waveforms: tf.Tensor, noise: tf.Tensor) -> tf.Tensor:
+    """By up to 6 dB either way."""
+    return waveforms * 2 ** (2 * noise[:, 2, None] - 1)
+
+
+OF_WAVEFORMS: dict[str, Augmentation] = {"shift": shift, "gain": gain}
+
+
+def mask(spectrograms: tf.Tensor, noise: tf.Tensor) -> tf.Tensor:
+    """Blanks up to a tenth of the frames, and of the bands (SpecAugment; Park et al., 2019)."""
+    times, bands = (tf.range(side, dtype=tf.float32) / side for side in spectrograms.shape[1:3])
+    masked_frames = _around(times, noise[:, 3], 0.05 * noise[:, 5])
+    masked_bands = _around(bands, noise[:, 4], 0.05 * noise[:, 6])
+    return tf.where(masked_frames[:, :, None, None] | masked_bands[:, None, :, None], 0.0, spectrograms)
+
+
+def mask_padded(spectrograms: tf.Tensor, frames: tf.Tensor, noise: tf.Tensor) -> tf.Tensor:
+    """SpecAugment for clips of so many `frames` each, with a change of loudness. The padding stays zero."""
+    times = tf.range(tf.shape(spectrograms)[1], dtype=tf.float32)
+    bands = tf.range(spectrograms.shape[2], dtype=tf.float32)
+    lengths = tf.cast(frames, tf.float32)
+    masked_frames = _around(times, noise[:, 0] * lengths, noise[:, 1] * tf.minimum(lengths / 12, 8))
+    masked_frames |= times >= lengths[:, None]
+    masked_bands = _around(bands, noise[:, 2] * spectrograms.shape[2], noise[:, 3] * 4)
+    louder = spectrograms + (noise[:, 4, None, None] - 0.5)
+    return tf.where(masked_frames[:, :, None] | masked_bands[:, None], 0.0, louder)
+
+
+def _around(positions: tf.Tensor, centres: tf.Tensor, reaches: tf.Tensor) -> tf.Tensor:
+    """For each clip, which positions lie within its reach of its centre."""
+    return tf.abs(positions - centres[:, None]) < reaches[:, None]

@@ -1,0 +1,90 @@
+"""Clips of one length as a network's input. It sees their spectrograms, as grey images of frames by bands."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import tensorflow as tf
+
+from tfmill.base import InputError, Unreadable
+from tfmill.config.settings import Train
+from tfmill.modalities import augmentation
+from tfmill.modalities.audio import audio_augmentation, audio_codec, audio_ops
+from tfmill.modalities.audio.audio_inputs import BaseAudioModality
+from tfmill.modalities.audio.audio_preprocessing import spectrograms
+from tfmill.modalities.audio.audio_spec import AudioSpec
+from tfmill.modalities.constants import Constants
+from tfmill.modalities.modality import FixedSizeModality, RawInput, SignatureInput, TensorFunction, strings
+from tfmill.modalities.preprocessing import Tensors
+
+
+class AudioModality(BaseAudioModality[AudioSpec], FixedSizeModality[AudioSpec]):
+    @property
+    def values_shape(self) -> tuple[int, ...]:
+        return (self.spec.length,)
+
+    @property
+    def network_shape(self) -> tuple[int, int, int]:
+        return self.spec.shape
+
+    def parse(self, records: list[bytes]) -> tf.Tensor:
+        with tf.device("/CPU:0"):
+            return tf.constant(np.stack(list(map(self.spec.values, records))))
+
+    def read(self, raw: RawInput) -> np.ndarray:
+        waveform = self.waveform_of(raw)
+        if not len(waveform):
+            raise Unreadable("it holds no samples")
+        return audio_codec.fit(waveform, self.spec.length)
+
+    def network_input(self, values: tf.Tensor, constants: Constants) -> tf.Tensor:
+        return spectrograms(constants.preprocess(values), self.spec, constants)
+
+    def augmenter(self, names: Sequence[str], constants: Constants) -> TensorFunction:
+        of_waveforms = [name for name in names if name != audio_augmentation.MASK]
+        augmentations = [augmentation.lookup(name, audio_augmentation.OF_WAVEFORMS) for name in of_waveforms]
+
+        def augment(waveforms: tf.Tensor, noise: tf.Tensor, size: tf.TensorShape) -> tf.Tensor:
+            for function in augmentations:
+                waveforms = function(waveforms, noise)
+            inputs = self.network_input(waveforms, constants)
+            return audio_augmentation.mask(inputs, noise) if audio_augmentation.MASK in names else inputs
+
+        return augment
+
+    def usual_augmentations(self, suggested: tuple[str, ...]) -> tuple[str, ...]:
+        return ("shift", audio_augmentation.MASK) if "shift" in suggested else ()
+
+    def check(self, settings: Train) -> None:
+        if settings.flip:
+            raise InputError("train.flip is for images, and this data is audio.")
+
+    def signature_inputs(self) -> dict[str, SignatureInput]:
+        def checked_file(content: tf.Tensor) -> tf.Tensor:
+            with tf.control_dependencies([audio_ops.wav_seconds(content)]):  # before it takes any memory
+                return self.decode_file(tf.identity(content))
+
+        def checked_waveform(waveform: tf.Tensor) -> tf.Tensor:
+            return audio_ops.resample(waveform, tf.constant(self.rate), self.rate)  # which holds it to the limit
+
+        def from_files(audio_bytes: tf.Tensor) -> tf.Tensor:
+            return self._fit_each(checked_file, audio_bytes)
+
+        def from_waveforms(waveform: tf.Tensor) -> tf.Tensor:
+            return self._fit_each(checked_waveform, waveform)
+
+        def from_records(examples: tf.Tensor) -> tf.Tensor:
+            return self._fit_each(self.decode_record, self.parse_records(examples))
+
+        return {
+            "serving_default": SignatureInput(strings(self.spec.FILE_INPUT), from_files),
+            "tensor": SignatureInput(tf.TensorSpec([None, None], tf.float32, self.TENSOR_NAME), from_waveforms),
+            "examples": SignatureInput(strings("examples"), from_records),
+        }
+
+    def _fit_each(self, to_waveform: TensorFunction, clips: tf.Tensor | Tensors) -> tf.Tensor:
+        """Decodes one clip at a time, which bounds the memory, and brings it to the spec's length."""
+
+        def fitted(clip: tf.Tensor) -> tf.Tensor:
+            return audio_ops.fit(audio_ops.in_range(to_waveform(clip)), self.spec.length)
+
+        return tf.map_fn(fitted, clips, fn_output_signature=tf.TensorSpec(self.values_shape), parallel_iterations=1)

@@ -1,0 +1,94 @@
+"""What the two image modalities share: reading what users hand in, the signatures' inputs, and synthetic images."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+import tensorflow as tf
+from PIL import Image
+
+from tfmill.base import InputError, Unreadable
+from tfmill.io.savedmodel.session import Feed
+from tfmill.modalities.image import image_codec, image_ops
+from tfmill.modalities.image.image_spec import BaseImageSpec
+from tfmill.modalities.image.raw_images import RawImages, white_of
+from tfmill.modalities.modality import SYNTHETIC_INPUTS, Modality, RawInput, Signature, Spec, TensorFunction, strings
+
+Endpoint = Callable[[tf.Tensor], dict[str, tf.Tensor]]
+
+
+class BaseImageModality(Modality[Spec]):
+    TENSOR_NAME = "pixels"
+    DTYPE = tf.uint8
+
+    def requests(self, record: bytes) -> dict[str, Feed]:
+        pixels = self.spec.values(record)
+        return {
+            "serving_default": {BaseImageSpec.FILE_INPUT: [image_codec.encode_png(pixels)]},
+            "tensor": {self.TENSOR_NAME: pixels[None]},
+            "examples": {"examples": [record]},
+        }
+
+    def synthetic_inputs(self, shape: tuple[int | None, ...]) -> Iterator[np.ndarray]:
+        """Patches of colour with some grain. Sides that are free are odd and even in turn."""
+        random = np.random.default_rng(0)
+        for number in range(SYNTHETIC_INPUTS):
+            height, width, channels = (side or 40 + number // 8 + axis for axis, side in enumerate(shape[1:]))
+            patches = random.integers(0, 256, (2 + number % 7, 2 + number % 5, channels), np.uint8)
+            smooth = image_codec.resized(patches, (height, width), Image.Resampling.BICUBIC)
+            grain = random.normal(0, number % 4 * 8, smooth.shape)
+            yield (smooth + grain).clip(0, 255).astype(np.uint8)[None]
+
+
+def input_specs() -> dict[str, tf.TensorSpec]:
+    """What each of the three signatures takes."""
+    return {
+        "serving_default": strings(BaseImageSpec.FILE_INPUT),
+        "tensor": tf.TensorSpec([None] * 4, tf.uint8, BaseImageModality.TENSOR_NAME),
+        "examples": strings("examples"),
+    }
+
+
+def signatures(from_files: Endpoint, from_pixels: Endpoint, from_records: Endpoint) -> dict[str, Signature]:
+    """The three signatures of a model whose output depends on the size at which an image arrives."""
+    functions = (from_files, from_pixels, from_records)
+    return {
+        name: Signature(function, [spec])
+        for (name, spec), function in zip(input_specs().items(), functions, strict=True)
+    }
+
+
+def map_files(files: tf.Tensor, bits: int, function: TensorFunction, output: tf.TensorSpec | tf.DType) -> tf.Tensor:
+    """Decodes one file at a time, which bounds the memory, and applies `function` to it as a batch of one."""
+
+    def one_file(content: tf.Tensor) -> tf.Tensor:
+        return function(image_ops.decode(content, bits)[None])[0]
+
+    return tf.map_fn(one_file, files, fn_output_signature=output, parallel_iterations=1)
+
+
+def decode(raw: RawInput, bits: int, keep_alpha: bool = False) -> image_codec.DecodedImage:
+    """Reads what a user hands to `predict` by the rules of conversion."""
+    if isinstance(raw, str):
+        return image_codec.read(raw, bits, keep_alpha)
+    if isinstance(raw, bytes):
+        return image_codec.decode(raw, bits, keep_alpha)
+    if isinstance(raw, tuple):
+        raise Unreadable("this model takes images, and this is a waveform with its rate")
+    if isinstance(raw, Image.Image):
+        if not raw.width * raw.height:
+            raise Unreadable("the image is empty")
+        return image_codec.from_image(raw, bits, keep_alpha)
+    return _from_array(raw, bits)
+
+
+def _from_array(array: np.ndarray, bits: int) -> image_codec.DecodedImage:
+    has_channels = array.ndim == 3 and min(array.shape[0], array.shape[2]) <= 4
+    if not array.size or not (array.ndim == 2 or has_channels):
+        raise Unreadable(f"an array of the shape {array.shape} is not one image")
+    try:
+        white = white_of("the array", array[None])
+    except InputError as error:
+        raise Unreadable(str(error)) from error
+    channels_first = array.ndim == 3 and array.shape[2] > 4
+    sample = RawImages(array.shape, array.dtype.str, channels_first, white).sample(array.tobytes(), bits)
+    return image_codec.DecodedImage(sample.values, "", image_codec.Lost())

@@ -1,0 +1,175 @@
+"""How images are stored: as raw uint8 pixels, all at one size."""
+
+import abc
+import math
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
+
+import numpy as np
+
+from tfmill.base.registry import Lazy
+from tfmill.config.settings import Data
+from tfmill.io import example_proto
+from tfmill.modalities import previews, thumbnails
+from tfmill.modalities.image import image_codec
+from tfmill.modalities.image.image_codec import Pixels
+from tfmill.modalities.image.raw_images import RAW
+from tfmill.modalities.sample import Sample
+from tfmill.modalities.spec import Encoded, Facts, InputSpec, tally
+from tfmill.store.records import Examples
+
+PREVIEW_SIDE = 320  # pixels
+_LONGEST_SIDE = 224  # what pretrained models expect
+_LONGEST_SIDE_IN_DETAIL = 512
+_MOST_IMAGES_IN_DETAIL = 5000
+
+
+class BaseImageSpec(InputSpec, abc.ABC):
+    """What holds for images however they are stored."""
+
+    FEATURE: ClassVar = "image"
+    NOUN: ClassVar = "images"
+    TAKES: ClassVar = "picture"
+    FILE_INPUT: ClassVar = "image_bytes"
+    SAMPLE_FILE: ClassVar = "image.jpg"
+    SAMPLES_SHOWN: ClassVar = 16
+    MISTAKES_SHOWN: ClassVar = 24
+    LOSS_WARNINGS: ClassVar = image_codec.LOSSES
+    THUMBNAILS_SHOW_BRIGHTNESS: ClassVar = True
+
+    bits: int  # how many of their bits 16-bit images are taken to use
+
+    def decode_file(self, file: str) -> Pixels:
+        return image_codec.read(file, self.bits).pixels
+
+    def is_one_input(self, shape: tuple[int, ...]) -> bool | None:
+        if len(shape) != 3:
+            return len(shape) <= 2
+        has_channels_last = shape[2] <= 4
+        may_have_channels_first = shape[0] in (3, 4)
+        return None if may_have_channels_first and not has_channels_last else has_channels_last
+
+    def stores_like(self, other: InputSpec) -> bool:
+        return isinstance(other, BaseImageSpec) and other.bits == self.bits and super().stores_like(other)
+
+
+@dataclass(frozen=True)
+class ImageSpec(BaseImageSpec):
+    """Images that are brought to one size and one number of channels.
+
+    Attributes:
+        shape: Height, width and channels.
+        fit: How an image of another aspect ratio gets that size: stretch, crop or pad.
+    """
+
+    MODALITY: ClassVar = Lazy("tfmill.modalities.image.image_modality:ImageModality")
+    PREPROCESSING: ClassVar = Lazy("tfmill.modalities.image.image_preprocessing:ImagePreprocessing")
+
+    shape: tuple[int, int, int]
+    fit: str
+    bits: int = 16
+
+    @classmethod
+    def plan(cls, samples: list[Sample], data: Data, remembered: Self | None) -> Self:
+        if remembered:
+            size = remembered.shape[:2]
+            channels = remembered.shape[2]
+            fit = remembered.fit
+        else:
+            size = cls.usual_size(samples)
+            channels = 1 if all(map(_is_grey, samples)) else 3
+            fit = "stretch"
+        height, width = data.image_size or size
+        return cls((height, width, data.channels or channels), data.fit or fit, data.bits or 16)
+
+    @classmethod
+    def usual_size(cls, samples: list[Sample]) -> tuple[int, int]:
+        """The height and width to store, where neither the recipe nor the served model has one."""
+        return _shrunk_to(quantile_size(samples, 0.5), _LONGEST_SIDE)
+
+    def in_detail(self, samples: list[Sample], count: int) -> Self:
+        """Large enough for three images in four to lose nothing, so that a defect of a few pixels is kept."""
+        size = quantile_size(samples, 0.75)
+        if count > _MOST_IMAGES_IN_DETAIL or max(size) <= _LONGEST_SIDE:
+            return self
+        return replace(self, shape=(*_shrunk_to(size, _LONGEST_SIDE_IN_DETAIL), self.shape[2]))
+
+    def encode(self, sample: Sample) -> Encoded:
+        height, width, channels = self.shape
+        pixels = sample.values
+        if pixels.shape != self.shape:
+            from tfmill.modalities.image import image_ops  # and with it TensorFlow
+
+            pixels = image_ops.fit_array(pixels, self.shape, self.fit)
+        loses_colour = channels == 1 and not image_codec.is_grey(sample.values)
+        return Encoded(
+            {"image": pixels.tobytes(), "height": height, "width": width, "channels": channels},
+            {
+                "source_height": sample.values.shape[0],
+                "source_width": sample.values.shape[1],
+                "format": sample.format,
+                **sample.lost.flags(self.bits, loses_colour),
+            },
+        )
+
+    def values(self, record: bytes) -> Pixels:
+        return np.frombuffer(example_proto.bytes_of(record, "image"), np.uint8).reshape(self.shape)
+
+    def describe(self) -> str:
+        height, width, channels = self.shape
+        return f"{width}x{height} {colour_name(channels)}"
+
+    def thumbnails(self, records: list[bytes]) -> thumbnails.Thumbnails:
+        return thumbnails.of_pictures(map(self.values, records))
+
+    def preview(self, record: bytes) -> previews.Preview:
+        return previews.Preview([previews.image_url(self.values(record), PREVIEW_SIDE)])
+
+    def facts(self, examples: Examples) -> Facts:
+        return file_facts(examples, examples.column("source_width"), examples.column("source_height"))
+
+    def settings(self) -> dict[str, object]:
+        return {"data.image_size": self.shape[:2], "data.channels": self.shape[2], "data.fit": self.fit}
+
+    def record_bytes(self, sample: Sample) -> int:
+        return math.prod(self.shape)
+
+    def encodes_without_tensorflow(self, samples: list[Sample]) -> bool:
+        return all(map(self.stores_verbatim, samples))
+
+    def stores_verbatim(self, sample: Sample) -> bool:
+        return sample.values.shape == self.shape
+
+    def has_near_duplicates(self) -> bool:
+        return min(self.shape[:2]) >= 16
+
+
+def quantile_size(samples: list[Sample], quantile: float) -> list[int]:
+    """That quantile of the samples' heights, and of their widths."""
+    sizes = [sample.values.shape[:2] for sample in samples]
+    return list(np.quantile(sizes, quantile, axis=0, method="lower").tolist())
+
+
+def colour_name(channels: int) -> str:
+    return "grey" if channels == 1 else "colour"
+
+
+def file_facts(examples: Examples, widths: np.ndarray, heights: np.ndarray) -> Facts:
+    sizes = (f"{width}x{height}" for width, height in zip(widths.tolist(), heights.tolist(), strict=True))
+    return {"sizes": tally(sizes), "formats": tally(examples.column("format"))}
+
+
+def remembered_bits(spec: InputSpec | None) -> int | None:
+    """How many bits the 16-bit images of an earlier conversion were taken to use, if it had images."""
+    return spec.bits if isinstance(spec, BaseImageSpec) else None
+
+
+def _shrunk_to(size: list[int], longest_side: int) -> tuple[int, int]:
+    factor = min(1, longest_side / max(size))
+    height, width = (max(1, round(side * factor)) for side in size)
+    return height, width
+
+
+def _is_grey(sample: Sample) -> bool:
+    """Raw arrays state their channels. Files of grey images are often saved with three."""
+    return sample.values.shape[-1] == 1 or (sample.format != RAW and image_codec.is_grey(sample.values))

@@ -1,0 +1,164 @@
+"""Vision transformers from the weights that Hugging Face publishes: ViT (Dosovitskiy et al., 2021) and DINOv2.
+
+KerasHub's take one square size each. Fine defects need an image's own shape, so this one takes any size.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from tfmill.models.backbones.backbone import Backbone, Features
+from tfmill.models.layers import resize
+
+Checkpoint = Mapping[str, np.ndarray]
+
+
+class BlockNames(NamedTuple):
+    """What a family calls the layers of a block, where they differ."""
+
+    attention_norm: str
+    mlp_norm: str
+    mlp_in: str
+    mlp_out: str
+
+
+FAMILIES = {
+    "dinov2": BlockNames("norm1", "norm2", "mlp.fc1", "mlp.fc2"),
+    "vit": BlockNames("layernorm_before", "layernorm_after", "intermediate.dense", "output.dense"),
+}
+
+
+def has_usual_blocks(config: Mapping[str, Any]) -> bool:
+    """Whether this module can run the model. DINOv2's largest has SwiGLU blocks."""
+    usual = {"use_swiglu_ffn": False, "qkv_bias": True, "hidden_act": "gelu", "num_channels": 3}
+    return all(config.get(key, value) == value for key, value in usual.items())
+
+
+class TransformerBackbone(Backbone):
+    has_outlier_activations = True  # calibrated to 8 bits, DINOv2 predicts at random
+    fine_tuning_rate = 1e-5
+
+    def features(self, inputs: tf.Tensor, dense: bool) -> Features:
+        class_token, patches = (tf.cast(part, tf.float32) for part in self.layer(inputs, with_earlier_blocks=dense))
+        mean = tf.reduce_mean(patches, [1, 2])
+        if dense:
+            return Features(mean, patches)
+        return Features(tf.concat([mean, class_token, tf.reduce_max(patches, [1, 2])], 1), patches)
+
+
+class VisionTransformer(keras.Layer):
+    """From batch x height x width x 3 to the class token, batch x width, and a grid of the patches' tokens."""
+
+    def __init__(self, config: Mapping[str, Any], checkpoint: Checkpoint) -> None:
+        super().__init__()
+        family = config["model_type"]
+        checkpoint = {name.removeprefix(f"{family}."): values for name, values in checkpoint.items()}
+        self.patch = int(config["patch_size"])
+        self._heads = int(config["num_attention_heads"])
+        self._epsilon = float(config["layer_norm_eps"])
+        self._depth = int(config["num_hidden_layers"])
+
+        projection = "embeddings.patch_embeddings.projection"
+        kernel = checkpoint[f"{projection}.weight"].transpose(2, 3, 1, 0)
+        self.embedding = self._weights_from(kernel, checkpoint[f"{projection}.bias"])
+        positions = checkpoint["embeddings.position_embeddings"][0]
+        self.token = self._weights_from(checkpoint["embeddings.cls_token"][0] + positions[0])
+        side = round((len(positions) - 1) ** 0.5)
+        self.positions = self.add_weight((side, side, positions.shape[1]), "zeros", trainable=False, autocast=False)
+        self.positions.assign(positions[1:].reshape(side, side, -1).astype(np.float32))
+
+        blocks = [_block_arrays(checkpoint, f"encoder.layer.{at}", FAMILIES[family]) for at in range(self._depth)]
+        # Stacked, and run by one function: tracing and saving take time for each variable and each operation.
+        # Kernels are transposed here, as TF.js on WebAssembly ignores a fused product's `transpose_b`.
+        stacks = (np.stack([array.T for array in arrays]) for arrays in zip(*blocks, strict=True))
+        self.blocks = self._weights_from(*stacks)
+        self.last_norm = self._weights_from(checkpoint["layernorm.weight"], checkpoint["layernorm.bias"])
+        self.built = True
+
+    def _weights_from(self, *arrays: np.ndarray) -> list[keras.Variable]:
+        def weight(values: np.ndarray) -> keras.Variable:
+            return self.add_weight(values.shape, lambda shape, dtype: np.asarray(values, dtype))
+
+        return list(map(weight, arrays))
+
+    def call(self, images: tf.Tensor, with_earlier_blocks: bool = False) -> tuple[tf.Tensor, tf.Tensor]:
+        """`with_earlier_blocks` adds what two of those see to each token, which is more of texture than of things."""
+        x = tf.nn.conv2d(images, self.embedding[0], self.patch, "VALID")
+        _, rows, columns, width = x.shape
+        # Without antialiasing, DINOv2 fails at some sizes: at 112 pixels, the small one loses 7 points on CIFAR-10.
+        positions = resize(self.positions[None], (rows, columns))
+        # After a reshape, or TF.js takes the positions for the convolution's bias.
+        x = tf.reshape(x, [-1, rows * columns, width]) + tf.cast(tf.reshape(positions, [-1, width]), x.dtype)
+        x += self.embedding[1]
+        x = tf.concat([tf.zeros_like(x[:, :1]) + self.token[0], x], 1)
+        tokens = 1 + rows * columns
+        x = tf.reshape(x, [-1, width])
+
+        block = tf.function(self._block, autograph=False)
+        tapped_depths = {self._depth * 5 // 12, self._depth * 3 // 4} if with_earlier_blocks else set()
+        tapped = []
+        unstacked = (tf.unstack(tf.convert_to_tensor(stack)) for stack in self.blocks)
+        for depth, weights in enumerate(zip(*unstacked, strict=True)):
+            if depth in tapped_depths:
+                tapped.append(self._layer_norm(x, *self.last_norm))
+            x = block(x, weights, tokens)
+        x = tf.concat([self._layer_norm(x, *self.last_norm), *tapped], -1)
+        x = tf.reshape(x, [-1, tokens, x.shape[-1]])
+        return x[:, 0], tf.reshape(x[:, 1:], [-1, rows, columns, x.shape[-1]])
+
+    def _block(self, x: tf.Tensor, weights: Sequence[tf.Tensor], tokens: int) -> tf.Tensor:
+        """`x` has a row for each token of each image."""
+        attention_norm, qkv, attention_out, mlp_norm, mlp_in, mlp_out = zip(weights[::2], weights[1::2], strict=True)
+        attended = self._attention(_dense(self._layer_norm(x, *attention_norm), *qkv), tokens)
+        x += _dense(attended, *attention_out)
+        hidden = _dense(self._layer_norm(x, *mlp_norm), *mlp_in)
+        # In another shape, or TF.js's converter fuses it with the product into an operation that TF.js cannot run.
+        hidden = tf.reshape(_gelu(tf.reshape(hidden, [-1, tokens, hidden.shape[-1]])), [-1, hidden.shape[-1]])
+        return x + _dense(hidden, *mlp_out)
+
+    def _layer_norm(self, x: tf.Tensor, scale: keras.Variable, offset: keras.Variable) -> tf.Tensor:
+        centred = tf.cast(x, tf.float32)
+        centred -= tf.reduce_mean(centred, -1, keepdims=True)
+        variance = tf.reduce_mean(centred * centred, -1, keepdims=True)
+        return tf.cast(centred * tf.math.rsqrt(variance + self._epsilon), x.dtype) * scale + offset
+
+    def _attention(self, qkv: tf.Tensor, tokens: int) -> tf.Tensor:
+        width = qkv.shape[-1] // 3
+        head_width = width // self._heads
+        by_head = tf.transpose(tf.reshape(qkv, [-1, tokens, 3 * self._heads, head_width]), [0, 2, 1, 3])
+        query, key, value = tf.split(by_head, 3, 1)
+        weights = tf.nn.softmax(tf.matmul(query * head_width**-0.5, key, transpose_b=True))
+        return tf.reshape(tf.transpose(tf.matmul(weights, value), [0, 2, 1, 3]), [-1, width])
+
+
+def _dense(x: tf.Tensor, kernel: keras.Variable, bias: keras.Variable) -> tf.Tensor:
+    return tf.nn.bias_add(tf.matmul(x, kernel), bias)
+
+
+def _gelu(x: tf.Tensor) -> tf.Tensor:
+    """TensorFlow's own uses Erfc, which TF.js lacks. TFLite knows this form, and no Erf outside it."""
+    return (x * 0.5) * (tf.math.erf(x * 0.5**0.5) + 1)
+
+
+def _block_arrays(checkpoint: Checkpoint, prefix: str, names: BlockNames) -> list[np.ndarray]:
+    """The weight and the bias of each of a block's six layers, in the order that `_block` takes them."""
+
+    def layer(name: str, layer_scale: str = "") -> list[np.ndarray]:
+        weight = checkpoint[f"{prefix}.{name}.weight"]
+        bias = checkpoint[f"{prefix}.{name}.bias"]
+        factor = checkpoint.get(f"{prefix}.{layer_scale}.lambda1")  # DINOv2's layer scale is folded in
+        return [weight, bias] if factor is None else [weight * factor[:, None], bias * factor]
+
+    projections = [layer(f"attention.attention.{name}") for name in ("query", "key", "value")]
+    qkv = [np.concatenate(arrays) for arrays in zip(*projections, strict=True)]
+    return [
+        *layer(names.attention_norm),
+        *qkv,
+        *layer("attention.output.dense", "layer_scale1"),
+        *layer(names.mlp_norm),
+        *layer(names.mlp_in),
+        *layer(names.mlp_out, "layer_scale2"),
+    ]
