@@ -1,86 +1,113 @@
-"""tf.train.Example as plain Python values."""
+"""Reads and writes tf.train.Example records as plain Python values, without importing TensorFlow.
+
+TensorFlow's own message classes import all of TensorFlow 2.21. That takes a process that helps to convert data from
+0.3 to 4.6 seconds to start, and from 80 to 720 MB (two cores of an AMD EPYC). So protobuf makes the classes from the
+schema below, which adds neither.
+"""
 
 import functools
-import struct
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tfmill.base import Unreadable
 
-Features = dict[str, list[Any]]
+if TYPE_CHECKING:  # RENAME: delete this block with the exception for it in .importlinter
+    import tensorflow  # noqa: F401  # RENAME
+
+Features = dict[str, list[Any]]  # each feature's values, by its name
+
+# The messages of tf.train.Example, as a FileDescriptorProto. A field's number and type are what is stored.
+_SCHEMA = """
+name: "example.proto" syntax: "proto3"
+message_type { name: "BytesList" field { name: "value" number: 1 label: LABEL_REPEATED type: TYPE_BYTES } }
+message_type { name: "FloatList" field { name: "value" number: 1 label: LABEL_REPEATED type: TYPE_FLOAT } }
+message_type { name: "Int64List" field { name: "value" number: 1 label: LABEL_REPEATED type: TYPE_INT64 } }
+message_type {
+  name: "Feature"
+  oneof_decl { name: "kind" }
+  field { name: "bytes_list" number: 1 type: TYPE_MESSAGE type_name: "BytesList" oneof_index: 0 }
+  field { name: "float_list" number: 2 type: TYPE_MESSAGE type_name: "FloatList" oneof_index: 0 }
+  field { name: "int64_list" number: 3 type: TYPE_MESSAGE type_name: "Int64List" oneof_index: 0 }
+}
+message_type {
+  name: "Features"
+  field { name: "feature" number: 1 label: LABEL_REPEATED type: TYPE_MESSAGE type_name: "FeatureEntry" }
+  nested_type {
+    name: "FeatureEntry"
+    options { map_entry: true }
+    field { name: "key" number: 1 type: TYPE_STRING }
+    field { name: "value" number: 2 type: TYPE_MESSAGE type_name: "Feature" }
+  }
+}
+message_type { name: "Example" field { name: "features" number: 1 type: TYPE_MESSAGE type_name: "Features" } }
+"""
 
 
 @functools.cache
-def _message() -> Any:
-    # Imported late, so that only data that is TFRecords makes a source load TensorFlow.
-    from tensorflow.core.example import example_pb2
+def _message_classes() -> Mapping[str, Any]:
+    from google.protobuf import descriptor_pb2, message_factory, text_format
 
-    return example_pb2.Example
+    schema = text_format.Parse(_SCHEMA, descriptor_pb2.FileDescriptorProto())
+    return dict(message_factory.GetMessages([schema]))
 
 
 def parse(payload: bytes) -> Features:
+    """Returns all the features of a serialized tf.train.Example.
+
+    Raises:
+        Unreadable: If the payload is something else.
+    """
     from google.protobuf.message import DecodeError
 
     try:
-        features = _message().FromString(payload).features.feature
+        message = _message_classes()["Example"].FromString(payload)
     except DecodeError as error:
         raise Unreadable("a record is not a tf.train.Example") from error
-    kinds = {name: feature.WhichOneof("kind") for name, feature in features.items()}
-    return {name: list(getattr(features[name], kind).value) if kind else [] for name, kind in kinds.items()}
+    features = {}
+    for name, feature in message.features.feature.items():
+        kind = feature.WhichOneof("kind")
+        features[name] = list(getattr(feature, kind).value) if kind else []
+    return features
 
 
-def bytes_of(payload: bytes, name: str) -> bytes:
-    """One feature of one of our own records, without the cost of converting the others."""
-    return bytes(_message().FromString(payload).features.feature[name].bytes_list.value[0])
+def bytes_feature(payload: bytes, name: str) -> bytes:
+    """Returns one feature of one of tfmill's own records, without the cost of converting the others."""
+    message = _message_classes()["Example"].FromString(payload)
+    return bytes(message.features.feature[name].bytes_list.value[0])
 
 
 def serialize(values: Mapping[str, bytes | str | float]) -> bytes:
-    return example(entries(values))
+    """Returns a serialized tf.train.Example whose features have one value each."""
+    return wrap_features(serialize_features(values))
 
 
-# Written in protobuf's wire format directly: building a message takes a quarter of the time of converting CIFAR.
-def entries(values: Mapping[str, bytes | str | float]) -> bytes:
-    """Features of one value each. Several results may be joined, and `example` makes a record of them."""
+def serialize_features(values: Mapping[str, bytes | str | float]) -> bytes:
+    """Serializes features of one value each. Several results may be concatenated before `wrap_features`.
+
+    Records' hashes are stored, so the bytes may not change. Protobuf writes a map in no fixed order; each feature is
+    therefore serialized alone, in the order of `values`. Concatenated messages parse as their union.
+    """
+    features_class = _message_classes()["Features"]
     parts = []
     for name, value in values.items():
+        message = features_class()
+        feature = message.feature[name]
         if isinstance(value, int):
-            parts.append(_integer_entry(name, value))
+            feature.int64_list.value.append(int(value))
         elif isinstance(value, float):
-            parts += (_entry_start(name, 2, 4), struct.pack("<f", value))
+            feature.float_list.value.append(value)
         else:
-            raw = value.encode() if isinstance(value, str) else value
-            parts += (_bytes_entry_start(name, len(raw)), raw)
+            feature.bytes_list.value.append(value.encode() if isinstance(value, str) else value)
+        parts.append(message.SerializeToString())
     return b"".join(parts)
 
 
-def example(joined_entries: bytes) -> bytes:
-    return _start(1, len(joined_entries)) + joined_entries
+def wrap_features(serialized_features: bytes) -> bytes:
+    """Returns a serialized tf.train.Example that holds these features, byte for byte."""
+    # An Example is written as a BytesList of one value is: as field 1, with a length. Parsing would reorder the map.
+    return bytes(_message_classes()["BytesList"](value=[serialized_features]).SerializeToString())
 
 
-@functools.lru_cache(maxsize=4096)
-def _integer_entry(name: str, value: int) -> bytes:
-    number = _varint(value % 2**64)
-    return _entry_start(name, 3, len(number)) + number
-
-
-@functools.lru_cache(maxsize=4096)
-def _bytes_entry_start(name: str, length: int) -> bytes:
-    return _entry_start(name, 1, length)
-
-
-def _entry_start(name: str, kind: int, length: int) -> bytes:
-    """All of a map entry but the value's own bytes. `kind` is the field of Feature: 1 bytes, 2 float, 3 int64."""
-    start = b""
-    for field in (1, kind, 2):  # from the inside out: the list's value, the feature's list, the entry's feature
-        start = _start(field, len(start) + length) + start
-    start = _start(1, len(name.encode())) + name.encode() + start
-    return _start(1, len(start) + length) + start
-
-
-@functools.lru_cache(maxsize=4096)
-def _start(field: int, length: int) -> bytes:
-    return bytes([field << 3 | 2]) + _varint(length)
-
-
-def _varint(number: int) -> bytes:
-    return bytes([number]) if number < 0x80 else bytes([number & 0x7F | 0x80]) + _varint(number >> 7)
+bytes_of = bytes_feature  # RENAME
+entries = serialize_features  # RENAME
+example = wrap_features  # RENAME
