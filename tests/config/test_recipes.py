@@ -80,7 +80,7 @@ def test_init_writes_a_recipe_that_fits_and_overwrites_nothing(cli, tmp_path):
 
 
 def test_every_key_is_in_the_manual():
-    manual = (ROOT / "docs/recipes.md").read_text()
+    manual = (ROOT / "docs/reference-keys.md").read_text()
     assert [key for key in KEYS if f"`{key}" not in manual] == []
 
 
