@@ -9,31 +9,21 @@ from typing import Any
 
 import numpy as np
 
-import tfmill
 from benchmarks.measuring import median_seconds
+from benchmarks.training_loop import build_loop
+from tfmill.training.loop import Loop
 
 _STEPS = 8
 
 
-def step_and_reader(records: str, settings: dict[str, object]) -> tuple[Callable[[Any], Any], Callable[[int], Any]]:
-    """Returns the Trainer's own step, and a function that reads the batch of a given index for it."""
-    import tensorflow as tf
-
-    from tfmill.training import job, train
-
-    images, _ = next(tfmill.dataset(records, batch_size=2000, seed=0).as_numpy_iterator())
-    constants = {"mean": images.mean((0, 1, 2)).tolist(), "deviation": images.std((0, 1, 2)).tolist()}
-    recipe = tfmill.load_recipe(records, settings=settings)
-    training = train.Training(job.Job(recipe.to_json(), records, constants, tempfile.gettempdir()))
-    loop = training.loop(tf.summary.create_noop_writer())
-    learner = training.learner
-    learner.design.initialize(training.network)
-
+def batch_reader(loop: Loop) -> Callable[[int], Any]:
+    """Returns a function that reads the batch of a given index, as the loop would."""
+    objective = loop.objective
     random = np.random.default_rng(0)
-    order = learner.order(random, _STEPS, loop.batch_size)
-    noise = random.random((loop.batch_size, learner.NOISE), np.float32)
-    last_epoch = learner.design.epochs - 1  # earlier ones train on smaller images
-    return loop.stepper, lambda index: loop.stepper.distribute(order[index], noise, last_epoch)
+    order = objective.order(random, _STEPS, loop.batch_size)
+    noise = random.random((loop.batch_size, objective.RANDOM_NUMBERS), np.float32)
+    last_epoch = objective.config.epochs - 1  # earlier ones train on smaller images
+    return lambda index: loop.stepper.distribute(order[index], noise, last_epoch)
 
 
 def main() -> None:
@@ -41,13 +31,14 @@ def main() -> None:
     parser.add_argument("records", help="a folder that `tfmill convert` wrote")
     records = parser.parse_args().records
 
-    augmented_step, read_batch = step_and_reader(records, {})
-    plain_step, read_plain_batch = step_and_reader(records, {"train.augment": []})
-    constant_batch = read_plain_batch(0)
-    with ThreadPoolExecutor(1) as pool:
+    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(1) as pool:
+        augmented = build_loop(records, {"train.model": "fast"}, folder)
+        plain = build_loop(records, {"train.model": "fast", "train.augment": []}, folder)
+        read_batch = batch_reader(augmented)
+        constant_batch = batch_reader(plain)(0)
         calls = {
-            "real": lambda: [float(augmented_step(batch).mean) for batch in pool.map(read_batch, range(_STEPS))],
-            "constant": lambda: [float(plain_step(constant_batch).mean) for _ in range(_STEPS)],
+            "real": lambda: [float(augmented.stepper(batch).mean) for batch in pool.map(read_batch, range(_STEPS))],
+            "constant": lambda: [float(plain.stepper(constant_batch).mean) for _ in range(_STEPS)],
         }
         print(json.dumps(median_seconds(calls, rounds=4, warm_up=1)))
 

@@ -5,10 +5,9 @@ import json
 import statistics
 import tempfile
 
-import tfmill
+from benchmarks.training_loop import build_loop
 
 _EPOCHS = 6  # the first traces the step, and is left out
-_CONSTANTS = {"mean": [120.0], "deviation": [60.0]}  # any will do, as the network need not learn
 
 
 def first_pixel(input_shape: tuple[int, ...], num_classes: int) -> object:
@@ -21,23 +20,17 @@ def first_pixel(input_shape: tuple[int, ...], num_classes: int) -> object:
 
 def images_per_second(records: str, augmentations: list[str]) -> int:
     """Trains without validation, and returns the median rate of the epochs."""
-    import tensorflow as tf
-
-    from tfmill.training import job, train
-
     settings = {
         "train.model": f"{__file__}:first_pixel",
         "train.epochs": _EPOCHS,
         "train.batch_size": 500,
         "train.augment": augmentations,
     }
-    recipe = tfmill.load_recipe(records, settings=settings)
     with tempfile.TemporaryDirectory() as folder:
-        training = train.Training(job.Job(recipe.to_json(), records, _CONSTANTS, folder))
-        loop = training.loop(tf.summary.create_noop_writer())
+        loop = build_loop(records, settings, folder)
         loop.validate = dict
         loop.run()
-    images_per_epoch = loop.learner.steps_per_epoch(loop.batch_size) * loop.batch_size
+    images_per_epoch = loop.objective.steps_per_epoch(loop.batch_size) * loop.batch_size
     return round(statistics.median(images_per_epoch / epoch["seconds"] for epoch in loop.history[1:]))
 
 
