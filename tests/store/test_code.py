@@ -23,7 +23,7 @@ def test_imports_are_followed_wherever_they_stand_but_not_those_for_types(monkey
     for name in ("c", "types", "unused"):
         put(f"mine/{name}.py", "")
     monkeypatch.syspath_prepend(tmp_path)
-    assert set(code.reached(["mine.a:f"])) == {"mine.a", "mine.sub.b", "mine.c", "tfmill.base.limits"}
+    assert set(code.imported_modules(["mine.a:f"])) == {"mine.a", "mine.sub.b", "mine.c", "tfmill.base.limits"}
 
 
 @pytest.mark.slow

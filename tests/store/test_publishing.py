@@ -22,7 +22,7 @@ def push_again(workdir, version):
     return publishing.publish(workdir, files.below(version.folder), version.card, version.provenance)
 
 
-def test_a_version_holds_no_list_of_examples_and_no_path(pushed):
+def test_a_version_holds_no_fingerprints_of_examples_and_no_path(pushed):
     content = making.snapshot(pushed.summary["model"])
     assert not [name for name, data in content.items() if name.endswith(".npy") or bytes(pushed.data.parent) in data]
     assert len(fingerprints.trained_on(versions.locate(pushed.workdir)).marks) == 120
@@ -36,13 +36,14 @@ def test_a_card_keeps_only_the_last_name_of_each_location(pushed):
         "train.augment": ["flip", "/private/own.py:turn"],
         "beam.options.temp_location": "gs://private/tmp",
     }
-    own = {"model": "/private/net, pretrained", "backbone": Weights(name="/private/net", revision="", licence="")}
-    card = versions.locate(pushed.workdir).card.replace(recipe=recipe, **own).without_locations()
+    backbone = Weights(name="/private/net", revision="", licence="")
+    card = versions.locate(pushed.workdir).card
+    card = card.replace(recipe=recipe, model="/private/net, pretrained", backbone=backbone).without_locations()
     assert "private" not in json.dumps(card.to_dict())
     assert [card.recipe["data.path"], card.recipe["data.group_by"]] == [".../photos", "/(a)/"]
 
 
-def test_an_older_version_that_holds_its_lists_is_known_and_its_rollback_holds_none(serving):
+def test_an_older_version_that_holds_its_fingerprints_is_known_and_its_rollback_holds_none(serving):
     for file in Path("work/provenance/1").glob("*.npy"):
         shutil.copy(file, "work/serving/1/assets.extra")
     shutil.rmtree("work/provenance")
@@ -76,7 +77,9 @@ def test_the_linear_model_keeps_no_pixels_as_features(rerun):
 
 def test_wherever_a_push_to_a_bucket_is_killed_the_highest_version_loads_and_the_next_run_ends_it(pushed, monkeypatch):
     """The bucket is copied after every change to serving/, which is what a kill at that moment would leave."""
-    work, first, moments = "memory://bucket/work", versions.locate(pushed.workdir), []
+    work = "memory://bucket/work"
+    first = versions.locate(pushed.workdir)
+    moments = []
 
     def noting(name):
         def change(store, *arguments, real=getattr(buckets.Store, name)):  # noqa: B008
@@ -92,21 +95,23 @@ def test_wherever_a_push_to_a_bucket_is_killed_the_highest_version_loads_and_the
         for name in ("write", "upload", "copy", "delete"):
             patch.setattr(buckets.Store, name, noting(name))
         push_again(Workdir.at(work), first)
-    pixels, kinds = {"pixels": making.noise(0, (2, 12, 12, 3))}, set()
+    pixels = {"pixels": making.noise(0, (2, 12, 12, 3))}
+    loaded_states = set()
     with SavedModelSession(first.folder) as served:
         expected = served("tensor", pixels)["probabilities"]
     for moment in moments:
         files.remove(files.path(work))
         for name, content in moment.items():
             files.path(f"{work}/{name}").write_bytes(content)
-        there = {name for name in moment if name.startswith("serving/1/") and "assets.extra" not in name}
-        kind = frozenset(there), len(moment.get("serving/1/saved_model.pb", ""))
-        if any(name.startswith("serving/1/") for name in moment) and kind not in kinds:
-            kinds.add(kind)
+        model_files = {name for name in moment if name.startswith("serving/1/") and "assets.extra" not in name}
+        state = frozenset(model_files), len(moment.get("serving/1/saved_model.pb", ""))
+        if any(name.startswith("serving/1/") for name in moment) and state not in loaded_states:
+            loaded_states.add(state)
             with SavedModelSession(files.path(f"{work}/serving/1")) as served:
                 np.testing.assert_allclose(served("tensor", pixels)["probabilities"], expected, atol=1e-6)
         with contextlib.suppress(tfmill.InputError):  # tfmill itself never takes half a version
             assert not versions.locate(work).damage()
         publishing.recover(Workdir.at(work))
-        assert [version.damage() for version in versions.every(files.path(f"{work}/serving"))] == [None] * bool(there)
-    assert len(kinds) >= 4
+        recovered = versions.all_versions(files.path(f"{work}/serving"))
+        assert [version.damage() for version in recovered] == ([None] if model_files else [])
+    assert len(loaded_states) >= 4

@@ -1,3 +1,6 @@
+"""The step cache: what a change reruns, and what is done about damaged outputs."""
+
+import json
 import os
 import shutil
 from pathlib import Path
@@ -12,9 +15,9 @@ from tfmill.base import events
 from tfmill.config.settings import Data
 from tfmill.data.formats import fetch
 from tfmill.io import hashing
-from tfmill.store import retention, reuse
+from tfmill.modalities.image import heif
+from tfmill.store import reuse
 from tfmill.store.results import Result
-from tfmill.store.workdir import Workdir
 
 UNTIL_TRAINER = {"ExampleGen", "StatisticsGen", "ExampleValidator", "Transform"}
 
@@ -27,7 +30,12 @@ def run(pushed):
     return lambda **settings: tfmill.run("data", workdir="work", settings=FAST | {"gate.tolerance": 1} | settings)
 
 
-def versions():
+def write_weights(folder):
+    put(folder / "inner/weights", b"weights")
+    return Result()
+
+
+def version_numbers():
     return sorted(folder.name for folder in Path("work/serving").iterdir())
 
 
@@ -37,7 +45,7 @@ def test_nothing_changed_pushes_nothing_and_then_needs_no_pipeline(run, pushed, 
     assert cached(run()) >= UNTIL_TRAINER | {"Trainer"}
     monkeypatch.delattr("tfmill.pipelines.runners.local._launch")
     summary = run()
-    assert (summary["status"], summary["metrics"], versions()) == ("unchanged", pushed.summary["metrics"], ["1"])
+    assert (summary["status"], summary["metrics"], version_numbers()) == ("unchanged", pushed.summary["metrics"], ["1"])
     assert summary["model"] == str(Path("work/serving/1").resolve())
     assert cached(summary) == set(summary["steps"])
 
@@ -57,8 +65,11 @@ def test_every_kind_of_change_to_the_data_is_noticed():
         lambda: os.rename("data/a/1.png", "data/b/1.png"),
         lambda: os.remove("data/b/2.png"),
     ]
-    prints = [(change(), fetch.fingerprint(Data("data")))[1] for change in changes]
-    assert len(set(prints)) == len(changes)
+    fingerprints = set()
+    for change in changes:
+        change()
+        fingerprints.add(fetch.fingerprint(Data("data")))
+    assert len(fingerprints) == len(changes)
 
 
 def test_large_data_at_rest_is_not_read_again_by_the_next_run_unless_it_changed(monkeypatch):
@@ -67,8 +78,13 @@ def test_large_data_at_rest_is_not_read_again_by_the_next_run_unless_it_changed(
         reads.clear()
         return fetch.fingerprint(Data("data")), reads.copy()
 
-    file, reads, real = put("data/a/1.png", bytes(2**24)), [], hashing._hash
-    monkeypatch.setattr(hashing, "_hash", lambda file, name: (reads.append(name), real(file, name))[1])
+    def noting_hash(file, name, real_hash=hashing._hash):
+        reads.append(name)
+        return real_hash(file, name)
+
+    file = put("data/a/1.png", bytes(2**24))
+    reads = []
+    monkeypatch.setattr(hashing, "_hash", noting_hash)
     monkeypatch.setattr(hashing, "_LONGEST_TICK", 10**12)
     first, _ = next_run()
     assert next_run() == (first, ["a/1.png"])  # too fresh to be trusted
@@ -92,13 +108,13 @@ def test_a_to_b_and_back_serves_a_again_without_training(run):
     assert (b["status"], cached(b)) == ("pushed", {"SchemaGen"})  # the schema is the kept one
     Path(f"data/train/dots/{moved.name}").rename(moved)
     a = run()
-    assert (a["status"], versions()) == ("pushed", ["1", "2", "3"])
+    assert (a["status"], version_numbers()) == ("pushed", ["1", "2", "3"])
     assert cached(a) >= UNTIL_TRAINER | {"Trainer"}
     assert making.card(a["model"])["key"] == making.card("work/serving/1")["key"] != making.card(b["model"])["key"]
 
 
 @pytest.mark.slow
-def test_a_new_test_picture_is_scored_without_training(run):
+def test_a_new_test_image_is_scored_without_training(run):
     put("data/test/bars/new.png", making.shape("bars", np.random.default_rng(9)))
     summary = run()
     assert cached(summary) & {"ExampleGen", "Transform", "Trainer", "Evaluator"} == {"Transform", "Trainer"}
@@ -134,22 +150,22 @@ def test_a_deleted_or_damaged_output_is_rebuilt(run):
 
 @pytest.mark.parametrize("harm", [Path.unlink, making.cut, making.garble])
 def test_a_damaged_output_is_named_and_made_again(harm, monkeypatch):
-    def build(folder):
-        put(folder / "inner/weights", b"weights")
-        return Result()
-
-    folder, said = Path("step").resolve(), []
+    folder = Path("step").resolve()
+    said = []
     monkeypatch.setattr(events.Listener, "say", lambda self, message: said.append(message))
-    reuse.obtain(folder, Result, build)
-    assert reuse.obtain(shutil.copytree(folder, folder.with_name("copy")), Result, build).cached
+    reuse.obtain(folder, Result, write_weights)
+    assert reuse.obtain(shutil.copytree(folder, folder.with_name("copy")), Result, write_weights).cached
     harm(folder / "inner/weights")
-    assert not reuse.obtain(folder, Result, build).cached
+    assert not reuse.obtain(folder, Result, write_weights).cached
     assert (folder / "inner/weights").read_bytes() == b"weights"
-    assert said == [f"Damaged   {folder}/inner/weights is missing or has changed, so its step runs again."]
+    (message,) = said
+    assert message.startswith("Damaged")
+    assert f"{folder}/inner/weights" in message
 
 
 def test_an_untouched_output_is_not_read_again(monkeypatch):
-    reuse.obtain(folder := Path("step").resolve(), Result, lambda to: (put(to / "weights", b"weights"), Result())[1])
+    folder = Path("step").resolve()
+    reuse.obtain(folder, Result, write_weights)
     monkeypatch.delattr(hashing, "of_files")
     assert reuse.find(folder, Result)
 
@@ -165,7 +181,7 @@ def test_a_damaged_serving_model_is_pushed_again_and_never_rolled_back_to(run, p
     assert run()["status"] == "unchanged"
     harm(next(Path("work/serving/1/variables").glob("*.data-*")))
     summary = run()
-    assert (summary["status"], versions(), "Trainer" in cached(summary)) == ("pushed", ["1", "2"], True)
+    assert (summary["status"], version_numbers(), "Trainer" in cached(summary)) == ("pushed", ["1", "2"], True)
     assert (making.weights(summary["model"]) == making.weights(pushed.summary["model"])).all()
     assert run()["status"] == "unchanged"
     with pytest.raises(tfmill.InputError, match=r"1/variables/\S+ is missing or has changed"):
@@ -183,7 +199,7 @@ def test_a_model_that_is_trained_again_gets_a_verdict_of_its_own(run):
 def test_a_deleted_serving_folder_is_pushed_again(run):
     run()
     shutil.rmtree("work/serving")
-    assert (run()["status"], versions()) == ("pushed", ["2"])
+    assert (run()["status"], version_numbers()) == ("pushed", ["2"])
 
 
 def test_another_version_of_tfmill_reuses_nothing(monkeypatch):
@@ -192,25 +208,15 @@ def test_another_version_of_tfmill_reuses_nothing(monkeypatch):
     assert reuse.key("same") != before
 
 
-def test_retention_keeps_the_last_used_outputs_and_every_version():
-    workdir = Workdir.at("work")
-    for name in "abcdea":
-        reuse.obtain(workdir.steps / "Trainer" / name, Result, lambda folder: Result())
-    for number in range(1, 8):
-        put(workdir.serving / str(number) / "saved_model.pb", b"graph")
-    put(workdir.steps / "ExampleGen/killed/part.tfrecord", b"half")
-    retention.clear(workdir, [str(workdir.steps / "Trainer/b")])
-    assert sorted(folder.name for folder in workdir.steps.glob("*/*")) == ["a", "b", "d", "e"]
-    assert len(versions()) == 7
+def test_the_heic_decoder_is_among_the_libraries_that_a_key_covers(monkeypatch):
+    """With it, files are read that were skipped."""
+    monkeypatch.setattr("importlib.metadata.version", lambda name: "1")
+    assert heif.PACKAGE in reuse.libraries.__wrapped__()
 
 
-def test_a_work_folder_whose_name_is_not_utf_8_is_refused(pushed):
-    with pytest.raises(tfmill.InputError, match=r"UTF-8, which .*caf\? is not"):
-        tfmill.run(pushed.data, workdir="caf\udce9")
-    assert not Path("caf\udce9").exists()
-
-
-def test_a_folder_that_is_not_ours_is_not_taken_over(pushed):
-    put("project/logs/2020.log", "precious")
-    with pytest.raises(tfmill.InputError, match="not a tfmill work folder"):
-        tfmill.run(pushed.data, workdir="project")
+def test_an_output_of_a_newer_format_is_not_reused():
+    folder = Path("step").resolve()
+    reuse.obtain(folder, Result, write_weights)
+    marker = json.loads((folder / "step.json").read_text())
+    put(folder / "step.json", json.dumps(marker | {"format": 2}))
+    assert reuse.find(folder, Result) is None

@@ -1,1 +1,1 @@
-"""The work folder: reusable outputs, pushed versions and summaries."""
+"""The work folder: the step cache, pushed versions, run summaries and lineage, and migrations of old stored data."""

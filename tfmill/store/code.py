@@ -1,4 +1,7 @@
-"""Hashes of source code, so that an output is reused only while the code that made it stays the same."""
+"""Hashes of source code, so that an output is reused only while the code that made it stays the same.
+
+A reference is a module's name, or `module:name`.
+"""
 
 import ast
 import contextlib
@@ -14,81 +17,121 @@ from tfmill.base import InputError
 from tfmill.config import user_code
 from tfmill.config.recipe import WITH_CODE, Recipe
 
-_SUFFIXES = (".py", ".js", ".html", ".css")
+_SOURCE_SUFFIXES = (".py", ".js", ".html", ".css")
 
 
-def reached(references: Iterable[str], without: Collection[str] = ()) -> dict[str, Path]:
-    """These modules, and all that they import from tfmill or their own packages, however indirectly."""
-    pending = [reference.partition(":")[0] for reference in references]
-    homes = {top: _place(top).parent for top in {"tfmill", *(name.partition(".")[0] for name in pending)}}
-    found = {}
-    for name in pending:
-        if name not in found and name not in without and (home := homes.get(name.partition(".")[0])):
-            stem = home.joinpath(*name.split("."))
-            for file in filter(Path.is_file, (stem / "__init__.py", stem.with_suffix(".py"))):
-                found[name] = file
-                pending += _imports(file, name if file.stem == "__init__" else name.rpartition(".")[0])
-    return found
+def imported_modules(references: Iterable[str], without: Collection[str] = ()) -> dict[str, Path]:
+    """Finds these modules, and all that they import from tfmill or their own packages, however indirectly.
+
+    It reads the source and imports nothing. Imports inside functions count, and those for type checking do not.
+
+    Args:
+        references: Where to start.
+        without: Modules to leave out, along with what only they import.
+
+    Returns:
+        Each module's file, by the module's name.
+    """
+    pending = [_module_of(reference) for reference in references]
+    packages = {"tfmill", *map(_package_of, pending)}
+    roots = {package: _locate(package).parent for package in packages}
+    modules: dict[str, Path] = {}
+    while pending:
+        name = pending.pop()
+        root = roots.get(_package_of(name))
+        if not root or name in modules or name in without:
+            continue
+        stem = root.joinpath(*name.split("."))
+        for file in filter(Path.is_file, (stem / "__init__.py", stem.with_suffix(".py"))):
+            modules[name] = file
+            parent = name if file.stem == "__init__" else name.rpartition(".")[0]
+            pending += _imports_of(file, parent)
+    return modules
 
 
 def digest(references: Collection[str], without: Collection[str] = ()) -> str:
-    """Of all that they reach, with the scripts that lie beside it."""
-    modules = set(reached(references, without).values())
-    scripts = {script for folder in {file.parent for file in modules} for script in folder.glob("*.js")}
-    return _hash(sorted(references), modules | scripts)
+    """Hashes the files of `imported_modules`, and the JavaScript files that lie beside them."""
+    modules = set(imported_modules(references, without).values())
+    folders = {file.parent for file in modules}
+    scripts = {script for folder in folders for script in folder.glob("*.js")}
+    return _hash(references, modules | scripts)
 
 
 def digest_of_packages(references: Collection[str]) -> str:
-    """Of tfmill and the packages that these lie in. It covers more than `digest`, and is much quicker."""
-    places = {_place(reference.partition(":")[0].partition(".")[0]) for reference in ("tfmill", *references)}
-    walked = (entry for place in places for entry in os.walk(place, followlinks=True))
-    found = {Path(folder, name) for folder, _, names in walked for name in names if not name.endswith(".pyc")}
-    return _hash(sorted(references), {file for file in found | places if file.suffix in _SUFFIXES})
+    """Hashes all of tfmill, and the packages that these lie in. It covers more than `digest`, and is much quicker."""
+    locations = {_locate(_package_of(reference)) for reference in ("tfmill", *references)}
+    sources = set(locations)  # a top-level module is a file
+    for location in locations:
+        for folder, _, names in os.walk(location, followlinks=True):
+            sources.update(Path(folder, name) for name in names if name.endswith(_SOURCE_SUFFIXES))
+    return _hash(references, {file for file in sources if file.suffix in _SOURCE_SUFFIXES})
 
 
 def of_recipe(recipe: Recipe) -> dict[str, str]:
-    """A hash of tfmill's source, and of each function of the user's with the files that it imports."""
-    found = {"tfmill": _of_tfmill()}
+    """Returns a hash of tfmill's source, and one of each function of the user's with the files that it imports."""
+    hashes = {"tfmill": _digest_of_tfmill()}
 
-    def note(reference: str) -> str:
-        found[reference.rpartition("/")[2]] = user_code.fingerprint(reference).partition(":")[0]
+    def add_hash(reference: str) -> str:
+        short_reference = reference.rpartition("/")[2]
+        hashes[short_reference] = user_code.fingerprint(reference).partition(":")[0]
         return reference
 
+    values = [value for key, value in recipe.settings().items() if key.startswith(WITH_CODE)]
     with contextlib.suppress(InputError):  # the step that runs the function names what is wrong with it
-        user_code.replaced([value for key, value in recipe.settings().items() if key.startswith(WITH_CODE)], note)
-    return found
+        user_code.replaced(values, add_hash)
+    return hashes
 
 
 @functools.cache
-def _of_tfmill() -> str:
+def _digest_of_tfmill() -> str:
     return digest_of_packages([])
 
 
-def _hash(names: list[str], sources: set[Path]) -> str:
-    """Wherever the files are installed."""
-    return xxhash.xxh3_128_hexdigest(repr((names, sorted(map(_file_hash, sources)))).encode())
+def _hash(references: Collection[str], sources: set[Path]) -> str:
+    """It is the same wherever the files are installed."""
+    content = (sorted(references), sorted(map(_name_and_hash, sources)))
+    return xxhash.xxh3_128_hexdigest(repr(content).encode())
 
 
 @functools.cache  # a process goes on running the code that it has loaded
-def _file_hash(file: Path) -> tuple[str, str]:
+def _name_and_hash(file: Path) -> tuple[str, str]:
     return file.name, xxhash.xxh3_128_hexdigest(file.read_bytes())
 
 
-def _place(top: str) -> Path:
-    """A top-level package's folder, or a module's file."""
-    spec = importlib.util.find_spec(top)
-    return Path(next(iter(spec.submodule_search_locations or [str(spec.origin)]))) if spec else Path(top)
+def _module_of(reference: str) -> str:
+    return reference.partition(":")[0]
+
+
+def _package_of(reference: str) -> str:
+    return _module_of(reference).partition(".")[0]
+
+
+def _locate(package: str) -> Path:
+    """Returns a top-level package's folder, or a top-level module's file."""
+    spec = importlib.util.find_spec(package)
+    if not spec:
+        return Path(package)
+    if spec.submodule_search_locations:
+        return Path(next(iter(spec.submodule_search_locations)))
+    return Path(str(spec.origin))
 
 
 @functools.cache
-def _imports(file: Path, package: str) -> list[str]:
-    def within(node: ast.AST) -> Iterator[str]:
-        if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            module = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
-            yield from (module, *(f"{module}.{alias.name}" for alias in node.names))
-        elif not isinstance(node, ast.expr) and getattr(getattr(node, "test", None), "id", "") != "TYPE_CHECKING":
-            yield from (name for child in ast.iter_child_nodes(node) for name in within(child))
+def _imports_of(file: Path, package: str) -> list[str]:
+    return list(_imports_in(ast.parse(file.read_bytes()), package))
 
-    return list(within(ast.parse(file.read_bytes())))
+
+def _imports_in(node: ast.AST, package: str) -> Iterator[str]:
+    if isinstance(node, ast.Import):
+        yield from (alias.name for alias in node.names)
+    elif isinstance(node, ast.ImportFrom):
+        module = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
+        yield module
+        yield from (f"{module}.{alias.name}" for alias in node.names)  # each may be a module
+    elif not isinstance(node, ast.expr) and not _is_for_type_checking(node):
+        for child in ast.iter_child_nodes(node):
+            yield from _imports_in(child, package)
+
+
+def _is_for_type_checking(node: ast.AST) -> bool:
+    return isinstance(node, ast.If) and isinstance(node.test, ast.Name) and node.test.id == "TYPE_CHECKING"

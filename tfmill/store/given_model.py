@@ -1,4 +1,4 @@
-"""A model that a channel names: a Trainer's output, or a version that this or another work folder pushed."""
+"""A model that a TFX channel names: a Trainer's output, or a version that this or another work folder pushed."""
 
 import functools
 from dataclasses import dataclass
@@ -7,15 +7,17 @@ from pathlib import Path
 from tfmill.base import InputError
 from tfmill.store import reuse
 from tfmill.store.provenance import Locations, Provenance
-from tfmill.store.results import BASELINE, Evaluated, Trained
-from tfmill.store.versions import Card, Version
+from tfmill.store.results import Evaluated, Trained
+from tfmill.store.reuse import Output
+from tfmill.store.scores import BASELINE
+from tfmill.store.versions import ModelCard, Version
 
 
 @dataclass(frozen=True)
-class Unnumbered(Version):
-    """It has no place in this serving folder. Its card may hold only what it takes to ask it and compare with it."""
+class UnnumberedVersion(Version):
+    """A model that has no place in this serving folder. Its card may hold only what it takes to predict and compare."""
 
-    origin: Provenance
+    given_provenance: Provenance
 
     @property
     def number(self) -> int:
@@ -27,22 +29,39 @@ class Unnumbered(Version):
 
     @functools.cached_property
     def provenance(self) -> Provenance:
-        return self.origin
+        return self.given_provenance
 
 
 def version_at(folder: Path) -> Version:
-    """Marks a Trainer's output as used, so that it is not cleared while pipelines go on asking for it."""
-    if (folder / Card.FILE).exists():
+    """Opens the model in `folder`.
+
+    A Trainer's output is marked as used, so that it is not cleared while pipelines go on naming it.
+
+    Raises:
+        InputError: If the folder is gone, or holds neither a version nor a Trainer's output.
+    """
+    if (folder / ModelCard.FILE).exists():
         version = Version.open(folder)
-        return Unnumbered(folder, version.card, version.provenance)
+        return UnnumberedVersion(folder, version.card, version.provenance)
     if not folder.exists():
         raise InputError(f"The model {folder} is gone. A work folder keeps only the Trainer's last used outputs.")
-    if not (trained := reuse.find(folder, Trained)) or not trained.result.task:
+    trained = reuse.find(folder, Trained)
+    if not trained or not trained.result.task:
         raise InputError(f"{folder} is neither a version that tfmill pushed nor the output of this tfmill's Trainer.")
-    evaluations = reuse.finished(folder.parents[1] / Evaluated.STEP, Evaluated)
-    evaluation = next((one.folder for one in evaluations if one.result.model_key == trained.key), folder)
-    for used in (folder, evaluation):
-        reuse.touch(used)
-    known = {name: getattr(trained.result, name) for name in ("task", "classes", "layout", "tuned", "learned")}
-    origin = Provenance.of(Locations(key=trained.key), folder, evaluation)
-    return Unnumbered(folder / Trained.MODEL, Card.model_construct(key=trained.key, **known), origin)
+    evaluation_folder = _evaluation_of(trained) or folder
+    reuse.touch(folder)
+    reuse.touch(evaluation_folder)
+    provenance = Provenance.of(Locations(key=trained.key), folder, evaluation_folder)
+    return UnnumberedVersion(folder / Trained.MODEL, _partial_card(trained), provenance)
+
+
+def _evaluation_of(trained: Output[Trained]) -> Path | None:
+    steps = trained.folder.parents[1]
+    evaluations = reuse.finished(steps / Evaluated.STEP, Evaluated)
+    return next((output.folder for output in evaluations if output.result.model_key == trained.key), None)
+
+
+def _partial_card(trained: Output[Trained]) -> ModelCard:
+    """Holds what the Trainer knows, and no scores. It is not validated, since it lacks what a push would add."""
+    fields = {name: value for name, value in trained.result if name in ModelCard.model_fields}
+    return ModelCard.model_construct(**fields, key=trained.key, run=None, metrics={}, intervals={}, scored_examples=0)

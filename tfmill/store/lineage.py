@@ -12,79 +12,112 @@ from tfmill.store import lock
 from tfmill.store.workdir import Workdir
 
 DATABASE = "metadata.sqlite"
+
 # An artifact's custom properties, beside its run.
-KEY, CODE, SPANS, ORIGIN = "tfmill_key", "tfmill_code", "tfmill_spans", "tfmill_origin"
+KEY = "tfmill_key"
+CODE = "tfmill_code"
+SPANS = "tfmill_spans"
+ORIGIN = "tfmill_origin"
 MADE = "made"  # the origin of an output that its run did not reuse
-Typed = tuple[Any, Any]  # ML Metadata's Artifact and its ArtifactType
+
+TypedArtifact = tuple[Any, Any]  # ML Metadata's Artifact and its ArtifactType
 
 
-def home(workdir: Workdir) -> Path:
-    """TFX's folder on this machine."""
-    return _stand_in(str(workdir.tfx)) if files.is_remote(workdir.tfx) else workdir.tfx
+def local_folder(workdir: Workdir) -> Path:
+    """Returns TFX's folder on this machine. For a work folder in a bucket, it is a temporary one."""
+    return _scratch_for(str(workdir.tfx)) if files.is_remote(workdir.tfx) else workdir.tfx
 
 
 @functools.cache
-def _stand_in(url: str) -> Path:
+def _scratch_for(url: str) -> Path:
     return files.local_scratch()
 
 
 @contextlib.contextmanager
-def kept(workdir: Workdir) -> Iterator[None]:
-    """What the block records in `home` ends up in the work folder, also if it fails. The caller holds the lock."""
-    stored, working = workdir.tfx / DATABASE, home(workdir) / DATABASE
-    if stored == working:
+def synced(workdir: Workdir) -> Iterator[None]:
+    """Puts what the block records in `local_folder` into the work folder, also if it fails. The caller has the lock."""
+    stored = workdir.tfx / DATABASE
+    working_copy = local_folder(workdir) / DATABASE
+    if stored == working_copy:
         yield
         return
-    working.unlink(missing_ok=True)
+    working_copy.unlink(missing_ok=True)
     if stored.exists():
-        files.copy(stored, working)
+        files.copy(stored, working_copy)
     try:
         yield
     finally:
         try:
             lock.confirm()
-            if working.exists():
-                files.copy(working, stored)
+            if working_copy.exists():
+                files.copy(working_copy, stored)
         except TfmillError as error:  # the run's own outcome is to stand
             events.listener().warn(f"This run's lineage was not kept. {error}")
 
 
-def record(workdir: Workdir, step: str, recipe: str, inputs: Sequence[Typed], outputs: Sequence[Typed]) -> None:
-    """For a step whose runner keeps its metadata elsewhere, or none. It is stored as TFX's local runner would."""
+def record(
+    workdir: Workdir, step: str, recipe: str, inputs: Sequence[TypedArtifact], outputs: Sequence[TypedArtifact]
+) -> None:
+    """Records an execution as TFX's local runner would, for a step whose runner keeps its metadata elsewhere, or none.
+
+    Args:
+        workdir: Whose database to write to.
+        step: The name of the execution's type.
+        recipe: The recipe, as JSON.
+        inputs: The artifacts that the step read.
+        outputs: The artifacts that it made.
+    """
     from ml_metadata.proto import metadata_store_pb2 as mlmd
 
-    def entry(artifact: Any, kind: Any, direction: int) -> tuple[Any, Any]:
-        type_id = store.put_artifact_type(mlmd.ArtifactType(name=kind.name, properties=kind.properties), True, True)
-        known = [one for one in store.get_artifacts_by_uri(artifact.uri) if one.type_id == type_id]
-        if direction == mlmd.Event.OUTPUT or not known:
-            own = {name: getattr(artifact, name) for name in ("uri", "properties", "custom_properties")}
-            known = [mlmd.Artifact(type_id=type_id, state=mlmd.Artifact.LIVE, **own)]
-        return known[-1], mlmd.Event(type=direction)
-
-    with lock.holding(workdir.root), kept(workdir):
-        home(workdir).mkdir(parents=True, exist_ok=True)
-        store = _store(home(workdir) / DATABASE)
-        type_id = store.put_execution_type(mlmd.ExecutionType(name=step), True, True)
+    with lock.holding(workdir.root), synced(workdir):
+        local_folder(workdir).mkdir(parents=True, exist_ok=True)
+        store = _connect(local_folder(workdir) / DATABASE)
+        type_id = store.put_execution_type(mlmd.ExecutionType(name=step), can_add_fields=True, can_omit_fields=True)
         execution = mlmd.Execution(type_id=type_id, last_known_state=mlmd.Execution.COMPLETE)
         execution.custom_properties["recipe"].string_value = recipe
-        entries = [entry(*one, mlmd.Event.INPUT) for one in inputs] + [
-            entry(*one, mlmd.Event.OUTPUT) for one in outputs
-        ]
-        store.put_execution(execution, entries, [])
+        entries = [_artifact_and_event(store, artifact, mlmd.Event.INPUT) for artifact in inputs]
+        entries += [_artifact_and_event(store, artifact, mlmd.Event.OUTPUT) for artifact in outputs]
+        store.put_execution(execution, entries, contexts=[])
+
+
+def _artifact_and_event(store: Any, typed: TypedArtifact, direction: int) -> tuple[Any, Any]:
+    """An input is linked to the artifact last recorded at its URI, if there is one. An output is always new."""
+    from ml_metadata.proto import metadata_store_pb2 as mlmd
+
+    artifact, artifact_type = typed
+    type_without_id = mlmd.ArtifactType(name=artifact_type.name, properties=artifact_type.properties)
+    type_id = store.put_artifact_type(type_without_id, can_add_fields=True, can_omit_fields=True)
+    event = mlmd.Event(type=direction)
+    recorded = [earlier for earlier in store.get_artifacts_by_uri(artifact.uri) if earlier.type_id == type_id]
+    if direction == mlmd.Event.INPUT and recorded:
+        return recorded[-1], event
+    new_artifact = mlmd.Artifact(
+        type_id=type_id,
+        state=mlmd.Artifact.LIVE,
+        uri=artifact.uri,
+        properties=artifact.properties,
+        custom_properties=artifact.custom_properties,
+    )
+    return new_artifact, event
 
 
 @contextlib.contextmanager
 def opened(workdir: Workdir) -> Iterator[Any]:
-    """A store to read from. It is a copy, so that a run which is writing is not held up."""
+    """Yields a MetadataStore to read from. It is a copy, so that a run which is writing is not held up."""
     with files.temporary() as scratch:
         if (workdir.tfx / DATABASE).exists():
             files.copy(workdir.tfx / DATABASE, scratch / DATABASE)
-        yield _store(scratch / DATABASE)
+        yield _connect(scratch / DATABASE)
 
 
-def _store(file: Path) -> Any:
+def _connect(file: Path) -> Any:
     import ml_metadata
 
     config = ml_metadata.proto.ConnectionConfig()
-    config.sqlite.filename_uri, config.sqlite.connection_mode = str(file), config.sqlite.READWRITE_OPENCREATE
+    config.sqlite.filename_uri = str(file)
+    config.sqlite.connection_mode = config.sqlite.READWRITE_OPENCREATE
     return ml_metadata.MetadataStore(config)
+
+
+home = local_folder  # RENAME
+kept = synced  # RENAME

@@ -1,4 +1,4 @@
-"""Notes what some files are when they are stored, so that later damage is seen."""
+"""Records the sizes and hashes of files when they are stored, so that later damage is seen."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -9,7 +9,7 @@ from tfmill.store.stored import Stored
 
 
 class Manifest(Stored):
-    """In a bucket it has only the sizes, since a hash would take a download."""
+    """The state of some files in a folder. In a bucket it has only the sizes, since a hash would take a download."""
 
     files: dict[str, int]  # sizes, by relative name
     hashes: dict[str, str] = {}
@@ -17,28 +17,34 @@ class Manifest(Stored):
 
     @classmethod
     def of(cls, folder: Path, names: Iterable[str]) -> Self:
-        listed = files.listed(folder)
-        states = {name: (listed / name).stat() for name in names}
-        sizes = {name: state.st_size for name, state in states.items()}
+        """Records the files of these names, which are relative to `folder`."""
+        listing = files.listed(folder)
+        statuses = {name: (listing / name).stat() for name in names}
+        sizes = {name: status.st_size for name, status in statuses.items()}
         if files.is_remote(folder):
             return cls(files=sizes)
-        changed = max((state.st_ctime_ns for state in states.values()), default=0)
-        return cls(files=sizes, hashes=_hashes(folder, list(states)), changed=changed)
+        changed = max((status.st_ctime_ns for status in statuses.values()), default=0)
+        return cls(files=sizes, hashes=_hash_files(folder, list(sizes)), changed=changed)
 
     def damaged(self, folder: Path) -> str | None:
-        """A file that is missing, or is not what it was."""
-        listed, doubted = files.listed(folder), []
+        """Returns the name of a file in `folder` that is missing or has changed, if there is one."""
+        listing = files.listed(folder)
+        touched = []
         for name, size in self.files.items():
             try:
-                state = (listed / name).stat()
+                status = (listing / name).stat()
             except (FileNotFoundError, NotADirectoryError):
                 return name
-            if state.st_size != size:
+            if status.st_size != size:
                 return name
-            if name in self.hashes and not files.is_remote(folder) and state.st_ctime_ns > self.changed:
-                doubted.append(name)
-        return next((name for name, found in _hashes(folder, doubted).items() if found != self.hashes[name]), None)
+            if name in self.hashes and not files.is_remote(folder) and status.st_ctime_ns > self.changed:
+                touched.append(name)
+        hashes = _hash_files(folder, touched)
+        return next((name for name in touched if hashes[name] != self.hashes[name]), None)
 
 
-def _hashes(folder: Path, names: list[str]) -> dict[str, str]:
-    return dict(zip(names, map(bytes.hex, hashing.of_files(str(folder), names)), strict=True)) if names else {}
+def _hash_files(folder: Path, names: list[str]) -> dict[str, str]:
+    if not names:
+        return {}
+    hashes = hashing.of_files(str(folder), names)
+    return {name: file_hash.hex() for name, file_hash in zip(names, hashes, strict=True)}

@@ -8,51 +8,66 @@ from typing_extensions import TypedDict
 from tfmill.base import counted, events, some
 from tfmill.store.stored import Stored
 
-_NAMED = 10
+_NAMED_IN_PLAN = 5
+_NAMED_IN_WARNING = 10
 
 
 class LeftOut(TypedDict):
+    """A file or folder of the data that gives no examples."""
+
     path: str  # a folder's ends in a slash
     files: int  # 0 where only a part of a file is left out
     reason: str
 
 
 class Plan(Stored):
+    """How the data is read."""
+
     task: str
-    source: str
-    labels_from: str = ""
-    splits_from: str = ""
-    grouped_by: str = ""  # what must stay on one side of the split
+    source: str  # the format
+    labels_from: str
+    splits_from: str
+    grouped_by: str = ""  # what must stay within one split, if anything
     left_out: list[LeftOut] = []  # pydantic copies a default
 
     def show(self, span: str = "") -> None:
+        """Tells the user the plan, of the whole data or of the span of that name."""
         listener = events.listener()
-        listener.say(f"Plan      {self.task}{span and f' for {span}'} ({self.source})")
+        scope = f" for {span}" if span else ""
+        listener.say(f"Plan      {self.task}{scope} ({self.source})")
         listener.add(f"labels:   {self.labels_from}")
         listener.add(f"splits:   {self.splits_from}")
         if self.grouped_by:
             listener.add(f"groups:   by {self.grouped_by}")
-        listener.add(f"left out: {_listed(self.left_out, 5) or 'nothing'}")
+        listener.add(f"left out: {_list_entries(self.left_out, _NAMED_IN_PLAN) or 'nothing'}")
 
 
 def show_beside_spans(left_out: Sequence[LeftOut]) -> None:
+    """Tells the user of the files that lie beside the spans, and so belong to none."""
     if left_out:
-        events.listener().say(f"Spans     left out: {_listed(left_out, 5)}")
+        events.listener().say(f"Spans     left out: {_list_entries(left_out, _NAMED_IN_PLAN)}")
 
 
 def warnings(left_out: Sequence[LeftOut]) -> list[str]:
-    """One for each reason."""
+    """Returns a warning for each reason that something was left out for."""
     by_reason = defaultdict(list)
     for entry in left_out:
         by_reason[entry["reason"]].append(entry)
-    return [f"Left out {_listed(entries, _NAMED)}: {reason}." for reason, entries in by_reason.items()]
+    return [f"Left out {_list_entries(entries, _NAMED_IN_WARNING)}: {reason}." for reason, entries in by_reason.items()]
 
 
-def _listed(entries: Sequence[LeftOut], most: int) -> str:
-    return some([_named(entry) for entry in sorted(entries, key=lambda one: not one["path"].endswith("/"))], most)
+def _list_entries(entries: Sequence[LeftOut], limit: int) -> str:
+    folders_first = sorted(entries, key=lambda entry: not _is_folder(entry))
+    return some([_describe(entry) for entry in folders_first], limit)
 
 
-def _named(entry: LeftOut) -> str:
+def _describe(entry: LeftOut) -> str:
     if not entry["files"]:
         return f"part of {entry['path']}"
-    return f"{entry['path']} ({counted(entry['files'], 'files')})" if entry["path"].endswith("/") else entry["path"]
+    if _is_folder(entry):
+        return f"{entry['path']} ({counted(entry['files'], 'files')})"
+    return entry["path"]
+
+
+def _is_folder(entry: LeftOut) -> bool:
+    return entry["path"].endswith("/")

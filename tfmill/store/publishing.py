@@ -6,36 +6,48 @@ from pathlib import Path
 
 from tfmill.base import events
 from tfmill.io import files
-from tfmill.store import lock, provenance, summary, versions
+from tfmill.store import lock, versions
 from tfmill.store.manifest import Manifest
-from tfmill.store.provenance import Provenance
+from tfmill.store.migrations import work_folders
+from tfmill.store.provenance import Provenance, is_fingerprint_file
 from tfmill.store.results import Exported
-from tfmill.store.versions import GRAPH, Card, Version
+from tfmill.store.versions import GRAPH, ModelCard, Version
 from tfmill.store.workdir import Workdir
 
 
-def publish(workdir: Workdir, content: Mapping[str, Path], card: Card, origin: Provenance) -> Version:
-    """Stages the next version, and then moves it into place. The caller holds the lock."""
+def publish(workdir: Workdir, content: Mapping[str, Path], card: ModelCard, provenance: Provenance) -> Version:
+    """Stages the next version, and then moves it into place. The caller holds the lock.
+
+    Args:
+        workdir: The work folder to push to.
+        content: The version's files, by relative name. Fingerprints of examples are left out.
+        card: The version's card. It is written without its locations, and with a manifest of the SavedModel.
+        provenance: What the work folder is to keep of the version.
+
+    Returns:
+        The new version.
+    """
     workdir.serving.mkdir(parents=True, exist_ok=True)
-    target = workdir.serving / str(_highest_ever(workdir) + 1)
+    target = workdir.serving / str(_highest_number_ever(workdir) + 1)
     recover(workdir)
     is_remote = files.is_remote(target)
-    is_beside = is_remote or workdir.serving.stat().st_dev == workdir.root.stat().st_dev
-    staging = workdir.staging if is_beside else workdir.serving / workdir.staging.name
-    content = {name: file for name, file in content.items() if not provenance.is_a_list(name.rpartition("/")[2])}
+    staging = _staging_folder(workdir)
+    content = {name: file for name, file in content.items() if not is_fingerprint_file(name.rpartition("/")[2])}
+    saved_model = {name: file for name, file in content.items() if not name.startswith(f"{Exported.FOLDER}/")}
     try:
         files.remove(staging)
         files.copy_files(content, staging)
-        sealed = [name for name in content if not name.startswith(f"{Exported.FOLDER}/")]
-        card.without_locations().replace(seal=Manifest.of(staging, sealed)).write(staging / Card.FILE)
+        public_card = card.without_locations().replace(seal=Manifest.of(staging, saved_model))
+        public_card.write(staging / ModelCard.FILE)
         lock.confirm()
-        origin.write(workdir.provenance / target.name)  # which also spends the number
+        provenance.write(workdir.provenance / target.name)  # which also spends the number
         if is_remote:
-            _copy_into_place(staging, target, {name: content[name] for name in sealed})
+            _copy_into_place(staging, target, saved_model)
         else:
-            _rename(staging, target)
+            _rename_into_place(staging, target)
     finally:
-        if not (is_remote and versions.arrival_mark(target).exists()):  # or `recover` needs it
+        is_needed_to_recover = is_remote and versions.arrival_mark(target).exists()
+        if not is_needed_to_recover:
             files.remove(staging)
     return Version.open(target)
 
@@ -44,14 +56,10 @@ def recover(workdir: Workdir) -> None:
     """Completes a push that was cut short in a bucket, or removes it if it holds no model yet."""
     if not files.is_remote(workdir.serving):
         return
-    for mark in list(workdir.serving.glob(versions.arrival_mark(workdir.serving / "*").name)):
-        folder = workdir.serving / mark.name.rpartition("-")[2]
-        if (folder / GRAPH).exists() and (workdir.staging / GRAPH).exists():
-            files.copy_files(_all_but_the_graph(workdir.staging), folder)
-            files.copy_file(workdir.staging / GRAPH, folder / GRAPH)
-            events.listener().say(f"Completed {folder}, whose push was cut short.")
-        else:
-            _withdraw(folder)
+    any_mark = versions.arrival_mark(workdir.serving / "*").name
+    for mark in list(workdir.serving.glob(any_mark)):
+        number = mark.name.rpartition("-")[2]
+        _complete_or_withdraw(workdir.staging, workdir.serving / number)
         files.remove(mark)
     for folder in reversed(versions.numbered(files.listed(workdir.serving))):
         if (folder / GRAPH).exists():
@@ -61,15 +69,32 @@ def recover(workdir: Workdir) -> None:
     files.remove(workdir.staging)
 
 
-def _highest_ever(workdir: Workdir) -> int:
+def _complete_or_withdraw(staging: Path, target: Path) -> None:
+    if (target / GRAPH).exists() and (staging / GRAPH).exists():
+        files.copy_files(_all_but_the_graph(staging), target)
+        files.copy_file(staging / GRAPH, target / GRAPH)
+        events.listener().say(f"Completed {target}, whose push was cut short.")
+    else:
+        _withdraw(target)
+
+
+def _highest_number_ever(workdir: Workdir) -> int:
     """A number is used once, since servers, clients and registries remember a model by it."""
-    numbers = [int(folder.name) for folder in versions.numbered(workdir.provenance)]
-    if not numbers:  # the versions of an older work folder may be known only from its runs
-        numbers = [int(run.model.rpartition("/")[2]) for run in summary.newest_first(workdir) if run.model]
-    return max([*numbers, *(int(folder.name) for folder in versions.numbered(workdir.serving))], default=0)
+    spent = [int(folder.name) for folder in versions.numbered(workdir.provenance)]
+    if not spent:
+        spent = work_folders.version_numbers_in_runs(workdir.runs)
+    present = [int(folder.name) for folder in versions.numbered(workdir.serving)]
+    return max([*spent, *present], default=0)
 
 
-def _rename(staging: Path, target: Path) -> None:
+def _staging_folder(workdir: Workdir) -> Path:
+    """A rename works only within one file system, and serving/ may be mounted from another."""
+    if files.is_remote(workdir.serving) or workdir.serving.stat().st_dev == workdir.root.stat().st_dev:
+        return workdir.staging
+    return workdir.serving / workdir.staging.name
+
+
+def _rename_into_place(staging: Path, target: Path) -> None:
     for file in files.below(staging).values():
         with file.open("rb") as handle:
             os.fsync(handle.fileno())
@@ -86,12 +111,12 @@ def _copy_into_place(staging: Path, target: Path, saved_model: Mapping[str, Path
     mark = versions.arrival_mark(target)
     with files.temporary() as scratch:
         files.copy_files(saved_model, scratch)
-        stand_in = single_file.of(scratch)
+        graph_with_weights = single_file.of(scratch)
     lock.confirm()
     mark.write_bytes(b"")
     try:
-        if stand_in:
-            (target / GRAPH).write_bytes(stand_in)
+        if graph_with_weights:
+            (target / GRAPH).write_bytes(graph_with_weights)
         files.copy_files(_all_but_the_graph(staging), target)
     except BaseException:
         _withdraw(target)
@@ -102,7 +127,7 @@ def _copy_into_place(staging: Path, target: Path, saved_model: Mapping[str, Path
 
 
 def _withdraw(folder: Path) -> None:
-    """The stand-in goes last, so the version loads until it is gone."""
+    """The graph goes last. It holds its own weights, so the version loads until it is gone."""
     for file in _all_but_the_graph(folder).values():
         file.unlink()
     files.remove(folder)

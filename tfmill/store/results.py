@@ -1,63 +1,78 @@
-"""What each step hands to the later ones: its result, and the names of the files in its folder."""
+"""What each step hands to the later ones: its result, and the names of the files in its folder.
+
+The results are in the order of the pipeline, each after the types of its fields.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 from pydantic import JsonValue
 
-from tfmill.base import figures
 from tfmill.config.space import Plain
 from tfmill.io.savedmodel.signatures import Signatures
+from tfmill.store import scores
 from tfmill.store.description import Description
+from tfmill.store.migrations import documents
 from tfmill.store.stored import Stored
 
 Tuned = dict[str, JsonValue]  # what a task's signatures need to know beyond the weights
-BASELINE = "the baseline model"
-WEIGHTS_ONLY = "weights_only"  # in it, for a network whose activations cannot be quantized
+WEIGHTS_ONLY = "weights_only"  # a key of it, for a network whose activations cannot be quantized
 IN_FLOATS = "in_floats"  # a name scope, for operations whose values span too wide a range for 8 bits
 
 
-def marks_beside(hashes: Path) -> Path:
-    """A list of examples' hashes has their marks in a second file."""
-    return hashes.with_name(f"{hashes.stem}_marks.npy")
+def perceptual_hash_file(digest_file: Path) -> Path:
+    """Returns the file with the perceptual hashes of the examples whose content hashes are in `digest_file`."""
+    return digest_file.with_name(f"{digest_file.stem}_marks.npy")
 
 
 @dataclass(frozen=True)
 class Check:
+    """One of the conditions for a push."""
+
     name: str
     passed: bool
     text: str  # with the number and its bound
 
 
 class Result(Stored):
-    """Kept as `info` in the step's step.json, whose format it shares."""
+    """What a step records about its output. It is kept as `info` in the step's step.json, whose format it shares."""
 
     FORMAT: ClassVar = 1
-    STEP: ClassVar[str]
+    STEP: ClassVar[str] = ""  # the component's name; each subclass gives it
+
+    @classmethod
+    def upgrade(cls, document: dict[str, Any]) -> dict[str, Any]:
+        return documents.upgrade_step_result(cls.STEP, document)
 
     def warnings(self) -> list[str]:
+        """Returns what the run's summary is to warn of."""
         return list(getattr(self, "notes", ()))
 
-    def doubts(self) -> list[str]:
-        """Those of its warnings that bear on the verdict. Each ends with its remedy."""
+    def verdict_caveats(self) -> list[str]:
+        """Returns those of its warnings that bear on the verdict. Each ends with its remedy."""
         return list(getattr(self, "caveats", ()))
 
 
 class Converted(Description, Result):
+    """ExampleGen's result: the records' description, and what they were made from."""
+
     STEP: ClassVar = "ExampleGen"
 
     inputs: str  # a hash of the files, the settings and the code
-    fingerprint: str = ""
-    adopted: str = ""  # the folder of another ExampleGen, if they were made from that
+    fingerprint: str = ""  # of the data; a single span's result has none
+    adopted: str = ""  # the folder of another ExampleGen, if the records were made from that
 
     @property
     def splits(self) -> list[str]:
+        """The names of the splits that have examples."""
         return list(self.examples)
 
 
 class Statistics(Result):
+    """StatisticsGen's result."""
+
     STEP: ClassVar = "StatisticsGen"
     FILE: ClassVar = "Split-{}/FeatureStats.pb"
 
@@ -65,40 +80,50 @@ class Statistics(Result):
 
 
 class Schematized(Result):
+    """SchemaGen's result."""
+
     STEP: ClassVar = "SchemaGen"
     FILE: ClassVar = "schema/schema.pbtxt"  # stock components want it alone in its folder
 
 
 class Examined(Result):
-    STEP: ClassVar = "DataHealth"
-    LEAKED: ClassVar = "leaked.npy"
+    """DataHealth's result."""
 
-    splits: Sequence[str] = ()
-    findings: dict[str, str]
+    STEP: ClassVar = "DataHealth"
+    LEAKED: ClassVar = "leaked.npy"  # content hashes of the held-out examples that repeat a training example
+
+    splits: Sequence[str]
+    findings: dict[str, str]  # a sentence for each kind
     notes: list[str]
-    caveats: Sequence[str] = ()
+    caveats: Sequence[str]
 
 
 class Validated(Result):
+    """ExampleValidator's result."""
+
     STEP: ClassVar = "ExampleValidator"
     SCHEMA: ClassVar = "schema.pbtxt"
     ANOMALIES: ClassVar = "Split-{}/SchemaDiff.pb"
 
     splits: list[str]
     notes: list[str]
-    misfits: Sequence[str] = ()  # those of the notes that come from the schema
+    misfits: Sequence[str]  # those of the notes that come from the schema
 
-    def doubts(self) -> list[str]:
+    def verdict_caveats(self) -> list[str]:
         return self.notes
 
 
 class Transformed(Result):
+    """Transform's result."""
+
     STEP: ClassVar = "Transform"
 
-    constants: dict[str, JsonValue]
+    constants: dict[str, JsonValue]  # what it computed over the training split, such as the mean
 
 
 class Trial(Stored):
+    """One training of a hyperparameter search."""
+
     values: dict[str, Plain]  # by train key; one that is absent has the recipe's value
     outcome: Literal["finished", "stopped early", "diverged"]
     score: float | None  # on the validation examples
@@ -109,17 +134,19 @@ class Trial(Stored):
 
 
 class Searched(Result):
+    """The Tuner's result."""
+
     STEP: ClassVar = "Tuner"
     FILE: ClassVar = "best/best_hyperparameters.txt"  # stock components want it alone in its folder
 
     metric: str
     examples: int  # for validation
     trials: list[Trial]
-    best: int  # its place among them
+    best: int  # its index in `trials`
 
 
 class Weights(Stored):
-    """A pretrained model."""
+    """Which pretrained model a backbone is."""
 
     name: str
     revision: str | None  # a hub's commit, or a folder's SHA-256
@@ -127,14 +154,14 @@ class Weights(Stored):
 
 
 class BackboneView(Stored):
-    """How a pretrained model looks at an image, which settles what an answer costs."""
+    """How a backbone is applied to an image, which settles what a prediction costs."""
 
     size: tuple[int, int]
-    spots: bool  # whether the head also looks for the worst spot
+    spots: bool  # whether the head also uses multiple-instance pooling
 
 
 class ResolvedModel(Stored):
-    """The model to train, once `auto` is settled."""
+    """The model to train, once `auto` is resolved."""
 
     model: str = ""  # as `train.model` would name it
     reason: str = ""
@@ -143,13 +170,15 @@ class ResolvedModel(Stored):
 
 
 class LabelIssue(Stored):
+    """A training example whose label may be wrong."""
+
     digest: int
     label: str
     suggested: str
 
 
 class LabelIssues(Stored):
-    """About training examples, which are known by their content. The most doubtful come first."""
+    """The training examples to review, by their content hashes. The most doubtful come first."""
 
     suspects: Sequence[LabelIssue] = ()  # whose label may be wrong
     strays: Sequence[int] = ()  # that may belong to no class
@@ -157,6 +186,8 @@ class LabelIssues(Stored):
 
 
 class HowTrained(Stored):
+    """The part of the Trainer's result that a run's summary shows."""
+
     model: str
     precision: str
     strategy: str
@@ -170,6 +201,8 @@ class HowTrained(Stored):
 
 
 class Trained(HowTrained, Result):
+    """The Trainer's result. Training gives the fields without a default, and the others are set where they apply."""
+
     STEP: ClassVar = "Trainer"
     MODEL: ClassVar = "Format-Serving"  # where stock TFX components look
     CHECKPOINTS: ClassVar = "checkpoints"
@@ -177,15 +210,19 @@ class Trained(HowTrained, Result):
 
     history: list[dict[str, int | float]]
     resumed_from_step: int
-    batch_size: int = 0
+    batch_size: int = 0  # if it was trained by gradient descent
     examples: dict[str, int]
     parameters: int
+    examined: LabelIssues = LabelIssues()
+
+    # Of a trial in a search.
+    validated: dict[str, float] = {}  # its last scores; none if it diverged
+    epochs: int = 0  # that it was to take
+
+    # Set by the component. The last four let the model be a baseline, or score files, without being pushed.
     inputs: str = ""  # a hash of all that it depends on, apart from a warm start
     made: str = ""  # tells trainings of the same inputs apart, since on a GPU or against a clock their weights differ
-    examined: LabelIssues = LabelIssues()
-    validated: dict[str, float] = {}  # a trial's last scores; none if it diverged
-    epochs: int = 0  # that a trial was to take
-    task: str = ""  # these let it be a baseline, or score files, without being pushed
+    task: str = ""
     classes: list[str] | None = None
     layout: dict[str, JsonValue] = {}
     learned: list[str] = []
@@ -194,54 +231,14 @@ class Trained(HowTrained, Result):
         return []  # its notes are advice
 
 
-class Measured(Stored):
-    metrics: dict[str, float] = {}
-    intervals: dict[str, list[float]] = {}  # of 95%; the first release kept none
-    scored_examples: int = 0
+class Evaluated(scores.EvaluationScores, Result):
+    """The Evaluator's result: the scores, and the gate's verdict."""
 
-    def shown(self, metric: str) -> str:
-        return figures.with_interval(self.metrics[metric], self.intervals.get(metric))
-
-
-class Slice(Measured):
-    column: str
-    value: str
-
-
-class EvaluationScores(Measured):
-    metric: str | None = None  # the one that the gate goes by
-    details: dict[str, float] = {}
-    without_leaks: Measured | None = None  # the same scores, if leaks were set aside; an older card's true ones
-
-
-class Comparison(Stored):
-    """With a pushed version. The figures are absent if the two share no example."""
-
-    version: int  # 0 for a channel's baseline model
-    metric: str
-    examples: int
-    passed: bool
-    text: str
-    gain: float
-    value: float = 0
-    baseline: float = 0
-    interval: Sequence[float] = ()
-
-    @property
-    def rival(self) -> str:
-        return f"version {self.version}" if self.version else BASELINE
-
-    @property
-    def change(self) -> str:
-        return "+" * (self.value >= self.baseline) + figures.with_interval(self.value - self.baseline, self.interval)
-
-
-class Evaluated(EvaluationScores, Result):
     STEP: ClassVar = "Evaluator"
-    COLUMNS: ClassVar = "scores.npz"
-    IS_LEAK: ClassVar = "is_leak"  # one of them
+    COLUMNS: ClassVar = "scores.npz"  # each example's scores
+    IS_LEAK: ClassVar = "is_leak"  # one of those columns
     SCORED_ON: ClassVar = "scored_on.npy"
-    LEAKED: ClassVar = "leaked.npy"  # those of them that repeat a training example
+    LEAKED: ClassVar = "leaked.npy"  # those of the scored examples that repeat a training example
     TRAINED_GROUPS: ClassVar = "trained_groups.npy"  # hashes of the patients, speakers or recordings in training
 
     blessed: bool
@@ -249,20 +246,22 @@ class Evaluated(EvaluationScores, Result):
     metric: str
     learned: list[str]
     checks: list[Check]
-    comparisons: list[Comparison]
+    comparisons: list[scores.Comparison]
     champion: int | None  # the version that later models must match too
     signatures: Signatures
-    inputs: str  # a hash of all that it depends on, apart from its rivals
-    model_key: str = ""
-    with_leaks: dict[str, float] | None = None  # to hold against published figures, which count them
-    slices: Sequence[Slice] = ()
-    caveats: Sequence[str] = ()
+    inputs: str  # a hash of all that it depends on, apart from the versions that it is compared with
+    model_key: str
+    with_leaks: dict[str, float] | None  # to compare with published figures, which count leaked examples
+    slices: Sequence[scores.Slice]
+    caveats: Sequence[str]
 
     def warnings(self) -> list[str]:
         return list(self.caveats)
 
 
 class Export(Stored):
+    """A model in another format, and how it compares with the SavedModel."""
+
     file: str
     bytes: int
     examples: int
@@ -271,19 +270,23 @@ class Export(Stored):
 
 
 class CheckedExport(Export):
+    """An export, and whether it agrees closely enough to be pushed."""
+
     check: Check
 
 
 class Exported(Result):
+    """The Exporter's result."""
+
     STEP: ClassVar = "Exporter"
     FOLDER: ClassVar = "assets.extra"
 
     formats: dict[str, CheckedExport]
-    blessed: bool = False
+    blessed: bool
 
 
-class Pushed(EvaluationScores, Result):
-    """It has scores only after a rollback: those of what is being served."""
+class Pushed(scores.EvaluationScores, Result):
+    """The Pusher's result. It has scores only after a rollback: those of what is being served."""
 
     STEP: ClassVar = "Pusher"
 
@@ -293,16 +296,27 @@ class Pushed(EvaluationScores, Result):
 
 
 class Inferred(Result):
+    """The BulkInferrer's result."""
+
     STEP: ClassVar = "BulkInferrer"
     TABLE: ClassVar = "answers.csv"
 
-    model: str | None  # none if there was no model to ask
+    model: str | None  # none if there was no model to predict with
     scored: int = 0
     failed: int = 0
     notes: Sequence[str] = ()
 
 
 class Reported(Result):
+    """The Report's result."""
+
     STEP: ClassVar = "Report"
 
     report: str | None
+
+
+marks_beside = perceptual_hash_file  # RENAME
+Measured = scores.Measured  # RENAME
+Slice = scores.Slice  # RENAME
+EvaluationScores = scores.EvaluationScores  # RENAME
+Comparison = scores.Comparison  # RENAME

@@ -3,6 +3,8 @@
 They stay in the work folder, as a model that leaves it should not carry the names of files.
 """
 
+from pathlib import Path
+
 import pyarrow as pa
 
 from tfmill.base import InputError
@@ -17,16 +19,28 @@ FORMAT = 1
 
 
 def keep(workdir: Workdir, examples: Output[Converted]) -> None:
+    """Stores the `source` and `digest` columns of the records' index."""
     table = records.read_table(examples.folder / Converted.INDEX).select(["source", "digest"])
     table = table.replace_schema_metadata({"format": str(FORMAT)})
-    with files.replacing(workdir.sources / f"{examples.key}.arrow") as partial:
+    with files.replacing(_file(workdir, examples.key)) as partial:
         records.write_table(partial, table, compression="zstd")
 
 
 def of(workdir: Workdir, version: Version) -> pa.Table | None:
-    """The first release kept none."""
-    if not (file := workdir.sources / f"{version.card.data.key}.arrow").exists():
+    """Returns those columns for a version's data, if the work folder has them.
+
+    Raises:
+        InputError: If they have a newer format.
+    """
+    file = _file(workdir, version.card.data.key)
+    if not file.exists():
         return None
-    if (found := int((table := records.read_table(file)).schema.metadata[b"format"])) > FORMAT:
-        raise InputError(f"{file} has format {found}, and this tfmill reads up to {FORMAT}. Upgrade tfmill.")
+    table = records.read_table(file)
+    stored_format = int(table.schema.metadata[b"format"])
+    if stored_format > FORMAT:
+        raise InputError(f"{file} has format {stored_format}, and this tfmill reads up to {FORMAT}. Upgrade tfmill.")
     return table
+
+
+def _file(workdir: Workdir, data_key: str) -> Path:
+    return workdir.sources / f"{data_key}.arrow"

@@ -1,17 +1,23 @@
 """A run's summary, which `tfmill run --json` prints. It is put together from what the steps recorded."""
 
 from collections.abc import Iterator
-from typing import ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 from tfmill.store import results
 from tfmill.store.description import Skipped, Span
+from tfmill.store.migrations import documents
 from tfmill.store.plan import LeftOut
 from tfmill.store.run import Run, Timing, now
+from tfmill.store.scores import EvaluationScores, RecordedScores, Slice
 from tfmill.store.stored import Stored
 from tfmill.store.workdir import Workdir
 
+Fields = dict[str, Any]
+
 
 class Inference(Stored):
+    """Where a run's batch predictions are, and how many there are."""
+
     model: str
     folder: str
     table: str
@@ -19,8 +25,8 @@ class Inference(Stored):
     failed: int
 
 
-class Summary(results.EvaluationScores):
-    """A rollback's has only the keys without a default, the scores and `model`."""
+class Summary(RecordedScores):
+    """The content of summary.json. A rollback's has only the fields without a default, the scores and `model`."""
 
     FORMAT: ClassVar = 1
     FILE: ClassVar = "summary.json"
@@ -42,7 +48,7 @@ class Summary(results.EvaluationScores):
     trained: results.HowTrained | Stored = Stored()  # empty if the run ended before
     checks: list[results.Check] = []
     exports: dict[str, results.Export] = {}
-    slices: list[results.Slice] = []
+    slices: list[Slice] = []
     with_leaks: dict[str, float] | None = None
     search: results.Searched | None = None
     inference: Inference | None = None
@@ -55,64 +61,136 @@ class Summary(results.EvaluationScores):
     fingerprint: str | None
     settings: dict[str, object]
     steps: dict[str, Timing] = {}
-    key: str | None = None  # of a local run: a hash of all that it depended on,
-    serving: tuple[int, str] | None = None  # and the number and key of the version that it left serving
+
+    # Of a local run, so that the next one can tell that nothing has changed.
+    key: str | None = None  # a hash of all that it depended on
+    serving: tuple[int, str] | None = None  # the number and key of the version that it left serving
+
+    @classmethod
+    def upgrade(cls, document: dict[str, Any]) -> dict[str, Any]:
+        return documents.upgrade_summary(document)
 
     def save(self, workdir: Workdir) -> Self:
+        """Writes the summary into its run's folder, and returns it."""
         self.write(workdir.run(self.run) / self.FILE)
         return self
 
     @property
     def failed_checks(self) -> list[str]:
+        """The text of each check that kept the model from being pushed."""
         return [check.text for check in self.checks if not check.passed]
 
 
 def build(run: Run, error: str | None = None) -> Summary:
-    data, trained, pushed = run.result(results.Converted), run.result(results.Trained), run.result(results.Pushed)
-    scored, exported = run.result(results.Evaluated), run.result(results.Exported)
-    steps = {step: timing for step, (timing, _) in run.done.items()}
-    if trained:
-        timing = steps[trained.STEP]
-        steps[trained.STEP] = timing.replace(resumed_from_step=0 if timing.cached else trained.resumed_from_step)
-    formats = exported.formats if exported else {}
-    checks = [*(scored.checks if scored else ()), *(one.check for one in formats.values())]
-    scores = pushed if pushed and pushed.rolled_back else scored or results.EvaluationScores()
+    """Summarizes the steps that have finished so far.
+
+    Args:
+        run: The run.
+        error: The message that it failed with, if it did.
+    """
+    step_results = [result for _, result in run.done.values()]
     summary = Summary(
-        **dict(results.EvaluationScores.part_of(scores)),
         format=Summary.FORMAT,
         run=run.folder.name,
         name=None,
         finished=now(),
-        status=pushed.status if pushed else "passed" if all(check.passed for check in checks) else "refused",
-        task=data.task if data else None,
-        classes=data.classes if data else None,
-        examples=data.examples if data else {},
-        skipped=data.skipped if data else [],
-        left_out=data.left_out if data else [],
-        warnings=[warning for _, result in run.done.values() for warning in result.warnings()],
-        caveats=[doubt for _, result in run.done.values() for doubt in result.doubts()],
-        trained=results.HowTrained.part_of(trained) if trained else Stored(),
-        checks=checks,
-        exports={name: results.Export.part_of(one) for name, one in formats.items()},
-        rolled_back=bool(pushed and pushed.rolled_back),
-        model=pushed.model if pushed else None,
-        candidate=str(run.folder_of(results.Trained) / trained.MODEL) if trained else None,
+        warnings=[warning for result in step_results for warning in result.warnings()],
+        caveats=[caveat for result in step_results for caveat in result.verdict_caveats()],
         report=None,
-        spans=[Span(name=one.name, cached=one.cached or steps[data.STEP].cached) for one in data.spans] if data else [],
         workdir=run.recipe.workdir,
-        fingerprint=data.fingerprint if data else None,
         settings=run.recipe.shown_settings(),
-        steps=steps,
+        steps=_timings(run),
+        **_data_fields(run),
+        **_training_fields(run),
+        **_score_fields(run),
+        **_verdict_fields(run),
+        **_inference_fields(run),
     )
-    summary = summary.replace(slices=list(scored.slices) if scored else [], search=run.result(results.Searched))
-    summary = summary.replace(with_leaks=scored.with_leaks if scores is scored and scored else None)
-    if (inferred := run.result(results.Inferred)) and inferred.model:
-        folder = run.folder_of(results.Inferred)
-        summary = summary.replace(
-            inference=Inference.part_of(inferred, folder=str(folder), table=str(folder / inferred.TABLE))
-        )
     return summary.replace(status="failed", error=error) if error else summary
 
 
 def newest_first(workdir: Workdir) -> Iterator[Summary]:
+    """Yields the summaries of a work folder's runs, reading each only when it is asked for."""
     return map(Summary.read, sorted(workdir.runs.glob(f"*/{Summary.FILE}"), key=str, reverse=True))
+
+
+def _timings(run: Run) -> dict[str, Timing]:
+    timings = {step: timing for step, (timing, _) in run.done.items()}
+    trained = run.result(results.Trained)
+    if trained:
+        timing = timings[trained.STEP]
+        timings[trained.STEP] = timing.replace(resumed_from_step=0 if timing.cached else trained.resumed_from_step)
+    return timings
+
+
+def _data_fields(run: Run) -> Fields:
+    data = run.result(results.Converted)
+    if not data:
+        return {
+            "task": None,
+            "classes": None,
+            "examples": {},
+            "skipped": [],
+            "left_out": [],
+            "spans": [],
+            "fingerprint": None,
+        }
+    timing, _ = run.done[data.STEP]
+    return {
+        "task": data.task,
+        "classes": data.classes,
+        "examples": data.examples,
+        "skipped": data.skipped,
+        "left_out": data.left_out,
+        "spans": [Span(name=span.name, cached=span.cached or timing.cached) for span in data.spans],
+        "fingerprint": data.fingerprint,
+    }
+
+
+def _training_fields(run: Run) -> Fields:
+    trained = run.result(results.Trained)
+    return {
+        "search": run.result(results.Searched),
+        "trained": results.HowTrained.part_of(trained) if trained else Stored(),
+        "candidate": str(run.folder_of(results.Trained) / trained.MODEL) if trained else None,
+    }
+
+
+def _score_fields(run: Run) -> Fields:
+    """If this run's model was rolled back from, the scores are those of the version that is being served."""
+    evaluated = run.result(results.Evaluated)
+    pushed = run.result(results.Pushed)
+    scores = EvaluationScores()
+    with_leaks = None
+    if pushed and pushed.rolled_back:
+        scores = pushed
+    elif evaluated:
+        scores = evaluated
+        with_leaks = evaluated.with_leaks
+    slices = list(evaluated.slices) if evaluated else []
+    return {**dict(EvaluationScores.part_of(scores)), "with_leaks": with_leaks, "slices": slices}
+
+
+def _verdict_fields(run: Run) -> Fields:
+    evaluated = run.result(results.Evaluated)
+    exported = run.result(results.Exported)
+    pushed = run.result(results.Pushed)
+    exports = exported.formats if exported else {}
+    checks = list(evaluated.checks) if evaluated else []
+    checks += [export.check for export in exports.values()]
+    verdict = "passed" if all(check.passed for check in checks) else "refused"
+    return {
+        "status": pushed.status if pushed else verdict,
+        "checks": checks,
+        "exports": {name: results.Export.part_of(export) for name, export in exports.items()},
+        "rolled_back": bool(pushed and pushed.rolled_back),
+        "model": pushed.model if pushed else None,
+    }
+
+
+def _inference_fields(run: Run) -> Fields:
+    inferred = run.result(results.Inferred)
+    if not inferred or not inferred.model:
+        return {}
+    folder = run.folder_of(results.Inferred)
+    return {"inference": Inference.part_of(inferred, folder=str(folder), table=str(folder / inferred.TABLE))}

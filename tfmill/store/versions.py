@@ -3,7 +3,7 @@
 import functools
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from pydantic import JsonValue
 
@@ -11,163 +11,224 @@ from tfmill.base import InputError
 from tfmill.config.recipe import WITH_CODE
 from tfmill.io import files
 from tfmill.io.savedmodel.signatures import Signatures
-from tfmill.store import provenance, results
+from tfmill.store import results
 from tfmill.store.manifest import Manifest
-from tfmill.store.provenance import Locations, Provenance
+from tfmill.store.migrations import documents, work_folders
+from tfmill.store.provenance import Locations, Provenance, shorten_paths
+from tfmill.store.scores import RecordedScores
 from tfmill.store.stored import Stored
 from tfmill.store.workdir import Workdir
 
 GRAPH = "saved_model.pb"
+_KEYS_WITH_PATHS = ("data.path", "infer.", *WITH_CODE)
+_HOW_TO_NAME_A_MODEL = "Name a work folder, its serving/ folder, or a version."
 
 
-class About(Stored):
+class ModelInfo(Stored):
     """What it takes to use a model. An exported file carries it too."""
 
     FORMAT: ClassVar = 1
 
     task: str
     classes: list[str] | None
-    layout: dict[str, JsonValue]
+    layout: dict[str, JsonValue]  # the task's record spec; `tasks.restore` gives it its type
     tuned: results.Tuned
 
+    @classmethod
+    def upgrade(cls, document: dict[str, Any]) -> dict[str, Any]:
+        return documents.upgrade_model_info(document)
 
-class Card(About, results.EvaluationScores):
+
+class ModelCard(ModelInfo, RecordedScores):
+    """The content of a version's model_card.json."""
+
     FORMAT: ClassVar = 1
     FILE: ClassVar = f"{results.Exported.FOLDER}/model_card.json"
 
     class Data(Stored):
+        """The data that the model was made from."""
+
         fingerprint: str
         examples: dict[str, int]
-        key: str = ""
-        adopted: str = ""  # another ExampleGen's folder, which took the place of data.path
+        key: str  # of the records
+        adopted: str  # another ExampleGen's folder, if that took the place of data.path
 
-    key: str
+    key: str  # of the Trainer's output
     pushed: str
     data: Data
     recipe: dict[str, object]
     model: str
-    backbone: results.Weights | None = None
-    view: results.BackboneView | None = None
-    hyperparameters: dict[str, object] = {}  # from a search; they took the place of the recipe's
-    started_from: int | None = None
+    backbone: results.Weights | None
+    view: results.BackboneView | None
+    hyperparameters: dict[str, object]  # from a search; they took the place of the recipe's
+    started_from: int | None  # the version, in a warm start
     parameters: int
     learned: list[str]
     signatures: Signatures
-    champion: int | None
+    champion: int | None  # an earlier, better version that later models must match too
     libraries: dict[str, str]
     exports: dict[str, results.CheckedExport]
-    run: str | None = None  # the folder below runs/ of the run that pushed the model
-    restores: int | None = None  # the version that a rollback copied
-    rolled_back_from: list[str] = []  # the keys of the models that were abandoned
-    seal: Manifest | None = None  # of the SavedModel without its extra files, which a user may replace
+    run: str | None  # the folder below runs/ of the run that pushed the model
 
-    def without_locations(self) -> "Card":
-        """As it may leave the work folder."""
-        with_paths = ("data.path", "infer.", *WITH_CODE)
+    # Set by a rollback.
+    restores: int | None = None  # the version that it copied
+    rolled_back_from: list[str] = []  # the keys of the models that were abandoned
+
+    # Set by the push. It leaves out the files in assets.extra, which a user may replace.
+    seal: Manifest | None = None
+
+    @classmethod
+    def upgrade(cls, document: dict[str, Any]) -> dict[str, Any]:
+        return documents.upgrade_model_card(document)
+
+    def without_locations(self) -> "ModelCard":
+        """Returns the card as it may leave the work folder: with only the last name of each path."""
         recipe = {
-            key: provenance.elided(value) if key.startswith(with_paths) else value
+            key: shorten_paths(value) if key.startswith(_KEYS_WITH_PATHS) else value
             for key, value in self.recipe.items()
             if not key.startswith("beam.options.")
         }
         return self.replace(
             recipe=recipe,
-            model=provenance.elided(self.model),
-            data=self.data.replace(adopted=provenance.elided(self.data.adopted)),
-            backbone=self.backbone and self.backbone.replace(name=provenance.elided(self.backbone.name)),
-            hyperparameters={key: provenance.elided(value) for key, value in self.hyperparameters.items()},
+            model=shorten_paths(self.model),
+            data=self.data.replace(adopted=shorten_paths(self.data.adopted)),
+            backbone=self.backbone.replace(name=shorten_paths(self.backbone.name)) if self.backbone else None,
+            hyperparameters={key: shorten_paths(value) for key, value in self.hyperparameters.items()},
         )
 
     def locations(self) -> Locations:
+        """Returns the parts that `without_locations` cuts down, for the work folder to keep."""
         return Locations(key=self.key, recipe=self.recipe, adopted=self.data.adopted, backbone=self.backbone)
 
 
 @dataclass(frozen=True)
 class Version:
+    """A pushed model.
+
+    Attributes:
+        folder: The SavedModel's folder.
+        card: Its model card.
+    """
+
     folder: Path
-    card: Card
+    card: ModelCard
 
     @classmethod
     def open(cls, folder: Path) -> "Version":
-        if not (folder / Card.FILE).exists():
-            raise InputError(f"{folder} was not pushed by tfmill: it has no {Card.FILE}.")
-        return cls(folder, Card.read(folder / Card.FILE))
+        """Reads the card in a version's own folder. `locate` takes whatever a user may name.
+
+        Raises:
+            InputError: If the card is missing, damaged or of a newer format.
+        """
+        if not (folder / ModelCard.FILE).exists():
+            raise InputError(f"{folder} was not pushed by tfmill: it has no {ModelCard.FILE}.")
+        return cls(folder, ModelCard.read(folder / ModelCard.FILE))
 
     @property
     def number(self) -> int:
+        """Its number in the serving folder."""
         return int(self.folder.name)
 
     @property
     def title(self) -> str:
+        """What messages call it."""
         return f"version {self.number}"
 
     @functools.cached_property
     def provenance(self) -> Provenance:
-        """From the work folder. An older version has it all in its own folder."""
-        home = Workdir(self.folder.parent.parent).provenance / self.folder.name
-        if (home / Locations.FILE).exists() and (kept := Locations.read(home / Locations.FILE)).key == self.card.key:
-            return Provenance.of(kept, home, home)
-        extra = self.folder / results.Exported.FOLDER
-        return Provenance.of(self.card.locations().without_secrets(), extra, extra)
+        """What its work folder knows of it. Where that knows nothing, only what the version itself holds."""
+        entry = Workdir(self.folder.parent.parent).provenance / self.folder.name
+        if (entry / Locations.FILE).exists():
+            locations = Locations.read(entry / Locations.FILE)
+            if locations.key == self.card.key:
+                return Provenance.of(locations, entry, entry)
+        locations = self.card.locations().replace(recipe=work_folders.recipe_without_secrets(self.card.recipe))
+        fingerprint_folder = work_folders.fingerprint_folder(self.folder)
+        return Provenance.of(locations, fingerprint_folder, fingerprint_folder)
 
     def holds(self, model_key: str) -> bool:
+        """Returns whether this version is that model."""
         return self.card.key == model_key
 
-    def settles(self, model_key: str) -> bool:
-        """Whether that model needs no push: it is this one, or was rolled back from."""
+    def holds_or_abandoned(self, model_key: str) -> bool:
+        """Returns whether that model needs no push: it is this one, or was rolled back from."""
         return self.holds(model_key) or model_key in self.card.rolled_back_from
 
     def damage(self) -> str | None:
-        """A sentence that names a file, if the model is no longer the one that was pushed."""
-        name = self.card.seal and self.card.seal.damaged(self.folder)
+        """Returns a sentence that names a file, if the model is no longer the one that was pushed."""
+        name = self.card.seal.damaged(self.folder) if self.card.seal else None
         return f"{self.folder / name} is missing or has changed since it was pushed." if name else None
 
-    def rivals(self) -> list["Version"]:
-        """What a new model is compared with: this version, then the better one before it, if there was one."""
+    def baselines(self) -> list["Version"]:
+        """Returns what a new model is compared with: this version, then the better one before it, if there was one."""
         champion = self.folder.parent / str(self.card.champion)
         return [self, Version.open(champion)] if (champion / GRAPH).exists() else [self]
 
+    settles = holds_or_abandoned  # RENAME
+    rivals = baselines  # RENAME
 
-def numbered(serving: Path) -> list[Path]:
-    folders = [folder for folder in serving.glob("*") if folder.name.isascii() and folder.name.isdigit()]
+
+def numbered(parent: Path) -> list[Path]:
+    """Returns the folders in `parent` that are named by a number, lowest first."""
+    folders = [folder for folder in parent.glob("*") if folder.name.isascii() and folder.name.isdigit()]
     return sorted(folders, key=lambda folder: int(folder.name))
 
 
 def arrival_mark(folder: Path) -> Path:
-    """It lies beside a version in a bucket until all of that is there."""
+    """Returns the object that lies beside a version in a bucket until all of the version is there."""
     return folder.with_name(f".arriving-{folder.name}")
 
 
-def is_whole(folder: Path) -> bool:
+def is_complete(folder: Path) -> bool:
+    """Returns whether a version's push has ended."""
     return (folder / GRAPH).exists() and not (files.is_remote(folder) and arrival_mark(folder).exists())
 
 
-def every(serving: Path) -> list[Version]:
-    return [Version.open(folder) for folder in numbered(serving) if is_whole(folder)]
+def all_versions(serving: Path) -> list[Version]:
+    """Returns the complete versions in a serving folder, oldest first."""
+    return [Version.open(folder) for folder in numbered(serving) if is_complete(folder)]
 
 
 def latest(serving: Path) -> Version | None:
-    """The serving version."""
-    return next((Version.open(folder) for folder in reversed(numbered(serving)) if is_whole(folder)), None)
+    """Returns the version that is being served, if there is one."""
+    return next((Version.open(folder) for folder in reversed(numbered(serving)) if is_complete(folder)), None)
 
 
-def home(model: files.Location) -> Path:
-    """A version's own folder, or else the serving folder that a user means by that or by a work folder."""
+def resolve_folder(model: files.Location) -> Path:
+    """Returns a version's own folder, or else the serving folder that a user means by that or by a work folder.
+
+    Raises:
+        InputError: If there is no pushed model at that location.
+    """
     folder = files.path(model)
     if not folder.exists():
         raise InputError(f"No such model: {model}")
     if folder.is_file():
-        raise InputError(f"{model} is a file. Name a work folder, its serving/ folder, or a version.")
+        raise InputError(f"{model} is a file. {_HOW_TO_NAME_A_MODEL}")
     if (folder / GRAPH).exists():
         return folder
     for serving in (folder / "serving", folder):
-        if any(map(is_whole, reversed(numbered(serving)))):
+        if any(map(is_complete, reversed(numbered(serving)))):
             return serving
     if Workdir(folder).runs.exists():
         raise InputError(f"{model} holds no pushed model yet. `tfmill runs` says what became of each run.")
-    raise InputError(f"{model} holds no pushed model. Name a work folder, its serving/ folder, or a version.")
+    raise InputError(f"{model} holds no pushed model. {_HOW_TO_NAME_A_MODEL}")
 
 
 def locate(model: files.Location) -> Version:
-    """The version that a user means by a version's folder, a serving folder or a work folder."""
-    folder = home(model)
-    return (None if (folder / GRAPH).exists() else latest(folder)) or Version.open(folder)
+    """Returns the version that a user means by a version's folder, a serving folder or a work folder.
+
+    Raises:
+        InputError: If there is no pushed model at that location.
+    """
+    folder = resolve_folder(model)
+    if (folder / GRAPH).exists():
+        return Version.open(folder)
+    return latest(folder) or Version.open(folder)
+
+
+About = ModelInfo  # RENAME
+Card = ModelCard  # RENAME
+is_whole = is_complete  # RENAME
+every = all_versions  # RENAME
+home = resolve_folder  # RENAME
