@@ -1,21 +1,43 @@
-from importlib import import_module
+"""The names that a task offers to a recipe are listed apart from its code, so checking them needs no TensorFlow."""
+
+import pytest
 
 from tfmill import tasks
 from tfmill.config import choices
+from tfmill.modalities import augmentation
+from tfmill.modalities.audio import audio_augmentation
+from tfmill.modalities.image import image_augmentation
+from tfmill.tasks.classification import losses
+from tfmill.tasks.classification.estimator import ClassificationEstimator
+from tfmill.tasks.multilabel.estimator import MultiLabelEstimator
+from tfmill.tasks.regression.estimator import RegressionEstimator
+from tfmill.tasks.restoration import networks as restoration
+from tfmill.tasks.segmentation import estimator as segmentation
+from tfmill.tasks.transcription import networks as transcription
+from tfmill.training import options
+
+MODELS = {
+    "classification": ClassificationEstimator(None, None).estimators(),
+    "tagging": MultiLabelEstimator(None, None).estimators(),
+    "regression": RegressionEstimator(None, None).estimators(),
+    "segmentation": segmentation.METHODS,
+    "restoration": restoration.NETWORKS,
+    "transcription": transcription.NETWORKS,
+}
 
 
-def test_each_task_offers_the_names_that_it_implements():
-    from tfmill.tasks.classification import losses
-    from tfmill.tasks.inputs import augment
-    from tfmill.training import options
+@pytest.mark.parametrize("name", tasks.TASKS.built_in)
+def test_each_task_offers_the_models_that_it_implements(name):
+    assert set(tasks.TASKS.get(name).choices.models) == set(MODELS[name])
 
-    for name in tasks.TASKS.built_in:
-        learner = (task := tasks.TASKS.get(name)).learner.load()
-        own = learner.models() if task.for_sound else import_module(f"tfmill.tasks.{name}.models").MODELS
-        assert set(task.choices.models) == set(own)
-    offered = tasks.TASKS.get("classification").choices
-    assert set(offered.augmentations) == {*augment.BUILT_IN, choices.FUNCTION}
-    assert {*offered.losses, *choices.KERAS_LOSSES} == {
+
+def test_the_augmentations_losses_and_callbacks_on_offer_are_those_implemented():
+    task = tasks.TASKS.get("classification")
+    for_any_input = {augmentation.MIXUP, choices.FUNCTION}
+    assert set(task.choices.augmentations) == {*image_augmentation.BUILT_IN, *for_any_input}
+    for_audio = {*audio_augmentation.OF_WAVEFORMS, audio_augmentation.MASK, *for_any_input}
+    assert set(task.variants["sound"].choices.augmentations) == for_audio
+    assert {*task.choices.losses, *choices.KERAS_LOSSES} == {
         *losses.BUILT_IN,
         *choices.KERAS_LOSSES,
         choices.KERAS_LOSS,

@@ -15,7 +15,7 @@ from tests.modalities.test_second_loader import (
     jars,  # noqa: F401
 )
 from tests.serving.server.hosting import b64, hosted
-from tests.serving.server.test_page_in_browser import opened  # noqa: F401
+from tests.serving.server.test_page_in_browser import open_page  # noqa: F401
 from tests.tasks.classification import tiny
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("targets")]
@@ -38,7 +38,7 @@ def rows(file):
     return list(csv.DictReader(Path(file).read_text().splitlines()))
 
 
-def test_tags(opened, jars):  # noqa: F811
+def test_tags(open_page, jars):  # noqa: F811
     summary, report, extra = pushed(data := making_targets.tagged(), "tagging", 12, "onnx")
     assert (summary["metrics"]["macro_f1"] > 0.9, "Scores by tag" in report) == (True, True)
     assert len(making.card(summary["model"])["tuned"]["thresholds"]) == 3
@@ -55,28 +55,28 @@ def test_tags(opened, jars):  # noqa: F811
     assert answers_alike(jars, "work") == 3
     with hosted("work") as server:
         assert server.post(json={"instances": [b64(Path("two.png"))]}).json()["predictions"][0]["labels"] == "blue, red"
-        (page := opened(server)).set_input_files("#file", "two.png")
+        (page := open_page(server)).set_input_files("#file", "two.png")
         assert page.inner_text(".said") == "blue, red"
     (data / "labels.csv").write_text((data / "labels.csv").read_text().replace("green", ""))
     again = tfmill.run(data, workdir="work", settings={"train.model": "linear", "train.epochs": 1})
     assert "knows green" in failed(again)["lost_classes"]
 
 
-def test_numbers(opened, jars):  # noqa: F811
+def test_numbers(open_page, jars):  # noqa: F811
     summary, report, extra = pushed(making_targets.measured(), "regression", 15, "tflite")
     assert (summary["metrics"]["mae"] < 80, summary["metrics"]["r2"] > 0.9) == (True, True)
-    assert all(text in report for text in ("Answers against targets", "Largest errors", "are not flipped"))
+    assert all(text in report for text in ("Predictions against targets", "Largest errors", "are not flipped"))
     file = put("new.png", making_targets.slanted(0.4, np.random.default_rng(1)))
     for model in ("work", extra / "model.tflite"):
         assert tfmill.predict(model, [file], csv="a.csv")[0]["value"] == pytest.approx(5_000_400, abs=150)
     assert float(rows("a.csv")[0]["value"]) == pytest.approx(5_000_400, abs=150)
     assert answers_alike(jars, "work") == 3
     with hosted("work") as server:
-        (page := opened(server)).set_input_files("#file", file)
+        (page := open_page(server)).set_input_files("#file", file)
         assert page.inner_text(".said").startswith("5,000,")
 
 
-def test_masks(opened, jars):  # noqa: F811
+def test_masks(open_page, jars):  # noqa: F811
     summary, report, extra = pushed(
         making_targets.masked(), "segmentation", 4, "keras", **{"data.rename": {"1": "rust"}}
     )
@@ -94,12 +94,12 @@ def test_masks(opened, jars):  # noqa: F811
     assert answers_alike(jars, "work") == 3
     with hosted("work") as server:
         assert server.post(json={"instances": [b64(Path("large.bmp"))]}).json()["predictions"][0]["b64"]
-        (page := opened(server)).set_input_files("#file", "large.bmp")
+        (page := open_page(server)).set_input_files("#file", "large.bmp")
         assert page.locator("#answer canvas").evaluate("canvas => [canvas.height, canvas.width]") == [96, 160]
         assert "rust" in page.inner_text("#answer")
 
 
-def test_classes_of_sound(opened, jars):  # noqa: F811
+def test_classes_of_sound(open_page, jars):  # noqa: F811
     summary, report, extra = pushed(making_targets.sounded(), "classification", 15, "onnx,keras,tflite-int8")
     assert (summary["metrics"]["accuracy"] > 0.9, "<audio" in report) == (True, True)
     beep = np.pad(making_targets.tone(900, np.random.default_rng(1), 44_100), (60_000, 20_000))
@@ -109,7 +109,7 @@ def test_classes_of_sound(opened, jars):  # noqa: F811
     assert answers_alike(jars, "work") == 3
     with hosted("work") as server:
         assert server.post(json={"instances": [b64(file)]}).json()["predictions"][0]["label"] == "beep"
-        (page := opened(server)).set_input_files("#file", file)
+        (page := open_page(server)).set_input_files("#file", file)
         assert page.inner_text(".said") == "beep"
 
 

@@ -8,18 +8,20 @@ from PIL import Image
 
 import tfmill
 from tests import making
+from tests.estimators import objective_of
 from tests.making import by_source, converted, encoded, noise, noisy, pairs, put, scene
 from tfmill import InputError, tasks
 from tfmill.config.recipe import Recipe
 from tfmill.io.savedmodel.session import SavedModelSession
+from tfmill.modalities.constants import Constants
 from tfmill.modalities.image import image_codec
+from tfmill.modalities.image.pair_modality import TILE, ImagePairModality
+from tfmill.modalities.image.pair_spec import ImagePair, ImagePairSpec
 from tfmill.models.muon import MuonWithAdam
 from tfmill.store import reuse
 from tfmill.store.records import Records
 from tfmill.store.results import Transformed
-from tfmill.tasks.learner import Context
-from tfmill.tasks.restoration import probes, scorer, serving
-from tfmill.tasks.restoration.layout import Pairs
+from tfmill.tasks.restoration import linear_fits, metrics
 
 
 def folders(inputs, targets, size=(6, 6, 3)):
@@ -76,7 +78,7 @@ def test_lost_bit_depth_is_reported():
     assert "more than 8 bits" in converted("data")[0]["warnings"][0]
 
 
-def test_inputs_are_made_from_clean_pictures():
+def test_inputs_are_made_from_clean_images():
     put("data/a.png", np.full((61, 60, 3), [100, 120, 140], np.uint8))
     (record,) = by_source(converted("data", noise=10, downscale=2)[1]).values()
     assert (record["pixels"].shape, record["label_height"]) == ((30, 30, 3), 60)
@@ -91,11 +93,8 @@ def test_shuffled_batches_keep_pairs_together():
     assert all((inputs == 255 - targets).all() for inputs, targets in batches)
 
 
-def learner_for(settings):
-    """Of the records in out/."""
-    data = Records.open(Path("out"))
-    task, layout = tasks.restore(data.description)
-    return task.learner(Context(layout, Recipe.build("", "", settings).train, data.everything, {}))
+def objective_for(settings):
+    return objective_of(Recipe.build("", "", settings).train, split=None)
 
 
 def test_crops_and_flips_hit_both_halves_alike():
@@ -106,8 +105,8 @@ def test_crops_and_flips_hit_both_halves_alike():
         put(f"data/lr/{number}.png", small := noise(number, (40, 30 + number, 3)))
         put(f"data/hr/{number}.png", enlarged(small))
     converted("data")
-    learner = learner_for({"train.flip": True})
-    batch = learner.prepare(np.arange(16) % 4, np.random.default_rng(0).random((16, 12)), 0)
+    objective = objective_for({"train.flip": True})
+    batch = objective.batch(np.arange(16) % 4, np.random.default_rng(0).random((16, 12)), 0)
     assert len({patch.tobytes() for patch in batch["inputs"]}) == 16
     assert (enlarged(batch["inputs"]) == batch["targets"]).all()
 
@@ -116,28 +115,28 @@ def test_an_optimizer_that_the_recipe_names_gets_more_steps_than_muon():
     for folder in ("input", "target"):
         put(f"data/{folder}/0.png", noise(0, (2000, 2000, 1)))
     converted("data")
-    own, named = (learner_for(settings).design for settings in ({}, {"train.optimizer": "adam"}))
+    own, named = (objective_for(settings).config for settings in ({}, {"train.optimizer": "adam"}))
     assert (own.optimizer, own.epochs) == (MuonWithAdam, 23)
     assert (named.optimizer, named.learning_rate, named.epochs) == ("adam", 2e-3, 40)
 
 
 def test_a_one_sided_degradation_is_not_flipped():
     targets = [scene(seed) for seed in range(10)]
-    assert probes.flips_hold([(noisy(target, 0), target) for target in targets], 1)
-    assert not probes.flips_hold([(np.roll(target, 1, 1), target) for target in targets], 1)
+    assert linear_fits.is_symmetric([ImagePair(noisy(target, 0), target) for target in targets], 1)
+    assert not linear_fits.is_symmetric([ImagePair(np.roll(target, 1, 1), target) for target in targets], 1)
 
 
 def test_psnr_equals_tensorflows():
     target = scene(0, (30, 40))
-    assert scorer.psnr(noisy(target, 0), target) == pytest.approx(float(tf.image.psnr(noisy(target, 0), target, 255)))
-    assert scorer.psnr(target, target) == 100
+    assert metrics.psnr(noisy(target, 0), target) == pytest.approx(float(tf.image.psnr(noisy(target, 0), target, 255)))
+    assert metrics.psnr(target, target) == 100
 
 
 @pytest.mark.parametrize("size", [(30, 40), (4, 40), (1, 1)])
-def test_ssim_of_flat_pictures_is_their_likeness_in_brightness_at_any_size(size):
+def test_ssim_of_flat_images_is_their_likeness_in_brightness_at_any_size(size):
     dark, light = (np.full((*size, 3), level, np.uint8) for level in (50, 100))
     expected = (2 * 50 * 100 + 2.55**2) / (50**2 + 100**2 + 2.55**2)
-    assert scorer.ssim(np.stack([dark, light]), np.stack([light, light])) == pytest.approx([expected, 1], abs=1e-3)
+    assert metrics.ssim(np.stack([dark, light]), np.stack([light, light])) == pytest.approx([expected, 1], abs=1e-3)
 
 
 def test_a_denoiser_scores_what_its_served_files_score(restorer):
@@ -148,10 +147,10 @@ def test_a_denoiser_scores_what_its_served_files_score(restorer):
     scores = [
         tf.image.psnr(tf.io.decode_png(answer), target, 255) for answer, target in zip(answers, targets, strict=True)
     ]
-    metrics = restorer.summary["metrics"]
-    assert metrics["psnr"] == pytest.approx(np.mean(scores), abs=1e-3)
-    assert metrics["psnr"] > metrics["input_psnr"] + 1
-    assert tfmill.evaluate(restorer.workdir, restorer.data)["metrics"] == pytest.approx(metrics)
+    reported = restorer.summary["metrics"]
+    assert reported["psnr"] == pytest.approx(np.mean(scores), abs=1e-3)
+    assert reported["psnr"] > reported["input_psnr"] + 1
+    assert tfmill.evaluate(restorer.workdir, restorer.data)["metrics"] == pytest.approx(reported)
 
 
 def test_transforms_layer_equals_our_function(restorer):
@@ -159,14 +158,12 @@ def test_transforms_layer_equals_our_function(restorer):
 
     folder = Path(restorer.summary["steps"]["Transform"]["folder"])
     data = Records.open(Path(restorer.summary["steps"]["ExampleGen"]["folder"]))
-    task, layout = tasks.restore(data.description)
+    task = tasks.restore(data.description)
     (record,) = data.split("eval").read([0])
-    transformed = tft.TFTransformOutput(str(folder)).transform_features_layer()(
-        task.preprocessing(layout).parse([record])
-    )
+    transformed = tft.TFTransformOutput(str(folder)).transform_features_layer()(task.preprocessing.parse([record]))
     (mean,), (deviation,) = (reuse.find(folder, Transformed).result.constants[key] for key in ("mean", "deviation"))
     np.testing.assert_allclose(
-        transformed["image"][0], (layout.decode(record)[0].ravel() - mean) / deviation, atol=1e-5
+        transformed["image"][0], (task.spec.input.values(record).ravel() - mean) / deviation, atol=1e-5
     )
 
 
@@ -184,7 +181,7 @@ def test_predict_keeps_names_formats_and_channels(restorer):
 
 
 def test_tiles_leave_no_seams(restorer):
-    large = noisy(scene(1, (serving.TILE + 71, serving.TILE + 3)), 0)[None]
+    large = noisy(scene(1, (TILE + 71, TILE + 3)), 0)[None]
     with SavedModelSession(Path(restorer.summary["model"])) as model:
         tiled = model("tensor", {"pixels": large})["pixels"]
     loaded = tf.saved_model.load(restorer.summary["model"])
@@ -193,14 +190,14 @@ def test_tiles_leave_no_seams(restorer):
 
 
 def test_tiles_join_when_the_model_enlarges():
-    constants = {"mean": [0.0], "deviation": [1.0]}
-    enlarge = serving.restorer(lambda x: tf.repeat(tf.repeat(x, 3, 1), 3, 2), Pairs(1, 1, 3), constants, None)
+    modality = ImagePairModality(ImagePairSpec(1, 1, 3))
+    enlarge = modality.image_to_image(lambda x: tf.repeat(tf.repeat(x, 3, 1), 3, 2), Constants(), None)
     large = noise(0, (1, 700, 1300, 1))
     assert (enlarge(tf.constant(large)).numpy() == large.repeat(3, 1).repeat(3, 2)).all()
 
 
 @pytest.mark.slow
-def test_a_transposition_gets_a_model_that_sees_the_whole_picture():
+def test_a_transposition_gets_a_model_that_sees_the_whole_image():
     pairs("data", lambda t, seed: t.swapaxes(0, 1), (("train", 60), ("test", 10)), [(12, 12)], 1)
     summary = tfmill.run("data", settings={"train.epochs": 1})
     assert summary["metrics"]["psnr"] > 30

@@ -13,10 +13,14 @@ from tfmill import InputError, tasks
 from tfmill.base import Unreadable
 from tfmill.io.savedmodel.session import SavedModelSession
 from tfmill.modalities.audio import audio_codec, audio_ops
+from tfmill.modalities.constants import Constants
 from tfmill.store import reuse
 from tfmill.store.records import Records
 from tfmill.store.results import Transformed
-from tfmill.tasks.transcription import learner, models, preprocessing, scorer, serving
+from tfmill.tasks.transcription import ctc, metrics, networks
+from tfmill.tasks.transcription.target import output_frames
+from tfmill.modalities.audio.audio_spec import VariableAudioSpec
+from tfmill.modalities.audio.variable_audio_modality import VariableAudioModality
 
 
 def tone(rate=8000, seconds=0.5):
@@ -100,19 +104,18 @@ def test_sound_without_transcripts_says_what_is_missing():
 
 def test_decoding_merges_repeats_unless_a_blank_parts_them():
     logits = tf.one_hot([[1, 3, 1, 0, 2, 2, 1], [1, 1, 3, 3, 3, 2, 2]], 4)
-    assert serving.decode(logits, tf.constant([6, 4]), " az").numpy().tolist() == [b"aa z", b"a"]
+    assert ctc.greedy_decode(logits, tf.constant([6, 4]), " az").numpy().tolist() == [b"aa z", b"a"]
 
 
 def test_a_clips_loss_is_the_same_alone_in_a_padded_batch_and_as_xla_needs_it():
-    network = models.Listener(8, (1, 4), 4)
+    network = networks.DilatedConvNet(8, (1, 4), 4)
     network.set_weights([np.random.default_rng(0).normal(0, 0.3, weight.shape) for weight in network.weights])
     clips = np.random.default_rng(1).normal(size=(2, 4000)).astype(np.float32)
 
     def losses(waveforms, lengths, labels, dense=False):
-        values, frames = preprocessing.spectrograms(
-            waveforms, tf.constant(lengths), 8000, {"mean": 1.0, "deviation": 2.0}
-        )
-        return learner.ctc(network((values, frames)), {"labels": tf.constant(labels), "frames": frames}, dense).numpy()
+        modality = VariableAudioModality(VariableAudioSpec(8000))
+        values, frames = modality.spectrograms(waveforms, tf.constant(lengths), Constants(1.0, 2.0))
+        return ctc.loss(network((values, frames)), output_frames(frames), tf.constant(labels), dense).numpy()
 
     together = losses(clips, [1730, 4000], [[0, 0, -1], [2, 1, 0]])
     assert together[0] == pytest.approx(losses(clips[:1, :1730], [1730], [[0, 0]])[0], rel=1e-5)
@@ -135,8 +138,8 @@ def test_padded_batches_bucket_by_length_and_lose_nothing():
 
 
 def test_error_rates_count_edits_over_all_of_the_text():
-    columns = scorer.compare(["the cat", ""], ["the cot sat", "on"])
-    assert (scorer.rate("cer", columns), scorer.rate("wer", columns)) == (6 / 13, 3 / 4)
+    columns = metrics.compare(["the cat", ""], ["the cot sat", "on"])
+    assert (metrics.error_rate("cer", columns), metrics.error_rate("wer", columns)) == (6 / 13, 3 / 4)
 
 
 def test_a_transcriber_hears_files_of_any_rate_alone_and_in_a_batch(transcriber):
@@ -157,16 +160,15 @@ def test_transform_finds_the_alphabet_and_its_layer_equals_our_function(transcri
     import tensorflow_transform as tft
 
     folder = Path(transcriber.summary["steps"]["Transform"]["folder"])
-    constants = reuse.find(folder, Transformed).result.constants
+    constants = Constants.from_dict(reuse.find(folder, Transformed).result.constants)
     data = Records.open(Path(transcriber.summary["steps"]["ExampleGen"]["folder"]))
-    task, layout = tasks.restore(data.description)
+    task = tasks.restore(data.description)
     (record,) = data.split("eval").read([0])
-    transformed = tft.TFTransformOutput(str(folder)).transform_features_layer()(
-        task.preprocessing(layout).parse([record])
-    )
-    waveform, text = layout.decode(record)
-    ours, _ = preprocessing.spectrograms(waveform[None], tf.constant([len(waveform)]), 8000, constants)
-    assert constants["alphabet"] == " <az"
+    transformed = tft.TFTransformOutput(str(folder)).transform_features_layer()(task.preprocessing.parse([record]))
+    waveform = task.spec.input.values(record)
+    text = data.split("eval").column("transcript")[0]
+    ours, _ = task.modality.spectrograms(waveform[None], tf.constant([len(waveform)]), constants)
+    assert constants.alphabet == " <az"
     assert transformed["label"][0].numpy().tolist() == [" <az".index(letter) for letter in text]
     np.testing.assert_allclose(transformed["spectrogram"][0], np.ravel(ours), atol=1e-4)
 

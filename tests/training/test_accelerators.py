@@ -15,6 +15,7 @@ from tensorflow.python.framework import config
 
 import tfmill
 from tests import making
+from tests.estimators import objective_for
 from tests.making import FAST, LINEAR, class_folders, converted, put
 from tests.processes import BIN, ROOT, call, finish, start
 from tests.tasks.classification import tiny
@@ -23,9 +24,10 @@ from tfmill import InputError, tasks
 from tfmill.base import events, pci
 from tfmill.config import shipping
 from tfmill.config.settings import Train
+from tfmill.models.backbones import loading
+from tfmill.models.gradient_descent import ModelConfig
 from tfmill.pipelines import node
 from tfmill.store.records import Records
-from tfmill.tasks.learner import ModelConfig
 from tfmill.training import cluster, gpus, hardware, train
 from tfmill.training.job import Job
 from tfmill.training.stepper import Stepper
@@ -50,17 +52,18 @@ def gpu(monkeypatch):
 
 def first_steps(constants, **settings):
     recipe = tfmill.load_recipe("data", settings={"train": {"preset": "quick", "epochs": 1, **settings}})
-    task, layout = tasks.restore(Records.open(Path("out")).description)
-    kind = task.learner.load()
-    choice = kind.fetch(kind.pick(layout, 100, recipe.train, None))
-    training = train.Training(Job(recipe.to_json(), "out", constants, "model", chosen=choice.to_dict()))
-    before = training.network.get_weights()
-    loop = training.loop(tf.summary.create_noop_writer())
-    noise = np.random.default_rng(0).random((8, training.learner.NOISE), np.float32)
+    model = tasks.restore(Records.open(Path("out")).description).model
+    resolved = loading.fetch(model.resolve(100, recipe.train, None), model.FROM_SCRATCH)
+    runtime, data = train.prepare(Job(recipe.to_json(), "out", constants, "model", chosen=resolved.to_dict()))
+    objective = objective_for(data)
+    network = runtime.build(objective.config)
+    before = network.get_weights()
+    loop = runtime.make_loop(objective, network, tf.summary.create_noop_writer())
+    noise = np.random.default_rng(0).random((8, objective.RANDOM_NUMBERS), np.float32)
     batch = loop.stepper.distribute(np.arange(8), noise, 0)
     assert np.isfinite([float(loop.stepper(batch).mean) for _ in range(12)]).all()  # float16 skips its first few
-    assert any((old != new).any() for old, new in zip(before, training.network.get_weights(), strict=True))
-    return training
+    assert any((old != new).any() for old, new in zip(before, network.get_weights(), strict=True))
+    return runtime, objective.config
 
 
 @pytest.mark.parametrize(
@@ -90,10 +93,10 @@ def test_each_model_trains_with_the_settings_of_a_gpu(task, model, generation, g
     tiny.dinov2(Path("dinov2"))
     gpu(generation)
     config.enable_op_determinism()  # as an earlier run may leave it
-    training = first_steps(constants, model=model)
-    assert (training.machine.title, training.learner.context.static) == ("one GPU", True)
-    if training.learner.design.mixed_precision:
-        assert training.precision == {AMPERE: "bfloat16", TURING: "float16"}[generation]
+    runtime, model_config = first_steps(constants, model=model)
+    assert (runtime.machine.title, runtime.compiles) == ("one GPU", True)
+    if model_config.mixed_precision:
+        assert runtime.precision == {AMPERE: "bfloat16", TURING: "float16"}[generation]
 
 
 def test_without_xla_a_gpus_operations_are_deterministic(gpu):
@@ -104,11 +107,11 @@ def test_without_xla_a_gpus_operations_are_deterministic(gpu):
 @pytest.mark.parametrize("replica", [0, 1])
 def test_a_float16_step_is_skipped_whichever_replica_overflows(replica):
     class Scaled:
-        design = ModelConfig("scaled", build=None, epochs=1, batch_size=2)
-        context = type("Context", (), {"settings": Train()})
-        has_many_shapes = bool
+        config = ModelConfig("scaled", build=None, epochs=1, batch_size=2)
+        data = type("Data", (), {"settings": Train()})
+        has_many_shapes = False
 
-        def prepare(self, rows, noise, epoch):
+        def batch(self, rows, noise, epoch):
             return noise
 
         def losses(self, network, batch):

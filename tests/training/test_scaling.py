@@ -10,18 +10,17 @@ import tensorflow as tf
 
 import tfmill
 from tests import making, making_targets
+from tests.estimators import objective_of
 from tests.making import FAST_FLAGS, class_folders, converted
 from tests.processes import finish, start, wait_for
 from tests.servers import free_port
-from tfmill import InputError, TfmillError, tasks
+from tfmill import InputError, TfmillError
 from tfmill.config.recipe import Recipe
 from tfmill.config.settings import Train
 from tfmill.data.records import shards
 from tfmill.io.beam import beam_runner
 from tfmill.store import reuse
-from tfmill.store.records import Records
 from tfmill.store.results import Trained
-from tfmill.tasks.learner import Context
 from tfmill.training import hardware, launch
 from tfmill.training.stepper import Stepper
 
@@ -40,19 +39,17 @@ TASKS = {
 
 def two_steps(constants, strategy, static=False, **settings):
     """The losses of two steps on one global batch, and the rows that each replica read."""
-    data = Records.open(Path("out"))
-    task, layout = tasks.restore(data.description)
-    train = Recipe.build("", "", {"train": {"preset": "quick", **settings}}).train
-    learner, read = task.learner(Context(layout, train, data.split("train"), constants, static)), []
-    prepare = learner.prepare
-    learner.prepare = lambda rows, *rest: (read.append(rows.tolist()), prepare(rows, *rest))[1]
+    objective = objective_of(Recipe.build("", "", {"train": {"preset": "quick", **settings}}).train, constants, static)
+    read = []
+    make_batch = objective.batch
+    objective.batch = lambda rows, *rest: (read.append(rows.tolist()), make_batch(rows, *rest))[1]
     keras.utils.set_random_seed(0)
     with strategy.scope():
-        learner.setup()
-        network, optimizer = learner.design.build(), keras.optimizers.SGD(0.01)
+        objective.setup()
+        network, optimizer = objective.config.build(), keras.optimizers.SGD(0.01)
         optimizer.build(network.trainable_variables)
     network.optimizer = optimizer
-    stepper = Stepper(strategy, learner, network, xla=static)
+    stepper = Stepper(strategy, objective, network, xla=static)
     batch = stepper.distribute(np.arange(8), np.random.default_rng(0).random((8, 12), np.float32), 0)
     return [float(stepper(batch).mean) for _ in range(2)], read
 

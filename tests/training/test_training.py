@@ -13,11 +13,12 @@ import tfmill
 from tests import making
 from tests.making import FAST, weights
 from tfmill.base import events
+from tfmill.modalities import augmentation
+from tfmill.modalities.image import flipping, image_augmentation
 from tfmill.models import convnet
+from tfmill.models.head_config import HeadConfig
 from tfmill.store import reuse
 from tfmill.store.results import Trained
-from tfmill.tasks.classification.layout import Classes
-from tfmill.tasks.inputs import augment, mirrors
 from tfmill.training import hardware
 from tfmill.training.clock import Clock
 from tfmill.training.loop import Loop
@@ -49,29 +50,27 @@ def test_float32_is_chosen_on_a_cpu_without_bfloat16():
 
 
 def test_a_model_that_is_quick_in_float32_leaves_it_only_for_matrix_units():
-    assert hardware.cpu_precision("flags : avx2 avx512_bf16", quick_in_float32=True) == "float32"
-    assert hardware.cpu_precision("flags : avx512_bf16 amx_bf16", quick_in_float32=True) == "bfloat16"
+    assert hardware.cpu_precision("flags : avx2 avx512_bf16", fast_in_float32=True) == "float32"
+    assert hardware.cpu_precision("flags : avx512_bf16 amx_bf16", fast_in_float32=True) == "bfloat16"
 
 
 @pytest.mark.parametrize("shape", [(1, 1, 1), (2, 300, 3), (8, 8, 1), (168, 224, 3)])
-def test_the_default_model_takes_any_picture_size(shape):
-    network = convnet._network(
-        Classes(("a", "b"), shape, "stretch"), (8, 8, 8), -(-max(shape) // 80), 0.6, tf.nn.relu, lambda maps: True
-    )
+def test_the_default_model_takes_any_image_size(shape):
+    network = convnet.build(shape, HeadConfig(2), (8, 8, 8), -(-max(shape) // 80), 0.6, tf.nn.relu, lambda maps: True)
     assert network(tf.zeros((2, *shape)), training=True).shape == (2, 2)
 
 
 def test_digits_are_not_flipped_and_symmetric_things_are():
     digits, random = load_digits(), np.random.default_rng(0)
-    assert not mirrors.keeps_classes(digits.images[..., None], digits.target)
+    assert not flipping.mirror_keeps_labels(digits.images[..., None], digits.target)
     things = np.stack([making.shape(kind, random) for kind in ("ring", "stripes") * 50])
-    assert mirrors.keeps_classes(things, np.arange(100) % 2)
+    assert flipping.mirror_keeps_labels(things, np.arange(100) % 2)
 
 
-def test_a_shift_moves_each_picture_by_its_own_amount():
+def test_a_shift_moves_each_image_by_its_own_amount():
     images = np.zeros((2, 32, 32, 1), np.float32)
     images[:, 10, 10] = 1
-    shifted = augment.shift(tf.constant(images), tf.constant([[0, 0, 0.0, 0.99], [0, 0, 0.5, 0.5]])).numpy()
+    shifted = image_augmentation.shift(tf.constant(images), tf.constant([[0, 0, 0.0, 0.99], [0, 0, 0.5, 0.5]])).numpy()
     assert np.argwhere(shifted[..., 0]).tolist() == [[0, 12, 8], [1, 10, 10]]
 
 
@@ -110,9 +109,9 @@ def test_a_program_that_loaded_tensorflow_without_onednn_is_told():
 
 @pytest.mark.slow
 def test_a_budget_ends_the_schedule_early_and_whole(rerun, monkeypatch):
-    seconds, rates, real = itertools.count(20, -1), [], Loop._set_rate
+    seconds, rates, real = itertools.count(20, -1), [], Loop._set_learning_rate
     monkeypatch.setattr(Clock, "seconds_left", lambda self: next(seconds))  # a step takes one
-    monkeypatch.setattr(Loop, "_set_rate", lambda self, rate: rates.append(rate) or real(self, rate))
+    monkeypatch.setattr(Loop, "_set_learning_rate", lambda self, rate: rates.append(rate) or real(self, rate))
     summary = rerun({"train.epochs": 1000, "train.minutes": 1})
     assert (len(rates), rates[-1] < 0.06 * rates[0], summary["status"]) == (21, True, "pushed")
     assert "To fit train.minutes, 7,979 steps were left out of 8,000." in summary["trained"]["notes"]
@@ -120,11 +119,12 @@ def test_a_budget_ends_the_schedule_early_and_whole(rerun, monkeypatch):
 
 def test_crops_and_turns_move_pixels_as_stated_also_under_xla():
     rows = tf.cast(np.indices((2, 41, 41, 1))[1], tf.float32)
-    noise = tf.constant([[0.0] * augment.NUMBERS, [0.5] * augment.NUMBERS])
+    noise = tf.constant([[0.0] * augmentation.NUMBERS, [0.5] * augmentation.NUMBERS])
     cropped, turned = (
-        tf.function(one, jit_compile=True)(rows, noise)[..., 0] for one in (augment.crop, augment.rotate)
+        tf.function(one, jit_compile=True)(rows, noise)[..., 0]
+        for one in (image_augmentation.crop, image_augmentation.rotate)
     )
     np.testing.assert_allclose(cropped[:, ::40, 0], [[0, 28], [3, 37]], atol=1e-3)
     np.testing.assert_allclose(turned[:, 20, 30], [20 + 10 * np.sin(np.pi / 12), 20], atol=1e-3)
-    red = augment.colour(tf.constant([[[[200.0, 50, 50]]]] * 2), noise)
+    red = image_augmentation.colour(tf.constant([[[[200.0, 50, 50]]]] * 2), noise)
     np.testing.assert_allclose(red[:, 0, 0], [[153, 58.5, 58.5], [200, 50, 50]], atol=1e-3)

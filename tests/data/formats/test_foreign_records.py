@@ -8,11 +8,11 @@ import pytest
 import tensorflow as tf
 
 import tfmill
+from tests.estimators import classifier_spec
 from tests.making import by_source, contents, converted, encoded, left_out, noise, pairs, put, read, scene
 from tfmill import InputError
 from tfmill.data.records.convert import Conversion
 from tfmill.io import tfrecord
-from tfmill.tasks.classification.layout import Classes
 
 
 def write(row, name="all.tfrecord", count=6):
@@ -171,7 +171,7 @@ def test_records_with_boxes_are_refused():
 def test_a_model_that_knows_the_classes_by_id_goes_on_when_they_get_names():
     write(lambda n: {"image": png(n), "label": n % 2})
     put("data/labels.txt", "rose\ndaisy\n")
-    served = Classes(("0", "1"), (24, 24, 3), "stretch")
+    served = classifier_spec((24, 24, 3), ("0", "1"))
     survey = Conversion(tfmill.load_recipe("data").data, serving=served).survey(Path("scratch").absolute())
     assert (survey.layout, "such as 0 for rose" in survey.scan.notes[0]) == (served, True)
 

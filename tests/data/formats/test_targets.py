@@ -11,12 +11,12 @@ import pytest
 import tfmill
 from tests import making_targets
 from tests.data.formats.helpers import surveyed
+from tests.estimators import classifier_spec
 from tests.making import noise, numbered, photos, put, sound, table
 from tfmill import InputError
 from tfmill.config.settings import Data
 from tfmill.data.formats import numbers, tag_lists, targets
 from tfmill.data.formats.base import Scan
-from tfmill.tasks.classification.layout import Classes
 
 TAGS = [["rust"], ["rust", "scab"], [], ["mould", "scab"], ["scab"], ["mould"]] * 4
 
@@ -62,7 +62,7 @@ def test_multi_label_targets_are_the_same_however_they_are_written(writer):
     TAG_WRITERS[writer](photos(numbered("img/{}.png", 24)))
     survey = surveyed()
     assert survey.plan.task == "tagging"
-    assert survey.layout.names() == ["mould", "rust", "scab"]
+    assert survey.layout.class_names == ["mould", "rust", "scab"]
     assert survey.scan.skipped == []
     assert list(map(tag_lists.unpacked, labels_of(survey))) == TAGS
 
@@ -83,14 +83,14 @@ def test_two_words_that_always_come_together_are_named_and_none_is_no_tag():
     cells = ["leaf spot", "rust leaf spot", "rust", "None", "-", "rust scab"] * 4
     table("a.csv", "image,tags", zip(photos(numbered("img/{}.png", 24)), cells, strict=True))
     survey = surveyed()
-    assert survey.layout.names() == ["leaf", "rust", "scab", "spot"]
+    assert survey.layout.class_names == ["leaf", "rust", "scab", "spot"]
     assert [note for note in survey.scan.notes if "leaf spot" in note and "for two tags" in note]
 
 
 def test_a_dropped_tag_leaves_its_images_and_two_tags_may_be_joined():
     TAG_WRITERS["spaces"](photos(numbered("img/{}.png", 24)))
     survey = surveyed(drop=("mould",), rename={"scab": "rust"})
-    assert survey.layout.names() == ["rust"]
+    assert survey.layout.class_names == ["rust"]
     assert labels_of(survey)[1:6:2] == ['["rust"]', '["rust"]', "[]"]
 
 
@@ -131,16 +131,16 @@ def test_whole_numbers_that_may_be_either_need_the_task_unless_a_model_has_settl
     with pytest.raises(InputError, match=r"data.task=regression.*data.task=classification"):
         surveyed()
     assert surveyed(task="regression").layout.median == 1550
-    assert surveyed(Classes(tuple(values), (16, 16, 3), "stretch")).layout.names() == values
+    assert surveyed(classifier_spec((16, 16, 3), tuple(values))).layout.class_names == values
 
 
 @pytest.mark.parametrize("may_start_over", [False, True])
 def test_ages_that_a_served_model_has_as_classes_stay_so(may_start_over):
     ages = list(map(str, range(20, 50)))
     table("a.csv", "image,age", zip(photos(numbered("img/{}.png", 30)), ages, strict=True))
-    kept = surveyed(Classes(tuple(ages), (16, 16, 3), "stretch"), may_start_over)
+    kept = surveyed(classifier_spec((16, 16, 3), tuple(ages)), may_start_over)
     assert surveyed().plan.task == "regression"
-    assert kept.layout.names() == ages
+    assert kept.layout.class_names == ages
     assert "data.task=regression" in kept.scan.notes[-1]
 
 
@@ -214,7 +214,7 @@ def test_single_words_under_another_title_may_be_classes_or_speech():
     table("meta.csv", "filename,word", zip(clips(numbered("audio/{}.wav")), itertools.cycle(["yes", "no"])))
     with pytest.raises(InputError, match=r"data.task=classification.*data.task=transcription"):
         surveyed()
-    assert surveyed(task="classification").layout.names() == ["no", "yes"]
+    assert surveyed(task="classification").layout.class_names == ["no", "yes"]
 
 
 @pytest.mark.parametrize("make", ["tagged", "measured", "masked", "sounded"])

@@ -14,10 +14,12 @@ from tests import making
 from tests.making import FAST, class_folders, converted, noise, put
 from tfmill import InputError
 from tfmill.config.recipe import Recipe
-from tfmill.models import backbones, custom
-from tfmill.tasks.classification import forest, losses, threshold
-from tfmill.tasks.classification.layout import Classes
-from tfmill.tasks.learner import ModelConfig
+from tfmill.models import forest, user_model
+from tfmill.models.backbones import loading
+from tfmill.models.gradient_descent import ModelConfig
+from tfmill.models.head_config import HeadConfig
+from tfmill.store.postprocess_params import PostprocessParams
+from tfmill.tasks.classification import calibration, losses, postprocessing
 from tfmill.training import options
 
 OWN = """
@@ -50,12 +52,12 @@ def test_ready_made_models_are_pushed_with_the_same_signatures(model, rerun, pus
     assert making.card(summary["model"])["signatures"] == making.card(pushed.summary["model"])["signatures"]
 
 
-def test_the_forest_answers_as_scikit_learns_does():
+def test_the_forest_predicts_as_scikit_learns_does():
     from sklearn.ensemble import RandomForestClassifier
 
     values, labels = noise(0, (200, 4, 4, 1)).astype(np.float32), np.arange(100) % 3 * 2
     grown = RandomForestClassifier(7, random_state=0).fit(values[:100].reshape(100, -1), labels)
-    chances = np.exp(forest.Forest(grown, 5)(values[100:]))
+    chances = np.exp(forest.ForestNetwork(grown, 5)(values[100:]))
     np.testing.assert_allclose(chances[:, ::2], grown.predict_proba(values[100:].reshape(100, -1)), atol=1e-6)
 
 
@@ -80,7 +82,7 @@ def test_logits_softmax_and_sigmoid_are_all_understood(units, activation):
         "own.py",
         f"import keras\ndef net(shape, classes):\n    return keras.Sequential([keras.layers.Flatten(), keras.layers.Dense({units}, {activation!r})])",
     )
-    network = custom.network(f"{Path.cwd()}/own.py:net", Classes(("a", "b"), (2, 2, 1), "stretch"))
+    network = user_model.with_logits(f"{Path.cwd()}/own.py:net", (2, 2, 1), HeadConfig(2, is_exclusive=True))
     x = tf.constant(noise(0, (5, 2, 2, 1)) / 100, tf.float32)
     own = {None: tf.nn.softmax if units == 2 else tf.sigmoid}.get(activation, tf.identity)(network.inner(x))
     np.testing.assert_allclose(tf.nn.softmax(network(x))[:, 1], own[:, -1], atol=1e-5)
@@ -94,21 +96,21 @@ def test_logits_softmax_and_sigmoid_are_all_understood(units, activation):
         ("def net(): return 5", "must return a Keras 3 model"),
         (
             "import keras\ndef net(): return keras.Sequential([keras.layers.Flatten()])",
-            r"\(4,\) per image, and \(2,\)",
+            r"\(4,\) per example, and \(2,\)",
         ),
     ],
 )
 def test_a_faulty_model_file_is_explained(code, message):
     with pytest.raises(InputError, match=message):
-        custom.network(f"{put('own.py', code).resolve()}:net", Classes(("a", "b"), (2, 2, 1), "stretch"))
+        user_model.with_logits(f"{put('own.py', code).resolve()}:net", (2, 2, 1), HeadConfig(2, is_exclusive=True))
 
 
 def test_the_fast_recipes_rate_never_reaches_another_optimizer():
-    design = ModelConfig("fast", None, 1, 1, optimizer=keras.optimizers.SGD, learning_rate=0.16, schedule="constant")
+    config = ModelConfig("fast", None, 1, 1, optimizer=keras.optimizers.SGD, learning_rate=0.16, schedule="constant")
     rates = []
     for settings in ({}, {"train.optimizer": "AdamW"}, {"train.optimizer": "adamw", "train.learning_rate": 0.3}):
         train = Recipe.build("", "", settings).train
-        rates.append(options.rates(train, design, options.optimizer(train, design, 10), 10)(0))
+        rates.append(options.learning_rates(train, config, options.optimizer(train, config, 10), 10)(0))
     assert rates == pytest.approx([0.16, 0.001, 0.3])
 
 
@@ -148,9 +150,9 @@ def test_a_tf_hub_folder_gets_its_own_size_and_scaling_and_can_be_tuned():
     module.weight = tf.Variable(2.0)
     module.__call__.get_concrete_function(tf.TensorSpec([None, 20, 30, 3]), False)
     tf.saved_model.save(module, "hub")
-    backbone = backbones.load(Path("hub").resolve())
+    backbone = loading.load(Path("hub").resolve())
     assert (backbone.size, len(backbone.layer.trainable_weights)) == ((20, 30), 1)
-    assert backbone.layer(tf.fill((1, 20, 30, 3), 255.0) * backbone.scale).numpy().tolist() == [[2, 2, 2]]
+    assert backbone.layer(tf.fill((1, 20, 30, 3), 255.0) * backbone.front_end.scale).numpy().tolist() == [[2, 2, 2]]
 
 
 @pytest.mark.slow
@@ -178,19 +180,17 @@ def test_imbalance_is_trained_for_and_scored_fairly():
     summary = tfmill.run("data", settings=FAST | {"gate.min.recall.dots": 0.75})
     assert (summary["status"], summary["metric"]) == ("pushed", "balanced_accuracy")
     assert 0 < making.card(summary["model"])["tuned"]["threshold"] < 1
-    assert "balanced by sampling" in summary["trained"]["notes"][0]
+    assert "The classes are balanced by sampling." in summary["trained"]["notes"]
     assert ["imbalanced" in summary["warnings"][0], "to score dots" in summary["warnings"][1]] == [True, True]
 
 
-def test_the_threshold_follows_the_validation_data_into_the_answer():
-    from tfmill.tasks.classification.serving import probabilities
-
+def test_the_threshold_follows_the_validation_data_into_the_prediction():
     labels = np.arange(100) % 2
-    tuned = threshold.tune(np.where(labels, 0.3, 0.1) + np.linspace(0, 0.05, 100), labels, "accuracy")
+    tuned = calibration.threshold(np.where(labels, 0.3, 0.1) + np.linspace(0, 0.05, 100), labels, "accuracy")
     assert 0.15 < tuned <= 0.31
     logits = np.log([[1 - p, p] for p in (tuned - 0.01, tuned + 0.01)])
-    assert np.argmax(probabilities(lambda x: x, logits, {"threshold": tuned}), 1).tolist() == [0, 1]
-    assert threshold.tune(labels * 0.8 + 0.1, labels, "accuracy") == pytest.approx(0.5)
+    assert np.argmax(postprocessing.probabilities(logits, PostprocessParams(threshold=tuned)), 1).tolist() == [0, 1]
+    assert calibration.threshold(labels * 0.8 + 0.1, labels, "accuracy") == pytest.approx(0.5)
 
 
 @pytest.mark.parametrize("group_by", [r"^(part\d+)_", "part", "folder"])

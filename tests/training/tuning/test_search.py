@@ -10,7 +10,8 @@ from tfmill import tasks
 from tfmill.config import shipping, space
 from tfmill.config.settings import Train
 from tfmill.store.results import Trained
-from tfmill.training import train
+from tfmill.tasks.model import search_space
+from tfmill.training.runtime import TrainerRuntime
 from tfmill.training.tuning import hyperparameters, search
 
 
@@ -64,13 +65,14 @@ def test_a_killed_search_repeats_no_trial_and_ends_as_an_unbroken_one():
 
 @pytest.mark.slow
 def test_a_search_mends_a_bad_rate_without_the_gates_examples_and_is_reused(rerun, monkeypatch):
-    watched, start = [], train.Training.__init__
+    watched, choose = [], TrainerRuntime._watched_examples
 
-    def watch(self, job):
-        start(self, job)
-        watched.append((job.study is not None, set(self._watched.column("split")), len(self.examples)))
+    def watch(self, objective):
+        examples = choose(self, objective)
+        watched.append((not self.is_final, set(examples.column("split")), len(objective.data.train)))
+        return examples
 
-    monkeypatch.setattr(train.Training, "__init__", watch)
+    monkeypatch.setattr(TrainerRuntime, "_watched_examples", watch)
     bad = LINEAR | {
         "train.learning_rate": 1e-12,
         "train.optimizer": "sgd",
@@ -153,7 +155,7 @@ def test_values_keep_their_meaning_between_a_clusters_steps():
 def test_each_built_in_model_has_a_space_of_values_that_it_takes():
     for task in tasks.every():
         for model in task.choices.models:
-            own = task.learner.load().space(Train(model="hf://a/b" if " " in model else model))
+            own = search_space(task.model.load(), Train(model="hf://a/b" if " " in model else model))
             given = {
                 key: one if isinstance(one, list) else {"min": one.min, "max": one.max} for key, one in own.items()
             }

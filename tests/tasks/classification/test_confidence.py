@@ -1,4 +1,4 @@
-"""Answers say how sure they are, and where they come from."""
+"""Predictions say how sure they are, and where they come from."""
 
 from pathlib import Path
 
@@ -13,39 +13,42 @@ from tests import making
 from tests.making import put
 from tfmill import InputError
 from tfmill.io.savedmodel.session import NoSuchSignature, SavedModelSession
-from tfmill.tasks.classification import calibration, familiarity, heat, serving
+from tfmill.modalities.image import saliency
+from tfmill.models import knn
+from tfmill.store.postprocess_params import PostprocessParams
+from tfmill.tasks.classification import calibration, postprocessing
+from tfmill.tasks.classification.reliability import Reliability
 
 
 @pytest.mark.parametrize("factor", [0.3, 4])
-def test_the_temperature_undoes_a_scale_and_changes_no_answer(factor):
+def test_the_temperature_undoes_a_scale_and_changes_no_prediction(factor):
     random = np.random.default_rng(0)
     honest = random.normal(0, 3, (20_000, 5))
     labels, logits = (honest + random.gumbel(size=honest.shape)).argmax(1), honest * factor
     temperature = calibration.temperature(logits[:2000], labels[:2000])
-    chances = serving.probabilities(lambda x: x, logits, {"temperature": temperature}).numpy()
+    chances = postprocessing.probabilities(logits, PostprocessParams(temperature=temperature)).numpy()
     before, after = (
-        calibration.Reliability.of(one.max(1), one.argmax(1) == labels).error
-        for one in (special.softmax(logits, 1), chances)
+        Reliability.of(one.max(1), one.argmax(1) == labels).error for one in (special.softmax(logits, 1), chances)
     )
     assert (temperature, before > 0.1, after < 0.02) == (pytest.approx(factor, rel=0.1), True, True)
     assert (chances.argmax(1) == logits.argmax(1)).all()
 
 
-def test_a_few_flawless_answers_give_no_certainty():
+def test_a_few_flawless_predictions_give_no_certainty():
     logits = np.tile([0.0, 1.0], (28, 1))
     assert special.expit(1 / calibration.temperature(logits, np.ones(28, int))) == pytest.approx(29 / 30, abs=1e-3)
 
 
-def test_strange_pictures_are_told_from_new_ones_and_from_a_family_of_strays():
+def test_outliers_are_told_from_new_images_and_from_a_group_of_strays():
     random = np.random.default_rng(0)
     centres = random.normal(size=(3, 64))
     known, new, strange = (
         centres[kinds] + random.normal(0, 0.5, (300, 64)) for kinds in (np.arange(300) % 2,) * 2 + (2,)
     )
     known[:6], families = strange[:6], np.arange(300).clip(5)
-    familiar = familiarity.learn(known, np.arange(300) % 2, families, None)
-    assert np.mean(familiar.is_strange(new)) < 0.1 < 0.95 < np.mean(familiar.is_strange(strange))
-    assert sorted(familiarity.strays(known, np.arange(300) % 2, families)) == list(range(6))
+    detector = knn.fit_detector(known, np.arange(300) % 2, families, None)
+    assert np.mean(detector.is_outlier(new)) < 0.1 < 0.95 < np.mean(detector.is_outlier(strange))
+    assert sorted(knn.outliers(known, np.arange(300) % 2, families)) == list(range(6))
 
 
 def test_every_signature_says_whether_it_is_unsure(pushed, cli):
@@ -60,7 +63,7 @@ def test_every_signature_says_whether_it_is_unsure(pushed, cli):
     assert cli("predict", pushed.workdir, put("blend.png", blends[unsure.argmax()])).out.split()[-1] == "unsure"
 
 
-def test_covering_finds_the_part_that_a_model_goes_by():
+def test_occlusion_finds_the_part_that_a_model_goes_by():
     def model(signature, inputs):
         if signature != "tensor":
             raise NoSuchSignature(signature)
@@ -69,7 +72,7 @@ def test_covering_finds_the_part_that_a_model_goes_by():
 
     pixels = np.zeros((70, 70, 1), np.uint8)
     pixels[5, 55] = 255
-    found = heat.of(model, pixels, 1)
+    found = saliency.heat_map(model, pixels, 1)
     assert (found[0, 5], found[2:].max(), found[:, :4].max()) == (1, 0, 0)
 
 
@@ -82,7 +85,7 @@ def test_explain_writes_a_heat_map_for_each_file_and_spares_the_data(pushed, cli
         tfmill.explain(pushed.workdir, file, out=file.parent)
 
 
-def test_training_labels_of_small_pictures_are_checked_without_a_backbone():
+def test_training_labels_of_small_images_are_checked_without_a_backbone():
     making.class_folders("data")
     Path("data/train/dots/dots-train0-0.png").rename("data/train/bars/odd.png")
     assert tfmill.check("data")["suspect_labels"] == [

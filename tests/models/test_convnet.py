@@ -11,14 +11,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tfmill
+from tests.estimators import exported_probabilities, objective_of
 from tests.making import class_folders, converted
-from tfmill import tasks
 from tfmill.config.settings import Train
 from tfmill.models import convnet, convnet_blocks, winograd
-from tfmill.store.records import Records
-from tfmill.tasks.classification import serving
-from tfmill.tasks.classification.layout import Classes
-from tfmill.tasks.learner import Context
+from tfmill.models.head_config import HeadConfig
 
 
 @settings(max_examples=20)
@@ -39,8 +36,8 @@ def test_the_network_trains_alike_with_and_without_winograd(shape, monkeypatch):
 
     def step(by_winograd):
         keras.utils.set_random_seed(0)
-        network = convnet._network(
-            Classes(("a", "b"), shape, "stretch"), (8, 8), 1, 0.6, convnet_blocks.smooth, lambda maps: by_winograd
+        network = convnet.build(
+            shape, HeadConfig(2), (8, 8), 1, 0.6, convnet_blocks.quick_gelu, lambda maps: by_winograd
         )
         for variable in network.trainable_variables:  # fresh ones copy zeros, whose ties pooling may break either way
             variable.assign(np.random.normal(size=variable.shape))
@@ -55,7 +52,7 @@ def test_the_network_trains_alike_with_and_without_winograd(shape, monkeypatch):
 
 
 def test_weights_keep_the_order_in_which_pushed_versions_hold_them():
-    network = convnet._network(Classes(("a", "b"), (8, 8, 3), "stretch"), (5,), 1, 0.6, tf.nn.relu, lambda maps: True)
+    network = convnet.build((8, 8, 3), HeadConfig(2), (5,), 1, 0.6, tf.nn.relu, lambda maps: True)
     norm = [(name, (5,)) for name in ("beta", "moving_mean", "moving_variance")]
     kernels = [("kernel", shape) for shape in ((2, 2, 3, 24), (3, 3, 24, 5), (3, 3, 5, 5), (5, 2))]
     expected = [*kernels[:2], *norm, kernels[2], *norm, kernels[3]]
@@ -71,15 +68,14 @@ def test_weights_keep_the_order_in_which_pushed_versions_hold_them():
         (12, Train(epochs=2), [12, 12]),
     ],
 )
-def test_early_epochs_see_smaller_pictures_and_the_last_never_does(side, train, expected):
+def test_early_epochs_see_smaller_images_and_the_last_never_does(side, train, expected):
     converted(class_folders("data", counts=(("train", 4), ("test", 1)), size=(side, side)))
-    data, seen = Records.open(Path("out")), []
-    task, layout = tasks.restore(data.description)
-    learner = task.learner(Context(layout, train, data.split("train"), {"mean": [0.0], "deviation": [1.0]}))
-    learner.setup()
+    objective = objective_of(train)
+    objective.setup()
+    seen = []
     for epoch in range(train.epochs):
-        batch = learner.prepare(np.arange(2), np.zeros((2, learner.NOISE), np.float32), epoch)
-        learner.losses(lambda images, training: (seen.append(images.shape[1:3]), tf.zeros((2, 3)))[1], batch)
+        batch = objective.batch(np.arange(2), np.zeros((2, objective.RANDOM_NUMBERS), np.float32), epoch)
+        objective.losses(lambda images, training: (seen.append(images.shape[1:3]), tf.zeros((2, 3)))[1], batch)
     assert seen == [(side, side) for side in expected]
 
 
@@ -92,7 +88,7 @@ def test_early_epochs_see_smaller_pictures_and_the_last_never_does(side, train, 
         ({"mirror": True, "shift": True}, [[2, 2], [2, 5], [3, 3], [1, 6]]),
     ],
 )
-def test_the_served_answer_is_the_mean_over_its_views(tuned, marks):
+def test_the_served_prediction_is_the_mean_over_its_views(tuned, marks):
     images, seen = np.zeros((1, 8, 8, 1), np.float32), []
     images[0, 2, 2] = 1
 
@@ -100,7 +96,7 @@ def test_the_served_answer_is_the_mean_over_its_views(tuned, marks):
         seen.extend(np.argwhere(np.asarray(view)[0, ..., 0]).tolist())
         return tf.constant([[0.0, len(seen)]])
 
-    chances = serving.probabilities(network, images, tuned).numpy()[0]
+    chances = exported_probabilities(network, images, **tuned).numpy()[0]
     assert seen == marks
     assert np.log(chances[1] / chances[0]) == pytest.approx((len(marks) + 1) / 2, rel=1e-5)
 

@@ -8,10 +8,10 @@ from tests import making
 from tests.making import FAST, LINEAR, cached, put
 from tfmill import tasks
 from tfmill.io.savedmodel.session import SavedModelSession
+from tfmill.modalities.constants import Constants
 from tfmill.store import reuse
 from tfmill.store.records import Records
 from tfmill.store.results import Transformed
-from tfmill.tasks.preprocessing import as_input
 
 
 def own(expression, name="image"):
@@ -32,12 +32,13 @@ def test_it_applies_alike_in_transform_training_serving_and_an_export(rerun, pus
     )
 
     records, folder = (Path(summary["steps"][step]["folder"]) for step in ("ExampleGen", "Transform"))
-    task, layout = tasks.restore((data := Records.open(records)).description)
-    raw = (preprocessing := task.preprocessing(layout)).parse(data.split("train").read())
-    pixels = preprocessing.decoded(raw).numpy()
+    task = tasks.restore((data := Records.open(records)).description)
+    raw = (preprocessing := task.preprocessing).parse(data.split("train").read())
+    pixels = preprocessing.decode(raw).numpy()
     dark = pixels < pixels.mean()
     expected = (dark - dark.mean((0, 1, 2))) / dark.std((0, 1, 2))
-    np.testing.assert_allclose(as_input(pixels, reuse.find(folder, Transformed).result.constants), expected, atol=1e-4)
+    constants = Constants.from_dict(reuse.find(folder, Transformed).result.constants)
+    np.testing.assert_allclose(task.modality.network_input(pixels, constants), expected, atol=1e-4)
     np.testing.assert_allclose(
         tft.TFTransformOutput(str(folder)).transform_features_layer()(raw)["image"], expected, atol=1e-4
     )
@@ -69,7 +70,7 @@ def test_a_function_that_cannot_be_served_is_refused_before_training(expression,
 
 
 @pytest.mark.slow
-def test_a_blank_picture_gets_an_answer_and_an_edit_to_the_function_trains_again(rerun):
+def test_a_blank_image_gets_a_prediction_and_an_edit_to_the_function_trains_again(rerun):
     first = rerun(LINEAR | own('{"image": x / tf.reduce_max(x, [1, 2, 3], keepdims=True)}'))
     assert np.isfinite(
         tfmill.predict(first["model"], put("black.png", np.zeros((12, 12, 3), np.uint8)))[0]["probability"]

@@ -12,23 +12,31 @@ from sklearn.datasets import load_digits
 
 import tfmill
 from tests import making
+from tests.estimators import classifier_spec
 from tests.making import put
 from tests.pipelines.hooks import trickling
 from tests.tasks.classification import tiny
 from tfmill import InputError
 from tfmill.config.settings import Train
-from tfmill.models import auto, backbones, features, heads, hub, model_selection
-from tfmill.models.labelled import Labelled
+from tfmill.models import linear_head, model_selection
+from tfmill.models.backbones import hub, loading
+from tfmill.models.feature_extractor import FeatureExtractor
+from tfmill.models.probe_labels import ClassLabels
 from tfmill.store import versions
 from tfmill.store.results import BackboneView, Weights
-from tfmill.tasks.classification import doubts
-from tfmill.tasks.classification.layout import Classes
+from tfmill.tasks.classification import label_issues
+from tfmill.tasks.classification.model import ClassificationModel
 
-REVISION = hub.PINNED[model_selection.BACKBONE]
+BACKBONE = model_selection.DEFAULT_BACKBONES["image"]
+REVISION = hub.PINNED[BACKBONE]
 
 
-def layout(side, classes=2):
-    return Classes(tuple(map(str, range(classes))), (side, side, 3), "stretch")
+def spec(side, classes=2):
+    return classifier_spec((side, side, 3), map(str, range(classes)))
+
+
+def resolve(spec, examples, settings, served):
+    return ClassificationModel(spec).resolve(examples, settings, served)
 
 
 @pytest.fixture
@@ -41,30 +49,28 @@ def cached(monkeypatch, tmp_path):
 @pytest.mark.parametrize(
     ("side", "classes", "examples", "model"),
     [
-        (224, 2, 245, model_selection.BACKBONE),
-        (32, 10, 1000, model_selection.BACKBONE),
-        (224, 2, 100_000, model_selection.BACKBONE),
+        (224, 2, 245, BACKBONE),
+        (32, 10, 1000, BACKBONE),
+        (224, 2, 100_000, BACKBONE),
         (32, 10, 50_000, "fast"),
         (32, 100, 50_000, "fast"),
         (28, 10, 1000, "fast"),
     ],
 )
-def test_little_data_and_large_pictures_get_a_backbone(side, classes, examples, model):
+def test_little_data_and_large_images_get_a_backbone(side, classes, examples, model):
     for settings in (Train(), Train(model="Auto")):
-        choice = auto.choose(layout(side, classes), examples, settings, None)
+        choice = resolve(spec(side, classes), examples, settings, None)
         assert (choice.model, bool(choice.reason)) == (model, True)
 
 
 def test_a_work_folder_keeps_its_kind_of_model_until_the_recipe_names_another(pushed):
     def choice(examples=100, settings=None, **card):
         version = versions.locate(pushed.workdir)
-        card = version.card.replace(key="another", layout=layout(32).stored(), **card)
-        return auto.choose(
-            layout(32), examples, settings or Train(preset="quick"), versions.Version(version.folder, card)
-        )
+        card = version.card.replace(key="another", layout=spec(32).to_dict(), **card)
+        return resolve(spec(32), examples, settings or Train(preset="quick"), versions.Version(version.folder, card))
 
-    assert (choice().model, model_selection.BACKBONE in choice().reason) == ("fast", True)
-    assert choice(settings=Train(model=model_selection.BACKBONE)).weights.revision == REVISION
+    assert (choice().model, BACKBONE in choice().reason) == ("fast", True)
+    assert choice(settings=Train(model=BACKBONE)).weights.revision == REVISION
     assert choice(recipe={"train.model": "hf://timm/resnet18.a1_in1k"}).model == "hf://timm/resnet18.a1_in1k"
     served = {
         "backbone": Weights(name="hf://a/b", revision="1", licence=None),
@@ -78,9 +84,9 @@ def test_a_work_folder_keeps_its_kind_of_model_until_the_recipe_names_another(pu
 
 
 def test_a_model_from_scratch_is_told_what_little_data_needs():
-    assert model_selection.BACKBONE in model_selection.notes_from_scratch(layout(32), 100)[0]
-    assert "more images" in model_selection.notes_from_scratch(layout(28), 100)[0]
-    assert model_selection.notes_from_scratch(layout(32), 50_000) == []
+    assert BACKBONE in model_selection.little_data_note(spec(32).input, 2, 100)
+    assert "more images" in model_selection.little_data_note(spec(28).input, 2, 100)
+    assert model_selection.little_data_note(spec(32).input, 2, 50_000) == ""
 
 
 @pytest.fixture
@@ -96,7 +102,7 @@ def on_loopback(monkeypatch, tmp_path):
 
 
 def fetched():
-    return auto.fetch(auto.choose(layout(224), 100, Train(), None))
+    return loading.fetch(resolve(spec(224), 100, Train(), None), "fast")
 
 
 def test_a_hub_that_never_answers_stops_the_run_and_the_message_names_the_weaker_model(monkeypatch, on_loopback):
@@ -117,7 +123,7 @@ def test_a_busy_hub_is_asked_again_and_damaged_weights_are_fetched_again(on_loop
 
     with making.serving(answer, headers) as address:
         on_loopback(address)
-        weights = backbones.place(fetched().weights) / "model.safetensors"
+        weights = loading.locate(fetched().weights) / "model.safetensors"
         making.garble(weights)
         fetched()
     assert (refusals, weights.read_bytes()) == ([], content["model.safetensors"])
@@ -127,21 +133,21 @@ def test_a_downloaded_folder_with_a_stretch_of_zeros_is_refused():
     file = tiny.dinov2(Path("model").resolve()) / "model.safetensors"
     file.write_bytes(file.read_bytes() + bytes(2**20))
     with pytest.raises(InputError, match=r"model\.safetensors is damaged"):
-        backbones.identify(hub.named(str(file.parent)))
+        loading.identify(hub.named(str(file.parent)))
 
 
 @pytest.mark.parametrize("flipped", [0, 30])
 def test_the_digits_right_labels_are_not_accused_and_wrong_ones_are(flipped):
     pixels, labels = load_digits(return_X_y=True)
     labels[:flipped] = (labels[:flipped] + 3) % 10
-    data = Labelled.of(labels, np.arange(len(labels)), 10, Train())
-    logits = heads.pooled(pixels, data, heads.PENALTIES[:1]).unseen
+    data = ClassLabels.of(labels, np.arange(len(labels)), 10, Train())
+    logits = linear_head.fit(pixels, data, linear_head.INVERSE_PENALTIES[:1]).out_of_fold_logits
     accused = np.array(
-        [one.digest for one in doubts.suspects(pixels, logits, data, np.arange(len(labels)), "0123456789")]
+        [one.digest for one in label_issues.suspects(pixels, logits, data, np.arange(len(labels)), "0123456789")]
     )
     assert (accused >= flipped).sum() <= flipped / 3 and (accused < flipped).sum() >= 0.9 * flipped
     weak = logits + np.random.default_rng(0).normal(0, 2.5, logits.shape)
-    assert doubts.suspects(pixels, weak, data, np.arange(len(labels)), "0123456789") is None
+    assert label_issues.suspects(pixels, weak, data, np.arange(len(labels)), "0123456789") is None
 
 
 @pytest.mark.parametrize(
@@ -151,7 +157,7 @@ def test_the_digits_right_labels_are_not_accused_and_wrong_ones_are(flipped):
 )
 def test_another_family_is_refused_with_those_that_work(config):
     with pytest.raises(InputError, match=r"(?s)kind of model that tfmill cannot load.*These work: DINOv2"):
-        backbones.load(put("model/config.json", json.dumps(config)).parent.resolve())
+        loading.load(put("model/config.json", json.dumps(config)).parent.resolve())
 
 
 @pytest.mark.parametrize(
@@ -168,7 +174,7 @@ def test_check_goes_on_without_the_model_that_a_recipe_names(name, cause):
     assert (health["stops"], cause in health["label_note"]) == ([], True)
 
 
-def test_only_a_model_that_may_use_them_gets_large_pictures():
+def test_only_a_model_that_may_use_them_gets_large_images():
     making.photos([f"{name}/{at}.jpg" for name in "ab" for at in range(10)], size=(300, 600))
     sizes = []
     for model in ("auto", "fast"):
@@ -190,13 +196,19 @@ def test_check_ranks_flipped_training_labels_first(cached, cli):
 
 
 @pytest.mark.slow
-def test_the_next_run_pays_only_for_new_pictures_and_never_falls_back(cached, monkeypatch):
-    looked, real = [], features.parse
-    monkeypatch.setattr(features, "parse", lambda records, layout: looked.extend(records) or real(records, layout))
+def test_the_next_run_pays_only_for_new_images_and_never_falls_back(cached, monkeypatch):
+    looked = []
+    compute = FeatureExtractor._compute
+
+    def counting(self, data, batch, *options):
+        looked.extend(batch.read())
+        return compute(self, data, batch, *options)
+
+    monkeypatch.setattr(FeatureExtractor, "_compute", counting)
     first = tfmill.run(tiny.tints("data"), workdir="work", settings={"export.formats": "tflite,tflite-int8,tfjs"})
     card = making.card(first["model"])
     assert first["trained"]["tuned"]["weights_only"] is True
-    assert card["backbone"] == {"name": model_selection.BACKBONE, "revision": REVISION, "licence": "mit"}
+    assert card["backbone"] == {"name": BACKBONE, "revision": REVISION, "licence": "mit"}
     assert (first["metrics"]["accuracy"], len(looked), first["exports"]["tfjs"]["agreement"]) == (1, 60, 1)
     full, lite = (
         tfmill.predict(model, "data/test/red/0.png")[0]
