@@ -13,7 +13,7 @@ import numpy as np
 
 import tfmill
 from benchmarks.measuring import REFUSED, Measurement, metrics_with_leaks, print_row, run_tfmill, step_seconds
-from tfmill.tasks.classification.calibration import Reliability
+from tfmill.tasks.classification.reliability import Reliability
 
 
 def link_data(source: Path, data: Path, per_class: int | None) -> list[Path]:

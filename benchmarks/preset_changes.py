@@ -13,7 +13,7 @@ from benchmarks import cifar_files
 from benchmarks.measuring import metrics_with_leaks, print_row
 from tfmill.models import convnet, convnet_blocks
 
-_ACTIVATIONS = {"relu": convnet.PRESETS["quick"].activation, "smooth": convnet_blocks.smooth}
+_ACTIVATIONS = {"relu": convnet.PRESETS["quick"].activation, "quick_gelu": convnet_blocks.quick_gelu}
 
 
 def run_trial(data: Path, preset: str, seed: int, label_noise: float) -> tuple[float, float]:
@@ -44,15 +44,17 @@ def _parse_changes(text: str) -> dict[str, Any]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder cifar-10-batches-bin")
-    parser.add_argument("changes", nargs="+", help='JSON for each trial, such as {"epochs": 4, "activation": "smooth"}')
+    parser.add_argument(
+        "changes", nargs="+", help='JSON for each trial, such as {"epochs": 4, "activation": "quick_gelu"}'
+    )
     parser.add_argument("--preset", default="quick")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--label-noise", type=float, default=0, help="the fraction of training labels to randomize")
     arguments = parser.parse_args()
 
-    original = convnet.FOCUSED[arguments.preset]
+    original = convnet.HARD_EXAMPLE_PRESETS[arguments.preset]
     for text in arguments.changes:
-        convnet.FOCUSED[arguments.preset] = original._replace(**_parse_changes(text))
+        convnet.HARD_EXAMPLE_PRESETS[arguments.preset] = original._replace(**_parse_changes(text))
         accuracy, seconds = run_trial(arguments.data, arguments.preset, arguments.seed, arguments.label_noise)
         print_row(text, f"{accuracy:.2%}", f"{seconds:.0f} s")
 

@@ -13,14 +13,14 @@ from tfmill import InputError, tasks
 from tfmill.base import Unreadable
 from tfmill.io.savedmodel.session import SavedModelSession
 from tfmill.modalities.audio import audio_codec, audio_ops
+from tfmill.modalities.audio.audio_spec import VariableAudioSpec
+from tfmill.modalities.audio.variable_audio_modality import VariableAudioModality
 from tfmill.modalities.constants import Constants
 from tfmill.store import reuse
 from tfmill.store.records import Records
 from tfmill.store.results import Transformed
 from tfmill.tasks.transcription import ctc, metrics, networks
 from tfmill.tasks.transcription.target import output_frames
-from tfmill.modalities.audio.audio_spec import VariableAudioSpec
-from tfmill.modalities.audio.variable_audio_modality import VariableAudioModality
 
 
 def tone(rate=8000, seconds=0.5):
