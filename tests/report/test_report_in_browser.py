@@ -11,7 +11,8 @@ pytestmark = pytest.mark.slow
 
 def opened(browser, report):
     """At phone width and offline. Fails on a dialog, a request, a broken image or sideways scrolling."""
-    page, events = browser.new_context(viewport={"width": 375, "height": 700}, offline=True).new_page(), []
+    page = browser.new_context(viewport={"width": 375, "height": 700}, offline=True).new_page()
+    events = []
     page.on("dialog", lambda dialog: (events.append(dialog.message), dialog.dismiss()))
     page.on("request", lambda request: request.url.startswith(("file:", "data:")) or events.append(request.url))
     page.on("console", lambda message: events.append(message.text))
@@ -24,10 +25,10 @@ def opened(browser, report):
 
 def test_a_hundred_odd_names_stay_text_in_a_refused_runs_report(browser):
     names = ["<script>alert(1)<", '"><img src=x onerror=alert(2)>', "$x^{$ {{ 7*7 }}", "猫" * 60, *map(str, range(96))]
-    arrays = (making.noise(0, (800, 8, 8, 3)), np.array(names * 8))
-    summary = tfmill.run(
-        ((arrays[0][:600], arrays[1][:600]), (arrays[0][600:], arrays[1][600:])), settings={"train.model": "linear"}
-    )
+    images = making.noise(0, (800, 8, 8, 3))
+    labels = np.array(names * 8)
+    splits = ((images[:600], labels[:600]), (images[600:], labels[600:]))
+    summary = tfmill.run(splits, settings={"train.model": "linear"})
     page = opened(browser, summary["report"])
     assert "refused" in page.inner_text("h1")
     assert all(name in page.inner_text("body") for name in names)
@@ -35,7 +36,7 @@ def test_a_hundred_odd_names_stay_text_in_a_refused_runs_report(browser):
     assert page.get_by_alt_text("Confusion matrix").bounding_box()["width"] > 1000  # it scrolls, and stays readable
 
 
-def test_restored_pictures_lie_between_input_and_target(browser, restorer):
+def test_restored_images_lie_between_input_and_target(browser, restorer):
     figure = opened(browser, restorer.summary["report"]).locator("article:has(h3:text('Worst')) figure").first
     boxes = [image.bounding_box() for image in figure.locator("img").all()]
     assert (len(boxes), len({box["y"] for box in boxes})) == (3, 1)
