@@ -1,4 +1,4 @@
-"""Evaluator: scores the exported model in a Session, and gives the gate's verdict."""
+"""Evaluator: scores the exported model on the held-out examples, and gives the gate's verdict."""
 
 import dataclasses
 import logging
@@ -14,9 +14,9 @@ from tfmill.components import step
 from tfmill.data.quality.duplicates import trained_groups
 from tfmill.data.quality.duplicates.fingerprints import Fingerprints
 from tfmill.evaluation import leaks, scoring, tfma_files
-from tfmill.evaluation.distributed_scoring import Place
+from tfmill.evaluation.distributed_scoring import ScoringRunner
 from tfmill.evaluation.gate import verdict
-from tfmill.evaluation.gathering import Gatherer
+from tfmill.evaluation.gate_inputs import GateInputBuilder
 from tfmill.io.savedmodel.session import SavedModelSession
 from tfmill.store import given_model, reuse, versions
 from tfmill.store.records import Records
@@ -24,6 +24,17 @@ from tfmill.store.results import Converted, Evaluated, Examined, Trained
 from tfmill.store.reuse import Output
 from tfmill.store.versions import Version
 from tfmill.tasks.metrics import measure
+from tfmill.tasks.task import BoundTask
+
+
+@dataclasses.dataclass(frozen=True)
+class _Inputs:
+    """What is evaluated."""
+
+    examples: Output[Converted]
+    model: Output[Trained]
+    task: BoundTask
+    reported_leaks: np.ndarray  # the content hashes of the leaks that DataHealth found
 
 
 class Executor(step.Executor[Evaluated]):
@@ -34,108 +45,170 @@ class Executor(step.Executor[Evaluated]):
         health: Output[Examined] | None = None,
         baseline_model: Path | None = None,
     ) -> Output[Evaluated]:
-        task = tasks.restore(examples.result)
-        layout, content, settings = task.spec, examples.result.content, self.recipe.gate
-        reported, near_copies = _leaks(health), self.recipe.health.near_copies
-        data = [content, examples.result.own_splits, [span.name for span in examples.result.spans], reported.tolist()]
-        data += [examples.result.grouped_by, near_copies]
-        data.append(settings.slices and examples.result.key)  # `content` leaves the extra columns out
-        relabelling, code = [self.recipe.data.drop, self.recipe.data.rename], task.code("metrics", "model")
-        inputs = self.key(model.key, data, relabelling, dataclasses.asdict(settings), runs=code)
-        serving = versions.latest(self.run.workdir.serving)
-        if not (self.run.plan or serving or baseline_model):
-            baseline_model = self._blessed_before(model.key)
-        is_served = serving is not None and serving.settles(model.key) and not (baseline_model or serving.damage())
-        rivals = self._rivals(serving, baseline_model, model.key, examples.result.task)
-        in_use = (serving or next(iter(rivals), None)) if settings.baseline == "serving" else None
+        inputs = _Inputs(examples, model, tasks.restore(examples.result), _reported_leaks(health))
+        inputs_key = self._inputs_key(inputs)
 
-        def build(folder: Path) -> Evaluated:
-            records, scorer = Records.open(examples.folder), task.metrics
-            held_out = records.split(records.gate_split).local()
-            repeats = leaks.repeats(held_out, Fingerprints.read(model.folder / Trained.TRAINED_ON), layout, near_copies)
-            repeats |= np.isin(held_out.column("digest"), reported)
-            leaked = leaks.Found(repeats, records.in_trained_groups(held_out))
-            place = Place(self.recipe.beam, records.everything.shards, folder / ".scratch")
-            with SavedModelSession(model.folder / Trained.MODEL) as served:
-                gatherer = Gatherer(self.recipe, records, scorer, served, place, held_out, leaked)
-                candidate, compared = gatherer.gather(rivals, in_use)
-                scoring.check_signatures(served, task, held_out)
-                signatures = served.describe()
-            judged, has_leaks = verdict.judge(candidate, compared), leaked.mask.any()
-            result = Evaluated(
-                **dict(candidate.scores),
-                **judged._asdict(),
-                without_leaks=candidate.scores if has_leaks and len(candidate.scored) else None,
-                with_leaks=measure(scorer, gatherer.with_leaks) if has_leaks else None,
-                blessed=judged.is_blessed,
-                split=records.gate_split,
-                metric=candidate.metric_name,
-                details=candidate.details,
-                learned=list(candidate.learned),
-                signatures=signatures,
-                inputs=inputs,
-                model_key=model.key,
-            )
-            _write(result, gatherer, examples.folder, model.folder, folder)
-            return result
+        latest = versions.latest(self.run.workdir.serving)
+        if not (self.run.plan or latest or baseline_model):
+            baseline_model = self._last_blessed_model(model.key)
+        references = self._reference_versions(latest, baseline_model, inputs)
+        served = None
+        if self.recipe.gate.baseline == "serving":
+            served = latest or next(iter(references), None)
 
-        key = self.earlier(lambda result: is_served and result.inputs == inputs and result.blessed)
-        against = [(rival.number, rival.card.key, rival.provenance.is_known) for rival in rivals]
-        output = self.obtain(key or reuse.key(inputs, model.result.made, against, bool(in_use)), build)
-        for check in (one for one in output.result.checks if not (one.passed or self.run.plan)):
-            logging.warning("Evaluator: the gate refused the model: %s", check.text)  # there may be no Report to say it
+        # A model that needs no push keeps the evaluation that blessed it, whatever it was compared with then.
+        needs_no_push = latest is not None and latest.settles(model.key) and not (baseline_model or latest.damage())
+        earlier_key = self.earlier(lambda result: needs_no_push and result.inputs == inputs_key and result.blessed)
+        compared_with = [(version.number, version.card.key, version.provenance.is_known) for version in references]
+        key = earlier_key or reuse.key(inputs_key, model.result.made, compared_with, bool(served))
+        output = self.obtain(key, lambda folder: self._evaluate(inputs, inputs_key, references, served, folder))
+
+        if not self.run.plan:  # a user's own pipeline may have no Report to say it
+            for check in output.result.checks:
+                if not check.passed:
+                    logging.warning("Evaluator: the gate refused the model: %s", check.text)
         return output
-
-    def _blessed_before(self, model_key: str) -> Path | None:
-        """A pipeline that pushes elsewhere and wires no baseline must not bless a worse model than it did last time."""
-        steps = self.run.workdir.steps
-        blessed = [one for one in reuse.finished(steps / Evaluated.STEP, Evaluated) if one.result.blessed]
-        last = max(blessed, key=lambda one: reuse.last_used(one.folder), default=None)
-        if not last or last.result.model_key in ("", model_key):
-            return None
-        return steps / Trained.STEP / last.result.model_key
-
-    def _rivals(self, serving: Version | None, baseline: Path | None, model_key: str, task: str) -> list[Version]:
-        if self.recipe.gate.baseline == "none":
-            return []
-        rivals = serving.rivals() if serving and not serving.settles(model_key) else []
-        given = given_model.version_at(baseline) if baseline else None
-        if given and given.card.task != task:
-            raise InputError(f"The baseline model is for {given.card.task}, and the examples are for {task}.")
-        is_new = given and given.card.key not in (model_key, *(rival.card.key for rival in rivals))
-        return [*rivals, given] if given and is_new else rivals
 
     def describe(self, result: Evaluated, **artifacts: types.Artifact) -> None:
         blessing = artifacts["blessing"]
         blessing.set_int_custom_property("blessed", int(result.blessed))
         for role, channel in (("current_model", "model"), ("baseline_model", "baseline_model")):
-            if model := self.inputs.get(channel):  # what LatestBlessedModelStrategy goes by
+            model = self.inputs.get(channel)
+            if model:  # what LatestBlessedModelStrategy goes by
                 blessing.set_string_custom_property(role, model.uri)
                 blessing.set_int_custom_property(f"{role}_id", model.id)
         for name, value in result.metrics.items():
             artifacts["evaluation"].set_float_custom_property(name, value)
 
+    def _inputs_key(self, inputs: _Inputs) -> str:
+        """A hash of all that the evaluation depends on, apart from the earlier models."""
+        converted = inputs.examples.result
+        gate = self.recipe.gate
+        data = [
+            converted.content,
+            converted.own_splits,
+            [span.name for span in converted.spans],
+            inputs.reported_leaks.tolist(),
+            converted.grouped_by,
+            self.recipe.health.near_copies,
+            gate.slices and converted.key,  # `content` leaves the extra columns out
+        ]
+        relabelling = [self.recipe.data.drop, self.recipe.data.rename]
+        code = inputs.task.code("metrics", "model")
+        return self.key(inputs.model.key, data, relabelling, dataclasses.asdict(gate), runs=code)
 
-def _write(result: Evaluated, gatherer: Gatherer, data: Path, model: Path, folder: Path) -> None:
-    held_out, layout = gatherer.counted, gatherer.scorer.spec
-    (folder / ("BLESSED" if result.blessed else "NOT_BLESSED")).write_bytes(b"")  # as the stock Evaluator marks it
-    Fingerprints.of(gatherer.held_out, layout).write(folder / Evaluated.SCORED_ON)
-    Fingerprints.of(gatherer.held_out.where(gatherer.leaks.repeats), layout).write(folder / Evaluated.LEAKED)
-    trained_groups.write(gatherer.records, folder)
-    with (folder / Evaluated.COLUMNS).open("wb") as stream:
-        np.savez(stream, allow_pickle=False, **gatherer.with_leaks, **{Evaluated.IS_LEAK: gatherer.leaks.mask})
-    counts = Counter(map(str, held_out.column(feature)) if (feature := layout.target.CLASS_COLUMN or "") else ())
-    tfma_files.write(result, (feature, counts), data / f"Split-{result.split}", model / Trained.MODEL, folder)
+    def _last_blessed_model(self, model_key: str) -> Path | None:
+        """A pipeline that pushes elsewhere and wires no baseline must not bless a worse model than it did last time."""
+        steps = self.run.workdir.steps
+        blessed = [output for output in reuse.finished(steps / Evaluated.STEP, Evaluated) if output.result.blessed]
+        last = max(blessed, key=lambda output: reuse.last_used(output.folder), default=None)
+        if not last or last.result.model_key in ("", model_key):
+            return None
+        return steps / Trained.STEP / last.result.model_key
+
+    def _reference_versions(
+        self, latest: Version | None, baseline_model: Path | None, inputs: _Inputs
+    ) -> list[Version]:
+        """The served version, the champion and the baseline model, as far as they exist and are other models."""
+        if self.recipe.gate.baseline == "none":
+            return []
+        references = latest.rivals() if latest and not latest.settles(inputs.model.key) else []
+        baseline = given_model.version_at(baseline_model) if baseline_model else None
+        if not baseline:
+            return references
+        task = inputs.examples.result.task
+        if baseline.card.task != task:
+            raise InputError(f"The baseline model is for {baseline.card.task}, and the examples are for {task}.")
+        known_keys = [inputs.model.key, *(version.card.key for version in references)]
+        return references if baseline.card.key in known_keys else [*references, baseline]
+
+    def _evaluate(
+        self, inputs: _Inputs, inputs_key: str, references: list[Version], served: Version | None, folder: Path
+    ) -> Evaluated:
+        task = inputs.task
+        records = Records.open(inputs.examples.folder)
+        held_out = records.split(records.gate_split).local()
+
+        trained_on = Fingerprints.read(inputs.model.folder / Trained.TRAINED_ON)
+        repeats = leaks.repeats(held_out, trained_on, task.spec, self.recipe.health.near_copies)
+        repeats |= np.isin(held_out.column("digest"), inputs.reported_leaks)
+        leak_masks = leaks.LeakMasks(repeats, records.in_trained_groups(held_out))
+
+        runner = ScoringRunner(self.recipe.beam, records.everything.shards, folder / ".scratch")
+        with SavedModelSession(inputs.model.folder / Trained.MODEL) as model:
+            builder = GateInputBuilder(self.recipe, records, task.metrics, model, runner, held_out, leak_masks)
+            candidate, reference_models = builder.build(references, served)
+            scoring.check_signatures(model, task, held_out)
+            signatures = model.describe()
+
+        decision = verdict.judge(candidate, reference_models)
+        has_leaks = leak_masks.mask.any()
+        result = Evaluated(
+            **dict(candidate.measured),
+            **decision._asdict(),
+            without_leaks=candidate.measured if has_leaks and len(candidate.scores) else None,
+            with_leaks=measure(task.metrics, builder.scores_with_leaks) if has_leaks else None,
+            blessed=decision.is_blessed,
+            split=records.gate_split,
+            metric=candidate.metric_name,
+            details=candidate.per_class,
+            learned=list(candidate.learned_classes),
+            signatures=signatures,
+            inputs=inputs_key,
+            model_key=inputs.model.key,
+        )
+        _write_per_example_files(builder, folder)
+        _write_tfx_files(result, builder, inputs, folder)
+        return result
 
 
-def _leaks(health: Output[Examined] | None) -> np.ndarray:
+def _reported_leaks(health: Output[Examined] | None) -> np.ndarray:
     if not health:
         return np.zeros(0, np.int64)
     with (health.folder / Examined.LEAKED).open("rb") as stream:
         return np.unique(np.load(stream))
 
 
+def _write_per_example_files(builder: GateInputBuilder, folder: Path) -> None:
+    """Writes what later comparisons need to know of the examples, and their scores for the report."""
+    spec = builder.metrics.spec
+    Fingerprints.of(builder.held_out, spec).write(folder / Evaluated.SCORED_ON)
+    Fingerprints.of(builder.held_out.where(builder.leaks.repeats), spec).write(folder / Evaluated.LEAKED)
+    trained_groups.write(builder.records, folder)
+    columns = builder.scores_with_leaks | {Evaluated.IS_LEAK: builder.leaks.mask}
+    with (folder / Evaluated.COLUMNS).open("wb") as stream:
+        np.savez(stream, allow_pickle=False, **columns)
+
+
+def _write_tfx_files(result: Evaluated, builder: GateInputBuilder, inputs: _Inputs, folder: Path) -> None:
+    """Writes what the stock Evaluator would, so that TFX's other components and TFMA can read the result."""
+    (folder / ("BLESSED" if result.blessed else "NOT_BLESSED")).write_bytes(b"")
+    class_column = inputs.task.spec.target.CLASS_COLUMN or ""
+    class_counts = Counter(map(str, builder.examples.column(class_column)) if class_column else ())
+    split_folder = inputs.examples.folder / f"Split-{result.split}"
+    tfma_files.write(result, (class_column, class_counts), split_folder, inputs.model.folder / Trained.MODEL, folder)
+
+
 class Evaluator(step.Component):
-    """Inputs: `examples`, `model`, and if you like `health` and `baseline_model`. Outputs: `evaluation`, `blessing`."""
+    """Scores the model on the held-out examples, and blesses it if it passes the gate.
+
+    The model must beat the naive baseline, meet the bounds in the recipe's section `gate`, and match the served
+    version. Held-out examples that repeat a training example count in no score. A refusal does not fail the pipeline.
+
+    Args:
+        recipe: All settings, from `tfmill.load_recipe`.
+        examples: From an ExampleGen.
+        model: From the Trainer.
+        health: Optional, from DataHealth. The leaks that it found are left out too.
+        baseline_model: Optional: a further model to match, such as the latest blessed one from a Resolver. With
+            neither this nor a served version, the model must match the last one that was blessed in the work folder.
+
+    Outputs:
+        evaluation: The metrics, as properties and as the files that `tfma.load_eval_result` reads.
+        blessing: The verdict, for a Pusher. Its property `blessed` is 1 or 0.
+
+    Example:
+        evaluator = components.Evaluator(recipe, examples=examples, model=trainer.outputs["model"])
+    """
 
     SPEC_CLASS, EXECUTOR_SPEC = step.specs(Executor, "examples", "model", optional=["health", "baseline_model"])

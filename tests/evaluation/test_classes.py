@@ -9,7 +9,8 @@ from PIL import Image
 
 import tfmill
 from tests.making import CLASSES, LINEAR, class_folders, encoded, failed, put, shape, tinted
-from tfmill.tasks.classification import classwise
+from tfmill.tasks.classification import class_faults
+from tfmill.tasks.metrics import RivalScores
 
 
 def run(**settings):
@@ -69,14 +70,18 @@ def test_classes_are_joined_by_one_name_and_a_chain_of_names_is_refused():
 def test_a_class_that_was_never_scored_is_named_beside_the_verdict(serving, cli):
     class_folders("data", ["ring"], [("train", 40)])
     out = cli("run", "data", "--workdir", "work", "--set", "train.model=linear").out.splitlines()
-    at = next(at for at, line in enumerate(out) if line.startswith("Pushed"))
-    assert "Caveat    Never scored: ring, of which no example is held out. Add eval examples." in out[at - 2 : at]
+    pushed_line = next(number for number, line in enumerate(out) if line.startswith("Pushed"))
+    assert (
+        "Caveat    Never scored: ring, of which no example is held out. Add eval examples."
+        in out[pushed_line - 2 : pushed_line]
+    )
 
 
-def answers(*rows):
-    """From how often each class got each answer."""
-    pairs = np.array([(real, said) for real, row in enumerate(rows) for said, n in enumerate(row) for _ in range(n)])
-    return {"label": pairs[:, 0], "predicted": pairs[:, 1]}
+def from_confusion_matrix(*rows):
+    """Per-example scores, from how often each class got each prediction."""
+    counts = np.array(rows)
+    labels, predicted = np.indices(counts.shape)
+    return {"label": labels.repeat(counts.ravel()), "predicted": predicted.repeat(counts.ravel())}
 
 
 @pytest.mark.parametrize(
@@ -90,16 +95,24 @@ def answers(*rows):
     ids=["halved", "a-third-lost", "to-a-twin", "to-a-new-class-that-is-told-apart"],
 )
 def test_what_counts_as_a_collapse(now, known, collapses):
-    before = answers((30, 0), (0, 300) if "b" in known else (300, 0))
-    assert bool(list(classwise.collapses(answers(*now), before, "ab", known, "version 1", 0))) is collapses
+    before = from_confusion_matrix((30, 0), (0, 300) if "b" in known else (300, 0))
+    assert (
+        bool(
+            list(class_faults.collapses(from_confusion_matrix(*now), RivalScores("version 1", before, known), "ab", 0))
+        )
+        is collapses
+    )
 
 
 def test_swapped_labels_are_told_from_a_model_that_is_lost():
-    assert classwise.swapped(answers((1, 9, 0), (8, 1, 1), (9, 0, 1)), "abc") == "takes most a for b, most b for a"
-    assert classwise.swapped(answers((0, 9, 1), (0, 10, 0), (0, 10, 0)), "abc") == ""
+    assert (
+        class_faults.swapped(from_confusion_matrix((1, 9, 0), (8, 1, 1), (9, 0, 1)), "abc")
+        == "takes most a for b, most b for a"
+    )
+    assert class_faults.swapped(from_confusion_matrix((0, 9, 1), (0, 10, 0), (0, 10, 0)), "abc") == ""
 
 
-def save_again(folder, to, change=lambda picture: picture):
+def save_again(folder, to, change=lambda image: image):
     for file in list(Path(folder).glob("*.png")):
         put(f"{to}/{file.stem}.jpg", encoded(change(Image.open(file)), "JPEG", quality=95, subsampling=0))
 
@@ -111,7 +124,7 @@ def test_a_folder_that_was_saved_again_is_a_copy_unless_the_model_tells_it_apart
     save_again("data/a", "data/a as JPEG")
     assert "examples of a as JPEG are also in a. Remove" in failed(run())["copied_class"]
     shutil.rmtree("data/a as JPEG")
-    save_again("data/a", "data/dark a", lambda picture: picture.point(lambda level: level // 3))
+    save_again("data/a", "data/dark a", lambda image: image.point(lambda level: level // 3))
     assert run()["status"] == "pushed"
 
 

@@ -1,3 +1,5 @@
+"""The gate in whole runs. Its single rules are in test_rules.py."""
+
 import shutil
 from pathlib import Path
 
@@ -8,10 +10,13 @@ from sklearn import metrics as reference
 import tfmill
 from tests import making
 from tests.making import FAST, FAST_FLAGS, cached, class_folders, put, snapshot
-from tfmill.tasks.classification.layout import Classes
-from tfmill.tasks.classification.scorer import Scores
+from tfmill.data.record_spec import RecordSpec
+from tfmill.modalities.image.image_spec import ImageSpec
+from tfmill.tasks.classification.metrics import ClassificationMetrics
+from tfmill.tasks.classification.target import ClassificationTarget
 
-SCORER = Scores(Classes(("a", "b", "c"), (1, 1, 1), "stretch"))
+SPEC = RecordSpec("classification", ImageSpec((1, 1, 1), "stretch"), ClassificationTarget(("a", "b", "c")))
+METRICS = ClassificationMetrics(SPEC)
 
 
 def test_a_missed_bound_is_refused_with_both_numbers_and_again_without_training(pushed, cli):
@@ -28,7 +33,8 @@ def test_a_missed_bound_is_refused_with_both_numbers_and_again_without_training(
 
 
 def test_a_worse_model_is_refused_until_the_baseline_is_reset(pushed):
-    data, before = Path(shutil.copytree(pushed.data, "data")), snapshot(pushed.workdir / "serving")
+    data = Path(shutil.copytree(pushed.data, "data"))
+    before = snapshot(pushed.workdir / "serving")
     shutil.copytree(pushed.workdir, "work")
     for file in list(data.glob("train/dots/*"))[1:]:
         file.rename(data / "train/bars" / file.name)
@@ -60,18 +66,18 @@ def columns_of_light():
             put(f"data/{'train' if number else 'test'}/{kind % 2}/{kind}-{number}.png", pixels.repeat(8, 0))
 
 
-def run_with_spoilt(*kinds, **settings):
+def run_with_mislabelled(*kinds):
     for kind in kinds:
         for file in Path(f"data/train/{kind % 2}").glob(f"{kind}-*"):
             file.rename(f"data/train/{1 - kind % 2}/{file.name}")
-    settings |= {"train.model": "linear", "train.epochs": 60, "gate.tolerance": 0.12}
+    settings = {"train.model": "linear", "train.epochs": 60, "gate.tolerance": 0.12}
     return tfmill.run("data", workdir="work", settings=settings)
 
 
 @pytest.mark.slow
 def test_small_losses_do_not_add_up():
     columns_of_light()
-    runs = [run_with_spoilt(*kinds) for kinds in ((), (0, 1), (2, 3))]
+    runs = [run_with_mislabelled(*kinds) for kinds in ((), (0, 1), (2, 3))]
     assert [(run["metrics"]["accuracy"], run["status"]) for run in runs] == [
         (1, "pushed"),
         (0.9, "pushed"),
@@ -81,44 +87,21 @@ def test_small_losses_do_not_add_up():
     assert "worse than version 1's 1.00" in making.failed(runs[2])["baseline"]
 
 
-@pytest.mark.slow
-def test_a_version_with_old_class_names_does_not_hold_up_later_runs():
-    columns_of_light()
-    runs = [run_with_spoilt(), run_with_spoilt(0, 1, **{"data.rename.0": "even"})]
-    for split in ("train", "test"):
-        Path(f"data/{split}/0").rename(f"data/{split}/even")
-    runs.append(run_with_spoilt(**{"train.seed": 1}))
-    assert [(run["metrics"]["accuracy"], run["status"]) for run in runs] == [(n, "pushed") for n in (1, 0.9, 0.9)]
-    assert making.card("work/serving/2")["champion"] is None
-
-
-@pytest.mark.slow
-def test_a_version_with_fewer_classes_does_not_hold_up_later_runs():
-    columns_of_light()
-    run_with_spoilt()
-    for number in range(25):
-        put(f"data/{'train' if number % 5 else 'test'}/grey/{number}.png", 100 + making.noise(number, (8, 20, 1)) // 8)
-    runs = [run_with_spoilt(0, 1), run_with_spoilt(2, 3)]
-    assert "0.90 is worse than version 1's 1.00" in runs[0]["checks"][-1]["text"]
-    assert [run["status"] for run in runs] == ["pushed", "pushed"]
-    assert [making.card(f"work/serving/{number}")["champion"] for number in (2, 3)] == [None, 2]
-
-
 def test_metrics_equal_scikit_learns():
     random = np.random.default_rng(0)
     labels = random.choice(3, 300, p=[0.7, 0.2, 0.1])
-    chances = random.dirichlet(np.ones(3), 300) + 0.3 * np.eye(3)[labels]
-    predicted = chances.argmax(1)
-    columns = {"label": labels, "predicted": predicted, "probabilities": chances}
-    assert {name: metric.measure(columns) for name, metric in SCORER.metrics().items()} == pytest.approx(
+    probabilities = random.dirichlet(np.ones(3), 300) + 0.3 * np.eye(3)[labels]
+    predicted = probabilities.argmax(1)
+    columns = {"label": labels, "predicted": predicted, "probabilities": probabilities}
+    assert {name: metric.measure(columns) for name, metric in METRICS.definitions().items()} == pytest.approx(
         {
             "accuracy": reference.accuracy_score(labels, predicted),
             "balanced_accuracy": reference.balanced_accuracy_score(labels, predicted),
             "macro_f1": reference.f1_score(labels, predicted, average="macro"),
-            "pr_auc": reference.average_precision_score(np.eye(3)[labels], chances),
+            "pr_auc": reference.average_precision_score(np.eye(3)[labels], probabilities),
         }
     )
-    assert SCORER.details(columns)["precision.c"] == reference.precision_score(labels, predicted, average=None)[2]
+    assert METRICS.per_class(columns)["precision.c"] == reference.precision_score(labels, predicted, average=None)[2]
 
 
 @pytest.mark.parametrize(
@@ -129,10 +112,10 @@ def test_metrics_equal_scikit_learns():
         ([0, 1] * 10, [0, 1] * 10, True),
         ([0, 1] * 50, [0, 1] * 28 + [1, 0] * 22, False),
     ],
-    ids=["always-the-majority", "too-few-to-tell", "perfect", "lucky"],
+    ids=["always-the-majority", "too-few-to-tell", "perfect", "not-significant"],
 )
-def test_chance_must_be_beaten_by_more_than_luck(labels, predicted, passed):
-    assert SCORER.beats_trivial({"label": np.array(labels), "predicted": np.array(predicted)}).passed is passed
+def test_chance_must_be_beaten_significantly(labels, predicted, passed):
+    assert METRICS.beats_baseline({"label": np.array(labels), "predicted": np.array(predicted)}).passed is passed
 
 
 def test_a_loss_that_turns_nan_is_never_pushed(pushed, cli):

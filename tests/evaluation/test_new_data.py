@@ -1,3 +1,5 @@
+"""What the gate does as new data arrives, in whole runs."""
+
 import shutil
 from pathlib import Path
 
@@ -39,25 +41,17 @@ def test_swapped_labels_are_refused_even_where_the_old_data_is_gone(serving):
     assert "version 1 takes most bars for dots, most dots for bars" in failed(run())["new_data"]
 
 
+@pytest.mark.parametrize("eval_fraction", [0.2, 0.4])
 @pytest.mark.slow
-def test_wrong_labels_in_the_training_split_alone_are_named_beside_the_verdict(serving):
-    shuffle(class_folders("more", counts=[("", 15)], seed=4))
-    shutil.copytree("more", "data/train", dirs_exist_ok=True)
-    (caveat,) = run()["caveats"]
-    assert "On 45 of those in training, version 1's accuracy is 0." in caveat
-
-
-@pytest.mark.parametrize("share", [0.2, 0.4])
-@pytest.mark.slow
-def test_pictures_saved_again_are_never_scored_for_the_model_that_trained_on_them(share):
+def test_images_saved_again_are_never_scored_for_the_model_that_trained_on_them(eval_fraction):
     class_folders("data", counts=[("", 100)], noise=250, size=(16, 16))
     first = run()
     for file in list(Path("data").glob("*/*.png")):
         put(file.with_suffix(".jpg"), encoded(Image.open(file), "JPEG", quality=90))
         file.unlink()
-    second = run(**{"data.eval_share": share})
+    second = run(**{"data.eval_share": eval_fraction})
     count = int(second["checks"][1]["text"].split(" shared")[0].split()[-1])
-    if share == 0.2:
+    if eval_fraction == 0.2:
         assert (second["status"], count) == ("pushed", first["examples"]["eval"])
     else:  # a new split, of which the serving model trained on four in five
         assert count < second["examples"]["eval"] / 3

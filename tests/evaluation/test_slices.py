@@ -21,7 +21,10 @@ def test_a_first_model_that_fails_on_one_slice_is_refused_though_its_total_holds
     summary = result.json
     assert (result.status, summary["metrics"]["accuracy"] > 0.9, list(failed(summary))) == (3, True, ["slice"])
     assert "21 held-out examples with camera = south, accuracy is 0.33" in failed(summary)["slice"]
-    assert [(one["value"], one["scored_examples"]) for one in summary["slices"]] == [("north", 189), ("south", 21)]
+    assert [(entry["value"], entry["scored_examples"]) for entry in summary["slices"]] == [
+        ("north", 189),
+        ("south", 21),
+    ]
     assert "Scores by camera" in Path(summary["report"]).read_text()
 
 
@@ -30,9 +33,9 @@ def test_spans_are_slices_and_small_ones_get_a_caveat():
     by_camera("data/2027-01-01")
     by_camera("data/2027-02-01", seed=1, counts=(("train", 9), ("test", 6)), cameras=["west"])
     summary = tfmill.run("data", settings=SETTINGS | {"data.settle_seconds": 0})
-    counts = {one["value"]: one["scored_examples"] for one in summary["slices"]}
+    counts = {entry["value"]: entry["scored_examples"] for entry in summary["slices"]}
     assert counts == {"east": 15, "north": 15, "south": 15, "west": 6, "2027-01-01": 45, "2027-02-01": 6}
-    assert [one for one in summary["caveats"] if "to judge camera = west, span = 2027-02-01" in one]
+    assert any("to judge camera = west, span = 2027-02-01" in caveat for caveat in summary["caveats"])
 
 
 @pytest.mark.parametrize(("name", "message"), [("camera", "has no column camera"), ("span", "has no spans")])

@@ -1,4 +1,4 @@
-"""Finds the held-out examples that a model has as good as seen. They count in no score."""
+"""Data leakage: held-out examples that a model has in effect trained on. They count in no score."""
 
 from typing import NamedTuple
 
@@ -6,24 +6,45 @@ import numpy as np
 
 from tfmill.data.quality.duplicates.fingerprints import SURELY, Fingerprints
 from tfmill.data.record_spec import AnySpec
-from tfmill.evaluation.gate.candidate import Leaks, Mask
+from tfmill.evaluation.gate.candidate import LeakCounts, Mask
 from tfmill.store.records import Examples
 
 
-class Found(NamedTuple):
+class LeakMasks(NamedTuple):
+    """Which held-out examples are leaks.
+
+    Attributes:
+        repeats: Those that are copies or near-duplicates of a training example.
+        in_trained_groups: Those whose patient, speaker or other group is in training too.
+    """
+
     repeats: Mask
     in_trained_groups: Mask
 
     @property
     def mask(self) -> Mask:
+        """The leaks of either kind."""
         return self.repeats | self.in_trained_groups
 
-    def counts(self) -> Leaks:
-        return Leaks(int(self.repeats.sum()), int((self.in_trained_groups & ~self.repeats).sum()))
+    def counts(self) -> LeakCounts:
+        """Counts each kind. An example of both kinds counts as a repeat."""
+        only_by_group = self.in_trained_groups & ~self.repeats
+        return LeakCounts(int(self.repeats.sum()), int(only_by_group.sum()))
 
 
-def repeats(examples: Examples, trained_on: Fingerprints, layout: AnySpec, with_near_copies: bool) -> Mask:
-    """By content, and unless near-duplicates are not to be sought, also when they were saved in another way."""
-    if with_near_copies:
-        return trained_on.knows(examples, layout, within=SURELY)
+def repeats(examples: Examples, trained_on: Fingerprints, spec: AnySpec, with_near_duplicates: bool) -> Mask:
+    """Returns which examples repeat a training example.
+
+    Args:
+        examples: The held-out examples.
+        trained_on: The fingerprints of the training examples.
+        spec: The record spec of `examples`.
+        with_near_duplicates: Whether to match by perceptual hash too, which finds files that were saved again in
+            another format, size or quality. Otherwise only identical content matches.
+    """
+    if with_near_duplicates:
+        return trained_on.knows(examples, spec, within=SURELY)
     return np.isin(examples.column("digest"), trained_on.digests)
+
+
+Found = LeakMasks  # RENAME

@@ -1,4 +1,4 @@
-"""Scores a SavedModel on raw records."""
+"""Runs a SavedModel on stored records, and turns its predictions into per-example scores."""
 
 from collections.abc import Iterable, Iterator
 
@@ -12,43 +12,79 @@ from tfmill.store.records import Examples
 from tfmill.tasks.metrics import AnyMetrics, Columns
 from tfmill.tasks.task import BoundTask
 
+_BATCH_SIZE = 128
+_SIGNATURE_CHECK_EXAMPLES = 3
+_SIGNATURE_CHECK_BYTES = 2**22
+
 
 def score(
-    model: SavedModelSession, owner: AnySpec, scorer: AnyMetrics, examples: Examples, label: str = "Scoring"
+    model: SavedModelSession, model_spec: AnySpec, metrics: AnyMetrics, examples: Examples, label: str = "Scoring"
 ) -> Columns:
-    return columns(answers(model, examples.with_partners(), label), owner, scorer)
+    """Returns a model's scores, with one row for each example.
+
+    Args:
+        model: The model to run.
+        model_spec: The spec that it was trained with, whose class ids may differ from those of the examples.
+        metrics: The task's metrics, for the spec of the examples.
+        examples: At least one example.
+        label: The title of the progress bar.
+    """
+    return score_predictions(predict(model, examples.with_partners(), label), model_spec, metrics)
 
 
-def answers(model: SavedModelSession, examples: Examples, label: str) -> Iterator[tuple[Examples, Outputs]]:
+def predict(model: SavedModelSession, examples: Examples, label: str) -> Iterator[tuple[Examples, Outputs]]:
+    """Yields each batch of the examples, with the outputs of the model's signature `examples`.
+
+    Raises:
+        InputError: The model cannot read one of the examples.
+        TfmillError: An output is not finite.
+    """
     with events.listener().progress(label, len(examples)) as advance:
-        for batch in examples.batches(128):
-            outputs = _ask(model, batch)
+        for batch in examples.batches(_BATCH_SIZE):
+            outputs = _predict_batch(model, batch)
             if any(values.dtype.kind == "f" and not np.isfinite(values).all() for values in outputs.values()):
-                raise TfmillError("The model answers with NaN or infinity, so nothing was pushed.")
+                raise TfmillError("The model predicts NaN or infinity, so nothing was pushed.")
             yield batch, outputs
             advance(len(batch))
 
 
-def _ask(model: SavedModelSession, batch: Examples) -> Outputs:
-    try:
-        return model("examples", {"examples": np.array(batch.read(), object)})
-    except Unreadable as reason:
-        for one in batch.batches(1) if len(batch) > 1 else ():  # to name the one at fault
-            _ask(model, one)
-        raise InputError(f"Cannot score {batch.column('source')[0]}: {reason}.") from reason
+def score_predictions(
+    predictions: Iterable[tuple[Examples, Outputs]], model_spec: AnySpec, metrics: AnyMetrics
+) -> Columns:
+    """Returns the per-example scores of what `predict` yielded."""
+    return concatenate([metrics.score(outputs, batch, model_spec.target) for batch, outputs in predictions])
 
 
-def columns(answered: Iterable[tuple[Examples, Outputs]], owner: AnySpec, scorer: AnyMetrics) -> Columns:
-    parts = [scorer.score(outputs, batch, owner.target) for batch, outputs in answered]
-    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+def concatenate(batches: list[Columns]) -> Columns:
+    """Joins the scores of several batches, in order."""
+    return {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
 
 
 def check_signatures(model: SavedModelSession, task: BoundTask, examples: Examples) -> None:
-    for record in examples.sample(3, 2**22).read():
-        answers = {name: model(name, request) for name, request in task.modality.requests(record).items()}
-        for name, answer in answers.items():
-            if not task.model.agree(answers["examples"], answer):
+    """Checks on a few examples that every signature predicts the same as `examples`, which is the one that is scored.
+
+    Raises:
+        TfmillError: Two signatures disagree.
+    """
+    for record in examples.sample(_SIGNATURE_CHECK_EXAMPLES, _SIGNATURE_CHECK_BYTES).read():
+        by_signature = {name: model(name, request) for name, request in task.modality.requests(record).items()}
+        for name, outputs in by_signature.items():
+            if not task.model.agree(by_signature["examples"], outputs):
                 raise TfmillError(
-                    f"The exported model's signatures {name} and examples answer differently for one example, "
+                    f"The exported model's signatures {name} and examples predict differently for one example, "
                     "so nothing was pushed. Is there a layer that stays random outside training?"
                 )
+
+
+def _predict_batch(model: SavedModelSession, batch: Examples) -> Outputs:
+    try:
+        return model("examples", {"examples": np.array(batch.read(), object)})
+    except Unreadable as reason:
+        if len(batch) > 1:
+            for example in batch.batches(1):  # one at a time, so that the error names the example at fault
+                _predict_batch(model, example)
+        raise InputError(f"Cannot score {batch.column('source')[0]}: {reason}.") from reason
+
+
+answers = predict  # RENAME
+columns = score_predictions  # RENAME

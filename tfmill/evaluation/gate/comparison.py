@@ -1,127 +1,204 @@
-"""Holds a model against one that was pushed before, on the answers that users would get from each."""
+"""Compares the candidate with an earlier model, on the predictions that users would get from each."""
 
-import functools
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from tfmill.base import counted, figures, some
-from tfmill.evaluation import intervals
-from tfmill.evaluation.gate.candidate import FEWEST, Candidate, Mask, Rival
+import numpy as np
+
+from tfmill.base import counted, number_format, short_list
+from tfmill.evaluation import statistics
+from tfmill.evaluation.gate.candidate import MIN_EXAMPLES, ROUNDING_ERROR, Candidate, Mask, ReferenceModel
 from tfmill.store.results import Check, Comparison
 from tfmill.tasks.metrics import RivalScores, rows
 
-_WIDEST = 5  # times a metric's own tolerance
-_FEWEST_SHARED = 10
-_RESET = "set gate.baseline=none for one run"
+# In multiples of a metric's own tolerance:
+_WIDEST_TOLERANCE = 5  # how far sampling noise may widen it
+_OLD_DATA_DROP = 5  # the loss on the older examples that refuses a model
+_SUBSET_DROP = 10  # and the loss on any other subset
+
+_MIN_COMPARABLE_EXAMPLES = 10
+_RESET_ADVICE = "set gate.baseline=none for one run"
 
 
-class _Change(NamedTuple):
-    value: float
-    baseline: float
-    gain: float
-    noise: float
-    allowed: float
+class _PairedDifference(NamedTuple):
+    """The gate's metric for both models on the same examples."""
+
+    candidate_score: float
+    reference_score: float
+    gain: float  # positive if the candidate is better
+    standard_error: float
+    tolerance: float  # the loss that still passes
 
     @property
     def passed(self) -> bool:
-        return self.gain >= -self.allowed - 1e-12
+        return self.gain >= -self.tolerance - ROUNDING_ERROR
+
+    @property
+    def interval(self) -> list[float]:
+        """The 95% confidence interval of the candidate's score minus the reference model's."""
+        difference = self.candidate_score - self.reference_score
+        half_width = number_format.Z_95 * self.standard_error
+        return [difference - half_width, difference + half_width]
 
 
-def compare(ours: Candidate, rival: Rival) -> Comparison:
-    """On the fair examples of the classes that both know."""
-    name, shared = ours.metric_name, rival.comparable
-    count = int(shared.sum())
-    result = functools.partial(Comparison, version=rival.number, metric=name, examples=count)
-    if not count or count < min(_FEWEST_SHARED, rival.is_shared.sum() / 2):
+def compare(candidate: Candidate, reference: ReferenceModel) -> Comparison:
+    """Compares the two on the examples that neither trained on, of the classes that both know."""
+    name = candidate.metric_name
+    count = int(reference.is_comparable.sum())
+    if not count or count < min(_MIN_COMPARABLE_EXAMPLES, reference.is_of_known_class.sum() / 2):
         few = f"only {counted(count, 'held-out examples are')}" if count else "no held-out example is"
-        text = f"it cannot be compared with {rival.title}: {few} new to both. Add some, or {_RESET}"
-        return result(passed=False, text=text, gain=0.0)
-    change, ending = _change(ours, rival, shared), ""
-    (value, baseline, gain, *_), passed = change, change.passed
-    interval = [value - baseline + side * figures.Z * change.noise for side in (-1, 1)]
-    own = intervals.measured({name: ours.metric}, rows(ours.columns, shared), ours.scored.family[shared])
-    places = figures.apart(value, baseline, figures.decimals(value, own.intervals.get(name)))
-    if not passed and ours.gate.tolerance is None and _is_the_price_of_new_classes(ours, rival):
-        passed, ending = True, ", but only as it now has more classes to choose from, which gain more"
-    elif gain < 0:
-        ending = f", {'but within' if passed else 'beyond'} gate.tolerance ({change.allowed:.2g})"
-    if not passed and rival.has_provenance:
-        ending += ". Look at what changed in the data or the settings, or widen the tolerance"
-    elif not passed:
-        ending += f". It may have trained on them: bring its folder in provenance/ along, or {_RESET}"
-    text = (
-        f"{name} {value:.{places}f} is {'no worse' if gain >= 0 else 'worse'} than {rival.title}'s "
-        f"{baseline:.{places}f} on {counted(count, 'shared examples')}{ending}"
+        text = f"it cannot be compared with {reference.title}: {few} new to both. Add some, or {_RESET_ADVICE}"
+        return Comparison(version=reference.number, metric=name, examples=count, passed=False, text=text, gain=0.0)
+    difference = _paired_difference(candidate, reference, reference.is_comparable)
+    passed, explanation = _decide(candidate, reference, difference)
+    return Comparison(
+        version=reference.number,
+        metric=name,
+        examples=count,
+        passed=passed,
+        text=_describe(candidate, reference, difference) + explanation,
+        gain=difference.gain,
+        value=difference.candidate_score,
+        baseline=difference.reference_score,
+        interval=difference.interval,
     )
-    return result(passed=passed, text=text, gain=gain, value=value, baseline=baseline, interval=interval)
 
 
-def below_the_record(ours: Candidate, rival: Rival) -> Iterator[Check]:
-    """Records of another size, fit or depth can handicap the rival, so the score that it was pushed with counts too."""
-    old = rival.comparable & rival.is_old
-    part = old if old.sum() >= FEWEST else rival.comparable
-    if rival.recorded is None or not part.any():
+def check_score_when_pushed(candidate: Candidate, reference: ReferenceModel) -> Iterator[Check]:
+    """Fails a model that is worse than the reference model was when it was pushed.
+
+    Records of another size, fit or depth can handicap the reference model, so that beating it today proves little.
+    """
+    pushed_score = reference.score_when_pushed
+    is_old = reference.is_comparable & reference.is_old
+    subset = is_old if is_old.sum() >= MIN_EXAMPLES else reference.is_comparable
+    if pushed_score is None or not subset.any():
         return
-    change, sign = _change(ours, rival, part, is_narrowed=True), ours.metric.sign
-    if (
-        sign * (rival.recorded - change.baseline) > 0
-        and sign * (rival.recorded - change.value) > change.allowed + 1e-12
-    ):
-        now, before = (figures.share(value, int(part.sum())) for value in (change.value, rival.recorded))
-        text = f"{ours.metric_name} {now} is worse than the {before} that {rival.title} was pushed with"
-        advice = f"Go back to its data settings, widen gate.tolerance, or {_RESET}"
+    difference = _paired_difference(candidate, reference, subset, known_classes_only=True)
+    sign = candidate.metric.sign
+    is_handicapped = sign * (pushed_score - difference.reference_score) > 0
+    is_worse = sign * (pushed_score - difference.candidate_score) > difference.tolerance + ROUNDING_ERROR
+    if is_handicapped and is_worse:
+        count = int(subset.sum())
+        now = number_format.fraction(difference.candidate_score, count)
+        before = number_format.fraction(pushed_score, count)
+        text = f"{candidate.metric_name} {now} is worse than the {before} that {reference.title} was pushed with"
+        advice = f"Go back to its data settings, widen gate.tolerance, or {_RESET_ADVICE}"
         yield Check("baseline", False, f"{text}, on examples stored its own way. {advice}")
 
 
-def forgotten(ours: Candidate, rival: Rival) -> Iterator[Check]:
-    """A class whose folder went missing leaves no examples on which the loss could show."""
-    if lost := sorted(set(rival.learned) - set(ours.learned)):
+def check_lost_classes(candidate: Candidate, reference: ReferenceModel) -> Iterator[Check]:
+    """Fails a model that lacks a class. If a class's folder went missing, no example is left to show the loss."""
+    lost = sorted(set(reference.learned_classes) - set(candidate.learned_classes))
+    if lost:
+        text = f"{reference.title} knows {short_list(lost)}, of which there are no training examples now"
         advice = "Bring them back, or name the class in data.drop or data.rename"
-        text = f"{rival.title} knows {some(lost)}, of which there are no training examples now"
         yield Check("lost_classes", False, f"{text}. {advice}")
 
 
-def losses(ours: Candidate, rival: Rival) -> Iterator[Check]:
-    """What an overall score hides: a class that collapses, and old data that is given up for new."""
-    if not rival.is_fair.any():
+def check_hidden_losses(candidate: Candidate, reference: ReferenceModel) -> Iterator[Check]:
+    """Finds what an overall score hides: a class that collapses, and old data that is forgotten for new."""
+    if not reference.is_unseen.any():
         return
-    theirs = RivalScores(rival.title, rival.columns, rival.layout.class_names or ())
-    for text in ours.scorer.collapses(rows(ours.columns, rival.is_fair), theirs, ours.gate.tolerance or 0):
+    candidate_columns = rows(candidate.columns, reference.is_unseen)
+    reference_scores = RivalScores(reference.title, reference.columns, reference.spec.class_names or ())
+    for text in candidate.metrics.collapses(candidate_columns, reference_scores, candidate.gate.tolerance or 0):
         yield Check("collapse", False, text)
-    old = rival.comparable & rival.is_old
-    if FEWEST <= old.sum() < rival.comparable.sum() and (loss := collapse(ours, rival, old, _WIDEST)):
-        text = f"on the {old.sum():,} older held-out examples, {loss}"
-        yield Check("old_data", False, f"{text}. Does the new data contradict the old?")
+
+    is_old = reference.is_comparable & reference.is_old
+    if MIN_EXAMPLES <= is_old.sum() < reference.is_comparable.sum():
+        drop = significant_drop(candidate, reference, is_old, _OLD_DATA_DROP)
+        if drop:
+            text = f"on the {is_old.sum():,} older held-out examples, {drop}"
+            yield Check("old_data", False, f"{text}. Does the new data contradict the old?")
 
 
-def collapse(ours: Candidate, rival: Rival, part: Mask, tolerances: int = 2 * _WIDEST) -> str:
-    """What to say, if the model loses more than so many of the metric's tolerances there, and not by luck."""
-    part = part & rival.comparable
-    change = _change(ours, rival, part, is_narrowed=True)
-    if -change.gain <= max(change.allowed, tolerances * ours.metric.tolerance, 3 * change.noise):
-        return ""
-    now, before = (figures.share(value, int(part.sum())) for value in (change.value, change.baseline))
-    return f"{ours.metric_name} is {now}, against {rival.title}'s {before}"
+def significant_drop(
+    candidate: Candidate, reference: ReferenceModel, subset: Mask, tolerances: int = _SUBSET_DROP
+) -> str | None:
+    """Describes the candidate's loss on a subset, if that is over three standard errors and so many tolerances."""
+    subset = subset & reference.is_comparable
+    difference = _paired_difference(candidate, reference, subset, known_classes_only=True)
+    allowed_loss = max(difference.tolerance, tolerances * candidate.metric.tolerance, 3 * difference.standard_error)
+    if -difference.gain <= allowed_loss:
+        return None
+    count = int(subset.sum())
+    now = number_format.fraction(difference.candidate_score, count)
+    before = number_format.fraction(difference.reference_score, count)
+    return f"{candidate.metric_name} is {now}, against {reference.title}'s {before}"
 
 
-def _is_the_price_of_new_classes(ours: Candidate, rival: Rival) -> bool:
-    """If it tells the old classes apart as well as ever, and is no worse once the new ones count too."""
-    if rival.narrowed is None:
+def _decide(candidate: Candidate, reference: ReferenceModel, difference: _PairedDifference) -> tuple[bool, str]:
+    """Whether the comparison passes, and the end of the sentence that says so."""
+    if difference.passed:
+        return True, f", but within gate.tolerance ({difference.tolerance:.2g})" if difference.gain < 0 else ""
+    if candidate.gate.tolerance is None and _is_explained_by_new_classes(candidate, reference):
+        return True, ", but only as it now has more classes to choose from, which gain more"
+    if reference.has_provenance:
+        advice = "Look at what changed in the data or the settings, or widen the tolerance"
+    else:
+        advice = f"It may have trained on them: bring its folder in provenance/ along, or {_RESET_ADVICE}"
+    beyond = f", beyond gate.tolerance ({difference.tolerance:.2g})" if difference.gain < 0 else ""
+    return False, f"{beyond}. {advice}"
+
+
+def _describe(candidate: Candidate, reference: ReferenceModel, difference: _PairedDifference) -> str:
+    name = candidate.metric_name
+    score = difference.candidate_score
+    measured = candidate.measure_subset(reference.is_comparable)
+    places = number_format.decimals(score, measured.intervals.get(name))
+    places = number_format.decimals_to_distinguish(score, difference.reference_score, places)
+    relation = "no worse" if difference.gain >= 0 else "worse"
+    return (
+        f"{name} {score:.{places}f} is {relation} than {reference.title}'s {difference.reference_score:.{places}f} "
+        f"on {counted(measured.scored_examples, 'shared examples')}"
+    )
+
+
+def _is_explained_by_new_classes(candidate: Candidate, reference: ReferenceModel) -> bool:
+    """Whether the candidate is better once its new classes count too, and tells the old ones apart as well as ever."""
+    if reference.restricted_candidate_columns is None:
         return False
-    return _change(ours, rival, rival.is_fair).gain > 0 and _change(ours, rival, rival.comparable, True).passed
+    if not _paired_difference(candidate, reference, reference.is_unseen).gain > 0:
+        return False
+    return _paired_difference(candidate, reference, reference.is_comparable, known_classes_only=True).passed
 
 
-def _change(candidate: Candidate, rival: Rival, chosen: Mask, is_narrowed: bool = False) -> _Change:
-    """On some of the fair examples. If `is_narrowed`, the candidate is kept to the classes that the rival knows."""
-    ours, theirs = rows(candidate.columns, chosen), rows(rival.columns, chosen[rival.is_fair])
-    if is_narrowed and rival.narrowed is not None:
-        ours = rows(rival.narrowed, chosen[rival.is_fair])
-    measure, usual = candidate.metric.measure, candidate.metric.tolerance
-    family = intervals.numbered(candidate.scored.family[chosen])
-    noise = intervals.deviation(lambda some: measure(rows(ours, some)) - measure(rows(theirs, some)), family)
-    value, baseline = measure(ours), measure(theirs)
-    gain = (value - baseline) * candidate.metric.sign
-    # Few examples make the difference noisy, and that widens the tolerance; but never far, as it may be real.
-    widened = max(usual, min(2 * noise, max(_WIDEST * usual, 2 / len(family))))
-    allowed = widened if candidate.gate.tolerance is None else candidate.gate.tolerance
-    return _Change(value, baseline, gain, noise, allowed)
+def _paired_difference(
+    candidate: Candidate, reference: ReferenceModel, subset: Mask, *, known_classes_only: bool = False
+) -> _PairedDifference:
+    """Compares the two by a paired bootstrap.
+
+    Args:
+        candidate: The new model.
+        reference: The earlier model.
+        subset: Some of the examples that the reference model has not seen.
+        known_classes_only: Whether the candidate may predict only the classes that the reference model knows.
+    """
+    among_unseen = subset[reference.is_unseen]
+    reference_columns = rows(reference.columns, among_unseen)
+    if known_classes_only and reference.restricted_candidate_columns is not None:
+        candidate_columns = rows(reference.restricted_candidate_columns, among_unseen)
+    else:
+        candidate_columns = rows(candidate.columns, subset)
+    measure = candidate.metric.measure
+
+    def difference_on(resample: np.ndarray) -> float:
+        return measure(rows(candidate_columns, resample)) - measure(rows(reference_columns, resample))
+
+    group_ids = statistics.group_ids(candidate.scores.groups[subset])
+    standard_error = statistics.standard_error(difference_on, group_ids)
+    candidate_score = measure(candidate_columns)
+    reference_score = measure(reference_columns)
+    gain = (candidate_score - reference_score) * candidate.metric.sign
+    tolerance = _tolerance(candidate, standard_error, len(group_ids))
+    return _PairedDifference(candidate_score, reference_score, gain, standard_error, tolerance)
+
+
+def _tolerance(candidate: Candidate, standard_error: float, examples: int) -> float:
+    if candidate.gate.tolerance is not None:
+        return candidate.gate.tolerance
+    # Few examples make the difference noisy, and that widens the tolerance; but never far, as the loss may be real.
+    default = candidate.metric.tolerance
+    widest = max(_WIDEST_TOLERANCE * default, 2 / examples)
+    return max(default, min(2 * standard_error, widest))

@@ -1,51 +1,80 @@
-"""Scores each slice, and finds those on which a model fails while the total holds."""
+"""Scores each slice of the held-out examples, and finds those on which a model fails while its overall score holds."""
 
 from collections.abc import Iterator, Sequence
 
-from tfmill.base import figures, some
-from tfmill.evaluation import intervals
-from tfmill.evaluation.gate import comparison, new_data
-from tfmill.evaluation.gate.candidate import FEWEST, Candidate, Mask, Rival
+from tfmill.base import number_format, short_list
+from tfmill.evaluation import statistics
+from tfmill.evaluation.gate import comparison
+from tfmill.evaluation.gate.candidate import MIN_EXAMPLES, Candidate, Finding, Mask, ReferenceModel
 from tfmill.store.results import Check, Slice
-from tfmill.tasks.metrics import measure, rows
+from tfmill.tasks.metrics import Metric, measure, rows
 
-_JUDGED = 10  # examples from which a slice can fail a model
+_MIN_SLICE_EXAMPLES = 10  # a smaller slice cannot fail a model
+_ADVICE = "Look at their files and labels"
 
 
-def measured(candidate: Candidate) -> Iterator[Slice]:
-    """Only the gate's metric gets an interval, as some take a bootstrap."""
+def measure_slices(candidate: Candidate) -> Iterator[Slice]:
+    """Yields the metrics of each non-empty slice. Only the gate's gets an interval, as some take a bootstrap."""
     for (column, value), mask in candidate.slices.items():
         if mask.any():
-            part = candidate.scored.where(mask)
-            scores = intervals.measured({candidate.metric_name: candidate.metric}, part.columns, part.family)
-            yield Slice.part_of(scores, column=column, value=value, metrics=measure(candidate.scorer, part.columns))
+            metrics = measure(candidate.metrics, rows(candidate.columns, mask))
+            yield Slice.part_of(candidate.measure_subset(mask), column=column, value=value, metrics=metrics)
 
 
-def check(candidate: Candidate, rivals: Sequence[Rival]) -> Iterator[Check | str]:
+def check(candidate: Candidate, references: Sequence[ReferenceModel]) -> Iterator[Finding]:
+    """Yields a failed check for each slice that collapses, and caveats for those that are weak or too small."""
     masks = {f"{column} = {value or '(empty)'}": mask for (column, value), mask in candidate.slices.items()}
-    judged = {title: mask for title, mask in masks.items() if mask.sum() >= _JUDGED}
-    found = [one for title, mask in judged.items() if (one := _judged(candidate, title, mask, rivals))]
-    yield from found
-    if judged and not any(isinstance(one, Check) for one in found):
-        yield Check("slice", True, f"no slice collapses, of the {len(judged):,} that are large enough to judge")
-    if small := [title for title in masks if title not in judged]:
-        yield f"Too few held-out examples (under {_JUDGED}) to judge {some(small)}. Add some, or join small slices."
+    large = {title: mask for title, mask in masks.items() if mask.sum() >= _MIN_SLICE_EXAMPLES}
+    too_small = [title for title in masks if title not in large]
+
+    has_failed = False
+    for title, mask in large.items():
+        where = f"on the {mask.sum():,} held-out examples with {title}"
+        finding = _against_references(candidate, references, mask, where) or _against_the_rest(candidate, mask, where)
+        if finding:
+            has_failed |= isinstance(finding, Check)
+            yield finding
+    if large and not has_failed:
+        yield Check("slice", True, f"no slice collapses, of the {len(large):,} that are large enough to judge")
+    if too_small:
+        problem = f"Too few held-out examples (under {_MIN_SLICE_EXAMPLES}) to judge {short_list(too_small)}."
+        yield f"{problem} Add some, or join small slices."
 
 
-def _judged(candidate: Candidate, title: str, mask: Mask, rivals: Sequence[Rival]) -> Check | str | None:
-    where, advice = f"on the {mask.sum():,} held-out examples with {title}", "Look at their files and labels"
-    for rival in rivals:
-        if (mask & rival.comparable).sum() >= _JUDGED and (loss := comparison.collapse(candidate, rival, mask)):
-            return Check("slice", False, f"{where}, {loss}. {advice}")
-    if (rest := ~mask).sum() < FEWEST:
+def _against_references(
+    candidate: Candidate, references: Sequence[ReferenceModel], mask: Mask, where: str
+) -> Check | None:
+    for reference in references:
+        if (mask & reference.is_comparable).sum() >= _MIN_SLICE_EXAMPLES:
+            drop = comparison.significant_drop(candidate, reference, mask)
+            if drop:
+                return Check("slice", False, f"{where}, {drop}. {_ADVICE}")
+    return None
+
+
+def _against_the_rest(candidate: Candidate, mask: Mask, where: str) -> Finding | None:
+    rest_count = int((~mask).sum())
+    if rest_count < MIN_EXAMPLES:
         return None
-    part, others, metric = rows(candidate.columns, mask), rows(candidate.columns, rest), candidate.metric
-    if not new_data.is_far_below(metric, part, others):
+    metric = candidate.metric
+    slice_columns = rows(candidate.columns, mask)
+    rest_columns = rows(candidate.columns, ~mask)
+    if not statistics.is_far_worse(metric, slice_columns, rest_columns):
         return None
-    value, usual = metric.measure(part), metric.measure(others)
-    here, there = figures.share(value, int(mask.sum())), figures.share(usual, int(rest.sum()))
-    gap = f"{where}, {candidate.metric_name} is {here}, against {there} on the others"
-    is_halved = metric.trials and (value <= usual / 2 if metric.higher_is_better else 1 - value <= (1 - usual) / 2)
-    if is_halved or not candidate.scorer.beats_baseline(part).passed:
-        return Check("slice", False, f"{gap}. {advice}, and train on more of their kind")
+    slice_score = metric.measure(slice_columns)
+    rest_score = metric.measure(rest_columns)
+    on_slice = number_format.fraction(slice_score, int(mask.sum()))
+    on_rest = number_format.fraction(rest_score, rest_count)
+    gap = f"{where}, {candidate.metric_name} is {on_slice}, against {on_rest} on the others"
+    if _is_halved(metric, slice_score, rest_score) or not candidate.metrics.beats_baseline(slice_columns).passed:
+        return Check("slice", False, f"{gap}. {_ADVICE}, and train on more of their kind")
     return f"The model is weak {gap}. Train on more of their kind."
+
+
+def _is_halved(metric: Metric, slice_score: float, rest_score: float) -> bool:
+    """Whether the slice has at most half the rest's fraction of successes, where the metric is a fraction."""
+    if not metric.trials:
+        return False
+    if metric.higher_is_better:
+        return slice_score <= rest_score / 2
+    return 1 - slice_score <= (1 - rest_score) / 2

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from tfmill.base import counted
 from tfmill.evaluation.gate import comparison, floors, new_data, slices
-from tfmill.evaluation.gate.candidate import Candidate, Leaks, Rival
+from tfmill.evaluation.gate.candidate import Candidate, Finding, LeakCounts, ReferenceModel
 from tfmill.store.results import Check, Comparison, Slice
 
 
@@ -32,60 +32,62 @@ class Verdict(NamedTuple):
         return all(check.passed for check in self.checks)
 
 
-def judge(candidate: Candidate, rivals: Sequence[Rival] = ()) -> Verdict:
+def judge(candidate: Candidate, references: Sequence[ReferenceModel] = ()) -> Verdict:
     """Decides whether a model may be pushed. It is a pure function of per-example scores.
 
     Args:
         candidate: The new model's scores, with the gate's settings.
-        rivals: The serving version, the champion and a channel's baseline model, in this order, as far as they exist.
+        references: The served version, the champion and a channel's baseline model, in this order, if they exist.
     """
-    if not len(candidate.scored):
+    if not len(candidate.scores):
         text = "every held-out example repeats a training example, or shares its group with one. Hold out others"
         caveats = list(leakage_caveats(candidate.leaks))
         return Verdict([Check("trivial", False, text)], comparisons=[], caveats=caveats, champion=None, slices=[])
-    comparisons = [comparison.compare(candidate, rival) for rival in rivals]
-    findings = list(_checks_and_caveats(candidate, rivals, comparisons))
+    comparisons = [comparison.compare(candidate, reference) for reference in references]
+    findings = list(_checks_and_caveats(candidate, references, comparisons))
     return Verdict(
         checks=[finding for finding in findings if isinstance(finding, Check)],
         comparisons=comparisons,
         caveats=[finding for finding in findings if isinstance(finding, str)],
-        champion=_champion(rivals, comparisons),
-        slices=list(slices.measured(candidate)),
+        champion=_champion(references, comparisons),
+        slices=list(slices.measure_slices(candidate)),
     )
 
 
 def _checks_and_caveats(
-    candidate: Candidate, rivals: Sequence[Rival], comparisons: Sequence[Comparison]
-) -> Iterator[Check | str]:
-    yield floors.beats_trivial(candidate)
-    yield from floors.usable(candidate)
-    yield from floors.bounds(candidate)
+    candidate: Candidate, references: Sequence[ReferenceModel], comparisons: Sequence[Comparison]
+) -> Iterator[Finding]:
+    yield floors.check_beats_baseline(candidate)
+    yield from floors.check_usable(candidate)
+    yield from floors.check_bounds(candidate)
     yield from candidate.data_faults
     for result in comparisons:
         yield Check("baseline", result.passed, result.text)
-    for rival in rivals:
-        yield from comparison.losses(candidate, rival)
+    for reference in references:
+        yield from comparison.check_hidden_losses(candidate, reference)
     yield from leakage_caveats(candidate.leaks)
     if candidate.gate.baseline == "serving":
-        yield from new_data.check(candidate, rivals[0] if rivals else None)
+        yield from new_data.check(candidate, references[0] if references else None)
     if candidate.gate.slices:
-        yield from slices.check(candidate, rivals)
-    if rivals:
-        yield from comparison.forgotten(candidate, rivals[0])
-        yield from comparison.below_the_record(candidate, rivals[0])
+        yield from slices.check(candidate, references)
+    if references:
+        yield from comparison.check_lost_classes(candidate, references[0])
+        yield from comparison.check_score_when_pushed(candidate, references[0])
 
 
-def _champion(rivals: Sequence[Rival], comparisons: Sequence[Comparison]) -> int | None:
+def _champion(references: Sequence[ReferenceModel], comparisons: Sequence[Comparison]) -> int | None:
     """A model that passed only by the tolerance does not lower the bar for the next one."""
     defeats = [
-        result for result, rival in zip(comparisons, rivals, strict=True) if result.gain < 0 and rival.can_be_champion
+        result
+        for result, reference in zip(comparisons, references, strict=True)
+        if result.gain < 0 and reference.can_be_champion
     ]
     if not defeats:
         return None
     return min(defeats, key=lambda result: result.gain).version
 
 
-def leakage_caveats(leaks: Leaks) -> Iterator[str]:
+def leakage_caveats(leaks: LeakCounts) -> Iterator[str]:
     """Yields a sentence for each kind of leaked example that was left out, with how to have it counted."""
     if leaks.repeats:
         yield (

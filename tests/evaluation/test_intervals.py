@@ -1,3 +1,5 @@
+"""Confidence intervals, and how scores are shown."""
+
 from pathlib import Path
 
 import numpy as np
@@ -7,17 +9,20 @@ from scipy import stats
 
 import tfmill
 from tests.making import LINEAR, card, class_folders, encoded, put, shot, tinted
-from tfmill.base import figures
-from tfmill.evaluation import intervals
-from tfmill.tasks.classification.layout import Classes
-from tfmill.tasks.classification.scorer import Scores
-from tfmill.tasks.scorer import Metric
+from tfmill.base import number_format
+from tfmill.data.record_spec import RecordSpec
+from tfmill.evaluation import statistics
+from tfmill.modalities.image.image_spec import ImageSpec
+from tfmill.tasks.classification.metrics import ClassificationMetrics
+from tfmill.tasks.classification.target import ClassificationTarget
+from tfmill.tasks.metrics import Metric
 
-METRICS = Scores(Classes(("a", "b"), (1, 1, 1), "stretch")).metrics()
+SPEC = RecordSpec("classification", ImageSpec((1, 1, 1), "stretch"), ClassificationTarget(("a", "b")))
+METRICS = ClassificationMetrics(SPEC).definitions()
 
 
-def interval(name, columns, folds, metrics=METRICS):
-    return intervals.measured({name: metrics[name]}, columns, folds).intervals[name]
+def interval(name, columns, groups, metrics=METRICS):
+    return statistics.measure_with_intervals({name: metrics[name]}, columns, groups).intervals[name]
 
 
 @pytest.mark.parametrize("right", [0, 31, 40])
@@ -28,19 +33,20 @@ def test_accuracy_has_wilsons_interval(right):
 
 
 @pytest.mark.parametrize(
-    ("name", "truth", "shots"), [("accuracy", 0.86, 6), ("balanced_accuracy", 0.8, 1), ("mean", 3, 6)]
+    ("name", "truth", "copies"), [("accuracy", 0.86, 6), ("balanced_accuracy", 0.8, 1), ("mean", 3, 6)]
 )
-def test_intervals_hold_the_truth_with_related_shots_and_rare_classes(name, truth, shots):
-    random, held = np.random.default_rng(0), []
+def test_intervals_cover_the_true_value_with_near_duplicates_and_rare_classes(name, truth, copies):
+    random = np.random.default_rng(0)
+    covered = []
     metrics = METRICS | {"mean": Metric(lambda columns: columns["level"].mean(), 0)}
     for _ in range(150):
         labels = (np.arange(60) < 12).astype(int)
         predicted = np.where(random.random(60) < np.where(labels, 0.7, 0.9), labels, 1 - labels)
         columns = {"label": labels, "predicted": predicted, "level": random.normal(3, 0.5, 60)}
-        columns = {key: values.repeat(shots) for key, values in columns.items()}
-        low, high = interval(name, columns, np.arange(60).repeat(shots), metrics)
-        held.append(low <= truth <= high and high - low < 0.4)
-    assert np.mean(held) >= 0.9
+        columns = {key: values.repeat(copies) for key, values in columns.items()}
+        low, high = interval(name, columns, np.arange(60).repeat(copies), metrics)
+        covered.append(low <= truth <= high and high - low < 0.4)
+    assert np.mean(covered) >= 0.9
 
 
 @pytest.mark.parametrize(
@@ -53,7 +59,7 @@ def test_intervals_hold_the_truth_with_related_shots_and_rare_classes(name, trut
     ],
 )
 def test_a_score_has_no_more_digits_than_its_interval_allows(value, bounds, shown):
-    assert figures.with_interval(value, bounds) == shown
+    assert number_format.with_interval(value, bounds) == shown
 
 
 @pytest.mark.slow
@@ -66,13 +72,14 @@ def test_every_task_gives_intervals_and_a_count_in_the_summary_the_card_and_the_
             assert low <= value <= high and low < high
         page = Path(summary["report"]).read_text()
         assert f"On {summary['scored_examples']} held-out examples" in page
-        assert figures.with_interval(value, [low, high]).partition(" ")[2] in page
+        assert number_format.with_interval(value, [low, high]).partition(" ")[2] in page
 
 
 @pytest.mark.slow
 def test_leaks_count_in_no_score_card_or_bound(cli):
     for thing in range(80):
-        put(f"data/{'train' if thing < 50 else 'test'}/{thing % 2}/{thing}.png", pixels := tinted(thing))
+        pixels = tinted(thing)
+        put(f"data/{'train' if thing < 50 else 'test'}/{thing % 2}/{thing}.png", pixels)
         if thing < 10:
             put(f"data/test/{1 - thing % 2}/again{thing}.png", shot(pixels, thing))
     summary = tfmill.run("data", workdir="work", settings=LINEAR | {"gate.min.accuracy": 0.9})
