@@ -455,7 +455,7 @@ def lineage(model: Location, *, span: str | None = None, file: Location | None =
 
         return tracing.trace(model)
     if span is not None and file is not None:
-        raise InputError("Ask about a span or about a file, not both.")
+        raise InputError("Give a span or a file, not both.")
     from tfmill.api import uses
 
     return uses.of_span(model, str(span)) if file is None else uses.of_file(model, file)
@@ -528,7 +528,7 @@ def inspect(
     from tfmill.api.inspection import examples, tensor_files, tensors
     from tfmill.config.recipe import Recipe
 
-    record_files = examples.found_at(path)
+    record_files = examples.find_record_files(path)
     if not record_files:
         if pictures:
             raise InputError(f"{path} holds no TFRecords, so it has no images to write.")
@@ -536,7 +536,7 @@ def inspect(
     listing = examples.describe(record_files)
     if pictures and count > 0:
         data_settings = Recipe.build("", "", settings or {}).data
-        listing["pictures"] = examples.write_pictures(record_files, pictures, count, data_settings)
+        listing["pictures"] = examples.write_images(record_files, pictures, count, data_settings)
     return listing
 
 

@@ -4,6 +4,7 @@ import contextlib
 import re
 from pathlib import Path
 
+from tfmill.api import out_folder
 from tfmill.base import InputError, events
 from tfmill.config.recipe import Recipe
 from tfmill.data.formats import fetch
@@ -54,8 +55,7 @@ def convert(recipe: Recipe, out: files.Location) -> ConversionResult:
 
 def _prepare_folder(folder: Path) -> None:
     """Creates the folder, and refuses one that holds anything but an earlier conversion."""
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"{folder} is a file, and --out must name a folder.")
+    out_folder.require_folder(folder)
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except (FileExistsError, NotADirectoryError, PermissionError) as error:

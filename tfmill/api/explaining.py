@@ -1,4 +1,4 @@
-"""`tfmill explain`: a heat map of where a pushed model looked, for each file."""
+"""`tfmill explain`: a prediction and a saliency map for each file."""
 
 from __future__ import annotations
 
@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tfmill import tasks
-from tfmill.api import answer_files, asked
+from tfmill.api import output_files
+from tfmill.api.inputs import list_inputs
 from tfmill.base import Unreadable, events
 from tfmill.io import files
 from tfmill.io.files import Location
@@ -18,26 +19,28 @@ if TYPE_CHECKING:
 
 
 def explain(model: Location, inputs: Iterable[Location], out: Location) -> list[Prediction]:
-    version, folder = versions.locate(model), files.path(out)
+    """Predicts for each file, and writes its saliency map to `out`. A file that cannot be read gets an `error`."""
+    version = versions.locate(model)
+    out_folder = files.path(out)
     from tfmill.io.savedmodel.session import SavedModelSession
 
-    serving = tasks.restore(version.card).model
-    found = asked.listed(map(str, inputs), out, serving.spec.input)
-    answers: list[Prediction] = []
+    task = tasks.restore(version.card)
+    entries = list_inputs(map(str, inputs), out, task.spec.input)
+    predictions: list[Prediction] = []
     with (
-        answer_files.planned(found, folder, _heat_map_of, version) as written,
-        SavedModelSession(version.folder) as served,
-        events.listener().progress("Explaining", len(found)) as advance,
+        output_files.plan(entries, out_folder, _saliency_file, version) as saliency_maps,
+        SavedModelSession(version.folder) as session,
+        events.listener().progress("Explaining", len(entries)) as advance,
     ):
-        for at, (file, path, _) in enumerate(found):
+        for index, entry in enumerate(entries):
             try:
-                answer = serving.explain(served, str(file), written.drafts[at])
-                answers.append({"path": path, **answer, "out": written.deliver(at)})
+                prediction = task.model.explain(session, str(entry.raw), saliency_maps.drafts[index])
+                predictions.append({"path": entry.path, **prediction, "out": saliency_maps.deliver(index)})
             except Unreadable as reason:
-                answers.append({"path": path, "error": str(reason)})
+                predictions.append({"path": entry.path, "error": str(reason)})
             advance(1)
-    return answers
+    return predictions
 
 
-def _heat_map_of(file: str, name: Path) -> Path:
-    return name.with_name(f"{name.name}.heat.png")
+def _saliency_file(input_file: str, out: Path) -> Path:
+    return out.with_name(f"{out.name}.heat.png")

@@ -1,4 +1,4 @@
-"""`tfmill export`: other formats of a version that has been pushed."""
+"""`tfmill export`: converts a pushed version to other formats."""
 
 from __future__ import annotations
 
@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypedDict
 
 from tfmill import tasks
+from tfmill.api import out_folder
 from tfmill.base import InputError, events
 from tfmill.base.errors import Refused
 from tfmill.config.recipe import Recipe
 from tfmill.data.formats import fetch
-from tfmill.io import files
+from tfmill.io import files, temp_folders
 from tfmill.io.files import Location
 from tfmill.io.outputs import Outputs
 from tfmill.serving import exports
@@ -24,116 +25,156 @@ if TYPE_CHECKING:
     from tfmill.store.results import CheckedExport
     from tfmill.tasks.task import BoundTask
 
-_NO_DATA = "The records that this version was made from are not beside it, so it was checked on made-up images."
-_NO_CALIBRATION = "Without data, only the weights are stored in 8 bits, and the loss of accuracy is not known."
-
 
 class WrittenFormat(TypedDict):
+    """One exported format, and how it compares with the SavedModel."""
+
     file: str
     bytes: int
     examples: int
     agreement: float
-    metrics: dict[str, float]  # none on made-up images
+    metrics: dict[str, float]  # empty if it was checked on synthetic inputs
     text: str
 
 
 class Written(TypedDict):
+    """The result of `tfmill.export`."""
+
     model: str
     exports: dict[str, WrittenFormat]
     warnings: list[str]
 
 
 def export(model: Location, formats: str | Sequence[str], out: Location, recipe: Recipe | None) -> Written:
-    names, version, folder = _names(formats), versions.locate(model), files.path(out)
-    fingerprint = fetch.fingerprint(recipe.data) if recipe else ""
+    """Converts and checks all formats, and writes them to `out` only if all pass.
+
+    `tfmill.export` documents the arguments. `recipe` names the data to check on, if the user gave any.
+    """
+    names = _format_names(formats)
+    version = versions.locate(model)
+    folder = files.path(out)
+    fingerprint = fetch.fingerprint(recipe.data) if recipe else ""  # a wrong path fails before the slow imports
     from tfmill.api import model_data
     from tfmill.serving.exports import from_model
 
     task = tasks.restore(version.card)
     if not from_model.spec_of(task, version.card):
         raise InputError(f"A model for {version.card.task} cannot be converted to {names[0]}. Use `tfmill serve`.")
-    chosen = {name: exports.FORMATS.get(name) for name in names}
-    tops = [format.file.partition("/")[0] for format in chosen.values()]
+    export_formats = {name: exports.FORMATS.get(name) for name in names}
+    entries = [export_format.file.partition("/")[0] for export_format in export_formats.values()]  # files or folders
     outputs = Outputs("--out")
-    _claim(folder, tops, outputs)
-    for format in chosen.values():
-        format.prepare()
-    with files.temporary() as scratch:
-        found = (
-            model_data.converted(version, recipe, fingerprint, scratch / "in") if recipe else model_data.kept(version)
-        )
-        if found and recipe:
-            tell_skipped(found.description.skipped)
-        is_whole = bool(found and recipe and not found.description.own_splits)  # as in `evaluate`
-        checked = _made(version, task, names, found, is_whole, scratch / "made")
-        if failed := [one.check.text for one in checked.values() if not one.check.passed]:
-            raise Refused("Nothing was written, as a format fails its check:", *failed)
-        for top in tops:
-            _place(scratch / "made" / top, folder / top, outputs)
-    is_lossy = any(format.is_lossy for format in chosen.values())
-    warnings = [] if found else [f"{_NO_DATA} Give --data for real ones.", *[_NO_CALIBRATION] * is_lossy]
-    written: dict[str, WrittenFormat] = {
-        name: {
-            "file": str(folder / chosen[name].file),
-            "bytes": one.bytes,
-            "examples": one.examples,
-            "agreement": one.agreement,
-            "metrics": one.metrics,
-            "text": one.check.text,
-        }
-        for name, one in checked.items()
+    _check_writable(folder, entries, outputs)
+    for export_format in export_formats.values():
+        export_format.prepare()
+
+    with temp_folders.for_block() as scratch:
+        records: Records | None
+        if recipe:
+            records = model_data.convert_for(version, recipe, fingerprint, scratch / "in")
+            tell_skipped(records.description.skipped)
+            check_on_all = not records.description.own_splits  # as `evaluate` does
+        else:
+            records = model_data.training_records(version)
+            check_on_all = False
+        staging = scratch / "made"
+        checked = _convert_and_check(version, task, names, records, check_on_all, staging)
+        failures = [result.check.text for result in checked.values() if not result.check.passed]
+        if failures:
+            raise Refused("Nothing was written, as a format fails its check:", *failures)
+        for entry in entries:
+            _copy_out(staging / entry, folder / entry, outputs)
+
+    is_lossy = any(export_format.is_lossy for export_format in export_formats.values())
+    return {
+        "model": str(version.folder),
+        "exports": {name: _summary(result, folder / export_formats[name].file) for name, result in checked.items()},
+        "warnings": [] if records else _warnings_without_data(task, is_lossy),
     }
-    return {"model": str(version.folder), "exports": written, "warnings": warnings}
 
 
-def _names(formats: str | Sequence[str]) -> list[str]:
-    given = formats.split(",") if isinstance(formats, str) else formats
-    names = list(dict.fromkeys(name.strip().lower() for name in given)) or [""]
+def _format_names(formats: str | Sequence[str]) -> list[str]:
+    """Each name once, in lower case. Raises `InputError` for an unknown name, or if there is none."""
+    spellings = formats.split(",") if isinstance(formats, str) else formats
+    names = list(dict.fromkeys(name.strip().lower() for name in spellings)) or [""]
     for name in names:
         exports.FORMATS.reference(name, "--format")
     return names
 
 
-def _claim(folder: Path, tops: Sequence[str], outputs: Outputs) -> None:
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"{folder} is a file, and --out must name a folder.")
-    for there in (folder / top for top in tops):
-        outputs.check(files.below(there).values() if there.is_dir() else [there])
+def _check_writable(folder: Path, entries: Sequence[str], outputs: Outputs) -> None:
+    out_folder.require_folder(folder)
+    for entry in entries:
+        target = folder / entry
+        outputs.check(files.list_files(target).values() if target.is_dir() else [target])
 
 
-def _place(made: Path, target: Path, outputs: Outputs) -> None:
+def _copy_out(source: Path, target: Path, outputs: Outputs) -> None:
     if target.exists():
         events.listener().say(f"Replacing {target}")
-    for name, file in (files.below(made) if made.is_dir() else {"": made}).items():
+    if not source.is_dir():
+        outputs.write(target, source.read_bytes())
+        return
+    for name, file in files.list_files(source).items():
         outputs.write(target / name, file.read_bytes())
 
 
-def _made(
+def _convert_and_check(
     version: versions.Version,
     task: BoundTask,
     names: Sequence[str],
     records: Records | None,
-    is_whole: bool,
+    check_on_all: bool,
     folder: Path,
 ) -> dict[str, CheckedExport]:
-    from tfmill.io.savedmodel.session import SavedModelSession
+    """Writes each format to `folder`, and checks it on the records, or without any on synthetic inputs."""
     from tfmill.serving.exports import base, from_model, parity
 
     card = version.card
-    about = versions.About.part_of(card, tuned=card.tuned | ({} if records else {WEIGHTS_ONLY: True}))
-    train = (records.split("train") or records.everything) if records else None
-    portable = from_model.of_saved_model(version.folder, task, about, train)
-    serving = from_model.spec_of(task, about)
-    assert serving
+    if records:
+        params = card.tuned
+        calibration = records.split("train") or records.everything
+    else:
+        params = card.tuned | {WEIGHTS_ONLY: True}
+        calibration = None
+    about = versions.About.part_of(card, tuned=params)
+    portable = from_model.of_saved_model(version.folder, task, about, calibration)
+    portable_spec = from_model.spec_of(task, about)
+    assert portable_spec
     for name in names:
         with events.listener().progress(f"Converting to {name}", None):
             base.write(name, portable, folder)
     if not records:
-        return {name: parity.on_made_up(name, folder, portable, task, serving) for name in names}
-    task = tasks.restore(records.description)
-    scorer, held_out = task.metrics, records.split(records.gate_split)
-    examples = records.everything if is_whole or not len(held_out) else held_out
-    metric = card.metric if card.metric and card.metric in scorer.definitions() else scorer.default_metric(examples)
-    with SavedModelSession(version.folder) as served:
-        original = parity.Original(served, task, serving, examples)
-        return {name: original.compare(name, folder, metric) for name in names}
+        return {name: parity.check_on_synthetic(name, folder, portable, task, portable_spec) for name in names}
+
+    from tfmill.io.savedmodel.session import SavedModelSession
+
+    data_task = tasks.restore(records.description)  # which may have more classes than the model
+    held_out = records.split(records.gate_split)
+    examples = records.everything if check_on_all or not len(held_out) else held_out
+    metric = card.metric
+    if not metric or metric not in data_task.metrics.definitions():
+        metric = data_task.metrics.default_metric(examples)
+    with SavedModelSession(version.folder) as session:
+        checker = parity.ParityChecker(session, data_task, portable_spec, examples)
+        return {name: checker.compare(name, folder, metric) for name in names}
+
+
+def _summary(result: CheckedExport, file: Path) -> WrittenFormat:
+    return {
+        "file": str(file),
+        "bytes": result.bytes,
+        "examples": result.examples,
+        "agreement": result.agreement,
+        "metrics": result.metrics,
+        "text": result.check.text,
+    }
+
+
+def _warnings_without_data(task: BoundTask, is_lossy: bool) -> list[str]:
+    warnings = [
+        "The records that this version was made from are not beside it, "
+        f"so it was checked on synthetic {task.spec.input.NOUN}. Give --data for real ones."
+    ]
+    if is_lossy:
+        warnings.append("Without data, only the weights are stored in 8 bits, and the loss of accuracy is not known.")
+    return warnings

@@ -1,4 +1,4 @@
-"""`tfmill.load`: a pushed model, or an exported file, that stays in memory and answers."""
+"""`tfmill.load`: a pushed model or an exported file, kept in memory to predict with."""
 
 from __future__ import annotations
 
@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from tfmill import tasks
-from tfmill.api import answer_files, asked
+from tfmill.api import output_files
+from tfmill.api.inputs import list_inputs
 from tfmill.base import InputError, Unreadable, events
 from tfmill.io import files
 from tfmill.io.files import Location
@@ -26,49 +27,88 @@ if TYPE_CHECKING:
 
 
 class Loaded:
-    """`task`, `classes`, `predict` and `close` are public. Several threads may call `predict` at once."""
+    """A model in memory, as `tfmill.load` returns it. Several threads may call `predict` at once.
+
+    It keeps the version that it loaded when a newer one is pushed. A `with` block closes it at the end.
+
+    Attributes:
+        task: The task's name, such as `"classification"`.
+        classes: The class names in the order of their ids, or None if the task has no classes.
+
+    Example:
+        ```python
+        with tfmill.load("tfmill-work/photos") as model:
+            print(model.task, model.classes)
+            print(model.predict("cat.jpg")[0]["label"])
+        ```
+    """
 
     def __init__(self, model: Location) -> None:
-        self._stack = contextlib.ExitStack()
-        weakref.finalize(self, self._stack.close)  # at the latest on exit, while the modules are still there
-        self._version = None if files.path(model).is_file() else versions.locate(model)
-        opened = _pushed(self._version) if self._version else _exported(files.path(model))
-        about, run = self._stack.enter_context(opened)
+        self._resources = contextlib.ExitStack()
+        weakref.finalize(self, self._resources.close)  # at the latest on exit, while the modules are still there
+        path = files.path(model)
+        self._version = None if path.is_file() else versions.locate(model)
+        opening = _open_version(self._version) if self._version else _open_exported(path)
+        about, run = self._resources.enter_context(opening)
         self._run: RunSignature | None = run
-        self._serving = tasks.restore(about).model
-        self.task, self.classes, self.answers_are_files = about.task, about.classes, self._serving.WRITES_FILES
+        self._model = tasks.restore(about).model
+        self.task = about.task
+        self.classes = about.classes
+        self.writes_files = self._model.WRITES_FILES
 
-    @files.explained()
+    @files.explaining_path_errors()
     def predict(self, inputs: Iterable[Any] | Any, *, out: Location | None = None) -> list[Prediction]:
-        """One answer for each file, file's bytes, array or PIL image. A folder stands for its files.
+        """Predicts for one input or for many.
 
-        An input that cannot be read gets an `error`. Images go to `out`, or else come as `pixels` or `mask`.
+        Args:
+            inputs: Files, folders of files, the bytes of files, open binary files, PIL images, arrays, or pairs of a
+                waveform and its sample rate; or a data frame with a `path` column, or one of a data frame's columns.
+            out: The output folder for segmentation masks and restored images. Without it, a prediction holds them
+                as an array, under `mask` or `pixels`. Other tasks refuse it.
+
+        Returns:
+            A list, even for one input, with a dict for each input in order. It has the `path` (None for an input in
+            memory) and the task's fields. An input that cannot be read gets an `error` in their place.
+
+        Raises:
+            InputError: The model has been closed, an input is of an unknown type, or `out` cannot be used.
+
+        Example:
+            ```python
+            model = tfmill.load("tfmill-work/photos")
+            for prediction in model.predict(["cat.jpg", "new/"]):
+                print(prediction["path"], prediction.get("label"))
+            ```
         """
-        from tfmill.serving import predictor
+        from tfmill.serving.predictor import Predictor
 
-        if not self._run:
+        run = self._run
+        if not run:
             raise InputError("This model has been closed. Load it again.")
-        if out is not None and not self.answers_are_files:
-            raise InputError("--out is for restored images and masks. To keep these answers, use --csv FILE or --json.")
-        found = asked.listed(inputs, out, self._serving.spec.input)
-        answers: list[Prediction] = []
+        if out is not None and not self.writes_files:
+            advice = "To keep these predictions, use --csv FILE or --json."
+            raise InputError(f"--out is for restored images and masks. {advice}")
+        entries = list_inputs(inputs, out, self._model.spec.input)
+        predictions: list[Prediction] = []
         with contextlib.ExitStack() as stack:
-            written = None
+            out_files = None
             if out is not None:
-                plan = answer_files.planned(found, files.path(out), self._serving.output_file, self._version)
-                written = stack.enter_context(plan)
-            advance = stack.enter_context(events.listener().progress("Predicting", len(found)))
-            given, drafts = [one.given for one in found], written.drafts if written else None
-            for at, answer in enumerate(predictor.Predictor(self._serving, self._run).predict(given, drafts)):
-                if written and "error" not in answer:
-                    answer["output"] = written.deliver(at)
-                answers.append({"path": found[at].path, **answer})
+                plan = output_files.plan(entries, files.path(out), self._model.output_file, self._version)
+                out_files = stack.enter_context(plan)
+            advance = stack.enter_context(events.listener().progress("Predicting", len(entries)))
+            raw_inputs = [entry.raw for entry in entries]
+            drafts = out_files.drafts if out_files else None
+            for index, prediction in enumerate(Predictor(self._model, run).predict(raw_inputs, drafts)):
+                if out_files and "error" not in prediction:
+                    prediction["output"] = out_files.deliver(index)
+                predictions.append({"path": entries[index].path, **prediction})
                 advance(1)
-        return answers
+        return predictions
 
     def close(self) -> None:
+        """Frees the model's memory. `predict` then raises `InputError`. Closing it again does nothing."""
         self._run = None
-        self._stack.close()
+        self._resources.close()
 
     def __enter__(self) -> Self:
         return self
@@ -78,26 +118,37 @@ class Loaded:
 
 
 @contextlib.contextmanager
-def _pushed(version: versions.Version) -> Iterator[tuple[versions.About, RunSignature]]:
+def _open_version(version: versions.Version) -> Iterator[tuple[versions.About, RunSignature]]:
     from tfmill.io.savedmodel.session import SavedModelSession
 
-    with SavedModelSession(version.folder) as served:
-        yield version.card, served
+    with SavedModelSession(version.folder) as session:
+        yield version.card, session
 
 
 @contextlib.contextmanager
-def _exported(file: Path) -> Iterator[tuple[versions.About, RunSignature]]:
-    runner, in_use = exports.runner(file), threading.Lock()
-    task = tasks.restore(about := runner.about())
-    portable = task.model.portable(PostprocessParams.model_validate(about.tuned))
-    if not portable:
+def _open_exported(file: Path) -> Iterator[tuple[versions.About, RunSignature]]:
+    """Makes an exported file behave like the SavedModel's signature `tensor`."""
+    runner = exports.runner(file)
+    about = runner.about()
+    task = tasks.restore(about)
+    portable_spec = task.model.portable(PostprocessParams.model_validate(about.tuned))
+    if not portable_spec:
         raise InputError(f"{file} is for {about.task}, which has no such exports.")
+    lock = threading.Lock()  # a runner takes one call at a time
 
-    def run(signature: str, inputs: Feed) -> Outputs:
-        shape, values = portable.shape, inputs[task.modality.TENSOR_NAME]
-        if any(side not in (None, given) for side, given in zip(shape, values.shape, strict=True)):
-            raise Unreadable(f"this model takes only images of {shape[2]}x{shape[1]}")
-        with in_use:
-            return dict(portable.to_outputs(runner(values)))
+    def run(signature: str, feed: Feed) -> Outputs:
+        values = feed[task.modality.TENSOR_NAME]
+        _check_shape(values.shape, portable_spec.shape, task.spec.input.NOUN)
+        with lock:
+            return dict(portable_spec.to_outputs(runner(values)))
 
     yield about, run
+
+
+def _check_shape(shape: tuple[int, ...], required: tuple[int | None, ...], noun: str) -> None:
+    """Raises `Unreadable` unless a batch's shape fits the export's, in which None stands for any size."""
+    if all(required_size in (None, size) for required_size, size in zip(required, shape, strict=True)):
+        return
+    sizes = ", ".join("any" if size is None else str(size) for size in required[1:])
+    actual_sizes = ", ".join(map(str, shape[1:]))
+    raise Unreadable(f"this model takes only {noun} of the shape ({sizes}), not ({actual_sizes})")

@@ -1,4 +1,4 @@
-"""Records that fit a pushed model."""
+"""Records that fit a pushed model, for `evaluate` and `export`."""
 
 from pathlib import Path
 
@@ -18,48 +18,67 @@ from tfmill.store.versions import Version
 from tfmill.store.workdir import Workdir
 
 
-def converted(version: Version, recipe: Recipe, fingerprint: str, folder: Path) -> Records:
-    """The recipe's data, at the model's size and with its class ids."""
-    data, layout = recipe.data, tasks.restore(version.card).spec
+def convert_for(version: Version, recipe: Recipe, fingerprint: str, folder: Path) -> Records:
+    """Converts the recipe's data into `folder`, with the version's input size and class ids.
+
+    Raises:
+        InputError: The data is for another task or modality, or too much of it cannot be read.
+    """
+    data = recipe.data
+    spec = tasks.restore(version.card).spec
+    splitter = splitting.Splitter(recipe.health.near_copies, version)
+    conversion = convert.Conversion(data, serving=spec, classes=spec.class_names or (), splitter=splitter)
     try:
-        splitter = splitting.Splitter(recipe.health.near_copies, version)
-        conversion = convert.Conversion(data, serving=layout, classes=layout.class_names or (), splitter=splitter)
         description = spanning.convert_and_account(conversion, folder, fingerprint)
     except survey.OtherData as error:
-        raise InputError(f"{data.path} is not what {version.folder} was made for: {layout.describe()}.") from error
+        raise InputError(f"{data.path} is not what {version.folder} was made for: {spec.describe()}.") from error
     convert.check_skipped(description, data.max_skipped)
     return Records.open(folder)
 
 
-def leaks_among(
-    examples: Examples, records: Records, version: Version, fingerprint: str, recipe: Recipe
-) -> leaks.Found:
-    """As the gate finds them. A version that has left its work folder is taken to have seen the training split."""
-    layout, everything = tasks.restore(records.description).spec, records.everything
-    with_near_copies = recipe.health.near_copies
-    if version.provenance.is_known:
-        trained_on = fingerprints.trained_on(version)
-    elif records.description.own_splits or fingerprint == version.card.data.fingerprint:
-        trained_on = fingerprints.Fingerprints.of(records.split("train"), layout)
-    else:
-        trained_on = fingerprints.Fingerprints.nothing()
-    repeats = leaks.repeats(examples, trained_on, layout, with_near_copies)
-    trained = everything.where(np.isin(everything.column("digest"), trained_on.digests))
-    if with_near_copies:
-        near = examine.near_leaks(trained, examples.where(~repeats), layout)
-        repeats |= np.isin(examples.column("digest"), np.union1d(near, fingerprints.leaked(version).digests))
-    in_trained_groups = records.in_trained_groups(examples, trained)
+def find_leaks(examples: Examples, records: Records, version: Version, fingerprint: str, recipe: Recipe) -> leaks.Found:
+    """Finds the examples that repeat the version's training data or share a group with it, as the gate does.
+
+    Args:
+        examples: Those of the records that are about to be scored.
+        records: From `convert_for`.
+        version: The model.
+        fingerprint: Of the data that the records were converted from.
+        recipe: Says whether near-duplicates and groups count.
+    """
+    spec = tasks.restore(records.description).spec
+    with_near_duplicates = recipe.health.near_copies
+    training_fingerprints = _training_fingerprints(records, version, fingerprint)
+    repeats = leaks.repeats(examples, training_fingerprints, spec, with_near_duplicates)
+    was_trained_on = np.isin(records.everything.column("digest"), training_fingerprints.digests)
+    training_examples = records.everything.where(was_trained_on)
+    if with_near_duplicates:
+        near_duplicates = examine.near_leaks(training_examples, examples.where(~repeats), spec)
+        leaked_digests = np.union1d(near_duplicates, fingerprints.leaked(version).digests)
+        repeats |= np.isin(examples.column("digest"), leaked_digests)
+    in_trained_groups = records.in_trained_groups(examples, training_examples)
     if not recipe.data.ignores_groups:
         in_trained_groups = in_trained_groups | trained_groups.among(examples, records.description.grouped_by, version)
     return leaks.Found(repeats, in_trained_groups)
 
 
-def kept(version: Version) -> Records | None:
-    """Those that it was made from, if it lies in a work folder that still has them."""
-    made_from, layout = version.card.data, tasks.restore(version.card).spec
-    for output in reuse.finished(Workdir(version.folder.parent.parent).steps / Converted.STEP, Converted):
-        found = output.result
-        is_same = found.key == made_from.key if made_from.key else found.fingerprint == made_from.fingerprint
-        if is_same and found.examples == made_from.examples and tasks.restore(found).spec == layout:
+def _training_fingerprints(records: Records, version: Version, fingerprint: str) -> fingerprints.Fingerprints:
+    """A version that has left its work folder is taken to have been trained on the records' training split."""
+    if version.provenance.is_known:
+        return fingerprints.trained_on(version)
+    if records.description.own_splits or fingerprint == version.card.data.fingerprint:
+        return fingerprints.Fingerprints.of(records.split("train"), tasks.restore(records.description).spec)
+    return fingerprints.Fingerprints.nothing()
+
+
+def training_records(version: Version) -> Records | None:
+    """The records that a version was made from, if it lies in a work folder that still has them."""
+    data = version.card.data
+    spec = tasks.restore(version.card).spec
+    workdir = Workdir(version.folder.parent.parent)
+    for output in reuse.finished(workdir.steps / Converted.STEP, Converted):
+        conversion = output.result
+        is_same_data = conversion.key == data.key if data.key else conversion.fingerprint == data.fingerprint
+        if is_same_data and conversion.examples == data.examples and tasks.restore(conversion).spec == spec:
             return Records.open(output.folder)
     return None

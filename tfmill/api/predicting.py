@@ -1,4 +1,4 @@
-"""`tfmill predict`: loads a model, asks it once, and may write the answers as a table."""
+"""`tfmill predict`: loads a model, predicts once, and can write the predictions as a CSV table."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from tfmill.api.loading import Loaded
 from tfmill.base import InputError
-from tfmill.io import files
+from tfmill.io import files, temp_folders
 from tfmill.io.files import Location
 from tfmill.io.outputs import Outputs
 from tfmill.serving import prediction_table
@@ -18,26 +18,35 @@ if TYPE_CHECKING:
 
 
 def predict(model: Location, inputs: Any, out: Location | None, csv: Location | None) -> list[Prediction]:
+    """Returns a prediction for each input. `tfmill.predict` documents the arguments."""
     outputs = Outputs("--csv")
-    table = None if csv is None else _writable(files.path(csv), outputs)
-    with Loaded(model) as loaded:
-        if out is None and loaded.answers_are_files:
-            raise InputError("This model's answers are images. Say where they go, with --out DIR.")
-        answers = loaded.predict(inputs, out=out)
+    table = None if csv is None else files.path(csv)
     if table:
-        # An earlier table in one of the folders is no input.
-        answers = [one for one in answers if not ("error" in one and one["path"] and files.path(one["path"]) == table)]
-        with files.temporary() as scratch:
-            prediction_table.write(lambda: answers, scratch / table.name)
-            outputs.write(table, (scratch / table.name).read_bytes())
-    return answers
+        _check_writable(table, outputs)  # before the work starts
+    with Loaded(model) as loaded:
+        if out is None and loaded.writes_files:
+            raise InputError("This model's predictions are images. Say where they go, with --out DIR.")
+        predictions = loaded.predict(inputs, out=out)
+    if table:
+        predictions = [prediction for prediction in predictions if not _is_earlier_table(prediction, table)]
+        with temp_folders.for_block() as scratch:
+            draft = scratch / table.name
+            prediction_table.write(lambda: predictions, draft)
+            outputs.write(table, draft.read_bytes())
+    return predictions
 
 
-def _writable(table: Path, outputs: Outputs) -> Path:
-    """Known before the work starts."""
+def _check_writable(table: Path, outputs: Outputs) -> None:
     outputs.check([table])
     if not files.is_remote(table):
         table.parent.mkdir(parents=True, exist_ok=True)
         if not os.access(table.parent, os.W_OK):
             raise InputError(f"Cannot write to {table.parent}. Choose another --csv.")
-    return table
+
+
+def _is_earlier_table(prediction: Prediction, table: Path) -> bool:
+    """The table of an earlier call may lie in a folder of inputs, and is no input."""
+    path = prediction["path"]
+    if not path or "error" not in prediction:
+        return False
+    return files.path(path) == table

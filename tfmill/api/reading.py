@@ -1,4 +1,4 @@
-"""Converted records as a tf.data.Dataset."""
+"""`tfmill.dataset`: converted records as a tf.data.Dataset."""
 
 import os
 
@@ -10,23 +10,32 @@ from tfmill.data.formats import splits
 from tfmill.io import files
 from tfmill.store.records import Records
 
-_SHUFFLE_BYTES = 2**28
+_SHUFFLE_BUFFER_BYTES = 2**28
+_MAX_OPEN_SHARDS = 16
 
 
 def dataset(folder: files.Location, split: str, batch_size: int, shuffle: bool, seed: int | None) -> tf.data.Dataset:
+    """Returns the batches of one split. `tfmill.dataset` documents the arguments."""
     records = Records.open(files.path(folder))
-    name = records.gate_split if splits.role(split) == "test" else splits.role(split)
-    if name not in records.splits:
+    role = splits.role(split)
+    split_name = records.gate_split if role == "test" else role
+    if split_name not in records.splits:
         raise InputError(f"{folder} has no split {split!r}. It has: {', '.join(records.splits)}.")
     if batch_size < 1:
         raise InputError(f"batch_size must be at least 1, not {batch_size}.")
     task = tasks.restore(records.description)
-    shards, lengths = list(map(os.fsencode, records.shards(name))), records.split(name).column("length")
-    names = tf.data.Dataset.from_tensor_slices(shards)
-    serialized = (names.shuffle(len(shards), seed) if shuffle else names).interleave(
-        tf.data.TFRecordDataset, cycle_length=min(len(shards), 16), num_parallel_calls=tf.data.AUTOTUNE
+    shards = [os.fsencode(shard) for shard in records.shards(split_name)]
+    record_lengths = records.split(split_name).column("length")
+    count = len(record_lengths)
+
+    shard_files = tf.data.Dataset.from_tensor_slices(shards)
+    if shuffle:
+        shard_files = shard_files.shuffle(len(shards), seed)
+    serialized = shard_files.interleave(
+        tf.data.TFRecordDataset, cycle_length=min(len(shards), _MAX_OPEN_SHARDS), num_parallel_calls=tf.data.AUTOTUNE
     )
     if shuffle:
-        serialized = serialized.shuffle(min(len(lengths), 1 + _SHUFFLE_BYTES // int(lengths.mean())), seed)
-    counted = serialized.apply(tf.data.experimental.assert_cardinality(len(lengths)))
-    return task.preprocessing.batches(counted, batch_size).prefetch(tf.data.AUTOTUNE)
+        buffer_size = 1 + _SHUFFLE_BUFFER_BYTES // int(record_lengths.mean())
+        serialized = serialized.shuffle(min(count, buffer_size), seed)
+    serialized = serialized.apply(tf.data.experimental.assert_cardinality(count))
+    return task.preprocessing.batches(serialized, batch_size).prefetch(tf.data.AUTOTUNE)

@@ -1,8 +1,11 @@
-"""`tfmill init`: a commented recipe that fits the data."""
+"""`tfmill init`: writes a commented recipe that fits the data."""
+
+from __future__ import annotations
 
 import dataclasses
 import os
-from typing import TypedDict
+from pathlib import Path
+from typing import TYPE_CHECKING, TypedDict
 
 import tomlkit
 
@@ -11,69 +14,124 @@ from tfmill.base import InputError, counted, events, text
 from tfmill.config.recipe import FORMAT, KEYS, Recipe
 from tfmill.data.formats import fetch
 from tfmill.data.formats.spans import name_of
-from tfmill.io import files
+from tfmill.io import files, temp_folders
 from tfmill.io.outputs import Outputs
 from tfmill.store import plan
 
+if TYPE_CHECKING:
+    from tfmill.data.records.survey import Survey
+
+Settings = dict[str, object]  # by dotted key
+
 
 class Started(TypedDict):
+    """The result of `tfmill init`."""
+
     recipe: str
     task: str
     classes: list[str] | None
     found: str
 
 
-def write(recipe: Recipe, given: set[str], out: str | None, force: bool) -> Started:
-    """`given` are the keys that the user set, which are written out even where they equal the default."""
+def write(recipe: Recipe, user_keys: set[str], out: str | None, force: bool) -> Started:
+    """Looks at the data, and writes a recipe file with what it found and with every other key as a comment.
+
+    Args:
+        recipe: Names the data, and holds the user's settings.
+        user_keys: The keys that the user set, which are written out even where they equal the default.
+        out: The file to write. By default, NAME.toml in the current folder.
+        force: Whether to replace an existing file.
+
+    Raises:
+        InputError: The data cannot be read, or the file cannot be written.
+    """
     file = files.path(out or f"{recipe.name}.toml")
     if file.exists() and not force:
         raise InputError(f"{file} exists. Choose another --out, or replace it with --force.")
     if not file.parent.is_dir() or file.is_dir():
         raise InputError(f"Cannot write {file}: --out must name a file in a folder that exists.")
-    fetch.fingerprint(recipe.data)
-    from tfmill.data.records.convert import Conversion
+    fetch.fingerprint(recipe.data)  # first, so that a wrong path fails before the slow imports
+    (reading_plan, scan, _, spec), has_spans = _survey(recipe)
 
-    with files.temporary() as scratch:
-        in_spans = fetch.spans_of(recipe.data)
-        data = dataclasses.replace(recipe.data, path=str(in_spans.taken[0])) if in_spans else recipe.data
-        plan.show_beside_spans(beside := in_spans.left_out() if in_spans else [])
-        span = name_of(in_spans.taken[0]) if in_spans else ""
-        conversion = Conversion(data, span=span, in_detail=recipe.train.may_be_pretrained)
-        reading, scan, _, layout = conversion.survey(scratch)
-    for note in [*scan.notes, *plan.warnings([*reading.left_out, *beside])]:
-        events.listener().warn(note)
     defaults = Recipe.build("", "", {}).settings()
-    as_given = recipe.settings(lambda hidden: hidden.value() if hidden.was_given else str(hidden))
-    chosen = {key: value for key, value in as_given.items() if key in given or value != defaults.get(key)}
-    chosen = {"data.task": scan.task} | ({} if in_spans else scan.guessed) | layout.input.settings() | chosen
-    if os.path.isabs(recipe.data.path) and not os.path.relpath(recipe.data.path, file.parent).startswith("../.."):
-        chosen["data.path"] = os.path.relpath(recipe.data.path, file.parent)
-    found = f"{counted(len(scan.items), 'items')} ({reading.source}): {layout.describe()}"
+    settings: Settings = {"data.task": scan.task}
+    if not has_spans:  # what was guessed from one span need not hold for the others
+        settings |= scan.guessed
+    settings |= spec.input.settings()
+    settings |= _user_settings(recipe, user_keys, defaults, file)
+
+    summary = f"{counted(len(scan.items), 'items')} ({reading_plan.source}): {spec.describe()}"
+    main_metric = tasks.TASKS.get(scan.task).choices.metrics[0]
     lines = [
-        f"# {text.printable(found)}",
+        f"# {text.printable(summary)}",
         "# Settings that are commented out show their default; where none is shown, tfmill chooses from the data.",
         f"format = {FORMAT}",
-        *_sections(chosen, defaults, tasks.TASKS.get(scan.task).choices.metrics[0]),
+        *_sections(settings, defaults, main_metric),
     ]
-    holds_a_secret = any(hidden.was_given for hidden in recipe.secrets())
-    Outputs("--out", force).write(file, ("\n".join(lines) + "\n").encode(), is_private=holds_a_secret)
-    return {"recipe": str(file), "task": scan.task, "classes": layout.class_names, "found": found}
+    content = "\n".join(lines) + "\n"
+    holds_a_secret = any(secret.was_given for secret in recipe.secrets())
+    Outputs("--out", force).write(file, content.encode(), is_private=holds_a_secret)
+    return {"recipe": str(file), "task": scan.task, "classes": spec.class_names, "found": summary}
 
 
-def _sections(chosen: dict[str, object], defaults: dict[str, object], metric: str) -> list[str]:
-    lines, section = [], ""
-    for dotted, field in KEYS.items():
-        name, key = dotted.split(".")
-        if name != section:
-            is_off = name == "tune" and not any(one.startswith("tune.") for one in chosen)  # its title starts a search
-            lines += ["", f"{'# ' * is_off}[{(section := name)}]"]
-        entries = [
-            f"{tomlkit.key(full.split('.', 2)[1:]).as_string()} = {tomlkit.item(value).as_string()}"
-            for full, value in chosen.items()
-            if f"{full}.".startswith(f"{dotted}.")
-        ]
-        shown = f"{key}.{metric if name == 'gate' else 'NAME'}" if field.metadata.get("table") else key
-        default = tomlkit.item(defaults[dotted]).as_string() if dotted in defaults else ""
-        for entry in entries or [f"# {shown} = {default}"]:
-            lines.append(f"{entry:<32}  # {field.metadata['meaning']}")
+def _survey(recipe: Recipe) -> tuple[Survey, bool]:
+    """Surveys the data, or its first span, and shows the plan. Also returns whether the data comes in spans."""
+    from tfmill.data.records.convert import Conversion
+
+    data = recipe.data
+    span_name = ""
+    beside_spans = []
+    spans = fetch.spans_of(data)
+    if spans:
+        first_span = spans.taken[0]
+        data = dataclasses.replace(data, path=str(first_span))
+        span_name = name_of(first_span)
+        beside_spans = spans.left_out()
+    plan.show_beside_spans(beside_spans)
+    with temp_folders.for_block() as scratch:
+        survey = Conversion(data, span=span_name, in_detail=recipe.train.may_be_pretrained).survey(scratch)
+    for note in [*survey.scan.notes, *plan.warnings([*survey.plan.left_out, *beside_spans])]:
+        events.listener().warn(note)
+    return survey, bool(spans)
+
+
+def _user_settings(recipe: Recipe, user_keys: set[str], defaults: Settings, file: Path) -> Settings:
+    """What the user set or changed. The data's path becomes relative to the recipe file, if it lies near it."""
+    all_settings = recipe.settings(lambda secret: secret.value() if secret.was_given else str(secret))
+    settings = {key: value for key, value in all_settings.items() if key in user_keys or value != defaults.get(key)}
+    if os.path.isabs(recipe.data.path):
+        relative_path = os.path.relpath(recipe.data.path, file.parent)
+        if not relative_path.startswith("../.."):
+            settings["data.path"] = relative_path
+    return settings
+
+
+def _sections(settings: Settings, defaults: Settings, metric: str) -> list[str]:
+    """The lines of all sections. `metric` is the example in the gate's tables."""
+    has_search = any(key.startswith("tune.") for key in settings)
+    lines = []
+    current_section = ""
+    for dotted_key, field in KEYS.items():
+        section, key = dotted_key.split(".")
+        if section != current_section:
+            current_section = section
+            is_commented_out = section == "tune" and not has_search  # its title alone would start a search
+            lines += ["", f"# [{section}]" if is_commented_out else f"[{section}]"]
+        entries = _assignments(dotted_key, settings)
+        if not entries:
+            if field.metadata.get("table"):
+                key += f".{metric}" if section == "gate" else ".NAME"
+            default = tomlkit.item(defaults[dotted_key]).as_string() if dotted_key in defaults else ""
+            entries = [f"# {key} = {default}"]
+        lines += [f"{entry:<32}  # {field.metadata['meaning']}" for entry in entries]
     return lines
+
+
+def _assignments(dotted_key: str, settings: Settings) -> list[str]:
+    """The TOML line for a key that is set, or one for each entry of a key that is a table."""
+    assignments = []
+    for name, value in settings.items():
+        if name == dotted_key or name.startswith(f"{dotted_key}."):
+            key_in_section = tomlkit.key(name.split(".", 2)[1:])
+            assignments.append(f"{key_in_section.as_string()} = {tomlkit.item(value).as_string()}")
+    return assignments
