@@ -40,7 +40,7 @@ class Predictor:
         waiting_bytes = 0
         for request in self._read_ahead(inputs, outs):
             size = feeds.size(request.feed) if isinstance(request, Request) else 0
-            if len(waiting) == _MOST_AT_ONCE or waiting_bytes + size > feeds.MOST_BYTES:
+            if len(waiting) == _MOST_AT_ONCE or waiting_bytes + size > feeds.MAX_BATCH_BYTES:
                 yield from self._run_in_batches(waiting)
                 waiting = []
                 waiting_bytes = 0
@@ -51,7 +51,7 @@ class Predictor:
     def request(self, raw: RawInput, out: Path | None = None) -> Request | Unreadable:
         """Decodes one input, or says why it cannot be used."""
         try:
-            with threads.DECODED.sharing():
+            with threads.DECODING_BUDGET.sharing():
                 return self.model.request(raw, out)
         except Unreadable as reason:
             return Unreadable(str(reason))  # without the traceback, which holds the pixels
@@ -65,7 +65,7 @@ class Predictor:
             return [self.request(inputs[index], outs[index] if outs else None) for index in indices]
 
         with ThreadPoolExecutor(workers) as pool:
-            for requests in threads.ahead(pool, read, range(0, len(inputs), step), workers):
+            for requests in threads.bounded_map(pool, read, range(0, len(inputs), step), workers):
                 yield from requests
 
     def _run_in_batches(self, requests: Sequence[Request | Unreadable]) -> list[Prediction]:
@@ -73,11 +73,11 @@ class Predictor:
         batches: defaultdict[Hashable, dict[int, Request]] = defaultdict(dict)
         for index, request in enumerate(requests):
             if isinstance(request, Request):
-                batches[feeds.kind(request.feed)][index] = request
+                batches[feeds.batch_key(request.feed)][index] = request
             else:
                 predictions[index] = {"error": str(request)}
         for batch in batches.values():
-            outputs = feeds.together(
+            outputs = feeds.run_batched(
                 functools.partial(self.run, "tensor"), [request.feed for request in batch.values()]
             )
             predictions.update(zip(batch, map(prediction_of, batch.values(), outputs), strict=True))

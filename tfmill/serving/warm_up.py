@@ -17,29 +17,41 @@ FILE = "tf_serving_warmup_requests"
 
 
 def write(modality: Modality[Any], examples: Examples, folder: Path) -> None:
-    """One request per signature, shaped like the smallest record and blank, so that no data leaves with the model."""
-    features = example_proto.parse(examples.read([int(examples.column("length").argmin())])[0])
-    blank = {name: _blank(name, value) for name, (value,) in features.items()}
+    """Writes one request for each signature to `FILE` in the folder.
+
+    They are shaped like the smallest of the examples and are blank, so that no data leaves with the model.
+    """
+    smallest = int(examples.column("length").argmin())
+    features = example_proto.parse(examples.read([smallest])[0])
+    blank_record = example_proto.serialize({name: _blank(name, value) for name, (value,) in features.items()})
     with (folder / FILE).open("wb") as stream:
-        for signature, inputs in modality.requests(example_proto.serialize(blank)).items():
-            log = prediction_log_pb2.PredictionLog()
-            log.predict_log.request.model_spec.signature_name = signature
-            for name, value in inputs.items():
-                array = np.array(value, object) if isinstance(value, list) else value
-                log.predict_log.request.inputs[name].CopyFrom(tf.make_tensor_proto(array))
-            stream.write(tfrecord.frame(log.SerializeToString()))
-
-
-def _blank(name: str, value: Any) -> Any:
-    """Sizes and rates stay, and a label goes."""
-    if isinstance(value, bytes):
-        return bytes(len(value))
-    return type(value)(0) if name == "label" or isinstance(value, float) else value
+        for signature, feed in modality.requests(blank_record).items():
+            stream.write(tfrecord.frame(_prediction_log(signature, feed)))
 
 
 def read(folder: Path) -> Iterator[tuple[str, Feed]]:
-    """Each request's signature and inputs."""
+    """Yields the signature's name and the inputs of each request that `write` wrote."""
     with (folder / FILE).open("rb") as stream:
         for _, record in tfrecord.records(stream):
             request = prediction_log_pb2.PredictionLog.FromString(record).predict_log.request
-            yield request.model_spec.signature_name, {key: tf.make_ndarray(one) for key, one in request.inputs.items()}
+            feed = {name: tf.make_ndarray(tensor) for name, tensor in request.inputs.items()}
+            yield request.model_spec.signature_name, feed
+
+
+def _blank(name: str, value: Any) -> Any:
+    """Zeroes a feature's content or label. Sizes and sample rates stay."""
+    if isinstance(value, bytes):
+        return bytes(len(value))
+    if name == "label" or isinstance(value, float):
+        return type(value)(0)
+    return value
+
+
+def _prediction_log(signature: str, feed: Feed) -> bytes:
+    log = prediction_log_pb2.PredictionLog()
+    request = log.predict_log.request
+    request.model_spec.signature_name = signature
+    for name, value in feed.items():
+        array = np.array(value, object) if isinstance(value, list) else value
+        request.inputs[name].CopyFrom(tf.make_tensor_proto(array))
+    return bytes(log.SerializeToString())

@@ -125,11 +125,11 @@ def test_an_interrupted_batch_goes_on_after_its_finished_parts(pushed, monkeypat
     monkeypatch.setattr(bulk, "_PART_FILES", 10)
     written, real = [], writing.write_part
 
-    def write_part(answers, shard, *rest):
+    def write_part(predictions, shard, *rest):
         written.append(shard.name)
         if len(written) == 3:
             raise KeyboardInterrupt
-        real(answers, shard, *rest)
+        real(predictions, shard, *rest)
 
     monkeypatch.setattr(writing, "write_part", write_part)
     with pytest.raises(KeyboardInterrupt):

@@ -41,7 +41,7 @@ def samples(pushed):
 def release(server, monkeypatch):
     """Holds the model back until this event is set."""
     live = server.follower.live
-    model = live.model
+    model = live.session
     released = threading.Event()
 
     class Held:
@@ -51,7 +51,7 @@ def release(server, monkeypatch):
             released.wait(60)
             return model(*request)
 
-    monkeypatch.setattr(live, "model", Held())
+    monkeypatch.setattr(live, "session", Held())
     yield released
     released.set()
 
@@ -397,7 +397,7 @@ def test_a_form_of_blank_lines_is_refused_before_it_is_read(server):
 
 
 def test_the_rest_of_a_refused_body_is_not_unpacked_to_its_end(server, monkeypatch):
-    monkeypatch.setattr(uploads, "_LINGER", 0.05)
+    monkeypatch.setattr(uploads, "_LINGER_SECONDS", 0.05)
     head = f"POST /nowhere HTTP/1.1\r\nHost: localhost\r\nContent-Encoding: gzip\r\nContent-Length: {2**24}\r\n\r\n"
     with socket.create_connection(("127.0.0.1", server.port), 5) as client:
         client.sendall(head.encode() + gzip.compress(bytes(2**20))[:500])

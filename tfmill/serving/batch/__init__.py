@@ -1,1 +1,1 @@
-"""Batch scoring: a model's answers for many unlabelled files or records."""
+"""Batch inference: a model's predictions for many unlabelled files or records."""

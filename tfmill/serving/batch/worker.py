@@ -1,4 +1,4 @@
-"""Asks a model about one part of the files or records. This is what runs on Beam's workers."""
+"""Predicts for one part of the files or records. This is what runs on Beam's workers."""
 
 import contextlib
 import gzip
@@ -13,125 +13,134 @@ import numpy as np
 
 from tfmill.base import InputError, Unreadable, text
 from tfmill.config.settings import Data
-from tfmill.data.formats import record_features, record_pictures
-from tfmill.data.formats.record_pictures import Picture
+from tfmill.data.formats import record_features
 from tfmill.io import example_proto, files, tfrecord
 from tfmill.io.example_proto import Features
-from tfmill.io.savedmodel.session import Misfit, SavedModelSession
-from tfmill.modalities.image.image_spec import remembered_bits
+from tfmill.io.savedmodel.session import InvalidFeed, SavedModelSession
 from tfmill.serving import predictor
+from tfmill.serving.batch import record_adapters
 from tfmill.tasks.model import Model
 from tfmill.tasks.prediction import Prediction
 
-_RECORDS, _RECORD_BYTES = 128, 2**21  # at once
-_PROBED = 64
-Answered = Iterator[Prediction]  # each with its `path`
+_BATCH_RECORDS = 128
+_BATCH_BYTES = 2**21
+_PROBED_RECORDS = 64  # from which an adapter learns how a file's records hold their input
+_ID_FEATURES = ("source", "id", "image/filename", "filename")
+_GZIP_MAGIC = b"\x1f\x8b"
 
 
 class _Request(NamedTuple):
-    about: Prediction  # its path, and its id if it has one
+    identity: Prediction  # the record's `path`, and its `id` if it has one
     record: bytes  # as the model takes it
 
 
 @dataclass(frozen=True)
 class BatchPredictor:
-    model: SavedModelSession
-    serving: Model[Any, Any]
+    """Predicts for files below one folder. Every prediction has its `path`, and a failed one its `error`.
+
+    Attributes:
+        session: The served version's SavedModel.
+        model: The task's model.
+        root: The folder that the files' names are relative to.
+        output_folder: Where predictions that are files go.
+        data: The recipe's `data` settings, which say how records hold their inputs.
+    """
+
+    session: SavedModelSession
+    model: Model[Any, Any]
     root: str
-    answer_files: str  # the folder for answers that are files
-    data: Data  # for how records hold their images
+    output_folder: str
+    data: Data
 
-    def about_files(self, entries: Sequence[Sequence[str]]) -> Answered:
-        """Each entry is a file's name, and that of its answer if that is a file."""
-        found = [f"{self.root}/{name}" for name, _ in entries]
-        targets = [self._out(out) for _, out in entries] if self.serving.WRITES_FILES else None
-        for (name, _), answer in zip(
-            entries, predictor.Predictor(self.serving, self.model).predict(found, targets), strict=True
-        ):
-            yield {"path": text.encodable(name), **answer}
+    def predict_files(self, entries: Sequence[Sequence[str]]) -> Iterator[Prediction]:
+        """Each entry is a file's name, and the name of its prediction if that is a file."""
+        names = [name for name, _ in entries]
+        inputs = [f"{self.root}/{name}" for name in names]
+        outs = [self._output_file(output_name) for _, output_name in entries] if self.model.WRITES_FILES else None
+        predictions = predictor.Predictor(self.model, self.session).predict(inputs, outs)
+        for name, prediction in zip(names, predictions, strict=True):
+            yield {"path": text.escape_undecodable(name), **prediction}
 
-    def about_records(self, name: str) -> Answered:
-        """A damaged file keeps the answers for the records before the damage, and gets an error for the rest."""
-        file, shown, batch = f"{self.root}/{name}", text.encodable(name), list[_Request]()
-        size, problem = 0, "the file holds no records"
+    def predict_records(self, name: str) -> Iterator[Prediction]:
+        """Predicts for each record of a TFRecord file, under the path NAME#ROW.
+
+        A damaged file keeps the predictions for the records before the damage, and gets one error for the rest.
+        """
+        file = f"{self.root}/{name}"
+        shown = text.escape_undecodable(name)
+        batch: list[_Request] = []
+        batch_bytes = 0
+        file_error = "the file holds no records"
         try:
-            picture = self._picture(file, shown)
-            for row, payload in enumerate(_payloads(file)):
-                about, problem = Prediction(path=f"{shown}#{row}"), ""
+            adapter = record_adapters.choose(self.model.spec.input, _probes(file), self.data, shown)
+            for row, record in enumerate(_read_records(file)):
+                file_error = ""
+                identity = Prediction(path=f"{shown}#{row}")
                 try:
-                    about |= _id_of(features := example_proto.parse(payload))
-                    batch.append(_Request(about, self._raw(picture, features) if picture else payload))
-                    size += len(batch[-1].record)
+                    features = example_proto.parse(record)
+                    identity |= _id_of(features)
+                    request = _Request(identity, adapter.adapt(features) if adapter else record)
                 except Unreadable as reason:
-                    yield about | {"error": str(reason)}
-                if len(batch) == _RECORDS or size >= _RECORD_BYTES:
-                    yield from self._ask(batch)
-                    batch, size = [], 0
+                    yield identity | {"error": str(reason)}
+                    continue
+                batch.append(request)
+                batch_bytes += len(request.record)
+                if len(batch) == _BATCH_RECORDS or batch_bytes >= _BATCH_BYTES:
+                    yield from self._predict_batch(batch)
+                    batch = []
+                    batch_bytes = 0
         except (Unreadable, InputError) as damage:
-            problem = str(damage)
-        yield from self._ask(batch)
-        if problem:
-            yield {"path": shown, "error": problem}
+            file_error = str(damage)
+        yield from self._predict_batch(batch)
+        if file_error:
+            yield {"path": shown, "error": file_error}
 
-    def _picture(self, file: str, shown: str) -> Picture | None:
-        """How this file's records hold their images, if the task has any. data.input counts if they have it too."""
-        probes: list[Features] = []
-        with contextlib.suppress(Unreadable):  # the second reading will say so
-            probes += map(example_proto.parse, itertools.islice(_payloads(file), _PROBED))
-        if not (probes and self._bits):
-            return None
-        keys = record_features.choose_input(
-            probes, self.data if any(self.data.input in one for one in probes) else Data(), shown
-        )
-        having = [one for one in probes if record_features.first(one, keys)]
-        return record_pictures.picture(having, keys, self.data, shown, is_target=False)
-
-    def _raw(self, picture: Picture, features: Features) -> bytes:
-        if not record_features.first(features, picture.keys):
-            raise Unreadable("the record has no image")
-        pixels = picture.read(features, self._bits or 16).values
-        sides = dict(zip(("height", "width", "channels"), pixels.shape, strict=True))
-        return example_proto.serialize({"image": pixels.tobytes(), **sides})
-
-    def _ask(self, batch: Sequence[_Request]) -> Answered:
+    def _predict_batch(self, batch: Sequence[_Request]) -> Iterator[Prediction]:
         if not batch:
             return
+        records = np.array([request.record for request in batch], object)
+        outs = [self._output_file(str(request.identity["path"]).replace("#", "/")) for request in batch]
         try:
-            outputs = self.model("examples", {"examples": np.array([one.record for one in batch], object)})
-            answers = self.serving.predictions(
-                outputs, [self._out(str(one.about["path"]).replace("#", "/")) for one in batch]
-            )
+            predictions = self.model.predictions(self.session("examples", {"examples": records}), outs)
         except Unreadable as reason:
-            if len(batch) > 1:  # to find the one at fault
-                yield from (answer for one in batch for answer in self._ask([one]))
+            if len(batch) > 1:  # one by one, to find those at fault
+                for request in batch:
+                    yield from self._predict_batch([request])
                 return
-            answers = [{"error": "it lacks the model's input" if isinstance(reason, Misfit) else str(reason)}]
-        yield from (one.about | predictor.finite(answer) for one, answer in zip(batch, answers, strict=True))
+            predictions = [{"error": "it lacks the model's input" if isinstance(reason, InvalidFeed) else str(reason)}]
+        for request, prediction in zip(batch, predictions, strict=True):
+            yield request.identity | predictor.finite(prediction)
 
-    @property
-    def _bits(self) -> int | None:
-        return remembered_bits(self.serving.spec.input)
-
-    def _out(self, name: str) -> Path:
-        return files.path(self.answer_files) / name
+    def _output_file(self, name: str) -> Path:
+        return files.path(self.output_folder) / name
 
 
 def _id_of(features: Features) -> Prediction:
-    """What a record calls itself."""
-    if not (own := record_features.first(features, ("source", "id", "image/filename", "filename"))):
+    """What a record calls itself, if anything."""
+    values = record_features.first_present(features, _ID_FEATURES)
+    if not values:
         return {}
-    return {"id": text.encodable(own[0].decode(errors="replace") if isinstance(own[0], bytes) else str(own[0]))}
+    name = values[0].decode(errors="replace") if isinstance(values[0], bytes) else str(values[0])
+    return {"id": text.escape_undecodable(name)}
 
 
-def _payloads(file: str) -> Iterator[bytes]:
-    """Of a plain or gzipped file, one at a time."""
+def _probes(file: str) -> Iterator[Features]:
+    """The first records, up to any damage, which the second reading will report."""
+    with contextlib.suppress(Unreadable):
+        for record in itertools.islice(_read_records(file), _PROBED_RECORDS):
+            yield example_proto.parse(record)
+
+
+def _read_records(file: str) -> Iterator[bytes]:
+    """Streams the records of a plain or gzipped file."""
     try:
         with contextlib.ExitStack() as stack:
-            stream: IO[bytes] = stack.enter_context(files.reading(file))
+            stream: IO[bytes] = stack.enter_context(files.open_binary(file))
             head = stream.read(tfrecord.HEADER)
             stream.seek(0)
-            if head.startswith(b"\x1f\x8b") and not tfrecord.starts(head):
+            if head.startswith(_GZIP_MAGIC) and not tfrecord.starts_record(head):  # a length can have those bytes
                 stream = cast(IO[bytes], stack.enter_context(gzip.GzipFile(fileobj=stream)))
-            yield from (payload for _, payload in tfrecord.records(stream))
+            for _, record in tfrecord.records(stream):
+                yield record
     except (tfrecord.Damaged, OSError, EOFError, zlib.error) as error:
         raise Unreadable(str(error)) from error

@@ -1,9 +1,10 @@
-"""Answers as they are kept: shards of TF Serving's PredictionLog, as stock TFX writes them, and the rows of a table."""
+"""Stores predictions as shards of TF Serving's PredictionLog, as stock TFX does, and as the rows of a table."""
 
 import gzip
 import json
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 from tensorflow.core.framework import tensor_pb2, types_pb2
 from tensorflow_serving.apis import prediction_log_pb2
@@ -13,61 +14,74 @@ from tfmill.io import files, tfrecord
 from tfmill.serving import prediction_table
 from tfmill.tasks.prediction import Prediction
 
-_KINDS = {
+# For each Python type, the TensorProto's dtype and the field that holds its values.
+_TENSOR_TYPES = {
     str: (types_pb2.DT_STRING, "string_val"),
     bool: (types_pb2.DT_BOOL, "bool_val"),
     int: (types_pb2.DT_INT64, "int64_val"),
     float: (types_pb2.DT_FLOAT, "float_val"),
 }
+_DOUBLE = (types_pb2.DT_DOUBLE, "double_val")
 
 
-def write_part(answers: Iterable[Prediction], shard: Path, rows: Path, scratch: Path) -> None:
-    """`rows` gets what belongs in the table, one JSON value to a line. Each class's probability stays out.
+def write_part(predictions: Iterable[Prediction], shard: Path, rows: Path, scratch: Path) -> None:
+    """Writes one part's predictions.
 
-    It appears last, so a part that has its rows is done.
+    Args:
+        predictions: Each with its `path`.
+        shard: Gets them in full, as gzipped PredictionLog records.
+        rows: Gets what belongs in the table, as lines of JSON. It appears last, so a part that has it is done.
+        scratch: Holds the shard until it is complete.
     """
     with (
-        files.replacing(rows) as unfinished,
-        unfinished.open("wb") as lines,
-        files.replacing(shard, scratch) as partial,
-        partial.open("wb") as packed,
-        gzip.GzipFile("", "wb", 1, packed, mtime=0) as logs,
+        files.atomic_write(rows) as partial_rows,
+        partial_rows.open("wb") as lines,
+        files.atomic_write(shard, scratch) as partial_shard,
+        partial_shard.open("wb") as compressed,
+        gzip.GzipFile("", "wb", compresslevel=1, fileobj=compressed, mtime=0) as logs,
     ):
-        for answer in answers:
-            logs.write(tfrecord.frame(_logged(answer)))
-            lines.write(
-                json.dumps(
-                    {
-                        k: v
-                        for k, v in answer.items()
-                        if k != "probabilities" and (k == "labels" or not isinstance(v, list))
-                    }
-                ).encode()
-                + b"\n"
-            )
+        for prediction in predictions:
+            logs.write(tfrecord.frame(_prediction_log(prediction)))
+            lines.write(json.dumps(_table_row(prediction)).encode() + b"\n")
 
 
-def _logged(answer: Prediction) -> bytes:
+def read_rows(row_files: Iterable[Path]) -> Iterator[Prediction]:
+    """Streams the rows that `write_part` wrote."""
+    for file in row_files:
+        with file.open("rb") as lines:
+            yield from map(json.loads, lines)
+
+
+def _table_row(prediction: Prediction) -> dict[str, object]:
+    """Each class's probability stays out, and so does every list but a multi-label model's `labels`."""
+    return {
+        key: value
+        for key, value in prediction.items()
+        if key != "probabilities" and (key == "labels" or not isinstance(value, list))
+    }
+
+
+def _prediction_log(prediction: Prediction) -> bytes:
     log = prediction_log_pb2.PredictionLog()
-    for name, value in answer.items():
-        side = (
-            log.predict_log.request.inputs
-            if name in prediction_table.OF_THE_REQUEST
-            else log.predict_log.response.outputs
-        )
-        value = list(value.values()) if isinstance(value, dict) else value
-        values, shape = (value, [1, len(value)]) if isinstance(value, list) else ([value], [1])
-        dtype, field = _KINDS[type(values[0]) if values else str]  # an image may have no tag
-        if name == "value":
-            dtype, field = types_pb2.DT_DOUBLE, "double_val"
-        content = {field: [text.encodable(one).encode() if isinstance(one, str) else one for one in values]}
-        side[name].CopyFrom(
-            tensor_pb2.TensorProto(dtype=dtype, tensor_shape={"dim": [{"size": n} for n in shape]}, **content)
-        )
+    for key, value in prediction.items():
+        is_input = key in prediction_table.INPUT_COLUMNS
+        tensors = log.predict_log.request.inputs if is_input else log.predict_log.response.outputs
+        tensors[key].CopyFrom(_tensor(key, value))
     return bytes(log.SerializeToString())
 
 
-def read_rows(parts: Iterable[Path]) -> Iterator[Prediction]:
-    for part in parts:
-        with part.open("rb") as lines:
-            yield from map(json.loads, lines)
+def _tensor(key: str, value: Any) -> tensor_pb2.TensorProto:
+    """One field of a prediction as a batch of one. A dictionary gives its values, in order."""
+    if isinstance(value, dict):
+        value = list(value.values())
+    if isinstance(value, list):
+        values = value
+        shape = [1, len(values)]
+    else:
+        values = [value]
+        shape = [1]
+    value_type = type(values[0]) if values else str  # a multi-label model may predict no label
+    dtype, field = _DOUBLE if key == "value" else _TENSOR_TYPES[value_type]
+    encoded = [text.escape_undecodable(item).encode() if isinstance(item, str) else item for item in values]
+    dimensions = [{"size": size} for size in shape]
+    return tensor_pb2.TensorProto(dtype=dtype, tensor_shape={"dim": dimensions}, **{field: encoded})

@@ -1,11 +1,11 @@
-"""Runs an exported format on held-out examples, or on made-up ones, and holds it against the SavedModel."""
+"""Checks that an exported format predicts what the SavedModel does, on held-out examples or on synthetic inputs."""
 
-import functools
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from tfmill.base import InputError, counted, events, figures
+from tfmill.base import InputError, counted, events, number_format
 from tfmill.evaluation import scoring
 from tfmill.io import files
 from tfmill.io.savedmodel.feeds import Outputs
@@ -18,83 +18,148 @@ from tfmill.tasks.metrics import measure
 from tfmill.tasks.model import PortableSpec
 from tfmill.tasks.task import BoundTask
 
-_AGREEMENT = 0.999
+_MIN_AGREEMENT = 0.999  # of a lossless format
 _BYTES_PER_EXAMPLE = 4096  # larger examples are checked in smaller numbers
-_MADE_UP_ERROR = {False: 0.001, True: 0.1}  # by whether the format is lossy
-Answered = list[tuple[Examples, Outputs]]
+_MIN_SAMPLE_BYTES = 2**23
+# The relative error that the outputs may have on synthetic inputs.
+_LOSSLESS_ERROR = 0.001
+_LOSSY_ERROR = 0.1
+
+BatchOutputs = list[tuple[Examples, Outputs]]
 
 
-class Original:
-    """The SavedModel. It answers once for all formats that are checked on as many examples."""
+class _Reference(NamedTuple):
+    """What the SavedModel gives on a sample of the examples."""
 
-    def __init__(self, served: SavedModelSession, task: BoundTask, portable: PortableSpec, held_out: Examples) -> None:
-        @functools.cache
-        def answers(most: int) -> tuple[Answered, dict[str, float]]:
-            examples = held_out.sample(most, max(2**23, most * _BYTES_PER_EXAMPLE))
-            answered = list(scoring.answers(served, examples, "Asking the SavedModel"))
-            return answered, self._measure(answered)
+    batches: BatchOutputs
+    metrics: dict[str, float]
 
-        self._task, self._serving, self._scorer, self._answers = task, portable, task.metrics, answers
+
+class ParityChecker:
+    """Compares formats with the SavedModel, which runs once for all formats that are checked on as many examples.
+
+    Args:
+        session: The SavedModel.
+        task: Bound to the examples' record spec.
+        portable_spec: Says what a format's output tensor means.
+        held_out: The examples to take a sample from.
+    """
+
+    def __init__(
+        self, session: SavedModelSession, task: BoundTask, portable_spec: PortableSpec, held_out: Examples
+    ) -> None:
+        self._session = session
+        self._task = task
+        self._portable_spec = portable_spec
+        self._held_out = held_out
+        self._references: dict[int, _Reference] = {}  # by the most examples that a format is checked on
 
     def compare(self, name: str, folder: Path, metric: str) -> CheckedExport:
-        format, serving = exports.FORMATS.get(name), self._serving
-        (ours, reference), theirs, agreed = self._answers(format.most_examples), Answered(), []
-        outputs = format.run(
-            folder, (self._task.spec.input.values(record)[None] for batch, _ in ours for record in batch.read())
-        )
-        with events.listener().progress(f"Checking {name}", count := sum(len(batch) for batch, _ in ours)) as advance:
-            for batch, expected in ours:
-                given = [next(outputs, np.array(np.nan)) for _ in range(len(batch))]
-                if not all(np.isfinite(one).all() for one in given):
-                    raise InputError(f"As {name}, the model answers NaN or not at all. Do without that format.")
-                each = list(map(serving.to_outputs, given))
-                shared = [key for key in expected if key in each[0]]  # an export has no `unsure`
-                theirs.append((batch, {key: np.concatenate([one[key] for one in each]) for key in shared}))
-                agreed += serving.same_predictions(expected, theirs[-1][1])
-                advance(len(batch))
-        agreement, metrics = float(np.mean(agreed)), self._measure(theirs)
-        score = f"{metric} {figures.share(metrics[metric], count)}"
-        if format.is_lossy:
-            definition = self._scorer.definitions()[metric]
-            allowed = max(
-                definition.quantization_tolerance or definition.tolerance, 1 / count
-            )  # one example must not decide
-            sign = definition.sign
-            passed = (loss := sign * (reference[metric] - metrics[metric])) <= allowed + 1e-9
-            text = f"{score} against the SavedModel's {figures.share(reference[metric], count)}"
-            text += f" (loses {max(0.0, loss):.2g}, and may lose {allowed:.2g})"
+        """Runs the format `name`, which lies in `folder`, in its own runtime.
+
+        A lossless format passes if nearly all of its predictions agree. A lossy one passes if it loses little of
+        `metric`.
+
+        Raises:
+            InputError: The format gives NaN, or fewer outputs than inputs.
+        """
+        export_format = exports.FORMATS.get(name)
+        reference = self._reference(export_format.most_examples)
+        count = sum(len(batch) for batch, _ in reference.batches)
+        exported_batches, agreements = self._run_format(name, folder, reference.batches, count)
+        agreement = float(np.mean(agreements))
+        metrics = self._measure(exported_batches)
+        score = f"{metric} {number_format.fraction(metrics[metric], count)}"
+        if export_format.is_lossy:
+            definition = self._task.metrics.definitions()[metric]
+            tolerance = definition.quantization_tolerance or definition.tolerance
+            allowed_loss = max(tolerance, 1 / count)  # one example must not decide
+            loss = definition.sign * (reference.metrics[metric] - metrics[metric])
+            passed = loss <= allowed_loss + 1e-9
+            text = f"{score} against the SavedModel's {number_format.fraction(reference.metrics[metric], count)}"
+            text += f" (loses {max(0.0, loss):.2g}, and may lose {allowed_loss:.2g})"
         else:
-            passed = agreement >= _AGREEMENT
-            text = f"the SavedModel's answer on {agreement:.2%} (at least {_AGREEMENT:.1%}), {score}"
-        return _checked(name, folder, passed, f"{counted(count, 'examples')}: {text}", count, agreement, metrics)
+            passed = agreement >= _MIN_AGREEMENT
+            text = f"the SavedModel's prediction on {agreement:.2%} (at least {_MIN_AGREEMENT:.1%}), {score}"
+        return _result(name, folder, passed, f"{counted(count, 'examples')}: {text}", count, agreement, metrics)
 
-    def _measure(self, answered: Answered) -> dict[str, float]:
-        return measure(self._scorer, scoring.columns(answered, self._task.spec, self._scorer))
+    def _reference(self, max_examples: int) -> _Reference:
+        if max_examples not in self._references:
+            max_bytes = max(_MIN_SAMPLE_BYTES, max_examples * _BYTES_PER_EXAMPLE)
+            examples = self._held_out.sample(max_examples, max_bytes)
+            batches = list(scoring.answers(self._session, examples, "Running the SavedModel"))
+            self._references[max_examples] = _Reference(batches, self._measure(batches))
+        return self._references[max_examples]
+
+    def _run_format(
+        self, name: str, folder: Path, reference_batches: BatchOutputs, count: int
+    ) -> tuple[BatchOutputs, list[bool]]:
+        """Returns the format's outputs for the same batches, and whether each example's prediction agrees."""
+        input_spec = self._task.spec.input
+        inputs = (input_spec.values(record)[None] for batch, _ in reference_batches for record in batch.read())
+        all_tensors = exports.FORMATS.get(name).run(folder, inputs)
+        exported_batches: BatchOutputs = []
+        agreements: list[bool] = []
+        with events.listener().progress(f"Checking {name}", count) as advance:
+            for batch, expected in reference_batches:
+                tensors = [next(all_tensors, np.array(np.nan)) for _ in range(len(batch))]
+                if not all(np.isfinite(tensor).all() for tensor in tensors):
+                    raise InputError(f"As {name}, the model predicts NaN or nothing at all. Do without that format.")
+                rows = [self._portable_spec.to_outputs(tensor) for tensor in tensors]
+                shared_keys = [key for key in expected if key in rows[0]]  # an export has no `unsure`
+                actual = {key: np.concatenate([row[key] for row in rows]) for key in shared_keys}
+                exported_batches.append((batch, actual))
+                agreements += self._portable_spec.same_predictions(expected, actual)
+                advance(len(batch))
+        return exported_batches, agreements
+
+    def _measure(self, batches: BatchOutputs) -> dict[str, float]:
+        columns = scoring.columns(batches, self._task.spec, self._task.metrics)
+        return measure(self._task.metrics, columns)
 
 
-def on_made_up(name: str, folder: Path, model: Portable, task: BoundTask, serving: PortableSpec) -> CheckedExport:
-    """Without labels there is no score to compare, so the outputs themselves must be close."""
-    format, inputs = (
-        exports.FORMATS.get(name),
-        list(task.modality.synthetic_inputs(model.shape)),
-    )
-    ours = [np.asarray(model.function(pixels.astype(np.float32))) for pixels in inputs]
-    theirs = list(format.run(folder, inputs))
-    if [one.shape for one in ours] != [one.shape for one in theirs]:
-        raise InputError(f"As {name}, the model answers in another shape, or not at all. Do without that format.")
-    expected, given = (np.concatenate([one.ravel() for one in side]) for side in (ours, theirs))
-    error, allowed = np.linalg.norm(given - expected) / np.linalg.norm(expected), _MADE_UP_ERROR[format.is_lossy]
-    each = (serving.same_predictions(*map(serving.to_outputs, pair)) for pair in zip(ours, theirs, strict=True))
-    text = f"{len(inputs)} made-up {task.spec.input.NOUN}: "
-    text += f"its outputs are {error:.2%} off the SavedModel's (at most {allowed:.1%})"
-    return _checked(name, folder, bool(error <= allowed), text, len(inputs), float(np.mean(list(each))), {})
+def check_on_synthetic(
+    name: str, folder: Path, model: Portable, task: BoundTask, portable_spec: PortableSpec
+) -> CheckedExport:
+    """Checks a format without data. There is no metric to compare then, so the outputs themselves must be close.
+
+    Raises:
+        InputError: The format's outputs have another shape, or are missing.
+    """
+    export_format = exports.FORMATS.get(name)
+    inputs = list(task.modality.synthetic_inputs(model.shape))
+    expected = [np.asarray(model.function(values.astype(np.float32))) for values in inputs]
+    actual = list(export_format.run(folder, inputs))
+    if [tensor.shape for tensor in expected] != [tensor.shape for tensor in actual]:
+        raise InputError(f"As {name}, the model predicts in another shape, or not at all. Do without that format.")
+    flat_expected = np.concatenate([tensor.ravel() for tensor in expected])
+    flat_actual = np.concatenate([tensor.ravel() for tensor in actual])
+    error = np.linalg.norm(flat_actual - flat_expected) / np.linalg.norm(flat_expected)
+    allowed_error = _LOSSY_ERROR if export_format.is_lossy else _LOSSLESS_ERROR
+    agreements = [
+        portable_spec.same_predictions(portable_spec.to_outputs(first), portable_spec.to_outputs(second))
+        for first, second in zip(expected, actual, strict=True)
+    ]
+    text = f"{len(inputs)} synthetic {task.spec.input.NOUN}: "
+    text += f"its outputs are {error:.2%} off the SavedModel's (at most {allowed_error:.1%})"
+    return _result(name, folder, bool(error <= allowed_error), text, len(inputs), float(np.mean(agreements)), {})
 
 
-def _checked(
+def _result(
     name: str, folder: Path, passed: bool, text: str, count: int, agreement: float, metrics: dict[str, float]
 ) -> CheckedExport:
-    inner = exports.FORMATS.get(name).file
-    top, file = folder / inner.partition("/")[0], f"{Exported.FOLDER}/{inner}"
-    size = sum(one.stat().st_size for one in (files.below(top).values() if top.is_dir() else [top]))
-    check = Check(name, passed, f"{name}, {size / 1e6:.2f} MB, on {text}")
-    return CheckedExport(file=file, bytes=size, examples=count, agreement=agreement, metrics=metrics, check=check)
+    main_file = exports.FORMATS.get(name).file
+    entry = folder / main_file.partition("/")[0]  # the file itself, or the folder that holds it with others
+    format_files = files.list_files(entry).values() if entry.is_dir() else [entry]
+    size = sum(file.stat().st_size for file in format_files)
+    return CheckedExport(
+        file=f"{Exported.FOLDER}/{main_file}",
+        bytes=size,
+        examples=count,
+        agreement=agreement,
+        metrics=metrics,
+        check=Check(name, passed, f"{name}, {size / 1e6:.2f} MB, on {text}"),
+    )
+
+
+Original = ParityChecker  # RENAME

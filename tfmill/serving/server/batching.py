@@ -1,8 +1,7 @@
-"""Runs the requests that piled up during the last run as one batch. A lone request never waits for company."""
+"""Dynamic batching: the requests that arrive during one run of the model make up the next. None waits for others."""
 
 import asyncio
 import functools
-from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -15,52 +14,74 @@ from tfmill.modalities.modality import RunSignature
 
 @dataclass(eq=False)
 class _Job:
-    model: RunSignature
+    session: RunSignature
     signature: str
     feed: Arrays
-    answer: "asyncio.Future[Outputs | Unreadable]"
+    result: "asyncio.Future[Outputs | Unreadable]"  # done early if the client has gone
 
     def __post_init__(self) -> None:
-        self.kind = self.model, self.signature, feeds.kind(self.feed)
-        self.rows, self.size = feeds.rows(self.feed), feeds.size(self.feed)
+        self.batch_key = (self.session, self.signature, feeds.batch_key(self.feed))  # equal for jobs that can merge
+        self.rows = feeds.rows(self.feed)
+        self.size = feeds.size(self.feed)
 
 
 class Batcher:
-    def __init__(self, most_rows: int, observe: Callable[[int], object]) -> None:
-        self._most_rows, self._observe = most_rows, observe
-        self._waiting, self._thread = deque[_Job](), ThreadPoolExecutor(1, "model")
-        self._working: asyncio.Task[None] | None = None
+    """Runs the model in one thread, and merges the waiting requests that have the same shape.
 
-    async def ask(self, model: RunSignature, signature: str, feed: Arrays) -> Outputs | Unreadable:
-        self._waiting.append(job := _Job(model, signature, feed, asyncio.get_running_loop().create_future()))
-        if not self._working or self._working.done():
-            self._working = asyncio.create_task(self._work())
-        return await job.answer
+    Args:
+        max_rows: The largest batch that requests are merged into. A larger request runs alone.
+        observe_batch_size: Is called with the number of rows of each batch.
+    """
 
-    async def _work(self) -> None:
-        while batch := self._next():
-            self._observe(sum(job.rows for job in batch))
-            run, given = functools.partial(batch[0].model, batch[0].signature), [job.feed for job in batch]
-            try:
-                found = await asyncio.wrap_future(self._thread.submit(feeds.together, run, given))
-            except Exception as error:  # not the fault of an input
-                for job in batch:
-                    if not job.answer.done():
-                        job.answer.set_exception(error)
+    def __init__(self, max_rows: int, observe_batch_size: Callable[[int], object]) -> None:
+        self._max_rows = max_rows
+        self._observe_batch_size = observe_batch_size
+        self._waiting: list[_Job] = []
+        self._thread = ThreadPoolExecutor(1, "model")
+        self._worker: asyncio.Task[None] | None = None
+
+    async def run(self, session: RunSignature, signature: str, feed: Arrays) -> Outputs | Unreadable:
+        """Returns the signature's outputs for one request, or why the model refuses its input."""
+        job = _Job(session, signature, feed, asyncio.get_running_loop().create_future())
+        self._waiting.append(job)
+        if not self._worker or self._worker.done():
+            self._worker = asyncio.create_task(self._run_waiting())
+        return await job.result
+
+    async def _run_waiting(self) -> None:
+        while batch := self._take_batch():
+            await self._run_batch(batch)
+
+    async def _run_batch(self, batch: list[_Job]) -> None:
+        self._observe_batch_size(sum(job.rows for job in batch))
+        run_signature = functools.partial(batch[0].session, batch[0].signature)
+        job_feeds = [job.feed for job in batch]
+        try:
+            results = await asyncio.wrap_future(self._thread.submit(feeds.run_batched, run_signature, job_feeds))
+        except Exception as error:  # not the fault of an input
+            for job in batch:
+                if not job.result.done():
+                    job.result.set_exception(error)
+            return
+        for job, outputs in zip(batch, results, strict=True):
+            if not job.result.done():
+                job.result.set_result(outputs)
+
+    def _take_batch(self) -> list[_Job]:
+        """Takes the oldest job, and those that can join it. One whose client has gone is dropped."""
+        batch: list[_Job] = []
+        still_waiting: list[_Job] = []
+        rows = 0
+        size = 0
+        for job in self._waiting:
+            if job.result.done():
                 continue
-            for job, outputs in zip(batch, found, strict=True):
-                if not job.answer.done():
-                    job.answer.set_result(outputs)
-
-    def _next(self) -> list[_Job]:
-        """The oldest job, and those that can join it. One whose client has gone is dropped."""
-        batch, left, rows, size = list[_Job](), deque[_Job](), 0, 0
-        for job in (job for job in self._waiting if not job.answer.done()):
-            has_room = rows + job.rows <= self._most_rows and size + job.size <= feeds.MOST_BYTES
-            if not batch or (has_room and job.kind == batch[0].kind):
+            has_room = rows + job.rows <= self._max_rows and size + job.size <= feeds.MAX_BATCH_BYTES
+            if not batch or (has_room and job.batch_key == batch[0].batch_key):
                 batch.append(job)
-                rows, size = rows + job.rows, size + job.size
+                rows += job.rows
+                size += job.size
             else:
-                left.append(job)
-        self._waiting = left
+                still_waiting.append(job)
+        self._waiting = still_waiting
         return batch

@@ -17,7 +17,7 @@ from tfmill.io.savedmodel import feeds
 from tfmill.serving.server import admission, hosts, metrics, rest, uploads
 from tfmill.serving.server.admission import Rejected
 from tfmill.serving.server.batching import Batcher
-from tfmill.serving.server.following import Follower, Live
+from tfmill.serving.server.following import Follower, LiveVersion
 
 T = TypeVar("T")
 
@@ -70,7 +70,7 @@ class Routes:
         self._metrics = metrics.ServerMetrics(follower, self._open_requests)
         self._pool = ThreadPoolExecutor(len(os.sched_getaffinity(0)))
         self._batcher = Batcher(max_batch, self._metrics.batch_size.observe)
-        self._predict_files = uploads.Answerer(self._batcher, self._pool)
+        self._upload_predictor = uploads.UploadPredictor(self._batcher, self._pool)
         self._is_closing = False
 
     async def drain(self) -> None:
@@ -97,7 +97,7 @@ class Routes:
         await uploads.discard_rest(request)
         return response
 
-    async def _response_to(self, request: web.Request, live: Live) -> web.Response:
+    async def _response_to(self, request: web.Request, live: LiveVersion) -> web.Response:
         try:
             if self._allowed_hosts is not None:
                 hosts.check(request.headers, self._allowed_hosts)
@@ -124,7 +124,7 @@ class Routes:
             if request.transport:
                 request.transport.abort()
 
-    def _get(self, request: web.Request, live: Live) -> web.Response:
+    def _get(self, request: web.Request, live: LiveVersion) -> web.Response:
         if request.path in _PAGE_FILES:
             name, content_type = _PAGE_FILES[request.path]
             return web.Response(body=(_PAGE_FOLDER / name).read_bytes(), content_type=content_type, charset="utf-8")
@@ -141,10 +141,10 @@ class Routes:
             raise _malformed(request)
         self._check_model_spec(match, live, is_status=not match["metadata"])
         if match["metadata"]:
-            return _json_response(rest.metadata_response(self._model_name, live.number, live.model.signatures))
+            return _json_response(rest.metadata_response(self._model_name, live.number, live.session.signatures))
         return _json_response(rest.status_response(live.number))
 
-    async def _post(self, request: web.Request, live: Live) -> web.Response:
+    async def _post(self, request: web.Request, live: LiveVersion) -> web.Response:
         if request.path == _UPLOAD_PATH:
             is_upload = True
         else:
@@ -153,14 +153,14 @@ class Routes:
         admission.check_body(request.content_length or 0)
         with self._open_requests.admit() as count_chunk:
             if is_upload:
-                files = await _receive(uploads.received(request, count_chunk))
-                return _json_response({"predictions": await self._predict_files(live, files)})
-            body = await _receive(uploads.body(request, count_chunk))
+                files = await _receive(uploads.read_files(request, count_chunk))
+                return _json_response({"predictions": await self._upload_predictor.predict(live, files)})
+            body = await _receive(uploads.read_body(request, count_chunk))
             return await self._predict_json(live, body)
 
-    async def _predict_json(self, live: Live, body: bytes) -> web.Response:
-        request = await self._offload(len(body), lambda: rest.parse_request(body, live.model.signatures))
-        outputs = await self._batcher.ask(live.model, request.signature, request.feed)
+    async def _predict_json(self, live: LiveVersion, body: bytes) -> web.Response:
+        request = await self._offload(len(body), lambda: rest.parse_request(body, live.session.signatures))
+        outputs = await self._batcher.run(live.session, request.signature, request.feed)
         if isinstance(outputs, Unreadable):
             raise Rejected(str(outputs))
         return await self._offload(
@@ -173,7 +173,7 @@ class Routes:
             return function()
         return await asyncio.wrap_future(self._pool.submit(function))
 
-    def _check_predict_path(self, request: web.Request, live: Live) -> None:
+    def _check_predict_path(self, request: web.Request, live: LiveVersion) -> None:
         match = _POST_PATH.fullmatch(request.path)
         if not match or not match["name"]:
             raise _malformed(request)
@@ -181,7 +181,7 @@ class Routes:
         if match["verb"].lower() != "predict":
             raise Rejected(f"This model has no signature for :{match['verb']}. Use :predict.")
 
-    def _check_model_spec(self, match: re.Match[str], live: Live, is_status: bool = False) -> None:
+    def _check_model_spec(self, match: re.Match[str], live: LiveVersion, is_status: bool = False) -> None:
         """Rejects another model or version, in TF Serving's words. Like it, this server holds only the newest one."""
         name = match["name"]
         version = int(match["version"]) if match["version"] else None
@@ -219,7 +219,7 @@ def _malformed(request: web.Request) -> Rejected:
     return Rejected(f"Malformed request: {request.method} {request.path}", 400 if is_tf_serving_path else 404)
 
 
-def _public_card(model_name: str, live: Live) -> dict[str, Any]:
+def _public_card(model_name: str, live: LiveVersion) -> dict[str, Any]:
     """The model card without the recipe, whose paths and addresses are not for every client."""
     card = live.card
     scores = {name: figures.with_interval(value, card.intervals.get(name)) for name, value in card.metrics.items()}

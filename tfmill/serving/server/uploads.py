@@ -1,4 +1,4 @@
-"""Answers for plain files, which are read as `tfmill predict` reads them."""
+"""Receives request bodies and uploaded files, and predicts for the files as `tfmill predict` does."""
 
 import asyncio
 import contextlib
@@ -15,109 +15,142 @@ from tfmill.serving import predictor
 from tfmill.serving.server import admission, rest
 from tfmill.serving.server.admission import Rejected
 from tfmill.serving.server.batching import Batcher
-from tfmill.serving.server.following import Live
+from tfmill.serving.server.following import LiveVersion
 from tfmill.tasks.prediction import Prediction
 
-Counter = Callable[[bytes], bytes]
-_LINGER = 1  # seconds for which a client may go on sending, so that it gets to read the refusal
-_DECODED = {False: 32, True: 2}  # files in memory at once, by whether they keep their size, as a restorer's do
+CountChunk = Callable[[bytes], bytes]  # counts received bytes against the server's limits, and returns them
+_LINGER_SECONDS = 1  # for which a client may go on sending, so that it gets to read the refusal
+_CHUNK_BYTES = 2**18
+_MAX_DECODED = 32  # files in memory at once
+_MAX_DECODED_AT_FULL_SIZE = 2  # for a model that keeps each input's size, as a restorer does
 
 
-class File(NamedTuple):
+class UploadedFile(NamedTuple):
+    """A file of a form, or a whole body, which has no name."""
+
     name: str | None
     content: bytes
 
 
-class _FewLines:
+class _LineLimitedStream:
     """A form's stream. aiohttp reads any number of lines before the first file, and lets nothing else run meanwhile."""
 
-    def __init__(self, content: StreamReader, counted: Counter) -> None:
-        self._content, self._counted, self._lines = content, counted, 0
+    def __init__(self, content: StreamReader, count_chunk: CountChunk) -> None:
+        self._content = content
+        self._count_chunk = count_chunk
+        self._lines = 0
 
     async def readline(self, **options: Any) -> bytes:
         self._lines += 1
-        if self._lines > admission.FORM_LINES:
-            raise Rejected(f"A form may have at most {admission.FORM_LINES:,} lines beside its files.", 413)
-        return self._counted(await self._content.readline(**options))
+        if self._lines > admission.MAX_FORM_LINES:
+            raise Rejected(f"A form may have at most {admission.MAX_FORM_LINES:,} lines beside its files.", 413)
+        return self._count_chunk(await self._content.readline(**options))
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._content, name)
 
 
-async def body(request: web.Request, counted: Counter) -> bytes:
-    return b"".join([counted(piece) async for piece in request.content.iter_any()])
+async def read_body(request: web.Request, count_chunk: CountChunk) -> bytes:
+    """Reads the whole body, unless `count_chunk` rejects it on the way."""
+    return b"".join([count_chunk(chunk) async for chunk in request.content.iter_any()])
+
+
+async def read_files(request: web.Request, count_chunk: CountChunk) -> list[UploadedFile]:
+    """Reads the files of a form, or else the body as one file.
+
+    Raises:
+        Rejected: The body is JSON, the form holds anything but files, or a limit is passed.
+    """
+    if not request.content_type.startswith("multipart/"):
+        content = await read_body(request, count_chunk)
+        if content.startswith(b"{"):
+            raise Rejected("This address takes files. Send JSON to /v1/models/NAME:predict.")
+        return [UploadedFile(None, content)]
+    files: list[UploadedFile] = []
+    stream = cast(StreamReader, _LineLimitedStream(request.content, count_chunk))
+    async for part in MultipartReader(request.headers, stream):
+        if not isinstance(part, BodyPartReader) or part.filename is None:
+            raise Rejected("Each field of the form must be a file, as in curl -F file=@cat.jpg.")
+        admission.check_instances(len(files) + 1)
+        chunks = []
+        while not part.at_eof():
+            chunks.append(count_chunk(await part.read_chunk(_CHUNK_BYTES)))
+        files.append(UploadedFile(text.escape_undecodable(part.filename), b"".join(chunks)))
+    if not files:
+        raise Rejected("The form holds no file.")
+    return files
 
 
 async def discard_rest(request: web.Request) -> None:
-    """Of a compressed body that was refused. aiohttp would unpack it all, and let nothing else run meanwhile."""
+    """Drops the rest of a refused compressed body. aiohttp would unpack it all, and let nothing else run meanwhile."""
     if "Content-Encoding" not in request.headers or request.content.is_eof():
         return
     with contextlib.suppress(OSError, web.RequestPayloadError):
-        async with asyncio.timeout(_LINGER):
+        async with asyncio.timeout(_LINGER_SECONDS):
             while await request.content.readany():
                 await asyncio.sleep(0)
     if not request.content.is_eof():
         request.protocol.force_close()
 
 
-async def received(request: web.Request, counted: Counter) -> list[File]:
-    if not request.content_type.startswith("multipart/"):
-        if (content := await body(request, counted)).startswith(b"{"):
-            raise Rejected("This address takes files. Send JSON to /v1/models/NAME:predict.")
-        return [File(None, content)]
-    found: list[File] = []
-    async for part in MultipartReader(request.headers, cast(StreamReader, _FewLines(request.content, counted))):
-        if not isinstance(part, BodyPartReader) or part.filename is None:
-            raise Rejected("Each field of the form must be a file, as in curl -F file=@cat.jpg.")
-        admission.check_instances(len(found) + 1)
-        pieces = []
-        while not part.at_eof():
-            pieces.append(counted(await part.read_chunk(2**18)))
-        found.append(File(text.encodable(part.filename), b"".join(pieces)))
-    if not found:
-        raise Rejected("The form holds no file.")
-    return found
+class UploadPredictor:
+    """Predicts for uploaded files. It limits how many are decoded at once, across all requests.
 
+    Args:
+        batcher: Runs the model.
+        pool: Decodes inputs and encodes outputs, off the event loop.
+    """
 
-class Answerer:
     def __init__(self, batcher: Batcher, pool: Executor) -> None:
-        self._batcher, self._pool = batcher, pool
-        self._room = {is_large: asyncio.Semaphore(most) for is_large, most in _DECODED.items()}
+        self._batcher = batcher
+        self._pool = pool
+        self._slots = asyncio.Semaphore(_MAX_DECODED)
+        self._full_size_slots = asyncio.Semaphore(_MAX_DECODED_AT_FULL_SIZE)
 
-    async def __call__(self, live: Live, files: list[File]) -> list[Prediction]:
-        size = numbers = 0
+    async def predict(self, live: LiveVersion, files: list[UploadedFile]) -> list[Prediction]:
+        """Returns a prediction for each file, in order.
 
-        async def one(file: File) -> Prediction:
-            nonlocal size, numbers
-            async with self._room[live.task.model.WRITES_FILES]:
-                answer = await self._answer(live, file.content)
-            if "error" in answer:
-                raise Rejected(f"Cannot use {file.name or 'the file'}: {answer['error']}")
-            size += len(answer.get("image_bytes", answer.get("mask_bytes", {})).get("b64", ""))
-            numbers += admission.FLOAT_BYTES * len(answer.get("probabilities", ()))
-            admission.check_answer(numbers, size)
-            return {"path": file.name, **answer}
+        Raises:
+            Rejected: One of the files cannot be used, or the response would be too large.
+        """
+        slots = self._full_size_slots if live.task.model.WRITES_FILES else self._slots
+        file_bytes = 0
+        number_bytes = 0
 
-        each = [asyncio.create_task(one(file)) for file in files]
+        async def predict_within_limits(file: UploadedFile) -> Prediction:
+            nonlocal file_bytes, number_bytes
+            async with slots:
+                prediction = await self._predict_one(live, file.content)
+            if "error" in prediction:
+                raise Rejected(f"Cannot use {file.name or 'the file'}: {prediction['error']}")
+            encoded_file = prediction.get("image_bytes", prediction.get("mask_bytes", {}))
+            file_bytes += len(encoded_file.get("b64", ""))
+            number_bytes += admission.FLOAT_BYTES * len(prediction.get("probabilities", ()))
+            admission.check_response(number_bytes, file_bytes)
+            return {"path": file.name, **prediction}
+
+        pending = [asyncio.create_task(predict_within_limits(file)) for file in files]
         try:
-            return await asyncio.gather(*each)
+            return await asyncio.gather(*pending)
         finally:
-            for task in each:
+            for task in pending:
                 task.cancel()
 
-    async def _answer(self, live: Live, content: bytes) -> Prediction:
-        asked = await asyncio.wrap_future(self._pool.submit(live.predictor.request, content))
-        if isinstance(asked, Unreadable):
-            return {"error": str(asked)}
-        outputs = await self._batcher.ask(live.model, "tensor", asked.feed)
+    async def _predict_one(self, live: LiveVersion, content: bytes) -> Prediction:
+        request = await asyncio.wrap_future(self._pool.submit(live.predictor.request, content))
+        if isinstance(request, Unreadable):
+            return {"error": str(request)}
+        outputs = await self._batcher.run(live.session, "tensor", request.feed)
         if not live.task.model.WRITES_FILES:
-            return predictor.prediction_of(asked, outputs)
-        return await asyncio.wrap_future(self._pool.submit(lambda: _with_file(predictor.prediction_of(asked, outputs))))
+            return predictor.prediction_of(request, outputs)
+        encoding = self._pool.submit(lambda: _with_png(predictor.prediction_of(request, outputs)))
+        return await asyncio.wrap_future(encoding)
 
 
-def _with_file(answer: Prediction) -> Prediction:
-    if "pixels" in answer:
-        answer["image_bytes"] = rest.b64(image_codec.encode_png(answer.pop("pixels")))
-    if "mask" in answer:
-        answer["mask_bytes"] = rest.b64(image_codec.encode_png(np.atleast_3d(answer.pop("mask"))))
-    return answer
+def _with_png(prediction: Prediction) -> Prediction:
+    """Replaces a restored image or a mask by its PNG file."""
+    if "pixels" in prediction:
+        prediction["image_bytes"] = rest.b64(image_codec.encode_png(prediction.pop("pixels")))
+    if "mask" in prediction:
+        prediction["mask_bytes"] = rest.b64(image_codec.encode_png(np.atleast_3d(prediction.pop("mask"))))
+    return prediction
