@@ -13,6 +13,7 @@ import tensorflow as tf
 import tfmill
 from tests.making import FAST, FAST_FLAGS, class_folders, converted, encoded, photos, put, scene, snapshot
 from tfmill import InputError
+from tfmill.store.provenance import Provenance
 from tfmill.training.checkpoints import Checkpoints, Progress
 
 AWKWARD = "Project [2024] *?#%20 'é'"
@@ -152,14 +153,12 @@ def test_predict_keeps_the_ground_truth_after_the_data_has_moved(restorer):
     assert snapshot("moved") == before
 
 
-def test_earlier_outputs_are_replaced_and_never_become_data(restorer):
-    inside = restorer.data / "clean"
-    try:
-        for out in ("restored", inside) * 2:
-            assert len(tfmill.predict(restorer.workdir, [restorer.data / "test_images"], out=out)) == 10
-        summary, _ = converted(restorer.data)
-    finally:
-        shutil.rmtree(inside)
+def test_earlier_outputs_are_replaced_and_never_become_data(restorer, monkeypatch):
+    data = shutil.copytree(restorer.data, Path("data").absolute())
+    monkeypatch.setattr(Provenance, "data_path", str(data))  # as if the model had been trained on the copy
+    for out in ("restored", data / "clean") * 2:
+        assert len(tfmill.predict(restorer.workdir, [data / "test_images"], out=out)) == 10
+    summary, _ = converted(data)
     assert (len(os.listdir("restored")), summary["skipped"], summary["left_out"]) == (10, [], [])
 
 

@@ -12,22 +12,15 @@ import tensorflow as tf
 from PIL import Image
 
 from tests.making import by_source, converted, encoded, noise, pairs, put, sound
-from tests.modalities import oversized
+from tests.modalities import bound_tasks, oversized
 from tfmill.base import InputError, Unreadable, limits, threads
 from tfmill.data.records import survey
 from tfmill.io import example_proto
 from tfmill.modalities.audio import audio_codec, audio_ops
 from tfmill.modalities.image import header_ops, image_codec, image_ops, strips
-from tfmill.tasks.classification import serving as classification
-from tfmill.tasks.classification.layout import Classes
-from tfmill.tasks.restoration import serving as restoration
-from tfmill.tasks.restoration.layout import Pairs
-from tfmill.tasks.transcription import serving as transcription
-from tfmill.tasks.transcription.layout import Clips
 
 PHOTO = noise(0, (21, 300, 3))
 MOVING = {"save_all": True, "append_images": [Image.fromarray(255 - PHOTO)]}
-PLAIN = {"mean": [0.0], "deviation": [1.0], "alphabet": "ab"}
 BMP, GIF = encoded(PHOTO, "BMP"), encoded(PHOTO, "GIF", comment=b"," * 300, **MOVING)
 THUMBNAIL = encoded(PHOTO[:8, :8], "JPEG")
 FILES = {
@@ -58,13 +51,14 @@ def refused(reason):
     return pytest.raises(tf.errors.InvalidArgumentError, match=reason)
 
 
-def ask(serving, network, name, *inputs):
-    return serving.signatures(network, PLAIN, {})[name].function(*map(tf.constant, inputs))
+def call_signature(task, network, name, *inputs):
+    fitted = bound_tasks.fitted(lambda network_inputs, training=False: network(network_inputs))
+    return task.model.signatures(fitted)[name].function(*map(tf.constant, inputs))
 
 
 @pytest.mark.parametrize("name", FILES)
 @pytest.mark.slow
-def test_a_picture_is_served_at_the_limit_and_refused_past_it(name, monkeypatch, retrace):
+def test_an_image_is_served_at_the_limit_and_refused_past_it(name, monkeypatch, retrace):
     monkeypatch.setattr(limits, "SERVED_PIXELS", 6300)
     assert image_ops.decode(tf.constant(FILES[name])).shape[:2] == (21, 300)
     monkeypatch.setattr(limits, "SERVED_PIXELS", 6299)
@@ -106,7 +100,7 @@ def test_a_gif_loses_all_frames_but_the_first():
 
 @pytest.mark.parametrize("how", ["stretch", "crop"])
 @pytest.mark.parametrize("axes", [(0, 1, 2), (1, 0, 2)], ids=["flat", "tall"])
-def test_a_thin_picture_keeps_its_middle(how, axes):
+def test_a_thin_image_keeps_its_middle(how, axes):
     halves = np.repeat(np.uint8([0, 200]), 500_000).reshape(1, -1, 1)
     fitted = image_ops.fit_array(halves.transpose(axes), (64, 64, 1), how).transpose(axes)[..., 0].astype(int)
     assert (fitted[:, 0] < 100).all()
@@ -114,7 +108,7 @@ def test_a_thin_picture_keeps_its_middle(how, axes):
 
 
 @pytest.mark.parametrize(("given", "wanted"), [(1, 3), (3, 1), (3, 3)])
-def test_a_large_picture_is_fitted_as_a_small_one_is(given, wanted, monkeypatch):
+def test_a_large_image_is_fitted_as_a_small_one_is(given, wanted, monkeypatch):
     small = image_ops.fit_array(PHOTO[..., :given], (9, 7, wanted), "crop")
     monkeypatch.setattr(image_ops, "_LARGE", 0)
     np.testing.assert_array_equal(image_ops.fit_array(PHOTO[..., :given], (9, 7, wanted), "crop"), small)
@@ -127,9 +121,9 @@ def test_a_classifier_takes_a_large_batch_in_groups():
         sizes.append(len(images))
         return tf.stack([images[:, 0, 0, 0], 255 - images[:, 0, 0, 0]], 1)
 
-    serving = classification.Signatures(Classes(("light", "dark"), (1024, 1024, 1), "stretch"))
-    answer = ask(serving, network, "tensor", np.uint8([0, 255, 255]).reshape(3, 1, 1, 1))
-    assert (answer["label"].numpy().tolist(), sizes) == ([b"dark", b"light", b"light"], [2, 1])
+    task = bound_tasks.classifier(("light", "dark"), (1024, 1024, 1), "stretch")
+    outputs = call_signature(task, network, "tensor", np.uint8([0, 255, 255]).reshape(3, 1, 1, 1))
+    assert (outputs["label"].numpy().tolist(), sizes) == ([b"dark", b"light", b"light"], [2, 1])
 
 
 @pytest.mark.parametrize(
@@ -143,7 +137,7 @@ def test_a_classifier_takes_a_large_batch_in_groups():
 )
 def test_a_restorer_refuses_what_it_would_enlarge_past_the_limit(name, given):
     with refused("limit of 15,625,000 pixels"):
-        ask(restoration.Signatures(Pairs(1, 1, 4)), tf.identity, name, given)
+        call_signature(bound_tasks.grey_upscaler(4), tf.identity, name, given)
 
 
 def record(seconds):
@@ -155,7 +149,7 @@ def record(seconds):
 )
 def test_a_long_clip_is_refused(name, clip):
     with refused("limit of 300 seconds"):
-        ask(transcription.Signatures(Clips(8000)), None, name, [clip])
+        call_signature(bound_tasks.speech_recognizer(8000), None, name, [clip])
 
 
 def test_short_clips_are_not_all_padded_to_a_long_one(monkeypatch):
@@ -167,8 +161,8 @@ def test_short_clips_are_not_all_padded_to_a_long_one(monkeypatch):
         return tf.one_hot(tf.cast(inputs[1] > 50, tf.int32)[:, None], 3)
 
     clips = [oversized.wav(seconds, 8000) for seconds in (0.1, 1, 0.1)]
-    answer = ask(transcription.Signatures(Clips(8000)), network, "serving_default", clips)
-    assert (answer["transcript"].numpy().tolist(), sizes) == ([b"a", b"b", b"a"], [2, 1])
+    outputs = call_signature(bound_tasks.speech_recognizer(8000), network, "serving_default", clips)
+    assert (outputs["transcript"].numpy().tolist(), sizes) == ([b"a", b"b", b"a"], [2, 1])
 
 
 def test_many_channels_are_mixed_piece_by_piece(monkeypatch):
@@ -208,19 +202,19 @@ def test_strips_leave_the_added_noise_as_it_is(monkeypatch):
     np.testing.assert_equal(by_source(converted("clean", "again", noise=10)[1]), whole)
 
 
-def test_ingest_skips_a_picture_with_too_long_a_side():
+def test_conversion_skips_an_image_with_too_long_a_side():
     with pytest.raises(Unreadable, match="1,000,000 pixels on a side"):
         image_codec.decode(claiming(1, 1_000_001))
 
 
-def test_ingest_skips_a_pair_too_large_for_a_record(monkeypatch):
+def test_conversion_skips_a_pair_too_large_for_a_record(monkeypatch):
     monkeypatch.setattr(limits, "SERVED_PIXELS", 24 * 24)
     with pytest.raises(InputError, match="limit of 576 pixels for a pair"):
         converted(pairs(Path("pairs")), max_skipped=0)
 
 
 @pytest.mark.parametrize("channels", [1, 3])
-def test_the_layout_is_the_same_when_samples_are_not_kept(channels, monkeypatch):
+def test_the_spec_is_the_same_when_samples_are_not_kept(channels, monkeypatch):
     for at in range(4):
         put(f"data/{at % 2}/{at}.png", noise(at, (9, 7, channels)).repeat(3 // channels, -1))
     monkeypatch.setattr(survey, "_KEPT_BYTES", 0)

@@ -1,4 +1,4 @@
-"""Serving and ingest in a process whose memory the kernel caps."""
+"""Serving and conversion in a process whose memory the kernel caps."""
 
 import json
 import sys
@@ -9,12 +9,8 @@ import pytest
 
 from tests import processes
 from tests.making import CLASSES, by_source, class_folders, put, records
-from tests.modalities import oversized
-from tfmill.tasks.classification import serving as classification
-from tfmill.tasks.classification.layout import Classes
-from tfmill.tasks.transcription import serving as transcription
-from tfmill.tasks.transcription.layout import Clips
-from tfmill.tasks.transcription.models import Listener
+from tests.modalities import bound_tasks, oversized
+from tfmill.tasks.transcription.networks import DilatedConvNet
 from tfmill.training import saving
 
 pytestmark = pytest.mark.slow
@@ -32,7 +28,7 @@ import numpy as np
 from tfmill.base import Unreadable
 from tfmill.io.savedmodel.session import SavedModelSession
 
-def answer(model, name, folder):
+def predict(model, name, folder):
     files = np.array([file.read_bytes() for file in folder.iterdir()], object)
     try:
         return len(model("serving_default", {name: files}).popitem()[1])
@@ -40,7 +36,7 @@ def answer(model, name, folder):
         return str(reason)
 
 models = {name: SavedModelSession(pathlib.Path("models", name)) for name in os.listdir("models")}
-print(json.dumps({one.name: answer(models[name], name, one) for name in models for one in pathlib.Path(name).iterdir()}))
+print(json.dumps({one.name: predict(models[name], name, one) for name in models for one in pathlib.Path(name).iterdir()}))
 """
 
 
@@ -48,12 +44,12 @@ def capped(code):
     return processes.call(sys.executable, "-c", CAPPED + code)
 
 
-def test_served_models_refuse_or_answer_within_the_cap():
-    plain = {"mean": [0.0], "deviation": [1.0], "alphabet": "ab"}
+def test_served_models_refuse_or_predict_within_the_cap():
     network = keras.Sequential([keras.Input((224, 224, 3)), keras.layers.GlobalAvgPool2D(), keras.layers.Dense(2)])
-    classifier = classification.Signatures(Classes(("a", "b"), (224, 224, 3), "crop"))
-    saving.save(network, classifier, plain, {}, Path("models/image_bytes"))
-    saving.save(Listener(8, (1,), 3), transcription.Signatures(Clips(16_000)), plain, {}, Path("models/audio_bytes"))
+    classifier = bound_tasks.classifier(("a", "b"), (224, 224, 3), "crop")
+    saving.save(bound_tasks.fitted(network), classifier, Path("models/image_bytes"))
+    recognizer = bound_tasks.speech_recognizer(16_000)
+    saving.save(bound_tasks.fitted(DilatedConvNet(8, (1,), 3)), recognizer, Path("models/audio_bytes"))
     requests = {
         "image_bytes/too-large": [oversized.png(15_000, 15_000)],
         "image_bytes/at-the-limit": [oversized.png(12_000, 10_000, "RGBA")] * 2,
@@ -64,13 +60,13 @@ def test_served_models_refuse_or_answer_within_the_cap():
     for folder, files in requests.items():
         for at, file in enumerate(files):
             put(f"{folder}/{at}", file)
-    answers = json.loads(capped(SERVE))
-    assert "limit of 120,000,000 pixels" in answers.pop("too-large")
-    assert "limit of 300 seconds" in answers.pop("too-long")
-    assert answers == {"at-the-limit": 2, "thin": 2, "uneven": 51}
+    results = json.loads(capped(SERVE))
+    assert "limit of 120,000,000 pixels" in results.pop("too-large")
+    assert "limit of 300 seconds" in results.pop("too-long")
+    assert results == {"at-the-limit": 2, "thin": 2, "uneven": 51}
 
 
-def test_several_of_the_largest_pictures_are_converted_within_the_cap():
+def test_several_of_the_largest_images_are_converted_within_the_cap():
     class_folders(Path("data"))
     large = {
         "rgba": oversized.png(15_000, 15_000, "RGBA"),

@@ -25,17 +25,21 @@ def jars(tmp_path_factory):
     return file.read_text()
 
 
-def answers_alike(jars, model, as_one_file=False):
+def compare_with_java(jars, model, as_one_file=False):
+    """Asserts that Java's outputs agree with Python's, and returns the number of signatures that were compared."""
     version = versions.locate(model)
-    (task, layout), records = tasks.restore(version.card), model_data.kept(version)
-    requests = task.serving(layout).requests(records.split(records.gate_split).read([0])[0])
+    task = tasks.restore(version.card)
+    records = model_data.training_records(version)
+    requests = task.modality.requests(records.split(records.gate_split).read([0])[0])
     if "evidence" in version.card.signatures:
         requests["evidence"] = requests["tensor"]
     for signature, inputs in requests.items():
         for name, value in inputs.items():
             parts = map(base64.b64encode, value if isinstance(value[0], bytes) else [value.tobytes()])
             put(Path(signature, name), b"\n".join([" ".join(map(str, np.shape(value))).encode(), *parts]))
-    folder = put("alone/saved_model.pb", single_file.of(version.folder)).parent if as_one_file else version.folder
+    folder = (
+        put("alone/saved_model.pb", single_file.serialize(version.folder)).parent if as_one_file else version.folder
+    )
     loader, *lines = call("java", "-cp", jars, ROOT / "tests/java/Ask.java", folder, *requests).splitlines()
     assert f"TensorFlow {loader.rpartition('.')[0]}" in (ROOT / "docs/serving.md").read_text()
     said = {(signature, name): data.split(",") for signature, name, data in (line.split(" ") for line in lines)}
@@ -49,15 +53,18 @@ def answers_alike(jars, model, as_one_file=False):
             if signature == "evidence":
                 np.testing.assert_allclose(theirs[signature], ours[signature], atol=1e-2)
             else:
-                assert task.serving(layout).agree(ours, theirs), signature
+                assert task.model.agree(ours, theirs), signature
                 assert list(theirs.get("label", [])) == list(ours.get("label", []))
     return len(requests)
 
 
 @pytest.mark.parametrize("run", ["pushed", "restorer", "transcriber"])
-def test_it_gives_the_answers_that_python_gives(run, jars, request):
-    assert answers_alike(jars, request.getfixturevalue(run).workdir) == 3
+def test_it_gives_the_predictions_that_python_gives(run, jars, request):
+    assert compare_with_java(jars, request.getfixturevalue(run).workdir) == 3
 
 
 def test_it_loads_the_single_file_that_stands_in_during_a_push_to_a_bucket(jars, pushed):
-    assert answers_alike(jars, pushed.workdir, as_one_file=True) == 3
+    assert compare_with_java(jars, pushed.workdir, as_one_file=True) == 3
+
+
+answers_alike = compare_with_java  # RENAME

@@ -15,10 +15,9 @@ import tfmill
 from tests import making
 from tests.processes import call
 from tfmill import InputError
+from tfmill.models.residual_net import ResidualNet
 from tfmill.serving.exports import base, keras_file, onnx
 from tfmill.store.versions import About
-from tfmill.tasks.restoration import models
-from tfmill.tasks.restoration.layout import Pairs
 
 TRAINS_ON = """
 import sys; sys.modules["tfmill"] = None
@@ -52,7 +51,7 @@ def test_a_version_alone_is_checked_too_and_a_miss_writes_nothing(pushed, cli, m
     real = onnx.Runner.__call__
     monkeypatch.setattr(onnx.Runner, "__call__", lambda self, pixels: real(self, pixels.swapaxes(1, 2).copy()))
     result = cli("export", "alone", "--format", "onnx", "--out", "out")
-    assert (result.status, "made-up images" in result.err, Path("out").exists()) == (3, True, False)
+    assert (result.status, "synthetic images" in result.err, Path("out").exists()) == (3, True, False)
 
 
 def test_what_cannot_be_exported_or_run_is_named(pushed):
@@ -87,13 +86,13 @@ def layered():
     return keras.Model(given, layers.Dense(3)(layers.Flatten()(x))), (None, 16, 12, 3)
 
 
-def refiner(*layout):
-    return lambda: (models.Refiner(Pairs(*layout), models.Preset(4, 1, 0, 0)), (None, None, None, layout[0]))
+def residual_net(channels, target_channels, scale):
+    return lambda: (ResidualNet(channels, target_channels, scale, width=4, blocks=1), (None, None, None, channels))
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["onnx", "keras"])
-@pytest.mark.parametrize("build", [layered, refiner(3, 3, 1), refiner(1, 3, 3), refiner(3, 1, 1)])
+@pytest.mark.parametrize("build", [layered, residual_net(3, 3, 1), residual_net(1, 3, 3), residual_net(3, 1, 1)])
 def test_other_networks_give_the_same_numbers_at_any_batch_and_size(name, build):
     (network, shape), random = build(), np.random.default_rng(0)
     network.set_weights([random.uniform(0.1 * (one.ndim == 1) - 0.1, 0.2, one.shape) for one in network.get_weights()])
