@@ -1,7 +1,11 @@
 """Another package adds a source, a task and an export format through entry points."""
 
+import importlib
 import os
+import re
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +13,7 @@ import pytest
 
 from tests.making import FAST_FLAGS, cached, class_folders, put
 from tests.processes import BIN, ROOT, call, finish, start
-from tfmill import TfmillError
+from tfmill import TfmillError, plugins
 from tfmill.base import registry
 
 
@@ -53,6 +57,18 @@ def test_the_pipeline_runs_through_an_installed_packages_source_task_and_format(
     assert set(summary["steps"]) - cached(tfmill(*run)) == {"Exporter", "Report"}
     assert tfmill("run", class_folders("shapes"), *FAST_FLAGS, "--set", "export.formats=frozen")["status"] == "pushed"
     assert "install that package" in finish(start("predict", summary["model"], "70.png"), 2)[0]["error"]
+
+
+def test_the_names_that_type_checkers_see_are_those_that_resolve():
+    declared = re.findall(r"from (\S+) import \w+ as (\w+)", Path(plugins.__file__).read_text())
+    assert sorted(name for _, name in declared) == sorted(plugins.__all__)
+    for module, name in declared:
+        assert getattr(plugins, name) is getattr(importlib.import_module(module), name)
+
+
+def test_a_reader_a_target_and_a_task_are_defined_without_tensorflow():
+    code = "import gauges.source, gauges.target, gauges.task, sys; assert 'tensorflow' not in sys.modules"
+    assert subprocess.run([sys.executable, "-c", code], cwd=ROOT / "tests/plugin", check=False).returncode == 0
 
 
 @pytest.mark.parametrize(

@@ -40,6 +40,7 @@ if TYPE_CHECKING:
     from tfmill.models.head_config import HeadConfig as HeadConfig
     from tfmill.serving.exports.base import Format as Format
     from tfmill.serving.exports.base import Portable as Portable
+    from tfmill.serving.exports.base import UnsupportedOperations as UnsupportedOperations
     from tfmill.store.records import Examples as Examples
     from tfmill.tasks.metrics import Metric as Metric
     from tfmill.tasks.metrics import Metrics as Metrics
@@ -88,7 +89,7 @@ _NAMES_BY_MODULE = {
     "tfmill.models.estimator": ("Estimator", "TrainingData", "FittedModel"),
     "tfmill.models.gradient_descent": ("GradientDescent", "ModelConfig", "Objective"),
     # Export formats
-    "tfmill.serving.exports.base": ("Format", "Portable"),
+    "tfmill.serving.exports.base": ("Format", "Portable", "UnsupportedOperations"),
 }
 _MODULE_OF = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}
 __all__ = list(_MODULE_OF)

@@ -1,1 +1,1 @@
-"""Adds a source, a task and an export format to tfmill. docs/architecture.md walks through it."""
+"""Adds a reader, a task and an export format to tfmill. See docs/plugins.md."""
