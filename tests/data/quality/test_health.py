@@ -25,7 +25,7 @@ CHANGES = {
 }
 
 
-def test_near_copies_that_leak_are_found_and_nothing_else():
+def test_near_duplicates_that_leak_are_found_and_nothing_else():
     for seed in range(200):
         put(f"data/{'train' if seed < 150 else 'test'}/{seed % 2}/{seed}.png", photo(seed))
     for seed, (name, change) in enumerate(CHANGES.items()):
@@ -34,7 +34,7 @@ def test_near_copies_that_leak_are_found_and_nothing_else():
     assert leaks == {f"test/{seed % 2}/{name}.png": f"train/{seed % 2}/{seed}.png" for seed, name in enumerate(CHANGES)}
 
 
-def test_counts_copies_conflicts_and_blanks(cli):
+def test_check_reports_class_counts_duplicates_conflicts_and_blanks(cli):
     for seed in range(8):
         put(f"data/train/a/{seed}.png", photo(seed))
     put("data/train/a/twin.bmp", encoded(photo(1), "BMP"))

@@ -11,7 +11,7 @@ from tests import making
 from tests.making import class_folders, put
 from tfmill.base import TfmillError
 from tfmill.config.recipe import Recipe
-from tfmill.data.records import encoding, ingesting
+from tfmill.data.records import encoding, ingestion
 from tfmill.io import files
 from tfmill.store import records
 from tfmill.store.run import Run, new_id
@@ -33,8 +33,10 @@ def ingest(monkeypatch):
         recipe = dataclasses.replace(Recipe.build("data", str(Path("data").resolve()), settings), workdir=workdir)
         run = Run(recipe, new_id())
         run.workdir.create()
-        below = files.below(ingesting.ingest(run, recipe.data).folder)
-        return {name: file.read_bytes() for name, file in below.items() if name.endswith((".tfrecord", "dataset.json"))}
+        contents = files.list_files(ingestion.ingest(run, recipe.data).folder)
+        return {
+            name: file.read_bytes() for name, file in contents.items() if name.endswith((".tfrecord", "dataset.json"))
+        }
 
     def convert_and_compare(**settings):
         settings = {f"data.{key}": value for key, value in settings.items()}

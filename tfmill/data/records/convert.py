@@ -1,4 +1,4 @@
-"""From raw files to records."""
+"""Converts raw files to records: plans the spec, writes the shards, splits them, and describes the result."""
 
 import contextlib
 import dataclasses
@@ -14,137 +14,203 @@ from tfmill.base import InputError, TfmillError
 from tfmill.config.settings import Beam, Data
 from tfmill.data import formats, task_registry
 from tfmill.data.formats import fetch
+from tfmill.data.formats.base import Scan
 from tfmill.data.record_spec import AnySpec
-from tfmill.data.records import describing, moving, relabelling
+from tfmill.data.records import description_writer, moving, relabelling
 from tfmill.data.records.encoding import Encoder
-from tfmill.data.records.incremental import Carrier
-from tfmill.data.records.sharding import Sharder
+from tfmill.data.records.incremental import RecordCache
+from tfmill.data.records.planning import ConversionPlan, Planner
+from tfmill.data.records.sharding import Sharder, Written
 from tfmill.data.records.splitting import Splitter
-from tfmill.data.records.survey import Survey, Surveyor
-from tfmill.io import files
+from tfmill.io import files, temp_folders
 from tfmill.io.beam import beam_runner
+from tfmill.modalities.sample import Sample
 from tfmill.store import records
 from tfmill.store.description import Description, Origin, Skipped
+
+_SKIPPED_SHOWN = 100
 
 
 @dataclasses.dataclass(frozen=True)
 class Conversion:
+    """The conversion of one data set, or of one span of it.
+
+    Attributes:
+        data: The recipe's `data` settings.
+        ignore: tfmill's own folders, should they lie inside the data.
+        split_prefix: What the name of a split's folder starts with.
+        serving: The served model's spec, whose choices are kept.
+        may_start_over: Whether data that is unrelated to that model gets a new spec. If not, it is refused.
+        beam: The recipe's `beam` settings.
+        classes: Class names. A folder of such a name may be given alone, as the examples of that class.
+        span: The span's name, if the data is one span of several.
+        splitter: Chooses what is held out, where the data does not say.
+        in_detail: Whether the model may be one that can use all the detail of large inputs.
+        record_cache: The records of earlier conversions, which spare decoding the files that have not changed.
+
+    Example:
+        data = tfmill.load_recipe("photos").data
+        description = Conversion(data).run(Path("records"), fetch.fingerprint(data))
+    """
+
     data: Data
-    ignore: Collection[str] = ()  # our own folders, should they lie inside the data
+    ignore: Collection[str] = ()
     split_prefix: str = ""
-    serving: AnySpec | None = None  # the serving model's
+    serving: AnySpec | None = None
     may_start_over: bool = False
     beam: Beam = dataclasses.field(default_factory=Beam)
-    classes: Collection[str] = ()  # a folder of such a name may be given alone
-    span: str = ""  # its name, if the data is one span of several
+    classes: Collection[str] = ()
+    span: str = ""
     splitter: Splitter = dataclasses.field(default_factory=Splitter)
-    in_detail: bool = False  # whether the model may be one that uses large images
-    carrier: Carrier | None = None
+    in_detail: bool = False
+    record_cache: RecordCache | None = None
 
     @property
     def remembered(self) -> AnySpec | None:
-        return self.serving and self.serving.relabelled(self.data)
+        """The served model's spec after `data.drop` and `data.rename`."""
+        return self.serving.relabelled(self.data) if self.serving else None
 
     def run(self, folder: Path, fingerprint: str) -> Description:
-        """Fills `folder` from data that had this fingerprint, and describes it."""
+        """Fills `folder` with the records of data that has this fingerprint, and returns their description."""
         with contextlib.ExitStack() as stack:
-            is_unshared = files.is_remote(folder) and self.beam.runner == "local"
-            scratch = stack.enter_context(files.temporary()) if is_unshared else folder / ".scratch"
+            if files.is_remote(folder) and self.beam.runner == "local":  # no other machine needs the scratch files
+                scratch = stack.enter_context(temp_folders.for_block())
+            else:
+                scratch = folder / ".scratch"
             stack.callback(files.remove, scratch)
             description = self._convert(folder, scratch)
         self.check_unchanged(fingerprint)
         return description
 
     def check_unchanged(self, fingerprint: str) -> None:
+        """Raises `TfmillError` if the data no longer has this fingerprint."""
         if fetch.fingerprint(self.data, self.ignore) != fingerprint:
             raise TfmillError(f"{self.data.path} changed while it was being read. Run again once it is at rest.")
 
-    def survey(self, scratch: Path) -> Survey:
-        """Makes the plan and shows it."""
+    def make_plan(self, scratch: Path) -> ConversionPlan:
+        """Shows the user how the data is read, and chooses the spec. It writes no record."""
         tree = fetch.tree(self.data, scratch, self.ignore, self.span)
-        if tree.root.rpartition("/")[2] in self.classes and not tree.focus:
+        folder_name = tree.root.rpartition("/")[2]
+        if folder_name in self.classes and not tree.focus:
             tree = tree.wrapped()
-        return Surveyor(self.data, self.remembered, self.may_start_over, self.span, self.in_detail).survey(
-            tree, scratch
-        )
+        planner = Planner(self.data, self.remembered, self.may_start_over, self.span, self.in_detail)
+        return planner.plan(tree, scratch)
 
-    def _convert(self, folder: Path, scratch: Path) -> Description:
-        plan, scan, samples, layout = self.survey(scratch)
-        found, own_splits = len(scan.items) + len(scan.skipped), bool(scan.items[0].split)
-        runner = self.beam
-        if scan.items[0].file.startswith(f"{files.cache_folder()}/"):
-            runner = beam_runner.here(runner, "ExampleGen", "the data was downloaded here")
-        encoder = Encoder.of(scan.reader, layout, self.data.eval_share, samples[0])
-        sharder = Sharder(encoder, samples, scratch, self.split_prefix, runner)
-        samples.clear()
-        keyed = self.carrier and self.carrier.keyed(scan.items, encoder)
-        if self.carrier and keyed and (carried := self.carrier.find(keyed, scan.items)):
-            index, names, unread = sharder.complete(scan.items, carried, keyed, folder)
-        else:
-            index, names, unread = sharder.write(scan.items, folder)
-        if not names:
-            raise InputError(f"None of the examples can be used. {'; '.join(map(': '.join, unread[:5]))}")
-        if keyed:
-            keyed.keep(index, folder)
-        skipped = scan.skipped + unread
-        if index.num_rows + len(skipped) != found:
-            counts = f"{found:,} items were found, {index.num_rows:,} written and {len(skipped):,} skipped"
-            raise TfmillError(f"Beam lost records: {counts}.")
-        listed = [Skipped(path=path, reason=reason) for path, reason in sorted(skipped)]
-        origin = Origin(**dict(plan), own_splits=own_splits, skipped=listed, shards=names, source_notes=scan.notes)
-        origin = origin.replace(relabelled=scan.relabelled)
-        if not self.span:
-            index, origin = self.settle(folder, index, layout, origin, np.full(index.num_rows, not own_splits))
-        return describing.write(folder, index, layout, origin)
+    survey = make_plan  # RENAME
 
-    def _relabelled_before(self) -> list[str]:
-        """The classes that the serving model's recipe dropped or renamed."""
-        recipe: dict[str, Any] = self.splitter.serving.card.recipe if self.splitter.serving else {}
-        renamed = (key.removeprefix("data.rename.") for key in recipe if key.startswith("data.rename."))
-        return [*recipe.get("data.drop", ()), *renamed]
-
-    def settle(
+    def assign_splits(
         self,
         folder: Path,
         index: pa.Table,
-        layout: AnySpec,
+        spec: AnySpec,
         origin: Origin,
         free: np.ndarray,
         gated: np.ndarray | None = None,
     ) -> tuple[pa.Table, Origin]:
-        """Once all the data is there: gives the `free` rows their sides, and moves records to match.
+        """Chooses the final splits once all the data is there, and moves the records to match.
 
-        `gated` rows are scored by the gate if they are held out, whatever their split was called.
+        Args:
+            folder: Where the shards lie.
+            index: A row for each record.
+            spec: What the records hold.
+            origin: How the data was read, with the shards' names.
+            free: The rows to which the data gives no split.
+            gated: The rows that the gate scores if they are held out, whatever their split was called.
+
+        Returns:
+            The index and the origin afterwards.
         """
-        idle = relabelling.idle(self.data, list(origin.relabelled), layout, self.serving, self._relabelled_before())
-        origin, order = origin.replace(source_notes=origin.source_notes + idle), describing.order(index).to_numpy()
-        examples, free = (
-            records.Examples([str(folder / name) for name in origin.shards], index).take(order),
-            free[order],
+        warnings = relabelling.unused_name_warnings(
+            self.data, origin.relabelled, spec, self.serving, self._relabelled_before()
         )
-        index, splits = examples.table, examples.column("split")
+        origin = origin.replace(source_notes=origin.source_notes + warnings)
+
+        order = description_writer.content_order(index).to_numpy()
+        examples = records.Examples([str(folder / name) for name in origin.shards], index).take(order)
+        free = free[order]
+        index = examples.table
+        splits = examples.column("split")
         if free.any():
-            sides = self.splitter.sides(examples.local(), free, layout, self.data)
-            index, splits = sides.index, np.where(free, np.where(sides.held_out, "eval", "train"), splits)
-            origin = origin.replace(related=sides.related, caveats=sides.caveats)
+            assignment = self.splitter.assign(examples.local(), free, spec, self.data)
+            index = assignment.index
+            splits = np.where(free, np.where(assignment.held_out, "eval", "train"), splits)
+            origin = origin.replace(related=assignment.related, caveats=assignment.caveats)
         if gated is not None and (splits == "test").any():
             splits = np.where(gated[order] & (splits == "eval"), "test", splits)
         shards, index = moving.to_splits(folder, origin.shards, index, splits, self.split_prefix)
         return index, origin.replace(shards=shards)
 
+    def _convert(self, folder: Path, scratch: Path) -> Description:
+        plan, scan, samples, spec = self.make_plan(scratch)
+        item_count = len(scan.items) + len(scan.skipped)
+        has_own_splits = bool(scan.items[0].split)
+        written = self._write_shards(scan, samples, spec, folder, scratch)
+        index = written.index
+        skipped = scan.skipped + written.skipped
+        if index.num_rows + len(skipped) != item_count:
+            counts = f"{item_count:,} items were found, {index.num_rows:,} written and {len(skipped):,} skipped"
+            raise TfmillError(f"Beam lost records: {counts}.")
 
-def plugged_in() -> list[str]:
-    """The code that a conversion reaches through the seams."""
+        origin = Origin(
+            **dict(plan),
+            own_splits=has_own_splits,
+            skipped=[Skipped(path=path, reason=reason) for path, reason in sorted(skipped)],
+            shards=written.names,
+            source_notes=scan.notes,
+            relabelled=scan.relabelled,
+        )
+        del written  # so that its index is freed once a sorted one takes its place
+        if not self.span:  # spans are split together, once they are joined
+            free = np.full(index.num_rows, not has_own_splits)
+            index, origin = self.assign_splits(folder, index, spec, origin, free)
+        return description_writer.write(folder, index, spec, origin)
+
+    def _write_shards(self, scan: Scan, samples: list[Sample], spec: AnySpec, folder: Path, scratch: Path) -> Written:
+        """It empties `samples` and the scan's items, to free their memory."""
+        runner = self.beam
+        if scan.items[0].file.startswith(f"{files.cache_folder()}/"):
+            runner = beam_runner.fall_back_to_local(runner, "ExampleGen", "the data was downloaded here")
+        encoder = Encoder.fastest(scan.reader, spec, self.data.eval_share, samples[0])
+        sharder = Sharder(encoder, samples, scratch, self.split_prefix, runner)
+        samples.clear()
+
+        cache = self.record_cache
+        keys = cache.item_keys(scan.items, encoder) if cache else None
+        reused = cache.find(keys, scan.items) if cache and keys else None
+        written = (
+            sharder.complete(scan.items, reused, keys, folder) if keys and reused else sharder.write(scan.items, folder)
+        )
+        if not written.names:
+            reasons = "; ".join(f"{source}: {reason}" for source, reason in written.skipped[:5])
+            raise InputError(f"None of the examples can be used. {reasons}")
+        if keys:
+            keys.keep(written.index, folder)
+        return written
+
+    def _relabelled_before(self) -> list[str]:
+        """The classes that the served model's recipe dropped or renamed."""
+        recipe: dict[str, Any] = self.splitter.serving.card.recipe if self.splitter.serving else {}
+        renamed = [key.removeprefix("data.rename.") for key in recipe if key.startswith("data.rename.")]
+        return [*recipe.get("data.drop", ()), *renamed]
+
+
+def registered_code() -> list[str]:
+    """Returns the readers and record specs that a conversion reaches through registries, for its cache key."""
     return [*formats.SOURCES.references().values(), *task_registry.spec_code()]
 
 
 def check_skipped(description: Description, allowed: float) -> None:
+    """Raises `InputError` if more than the `allowed` fraction of the items could not be read."""
     skipped = description.skipped
-    found = len(skipped) + sum(description.examples.values())
-    if len(skipped) > allowed * found + 1e-9:
-        raise InputError(
-            f"{len(skipped):,} of {found:,} items cannot be read, more than data.max_skipped ({allowed:g}) allows. "
-            f"Mend or remove them, or --set data.max_skipped={math.ceil(len(skipped) / found * 100) / 100:g}",
-            *(f"  {entry['path']}: {entry['reason']}" for entry in skipped[:100]),
-            *[f"  and {len(skipped) - 100:,} more"] * (len(skipped) > 100),
-        )
+    item_count = len(skipped) + sum(description.examples.values())
+    if len(skipped) <= allowed * item_count + 1e-9:
+        return
+    sufficient = math.ceil(len(skipped) / item_count * 100) / 100
+    lines = [f"  {entry['path']}: {entry['reason']}" for entry in skipped[:_SKIPPED_SHOWN]]
+    if len(skipped) > _SKIPPED_SHOWN:
+        lines.append(f"  and {len(skipped) - _SKIPPED_SHOWN:,} more")
+    raise InputError(
+        f"{len(skipped):,} of {item_count:,} items cannot be read, more than data.max_skipped ({allowed:g}) allows. "
+        f"Fix or remove them, or --set data.max_skipped={sufficient:g}",
+        *lines,
+    )

@@ -9,72 +9,91 @@ import numpy as np
 import xxhash
 
 from tfmill.base import Unreadable, threads
-from tfmill.data.formats.base import Item, Reader, Sample
-from tfmill.data.formats.rows import Rows
+from tfmill.data.formats.base import Item, Reader
+from tfmill.data.formats.rows import RowReader
 from tfmill.data.record_spec import AnySpec
 from tfmill.io import example_proto, files, tfrecord
 from tfmill.modalities.image.raw_images import RAW
+from tfmill.modalities.sample import Sample
 from tfmill.modalities.spec import Encoded
 from tfmill.store import records
 
-Row = dict[str, str | float]  # of the index, without its offset
-_Made = Iterator[tuple[bytes, Row]]
+IndexRow = dict[str, str | float]  # without its offset
+_Record = tuple[bytes, IndexRow]  # a serialized tf.train.Example, and its row
 
 
 class Chunk(NamedTuple):
-    frames: dict[str, bytes]  # by split
-    rows: list[Row]  # no table yet: Arrow would load pandas to make one, which takes a helper a third of a second
+    """The result of encoding some items."""
+
+    frames: dict[str, bytes]  # TFRecord frames, by split
+    rows: list[IndexRow]  # no table yet: Arrow would load pandas to make one, which takes a third of a second
     skipped: list[tuple[str, str]]  # source and reason
 
 
 @dataclass(frozen=True)
 class Encoder:
+    """Decodes items and encodes them as records. It is pickled for Beam's workers and the process pool.
+
+    Attributes:
+        reader: Decodes one item.
+        spec: What a record holds.
+        eval_share: The fraction of the items without a split that their hash puts in `eval`.
+    """
+
     reader: Reader
-    layout: AnySpec
+    spec: AnySpec
     eval_share: float
 
     @staticmethod
-    def of(reader: Reader, layout: AnySpec, eval_share: float, sample: Sample) -> "Encoder":
-        """The quickest for a reader that gave this sample."""
-        if isinstance(reader, Rows) and reader.are_pixels and layout.input.stores_verbatim(sample):
-            return _RowEncoder(reader, layout, eval_share)
-        return Encoder(reader, layout, eval_share)
+    def fastest(reader: Reader, spec: AnySpec, eval_share: float, sample: Sample) -> "Encoder":
+        """Returns the fastest encoder for a reader that gave this sample."""
+        if isinstance(reader, RowReader) and reader.are_pixels and spec.input.stores_verbatim(sample):
+            return _RowEncoder(reader, spec, eval_share)
+        return Encoder(reader, spec, eval_share)
 
     def gains_by_processes(self, samples: list[Sample]) -> bool:
-        return self.layout.input.encodes_without_tensorflow(samples)
+        """Whether a process pool would encode items like these faster than one thread."""
+        return self.spec.input.encodes_without_tensorflow(samples)
 
     def __call__(self, items: Sequence[Sequence[Any]]) -> Chunk:
-        frames, rows, skipped = collections.defaultdict(list), [], list[tuple[str, str]]()
+        """Encodes the items, each of which is an `Item` or the list of its fields."""
+        frames = collections.defaultdict(list)
+        rows = []
+        skipped: list[tuple[str, str]] = []
         with files.Slices() as slices:
             for payload, row in self._records(list(map(Item._make, items)), slices, skipped):
                 frames[str(row["split"])].append(tfrecord.frame(payload))
                 rows.append(row)
         return Chunk({split: b"".join(parts) for split, parts in frames.items()}, rows, skipped)
 
-    def _records(self, items: list[Item], slices: files.Slices, skipped: list[tuple[str, str]]) -> _Made:
+    def _records(self, items: list[Item], slices: files.Slices, skipped: list[tuple[str, str]]) -> Iterator[_Record]:
+        """Yields the record of each readable item, and adds the others to `skipped`."""
         for item in items:
             try:
-                with threads.DECODED.sharing():
+                with threads.DECODING_BUDGET.sharing():
                     record = self._record(item, slices)
             except Unreadable as reason:
                 skipped.append((item.source, str(reason)))
             else:
                 yield record
 
-    def _record(self, item: Item, slices: files.Slices) -> tuple[bytes, Row]:
+    def _record(self, item: Item, slices: files.Slices) -> _Record:
         sample = self.reader(item, slices)
-        encoded = self.layout.encode(item, sample)
-        # Of a pair, the target counts: two noisy shots of one scene belong on one side.
-        digest = digest_of(sample.values if sample.target is None else sample.target)
-        return self._finished(item, encoded, example_proto.entries(encoded.features), digest)
+        encoded = self.spec.encode(item, sample)
+        # Of a pair, the target counts: two noisy shots of one scene belong in one split.
+        digest = content_hash(sample.values if sample.target is None else sample.target)
+        return self._with_metadata(item, encoded, example_proto.entries(encoded.features), digest)
 
-    def _finished(self, item: Item, encoded: Encoded, content: bytes, digest: int) -> tuple[bytes, Row]:
-        fold = _fold_of(xxhash.xxh3_64_intdigest(item.group.encode()) if item.group else digest)
-        about, columns = {"source": item.source}, {}
+    def _with_metadata(self, item: Item, encoded: Encoded, content: bytes, digest: int) -> _Record:
+        """Completes the serialized features, `content`, with the item's name and extra columns."""
+        metadata = {"source": item.source}
+        index_columns = {}
         for title, value in item.columns:
-            about[f"table_{title}" if title in encoded.features or title == "source" else title] = value
-            columns[records.COLUMN + title] = value
-        payload = example_proto.example(content + example_proto.entries(about))
+            is_taken = title in encoded.features or title == "source"
+            metadata[f"table_{title}" if is_taken else title] = value
+            index_columns[records.COLUMN + title] = value
+        payload = example_proto.example(content + example_proto.entries(metadata))
+        fold = _unit_interval(xxhash.xxh3_64_intdigest(item.group.encode()) if item.group else digest)
         return payload, {
             "split": item.split or ("eval" if fold < self.eval_share else "train"),
             "digest": digest >> 1,  # to fit an int64
@@ -83,7 +102,7 @@ class Encoder:
             "source": item.source,
             "group": item.group,
             **encoded.index_row,
-            **columns,
+            **index_columns,
             "length": len(payload),
         }
 
@@ -92,35 +111,39 @@ class Encoder:
 class _RowEncoder(Encoder):
     """Gives the same records in a third of the time: it reads a chunk at once, and encodes each label once."""
 
-    reader: Rows
+    reader: RowReader
 
     def gains_by_processes(self, samples: list[Sample]) -> bool:
         return False  # sending a record back would take as long as making it
 
-    def _records(self, items: list[Item], slices: files.Slices, skipped: list[tuple[str, str]]) -> _Made:
+    def _records(self, items: list[Item], slices: files.Slices, skipped: list[tuple[str, str]]) -> Iterator[_Record]:
         try:
-            pictures = self.reader.pixels(items, slices)
-            shown = {item.label: item for item in items}
-            around = {label: self._around(item, pictures[0]) for label, item in shown.items()}
+            images = self.reader.pixels(items, slices)
+            item_of_label = {item.label: item for item in items}
+            templates = {label: self._template(item, images[0]) for label, item in item_of_label.items()}
         except Unreadable:
             yield from super()._records(items, slices, skipped)
             return
-        for item, pixels in zip(items, pictures, strict=True):
-            encoded, before, after = around[item.label]
-            yield self._finished(item, encoded, b"".join((before, pixels, after)), digest_of(pixels))
+        for item, pixels in zip(items, images, strict=True):
+            encoded, before, after = templates[item.label]
+            yield self._with_metadata(item, encoded, b"".join((before, pixels, after)), content_hash(pixels))
 
-    def _around(self, item: Item, pixels: np.ndarray) -> tuple[Encoded, bytes, bytes]:
+    def _template(self, item: Item, pixels: np.ndarray) -> tuple[Encoded, bytes, bytes]:
         """What a record of this label holds before its pixels, and after them."""
-        encoded = self.layout.encode(item, Sample(pixels, RAW))
+        encoded = self.spec.encode(item, Sample(pixels, RAW))
         first, *others = encoded.features.items()
         before = example_proto.entries(dict([first]))[: -pixels.nbytes]
-        return encoded, before, example_proto.entries(dict(others))
+        after = example_proto.entries(dict(others))
+        return encoded, before, after
 
 
-def _fold_of(digest: int) -> float:
+def _unit_interval(digest: int) -> float:
     return (digest & 0xFFFFFFFF) / 2**32
 
 
-def digest_of(values: np.ndarray) -> int:
-    """Of the decoded content before any resizing, so that neither a file's format nor its stored size moves it."""
+def content_hash(values: np.ndarray) -> int:
+    """Hashes decoded content before any resizing, so that neither a file's format nor the stored size changes it."""
     return xxhash.xxh3_64_intdigest(np.ascontiguousarray(values).data, seed=values.shape[0])
+
+
+digest_of = content_hash  # RENAME

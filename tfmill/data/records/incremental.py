@@ -65,7 +65,7 @@ class RecordCache:
         if not all(item.file in fingerprints and item.target in fingerprints for item in items):
             return None  # such as copies that were unpacked from an archive
         reader_name = getattr(encoder.reader, "__name__", "")
-        settings = (self.code, encoder.layout.task, encoder.layout.to_dict(), encoder.eval_share, reader_name)
+        settings = (self.code, encoder.spec.task, encoder.spec.to_dict(), encoder.eval_share, reader_name)
         seed = xxhash.xxh3_64_intdigest(repr(settings).encode())
 
         def key(item: Item) -> int:
@@ -74,8 +74,6 @@ class RecordCache:
             return xxhash.xxh3_64_intdigest(repr(inputs).encode(), seed)
 
         return ItemKeys(sources, pa.array(map(key, items), pa.uint64()))
-
-    keyed = item_keys  # RENAME
 
     def find(self, keys: ItemKeys, items: Sequence[Item]) -> Examples | None:
         """Returns the records that can be reused, from the conversion that has the most, or None if none has any."""
@@ -113,6 +111,3 @@ def concatenate(parts: Sequence[Examples]) -> Examples:
     index = records.joined(tables)
     other_columns = sorted(set(index.column_names) - {"shard"})
     return Examples(shards, index.select([*other_columns, "shard"]))
-
-
-Carrier = RecordCache  # RENAME

@@ -85,6 +85,3 @@ def with_columns(table: pa.Table, **columns: np.ndarray) -> pa.Table:
     for name, values in columns.items():
         table = table.set_column(table.schema.get_field_index(name), name, pa.array(values, table[name].type))
     return table
-
-
-replaced = with_columns  # RENAME

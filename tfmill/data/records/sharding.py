@@ -56,7 +56,7 @@ class Sharder:
         self._scratch = scratch
         self._prefix = prefix
         self._runner = runner
-        self._record_bytes = [encoder.layout.input.record_bytes(sample) for sample in samples]
+        self._record_bytes = [encoder.spec.input.record_bytes(sample) for sample in samples]
         self._gains_by_threads = np.median([sample.values.size for sample in samples]) >= _HEAVY_VALUES
         self._gains_by_processes = not self._gains_by_threads and encoder.gains_by_processes(samples)
 

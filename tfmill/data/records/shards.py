@@ -93,7 +93,7 @@ class ShardWriter:
         with ThreadPoolExecutor(self.cores) as thread_pool:
             try:
                 pool = processes.pool(self.cores) if self.in_processes else thread_pool
-                yield from threads.ahead(pool, self.encoder, chunks, 2 * self.cores)
+                yield from threads.bounded_map(pool, self.encoder, chunks, 2 * self.cores)
             except BrokenExecutor as error:
                 raise TfmillError("A process that was reading the data died. Did memory run out?") from error
 

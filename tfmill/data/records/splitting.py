@@ -1,4 +1,9 @@
-"""Chooses what is held out, where the data does not say. Each family takes one side, and keeps it as the data grows."""
+"""Chooses what is held out, where the data does not say.
+
+A group (duplicates, near-duplicates, or the items that `data.group_by` joins) goes into one split as a whole, and stays
+there as the data grows. Each group has a `fold`, a hash between 0 and 1, and those below `data.eval_share` are held out
+unless something speaks against it.
+"""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -7,111 +12,175 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from tfmill.base import counted, some
+from tfmill.base import counted, short_list
 from tfmill.config.settings import Data
-from tfmill.data.quality.duplicates import grouping
-from tfmill.data.quality.duplicates.fingerprints import scored_on, trained_on
+from tfmill.data.quality.duplicates import fingerprints, grouping
 from tfmill.data.record_spec import AnySpec
 from tfmill.data.records import moving
 from tfmill.store.records import Examples
 from tfmill.store.versions import Version
 
-_TRAIN, _OPEN, _HELD_OUT = 2, 0, 1  # a family goes by the highest claim on any of its members
-_LEAST = 0.25  # of data.eval_share; if the past leaves less than this to hold out, the hash decides
-_GROUPS_TO_JUDGE = 12  # a group of one class counts as one example, and the gate needs about as many
+# The claims that the data or the served model may have on an example. A group goes by the highest among its members.
+_UNCLAIMED = 0
+_HELD_OUT = 1
+_TRAIN = 2
+
+_MIN_OF_EVAL_SHARE = 0.25  # if the served model's claims leave less of data.eval_share to hold out, they are ignored
+_MIN_HELD_OUT_GROUPS = 12  # a group of one class counts as one example, and the gate needs about as many
 
 
-class Sides(NamedTuple):
-    index: pa.Table  # with each family's fold
+class SplitAssignment(NamedTuple):
+    """Which examples are held out."""
+
+    index: pa.Table  # in which the members of a group share a fold
     held_out: NDArray[np.bool_]
-    related: int  # examples that share their side with a copy or a near-duplicate
+    related: int  # how many examples share their group with a duplicate or a near-duplicate
     caveats: list[str]
 
 
 @dataclass(frozen=True)
 class Splitter:
+    """Makes the train and eval splits.
+
+    Attributes:
+        near_copies: Whether near-duplicates are searched for and kept together.
+        serving: The served version. What it trained on or was scored on stays in that split.
+    """
+
     near_copies: bool = True
     serving: Version | None = None
 
-    def sides(self, examples: Examples, free: NDArray[np.bool_], layout: AnySpec, data: Data) -> Sides:
-        """The examples come sorted by content, each with the split that the data or its own hash gave it."""
-        names = examples.column(layout.target.CLASS_COLUMN) if layout.target.CLASS_COLUMN else np.zeros(len(examples))
-        classes, hashed = np.unique(names, return_inverse=True)[1], examples.column("split") != "train"
-        family, too_alike = grouping.find(examples, free, classes, layout if self.near_copies else None)
-        folds = examples.column("fold")[np.unique(family, return_index=True)[1]]
+    def assign(self, examples: Examples, free: NDArray[np.bool_], spec: AnySpec, data: Data) -> SplitAssignment:
+        """Chooses the split of each free example.
 
-        def by_family(claims: np.ndarray) -> np.ndarray:
-            np.maximum.at(highest := np.zeros(len(folds), int), family, claims)
-            return highest
+        Args:
+            examples: Sorted by content, each with the split that the data or its own hash gave it.
+            free: Those to which the data gives no split.
+            spec: What their records hold.
+            data: The recipe's `data` settings.
+        """
+        classes = grouping.class_ids(examples, spec)
+        was_held_out = examples.column("split") != "train"
+        group_of, too_alike = grouping.find(examples, free, classes, spec if self.near_copies else None)
+        data_claims = np.where(free, _UNCLAIMED, np.where(was_held_out, _HELD_OUT, _TRAIN))
+        served_claims = self._served_claims(examples, spec, data)
 
-        given = by_family(np.where(free, _OPEN, np.where(hashed, _HELD_OUT, _TRAIN)))
-        for claims in (np.maximum(given, by_family(self._past(examples, layout, data))), given):
-            held_out = np.where(claims == _OPEN, folds < data.eval_share, claims == _HELD_OUT)
-            if held_out[family][free].mean() >= _LEAST * data.eval_share:
-                break
-        is_open, is_grouped = claims == _OPEN, bool((examples.column("group")[free] != "").any())
-        if is_grouped:
-            has_one_class_each = layout.target.CLASS_COLUMN and len(set(zip(family, classes, strict=True))) == len(
-                folds
-            )
-            fewest = _GROUPS_TO_JUDGE if has_one_class_each else 1
-            _towards_the_share(
-                np.bincount(family, free) / free.sum(), held_out, is_open, folds, data.eval_share, fewest
-            )
-        for members in np.split(order := np.argsort(classes), np.flatnonzero(np.diff(classes[order])) + 1):
-            wanted = {True, False} if is_grouped else set(hashed[members])
-            _keep_both_sides(np.unique(family[members]), wanted, held_out, is_open, folds)
+        folds = examples.column("fold")
+        split = _GroupSplit.by_claims(group_of, folds, np.maximum(data_claims, served_claims), data.eval_share)
+        if split.held_out[group_of][free].mean() < _MIN_OF_EVAL_SHARE * data.eval_share:
+            split = _GroupSplit.by_claims(group_of, folds, data_claims, data.eval_share)
 
-        folds = np.where(free, _on_their_side(folds, held_out, data.eval_share)[family], examples.column("fold"))
-        index = moving.replaced(examples.table, fold=folds)
-        caveats = []
-        if len(alike := examples.column("source")[too_alike & free]):
-            caveats.append(
-                f"{counted(len(alike), 'images are')} so alike that they cannot be kept on one side of the split, "
-                f"such as {some(alike.tolist(), 2)}. Say what belongs together with data.group_by."
-            )
-        related = 0 if is_grouped else np.count_nonzero(free & (np.bincount(family)[family] > 1))
-        return Sides(index, np.where(free, held_out[family], hashed), int(related), caveats)
+        has_named_groups = bool((examples.column("group")[free] != "").any())
+        if has_named_groups:
+            has_one_class_each = len(set(zip(group_of, classes, strict=True))) == len(split.folds)
+            min_groups = _MIN_HELD_OUT_GROUPS if spec.target.CLASS_COLUMN and has_one_class_each else 1
+            split.approach_eval_share(np.bincount(group_of, free) / free.sum(), min_groups)
+        for members in _rows_by_class(classes):
+            required = {True, False} if has_named_groups else set(was_held_out[members])
+            split.keep_class_in_splits(np.unique(group_of[members]), required)
 
-    def _past(self, examples: Examples, layout: AnySpec, data: Data) -> np.ndarray:
-        """The side that each example had for the serving model, unless the recipe now asks for another split."""
-        claims = np.full(len(examples), _OPEN)
-        rule = {"data.eval_share": data.eval_share, "data.group_by": data.group_by}
-        if self.serving and all(self.serving.card.recipe.get(key) == value for key, value in rule.items()):
-            lists = [scored_on(self.serving), trained_on(self.serving)]
-            is_changed = ~np.isin(digests := examples.column("digest"), (lists[0] | lists[1]).digests)
-            for claim, seen in zip((_HELD_OUT, _TRAIN), lists, strict=True):
-                claims[np.isin(digests, seen.digests)] = claim
-                claims[np.flatnonzero(is_changed)[seen.knows(examples.where(is_changed), layout)]] = claim
+        has_relatives = np.bincount(group_of)[group_of] > 1
+        return SplitAssignment(
+            index=moving.with_columns(examples.table, fold=np.where(free, split.final_folds()[group_of], folds)),
+            held_out=np.where(free, split.held_out[group_of], was_held_out),
+            related=0 if has_named_groups else int(np.count_nonzero(free & has_relatives)),
+            caveats=_too_alike_caveats(examples.column("source")[too_alike & free].tolist()),
+        )
+
+    def _served_claims(self, examples: Examples, spec: AnySpec, data: Data) -> np.ndarray:
+        """The split that each example had for the served model, unless the recipe now asks for another one."""
+        claims = np.full(len(examples), _UNCLAIMED)
+        settings = {"data.eval_share": data.eval_share, "data.group_by": data.group_by}
+        if not self.serving or any(self.serving.card.recipe.get(key) != value for key, value in settings.items()):
+            return claims
+        scored_on = fingerprints.scored_on(self.serving)
+        trained_on = fingerprints.trained_on(self.serving)
+        digests = examples.column("digest")
+        changed_rows = np.flatnonzero(~np.isin(digests, (scored_on | trained_on).digests))
+        for claim, seen in ((_HELD_OUT, scored_on), (_TRAIN, trained_on)):
+            claims[np.isin(digests, seen.digests)] = claim
+            claims[changed_rows[seen.recognizes(examples.take(changed_rows), spec)]] = claim
         return claims
 
 
-def _towards_the_share(
-    sizes: np.ndarray, held_out: np.ndarray, is_open: np.ndarray, folds: np.ndarray, share: float, fewest: int
-) -> None:
-    """A hash of a few groups can miss by far. This holds out from half to twice the share, and `fewest` if they fit."""
-    movable = sorted(np.flatnonzero(is_open).tolist(), key=lambda one: folds[one])
-    total, count, most = sizes[held_out].sum(), int(held_out.sum()), min(2 * share, (1 + share) / 2) + 1e-9
-    for one in reversed(movable):
-        if total > most and held_out[one]:
-            held_out[one] = False
-            total, count = total - sizes[one], count - 1
-    for one in movable:
-        if (total < share / 2 or count < fewest) and not held_out[one] and total + sizes[one] <= most:
-            held_out[one] = True
-            total, count = total + sizes[one], count + 1
+@dataclass(frozen=True)
+class _GroupSplit:
+    """A split in the making. Each array has an entry for each group, and the methods change `held_out` in place."""
+
+    folds: np.ndarray
+    held_out: np.ndarray
+    is_movable: np.ndarray
+    eval_share: float
+
+    @classmethod
+    def by_claims(cls, group_of: np.ndarray, folds: np.ndarray, claims: np.ndarray, eval_share: float) -> "_GroupSplit":
+        """Takes arrays with an entry for each example. A group gets the fold of its first member."""
+        _, first_members = np.unique(group_of, return_index=True)
+        group_folds = folds[first_members]
+        group_claims = np.full(len(first_members), _UNCLAIMED)
+        np.maximum.at(group_claims, group_of, claims)
+        is_movable = group_claims == _UNCLAIMED
+        held_out = np.where(is_movable, group_folds < eval_share, group_claims == _HELD_OUT)
+        return cls(group_folds, held_out, is_movable, eval_share)
+
+    def approach_eval_share(self, fractions: np.ndarray, min_groups: int) -> None:
+        """Holds out from half to twice `eval_share`, which the hashes of a few groups can miss by far.
+
+        Args:
+            fractions: Each group's fraction of the examples.
+            min_groups: How many groups to hold out, if that many fit.
+        """
+        movable = sorted(np.flatnonzero(self.is_movable).tolist(), key=lambda group: self.folds[group])
+        max_fraction = min(2 * self.eval_share, (1 + self.eval_share) / 2) + 1e-9
+        fraction = fractions[self.held_out].sum()
+        count = int(self.held_out.sum())
+        for group in reversed(movable):
+            if fraction > max_fraction and self.held_out[group]:
+                self.held_out[group] = False
+                fraction -= fractions[group]
+                count -= 1
+        for group in movable:
+            needs_more = fraction < self.eval_share / 2 or count < min_groups
+            if needs_more and not self.held_out[group] and fraction + fractions[group] <= max_fraction:
+                self.held_out[group] = True
+                fraction += fractions[group]
+                count += 1
+
+    def keep_class_in_splits(self, groups: np.ndarray, required: set[bool]) -> None:
+        """Moves a group where grouping has cost a class its place in a split. Its only group stays in training.
+
+        Args:
+            groups: Those that have examples of the class.
+            required: The values of `held_out` that must occur among them.
+        """
+        movable = groups[self.is_movable[groups]]
+        if not len(movable):
+            return
+        for hold_out in required - set(self.held_out[groups]):
+            if not hold_out:
+                self.held_out[movable[self.folds[movable].argmax()]] = False
+            elif len(groups) > 1:
+                self.held_out[movable[self.folds[movable].argmin()]] = True
+
+    def final_folds(self) -> np.ndarray:
+        """Folds that are below `eval_share` just for the held-out groups. Others are rescaled to the other range."""
+        share = self.eval_share
+        into_eval = (self.folds - share) * share / (1 - share)
+        into_train = share + self.folds * (1 - share) / share
+        is_in_range = self.held_out == (self.folds < share)
+        return np.where(is_in_range, self.folds, np.where(self.held_out, into_eval, into_train))
 
 
-def _keep_both_sides(
-    own: np.ndarray, wanted: set[bool], held_out: np.ndarray, is_open: np.ndarray, folds: np.ndarray
-) -> None:
-    """Joining examples must not cost a class its place on a side. Its last family stays in training."""
-    for side in wanted - set(held_out[own]):
-        if len(movable := own[is_open[own]]) and (len(own) > 1 or not side):
-            held_out[movable[folds[movable].argmin() if side else folds[movable].argmax()]] = side
+def _rows_by_class(classes: np.ndarray) -> list[np.ndarray]:
+    order = np.argsort(classes)
+    starts = np.flatnonzero(np.diff(classes[order])) + 1
+    return np.split(order, starts)
 
 
-def _on_their_side(folds: np.ndarray, held_out: np.ndarray, share: float) -> np.ndarray:
-    """The folds below the share are held out. One on the wrong side moves to its like place on the other."""
-    moved = np.where(held_out, (folds - share) * share / (1 - share), share + folds * (1 - share) / share)
-    return np.where(held_out == (folds < share), folds, moved)
+def _too_alike_caveats(sources: list[str]) -> list[str]:
+    if not sources:
+        return []
+    return [
+        f"{counted(len(sources), 'images are')} so alike that they cannot be kept in one split, "
+        f"such as {short_list(sources, 2)}. Say what belongs together with data.group_by."
+    ]

@@ -1,8 +1,8 @@
-"""The examples that a model trained on or was scored on.
+"""Remembers the examples that a model trained on or was scored on.
 
-Each is known by a hash of its content, and by a mark of 256 bits that survives being saved in another format, size or
-quality: the signs of its thumbnail's lowest frequencies. A mark gives a sketch of its example, so marks stay in the
-work folder.
+Each is known by a hash of its content, and by a perceptual hash of 256 bits that survives being saved in another
+format, size or quality: the signs of the lowest frequencies in its thumbnail's discrete cosine transform. A perceptual
+hash gives a sketch of its example, so these stay in the work folder.
 """
 
 from dataclasses import dataclass
@@ -12,6 +12,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from tfmill.data.quality.duplicates import thumbnail_store
 from tfmill.data.quality.duplicates.filters import filtered
 from tfmill.data.record_spec import AnySpec
 from tfmill.modalities.thumbnails import SIDE
@@ -19,80 +20,121 @@ from tfmill.store.records import Examples
 from tfmill.store.results import Evaluated, Trained, marks_beside
 from tfmill.store.versions import Version
 
-_FREQUENCIES = 16
-_NO_MARKS = np.zeros((0, _FREQUENCIES**2 // 8), np.uint8)
-_NEAR = 48  # bits that may differ; between unrelated images, about 128 do
-SURELY = 24  # as few as in most files that were saved again; two people's handwritten digits can differ by 30
-_LOOK_ALIKE = 10  # and the nearest mark must be much nearer than the one of this rank
-_NEARER = 0.5
+_FREQUENCIES = 16  # along each axis
+_HASH_BITS = _FREQUENCIES**2
+_NO_HASHES = np.zeros((0, _HASH_BITS // 8), np.uint8)
+# Hamming distances between perceptual hashes. Between unrelated images, about half of the bits differ.
+_MAX_DISTANCE = 48
+STRICT_DISTANCE = 24  # as in most files that were saved again; two people's handwritten digits can differ by 30
+# A ratio test: the nearest hash must also be much nearer than the one of this rank, which is a mere look-alike.
+_LOOK_ALIKE_RANK = 10
+_MAX_DISTANCE_RATIO = 0.5
 
 
 @dataclass(frozen=True)
 class Fingerprints:
+    """A set of examples, by their hashes. `a | b` is the union.
+
+    Attributes:
+        digests: The hashes of their content.
+        perceptual_hashes: One row of packed bits for each example, in an order unrelated to that of `digests`.
+
+    Example:
+        trained = Fingerprints.of(records.split("train"), spec)
+        is_leak = trained.recognizes(records.split("eval"), spec)
+    """
+
     digests: NDArray[np.int64]
-    marks: NDArray[np.uint8]
+    perceptual_hashes: NDArray[np.uint8]
 
     @classmethod
-    def of(cls, examples: Examples, layout: AnySpec) -> Self:
-        return cls(np.unique(examples.column("digest")), _marks(examples, layout))
+    def of(cls, examples: Examples, spec: AnySpec) -> Self:
+        return cls(np.unique(examples.column("digest")), _perceptual_hashes(examples, spec))
 
     @classmethod
     def nothing(cls) -> Self:
-        return cls(np.zeros(0, np.int64), _NO_MARKS)
+        return cls(np.zeros(0, np.int64), _NO_HASHES)
+
+    @property
+    def marks(self) -> NDArray[np.uint8]:  # RENAME
+        return self.perceptual_hashes
 
     @classmethod
     def read(cls, file: Path) -> Self:
-        marks = marks_beside(file)
-        return cls(_load(file), _load(marks) if marks.exists() else _NO_MARKS)  # the first release wrote none
+        """Reads what `write` wrote."""
+        hashes_file = marks_beside(file)  # the first release wrote none
+        return cls(_load(file), _load(hashes_file) if hashes_file.exists() else _NO_HASHES)
 
     def write(self, file: Path) -> None:
-        for place, values in ((file, self.digests), (marks_beside(file), self.marks)):
-            with place.open("wb") as stream:
-                np.save(stream, values)
+        """Writes the digests to `file`, and the perceptual hashes to a file beside it."""
+        _save(file, self.digests)
+        _save(marks_beside(file), self.perceptual_hashes)
 
     def __or__(self, other: "Fingerprints") -> "Fingerprints":
-        marks = np.unique(np.concatenate([self.marks, other.marks]), axis=0)
-        return Fingerprints(np.union1d(self.digests, other.digests), marks)
+        hashes = np.unique(np.concatenate([self.perceptual_hashes, other.perceptual_hashes]), axis=0)
+        return Fingerprints(np.union1d(self.digests, other.digests), hashes)
 
-    def knows(self, examples: Examples, layout: AnySpec, within: int = _NEAR) -> NDArray[np.bool_]:
+    def recognizes(self, examples: Examples, spec: AnySpec, within: int = _MAX_DISTANCE) -> NDArray[np.bool_]:
+        """Returns which of the examples are in this set, as they were or saved in another way.
+
+        Args:
+            examples: Those to look up.
+            spec: What their records hold.
+            within: How many bits of a perceptual hash may differ.
+        """
         import faiss
 
-        known = np.isin(examples.column("digest"), self.digests)
-        if len(self.marks) and len(marks := _marks(examples.where(~known), layout)):
-            distances, _ = faiss.knn_hamming(marks, self.marks, min(_LOOK_ALIKE, len(self.marks)))
-            usual = distances[:, -1] if len(self.marks) >= _LOOK_ALIKE else _FREQUENCIES**2 / 2
-            known[~known] = (distances[:, 0] <= within) & (distances[:, 0] < _NEARER * usual)
-        return known
+        is_known = np.isin(examples.column("digest"), self.digests)
+        if not len(self.perceptual_hashes) or is_known.all():
+            return is_known
+        queries = _perceptual_hashes(examples.where(~is_known), spec)
+        neighbours = min(_LOOK_ALIKE_RANK, len(self.perceptual_hashes))
+        distances, _ = faiss.knn_hamming(queries, self.perceptual_hashes, neighbours)
+        nearest = distances[:, 0]
+        look_alike = distances[:, -1] if neighbours == _LOOK_ALIKE_RANK else _HASH_BITS / 2
+        is_known[~is_known] = (nearest <= within) & (nearest < _MAX_DISTANCE_RATIO * look_alike)
+        return is_known
+
+    knows = recognizes  # RENAME
 
 
 def trained_on(version: Version) -> Fingerprints:
-    return _listed(version, Trained.TRAINED_ON)
+    """Returns the examples that a version trained on."""
+    return _stored_with(version, Trained.TRAINED_ON)
 
 
 def scored_on(version: Version) -> Fingerprints:
-    return _listed(version, Evaluated.SCORED_ON)
+    """Returns the held-out examples that a version was scored on."""
+    return _stored_with(version, Evaluated.SCORED_ON)
 
 
 def leaked(version: Version) -> Fingerprints:
-    """Those of its held-out examples that repeated a training example."""
-    return _listed(version, Evaluated.LEAKED)
+    """Returns those of a version's held-out examples that repeated a training example."""
+    return _stored_with(version, Evaluated.LEAKED)
 
 
-def _listed(version: Version, name: str) -> Fingerprints:
+def _stored_with(version: Version, name: str) -> Fingerprints:
     file = version.provenance.lists.get(name)
     return Fingerprints.read(file) if file else Fingerprints.nothing()
 
 
-def _marks(examples: Examples, layout: AnySpec) -> NDArray[np.uint8]:
-    waves = np.cos(np.pi * np.outer(np.arange(_FREQUENCIES), np.arange(SIDE) + 0.5) / SIDE).astype(np.float32)
-    marks = [_NO_MARKS]
-    for batch in examples.local().batches(2000, 2**23):
-        if (thumbnails := layout.input.thumbnails(batch.read())) is None:
-            break
-        marks.append(np.packbits(filtered(thumbnails, waves).reshape(len(batch), -1) > 0, axis=1))
-    return np.concatenate(marks)
+def _perceptual_hashes(examples: Examples, spec: AnySpec) -> NDArray[np.uint8]:
+    cosines = np.cos(np.pi * np.outer(np.arange(_FREQUENCIES), np.arange(SIDE) + 0.5) / SIDE).astype(np.float32)
+    hashes = [_NO_HASHES]
+    for thumbnails in thumbnail_store.batches(examples.local(), spec):
+        coefficients = filtered(thumbnails, cosines).reshape(len(thumbnails), -1)
+        hashes.append(np.packbits(coefficients > 0, axis=1))
+    return np.concatenate(hashes)
 
 
 def _load(file: Path) -> Any:
     with file.open("rb") as stream:
         return np.load(stream)
+
+
+def _save(file: Path, values: np.ndarray) -> None:
+    with file.open("wb") as stream:
+        np.save(stream, values)
+
+
+SURELY = STRICT_DISTANCE  # RENAME

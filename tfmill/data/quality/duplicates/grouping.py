@@ -1,4 +1,7 @@
-"""Which examples belong on one side of the split: copies, near-duplicates, shots of one thing, a group's items."""
+"""Finds the examples that belong in one split: duplicates, near-duplicates, shots of one object, a group's items.
+
+The groups are the connected components of a graph. Its edges are arrays of two rows, one for each end.
+"""
 
 from typing import NamedTuple
 
@@ -10,60 +13,98 @@ from tfmill.data.quality.duplicates import near_duplicates, thumbnail_store
 from tfmill.data.record_spec import AnySpec
 from tfmill.store.records import Examples
 
-_BURST = 12  # so many alike images are one thing, however small their class
-_CLOSE, _ISLAND = 0.96, 0.9
-_MOST_WITHIN = 20_000  # among more, a few near-duplicates hardly bend a validation
-_NEXT_FRAME = 0.99  # so alike are the frames of a film, none of which stands out from the rest
+_BURST_SIZE = 12  # this many similar images may be of one object, however small their class
+_CLOSE_SIMILARITY = 0.96
+_VIDEO_SIMILARITY = 0.99  # of a video's consecutive frames, none of which stands out from the rest
+_MIN_CLOSE_FRACTION = 0.9  # of a cluster, that close edges alone must hold together
+_MAX_SEARCHED_WITHIN = 20_000  # among more examples, a few near-duplicates hardly bias a validation
 
 
-class Families(NamedTuple):
-    of: np.ndarray  # each example's family, numbered from 0
+class Groups(NamedTuple):
+    """Each array has an entry for each example."""
+
+    ids: np.ndarray  # numbered from 0
     too_alike: NDArray[np.bool_]  # near-duplicates that were not joined, as they make up most of their class
 
 
-def find(examples: Examples, free: NDArray[np.bool_], classes: np.ndarray, layout: AnySpec | None) -> Families:
-    """Near-duplicates are sought only with a layout, and only for the examples whose side is `free`."""
-    _, firsts, which = np.unique(examples.column("digest"), return_index=True, return_inverse=True)
-    _, leaders, folds = np.unique(examples.column("fold"), return_index=True, return_inverse=True)
+def find(examples: Examples, free: NDArray[np.bool_], classes: np.ndarray, spec: AnySpec | None) -> Groups:
+    """Groups the examples that share their content or their fold, or are near-duplicates.
+
+    Args:
+        examples: Those to group.
+        free: Those whose near-duplicates are searched for, as their split is yet to be chosen.
+        classes: From `class_ids`.
+        spec: What the records hold, or None to search for no near-duplicates.
+    """
+    _, unique_rows, content_of = np.unique(examples.column("digest"), return_index=True, return_inverse=True)
+    _, first_of_fold, fold_of = np.unique(examples.column("fold"), return_index=True, return_inverse=True)
     rows = np.arange(len(examples))
-    links = np.concatenate([[rows, firsts[which]], [rows, leaders[folds]]], 1)
-    if not layout or not layout.input.has_near_duplicates():
-        return Families(_joined(links), np.zeros(len(rows), bool))
-    asked = np.flatnonzero(np.bincount(which, free))
-    with thumbnail_store.of(examples.take(firsts), layout) as known:
-        matches = near_duplicates.find(known, known if len(asked) == len(known) else known[asked], asked)
-    pairs = firsts[np.stack([asked[matches.query], matches.known])]
-    clear = matches.stands_out | (matches.similarity >= _NEXT_FRAME)
-    # The many shots of one thing do not stand out from each other, but together they form an island: close links
+    exact_edges = np.concatenate([[rows, unique_rows[content_of]], [rows, first_of_fold[fold_of]]], 1)
+    if not spec or not spec.input.has_near_duplicates():
+        return Groups(_components(exact_edges), np.zeros(len(rows), bool))
+
+    searched = np.flatnonzero(np.bincount(content_of, free))  # among the unique rows
+    with thumbnail_store.memory_mapped(examples.take(unique_rows), spec) as thumbnails:
+        queries = thumbnails if len(searched) == len(thumbnails) else thumbnails[searched]
+        matches = near_duplicates.find(thumbnails, queries, searched)
+    near_edges = unique_rows[np.stack([searched[matches.query], matches.known])]
+    return _join_near_duplicates(exact_edges, near_edges, matches, classes)
+
+
+def within(examples: Examples, spec: AnySpec, with_near_copies: bool) -> np.ndarray:
+    """Returns each example's group within one split. In splits that came with the data, nothing has looked yet."""
+    should_search = with_near_copies and len(examples) <= _MAX_SEARCHED_WITHIN
+    all_free = np.ones(len(examples), bool)
+    return find(examples, all_free, class_ids(examples, spec), spec if should_search else None).ids
+
+
+def class_ids(examples: Examples, spec: AnySpec) -> np.ndarray:
+    """Numbers the examples' classes from 0. Unless each example has one class, all get 0."""
+    column = spec.target.CLASS_COLUMN
+    names = examples.column(column) if column else np.zeros(len(examples))
+    return np.asarray(np.unique(names, return_inverse=True)[1])
+
+
+def _join_near_duplicates(
+    exact_edges: np.ndarray, near_edges: np.ndarray, matches: near_duplicates.Matches, classes: np.ndarray
+) -> Groups:
+    """Adds those of the near edges, one for each match, that join images of one object."""
+
+    def groups_with(chosen: np.ndarray) -> np.ndarray:
+        return _components(np.concatenate([exact_edges, near_edges[:, chosen]], 1))
+
+    query_rows = near_edges[0]
+    is_certain = matches.stands_out | (matches.similarity >= _VIDEO_SIMILARITY)
+    # The many shots of one object do not stand out from each other, but together they form a cluster: close edges
     # hold it together, and loose ones add nothing. Look-alikes, such as pairs of trousers, shade into each other.
-    close, loose = (_sizes(_joined(links, pairs[:, some])) for some in (clear | (matches.similarity >= _CLOSE), ...))
-    kept = clear | (close >= _ISLAND * loose)[pairs[0]]
-    # Where most of a class looks the same, as under a fixed camera, only clear copies are joined; or else none.
-    for is_spared in (clear, False):
-        too_alike = _is_most_of_a_class(_joined(links, pairs[:, kept]), classes)
-        kept &= is_spared | ~too_alike[pairs[0]]
-    return Families(_joined(links, pairs[:, kept]), too_alike)
+    close_sizes = _group_sizes(groups_with(is_certain | (matches.similarity >= _CLOSE_SIMILARITY)))
+    loose_sizes = _group_sizes(groups_with(np.ones_like(is_certain)))
+    is_in_cluster = close_sizes >= _MIN_CLOSE_FRACTION * loose_sizes
+    is_kept = is_certain | is_in_cluster[query_rows]
+
+    # Where most of a class looks the same, as under a fixed camera, only the certain matches are joined.
+    too_alike = _is_most_of_a_class(groups_with(is_kept), classes)
+    is_kept &= is_certain | ~too_alike[query_rows]
+    # And where even those join most of a class, none is.
+    too_alike = _is_most_of_a_class(groups_with(is_kept), classes)
+    is_kept &= ~too_alike[query_rows]
+    return Groups(groups_with(is_kept), too_alike)
 
 
-def _joined(*links: np.ndarray) -> np.ndarray:
-    ends = np.concatenate(links, 1)
-    graph = sparse.coo_array((np.ones(ends.shape[1], bool), ends), (ends.max() + 1,) * 2)
-    return np.asarray(sparse.csgraph.connected_components(graph, directed=False)[1], np.int64)
+def _components(edges: np.ndarray) -> np.ndarray:
+    node_count = edges.max() + 1
+    graph = sparse.coo_array((np.ones(edges.shape[1], bool), edges), (node_count, node_count))
+    _, component_of = sparse.csgraph.connected_components(graph, directed=False)
+    return np.asarray(component_of, np.int64)
 
 
-def _sizes(family: np.ndarray) -> np.ndarray:
-    return np.asarray(np.bincount(family)[family])
+def _group_sizes(group_of: np.ndarray) -> np.ndarray:
+    """For each example, the size of its group."""
+    return np.asarray(np.bincount(group_of)[group_of])
 
 
-def _is_most_of_a_class(family: np.ndarray, classes: np.ndarray) -> NDArray[np.bool_]:
-    """By the mean size of its members' classes."""
-    sizes, usual = _sizes(family), np.bincount(family, _sizes(classes))[family] / _sizes(family)
-    return np.asarray(sizes > np.maximum(_BURST, usual / 2))
-
-
-def within(examples: Examples, layout: AnySpec, with_near_copies: bool) -> np.ndarray:
-    """Each example's family within one split, which for a user's own splits nothing has looked for yet."""
-    names = examples.column(layout.target.CLASS_COLUMN) if layout.target.CLASS_COLUMN else np.zeros(len(examples))
-    is_sought = with_near_copies and len(examples) <= _MOST_WITHIN
-    classes = np.unique(names, return_inverse=True)[1]
-    return find(examples, np.ones(len(examples), bool), classes, layout if is_sought else None).of
+def _is_most_of_a_class(group_of: np.ndarray, classes: np.ndarray) -> NDArray[np.bool_]:
+    """For each example, whether its group is over half the mean size of its members' classes."""
+    sizes = _group_sizes(group_of)
+    mean_class_size = np.bincount(group_of, _group_sizes(classes))[group_of] / sizes
+    return np.asarray(sizes > np.maximum(_BURST_SIZE, mean_class_size / 2))

@@ -1,4 +1,4 @@
-"""The thumbnails of a data set, kept on disk."""
+"""Keeps the thumbnails of a data set on disk, so that their number is not limited by memory."""
 
 import contextlib
 import tempfile
@@ -11,15 +11,23 @@ from tfmill.data.record_spec import AnySpec
 from tfmill.modalities.thumbnails import SIDE, Thumbnails
 from tfmill.store.records import Examples
 
+_BATCH_EXAMPLES = 2000
+_BATCH_BYTES = 2**23
+
+
+def batches(examples: Examples, spec: AnySpec) -> Iterator[Thumbnails]:
+    """Yields the examples' thumbnails in order, a batch at a time."""
+    for batch in examples.batches(_BATCH_EXAMPLES, _BATCH_BYTES):
+        yield spec.input.thumbnails(batch.read())
+
 
 @contextlib.contextmanager
-def of(examples: Examples, layout: AnySpec) -> Iterator[Thumbnails]:
+def memory_mapped(examples: Examples, spec: AnySpec) -> Iterator[Thumbnails]:
+    """Provides the examples' thumbnails as one array, in a temporary file that lasts for the block."""
     with tempfile.TemporaryFile() as scratch:
         with events.listener().progress("Looking at the images", len(examples)) as advance:
-            for batch in examples.batches(2000, 2**23):
-                thumbnails = layout.input.thumbnails(batch.read())
-                assert thumbnails is not None
+            for thumbnails in batches(examples, spec):
                 scratch.write(thumbnails.tobytes())
-                advance(len(batch))
+                advance(len(thumbnails))
         scratch.flush()
         yield np.asarray(np.memmap(scratch, np.uint8, "r", shape=(len(examples), SIDE, SIDE)))

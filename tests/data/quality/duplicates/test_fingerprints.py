@@ -14,15 +14,15 @@ from tfmill.store.records import Records
 def opened(data, **settings):
     making.converted(data, f"{data}-records", **settings)
     records = Records.open(Path(f"{data}-records"))
-    return records.everything, tasks.restore(records.description)[1]
+    return records.everything, tasks.restore(records.description).spec
 
 
-def known(seen, examples, layout):
-    return {Path(source).stem for source in examples.column("source")[seen.knows(examples, layout)]}
+def known(fingerprints, examples, spec):
+    return {Path(source).stem for source in examples.column("source")[fingerprints.recognizes(examples, spec)]}
 
 
 @pytest.mark.parametrize(("format", "side"), [("JPEG", 64), ("WEBP", 64), ("GIF", 64), ("PNG", 40), ("JPEG", 200)])
-def test_a_picture_is_known_in_another_format_or_size_and_no_other_is(format, side):
+def test_an_image_is_known_in_another_format_or_size_and_no_other_is(format, side):
     for seed in range(40):
         put(f"old/{seed % 2}/{seed}.png", photo(seed, 64))
         again = Image.fromarray(photo(seed + 20, 64)).resize((side, side))
@@ -50,8 +50,8 @@ def test_look_alikes_under_a_fixed_camera_are_not_taken_for_known():
     assert known(Fingerprints.of(*opened("old")), *opened("new")) == set()
 
 
-def test_hashes_without_marks_still_know_exact_copies():
+def test_digests_without_perceptual_hashes_still_recognize_exact_duplicates():
     making.photos(making.numbered("a/{}.png") + making.numbered("b/x{}.png"))
-    examples, layout = opened("data")
+    examples, spec = opened("data")
     np.save("seen.npy", examples.column("digest")[:5])
-    assert Fingerprints.read(Path("seen.npy")).knows(examples, layout).tolist() == [True] * 5 + [False] * 19
+    assert Fingerprints.read(Path("seen.npy")).recognizes(examples, spec).tolist() == [True] * 5 + [False] * 19

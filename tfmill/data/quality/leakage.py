@@ -1,0 +1,57 @@
+"""Finds the held-out examples that are duplicates or near-duplicates of training examples."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tfmill.data.quality.duplicates import near_duplicates, thumbnail_store
+from tfmill.data.record_spec import AnySpec
+from tfmill.modalities.thumbnails import Thumbnails
+from tfmill.store.records import Examples, joined
+
+
+class Match(NamedTuple):
+    """The training example that a held-out one repeats."""
+
+    train_row: int
+    similarity: float
+
+
+Leaks = dict[int, Match]  # by the held-out example's row
+
+
+def exact_leaks(examples: Examples, is_train: NDArray[np.bool_]) -> Leaks:
+    """Finds the duplicates, among examples that are sorted by their digest."""
+    digests = examples.column("digest")
+    train_rows = np.flatnonzero(is_train)
+    leaked_rows = np.flatnonzero(~is_train & np.isin(digests, digests[train_rows]))
+    originals = train_rows[np.searchsorted(digests[train_rows], digests[leaked_rows])]
+    return {row: Match(original, 1.0) for row, original in zip(leaked_rows.tolist(), originals.tolist(), strict=True)}
+
+
+def near_leaks(thumbnails: Thumbnails, rows: np.ndarray, train_count: int) -> Leaks:
+    """Finds the near-duplicates, each with the training example that is most similar.
+
+    Args:
+        thumbnails: Those of the training examples, and then those of the held-out ones.
+        rows: Each thumbnail's row among the examples.
+        train_count: How many are of training examples.
+    """
+    matches = near_duplicates.find(thumbnails[:train_count], thumbnails[train_count:])
+    leaks = {}
+    for pair in np.argsort(matches.similarity):  # a more similar match replaces a less similar one
+        if matches.stands_out[pair]:
+            held_out_row = int(rows[train_count + matches.query[pair]])
+            leaks[held_out_row] = Match(int(rows[matches.known[pair]]), float(matches.similarity[pair]))
+    return leaks
+
+
+def near_duplicate_digests(trained: Examples, others: Examples, spec: AnySpec) -> np.ndarray:
+    """Returns the digests of those of the `others` that are near-duplicates of a `trained` example."""
+    if not (spec.input.has_near_duplicates() and len(trained) and len(others)):
+        return np.zeros(0, np.int64)
+    examples = Examples(trained.shards, joined([trained.table, others.table]))
+    with thumbnail_store.memory_mapped(examples, spec) as thumbnails:
+        leaks = near_leaks(thumbnails, np.arange(len(examples)), len(trained))
+    return examples.column("digest")[list(leaks)]
