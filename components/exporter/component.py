@@ -1,4 +1,4 @@
-"""Exporter: writes what goes into assets.extra/, and runs each format against the SavedModel."""
+"""Exporter: writes what goes into assets.extra/, and checks each format against the SavedModel."""
 
 from pathlib import Path
 
@@ -11,52 +11,81 @@ from tfmill.io.savedmodel.session import SavedModelSession
 from tfmill.serving import exports, warm_up
 from tfmill.serving.exports import base, from_model, parity
 from tfmill.store.records import Records
-from tfmill.store.results import Converted, Evaluated, Exported, Trained
+from tfmill.store.results import CheckedExport, Converted, Evaluated, Exported, Trained
 from tfmill.store.reuse import Output
 from tfmill.store.versions import About
+from tfmill.tasks.task import BoundTask
 
 
 class Executor(step.Executor[Exported]):
     def produce(
         self, examples: Output[Converted], model: Output[Trained], blessing: Output[Evaluated]
     ) -> Output[Exported]:
-        formats = sorted(self.recipe.export.formats) if blessing.result.blessed else []
-        checked_on = [examples.result.content, blessing.result.metric] if formats else None
         task = tasks.restore(examples.result)
-        layout = task.spec
+        is_blessed = blessing.result.blessed
+        metric = blessing.result.metric
+        formats = sorted(self.recipe.export.formats) if is_blessed else []
 
         def build(folder: Path) -> Exported:
-            data, extra = Records.open(examples.folder), folder / Exported.FOLDER
-            extra.mkdir(parents=True, exist_ok=True)
-            warm_up.write(task.modality, data.split("train"), extra)
-            if names := layout.class_names:
-                lines = (f"{text.one_line(name)}\n" for name in names)
-                (extra / "labels.txt").write_text("".join(lines), encoding="utf-8")
-            about = About.part_of(data.description, tuned=model.result.tuned)
-            if not formats or not (portable_spec := from_model.spec_of(task, about)):
-                return _marked(Exported(formats={}, blessed=blessing.result.blessed), folder)
-            portable = from_model.of_saved_model(model.folder / Trained.MODEL, task, about, data.split("train"))
-            for name in formats:
-                base.write(name, portable, extra)
-            with SavedModelSession(model.folder / Trained.MODEL) as served:
-                original = parity.Original(served, task, portable_spec, data.split(data.gate_split))
-                checked = {name: original.compare(name, extra, blessing.result.metric) for name in formats}
-            return _marked(Exported(formats=checked, blessed=all(one.check.passed for one in checked.values())), folder)
+            records = Records.open(examples.folder)
+            assets = folder / Exported.FOLDER
+            assets.mkdir(parents=True, exist_ok=True)
+            warm_up.write(task.modality, records.split("train"), assets)
+            _write_labels(task.spec.class_names, assets)
+            checked = _export_and_check(formats, task, model, records, metric, assets)
+            passed = is_blessed and all(export.check.passed for export in checked.values())
+            (folder / ("INFRA_BLESSED" if passed else "INFRA_NOT_BLESSED")).write_bytes(b"")  # as InfraValidator does
+            return Exported(formats=checked, blessed=passed)
 
+        checked_on = [examples.result.content, metric] if formats else None
         code = [*task.code("metrics", "model"), *map(exports.FORMATS.reference, formats)]
-        key = self.key(model.key, model.result.made, formats, checked_on, blessing.result.blessed, runs=code)
+        key = self.key(model.key, model.result.made, formats, checked_on, is_blessed, runs=code)
         return self.obtain(key, build)
 
     def describe(self, result: Exported, **artifacts: types.Artifact) -> None:
         artifacts["exports"].set_int_custom_property("blessed", int(result.blessed))
 
 
-def _marked(result: Exported, folder: Path) -> Exported:
-    (folder / ("INFRA_BLESSED" if result.blessed else "INFRA_NOT_BLESSED")).write_bytes(b"")  # as InfraValidator does
-    return result
+def _write_labels(class_names: list[str] | None, assets: Path) -> None:
+    if class_names:
+        lines = [f"{text.one_line(name)}\n" for name in class_names]
+        (assets / "labels.txt").write_text("".join(lines), encoding="utf-8")
+
+
+def _export_and_check(
+    formats: list[str], task: BoundTask, model: Output[Trained], records: Records, metric: str, assets: Path
+) -> dict[str, CheckedExport]:
+    """Writes each format to `assets`, and compares it with the SavedModel on the gate's split."""
+    about = About.part_of(records.description, tuned=model.result.tuned)
+    portable_spec = from_model.spec_of(task, about) if formats else None
+    if not portable_spec:
+        return {}
+    saved_model = model.folder / Trained.MODEL
+    portable = from_model.of_saved_model(saved_model, task, about, records.split("train"))
+    for name in formats:
+        base.write(name, portable, assets)
+    with SavedModelSession(saved_model) as session:
+        original = parity.Original(session, task, portable_spec, records.split(records.gate_split))
+        return {name: original.compare(name, assets, metric) for name in formats}
 
 
 class Exporter(step.Component):
-    """Inputs: `examples`, `model`, `blessing`. Output: `exports`."""
+    """Converts a blessed model to the recipe's `export.formats`, and checks that each predicts as the SavedModel does.
+
+    It also writes TF Serving's warm-up requests and the class names. A model that the gate refused is not converted.
+
+    Args:
+        recipe: All settings, from `tfmill.load_recipe`.
+        examples: From an ExampleGen.
+        model: From the Trainer.
+        blessing: From the Evaluator.
+
+    Outputs:
+        exports: The files for the model's assets.extra/. It is an `InfraBlessing`, blessed if the model and all its
+            formats passed, so the stock Pusher takes it as `infra_blessing`.
+
+    Example:
+        exporter = components.Exporter(recipe, examples=examples, **trainer.outputs, **evaluator.outputs)
+    """
 
     SPEC_CLASS, EXECUTOR_SPEC = step.specs(Executor, "examples", "model", "blessing")

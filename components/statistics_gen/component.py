@@ -15,18 +15,35 @@ class Executor(step.Executor[Statistics]):
         task = tasks.restore(examples.result)
 
         def build(folder: Path) -> Statistics:
-            data, features = Records.open(examples.folder), task.preprocessing.features()
-            light = data.everything.table.column_names
-            heavy = [name for name, dtype in features.items() if dtype.name == "string" and name not in light]
-            for split in data.splits:
-                (file := folder / Statistics.FILE.format(split)).parent.mkdir(exist_ok=True)
-                file.write_bytes(statistics.of(data.shards(split), heavy).SerializeToString())
-            return Statistics(splits=data.splits)
+            records = Records.open(examples.folder)
+            # The index has a column for each short text, so the other strings hold pixels or samples.
+            index_columns = records.everything.table.column_names
+            binary_features = [
+                name
+                for name, dtype in task.preprocessing.features().items()
+                if dtype.name == "string" and name not in index_columns
+            ]
+            for split in records.splits:
+                file = folder / Statistics.FILE.format(split)
+                file.parent.mkdir(exist_ok=True)
+                file.write_bytes(statistics.of(records.shards(split), binary_features).SerializeToString())
+            return Statistics(splits=records.splits)
 
         return self.obtain(self.key(examples.key, runs=task.code("preprocessing")), build)
 
 
 class StatisticsGen(step.Component):
-    """Input: `examples`. Output: `statistics`."""
+    """Computes the statistics of each split's features. Images and audio are counted as bytes, not as text.
+
+    Args:
+        recipe: All settings, from `tfmill.load_recipe`.
+        examples: From an ExampleGen.
+
+    Outputs:
+        statistics: TFDV's statistics of each split, which the stock SchemaGen and ExampleValidator can read.
+
+    Example:
+        statistics_gen = components.StatisticsGen(recipe, examples=examples)
+    """
 
     SPEC_CLASS, EXECUTOR_SPEC = step.specs(Executor, "examples")
