@@ -13,7 +13,7 @@ from tfmill.serving.exports import base, from_model, parity
 from tfmill.store.records import Records
 from tfmill.store.results import CheckedExport, Converted, Evaluated, Exported, Trained
 from tfmill.store.reuse import Output
-from tfmill.store.versions import About
+from tfmill.store.versions import ModelInfo
 from tfmill.tasks.task import BoundTask
 
 
@@ -56,7 +56,7 @@ def _export_and_check(
     formats: list[str], task: BoundTask, model: Output[Trained], records: Records, metric: str, assets: Path
 ) -> dict[str, CheckedExport]:
     """Writes each format to `assets`, and compares it with the SavedModel on the gate's split."""
-    about = About.part_of(records.description, tuned=model.result.tuned)
+    about = ModelInfo.part_of(records.description, tuned=model.result.tuned)
     portable_spec = from_model.spec_of(task, about) if formats else None
     if not portable_spec:
         return {}

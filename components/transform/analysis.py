@@ -25,7 +25,7 @@ from tfmill.io.beam import beam_runner
 from tfmill.modalities import user_graph, user_preprocessing
 from tfmill.modalities.constants import Constants
 from tfmill.modalities.preprocessing import CONSTANT_PREFIX, Preprocessing, Tensors
-from tfmill.store.records import Records, payloads
+from tfmill.store.records import Records, read_shard
 
 _BATCH_BYTES = 2**20
 _ERROR_CHARACTERS = 800  # shown of a library's error, which ends with its cause
@@ -115,7 +115,7 @@ def _record_batches(shard: str, schema: bytes, size_features: Sequence[str]) -> 
         return [len(value) if isinstance(value, bytes) else value for value in values]
 
     decoder = example_coder.ExamplesToRecordBatchDecoder(schema)
-    for _, of_one_size in itertools.groupby(payloads(shard), size):
+    for _, of_one_size in itertools.groupby(read_shard(shard), size):
         yield from map(decoder.DecodeBatch, tfrecord.batched(of_one_size, _BATCH_BYTES))
 
 

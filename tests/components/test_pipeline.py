@@ -15,9 +15,9 @@ from tests.making import FAST, FAST_FLAGS, cached, class_folders, encoded, noise
 from tfmill import tasks
 from tfmill.io import example_proto
 from tfmill.io.savedmodel.session import SavedModelSession
+from tfmill.modalities.constants import Constants
 from tfmill.store.records import Records
 from tfmill.store.results import Transformed
-from tfmill.tasks.preprocessing import normalize
 
 STEPS = ["ExampleGen", "StatisticsGen", "ExampleValidator", "Transform", "Trainer", "Evaluator", "Pusher"]
 
@@ -106,7 +106,7 @@ def test_transforms_constants_are_the_training_splits_and_its_layer_equals_our_f
     raw = tasks.restore(records.description).preprocessing.parse(records.split("eval").read())
     layer = tft.TFTransformOutput(str(folder_of(pushed.summary, "Transform"))).transform_features_layer()
     pixels = tf.reshape(tf.io.decode_raw(raw["image"], tf.uint8), [-1, 12, 12, 3])
-    np.testing.assert_allclose(layer(raw)["image"], normalize(pixels, constants), atol=1e-6)
+    np.testing.assert_allclose(layer(raw)["image"], Constants.from_dict(constants).normalize(pixels), atol=1e-6)
 
 
 def test_lineage_leads_from_the_pushed_model_back_to_the_examples(pushed):

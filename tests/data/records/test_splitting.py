@@ -76,7 +76,7 @@ def test_images_that_all_look_the_same_are_still_split_and_the_warning_says_so()
         put(f"data/{number % 2}/{number}.png", photo(number % 2) // 2 + making.noise(number, (32, 32, 3)) // 64)
     summary, _, _ = making.read()
     assert 5 < summary["examples"]["eval"] < 30
-    assert "80 images are so alike that they cannot be kept in one split" in summary["warnings"][-1]
+    assert "80 images are so alike that they cannot be kept on one side" in summary["warnings"][-1]
 
 
 @pytest.mark.slow

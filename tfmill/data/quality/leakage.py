@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from tfmill.data.quality.duplicates import near_duplicates, thumbnail_store
 from tfmill.data.record_spec import AnySpec
 from tfmill.modalities.thumbnails import Thumbnails
-from tfmill.store.records import Examples, joined
+from tfmill.store.records import Examples, concatenate_indexes
 
 
 class Match(NamedTuple):
@@ -51,7 +51,7 @@ def near_duplicate_digests(trained: Examples, others: Examples, spec: AnySpec) -
     """Returns the digests of those of the `others` that are near-duplicates of a `trained` example."""
     if not (spec.input.has_near_duplicates() and len(trained) and len(others)):
         return np.zeros(0, np.int64)
-    examples = Examples(trained.shards, joined([trained.table, others.table]))
+    examples = Examples(trained.shards, concatenate_indexes([trained.table, others.table]))
     with thumbnail_store.memory_mapped(examples, spec) as thumbnails:
         leaks = near_leaks(thumbnails, np.arange(len(examples)), len(trained))
     return examples.column("digest")[list(leaks)]

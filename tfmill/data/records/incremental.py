@@ -108,6 +108,6 @@ def concatenate(parts: Sequence[Examples]) -> Examples:
     for part in parts:
         tables.append(moving.with_columns(part.table, shard=part.column("shard") + len(shards)))
         shards += part.shards
-    index = records.joined(tables)
+    index = records.concatenate_indexes(tables)
     other_columns = sorted(set(index.column_names) - {"shard"})
     return Examples(shards, index.select([*other_columns, "shard"]))

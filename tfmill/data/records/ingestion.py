@@ -49,8 +49,8 @@ def ingest(run: Run, data: Data) -> Output[Converted]:
     if output.cached:
         output.result.show()
     convert.check_skipped(output.result, data.max_skipped)
-    output.result.tell()
-    return dataclasses.replace(output, result=output.result.beside(outside_spans))
+    output.result.show_counts()
+    return dataclasses.replace(output, result=output.result.with_left_out(outside_spans))
 
 
 def adopt(run: Run, folder: Path) -> Output[Converted]:

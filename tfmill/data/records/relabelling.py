@@ -82,7 +82,7 @@ def unused_name_warnings(
     for name, key in key_of_name.items():
         if name in known_names:
             continue
-        warning = f"{key} names {name}, which is no class of the data or the served model."
+        warning = f"{key} names {name}, which is no class of the data or the serving model."
         hint = did_you_mean(name, candidates)
         if hint and name not in applied_before:
             raise InputError(f"{warning}{hint} If not, take it out.")

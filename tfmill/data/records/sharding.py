@@ -178,5 +178,5 @@ def _collect_results(writer: shards.ShardWriter, shard_numbers: range) -> Writte
             splits, split_of = np.unique(table["split"].to_numpy(), return_inverse=True)
             tables.append(table.append_column("shard", pa.array(split_of + len(names))))
             names += [shards.name(writer.split_prefix, split, shard) for split in splits]
-    index = records.joined(tables) if tables else pa.table({})
+    index = records.concatenate_indexes(tables) if tables else pa.table({})
     return Written(index, names, skipped)

@@ -78,7 +78,7 @@ class ShardWriter:
                 skipped += chunk.skipped
                 progress.write(bytes(len(chunk.rows) + len(chunk.skipped)))
                 progress.flush()
-        index = _with_offsets(records.joined(tables).combine_chunks()) if tables else pa.table({})
+        index = _with_offsets(records.concatenate_indexes(tables).combine_chunks()) if tables else pa.table({})
         with files.replacing(self.scratch_file(shard, "index")) as partial:
             records.write_table(partial, index)
         files.write_json(self.scratch_file(shard, "skipped"), skipped)

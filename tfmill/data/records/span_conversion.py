@@ -48,7 +48,7 @@ def convert_uncached(conversion: Conversion, folder: Path, fingerprint: str) -> 
     """Like `convert_all`, for records that are never reused. The result also names the files outside the spans."""
     outside_spans = fetch.beside_spans(conversion.data)
     plan.show_beside_spans(outside_spans)
-    return convert_all(conversion, folder, fingerprint).beside(outside_spans)
+    return convert_all(conversion, folder, fingerprint).with_left_out(outside_spans)
 
 
 def _convert_spans(conversion: Conversion, spans: list[Path], cache: Path) -> tuple[list[_SpanOutput], AnySpec]:
@@ -99,7 +99,7 @@ def _join(
     free = np.repeat([not result.own_splits for result in results], row_counts)
     gated = np.repeat(["test" not in result.examples for result in results], row_counts)
     origin = _joined_origin(results, shard_names)
-    index, origin = conversion.assign_splits(folder, records.joined(tables), spec, origin, free, gated)
+    index, origin = conversion.assign_splits(folder, records.concatenate_indexes(tables), spec, origin, free, gated)
     if all(output.cached for output in outputs):  # a new span shows its own
         origin.show()
     joined_spans = [

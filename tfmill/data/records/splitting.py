@@ -181,6 +181,6 @@ def _too_alike_caveats(sources: list[str]) -> list[str]:
     if not sources:
         return []
     return [
-        f"{counted(len(sources), 'images are')} so alike that they cannot be kept in one split, "
+        f"{counted(len(sources), 'images are')} so alike that they cannot be kept on one side of the split, "
         f"such as {short_list(sources, 2)}. Say what belongs together with data.group_by."
     ]

@@ -17,7 +17,7 @@ from tfmill.data.quality.duplicates.filters import filtered
 from tfmill.data.record_spec import AnySpec
 from tfmill.modalities.thumbnails import SIDE
 from tfmill.store.records import Examples
-from tfmill.store.results import Evaluated, Trained, marks_beside
+from tfmill.store.results import Evaluated, Trained, perceptual_hash_file
 from tfmill.store.versions import Version
 
 _FREQUENCIES = 16  # along each axis
@@ -62,13 +62,13 @@ class Fingerprints:
     @classmethod
     def read(cls, file: Path) -> Self:
         """Reads what `write` wrote."""
-        hashes_file = marks_beside(file)  # the first release wrote none
+        hashes_file = perceptual_hash_file(file)  # the first release wrote none
         return cls(_load(file), _load(hashes_file) if hashes_file.exists() else _NO_HASHES)
 
     def write(self, file: Path) -> None:
         """Writes the digests to `file`, and the perceptual hashes to a file beside it."""
         _save(file, self.digests)
-        _save(marks_beside(file), self.perceptual_hashes)
+        _save(perceptual_hash_file(file), self.perceptual_hashes)
 
     def __or__(self, other: "Fingerprints") -> "Fingerprints":
         hashes = np.unique(np.concatenate([self.perceptual_hashes, other.perceptual_hashes]), axis=0)
