@@ -111,8 +111,8 @@ def resident_gigabytes(port: int) -> float:
 
 def push_again(workdir: Path) -> None:
     """Publishes the first version again, in the way that the Pusher does."""
-    first = versions.every(workdir / "serving")[0]
-    publishing.publish(Workdir(workdir), files.below(first.folder), first.card, first.provenance)
+    first = versions.all_versions(workdir / "serving")[0]
+    publishing.publish(Workdir(workdir), files.list_files(first.folder), first.card, first.provenance)
 
 
 def roll_back(workdir: Path) -> None:

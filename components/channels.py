@@ -7,7 +7,7 @@ from tfx import types
 from tfx.types import standard_artifacts as standard
 
 from tfmill.base import InputError, counted
-from tfmill.data.records import ingesting
+from tfmill.data.records import ingestion
 from tfmill.io import files
 from tfmill.store import results, reuse
 from tfmill.store.description import Description
@@ -83,13 +83,13 @@ def open_input(name: str, folder: Path, run: Run) -> Output[results.Result] | Pa
     if output:
         return output
     if channel.result is results.Converted and not (folder / Description.FILE).exists():
-        return ingesting.adopt(run, folder)
+        return ingestion.adopt(run, folder)
     advice = f"The channel {name} takes only that; docs/tfx.md shows what connects to what."
     raise InputError(f"{folder} is not the whole output of tfmill's {channel.result.STEP}. {advice}")
 
 
 def _single_file(name: str, folder: Path) -> Path:
-    contents = list(files.below(folder).values())
+    contents = list(files.list_files(folder).values())
     if len(contents) != 1:
         raise InputError(f"{folder} holds {counted(len(contents), 'files')}, and the channel {name} takes one.")
     return contents[0]

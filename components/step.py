@@ -13,13 +13,13 @@ from tfx import types
 from tfx.dsl.components.base import base_component, base_executor, executor_spec
 from tfx.types.component_spec import ChannelParameter, ExecutionParameter
 
-from tfmill.base import InputError, events, nearest, signals
+from tfmill.base import InputError, did_you_mean, events, signals
 from tfmill.cloud import secret_manager
 from tfmill.components import channels
 from tfmill.components.channels import CHANNELS
 from tfmill.config import shipping
 from tfmill.config.recipe import Recipe
-from tfmill.data.records import ingesting
+from tfmill.data.records import ingestion
 from tfmill.io import files
 from tfmill.report import closing
 from tfmill.store import code, lineage, lock, reuse
@@ -84,7 +84,7 @@ class Executor(base_executor.BaseExecutor, Generic[R]):
             runs: The code that the step reaches through a registry and does not import, as module:object.
         """
         # The report is written once a step has failed, and shapes no output. Records have a key of their own.
-        excluded = [closing.__name__, ingesting.__name__]
+        excluded = [closing.__name__, ingestion.__name__]
         code_hash = code.digest([type(self).__module__, *runs], excluded)
         return reuse.key(code_hash, *depends_on)
 
@@ -112,7 +112,7 @@ class Executor(base_executor.BaseExecutor, Generic[R]):
         run_id = local_run_id or exec_properties.get(RUN) or _run_id_of(input_dict) or new_id()
         plan = (exec_properties.get(PLAN) or "").split()
         self.run = Run(self.recipe, run_id, plan)
-        with signals.unwinding(), contextlib.ExitStack() as stack:
+        with signals.unwind_on_sigterm(), contextlib.ExitStack() as stack:
             try:
                 self._prepare(stack)
                 self._execute(input_dict, output_dict)
@@ -249,7 +249,7 @@ class Component(base_component.BaseComponent):
             came_along = name == getattr(channel, "output_key", None) and channel.producer_component_id in producers
             if name not in parameters and not came_along:
                 advice = f"It takes {', '.join(['recipe', *parameters])}; all settings go in the recipe."
-                raise InputError(f"{cls.__name__} has no argument {name}.{nearest(name, parameters)} {advice}")
+                raise InputError(f"{cls.__name__} has no argument {name}.{did_you_mean(name, parameters)} {advice}")
         for name, parameter in parameters.items():
             if not parameter.optional and inputs.get(name) is None:
                 raise InputError(f"{cls.__name__} needs the channel {name}.")

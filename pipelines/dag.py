@@ -74,7 +74,7 @@ def local_pipeline(recipe: Recipe, push: bool = True) -> pipeline.Pipeline:
     """Builds the pipeline for TFX's local runner, with its metadata in the work folder."""
     workdir = Workdir.at(recipe.workdir)
     workdir.create()  # first, as TFX makes its folder on the spot
-    tfx_folder = lineage.home(workdir)
+    tfx_folder = lineage.local_folder(workdir)
     return pipeline.Pipeline(
         pipeline_name=_pipeline_name(recipe),
         pipeline_root=str(tfx_folder / "attempts"),

@@ -32,7 +32,7 @@ def loading(
     target: Location | None, workdir: Location | None, overrides: Mapping[str, object], name: str | None = None
 ) -> Iterator[None]:
     """As `recorded`, until the recipe has passed its checks. It takes the arguments of `recipe_files.load`."""
-    with signals.unwinding():
+    with signals.unwind_on_sigterm():
         try:
             yield
         except BaseException as error:

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from tfmill.base import signals, text
-from tfmill.base.errors import exiting
+from tfmill.base.errors import exit_on_error
 from tfmill.config import shipping
 from tfmill.pipelines import failures
 from tfmill.store.run import RUN, Run, new_id
@@ -24,8 +24,8 @@ def main(step_name: str, packed_recipe: str, state_json: str, state_file: str) -
     state = json.loads(state_json)
     run_id = state.setdefault(RUN, new_id())
     run = Run(shipping.unpack(packed_recipe), run_id)
-    with signals.unwinding(), failures.recorded(run):
-        with heap.loading():
+    with signals.unwind_on_sigterm(), failures.recorded(run):
+        with heap.freezing_imports():
             from tfmill.pipelines import dag  # and TFX, which may fail to load
 
         (node,) = (node for node in dag.nodes(run.recipe) if node.id == step_name)
@@ -41,9 +41,9 @@ def main(step_name: str, packed_recipe: str, state_json: str, state_file: str) -
 
         state |= {name: artifact.uri for name, (artifact,) in outputs.items()}
         Path(state_file).parent.mkdir(parents=True, exist_ok=True)
-        Path(state_file).write_text(text.inert_json(state))
+        Path(state_file).write_text(text.json_without_placeholders(state))
 
 
 if __name__ == "__main__":
-    with exiting():
+    with exit_on_error():
         main(*sys.argv[1:])

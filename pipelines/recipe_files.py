@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tfmill import tasks
-from tfmill.base import InputError, nearest, secret, text
+from tfmill.base import InputError, did_you_mean, secret, text
 from tfmill.config import choices, user_code
 from tfmill.config.recipe import FORMAT, Recipe, flatten
-from tfmill.config.settings import TRIALS
+from tfmill.config.settings import DEFAULT_TRIALS
 from tfmill.data import formats
-from tfmill.data.formats import evidence
+from tfmill.data.formats import errors
 from tfmill.io import download, files
 from tfmill.io.files import Location
 from tfmill.serving import exports
@@ -56,7 +56,7 @@ def load(target: Location | None, workdir: Location | None, overrides: Mapping[s
     if not recipe.data.path:
         raise InputError(f'{target} has no data.path. Add path = "photos" under [data], or --set data.path=photos.')
     choices.Choices.union(task.choices for task in tasks.every()).check(recipe)
-    evidence.refuse_detection(recipe.data.task, list(tasks.TASKS.references()))
+    errors.refuse_detection_task(recipe.data.task, list(tasks.TASKS.references()))
     # A registry refuses a name that it does not know.
     if recipe.data.task:
         tasks.TASKS.reference(recipe.data.task)
@@ -117,7 +117,7 @@ def _parse_value(key: str, value: str) -> object:
 def _flatten(settings: Mapping[str, object]) -> dict[str, object]:
     dotted = dict(flatten(settings))
     if settings.get("tune") in ({}, {"space": {}}):  # an empty [tune] asks for a search too
-        dotted["tune.trials"] = TRIALS
+        dotted["tune.trials"] = DEFAULT_TRIALS
     return dotted
 
 
@@ -137,7 +137,9 @@ def _check_target(target: str) -> None:
     if not target.strip():
         raise InputError("The data's path is empty.")
     if is_missing_data(target):
-        raise InputError(f"No such file, folder or recipe: {target}.{nearest(target, [*READY_MADE, *os.listdir()])}")
+        raise InputError(
+            f"No such file, folder or recipe: {target}.{did_you_mean(target, [*READY_MADE, *os.listdir()])}"
+        )
     if target.lower().endswith(_EXAMPLE_SUFFIXES) and not os.path.isdir(target):
         advice = "Give a folder of them; or get a model's prediction with tfmill predict."
         raise InputError(f"{target} is a single example. {advice}")
@@ -168,8 +170,7 @@ def _read_file(file: Path) -> tuple[str, dict[str, object]]:
     version = settings.pop("format", FORMAT)
     if not isinstance(version, int) or version < 1:
         raise InputError(f"In {file}, format must be {FORMAT}, not {version!r}. The data's format goes in data.format.")
-    if version > FORMAT:
-        raise InputError(f"{file} has format {version!r}, and this tfmill reads up to {FORMAT}. Upgrade tfmill.")
+    files.check_format(file, version, FORMAT)
     base_folder = Path.cwd() if file in READY_MADE.values() else file.parent
     return file.stem, _resolve_paths(settings, base_folder)
 
@@ -195,7 +196,7 @@ def _resolve_paths(settings: Mapping[str, object], base_folder: Path) -> dict[st
 def _is_path(key: str, value: object) -> bool:
     if isinstance(value, os.PathLike) or key in _PATH_KEYS:
         return True
-    return key in _MODEL_KEYS and isinstance(value, str) and choices.of_model(value) == choices.PRETRAINED
+    return key in _MODEL_KEYS and isinstance(value, str) and choices.model_choice(value) == choices.PRETRAINED
 
 
 def _absolute(location: str, base_folder: Path) -> str:
@@ -205,8 +206,5 @@ def _absolute(location: str, base_folder: Path) -> str:
 
 
 def _default_workdir(name: str) -> str:
-    slug = re.sub(r"[^\w-]+", "-", text.clean(name)).strip("-") or "data"
+    slug = re.sub(r"[^\w-]+", "-", text.normalize_name(name)).strip("-") or "data"
     return f"{WORKDIR_PARENT}/{slug}"
-
-
-WORK = WORKDIR_PARENT  # RENAME

@@ -10,7 +10,7 @@ from typing import Any
 
 from tfx.orchestration.local import local_dag_runner
 
-from tfmill.base.errors import Refused, exiting
+from tfmill.base.errors import Refused, exit_on_error
 from tfmill.config.recipe import Recipe
 from tfmill.pipelines import dag, failures, recipe_files
 from tfmill.pipelines.runners import local, local_dag
@@ -36,7 +36,7 @@ class Runner(local_dag_runner.LocalDagRunner):
 
 
 def main() -> None:
-    with exiting():
+    with exit_on_error():
         target = os.environ.get("TFMILL_RECIPE")
         workdir = os.environ.get("TFMILL_WORKDIR")
         with failures.loading(target, workdir, {}):

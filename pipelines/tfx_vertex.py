@@ -6,12 +6,12 @@ cloud.pipeline_root.
 
 import os
 
-from tfmill.base.errors import exiting
+from tfmill.base.errors import exit_on_error
 from tfmill.pipelines import recipe_files
 from tfmill.pipelines.runners import managed, vertex
 
 if __name__ == "__main__":
-    with exiting():
+    with exit_on_error():
         recipe = recipe_files.load(os.environ.get("TFMILL_RECIPE"), None, {"cloud.runner": "vertex"})
         recipe = managed.prepared(recipe)
     vertex.tfx_runner(recipe).run(vertex.tfx_pipeline(recipe))

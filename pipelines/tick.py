@@ -4,14 +4,14 @@ import base64
 import json
 import sys
 
-from tfmill.base.errors import Refused, exiting
+from tfmill.base.errors import Refused, exit_on_error
 from tfmill.config import shipping
 from tfmill.pipelines.runners import local
 from tfmill.training import cluster
 
 
 def main(encoded_recipe: str) -> None:
-    with exiting():
+    with exit_on_error():
         recipe = shipping.unpack(base64.b64decode(encoded_recipe).decode())
         cluster.IN_CRON_JOB.set(True)
         result = local.run(recipe)

@@ -21,9 +21,6 @@ if TYPE_CHECKING:
     from tfmill.data.record_spec import RecordSpec as RecordSpec
     from tfmill.data.target import Target as Target
     from tfmill.data.target import TargetWithClasses as TargetWithClasses
-    from tfmill.modalities.blocks import Card as Card
-    from tfmill.modalities.blocks import Gallery as Gallery
-    from tfmill.modalities.blocks import Table as Table
     from tfmill.modalities.label_feature import LabelFeature as LabelFeature
     from tfmill.modalities.modality import FixedSizeModality as FixedSizeModality
     from tfmill.modalities.modality import Modality as Modality
@@ -81,7 +78,7 @@ _NAMES_BY_MODULE = {
     "tfmill.tasks.metrics": ("Metrics", "Metric"),
     "tfmill.tasks.significance": ("baseline_check", "is_significant_gain"),
     "tfmill.tasks.report": ("Report", "Results"),
-    "tfmill.modalities.blocks": ("Table", "Gallery", "Card"),
+    "tfmill.tasks.blocks": ("Table", "Gallery", "Card"),
     # Modalities
     "tfmill.modalities.spec": ("InputSpec", "Encoded"),
     "tfmill.modalities.modality": ("Modality", "FixedSizeModality", "Signature"),

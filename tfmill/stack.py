@@ -67,6 +67,3 @@ def install_error(what: str) -> TfmillError:
     command = shlex.join([sys.executable, "-m", "pip", "install", "--no-deps", "-r", str(PINS)])
     advice = ["Install the pinned versions:", f"  {command}", "If that changes nothing, add --force-reinstall."]
     return TfmillError(summary, *advice)
-
-
-broken = install_error  # RENAME

@@ -57,7 +57,9 @@ class Executor(step.Executor[Evaluated]):
             served = latest or next(iter(references), None)
 
         # A model that needs no push keeps the evaluation that blessed it, whatever it was compared with then.
-        needs_no_push = latest is not None and latest.settles(model.key) and not (baseline_model or latest.damage())
+        needs_no_push = (
+            latest is not None and latest.holds_or_abandoned(model.key) and not (baseline_model or latest.damage())
+        )
         earlier_key = self.earlier(lambda result: needs_no_push and result.inputs == inputs_key and result.blessed)
         compared_with = [(version.number, version.card.key, version.provenance.is_known) for version in references]
         key = earlier_key or reuse.key(inputs_key, model.result.made, compared_with, bool(served))
@@ -112,7 +114,7 @@ class Executor(step.Executor[Evaluated]):
         """The served version, the champion and the baseline model, as far as they exist and are other models."""
         if self.recipe.gate.baseline == "none":
             return []
-        references = latest.rivals() if latest and not latest.settles(inputs.model.key) else []
+        references = latest.baselines() if latest and not latest.holds_or_abandoned(inputs.model.key) else []
         baseline = given_model.version_at(baseline_model) if baseline_model else None
         if not baseline:
             return references

@@ -5,7 +5,7 @@ import json
 from tfx import types
 
 from tfmill.components import step
-from tfmill.data.records import ingesting
+from tfmill.data.records import ingestion
 from tfmill.store import lineage, publishing
 from tfmill.store.results import Converted
 from tfmill.store.reuse import Output
@@ -14,7 +14,7 @@ from tfmill.store.reuse import Output
 class Executor(step.Executor[Converted]):
     def produce(self) -> Output[Converted]:
         publishing.recover(self.run.workdir)  # before any step looks at what is being served
-        return ingesting.ingest(self.run, self.recipe.data)
+        return ingestion.ingest(self.run, self.recipe.data)
 
     def describe(self, result: Converted, **artifacts: types.Artifact) -> None:
         super().describe(result, **artifacts)

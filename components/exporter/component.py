@@ -65,7 +65,7 @@ def _export_and_check(
     for name in formats:
         base.write(name, portable, assets)
     with SavedModelSession(saved_model) as session:
-        original = parity.Original(session, task, portable_spec, records.split(records.gate_split))
+        original = parity.ParityChecker(session, task, portable_spec, records.split(records.gate_split))
         return {name: original.compare(name, assets, metric) for name in formats}
 
 

@@ -11,10 +11,11 @@ from tfmill.io import files
 from tfmill.report import announcing
 from tfmill.store import lock, publishing, reuse, sources, versions
 from tfmill.store.provenance import Provenance
-from tfmill.store.results import Converted, Evaluated, EvaluationScores, Exported, Pushed, Trained, Validated
+from tfmill.store.results import Converted, Evaluated, Exported, Pushed, Trained, Validated
 from tfmill.store.reuse import Output
 from tfmill.store.run import now
-from tfmill.store.versions import Card
+from tfmill.store.scores import EvaluationScores
+from tfmill.store.versions import ModelCard
 
 
 class Executor(step.Executor[Pushed]):
@@ -53,33 +54,35 @@ class Executor(step.Executor[Pushed]):
             empty_folder = self.run.folder / "nothing-pushed"
             empty_folder.mkdir(parents=True, exist_ok=True)
             return Output(empty_folder, Pushed(status="refused", model=None), cached=False)
-        if serving and serving.settles(model.key):
+        if serving and serving.holds_or_abandoned(model.key):
             unchanged = _unchanged(serving, model.key, exports.result)
             if unchanged:
                 return Output(serving.folder, unchanged)
         if serving and not serving.holds(model.key) and self.recipe.gate.baseline == "serving":
             _check_was_compared(blessing.result, serving)
 
-        contents = files.below(model.folder / Trained.MODEL)
-        for name, file in files.below(exports.folder / Exported.FOLDER).items():
+        contents = files.list_files(model.folder / Trained.MODEL)
+        for name, file in files.list_files(exports.folder / Exported.FOLDER).items():
             contents[f"{Exported.FOLDER}/{name}"] = file
         card = self._model_card(examples.result, model, blessing.result, exports.result)
         sources.keep(self.run.workdir, examples)
-        announcing.note(self.run, serving)
+        announcing.record_push(self.run, serving)
         provenance = Provenance.of(card.locations(), model.folder, blessing.folder)
         version = publishing.publish(self.run.workdir, contents, card, provenance)
         return Output(version.folder, Pushed(status="pushed", model=str(version.folder)), cached=False)
 
-    def _model_card(self, data: Converted, model: Output[Trained], evaluated: Evaluated, exported: Exported) -> Card:
+    def _model_card(
+        self, data: Converted, model: Output[Trained], evaluated: Evaluated, exported: Exported
+    ) -> ModelCard:
         trained = model.result
         recorded = self.run.result(Trained)
         if recorded and self.run.folder_of(Trained) == model.folder:
             trained = recorded  # with the hyperparameters, which a model's own folder does not know
-        return Card.part_of(
+        return ModelCard.part_of(
             evaluated,
             data,
             trained,
-            data=Card.Data.part_of(data),
+            data=ModelCard.Data.part_of(data),
             key=model.key,
             pushed=now(),
             run=self.run.folder.name,
@@ -92,7 +95,7 @@ class Executor(step.Executor[Pushed]):
         """Later data is validated against the schema of the first model that was pushed."""
         schema = self.run.workdir.schema
         if not schema.exists() and self.run.result(Validated):
-            with files.replacing(schema) as partial:
+            with files.atomic_write(schema) as partial:
                 files.copy_file(self.run.folder_of(Validated) / Validated.SCHEMA, partial)
 
     def _register(self, version_folder: Path) -> None:

@@ -35,7 +35,7 @@ def resource_name(recipe: Recipe) -> str:
 def secret_references(recipe: Recipe) -> list[SecretReference]:
     """The recipe's secrets from the Secret that is named after it, and the bucket's keys from `cloud.secret`."""
     cloud = recipe.cloud
-    key_by_variable = {secret.variable: secret.variable for secret in recipe.own_secrets()}
+    key_by_variable = {secret.variable: secret.variable for secret in recipe.used_secrets()}
     key_by_variable |= {name: value.variable for name, value in cloud.env.items() if isinstance(value, Secret)}
     references = [SecretReference(variable, resource_name(recipe), key) for variable, key in key_by_variable.items()]
     if cloud.secret:
@@ -65,7 +65,7 @@ def print_secret_locations(recipe: Recipe) -> None:
     """Says where the cluster must hold each secret."""
     for secret in dict.fromkeys(recipe.secrets()):
         if recipe.cloud.runner == "vertex":
-            location = f"{secret_manager.name_of(recipe, secret)} in Secret Manager"
+            location = f"{secret_manager.secret_name(recipe, secret)} in Secret Manager"
         else:
             location = f"the key {secret.variable} of the Kubernetes Secret {resource_name(recipe)}"
         events.listener().say(f"Secret    The spec holds no value for {secret.variable}. The steps read {location}.")

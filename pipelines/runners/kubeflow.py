@@ -15,7 +15,7 @@ from tfmill.base import InputError, TfmillError
 from tfmill.config import shipping
 from tfmill.config.recipe import Recipe
 from tfmill.config.settings import Cloud
-from tfmill.io import files
+from tfmill.io import temp_folders
 from tfmill.pipelines import dag
 from tfmill.pipelines.runners import environment, locations, managed
 
@@ -89,7 +89,7 @@ def connected(recipe: Recipe) -> Iterator[tuple[kfp.Client, str]]:
 @contextlib.contextmanager
 def run_arguments(recipe: Recipe) -> Iterator[dict[str, Any]]:
     """Yields the arguments that a run and a recurring run share. They name a temporary file with the spec."""
-    with files.temporary() as folder:
+    with temp_folders.for_block() as folder:
         file = folder / "pipeline.yaml"
         file.write_text(managed.as_text(compile(recipe)))
         yield {

@@ -45,7 +45,7 @@ def run(
     Returns:
         The run's summary. In multi-worker training, only the chief gets one, and the others a `WorkerSummary`.
     """
-    with signals.unwinding(), contextlib.ExitStack() as stack:
+    with signals.unwind_on_sigterm(), contextlib.ExitStack() as stack:
         with failures.recorded(Run(recipe, new_id()), name):
             workdir = Workdir.at(recipe.workdir)
             strategy = check(recipe)
@@ -65,7 +65,7 @@ def run(
 
 def check(recipe: Recipe) -> str:
     """Refuses the settings that cannot work on this machine, and returns the distribution strategy's name."""
-    strategy = cluster.choose(recipe.train)
+    strategy = cluster.choose_strategy(recipe.train)
     recipe.beam.check(recipe.workdir)
     recipe.check_secrets()
     if recipe.data.path == recipe.workdir:
@@ -78,7 +78,7 @@ def _repeat(run: Run, key: str, name: str | None) -> Summary | None:
     earlier = run_cache.find(run.workdir, key)
     if not earlier:
         return None
-    announcing.catch_up(run)
+    announcing.announce_earlier_pushes(run)
     summary = run_cache.replay(earlier, run.recipe)
     summary = summary.replace(run=run.id, name=name, finished=now(), settings=run.recipe.shown_settings())
     return summary.save(run.workdir)
@@ -89,7 +89,7 @@ def _run_dag(run: Run, key: str, push: bool, name: str | None, launch: Callable[
     schema_before = run_cache.schema_hash(workdir)
     events.listener().loading(workdir.logs / f"{run.id}.log")
     try:
-        with lineage.kept(workdir):
+        with lineage.synced(workdir):
             if launch:
                 launch(run.id)
             else:
@@ -107,19 +107,19 @@ def _run_dag(run: Run, key: str, push: bool, name: str | None, launch: Callable[
 
 
 def _launch(recipe: Recipe, push: bool, run_id: str) -> None:
-    with events.listener().progress("Loading TFX", None), heap.loading():
+    with events.listener().progress("Loading TFX", None), heap.freezing_imports():
         from tfmill.pipelines import dag
         from tfmill.pipelines.runners import local_dag
 
         pipeline = dag.local_pipeline(recipe, push)
-    with heap.thawing():
+    with heap.unfreezing_afterwards():
         local_dag.RunnerWithId(run_id).run(pipeline)
 
 
 def _complete_summary(run: Run, name: str | None, summary_key: str | None) -> Summary:
     """Adds what only a local run knows to the summary that its last step wrote."""
     summary = Summary.read(run.folder / Summary.FILE)
-    files.remove(lineage.home(run.workdir) / "attempts")
+    files.remove(lineage.local_folder(run.workdir) / "attempts")
     serving = run_cache.version_id(versions.latest(run.workdir.serving))
     return summary.replace(name=name, key=summary_key, serving=serving).save(run.workdir)
 

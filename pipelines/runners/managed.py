@@ -80,7 +80,7 @@ def _check_accelerators(recipe: Recipe) -> None:
     if on_vertex and recipe.train.workers > 1:
         if not cloud.project:
             raise InputError("Several workers on Vertex AI need cloud.project.")
-        vertex_machines.spec(cloud)  # it refuses a machine that cannot have these accelerators
+        vertex_machines.machine_spec(cloud)  # it refuses a machine that cannot have these accelerators
     elif cloud.accelerator and cloud.accelerator_count < recipe.train.workers:
         raise InputError("The workers share one pod and each needs a GPU of its own. Raise cloud.accelerator_count.")
 

@@ -4,14 +4,14 @@ import itertools
 
 from tfmill import tasks
 from tfmill.base import events
-from tfmill.config.recipe import WITH_CODE, Recipe
+from tfmill.config.recipe import USER_CODE_PREFIXES, Recipe
 from tfmill.config.settings import Data
 from tfmill.data import formats
 from tfmill.data.formats import fetch
 from tfmill.io import files
 from tfmill.serving import exports
 from tfmill.store import code, plan, reuse, summary, versions
-from tfmill.store.description import tell_skipped
+from tfmill.store.description import show_skipped
 from tfmill.store.results import Converted, Pushed, Reported, Result, Trained
 from tfmill.store.summary import Summary
 from tfmill.store.workdir import Workdir
@@ -23,8 +23,12 @@ _RUNS_SEARCHED = 20
 def inputs_key(recipe: Recipe, push: bool) -> str:
     """A hash of the run's data, settings and code."""
     data_fingerprint = fetch.fingerprint(recipe.data, [recipe.workdir])
-    settings = {key: value for key, value in recipe.settings().items() if not key.startswith(WITH_CODE)}
-    settings |= {"workdir": recipe.workdir, "train": recipe.train.fingerprint(), **recipe.own_code("transform", "tune")}
+    settings = {key: value for key, value in recipe.settings().items() if not key.startswith(USER_CODE_PREFIXES)}
+    settings |= {
+        "workdir": recipe.workdir,
+        "train": recipe.train.fingerprint(),
+        **recipe.fingerprint_sections("transform", "tune"),
+    }
     settings["data.path"] = None  # the same data may lie elsewhere
     if recipe.infer.path:
         settings["infer.path"] = fetch.fingerprint(Data(recipe.infer.path, spans=False), [recipe.workdir])
@@ -93,11 +97,11 @@ def replay(earlier: Summary, recipe: Recipe) -> Summary:
     assert examples is not None
     ignored_now = fetch.beside_spans(recipe.data)
     ignored_before = earlier.left_out[len(examples.result.left_out) :]
-    data = examples.result.beside(ignored_now)
+    data = examples.result.with_left_out(ignored_now)
 
     plan.show_beside_spans(ignored_now)
     examples.result.show()
-    tell_skipped(earlier.skipped)
+    show_skipped(earlier.skipped)
     for note in data.notes:
         events.listener().warn(note)
 

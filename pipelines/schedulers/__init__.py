@@ -37,6 +37,3 @@ def apply(recipe: Recipe, schedule: CronSchedule | None) -> ScheduleChange:
     return ScheduleChange(
         scheduler=scheduler, name=recipe.name, action=action, cron=schedule.cron, time_zone=schedule.zone
     )
-
-
-When = CronSchedule  # RENAME

@@ -8,7 +8,7 @@ from typing import Self, cast
 
 from cronsim import cronsim
 
-from tfmill.base import InputError, nearest
+from tfmill.base import InputError, did_you_mean
 
 _RANGES = "minute 0-59, hour 0-23, day 1-31, month 1-12 and weekday 0-7, and ranges run upward"
 _ALIASES = {"@hourly": "0 * * * *", "@daily": "0 0 * * *", "@weekly": "0 0 * * 0", "@monthly": "0 0 1 * *"}
@@ -68,7 +68,7 @@ def _names_to_numbers(expression: str) -> str:
 def _check_zone(zone: str) -> None:
     known_zones = zoneinfo.available_timezones() | {"UTC"}
     if zone not in known_zones:
-        raise InputError(f"Unknown time zone {zone}.{nearest(zone, known_zones)}")
+        raise InputError(f"Unknown time zone {zone}.{did_you_mean(zone, known_zones)}")
 
 
 def _parse_weekdays(expression: str) -> set[object]:

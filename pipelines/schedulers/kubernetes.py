@@ -109,7 +109,7 @@ def _kubectl(namespace: str | None, verb: str, *arguments: str, stdin: str = "")
 
 def _secret(recipe: Recipe) -> dict[str, Any]:
     """A Secret with the values that the recipe itself holds. One that it only names is left to the cluster."""
-    data = {secret.variable: _base64(secrecy.revealed(secret)) for secret in recipe.secrets() if secret.was_given}
+    data = {secret.variable: _base64(secrecy.reveal(secret)) for secret in recipe.secrets() if secret.was_given}
     metadata = {"name": environment.resource_name(recipe)}
     return {"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": data}
 

@@ -53,9 +53,9 @@ def _save_recipe(recipe: Recipe) -> Path:
     workdir.create()
     workdir.logs.mkdir(exist_ok=True)
     for_this_machine = dataclasses.replace(recipe, cloud=dataclasses.replace(recipe.cloud, env={}))
-    settings = for_this_machine.settings(secrecy.revealed)
+    settings = for_this_machine.settings(secrecy.reveal)
     file = workdir.root / "scheduled.toml"
-    with files.replacing(file, is_private=True) as partial:
+    with files.atomic_write(file, is_private=True) as partial:
         partial.write_text(tomlkit.dumps({"format": FORMAT, "name": recipe.name, **settings}), encoding="utf-8")
     return file
 

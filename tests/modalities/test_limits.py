@@ -14,7 +14,7 @@ from PIL import Image
 from tests.making import by_source, converted, encoded, noise, pairs, put, sound
 from tests.modalities import bound_tasks, oversized
 from tfmill.base import InputError, Unreadable, limits, threads
-from tfmill.data.records import survey
+from tfmill.data.records import sampling
 from tfmill.io import example_proto
 from tfmill.modalities.audio import audio_codec, audio_ops
 from tfmill.modalities.image import header_ops, image_codec, image_ops, strips
@@ -141,7 +141,9 @@ def test_a_restorer_refuses_what_it_would_enlarge_past_the_limit(name, given):
 
 
 def record(seconds):
-    return example_proto.example(example_proto.entries({"audio": bytes(2000 * seconds), "sample_rate": 1000}))
+    return example_proto.wrap_features(
+        example_proto.serialize_features({"audio": bytes(2000 * seconds), "sample_rate": 1000})
+    )
 
 
 @pytest.mark.parametrize(
@@ -217,7 +219,7 @@ def test_conversion_skips_a_pair_too_large_for_a_record(monkeypatch):
 def test_the_spec_is_the_same_when_samples_are_not_kept(channels, monkeypatch):
     for at in range(4):
         put(f"data/{at % 2}/{at}.png", noise(at, (9, 7, channels)).repeat(3 // channels, -1))
-    monkeypatch.setattr(survey, "_KEPT_BYTES", 0)
+    monkeypatch.setattr(sampling, "_KEPT_BYTES", 0)
     assert {one["pixels"].shape for one in by_source(converted("data")[1]).values()} == {(9, 7, channels)}
 
 

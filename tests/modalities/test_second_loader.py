@@ -65,6 +65,3 @@ def test_it_gives_the_predictions_that_python_gives(run, jars, request):
 
 def test_it_loads_the_single_file_that_stands_in_during_a_push_to_a_bucket(jars, pushed):
     assert compare_with_java(jars, pushed.workdir, as_one_file=True) == 3
-
-
-answers_alike = compare_with_java  # RENAME

@@ -25,7 +25,7 @@ from tfmill.models.probe_labels import ClassLabels
 from tfmill.serving import exports
 from tfmill.serving.exports import base
 from tfmill.store.results import BackboneView
-from tfmill.store.versions import About
+from tfmill.store.versions import ModelInfo
 
 
 def test_resizing_is_pillows_bicubic():
@@ -127,7 +127,7 @@ def test_our_transformer_gives_what_keras_hubs_gives():
 def test_an_exported_transformer_gives_the_same_features(name, error):
     extractor = FeatureExtractor(loading.load(tiny.dinov2(Path("tiny").resolve())), (40, 60, 3), (28, 42))
     pixels = np.stack([making.noise(seed, (40, 60, 3)) for seed in range(2)])
-    about = About(task="classification", classes=None, layout={}, tuned={"weights_only": True})
+    about = ModelInfo(task="classification", classes=None, layout={}, tuned={"weights_only": True})
     portable = base.Portable(lambda given: extractor.graph(given)[0], (None, 40, 60, 3), "features", None, about)
     base.write(name, portable, Path("out").resolve())
     (found,) = exports.FORMATS.get(name).run(Path("out").resolve(), [pixels])

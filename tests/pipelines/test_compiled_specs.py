@@ -145,7 +145,7 @@ def test_several_workers_on_vertex_train_in_a_custom_job(pushed, monkeypatch, tm
             {"mean": [120.0], "deviation": [60.0]},
             str(tmp_path / "model"),
         )
-        assert launch.lead_on_vertex(job, tmp_path / "jobs").strategy == "multi_worker, 2 workers"
+        assert launch.run_on_vertex(job, tmp_path / "jobs").strategy == "multi_worker, 2 workers"
     assert Path("model/Format-Serving/saved_model.pb").exists()
 
 

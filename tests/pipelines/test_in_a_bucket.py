@@ -25,7 +25,7 @@ def test_a_run_a_killed_push_two_runs_at_once_and_a_rollback(bucket, proxy):
     files.copy(class_folders("data"), files.path(data))
 
     def serving():
-        names = [name for name in files.below(files.path(f"{work}/serving")) if "/" in name]
+        names = [name for name in files.list_files(files.path(f"{work}/serving")) if "/" in name]
         return {int(name.partition("/")[0]): f"{name.partition('/')[0]}/saved_model.pb" in names for name in names}
 
     assert tfmill.run(data, workdir=work, settings=FAST | LINEAR)["model"] == f"{work}/serving/1"
@@ -33,7 +33,7 @@ def test_a_run_a_killed_push_two_runs_at_once_and_a_rollback(bucket, proxy):
     proxy.requests.clear()
     assert tfmill.run(data, workdir=work, settings=FAST | LINEAR)["status"] == "unchanged"
     assert not [path for _, path in proxy.requests if path.endswith(".png")]
-    assert len(proxy.requests) < 100 < len(files.below(Path("data")))
+    assert len(proxy.requests) < 100 < len(files.list_files(Path("data")))
 
     settings = flags(train__preset="quick", train__epochs=3, train__model="linear", train__seed=1, gate__tolerance=1)
     command = ("run", data, "--workdir", work, *settings)

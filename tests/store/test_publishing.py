@@ -19,13 +19,13 @@ from tfmill.store.workdir import Workdir
 
 
 def push_again(workdir, version):
-    return publishing.publish(workdir, files.below(version.folder), version.card, version.provenance)
+    return publishing.publish(workdir, files.list_files(version.folder), version.card, version.provenance)
 
 
 def test_a_version_holds_no_fingerprints_of_examples_and_no_path(pushed):
     content = making.snapshot(pushed.summary["model"])
     assert not [name for name, data in content.items() if name.endswith(".npy") or bytes(pushed.data.parent) in data]
-    assert len(fingerprints.trained_on(versions.locate(pushed.workdir)).marks) == 120
+    assert len(fingerprints.trained_on(versions.locate(pushed.workdir)).perceptual_hashes) == 120
     assert tfmill.lineage(pushed.workdir)["data"]["path"] == str(pushed.data)
 
 
@@ -53,7 +53,10 @@ def test_an_older_version_that_holds_its_fingerprints_is_known_and_its_rollback_
     shutil.copytree("work/serving/1", "work/serving/2")
     copy = versions.locate(tfmill.rollback("work", version=1)["model"])
     for version in (versions.locate("work/serving/1"), copy):
-        assert (len(fingerprints.trained_on(version).marks), len(fingerprints.scored_on(version).marks)) == (120, 36)
+        assert (
+            len(fingerprints.trained_on(version).perceptual_hashes),
+            len(fingerprints.scored_on(version).perceptual_hashes),
+        ) == (120, 36)
     assert not list(copy.folder.rglob("*.npy"))
     assert not any(
         b"MADEUP" in data for home in (copy.folder, "work/provenance") for data in making.snapshot(home).values()
@@ -85,7 +88,7 @@ def test_wherever_a_push_to_a_bucket_is_killed_the_highest_version_loads_and_the
         def change(store, *arguments, real=getattr(buckets.Store, name)):  # noqa: B008
             real(store, *arguments)
             if "/serving/" in str(arguments[-1] if name in ("copy", "upload") else arguments[0]):
-                moments.append({key: file.read_bytes() for key, file in files.below(files.path(work)).items()})
+                moments.append({key: file.read_bytes() for key, file in files.list_files(files.path(work)).items()})
 
         return change
 

@@ -166,13 +166,13 @@ def test_a_damaged_output_is_named_and_made_again(harm, monkeypatch):
 def test_an_untouched_output_is_not_read_again(monkeypatch):
     folder = Path("step").resolve()
     reuse.obtain(folder, Result, write_weights)
-    monkeypatch.delattr(hashing, "of_files")
+    monkeypatch.delattr(hashing, "hash_files")
     assert reuse.find(folder, Result)
 
 
 def test_the_hash_that_model_cards_keep_stays_the_same():
     put("model/weights", b"weights")
-    assert hashing.of_files("model", ["weights"])[0].hex() == "96092a8da4fef7a5203b2b4baebebe8b"
+    assert hashing.hash_files("model", ["weights"])[0].hex() == "96092a8da4fef7a5203b2b4baebebe8b"
 
 
 @pytest.mark.slow

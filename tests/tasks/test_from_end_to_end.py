@@ -10,10 +10,7 @@ from PIL import Image
 import tfmill
 from tests import making, making_targets
 from tests.making import failed, put
-from tests.modalities.test_second_loader import (
-    answers_alike,
-    jars,  # noqa: F401
-)
+from tests.modalities.test_second_loader import compare_with_java
 from tests.serving.server.hosting import b64, hosted
 from tests.serving.server.test_page_in_browser import open_page  # noqa: F401
 from tests.tasks.classification import tiny
@@ -52,7 +49,7 @@ def test_tags(open_page, jars):  # noqa: F811
         ]
     assert [row["labels"] for row in rows("a.csv")] == ["blue, red", ""]
     assert "labels" in rows(summary["inference"]["table"])[0]
-    assert answers_alike(jars, "work") == 3
+    assert compare_with_java(jars, "work") == 3
     with hosted("work") as server:
         assert server.post(json={"instances": [b64(Path("two.png"))]}).json()["predictions"][0]["labels"] == "blue, red"
         (page := open_page(server)).set_input_files("#file", "two.png")
@@ -70,7 +67,7 @@ def test_numbers(open_page, jars):  # noqa: F811
     for model in ("work", extra / "model.tflite"):
         assert tfmill.predict(model, [file], csv="a.csv")[0]["value"] == pytest.approx(5_000_400, abs=150)
     assert float(rows("a.csv")[0]["value"]) == pytest.approx(5_000_400, abs=150)
-    assert answers_alike(jars, "work") == 3
+    assert compare_with_java(jars, "work") == 3
     with hosted("work") as server:
         (page := open_page(server)).set_input_files("#file", file)
         assert page.inner_text(".said").startswith("5,000,")
@@ -91,7 +88,7 @@ def test_masks(open_page, jars):  # noqa: F811
         said = np.asarray(Image.open("out/large.png"))
         assert (said.shape, (said == mask)[3:].mean() > 0.95) == ((96, 160), True)
         assert answer["shares"]["rust"] == (said == 1).mean()
-    assert answers_alike(jars, "work") == 3
+    assert compare_with_java(jars, "work") == 3
     with hosted("work") as server:
         assert server.post(json={"instances": [b64(Path("large.bmp"))]}).json()["predictions"][0]["b64"]
         (page := open_page(server)).set_input_files("#file", "large.bmp")
@@ -106,7 +103,7 @@ def test_classes_of_sound(open_page, jars):  # noqa: F811
     file = put("long.wav", making.sound(np.stack([beep, beep], 1), 44_100))
     for model in ("work", extra / "model.onnx"):
         assert tfmill.predict(model, [file])[0]["label"] == "beep"
-    assert answers_alike(jars, "work") == 3
+    assert compare_with_java(jars, "work") == 3
     with hosted("work") as server:
         assert server.post(json={"instances": [b64(file)]}).json()["predictions"][0]["label"] == "beep"
         (page := open_page(server)).set_input_files("#file", file)

@@ -8,7 +8,7 @@ from sklearn import metrics
 
 from tests import making_targets
 from tests.making import noise
-from tfmill.base import figures
+from tfmill.base import number_format
 from tfmill.config.settings import Train
 from tfmill.data.record_spec import RecordSpec
 from tfmill.modalities.audio import audio_codec, audio_ops
@@ -108,7 +108,7 @@ def test_numbers_are_judged_the_same_in_any_unit(unit, random):
     answers = (np.full(100, np.median(values)), random.permutation(values), values * 1.1)
     checks = [RegressionMetrics(spec(target)).beats_baseline({"label": values, "predicted": one}) for one in answers]
     assert [check.passed for check in checks] == [False, False, True]
-    assert float(figures.rounded(1.2 * unit, [unit, 1.4 * unit])) == pytest.approx(1.2 * unit, rel=0.01)
+    assert float(number_format.score(1.2 * unit, [unit, 1.4 * unit])) == pytest.approx(1.2 * unit, rel=0.01)
 
 
 def test_a_mirror_is_used_for_a_number_only_where_it_is_seen_to_keep_it(random):

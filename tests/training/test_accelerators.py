@@ -160,10 +160,10 @@ def test_a_gpu_that_tensorflow_cannot_see_is_warned_of(visible, count, monkeypat
 def test_each_local_worker_gets_gpus_of_its_own(monkeypatch):
     monkeypatch.setattr(tf.config, "list_physical_devices", lambda kind: range(4))
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "7,5,GPU-a,2")
-    assert [one["CUDA_VISIBLE_DEVICES"] for one in gpus.shares(2, None)] == ["7,5", "GPU-a,2"]
-    assert [one["CUDA_VISIBLE_DEVICES"] for one in gpus.shares(3, 1)] == ["7", "5", "GPU-a"]
+    assert [one["CUDA_VISIBLE_DEVICES"] for one in gpus.worker_environments(2, None)] == ["7,5", "GPU-a,2"]
+    assert [one["CUDA_VISIBLE_DEVICES"] for one in gpus.worker_environments(3, 1)] == ["7", "5", "GPU-a"]
     with pytest.raises(InputError, match="5 workers need 5 GPUs"):
-        gpus.shares(5, None)
+        gpus.worker_environments(5, None)
 
 
 @pytest.mark.parametrize(("workers", "hidden"), [(1, []), (2, [([], "GPU")])])
@@ -188,11 +188,11 @@ def test_pips_cusolver_is_found_by_its_name():
 
 def test_a_tpu_without_its_tensorflow_is_refused_before_any_work(monkeypatch):
     card(monkeypatch, vendor="0x1ae0", device="0x0042")  # Google's network card
-    assert cluster.choose(Train()) == "auto"
+    assert cluster.choose_strategy(Train()) == "auto"
     card(monkeypatch, device="0x0063")
     with pytest.raises(InputError, match="cannot train on a TPU"):
         tfmill.run(workdir="work")
-    assert (Path("work").exists(), cluster.choose(Train(strategy="one"))) == (False, "one")
+    assert (Path("work").exists(), cluster.choose_strategy(Train(strategy="one"))) == (False, "one")
 
 
 @pytest.mark.slow

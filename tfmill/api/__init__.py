@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 from tfmill import stack
 from tfmill.api import in_memory
 from tfmill.base import InputError, TfmillError
-from tfmill.io.files import Location, explained
+from tfmill.io.files import Location, explaining_path_errors
 
 if TYPE_CHECKING:
     import tensorflow as tf
@@ -63,7 +63,7 @@ def _recipe_for(
         yield load_recipe(location, workdir=workdir, settings=settings)
 
 
-@explained()
+@explaining_path_errors()
 def load_recipe(
     target: Location | None = None, *, workdir: Location | None = None, settings: Settings | None = None
 ) -> Recipe:
@@ -92,7 +92,7 @@ def load_recipe(
     return recipe_files.load(target, workdir, settings or {})
 
 
-@explained()
+@explaining_path_errors()
 def run(
     target: Location | Arrays | None = None,
     *,
@@ -144,7 +144,7 @@ def run(
         return local.run(recipe, push, name, wait).to_dict()
 
 
-@explained()
+@explaining_path_errors()
 def convert(data: Location | Arrays, out: Location, *, settings: Settings | None = None) -> dict[str, Any]:
     """Converts data to TFRecords, without training. `dataset` reads them.
 
@@ -173,7 +173,7 @@ def convert(data: Location | Arrays, out: Location, *, settings: Settings | None
         return converting.convert(recipe, out).to_dict()
 
 
-@explained()
+@explaining_path_errors()
 def check(data: Location | Arrays, *, settings: Settings | None = None) -> dict[str, Any]:
     """Checks the data's quality, without a training run.
 
@@ -202,7 +202,7 @@ def check(data: Location | Arrays, *, settings: Settings | None = None) -> dict[
         return checking.check(recipe).to_dict()
 
 
-@explained()
+@explaining_path_errors()
 def dataset(
     records: Location, split: str = "train", *, batch_size: int = 128, shuffle: bool = True, seed: int | None = None
 ) -> tf.data.Dataset:
@@ -235,7 +235,7 @@ def dataset(
     return reading.dataset(records, split, batch_size, shuffle, seed)
 
 
-@explained()
+@explaining_path_errors()
 def load(model: Location) -> loading.Loaded:
     """Loads a model into memory, to predict with it many times.
 
@@ -263,7 +263,7 @@ def load(model: Location) -> loading.Loaded:
         return loading.Loaded(model)
 
 
-@explained()
+@explaining_path_errors()
 def predict(
     model: Location, files: Iterable[Any], *, out: Location | None = None, csv: Location | None = None
 ) -> list[Prediction]:
@@ -296,7 +296,7 @@ def predict(
         return predicting.predict(model, files, out, csv)
 
 
-@explained()
+@explaining_path_errors()
 def export(
     model: Location,
     formats: str | Sequence[str],
@@ -338,7 +338,7 @@ def export(
         return exporting.export(model, formats, out, recipe)
 
 
-@explained()
+@explaining_path_errors()
 def explain(model: Location, files: Iterable[Location], *, out: Location) -> list[Prediction]:
     """Predicts with an image classifier, and writes a saliency map for each image.
 
@@ -365,7 +365,7 @@ def explain(model: Location, files: Iterable[Location], *, out: Location) -> lis
         return explaining.explain(model, [files] if isinstance(files, str | os.PathLike) else files, out)
 
 
-@explained()
+@explaining_path_errors()
 def evaluate(
     model: Location, data: Location | Arrays, *, split: str | None = None, settings: Settings | None = None
 ) -> evaluating.Evaluation:
@@ -401,7 +401,7 @@ def evaluate(
         return evaluating.evaluate(model, recipe, split)
 
 
-@explained()
+@explaining_path_errors()
 def runs(workdir: Location | None = None) -> list[dict[str, Any]]:
     """Lists the runs of a work folder.
 
@@ -426,7 +426,7 @@ def runs(workdir: Location | None = None) -> list[dict[str, Any]]:
     return [summary.to_dict() for summary in history.list_runs(workdir)]
 
 
-@explained()
+@explaining_path_errors()
 def lineage(model: Location, *, span: str | None = None, file: Location | None = None) -> tracing.Lineage | uses.Uses:
     """Tells what made a version, or which versions a span or a file of the data went into.
 
@@ -461,7 +461,7 @@ def lineage(model: Location, *, span: str | None = None, file: Location | None =
     return uses.of_span(model, str(span)) if file is None else uses.of_file(model, file)
 
 
-@explained()
+@explaining_path_errors()
 def rollback(workdir: Location | None = None, *, version: int | None = None) -> rolling_back.RolledBack:
     """Serves an earlier version again, by pushing a copy of it as the next version.
 
@@ -489,7 +489,7 @@ def rollback(workdir: Location | None = None, *, version: int | None = None) -> 
     return rolling_back.rollback(workdir, version)
 
 
-@explained()
+@explaining_path_errors()
 def inspect(
     path: Location,
     *,
@@ -540,7 +540,7 @@ def inspect(
     return listing
 
 
-@explained()
+@explaining_path_errors()
 def read_tensor(path: Location, name: str) -> NDArray[Any]:
     """Reads all values of one tensor of a checkpoint or a model.
 
@@ -566,7 +566,7 @@ def read_tensor(path: Location, name: str) -> NDArray[Any]:
     return tensors.read(tensor_files.open_tensors(path), name)
 
 
-@explained()
+@explaining_path_errors()
 def diff(first: Location, second: Location, *, pattern: str | None = None) -> tensors.Difference:
     """Compares the tensors of two checkpoints or models by name. NaN counts as equal to NaN.
 

@@ -6,15 +6,15 @@ from tfmill.config.recipe import Recipe
 from tfmill.data.formats import fetch
 from tfmill.data.quality.findings import Health, Labels
 from tfmill.io import temp_folders
-from tfmill.store.description import tell_skipped
+from tfmill.store.description import show_skipped
 from tfmill.store.workdir import Workdir
 
 
 def check(recipe: Recipe) -> Health:
     """Converts and examines the recipe's data. What would stop a run becomes a warning."""
     fingerprint = fetch.fingerprint(recipe.data)  # first, so that a wrong path fails before the slow imports
-    from tfmill.data.quality import examine
-    from tfmill.data.records import convert, spanning, splitting
+    from tfmill.data.quality import health_checks
+    from tfmill.data.records import convert, span_conversion, splitting
     from tfmill.store.records import Records
     from tfmill.training import label_issues
 
@@ -22,9 +22,9 @@ def check(recipe: Recipe) -> Health:
     conversion = convert.Conversion(recipe.data, splitter=splitter, in_detail=recipe.train.may_be_pretrained)
     suspect_labels = Labels()
     with temp_folders.for_block() as folder:
-        description = spanning.convert_and_account(conversion, folder, fingerprint)
+        description = span_conversion.convert_uncached(conversion, folder, fingerprint)
         records = Records.open(folder)
-        health, _ = examine.examine(records, recipe.health.near_copies)
+        health, _ = health_checks.check(records, recipe.health.near_copies)
         warnings = list(description.notes)
         try:
             records.require_splits()
@@ -40,6 +40,6 @@ def check(recipe: Recipe) -> Health:
         convert.check_skipped(description, recipe.data.max_skipped)
     except InputError:
         warnings.append("A run would stop here: more is skipped than data.max_skipped allows.")
-    tell_skipped(health.skipped)
+    show_skipped(health.skipped)
     stops = [kind for kind in recipe.health.stop_on if kind in health.findings]
     return health.replace(**dict(suspect_labels), left_out=description.left_out, warnings=warnings, stops=stops)

@@ -47,7 +47,7 @@ def convert(recipe: Recipe, out: files.Location) -> ConversionResult:
         if is_new:
             files.remove(folder)
         raise
-    description.tell()
+    description.show_counts()
     for note in description.notes:
         events.listener().warn(note)
     return ConversionResult.part_of(description, warnings=description.notes, out=str(folder))
@@ -69,7 +69,7 @@ def _prepare_folder(folder: Path) -> None:
 
 
 def _convert(recipe: Recipe, folder: Path, fingerprint: str) -> Description:
-    from tfmill.data.records import spanning, splitting
+    from tfmill.data.records import span_conversion, splitting
     from tfmill.data.records.convert import Conversion, check_skipped
 
     staging = folder / _STAGING
@@ -78,7 +78,7 @@ def _convert(recipe: Recipe, folder: Path, fingerprint: str) -> Description:
     try:
         splitter = splitting.Splitter(recipe.health.near_copies)
         conversion = Conversion(recipe.data, [str(folder)], beam=recipe.beam, splitter=splitter)
-        description = spanning.convert_and_account(conversion, staging, fingerprint)
+        description = span_conversion.convert_uncached(conversion, staging, fingerprint)
         check_skipped(description, recipe.data.max_skipped)
         _replace_records(folder, staging, description.shards)
     finally:

@@ -12,7 +12,7 @@ from tfmill.data.formats import fetch, splits
 from tfmill.io import temp_folders
 from tfmill.io.files import Location
 from tfmill.store import versions
-from tfmill.store.description import Skipped, tell_skipped
+from tfmill.store.description import Skipped, show_skipped
 
 if TYPE_CHECKING:
     from tfmill.data.record_spec import AnySpec
@@ -40,7 +40,7 @@ def evaluate(model: Location, recipe: Recipe, split: str | None) -> Evaluation:
     data = recipe.data
     fingerprint = fetch.fingerprint(data)  # first, so that a wrong path fails before the slow imports
     from tfmill.api import model_data
-    from tfmill.evaluation import intervals, scoring
+    from tfmill.evaluation import scoring, statistics
     from tfmill.io.savedmodel.session import SavedModelSession
 
     model_spec = tasks.restore(version.card).spec
@@ -61,14 +61,14 @@ def evaluate(model: Location, recipe: Recipe, split: str | None) -> Evaluation:
                 "Give other data. For the score on training examples, use --split train.",
             )
         columns = scoring.score(session, model_spec.renamed(data), task.metrics, examples)
-    tell_skipped(description.skipped)
+    show_skipped(description.skipped)
     warnings = [*description.notes, *leak_warnings]
     if not version.provenance.is_known:
         warnings.append(f"{version.folder} is not in the work folder that knows all of its training examples.")
     unknown_classes = _unknown_classes(task.spec, model_spec.relabelled(data))
     if unknown_classes:
         warnings.append(f"The model does not know {short_list(unknown_classes)}; those examples count as mistakes.")
-    scores = intervals.measured(task.metrics.definitions(), columns, examples.column("fold"))
+    scores = statistics.measure_with_intervals(task.metrics.definitions(), columns, examples.column("fold"))
     return {
         "model": str(version.folder),
         "task": description.task,
@@ -93,7 +93,7 @@ def _choose_split(requested: str | None, records: Records, data: Data) -> str:
     return name
 
 
-def _without_leaks(examples: Examples, leaked: leaks.Found, split_name: str) -> tuple[Examples, list[str]]:
+def _without_leaks(examples: Examples, leaked: leaks.LeakMasks, split_name: str) -> tuple[Examples, list[str]]:
     """The examples to score, and warnings. The training split keeps those that the model was trained on."""
     from tfmill.evaluation.gate.verdict import leakage_caveats
 

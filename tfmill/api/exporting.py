@@ -17,8 +17,7 @@ from tfmill.io.files import Location
 from tfmill.io.outputs import Outputs
 from tfmill.serving import exports
 from tfmill.store import versions
-from tfmill.store.description import tell_skipped
-from tfmill.store.results import WEIGHTS_ONLY
+from tfmill.store.description import show_skipped
 
 if TYPE_CHECKING:
     from tfmill.store.records import Records
@@ -71,7 +70,7 @@ def export(model: Location, formats: str | Sequence[str], out: Location, recipe:
         records: Records | None
         if recipe:
             records = model_data.convert_for(version, recipe, fingerprint, scratch / "in")
-            tell_skipped(records.description.skipped)
+            show_skipped(records.description.skipped)
             check_on_all = not records.description.own_splits  # as `evaluate` does
         else:
             records = model_data.training_records(version)
@@ -134,9 +133,9 @@ def _convert_and_check(
         params = card.tuned
         calibration = records.split("train") or records.everything
     else:
-        params = card.tuned | {WEIGHTS_ONLY: True}
+        params = card.tuned.replace(weights_only=True)
         calibration = None
-    about = versions.About.part_of(card, tuned=params)
+    about = versions.ModelInfo.part_of(card, tuned=params)
     portable = from_model.of_saved_model(version.folder, task, about, calibration)
     portable_spec = from_model.spec_of(task, about)
     assert portable_spec

@@ -2,9 +2,9 @@
 
 from typing import TypedDict
 
-from tfmill.base import InputError, nearest, some
+from tfmill.base import InputError, did_you_mean, short_list
 from tfmill.io import files
-from tfmill.pipelines.recipe_files import WORK
+from tfmill.pipelines.recipe_files import WORKDIR_PARENT
 from tfmill.store import summary
 from tfmill.store.summary import Summary
 from tfmill.store.workdir import MARKER, Workdir
@@ -30,9 +30,9 @@ class Comparison(TypedDict):
 def find_workdir(location: files.Location | None) -> Workdir:
     """The work folder at `location`, or without one, the only one in tfmill-work/."""
     if location is None:
-        candidates = [str(marker.parent) for marker in sorted(files.path(WORK).glob(f"*/{MARKER}"))]
+        candidates = [str(marker.parent) for marker in sorted(files.path(WORKDIR_PARENT).glob(f"*/{MARKER}"))]
         if len(candidates) != 1:
-            raise InputError(f"Name the work folder. Here there are: {some(candidates) or 'none'}.")
+            raise InputError(f"Name the work folder. Here there are: {short_list(candidates) or 'none'}.")
         location = candidates[0]
     if not (files.path(location) / MARKER).exists():
         raise InputError(f"{location} is not a tfmill work folder.")
@@ -45,7 +45,7 @@ def list_runs(location: files.Location | None) -> list[NumberedRun]:
     runs = []
     for number, run in enumerate(reversed(newest_first), start=1):
         version = int(run.model.rpartition("/")[2]) if run.model else None
-        runs.append(NumberedRun(**run.to_dict(), number=number, version=version))
+        runs.append(NumberedRun.from_dict(run.to_dict() | {"number": number, "version": version}))
     return runs
 
 
@@ -56,7 +56,7 @@ def find_run(runs: list[NumberedRun], identifier: str) -> NumberedRun:
         if matches:
             return matches[-1]
     names = [run.name for run in runs if run.name]
-    raise InputError(f"No run is called {identifier}.{nearest(identifier, names)}")
+    raise InputError(f"No run is called {identifier}.{did_you_mean(identifier, names)}")
 
 
 def compare(first: Summary, second: Summary) -> Comparison:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from tfmill.base import InputError
-from tfmill.io import files
+from tfmill.io import temp_folders
 
 _SPLIT_SUFFIXES = {1: [""], 2: ["_train", "_test"], 3: ["_train", "_val", "_test"]}  # by the number of (x, y) pairs
 
@@ -18,7 +18,7 @@ def as_files(data: Any) -> Iterator[Any]:
     if data is None or isinstance(data, str | os.PathLike):
         yield data
         return
-    with files.temporary() as scratch:
+    with temp_folders.for_block() as scratch:
         folder = scratch / "arrays"
         folder.mkdir()
         for name, values in _arrays_by_name(data).items():

@@ -17,7 +17,6 @@ from tfmill.io import files
 from tfmill.io.files import Location
 from tfmill.serving import exports
 from tfmill.store import versions
-from tfmill.store.postprocess_params import PostprocessParams
 
 if TYPE_CHECKING:
     from tfmill.io.savedmodel.feeds import Outputs
@@ -118,7 +117,7 @@ class Loaded:
 
 
 @contextlib.contextmanager
-def _open_version(version: versions.Version) -> Iterator[tuple[versions.About, RunSignature]]:
+def _open_version(version: versions.Version) -> Iterator[tuple[versions.ModelInfo, RunSignature]]:
     from tfmill.io.savedmodel.session import SavedModelSession
 
     with SavedModelSession(version.folder) as session:
@@ -126,12 +125,12 @@ def _open_version(version: versions.Version) -> Iterator[tuple[versions.About, R
 
 
 @contextlib.contextmanager
-def _open_exported(file: Path) -> Iterator[tuple[versions.About, RunSignature]]:
+def _open_exported(file: Path) -> Iterator[tuple[versions.ModelInfo, RunSignature]]:
     """Makes an exported file behave like the SavedModel's signature `tensor`."""
     runner = exports.runner(file)
     about = runner.about()
     task = tasks.restore(about)
-    portable_spec = task.model.portable(PostprocessParams.model_validate(about.tuned))
+    portable_spec = task.model.portable(about.tuned)
     if not portable_spec:
         raise InputError(f"{file} is for {about.task}, which has no such exports.")
     lock = threading.Lock()  # a runner takes one call at a time

@@ -7,9 +7,9 @@ import numpy as np
 from tfmill import tasks
 from tfmill.base import InputError
 from tfmill.config.recipe import Recipe
-from tfmill.data.quality import examine
+from tfmill.data.quality import leakage
 from tfmill.data.quality.duplicates import fingerprints, trained_groups
-from tfmill.data.records import convert, spanning, splitting, survey
+from tfmill.data.records import convert, planning, span_conversion, splitting
 from tfmill.evaluation import leaks
 from tfmill.store import reuse
 from tfmill.store.records import Examples, Records
@@ -29,14 +29,16 @@ def convert_for(version: Version, recipe: Recipe, fingerprint: str, folder: Path
     splitter = splitting.Splitter(recipe.health.near_copies, version)
     conversion = convert.Conversion(data, serving=spec, classes=spec.class_names or (), splitter=splitter)
     try:
-        description = spanning.convert_and_account(conversion, folder, fingerprint)
-    except survey.OtherData as error:
+        description = span_conversion.convert_uncached(conversion, folder, fingerprint)
+    except planning.UnrelatedData as error:
         raise InputError(f"{data.path} is not what {version.folder} was made for: {spec.describe()}.") from error
     convert.check_skipped(description, data.max_skipped)
     return Records.open(folder)
 
 
-def find_leaks(examples: Examples, records: Records, version: Version, fingerprint: str, recipe: Recipe) -> leaks.Found:
+def find_leaks(
+    examples: Examples, records: Records, version: Version, fingerprint: str, recipe: Recipe
+) -> leaks.LeakMasks:
     """Finds the examples that repeat the version's training data or share a group with it, as the gate does.
 
     Args:
@@ -53,13 +55,13 @@ def find_leaks(examples: Examples, records: Records, version: Version, fingerpri
     was_trained_on = np.isin(records.everything.column("digest"), training_fingerprints.digests)
     training_examples = records.everything.where(was_trained_on)
     if with_near_duplicates:
-        near_duplicates = examine.near_leaks(training_examples, examples.where(~repeats), spec)
+        near_duplicates = leakage.near_duplicate_digests(training_examples, examples.where(~repeats), spec)
         leaked_digests = np.union1d(near_duplicates, fingerprints.leaked(version).digests)
         repeats |= np.isin(examples.column("digest"), leaked_digests)
     in_trained_groups = records.in_trained_groups(examples, training_examples)
     if not recipe.data.ignores_groups:
         in_trained_groups = in_trained_groups | trained_groups.among(examples, records.description.grouped_by, version)
-    return leaks.Found(repeats, in_trained_groups)
+    return leaks.LeakMasks(repeats, in_trained_groups)
 
 
 def _training_fingerprints(records: Records, version: Version, fingerprint: str) -> fingerprints.Fingerprints:

@@ -6,9 +6,9 @@ from tfmill.api import history
 from tfmill.base import InputError
 from tfmill.io import files
 from tfmill.store import lock, publishing, run, versions
-from tfmill.store.results import EvaluationScores
+from tfmill.store.scores import EvaluationScores
 from tfmill.store.summary import Summary
-from tfmill.store.versions import Card, Version
+from tfmill.store.versions import ModelCard, Version
 
 
 class RolledBack(TypedDict):
@@ -24,12 +24,12 @@ def rollback(location: files.Location | None, number: int | None) -> RolledBack:
     workdir = history.find_workdir(location)
     with lock.holding(workdir.root):
         publishing.recover(workdir)
-        all_versions = versions.every(workdir.serving)
+        all_versions = versions.all_versions(workdir.serving)
         if not all_versions:
             raise InputError(f"{workdir.serving} holds no versions.")
         target = _version_to_restore(all_versions, number)
         card = _card_of_copy(target, all_versions)
-        model_files = {name: file for name, file in files.below(target.folder).items() if name != card.FILE}
+        model_files = {name: file for name, file in files.list_files(target.folder).items() if name != card.FILE}
         copy = publishing.publish(workdir, model_files, card, target.provenance)
         _summary(target, copy, card).save(workdir)
     return {"model": str(copy.folder), "version": copy.number, "restored": target.number}
@@ -39,7 +39,7 @@ def _version_to_restore(all_versions: list[Version], number: int | None) -> Vers
     *earlier, current = all_versions
     if number is None:
         # One step further back each time: never to a model that was itself rolled back from.
-        candidates = [version for version in earlier if not current.settles(version.card.key)]
+        candidates = [version for version in earlier if not current.holds_or_abandoned(version.card.key)]
         wanted = "earlier version to go back to"
     else:
         candidates = [version for version in earlier if version.number == number]
@@ -54,7 +54,7 @@ def _version_to_restore(all_versions: list[Version], number: int | None) -> Vers
     return target
 
 
-def _card_of_copy(target: Version, all_versions: list[Version]) -> Card:
+def _card_of_copy(target: Version, all_versions: list[Version]) -> ModelCard:
     """It lists the models that are abandoned, so that no run pushes them again."""
     abandoned = set(all_versions[-1].card.rolled_back_from)
     abandoned.update(version.card.key for version in all_versions if version.number > target.number)
@@ -64,10 +64,10 @@ def _card_of_copy(target: Version, all_versions: list[Version]) -> Card:
     )
 
 
-def _summary(target: Version, copy: Version, card: Card) -> Summary:
+def _summary(target: Version, copy: Version, card: ModelCard) -> Summary:
     return Summary.part_of(
         EvaluationScores.part_of(card),
-        versions.About.part_of(card),
+        versions.ModelInfo.part_of(card),
         card.data,
         run=run.new_id(),
         finished=card.pushed,

@@ -19,7 +19,7 @@ from tfmill.io.outputs import Outputs
 from tfmill.store import plan
 
 if TYPE_CHECKING:
-    from tfmill.data.records.survey import Survey
+    from tfmill.data.records.planning import ConversionPlan
 
 Settings = dict[str, object]  # by dotted key
 
@@ -74,7 +74,7 @@ def write(recipe: Recipe, user_keys: set[str], out: str | None, force: bool) -> 
     return {"recipe": str(file), "task": scan.task, "classes": spec.class_names, "found": summary}
 
 
-def _survey(recipe: Recipe) -> tuple[Survey, bool]:
+def _survey(recipe: Recipe) -> tuple[ConversionPlan, bool]:
     """Surveys the data, or its first span, and shows the plan. Also returns whether the data comes in spans."""
     from tfmill.data.records.convert import Conversion
 
@@ -89,7 +89,7 @@ def _survey(recipe: Recipe) -> tuple[Survey, bool]:
         beside_spans = spans.left_out()
     plan.show_beside_spans(beside_spans)
     with temp_folders.for_block() as scratch:
-        survey = Conversion(data, span=span_name, in_detail=recipe.train.may_be_pretrained).survey(scratch)
+        survey = Conversion(data, span=span_name, in_detail=recipe.train.may_be_pretrained).make_plan(scratch)
     for note in [*survey.scan.notes, *plan.warnings([*survey.plan.left_out, *beside_spans])]:
         events.listener().warn(note)
     return survey, bool(spans)

@@ -184,6 +184,3 @@ def _json_property(artifacts: list[Artifact], artifact_type: str, name: str) -> 
         if artifact.type == artifact_type:
             return json.loads(_string_property(artifact, name) or "null")
     return None
-
-
-home_of = workdir_of  # RENAME

@@ -12,7 +12,7 @@ from tfmill import tasks
 from tfmill.api import tracing
 from tfmill.base import InputError, Unreadable, did_you_mean, short_list, text
 from tfmill.data.quality.duplicates.fingerprints import scored_on, trained_on
-from tfmill.data.records.encoding import digest_of
+from tfmill.data.records.encoding import content_hash
 from tfmill.io import files
 from tfmill.store import sources, versions
 from tfmill.store.versions import Version
@@ -80,7 +80,7 @@ def of_file(model: files.Location, file: files.Location) -> Uses:
 
 def _workdir_and_versions(model: files.Location) -> tuple[Workdir, list[Version]]:
     workdir = tracing.workdir_of(versions.locate(model))
-    return workdir, versions.every(workdir.serving)
+    return workdir, versions.all_versions(workdir.serving)
 
 
 def _require_span(span: str, known_spans: set[str]) -> None:
@@ -116,7 +116,7 @@ def _digests_by_content(file: Path, all_versions: list[Version]) -> set[int]:
     digests = set()
     for spec in {tasks.restore(version.card).spec.input for version in all_versions}:
         with contextlib.suppress(Unreadable):
-            digests.add(digest_of(spec.decode_file(str(file))) >> 1)  # the index keeps 63 bits
+            digests.add(content_hash(spec.decode_file(str(file))) >> 1)  # the index keeps 63 bits
     return digests
 
 

@@ -4,6 +4,3 @@ from tfmill.base.errors import InputError, TfmillError, Unreadable
 from tfmill.base.wording import counted, did_you_mean, short_list
 
 __all__ = ["InputError", "TfmillError", "Unreadable", "counted", "did_you_mean", "short_list"]
-
-nearest = did_you_mean  # RENAME
-some = short_list  # RENAME

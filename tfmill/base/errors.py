@@ -53,6 +53,3 @@ def exit_on_error() -> Iterator[None]:
     except TfmillError as error:
         print(error, file=sys.stderr)
         sys.exit(error.exit_status)
-
-
-exiting = exit_on_error  # RENAME

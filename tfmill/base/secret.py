@@ -119,6 +119,3 @@ def redact(text: str) -> str:
         if len(value) >= _SHORTEST_REDACTED:
             text = text.replace(value, "<secret>")
     return _URL.sub(lambda url: public_url(url[0]), text)
-
-
-scrubbed = redact  # RENAME

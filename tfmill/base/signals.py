@@ -31,6 +31,3 @@ def unwind_on_sigterm() -> Iterator[None]:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         if was_received:
             signal.raise_signal(signal.SIGTERM)
-
-
-unwinding = unwind_on_sigterm  # RENAME

@@ -117,10 +117,3 @@ def quoted_tag(tag: str) -> str:
         return tag
     escaped = tag.replace('"', '""')
     return f'"{escaped}"'
-
-
-decoded = decode_file  # RENAME
-clean = normalize_name  # RENAME
-encodable = escape_undecodable  # RENAME
-inert_json = json_without_placeholders  # RENAME
-natural = natural_sort_key  # RENAME

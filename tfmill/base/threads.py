@@ -89,8 +89,3 @@ def call_with_deadline(seconds: float, function: Callable[[], B]) -> B:
     if not wait([outcome], seconds).done:
         raise TimeoutError(f"no answer within {seconds:g} seconds")
     return outcome.result()
-
-
-ahead = bounded_map  # RENAME
-DECODED = DECODING_BUDGET  # RENAME
-within = call_with_deadline  # RENAME

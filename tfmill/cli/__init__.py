@@ -101,7 +101,7 @@ def entry() -> None:
 
 def _run_command(arguments: argparse.Namespace, console: Console) -> Outcome:
     try:
-        with files.explained():
+        with files.explaining_path_errors():
             outcome: Outcome = arguments.main(arguments)
     except (Exception, KeyboardInterrupt) as error:
         message, status = _message_and_status(error, console, arguments.verbose)
@@ -118,13 +118,13 @@ def _message_and_status(error: BaseException, console: Console, verbose: bool) -
     if any(phrase in trace for phrase in _DISK_FULL_PHRASES):
         return "The disk is full, or a limit on it was reached. Free some space; the same command carries on.", 1
     if isinstance(error, ImportError):
-        error = stack.broken(str(error))
+        error = stack.install_error(str(error))
     if isinstance(error, TfmillError):
         return str(error), error.exit_status
 
     # An error that nobody foresaw. Without --verbose, stderr is the log file.
     with contextlib.suppress(OSError):
-        print(secret.scrubbed(trace), file=sys.stderr, flush=True)
+        print(secret.redact(trace), file=sys.stderr, flush=True)
     lines = [f"{type(error).__name__}: {str(error).strip()[-_MAX_ERROR_CHARACTERS:]}"]
     if not verbose:
         lines.append(f"Details: {console.log or 'run again with --verbose'}")
@@ -135,4 +135,4 @@ class _ScrubbedRecord(logging.LogRecord):
     """A log record without secrets. Beam logs its options, and HTTP clients log their URLs."""
 
     def getMessage(self) -> str:
-        return secret.scrubbed(super().getMessage())
+        return secret.redact(super().getMessage())

@@ -75,7 +75,7 @@ def schedule(arguments: argparse.Namespace) -> Outcome:
     from tfmill.pipelines import schedulers
 
     recipe = _load_recipe(arguments)
-    when = None if arguments.remove else schedulers.When.parse(arguments.cron, arguments.time_zone)
+    when = None if arguments.remove else schedulers.CronSchedule.parse(arguments.cron, arguments.time_zone)
     if arguments.out:
         from tfmill.pipelines.schedulers import kubernetes
 

@@ -6,7 +6,7 @@ import argparse
 from typing import TYPE_CHECKING
 
 from tfmill import api, stack
-from tfmill.base import InputError, counted, some
+from tfmill.base import InputError, counted, short_list
 from tfmill.cli.commands import DATA, SET, Option, Outcome, command, overrides
 from tfmill.cli.formatting import headed, shell_path, table
 
@@ -76,7 +76,7 @@ def _label_issue_lines(health: Health) -> list[str]:
     if len(issues) > _MAX_LABEL_ISSUES_SHOWN:
         lines.append(f"          and {len(issues) - _MAX_LABEL_ISSUES_SHOWN:,} more")
     if health.no_class:
-        lines.append(f"No class  Unlike all other training images: {some(health.no_class)}.")
+        lines.append(f"No class  Unlike all other training images: {short_list(health.no_class)}.")
     if issues:
         lines.append("Note      Only training images are ranked; a run's report shows the held-out ones.")
     if health.label_note:

@@ -4,7 +4,7 @@ import os
 import shlex
 from collections.abc import Iterable, Sequence
 
-from tfmill.base import figures, text
+from tfmill.base import number_format, text
 
 _MARGIN = 10
 
@@ -27,7 +27,7 @@ def table(rows: Sequence[Sequence[object]]) -> list[str]:
 
 def score_lines(metrics: dict[str, float], intervals: dict[str, list[float]]) -> list[str]:
     """A line for each metric, with its confidence interval."""
-    rows = [[name, figures.with_interval(value, intervals.get(name))] for name, value in metrics.items()]
+    rows = [[name, number_format.with_interval(value, intervals.get(name))] for name, value in metrics.items()]
     return headed("Score", table(rows))
 
 

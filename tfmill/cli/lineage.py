@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from tfmill import api
-from tfmill.base import some, text
+from tfmill.base import short_list, text
 from tfmill.cli.commands import MODEL, OneOf, Option, Outcome, command
 from tfmill.cli.formatting import headed, table
 
@@ -53,7 +53,7 @@ def _lineage_lines(lineage: Lineage) -> list[str]:
     lines += headed("Run", [lineage["run"]])
     lines += headed("Data", [f"{data['path']} ({split_sizes})", f"fingerprint {data['fingerprint']}"])
     if lineage["spans"]:
-        lines += headed("Spans", [some(lineage["spans"], _MAX_SPANS_SHOWN)])
+        lines += headed("Spans", [short_list(lineage["spans"], _MAX_SPANS_SHOWN)])
     lines += headed("Settings", _assignments(_without_defaults(lineage["settings"])) or ["the defaults"])
     lines += headed("Tuned", _assignments(lineage["hyperparameters"]))
     if lineage["backbone"]:

@@ -48,6 +48,3 @@ def _read_latest_version(recipe: Recipe, name: str) -> str:
         advice = "Create it, and give the steps' service account the role roles/secretmanager.secretAccessor."
         raise TfmillError(f"Cannot read the secret {name} from Secret Manager: {error}", advice) from error
     return base64.b64decode(response.json()["payload"]["data"]).decode().rstrip("\r\n")
-
-
-name_of = secret_name  # RENAME

@@ -50,6 +50,3 @@ def _machine_type(cloud: Cloud, accelerator: str) -> str:
         advice = f"Leave cloud.machine_type out to get {usual}."
         raise InputError(f"Vertex AI has no {cloud.machine_type} with {accelerator}. {advice}")
     return cloud.machine_type if is_chosen else usual
-
-
-spec = machine_spec  # RENAME

@@ -111,6 +111,3 @@ def _check_values(key: str, values: Iterable[str | None], offered: Sequence[str]
         if choice not in known:
             listed = ", ".join(offered) or "nothing"
             raise InputError(f"{key} takes {listed}; not {value!r}.{did_you_mean(value, known)}")
-
-
-of_model = model_choice  # RENAME

@@ -136,10 +136,6 @@ class Recipe:
         content = {"name": self.name, "workdir": self.workdir, "settings": self.settings(Secret.reference)}
         return text.json_without_placeholders(content)
 
-    trying = with_train  # RENAME
-    own_code = fingerprint_sections  # RENAME
-    own_secrets = used_secrets  # RENAME
-
 
 def flatten(settings: Mapping[str, object], prefix: str = "") -> Iterator[tuple[str, object]]:
     """Yields each value in nested tables with its dotted key. None is left out."""
@@ -181,6 +177,3 @@ def _check_key(dotted: str) -> None:
     same_name = [known for known in KEYS if known.split(".")[1] == parts[-1]]  # perhaps in another section
     hint = did_you_mean(same_name[0] if same_name else key, KEYS) or f" The settings are: {', '.join(KEYS)}."
     raise InputError(f"Unknown setting {dotted}.{hint}")
-
-
-WITH_CODE = USER_CODE_PREFIXES  # RENAME

@@ -27,10 +27,6 @@ class Range:
     log: bool = True
     is_integer: bool = False
 
-    @property
-    def whole(self) -> bool:  # RENAME
-        return self.is_integer
-
 
 Dimension = Range | list[Any]
 Space = dict[str, Dimension]  # by `train` key, without the section's name

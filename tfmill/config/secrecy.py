@@ -73,6 +73,3 @@ def reveal(handle: Secret) -> str:
 def _variable_name(key: str) -> str:
     name = key.removeprefix("cloud.env.") if key.startswith("cloud.env.") else f"tfmill.{key}".upper()
     return re.sub(r"\W", "_", name, flags=re.ASCII)
-
-
-revealed = reveal  # RENAME

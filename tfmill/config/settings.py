@@ -157,8 +157,6 @@ class Data:
         """Returns the settings that, with the files themselves, determine the records."""
         return {key: value for key, value in dataclasses.asdict(self).items() if key not in _FILE_SELECTION_KEYS}
 
-    shaping = record_settings  # RENAME
-
 
 @dataclass(frozen=True)
 class Transform:
@@ -307,9 +305,6 @@ class Train:
         if folder := self.model_folder:
             settings["model"] = files.digest(folder)
         return settings
-
-    about_steps = gradient_descent_keys  # RENAME
-    has_own_code = has_user_code  # RENAME
 
 
 @dataclass(frozen=True)
@@ -511,6 +506,3 @@ class Cloud:
         None, _WORD, "Vertex AI serves the registered model with this container image, from Artifact Registry."
     )
     fail_on_refusal: bool = _key(True, checks.flag, "The cluster's job fails if the gate refuses the model.")
-
-
-TRIALS = DEFAULT_TRIALS  # RENAME

@@ -168,7 +168,3 @@ def _imported_names(source: Path) -> Iterator[str]:
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom) and node.module:
             yield node.module
-
-
-replaced = map_references  # RENAME
-blame = as_input_error  # RENAME

@@ -9,7 +9,7 @@ from typing import ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tfmill.base import some
+from tfmill.base import short_list
 from tfmill.config.settings import Data
 from tfmill.data.formats.base import Item, Scan
 from tfmill.modalities.label_feature import LabelFeature
@@ -121,9 +121,11 @@ def scarcity_warnings(target: TargetWithClasses, records: Records, noun: str, ad
     warnings = []
     if untrained := names_where(target, train == 0):
         remedy = f"Add some, or name the {noun} in data.drop."
-        warnings.append(f"No training examples of {some(untrained)}: the model cannot learn them. {remedy}")
+        warnings.append(f"No training examples of {short_list(untrained)}: the model cannot learn them. {remedy}")
     if unscored := names_where(target, (train > 0) & (scored == 0)):
-        warnings.append(f"Never scored: {some(unscored, 20)}, of which no example is held out. {advice}")
+        warnings.append(f"Never scored: {short_list(unscored, 20)}, of which no example is held out. {advice}")
     if scarce := names_where(target, (train > 0) & (scored > 0) & (scored < _FEWEST_TO_SCORE)):
-        warnings.append(f"Too few {split} examples (under {_FEWEST_TO_SCORE}) to score {some(scarce)}{how}. {advice}")
+        warnings.append(
+            f"Too few {split} examples (under {_FEWEST_TO_SCORE}) to score {short_list(scarce)}{how}. {advice}"
+        )
     return warnings

@@ -17,7 +17,7 @@ from tfmill.evaluation.distributed_scoring import ScoringRunner
 from tfmill.evaluation.gate.candidate import MIN_EXAMPLES, Candidate, ExampleScores, Mask, ReferenceModel, SpanExamples
 from tfmill.evaluation.leaks import LeakMasks
 from tfmill.io.savedmodel.session import SavedModelSession
-from tfmill.store.records import Examples, Records, spans_in
+from tfmill.store.records import Examples, Records, span_masks
 from tfmill.store.versions import Version
 from tfmill.tasks.metrics import AnyMetrics, Columns, comparable, restricted_to, rows
 
@@ -123,7 +123,7 @@ class GateInputBuilder:
         return candidate, references
 
     def _find_repeats(self, examples: Examples, others: Examples) -> Mask:
-        return Fingerprints.of(others, self.metrics.spec).knows(examples, self.metrics.spec)
+        return Fingerprints.of(others, self.metrics.spec).recognizes(examples, self.metrics.spec)
 
     def _reference_model(self, earlier: _EarlierVersion) -> ReferenceModel:
         version = earlier.version
@@ -147,7 +147,7 @@ class GateInputBuilder:
             spec=earlier.spec,
             learned_classes=earlier.learned_classes,
             is_unseen=is_unseen,
-            is_old=earlier.scored_on.knows(self.examples, spec),
+            is_old=earlier.scored_on.recognizes(self.examples, spec),
             is_of_known_class=comparable(restricted_metrics, self.examples),
             columns=columns,
             restricted_candidate_columns=restricted_columns,
@@ -163,11 +163,11 @@ class GateInputBuilder:
         digests = self.examples.column("digest")
         is_seen = np.isin(digests, earlier.trained_on.digests)
         is_undecided = ~is_seen & ~np.isin(digests, earlier.scored_on.digests)
-        is_seen[is_undecided] = earlier.trained_on.knows(self.examples.where(is_undecided), spec)
+        is_seen[is_undecided] = earlier.trained_on.recognizes(self.examples.where(is_undecided), spec)
         groups = _groups(self.examples)
         is_in_seen_group = np.isin(groups, groups[is_seen])
         # Its own leaks stay out, though the training examples that they repeated may have left the data since.
-        was_leaked = fingerprints.leaked(earlier.version).knows(self.examples, spec)
+        was_leaked = fingerprints.leaked(earlier.version).recognizes(self.examples, spec)
         return np.asarray(~is_in_seen_group & ~was_leaked)
 
     def _spans(self, served: _EarlierVersion | None) -> dict[str, SpanExamples]:
@@ -187,14 +187,14 @@ class GateInputBuilder:
 
     def _span_masks(self, examples: Examples) -> dict[str, Mask]:
         names = [span.name for span in self.records.description.spans]
-        return spans_in(examples, names) or {"the data": np.ones(len(examples), bool)}
+        return span_masks(examples, names) or {"the data": np.ones(len(examples), bool)}
 
     def _sample_new_to(self, served: _EarlierVersion, train: Examples) -> Examples:
         """A sample of the training examples that the version has not seen, of the classes that it knows."""
         is_new = ~np.isin(train.column("digest"), served.trained_on.digests)
         is_of_known_class = comparable(restricted_to(self.metrics, served.spec), train)
         sample = train.where(is_new & is_of_known_class).sample(_TRAINING_SAMPLE_EXAMPLES, _TRAINING_SAMPLE_BYTES)
-        return sample.where(~served.trained_on.knows(sample, self.metrics.spec))
+        return sample.where(~served.trained_on.recognizes(sample, self.metrics.spec))
 
     def _score_version(self, earlier: _EarlierVersion, examples: Examples) -> Columns:
         with SavedModelSession(earlier.version.folder) as model:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfmill.data.quality.duplicates.fingerprints import SURELY, Fingerprints
+from tfmill.data.quality.duplicates.fingerprints import STRICT_DISTANCE, Fingerprints
 from tfmill.data.record_spec import AnySpec
 from tfmill.evaluation.gate.candidate import LeakCounts, Mask
 from tfmill.store.records import Examples
@@ -43,8 +43,5 @@ def repeats(examples: Examples, trained_on: Fingerprints, spec: AnySpec, with_ne
             another format, size or quality. Otherwise only identical content matches.
     """
     if with_near_duplicates:
-        return trained_on.knows(examples, spec, within=SURELY)
+        return trained_on.recognizes(examples, spec, within=STRICT_DISTANCE)
     return np.isin(examples.column("digest"), trained_on.digests)
-
-
-Found = LeakMasks  # RENAME

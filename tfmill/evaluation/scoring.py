@@ -84,7 +84,3 @@ def _predict_batch(model: SavedModelSession, batch: Examples) -> Outputs:
             for example in batch.batches(1):  # one at a time, so that the error names the example at fault
                 _predict_batch(model, example)
         raise InputError(f"Cannot score {batch.column('source')[0]}: {reason}.") from reason
-
-
-answers = predict  # RENAME
-columns = score_predictions  # RENAME

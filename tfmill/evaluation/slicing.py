@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from tfmill.base import InputError, limits, nearest, text
-from tfmill.store.records import COLUMN, Records, spans_in
+from tfmill.base import InputError, did_you_mean, limits, text
+from tfmill.store.records import COLUMN, Records, span_masks
 
 SPAN = "span"
 Slices = dict[tuple[str, str], NDArray[np.bool_]]  # by column and value
@@ -33,9 +33,9 @@ def of(records: Records, names: Sequence[str]) -> Slices:
         held_out_values = held_out.column(COLUMN + title)
         if title == records.description.grouped_by:  # the other groups are kept for training on purpose
             values = list(set(held_out_values))
-        for value in sorted(values, key=text.natural):
+        for value in sorted(values, key=text.natural_sort_key):
             slices[title, value] = held_out_values == value
-    for name, mask in spans_in(held_out, spans).items():
+    for name, mask in span_masks(held_out, spans).items():
         slices[SPAN, name] = mask
     return slices
 
@@ -47,7 +47,7 @@ def _column_title(name: str, titles: Sequence[str]) -> str:
     if title:
         return title
     if titles:
-        hint = nearest(name, titles) or f" It has: {', '.join(map(repr, titles))}."
+        hint = did_you_mean(name, titles) or f" It has: {', '.join(map(repr, titles))}."
     else:
         hint = " They come from a label table's further columns."
     missing = "spans" if name == SPAN else f"column {name}"

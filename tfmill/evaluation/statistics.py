@@ -9,7 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from tfmill.base import number_format
-from tfmill.store.results import Measured
+from tfmill.store.scores import Measured
 from tfmill.tasks.metrics import Columns, Metric, rows
 
 _BOOTSTRAP_RESAMPLES = 200

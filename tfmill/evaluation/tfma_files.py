@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from tfmill.io import files, tfrecord
-from tfmill.store.results import Evaluated, Measured
+from tfmill.store.results import Evaluated
+from tfmill.store.scores import Measured
 
 _TFMA = "tensorflow_model_analysis"
 SliceKey = tuple[str, str] | None  # a column and its value, or None for all examples

@@ -50,6 +50,3 @@ def _remove_idle_copies() -> None:
         if now - copy.last_used > _IDLE_SECONDS:
             del _copies[key]
             copy.file.unlink()
-
-
-LARGEST = MAX_OBJECT_BYTES  # RENAME

@@ -7,12 +7,9 @@ schema below, which adds neither.
 
 import functools
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tfmill.base import Unreadable
-
-if TYPE_CHECKING:  # RENAME: delete this block with the exception for it in .importlinter
-    import tensorflow  # noqa: F401  # RENAME
 
 Features = dict[str, list[Any]]  # each feature's values, by its name
 
@@ -106,8 +103,3 @@ def wrap_features(serialized_features: bytes) -> bytes:
     """Returns a serialized tf.train.Example that holds these features, byte for byte."""
     # An Example is written as a BytesList of one value is: as field 1, with a length. Parsing would reorder the map.
     return bytes(_message_classes()["BytesList"](value=[serialized_features]).SerializeToString())
-
-
-bytes_of = bytes_feature  # RENAME
-entries = serialize_features  # RENAME
-example = wrap_features  # RENAME

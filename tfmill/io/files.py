@@ -94,9 +94,14 @@ def read_versioned(file: Path, newest: int) -> dict[str, Any]:
         format_number = int(content["format"])
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise InputError(f"{file} is missing or damaged ({error}).") from error
+    check_format(file, format_number, newest)
+    return content
+
+
+def check_format(file: Path, format_number: int, newest: int) -> None:
+    """Raises `InputError` for a file that a later release wrote in a format that this one would misread."""
     if format_number > newest:
         raise InputError(f"{file} has format {format_number}, and this tfmill reads up to {newest}. Upgrade tfmill.")
-    return content
 
 
 def write_json(file: Path, content: Any) -> None:
@@ -318,16 +323,3 @@ class Slices(contextlib.AbstractContextManager["Slices"]):
     def __exit__(self, *error: object) -> None:
         while self._descriptors:
             self._close_newest()
-
-
-listed = with_listing  # RENAME
-each = map_concurrently  # RENAME
-replacing = atomic_write  # RENAME
-below = list_files  # RENAME
-local = local_path  # RENAME
-is_plain = is_pattern_safe  # RENAME
-explained = explaining_path_errors  # RENAME
-filling = writing_folder  # RENAME
-reading = open_binary  # RENAME
-local_scratch = temp_folders.until_exit  # RENAME
-temporary = temp_folders.for_block  # RENAME

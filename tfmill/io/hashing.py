@@ -111,6 +111,3 @@ def _stat(file: str) -> _Stat:
     except OSError:
         return _Stat()
     return _Stat(status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)
-
-
-of_files = hash_files  # RENAME

@@ -78,6 +78,3 @@ def batched(payloads: Iterable[bytes], most_bytes: int) -> Iterator[list[bytes]]
             size = 0
     if batch:
         yield batch
-
-
-starts = starts_record  # RENAME

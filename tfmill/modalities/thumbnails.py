@@ -51,7 +51,3 @@ def _spectrogram(waveform: NDArray[np.float32]) -> NDArray[np.uint8]:
     spectrum = np.fft.rfft(frames * np.hanning(_WINDOW))
     magnitude = np.abs(spectrum[:, : _WINDOW // 4, None]) ** 0.5
     return np.asarray(255 * magnitude / (magnitude.max() + 1e-9), np.uint8)
-
-
-of_pictures = of_images  # RENAME
-of_sounds = of_audio  # RENAME

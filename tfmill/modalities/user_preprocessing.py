@@ -64,7 +64,7 @@ def _checked_call(reference: str, function: Callable[[Tensors], Any], name: str,
         outputs = function({name: decoded})
     except Exception as error:
         given = f'It is given {{"{name}": {decoded.shape}}}.'
-        raise InputError(*user_code.blame(reference, error).args, given) from error
+        raise InputError(*user_code.as_input_error(reference, error).args, given) from error
     if not isinstance(outputs, Mapping) or set(outputs) != {name} or not isinstance(outputs[name], tf.Tensor):
         got = f"the keys {', '.join(map(str, outputs))}" if isinstance(outputs, Mapping) else type(outputs).__name__
         raise InputError(f'{reference} must return {{"{name}": a dense tensor}} and nothing else, not {got}.')

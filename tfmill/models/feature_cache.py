@@ -54,7 +54,7 @@ class FeatureCache:
             return
         features = self.stacked(self._unwritten)
         file = self._folder / f"{reuse.digest(self._unwritten)}.npz"
-        with files.replacing(file) as partial, partial.open("wb") as stream:
+        with files.atomic_write(file) as partial, partial.open("wb") as stream:
             np.savez(stream, allow_pickle=False, digests=self._unwritten, vectors=features.pooled, grids=features.maps)
         self._unwritten = []
 

@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfmill.base import counted, events
-from tfmill.io import files
+from tfmill.io import temp_folders
 from tfmill.models.backbones import hub, loading
 from tfmill.models.backbones.backbone import Backbone, Features
 from tfmill.models.estimator import AnyData
@@ -81,7 +81,7 @@ class FeatureExtractor:
         Each is computed once, and kept in the work folder by the example's content.
         """
         digests = examples.column("digest").tolist()
-        cache = FeatureCache((data.cache or files.local_scratch()) / self._cache_key(data, with_maps), digests)
+        cache = FeatureCache((data.cache or temp_folders.until_exit()) / self._cache_key(data, with_maps), digests)
         missing = sum(digest not in cache for digest in set(digests))
         if len(cache):
             kept = counted(len(cache), data.spec.input.NOUN)

@@ -35,7 +35,7 @@ class ProbeThenFineTune:
         settings = data.settings
         might_help = settings.freeze is None and frozen.probe.score < GOOD_SCORE
         obstacle = _obstacle(data, frozen.probe, config) if might_help else ""
-        if settings.freeze is False or settings.about_steps() or (might_help and not obstacle):
+        if settings.freeze is False or settings.gradient_descent_keys() or (might_help and not obstacle):
             return self._fine_tune(data, frozen, config)
         reason = f", as {obstacle} (train.freeze=false overrules that)" if obstacle else ""
         data.runtime.note(f"The backbone stays frozen{reason}.")

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from tfmill.base import events, figures
+from tfmill.base import events, number_format
 from tfmill.models import linear_head, multiple_instance
 from tfmill.models.backbones.backbone import Backbone
 from tfmill.models.estimator import AnyData, FittedModel
@@ -44,7 +44,7 @@ class Probe:
     def describe(self) -> str:
         height, width = self.view.size
         pooling = " with multiple-instance pooling" if self.view.spots else ""
-        score = figures.share(self.score, len(self.examples))
+        score = number_format.fraction(self.score, len(self.examples))
         return f"At {width}x{height}, a linear probe{pooling} scores {score} in cross-validation."
 
 

@@ -65,7 +65,7 @@ def resolve(
     elif served:
         suggestion = _like_the_served(suggestion, from_scratch, served)
     resolved = ResolvedModel(model=suggestion.model, reason=suggestion.reason)
-    if choices.of_model(suggestion.model) != choices.PRETRAINED:
+    if choices.model_choice(suggestion.model) != choices.PRETRAINED:
         return resolved
     weights = hub.named(suggestion.model)
     served_weights = served.provenance.locations.backbone if served else None
@@ -85,7 +85,7 @@ def _like_the_served(suggestion: Suggestion, from_scratch: str, served: Version)
     origin = served.provenance.locations
     served_model = origin.backbone.name if origin.backbone else str(origin.recipe.get("train.model", ""))
     keeps = "and a work folder keeps its kind of model"
-    if choices.of_model(served_model) == choices.PRETRAINED:
+    if choices.model_choice(served_model) == choices.PRETRAINED:
         return Suggestion(served_model, f"version {served.number} is built on it, {keeps}")
     if suggestion.model == from_scratch:
         return suggestion

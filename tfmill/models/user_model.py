@@ -45,7 +45,7 @@ def build_and_try(reference: str, trial_input: tf.Tensor, **arguments: Any) -> t
     try:
         return model, np.asarray(tf.cast(model(trial_input, training=False), tf.float32))
     except Exception as error:
-        raise user_code.blame(reference, error) from error
+        raise user_code.as_input_error(reference, error) from error
 
 
 def configure(data: AnyData, head: HeadConfig) -> ModelConfig:

@@ -65,7 +65,7 @@ def _announce_push(run: Run, file: Path) -> bool:
     """Returns whether the entry can go: it was delivered, or its run ended before the version appeared."""
     push = Unannounced.read(file)
     later = (folder for folder in versions.numbered(run.workdir.serving) if int(folder.name) > push.after)
-    for version in map(Version.open, filter(versions.is_whole, later)):
+    for version in map(Version.open, filter(versions.is_complete, later)):
         if version.card.run == file.stem and version.card.restores is None:
             report = run.workdir.run(file.stem) / Summary.REPORT
             body = push.body | {"model": str(version.folder), "report": str(report) if report.exists() else None}
@@ -76,8 +76,3 @@ def _announce_push(run: Run, file: Path) -> bool:
 
 def _outbox_file(run: Run) -> Path:
     return run.workdir.unannounced / f"{run.folder.name}.json"
-
-
-note = record_push  # RENAME
-tell = announce_run  # RENAME
-catch_up = announce_earlier_pushes  # RENAME

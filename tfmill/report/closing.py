@@ -10,8 +10,9 @@ from tfmill.config.recipe import Recipe
 from tfmill.io import files
 from tfmill.report import announcing
 from tfmill.store import lock, retention
-from tfmill.store.results import Converted, EvaluationScores, Reported
+from tfmill.store.results import Converted, Reported
 from tfmill.store.run import Run, Timing, now
+from tfmill.store.scores import EvaluationScores
 from tfmill.store.summary import Summary, build
 from tfmill.store.workdir import Workdir
 
@@ -48,7 +49,7 @@ def fail(run: Run, error: BaseException, in_full: bool = False, may_create: bool
     """
     if (run.recipe.workdir, run.id) in _closed_runs:
         return
-    message = secret.scrubbed(str(error)) or type(error).__name__
+    message = secret.redact(str(error)) or type(error).__name__
     summary = _minimal_summary(run, message)
     if _prepare_workdir(run.recipe, may_create):
         with _logging_errors("summary"):

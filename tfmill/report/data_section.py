@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 from tfmill.base import counted
 from tfmill.data.quality.findings import Health
-from tfmill.modalities.blocks import Block, Card, Gallery, Table
 from tfmill.report.run_data import RunData
 from tfmill.store.results import Examined, Trained
 from tfmill.store.run import Run
 from tfmill.store.summary import Summary
+from tfmill.tasks.blocks import Block, Card, Gallery, Table
 from tfmill.training import label_issues
 
 # The most that is shown of each:

@@ -12,7 +12,7 @@ from tfmill.store.run import Run
 from tfmill.store.summary import Summary
 
 if TYPE_CHECKING:
-    from tfmill.modalities.blocks import Block
+    from tfmill.tasks.blocks import Block
 
 _VERDICTS = {
     "pushed": "The model passed the gate, and is now version {version}.",
@@ -46,7 +46,7 @@ def write(run: Run, summary: Summary, file: Path, in_full: bool = True) -> None:
         stopped_at=first_unfinished if summary.error else None,
         sections=_sections(run, summary) if in_full else {},
     )
-    with files.replacing(file) as partial:
+    with files.atomic_write(file) as partial:
         partial.write_text(page, encoding="utf-8")
 
 

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from tfmill.io.savedmodel.session import SavedModelSession
-from tfmill.modalities.blocks import Block, Table
 from tfmill.report.run_data import RunData
 from tfmill.store.results import Evaluated, Trained
 from tfmill.store.run import Run
 from tfmill.tasks import metrics
+from tfmill.tasks.blocks import Block, Table
 from tfmill.tasks.report import Results
 
 

@@ -1,10 +1,10 @@
 """A run's records and task, as the report's sections need them."""
 
 from tfmill import tasks
-from tfmill.modalities.blocks import Card
 from tfmill.store.records import Examples, Records
 from tfmill.store.results import Converted
 from tfmill.store.run import Run
+from tfmill.tasks.blocks import Card
 
 
 class RunData:

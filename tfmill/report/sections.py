@@ -4,13 +4,13 @@ import itertools
 import shlex
 from collections.abc import Iterator
 
-from tfmill.modalities.blocks import Block, Code, Table
 from tfmill.report import data_section, results_section, training_section
 from tfmill.report.run_data import RunData
 from tfmill.store.results import Converted
 from tfmill.store.run import Run
 from tfmill.store.summary import Summary, newest_first
 from tfmill.tasks import charts
+from tfmill.tasks.blocks import Block, Code, Table
 
 _HISTORY_RUNS_READ = 500
 _HISTORY_RUNS_SHOWN = 50

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 
 from tfmill.base import number_format
 from tfmill.config import search_space
-from tfmill.modalities.blocks import Block, Table
 from tfmill.store.results import Searched, Trained
 from tfmill.store.run import Run
 from tfmill.store.summary import Summary
 from tfmill.tasks import charts
+from tfmill.tasks.blocks import Block, Table
 
 _NOT_PLOTTED = ("epoch", "val_examples", "seconds")
 

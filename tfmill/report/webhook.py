@@ -31,9 +31,9 @@ def call(recipe: Recipe, body: Mapping[str, JsonValue], reasons: str) -> bool:
     text = f"tfmill {recipe.name}: {body['status']}. {reasons}".strip()
     message = {"text": html.escape(text, quote=False), **body}  # Slack would take a name's < and > for markup
     assert recipe.notify.webhook
-    url = secrecy.revealed(recipe.notify.webhook)
+    url = secrecy.reveal(recipe.notify.webhook)
     try:
-        problem = threads.within(SECONDS, lambda: _post(url, message))
+        problem = threads.call_with_deadline(SECONDS, lambda: _post(url, message))
     except TimeoutError as timeout:
         problem = str(timeout)
     if problem:

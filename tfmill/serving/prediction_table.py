@@ -72,12 +72,9 @@ def _cell(column: str, value: object) -> object:
 
 def _text_cell(column: str, value: str) -> str:
     """Text that no spreadsheet takes for a formula."""
-    cell = text.encodable(value)
+    cell = text.escape_undecodable(value)
     if not value.startswith(_FORMULA_PREFIXES):
         return cell
     if column in _PATH_COLUMNS:
         return f"./{cell}"  # it must still lead to its file
     return f"'{cell}"
-
-
-OF_THE_REQUEST = INPUT_COLUMNS  # RENAME

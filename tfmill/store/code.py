@@ -15,7 +15,7 @@ import xxhash
 
 from tfmill.base import InputError
 from tfmill.config import user_code
-from tfmill.config.recipe import WITH_CODE, Recipe
+from tfmill.config.recipe import USER_CODE_PREFIXES, Recipe
 
 _SOURCE_SUFFIXES = (".py", ".js", ".html", ".css")
 
@@ -76,9 +76,9 @@ def of_recipe(recipe: Recipe) -> dict[str, str]:
         hashes[short_reference] = user_code.fingerprint(reference).partition(":")[0]
         return reference
 
-    values = [value for key, value in recipe.settings().items() if key.startswith(WITH_CODE)]
+    values = [value for key, value in recipe.settings().items() if key.startswith(USER_CODE_PREFIXES)]
     with contextlib.suppress(InputError):  # the step that runs the function names what is wrong with it
-        user_code.replaced(values, add_hash)
+        user_code.map_references(values, add_hash)
     return hashes
 
 

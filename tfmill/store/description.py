@@ -77,9 +77,6 @@ class Description(Origin):
             listener.add(f"{self.related:,} have copies or near-duplicates, which stay on their side of the split")
         show_skipped(self.skipped)
 
-    beside = with_left_out  # RENAME
-    tell = show_counts  # RENAME
-
 
 def show_skipped(entries: Sequence[Skipped]) -> None:
     """Tells the user of the first few inputs that could not be read."""
@@ -87,6 +84,3 @@ def show_skipped(entries: Sequence[Skipped]) -> None:
         events.listener().say(f"Skipped   {entry['path']}: {entry['reason']}")
     if len(entries) > _SKIPPED_SHOWN:
         events.listener().say(f"Skipped   {len(entries):,} in all; --json lists every one.")
-
-
-tell_skipped = show_skipped  # RENAME

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from tfmill.base import TfmillError, events
-from tfmill.io import files
+from tfmill.io import files, temp_folders
 from tfmill.store import lock
 from tfmill.store.workdir import Workdir
 
@@ -30,7 +30,7 @@ def local_folder(workdir: Workdir) -> Path:
 
 @functools.cache
 def _scratch_for(url: str) -> Path:
-    return files.local_scratch()
+    return temp_folders.until_exit()
 
 
 @contextlib.contextmanager
@@ -104,7 +104,7 @@ def _artifact_and_event(store: Any, typed: TypedArtifact, direction: int) -> tup
 @contextlib.contextmanager
 def opened(workdir: Workdir) -> Iterator[Any]:
     """Yields a MetadataStore to read from. It is a copy, so that a run which is writing is not held up."""
-    with files.temporary() as scratch:
+    with temp_folders.for_block() as scratch:
         if (workdir.tfx / DATABASE).exists():
             files.copy(workdir.tfx / DATABASE, scratch / DATABASE)
         yield _connect(scratch / DATABASE)
@@ -117,7 +117,3 @@ def _connect(file: Path) -> Any:
     config.sqlite.filename_uri = str(file)
     config.sqlite.connection_mode = config.sqlite.READWRITE_OPENCREATE
     return ml_metadata.MetadataStore(config)
-
-
-home = local_folder  # RENAME
-kept = synced  # RENAME

@@ -18,7 +18,7 @@ class Manifest(Stored):
     @classmethod
     def of(cls, folder: Path, names: Iterable[str]) -> Self:
         """Records the files of these names, which are relative to `folder`."""
-        listing = files.listed(folder)
+        listing = files.with_listing(folder)
         statuses = {name: (listing / name).stat() for name in names}
         sizes = {name: status.st_size for name, status in statuses.items()}
         if files.is_remote(folder):
@@ -28,7 +28,7 @@ class Manifest(Stored):
 
     def damaged(self, folder: Path) -> str | None:
         """Returns the name of a file in `folder` that is missing or has changed, if there is one."""
-        listing = files.listed(folder)
+        listing = files.with_listing(folder)
         touched = []
         for name, size in self.files.items():
             try:
@@ -46,5 +46,5 @@ class Manifest(Stored):
 def _hash_files(folder: Path, names: list[str]) -> dict[str, str]:
     if not names:
         return {}
-    hashes = hashing.of_files(str(folder), names)
+    hashes = hashing.hash_files(str(folder), names)
     return {name: file_hash.hex() for name, file_hash in zip(names, hashes, strict=True)}

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from typing_extensions import TypedDict
 
-from tfmill.base import counted, events, some
+from tfmill.base import counted, events, short_list
 from tfmill.store.stored import Stored
 
 _NAMED_IN_PLAN = 5
@@ -58,7 +58,7 @@ def warnings(left_out: Sequence[LeftOut]) -> list[str]:
 
 def _list_entries(entries: Sequence[LeftOut], limit: int) -> str:
     folders_first = sorted(entries, key=lambda entry: not _is_folder(entry))
-    return some([_describe(entry) for entry in folders_first], limit)
+    return short_list([_describe(entry) for entry in folders_first], limit)
 
 
 def _describe(entry: LeftOut) -> str:

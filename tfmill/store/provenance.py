@@ -72,10 +72,6 @@ class Provenance:
                     files.copy_file(file, folder / file.name)
         self.locations.write(folder / Locations.FILE)
 
-    @property
-    def lists(self) -> Mapping[str, Path]:  # RENAME
-        return self.fingerprint_files
-
 
 def is_fingerprint_file(name: str) -> bool:
     """Returns whether a file of that name holds fingerprints of examples, and so must stay out of a version."""

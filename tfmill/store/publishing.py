@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from tfmill.base import events
-from tfmill.io import files
+from tfmill.io import files, temp_folders
 from tfmill.store import lock, versions
 from tfmill.store.manifest import Manifest
 from tfmill.store.migrations import work_folders
@@ -61,7 +61,7 @@ def recover(workdir: Workdir) -> None:
         number = mark.name.rpartition("-")[2]
         _complete_or_withdraw(workdir.staging, workdir.serving / number)
         files.remove(mark)
-    for folder in reversed(versions.numbered(files.listed(workdir.serving))):
+    for folder in reversed(versions.numbered(files.with_listing(workdir.serving))):
         if (folder / GRAPH).exists():
             break
         files.remove(folder)
@@ -95,7 +95,7 @@ def _staging_folder(workdir: Workdir) -> Path:
 
 
 def _rename_into_place(staging: Path, target: Path) -> None:
-    for file in files.below(staging).values():
+    for file in files.list_files(staging).values():
         with file.open("rb") as handle:
             os.fsync(handle.fileno())
     staging.rename(target)
@@ -109,9 +109,9 @@ def _copy_into_place(staging: Path, target: Path, saved_model: Mapping[str, Path
     from tfmill.io.savedmodel import single_file  # and TensorFlow, which a rollback on a disk does without
 
     mark = versions.arrival_mark(target)
-    with files.temporary() as scratch:
+    with temp_folders.for_block() as scratch:
         files.copy_files(saved_model, scratch)
-        graph_with_weights = single_file.of(scratch)
+        graph_with_weights = single_file.serialize(scratch)
     lock.confirm()
     mark.write_bytes(b"")
     try:
@@ -134,4 +134,4 @@ def _withdraw(folder: Path) -> None:
 
 
 def _all_but_the_graph(folder: Path) -> dict[str, Path]:
-    return {name: file for name, file in files.below(folder).items() if name != GRAPH}
+    return {name: file for name, file in files.list_files(folder).items() if name != GRAPH}

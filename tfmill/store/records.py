@@ -58,7 +58,7 @@ def read_shard(shard: str) -> Iterator[bytes]:
         TfmillError: If a record does not match its checksum.
     """
     try:
-        with files.reading(shard) as stream:
+        with files.open_binary(shard) as stream:
             yield from (payload for _, payload in tfrecord.records(stream))
     except tfrecord.Damaged as error:
         advice = "Remove steps/ExampleGen and spans from the work folder, and the next run converts the data again."
@@ -105,7 +105,7 @@ class Examples:
         """Copies their shards from a bucket to this machine, as reading them there takes a request for each record."""
         shards = list(self.shards)
         for number in np.unique(self.column("shard")).tolist():
-            shards[number] = str(files.local(files.path(shards[number])))
+            shards[number] = str(files.local_path(files.path(shards[number])))
         return Examples(shards, self.table)
 
     def sample(self, most: int, most_bytes: int = 2**28) -> "Examples":
@@ -253,8 +253,3 @@ class Records:
 def span_masks(examples: Examples, names: list[str]) -> dict[str, NDArray[np.bool_]]:
     """Returns, for each span's name, which of the examples come from it."""
     return {name: np.asarray(pc.starts_with(examples.table["source"], f"{name}/")) for name in names}
-
-
-joined = concatenate_indexes  # RENAME
-payloads = read_shard  # RENAME
-spans_in = span_masks  # RENAME

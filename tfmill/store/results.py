@@ -10,15 +10,14 @@ from typing import Any, ClassVar, Literal
 
 from pydantic import JsonValue
 
-from tfmill.config.space import Plain
+from tfmill.config.search_space import Scalar
 from tfmill.io.savedmodel.signatures import Signatures
 from tfmill.store import scores
 from tfmill.store.description import Description
 from tfmill.store.migrations import documents
+from tfmill.store.postprocess_params import PostprocessParams
 from tfmill.store.stored import Stored
 
-Tuned = dict[str, JsonValue]  # what a task's signatures need to know beyond the weights
-WEIGHTS_ONLY = "weights_only"  # a key of it, for a network whose activations cannot be quantized
 IN_FLOATS = "in_floats"  # a name scope, for operations whose values span too wide a range for 8 bits
 
 
@@ -124,7 +123,7 @@ class Transformed(Result):
 class Trial(Stored):
     """One training of a hyperparameter search."""
 
-    values: dict[str, Plain]  # by train key; one that is absent has the recipe's value
+    values: dict[str, Scalar]  # by train key; one that is absent has the recipe's value
     outcome: Literal["finished", "stopped early", "diverged"]
     score: float | None  # on the validation examples
     loss: float | None
@@ -192,11 +191,11 @@ class HowTrained(Stored):
     precision: str
     strategy: str
     notes: list[str]
-    tuned: Tuned
+    tuned: PostprocessParams
     reason: str = ""  # why `auto` chose this model
     backbone: Weights | None = None
     view: BackboneView | None = None
-    hyperparameters: dict[str, Plain] = {}  # that took the place of the recipe's
+    hyperparameters: dict[str, Scalar] = {}  # that took the place of the recipe's
     started_from: int | None = None  # the version, in a warm start
 
 
@@ -313,10 +312,3 @@ class Reported(Result):
     STEP: ClassVar = "Report"
 
     report: str | None
-
-
-marks_beside = perceptual_hash_file  # RENAME
-Measured = scores.Measured  # RENAME
-Slice = scores.Slice  # RENAME
-EvaluationScores = scores.EvaluationScores  # RENAME
-Comparison = scores.Comparison  # RENAME

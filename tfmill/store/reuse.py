@@ -112,7 +112,7 @@ def obtain(folder: Path, kind: type[R], build: Callable[[Path], R], resumable: b
     folder.mkdir(parents=True, exist_ok=True)
     info = build(folder).to_dict()
     lock.confirm()
-    manifest = Manifest.of(folder, files.below(folder)).to_dict()
+    manifest = Manifest.of(folder, files.list_files(folder)).to_dict()
     files.write_json(folder / _MARKER, {"format": kind.FORMAT, "used": time.time(), "info": info, **manifest})
     return Output(folder, kind.from_dict(info), cached=False)  # read back, so that a fresh output equals a reused one
 

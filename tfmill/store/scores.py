@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tfmill.base import figures
+from tfmill.base import number_format
 from tfmill.store.stored import Stored
 
 BASELINE = "the baseline model"  # what messages call a model to compare with that has no version number
@@ -17,7 +17,7 @@ class Measured(Stored):
 
     def shown(self, metric: str) -> str:
         """Returns a metric's value as text, with its confidence interval if it has one."""
-        return figures.with_interval(self.metrics[metric], self.intervals.get(metric))
+        return number_format.with_interval(self.metrics[metric], self.intervals.get(metric))
 
 
 class Slice(Measured):
@@ -65,4 +65,4 @@ class Comparison(Stored):
     def change(self) -> str:
         """The difference as text, with its sign and its confidence interval."""
         sign = "+" if self.value >= self.baseline else ""
-        return sign + figures.with_interval(self.value - self.baseline, self.interval)
+        return sign + number_format.with_interval(self.value - self.baseline, self.interval)

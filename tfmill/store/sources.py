@@ -7,7 +7,6 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from tfmill.base import InputError
 from tfmill.io import files
 from tfmill.store import records
 from tfmill.store.results import Converted
@@ -22,7 +21,7 @@ def keep(workdir: Workdir, examples: Output[Converted]) -> None:
     """Stores the `source` and `digest` columns of the records' index."""
     table = records.read_table(examples.folder / Converted.INDEX).select(["source", "digest"])
     table = table.replace_schema_metadata({"format": str(FORMAT)})
-    with files.replacing(_file(workdir, examples.key)) as partial:
+    with files.atomic_write(_file(workdir, examples.key)) as partial:
         records.write_table(partial, table, compression="zstd")
 
 
@@ -36,9 +35,7 @@ def of(workdir: Workdir, version: Version) -> pa.Table | None:
     if not file.exists():
         return None
     table = records.read_table(file)
-    stored_format = int(table.schema.metadata[b"format"])
-    if stored_format > FORMAT:
-        raise InputError(f"{file} has format {stored_format}, and this tfmill reads up to {FORMAT}. Upgrade tfmill.")
+    files.check_format(file, int(table.schema.metadata[b"format"]), FORMAT)
     return table
 
 

@@ -7,12 +7,10 @@ from typing import Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from tfmill.base import InputError, nearest
+from tfmill.base import InputError, did_you_mean
 from tfmill.io import files
 
 _PROBLEMS_SHOWN = 3
-# Until `Health` sets OPEN_ENDED, and `NumberedRun` is made by `from_dict`.
-_TAKES_ANY_FIELD = ("Health", "NumberedRun")
 
 
 class Stored(BaseModel):
@@ -97,11 +95,11 @@ class Stored(BaseModel):
 
     @classmethod
     def _refuse_unknown(cls, names: Iterable[str]) -> None:
-        if cls.OPEN_ENDED or cls.__name__ in _TAKES_ANY_FIELD:
+        if cls.OPEN_ENDED:
             return
         for name in names:
             if name not in cls.model_fields:
-                raise TypeError(f"{cls.__name__} has no field {name!r}.{nearest(name, list(cls.model_fields))}")
+                raise TypeError(f"{cls.__name__} has no field {name!r}.{did_you_mean(name, list(cls.model_fields))}")
 
 
 def _describe(error: ValidationError) -> str:

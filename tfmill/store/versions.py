@@ -8,19 +8,20 @@ from typing import Any, ClassVar
 from pydantic import JsonValue
 
 from tfmill.base import InputError
-from tfmill.config.recipe import WITH_CODE
+from tfmill.config.recipe import USER_CODE_PREFIXES
 from tfmill.io import files
 from tfmill.io.savedmodel.signatures import Signatures
 from tfmill.store import results
 from tfmill.store.manifest import Manifest
 from tfmill.store.migrations import documents, work_folders
+from tfmill.store.postprocess_params import PostprocessParams
 from tfmill.store.provenance import Locations, Provenance, shorten_paths
 from tfmill.store.scores import RecordedScores
 from tfmill.store.stored import Stored
 from tfmill.store.workdir import Workdir
 
 GRAPH = "saved_model.pb"
-_KEYS_WITH_PATHS = ("data.path", "infer.", *WITH_CODE)
+_KEYS_WITH_PATHS = ("data.path", "infer.", *USER_CODE_PREFIXES)
 _HOW_TO_NAME_A_MODEL = "Name a work folder, its serving/ folder, or a version."
 
 
@@ -32,7 +33,7 @@ class ModelInfo(Stored):
     task: str
     classes: list[str] | None
     layout: dict[str, JsonValue]  # the task's record spec; `tasks.restore` gives it its type
-    tuned: results.Tuned
+    tuned: PostprocessParams
 
     @classmethod
     def upgrade(cls, document: dict[str, Any]) -> dict[str, Any]:
@@ -164,9 +165,6 @@ class Version:
         champion = self.folder.parent / str(self.card.champion)
         return [self, Version.open(champion)] if (champion / GRAPH).exists() else [self]
 
-    settles = holds_or_abandoned  # RENAME
-    rivals = baselines  # RENAME
-
 
 def numbered(parent: Path) -> list[Path]:
     """Returns the folders in `parent` that are named by a number, lowest first."""
@@ -225,10 +223,3 @@ def locate(model: files.Location) -> Version:
     if (folder / GRAPH).exists():
         return Version.open(folder)
     return latest(folder) or Version.open(folder)
-
-
-About = ModelInfo  # RENAME
-Card = ModelCard  # RENAME
-is_whole = is_complete  # RENAME
-every = all_versions  # RENAME
-home = resolve_folder  # RENAME

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from tfmill.base import text
-from tfmill.modalities.blocks import Chart
 from tfmill.modalities.previews import data_url
+from tfmill.tasks.blocks import Chart
 
 MOST_NUMBERED = 20  # classes whose matrix has room for numbers
 _MOST_POINTS = 2000

@@ -9,8 +9,8 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from tfmill.base import InputError
+from tfmill.config.search_space import Range, Space
 from tfmill.config.settings import Train
-from tfmill.config.space import Range, Space
 from tfmill.io.savedmodel import feeds
 from tfmill.io.savedmodel.feeds import Outputs
 from tfmill.modalities.modality import RawInput, RunSignature, Signature, TensorFunction

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tfmill.base import figures
+from tfmill.base import number_format
 from tfmill.data.target import TargetWithClasses
 from tfmill.tasks import significance
 from tfmill.tasks.metrics import Columns, Defect, Metrics, RivalScores
@@ -69,7 +69,7 @@ def collapses(columns: Columns, rival: RivalScores, names: Sequence[str], kind: 
     more_errors = _errors(columns) - _errors(rival.columns)
 
     def shown(score: float) -> str:
-        return figures.share(score, len(more_errors))
+        return number_format.fraction(score, len(more_errors))
 
     for class_id in shared.tolist():
         is_halved = now[class_id] <= _COLLAPSE * before[class_id]

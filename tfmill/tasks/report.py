@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from tfmill.config.settings import Train
-from tfmill.modalities.blocks import Block, Card, Gallery
 from tfmill.modalities.modality import RunSignature
 from tfmill.store.records import Examples
 from tfmill.store.results import Evaluated, Trained
+from tfmill.tasks.blocks import Block, Card, Gallery
 from tfmill.tasks.metrics import Columns
 from tfmill.tasks.part import InputT, Part, TargetT
 

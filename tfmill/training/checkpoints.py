@@ -53,7 +53,7 @@ class Checkpoints:
         names = [*self.variables, *self.arrays]
         tensors = [tf.convert_to_tensor(variable.value) for variable in self.variables.values()]
         tensors += self.arrays.values()
-        with tf.device("/CPU:0"), files.filling(self.folder, keep=True) as local:
+        with tf.device("/CPU:0"), files.writing_folder(self.folder, keep=True) as local:
             tf.raw_ops.SaveV2(
                 prefix=str(local / prefix), tensor_names=names, shape_and_slices=[""] * len(names), tensors=tensors
             )
@@ -70,7 +70,7 @@ class Checkpoints:
         """Loads the latest checkpoint and returns its progress, or None if it is missing or damaged."""
         try:
             progress = Progress.read(self.folder / Progress.FILE)
-            reader = tf.train.load_checkpoint(str(files.local(self.folder) / f"step-{progress.step}"))
+            reader = tf.train.load_checkpoint(str(files.local_path(self.folder) / f"step-{progress.step}"))
             values = [reader.get_tensor(name) for name in self.variables]
             arrays = {name: reader.get_tensor(name) for name in self.arrays}
         except (InputError, OSError, ValueError, KeyError, RuntimeError, IndexError, tf.errors.OpError):
@@ -129,6 +129,3 @@ def variables_by_name(network: keras.Model, optimizer: keras.Optimizer) -> dict[
             role = variable.name.rpartition("_")[2]
             named[f"{owner}/{position:03d}/{role}"] = variable
     return named
-
-
-by_name = variables_by_name  # RENAME

@@ -56,7 +56,9 @@ def rename_master() -> None:
 def tpu_address() -> str | None:
     """Returns TPU_NAME, or `local` if this machine has TPU chips, or None."""
     # Newer chips show under /dev/vfio, as any other device may, so they are known by their PCI ids.
-    has_chips = glob.glob("/dev/accel[0-9]*") or _TPU_PCI_DEVICES.intersection(pci.of(_GOOGLE_PCI_VENDOR, "device"))
+    has_chips = glob.glob("/dev/accel[0-9]*") or _TPU_PCI_DEVICES.intersection(
+        pci.device_attributes(_GOOGLE_PCI_VENDOR, "device")
+    )
     return os.environ.get("TPU_NAME") or ("local" if has_chips else None)
 
 
@@ -113,6 +115,3 @@ def _check_strategy(settings: Train, has_workers: bool) -> None:
     if settings.strategy not in ("auto", "multi_worker") and settings.workers > 1:
         needed = f"train.strategy=multi_worker, not {settings.strategy}"
         raise InputError(f"train.workers={settings.workers} needs {needed}.")
-
-
-choose = choose_strategy  # RENAME

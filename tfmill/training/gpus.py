@@ -56,6 +56,3 @@ def worker_environments(workers: int, each: int | None) -> list[dict[str, str]]:
     visible_devices = os.environ.get("CUDA_VISIBLE_DEVICES")
     gpu_ids = visible_devices.split(",") if visible_devices else [str(index) for index in range(gpu_count)]
     return [{"CUDA_VISIBLE_DEVICES": ",".join(gpu_ids[rank * each : (rank + 1) * each])} for rank in range(workers)]
-
-
-shares = worker_environments  # RENAME

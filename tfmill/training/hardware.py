@@ -30,7 +30,7 @@ def set_up(settings: Train, granted: str | None = None) -> Hardware:
 
     `granted` names the accelerator that a cluster was asked for.
     """
-    name = cluster.choose(settings)
+    name = cluster.choose_strategy(settings)
     visible_gpus = gpus.visible()
     kind = "TPU" if name == "tpu" else "GPU" if visible_gpus else "CPU"
     cluster.check_granted(granted, kind)
@@ -66,7 +66,7 @@ def _prepare_gpus(visible_gpus: list[tf.config.PhysicalDevice], wanted: int | No
 
 
 def _prepare_cpu(parts: int | None) -> None:
-    if cuda.has_card() and not tf.config.list_physical_devices("GPU"):
+    if cuda.has_nvidia_gpu() and not tf.config.list_physical_devices("GPU"):
         advice = "Install requirements-gpu.txt and check that nvidia-smi works, or set CUDA_VISIBLE_DEVICES=-1."
         warning = f"This machine has a GPU that TensorFlow cannot see, so training runs on the CPU. {advice}"
         logging.warning(warning)  # nobody listens in a cluster's step

@@ -165,7 +165,3 @@ def _result_or_raise(last_message: object, status: int) -> Trained:
     if outcome.status == InputError.exit_status:
         raise InputError(*message.split("\n"))
     raise TfmillError(*message.split("\n"), "Nothing was pushed. The same command carries on from the last checkpoint.")
-
-
-lead = run_as_chief  # RENAME
-lead_on_vertex = run_on_vertex  # RENAME

@@ -15,7 +15,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tfmill.base import TfmillError, events, figures, threads
+from tfmill.base import TfmillError, events, number_format, threads
 from tfmill.models.gradient_descent import Objective
 from tfmill.training.checkpoints import Checkpoints, Progress
 from tfmill.training.hard_example_sampling import HardExampleSampler
@@ -151,7 +151,7 @@ class Loop:
 
         readers = min(_MOST_READERS, len(os.sched_getaffinity(0)))
         with ThreadPoolExecutor(readers) as pool:
-            yield from threads.ahead(pool, read, range(self.step, steps.stop), readers + 1)
+            yield from threads.bounded_map(pool, read, range(self.step, steps.stop), readers + 1)
 
     def _take_step(self, rows: np.ndarray, batch: Any, step_in_epoch: int) -> None:
         self.callbacks.on_train_batch_begin(step_in_epoch)
@@ -207,7 +207,9 @@ class Loop:
     def _show_epoch(self, epoch: int, logs: dict[str, float], seconds: float) -> None:
         cells = {"epoch": f"{epoch + 1}/{len(self.epoch_lengths)}"}
         for name, value in logs.items():
-            cells[name] = f"{value:.4f}" if name.endswith("loss") else figures.share(value, self.validation_examples)
+            cells[name] = (
+                f"{value:.4f}" if name.endswith("loss") else number_format.fraction(value, self.validation_examples)
+            )
         events.listener().row(cells | {"val_examples": f"{self.validation_examples:,}", "seconds": f"{seconds:.1f}"})
 
     def _save(self) -> None:

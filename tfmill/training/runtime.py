@@ -161,7 +161,7 @@ class TrainerRuntime(Runtime):
         with contextlib.ExitStack() as stack:
             summaries = tf.summary.create_noop_writer()
             if self.machine.is_chief:
-                logs = stack.enter_context(files.filling(files.path(self._job.folder) / "logs", keep=True))
+                logs = stack.enter_context(files.writing_folder(files.path(self._job.folder) / "logs", keep=True))
                 summaries = stack.enter_context(contextlib.closing(tf.summary.create_file_writer(str(logs))))
             loop = self.make_loop(objective, network, summaries)
             if loop.resume():

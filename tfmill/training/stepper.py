@@ -39,7 +39,7 @@ class Stepper:
                 self._gradients = tf.function(self._losses_and_gradients, jit_compile=True)
             # AutoGraph is for users' own functions, which may branch on a tensor. Ours need none, and it is slow.
             self._step = tf.function(
-                self._run_step, autograph=settings.has_own_code, reduce_retracing=objective.has_many_shapes
+                self._run_step, autograph=settings.has_user_code, reduce_retracing=objective.has_many_shapes
             )
 
     def __call__(self, batch: Any) -> Losses:

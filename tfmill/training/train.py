@@ -16,6 +16,7 @@ from tfmill.io import files
 from tfmill.modalities.constants import Constants
 from tfmill.models.estimator import AnyData, FittedModel, TrainingData
 from tfmill.store import versions
+from tfmill.store.postprocess_params import PostprocessParams
 from tfmill.store.records import Records
 from tfmill.store.results import Trained
 from tfmill.tasks.task import BoundTask
@@ -91,7 +92,7 @@ def _result(runtime: TrainerRuntime, data: AnyData) -> Trained:
         precision=runtime.precision,
         strategy=runtime.machine.title,
         notes=runtime.notes,
-        tuned={},
+        tuned=PostprocessParams(),
         history=runtime.history,
         resumed_from_step=runtime.resumed_from_step,
         examples={"train": len(data.train), "validation": len(data.validation or ())},
@@ -102,7 +103,7 @@ def _result(runtime: TrainerRuntime, data: AnyData) -> Trained:
 def _save(job: Job, task: BoundTask, fitted: FittedModel, data: AnyData) -> None:
     """Writes the SavedModel, and the fingerprints of all that it has seen."""
     folder = files.path(job.folder)
-    with events.listener().progress("Exporting", None), files.filling(folder / Trained.MODEL) as local_folder:
+    with events.listener().progress("Exporting", None), files.writing_folder(folder / Trained.MODEL) as local_folder:
         saving.save(fitted, task, local_folder)
     seen = [Fingerprints.of(examples, task.spec) for examples in (data.train, data.validation) if examples]
     if job.warm_start:
@@ -112,7 +113,7 @@ def _save(job: Job, task: BoundTask, fitted: FittedModel, data: AnyData) -> None
 
 def _about_the_saved(job: Job, runtime: TrainerRuntime, fitted: FittedModel) -> dict[str, object]:
     fields: dict[str, object] = {
-        "tuned": fitted.params.to_dict(),
+        "tuned": fitted.params,
         "backbone": job.resolved.weights,
         "view": fitted.view,
         "examined": fitted.label_issues,

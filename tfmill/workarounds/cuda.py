@@ -39,6 +39,3 @@ def has_nvidia_gpu() -> bool:
         return True
     device_classes = pci.device_attributes(_NVIDIA_VENDOR_ID, "class")
     return any(device_class.startswith(_DISPLAY_CONTROLLER) for device_class in device_classes)
-
-
-has_card = has_nvidia_gpu  # RENAME

@@ -45,7 +45,3 @@ def collecting_rarely() -> Iterator[None]:
 def trim() -> None:
     """Gives freed memory back to the system. glibc keeps it for the thread that had it, which may never ask again."""
     ctypes.CDLL(None).malloc_trim(0)
-
-
-loading = freezing_imports  # RENAME
-thawing = unfreezing_afterwards  # RENAME

@@ -10,7 +10,9 @@ from tfmill.data.records.convert import Conversion
 
 def surveyed(serving=None, may_start_over=False, **settings):
     """Reads the folder `data` as a conversion would, without writing records."""
-    return Conversion(Data("data", **settings), serving=serving, may_start_over=may_start_over).survey(Path("scratch"))
+    return Conversion(Data("data", **settings), serving=serving, may_start_over=may_start_over).make_plan(
+        Path("scratch")
+    )
 
 
 def blob(seed, side=48):

@@ -172,8 +172,8 @@ def test_a_model_that_knows_the_classes_by_id_goes_on_when_they_get_names():
     write(lambda n: {"image": png(n), "label": n % 2})
     put("data/labels.txt", "rose\ndaisy\n")
     served = classifier_spec((24, 24, 3), ("0", "1"))
-    survey = Conversion(tfmill.load_recipe("data").data, serving=served).survey(Path("scratch").absolute())
-    assert (survey.layout, "such as 0 for rose" in survey.scan.notes[0]) == (served, True)
+    survey = Conversion(tfmill.load_recipe("data").data, serving=served).make_plan(Path("scratch").absolute())
+    assert (survey.spec, "such as 0 for rose" in survey.scan.notes[0]) == (served, True)
 
 
 def test_recorded_clips_are_held_to_the_limits():

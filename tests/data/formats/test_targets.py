@@ -62,7 +62,7 @@ def test_multi_label_targets_are_the_same_however_they_are_written(writer):
     TAG_WRITERS[writer](photos(numbered("img/{}.png", 24)))
     survey = surveyed()
     assert survey.plan.task == "tagging"
-    assert survey.layout.class_names == ["mould", "rust", "scab"]
+    assert survey.spec.class_names == ["mould", "rust", "scab"]
     assert survey.scan.skipped == []
     assert list(map(tag_lists.unpacked, labels_of(survey))) == TAGS
 
@@ -83,14 +83,14 @@ def test_two_words_that_always_come_together_are_named_and_none_is_no_tag():
     cells = ["leaf spot", "rust leaf spot", "rust", "None", "-", "rust scab"] * 4
     table("a.csv", "image,tags", zip(photos(numbered("img/{}.png", 24)), cells, strict=True))
     survey = surveyed()
-    assert survey.layout.class_names == ["leaf", "rust", "scab", "spot"]
+    assert survey.spec.class_names == ["leaf", "rust", "scab", "spot"]
     assert [note for note in survey.scan.notes if "leaf spot" in note and "for two tags" in note]
 
 
 def test_a_dropped_tag_leaves_its_images_and_two_tags_may_be_joined():
     TAG_WRITERS["spaces"](photos(numbered("img/{}.png", 24)))
     survey = surveyed(drop=("mould",), rename={"scab": "rust"})
-    assert survey.layout.class_names == ["rust"]
+    assert survey.spec.class_names == ["rust"]
     assert labels_of(survey)[1:6:2] == ['["rust"]', '["rust"]', "[]"]
 
 
@@ -206,7 +206,7 @@ def test_a_clip_takes_any_target(header, cells, task):
     table("meta.csv", header, ((name, *cells(at)) for at, name in enumerate(clips(numbered("audio/{}.wav", 24)))))
     survey = surveyed()
     assert survey.plan.task == task
-    assert survey.layout.seconds == 0.25
+    assert survey.spec.input.seconds == 0.25
     assert len(survey.scan.items) == 24
 
 

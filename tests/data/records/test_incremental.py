@@ -72,7 +72,7 @@ def test_a_damaged_record_is_not_reused(ingest):
     shard = next(Path("work/steps").rglob("*.tfrecord"))
     making.garble(shard)
     with pytest.raises(TfmillError, match=f"{shard.name} is damaged: record"):
-        list(records.payloads(str(shard)))
+        list(records.read_shard(str(shard)))
     put("data/bars/new.png", making.noise(1, (12, 12, 3)))
     assert len(ingest()) == 31
 

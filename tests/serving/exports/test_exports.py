@@ -15,7 +15,7 @@ from tfmill import InputError
 from tfmill.io.savedmodel.session import SavedModelSession
 from tfmill.serving.exports import FORMATS, base, tflite
 from tfmill.serving.exports import runner as open_runner
-from tfmill.store.versions import About
+from tfmill.store.versions import ModelInfo
 
 
 def test_tflite_gives_the_saved_models_predictions_and_stands_alone(rerun, pushed):
@@ -89,13 +89,13 @@ def test_the_warm_up_requests_run_and_hold_no_data(pushed):
 
 @pytest.mark.parametrize("name", ["tflite", "onnx", "keras"])
 def test_an_exported_file_carries_its_metadata_and_a_newer_format_asks_for_an_upgrade(name, monkeypatch):
-    about = About(task="regression", classes=None, layout={}, tuned={})
+    about = ModelInfo(task="regression", classes=None, layout={}, tuned={})
     brightness = base.Portable(lambda x: tf.reduce_mean(x, [1, 2]), (None, 8, 8, 1), "value", lambda: iter([]), about)
     base.write(name, brightness, Path("out"))
     file = Path("out", FORMATS.get(name).file)
     runner = open_runner(file)
     assert runner.about().task == "regression"
     assert runner(np.full((2, 8, 8, 1), 7, np.uint8)).tolist() == [[7], [7]]
-    monkeypatch.setattr(About, "FORMAT", About.FORMAT - 1)
+    monkeypatch.setattr(ModelInfo, "FORMAT", ModelInfo.FORMAT - 1)
     with pytest.raises(InputError, match="Upgrade tfmill"):
         open_runner(file).about()

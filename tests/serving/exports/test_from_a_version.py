@@ -17,7 +17,7 @@ from tests.processes import call
 from tfmill import InputError
 from tfmill.models.residual_net import ResidualNet
 from tfmill.serving.exports import base, keras_file, onnx
-from tfmill.store.versions import About
+from tfmill.store.versions import ModelInfo
 
 TRAINS_ON = """
 import sys; sys.modules["tfmill"] = None
@@ -66,7 +66,7 @@ def test_what_cannot_be_exported_or_run_is_named(pushed):
 
 
 def converted(name, function, shape):
-    about = About(task="", classes=None, layout={}, tuned={})
+    about = ModelInfo(task="", classes=None, layout={}, tuned={})
     base.write(name, base.Portable(function, shape, "found", None, about), Path("made"))
     return {"onnx": onnx, "keras": keras_file}[name].Runner(Path(f"made/model.{name}"))
 

@@ -7,7 +7,8 @@ import tfmill
 from tests import making
 from tests.making import LINEAR, cached, put
 from tfmill import tasks
-from tfmill.config import shipping, space
+from tfmill.config import shipping
+from tfmill.config.search_space import Range, decode, encode, parse
 from tfmill.config.settings import Train
 from tfmill.store.results import Trained
 from tfmill.tasks.model import search_space
@@ -22,7 +23,7 @@ def recipe(**space_):
 def curve(tried, study, folder):
     """A training whose score peaks at a rate of 0.01, and that diverges above 1."""
     rate, history = tried.train.learning_rate, []
-    while rate <= 1 and len(history) < 8 and not (history and study.is_hopeless(history, 8)):
+    while rate <= 1 and len(history) < 8 and not (history and study.should_prune(history, 8)):
         history.append(
             {"epoch": len(history) + 1, "val_accuracy": (len(history) + 1) / 8 / (1 + abs(math.log10(rate / 0.01)))}
         )
@@ -135,10 +136,10 @@ def test_only_a_recipe_with_tune_searches(cli):
     typed = ["tune.space.epochs=1,2", "tune.space.optimizer=[adam,sgd]", "tune.space.batch_size={min=8,max=128}"]
     assert cli("init", "data", "--force", *(f"--set={one}" for one in typed)).status == 0
     for found in (tfmill.load_recipe("data.toml"), tfmill.load_recipe(settings=recipe_files.parse_overrides(typed))):
-        assert space.of(found.tune) == {
+        assert parse(found.tune) == {
             "epochs": [1, 2],
             "optimizer": ["adam", "sgd"],
-            "batch_size": space.Range(8, 128, True, True),
+            "batch_size": Range(8, 128, True, True),
         }
 
 
@@ -146,10 +147,10 @@ def test_values_keep_their_meaning_between_a_clusters_steps():
     put("mine/a.py", "def f(): ...")
     packed = shipping.pack(recipe(augment=[[], ["flip", "mine/a.py:f"]]))
     here, there = (shipping.unpack(packed).tune for _ in range(2))
-    values = [space.read({"augment": space.written(one)}, there)["augment"] for one in space.of(here)["augment"]]
-    assert values == space.of(there)["augment"] != space.of(here)["augment"]
+    values = [decode({"augment": encode(one)}, there)["augment"] for one in parse(here)["augment"]]
+    assert values == parse(there)["augment"] != parse(here)["augment"]
     with pytest.raises(tfmill.InputError, match="have units, which is no train key"):
-        space.read({"units": 3}, there)
+        decode({"units": 3}, there)
 
 
 def test_each_built_in_model_has_a_space_of_values_that_it_takes():

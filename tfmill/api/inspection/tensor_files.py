@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from tfmill.base import InputError, some
-from tfmill.io import files
+from tfmill.base import InputError, short_list
+from tfmill.io import files, temp_folders
 from tfmill.io.savedmodel.signatures import Signatures
 from tfmill.store import versions
 from tfmill.store.results import Trained
@@ -84,7 +84,7 @@ def _open_folder(folder: Path) -> TensorFile:
     if not candidates:
         candidates = sorted(file.name for file in entries if file.suffix in (".keras", ".h5", ".ckpt"))
     if len(candidates) > 1:
-        raise InputError(f"{folder} holds several checkpoints: {some(candidates)}. Name one.")
+        raise InputError(f"{folder} holds several checkpoints: {short_list(candidates)}. Name one.")
     if candidates:
         return open_tensors(folder / candidates[0])
     version = versions.latest(folder / "serving") or versions.latest(folder)
@@ -135,7 +135,7 @@ def _v2_files(prefix: Path) -> list[Path]:
     needed = [".index", *(f".data-{shard:05d}-of-{shard_count:05d}" for shard in range(shard_count))]
     missing = [prefix.name + suffix for suffix in needed if suffix not in suffixes]
     if missing:
-        raise InputError(f"The checkpoint {prefix} lacks {some(missing)}. Copy all of its files.")
+        raise InputError(f"The checkpoint {prefix} lacks {short_list(missing)}. Copy all of its files.")
     return [prefix.with_name(prefix.name + suffix) for suffix in needed]
 
 
@@ -144,11 +144,11 @@ def _prefix_for_tensorflow(prefix: Path) -> str:
     v1_files = _v1_files(prefix)
     checkpoint_files = v1_files or _v2_files(prefix)
     glob = _V1_SHARD_GLOB if v1_files and v1_files != [prefix] else ""
-    if files.is_plain(prefix) and not files.is_remote(prefix):
+    if files.is_pattern_safe(prefix) and not files.is_remote(prefix):
         return f"{prefix}{glob}"
-    linked_prefix = files.local_scratch() / "checkpoint-parts"
+    linked_prefix = temp_folders.until_exit() / "checkpoint-parts"
     for file in checkpoint_files:
-        Path(f"{linked_prefix}{file.name.removeprefix(prefix.name)}").symlink_to(files.local(file))
+        Path(f"{linked_prefix}{file.name.removeprefix(prefix.name)}").symlink_to(files.local_path(file))
     return f"{linked_prefix}{glob}"
 
 
@@ -192,7 +192,7 @@ def _open_saved_model(folder: Path) -> TensorFile:
         signatures.update(describe(graph.signature_def))
     if not any((folder / "variables").glob("variables.*")):
         return TensorFile("SavedModel", {}, lambda name: np.empty(0), signatures)
-    checkpoint = _open_checkpoint(files.local(folder) / "variables/variables")
+    checkpoint = _open_checkpoint(files.local_path(folder) / "variables/variables")
     return TensorFile("SavedModel", checkpoint.specs, checkpoint.read, signatures, _variable_names(checkpoint))
 
 

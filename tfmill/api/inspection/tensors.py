@@ -170,4 +170,4 @@ def _matching_names(file: TensorFile, pattern: str | None) -> list[str]:
         return not pattern or pattern in name or fnmatch.fnmatchcase(name, f"*{pattern}*")
 
     names = [name for name in file.specs if matches(name) or matches(file.variable_names.get(name, ""))]
-    return sorted(names, key=text.natural)
+    return sorted(names, key=text.natural_sort_key)

@@ -10,7 +10,7 @@ import numpy as np
 
 from tfmill.base import InputError
 from tfmill.data.formats.tree import Tree
-from tfmill.io import archives, files
+from tfmill.io import archives, files, temp_folders
 
 _ARRAY_NAME = re.compile(r"(\.np[yz]|idx\d[-.]\w+|\.idx)(\.gz)?$", re.IGNORECASE)
 _TFRECORD_NAME = re.compile(r"\.(tfrec\w*|records?)\b", re.IGNORECASE)
@@ -35,10 +35,10 @@ def load(tree: Tree, scratch: Path) -> dict[str, np.ndarray]:
         InputError: If a file is damaged, or holds Python objects.
     """
     if files.is_remote(scratch):
-        scratch = files.local_scratch()
+        scratch = temp_folders.until_exit()
     arrays = {}
     for number, name in enumerate(names_to_load(tree)):
-        file = archives.gunzipped(files.local(tree.path(name)), scratch / f"array-{number}")
+        file = archives.gunzipped(files.local_path(tree.path(name)), scratch / f"array-{number}")
         if not name.lower().endswith(".npz"):
             arrays[name] = _memory_map(file, tree.file(name))
             continue
@@ -46,7 +46,7 @@ def load(tree: Tree, scratch: Path) -> dict[str, np.ndarray]:
             raise InputError(f"{tree.file(name)} is damaged or cut short: it is not a zip of arrays.")
         folder = scratch / f"arrays-{number}"
         archives.unpack(file, folder)
-        for member, path in files.below(folder).items():
+        for member, path in files.list_files(folder).items():
             key = f"{name}:{member.removesuffix('.npy')}"
             arrays[key] = _memory_map(path, key)
     return arrays

@@ -68,7 +68,7 @@ def save_mask(mask: np.ndarray, file: str) -> None:
 def as_text(value: Any) -> str:
     """Converts an array's element, which may be bytes, to a clean name."""
     name = value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
-    return text.clean(name).strip()
+    return text.normalize_name(name).strip()
 
 
 def _as_vector_if_column(array: NamedArray) -> NamedArray:

@@ -8,7 +8,7 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from tfmill.base import InputError, counted, some
+from tfmill.base import InputError, counted, short_list
 from tfmill.data.formats import array_files, array_labels, mask_legend, splits
 from tfmill.data.formats.array_labels import NamedArray
 from tfmill.data.formats.base import Data, Item, Scan, Tree
@@ -91,7 +91,7 @@ def _pair_up(arrays: dict[str, np.ndarray], tree: Tree) -> tuple[dict[str, _Spli
         if candidates.images or labels:
             by_role[role] = _only_pair(candidates.images, labels, role, tree.shown)
     if not by_role:
-        raise InputError(f"{tree.shown} has no images among {some(list(arrays))}. Name them x_train and y_train.")
+        raise InputError(f"{tree.shown} has no images among {short_list(list(arrays))}. Name them x_train and y_train.")
     if "" in by_role and "train" in by_role:
         name = by_role[""].images.name
         raise InputError(f"In {tree.shown}, which split is {name}? Add train, val or test to its name.")
@@ -118,7 +118,7 @@ def _only_pair(images: list[NamedArray], labels: list[NamedArray], role: str, sh
     if len(images) != 1 or len(labels) != 1:
         raise InputError(
             f"In {shown}, one array of images and one of labels were expected for {role or 'the data'}, and there "
-            f"are: {some([array.name for array in images + labels])}. Name them x_train, y_train, x_test and y_test."
+            f"are: {short_list([array.name for array in images + labels])}. Name them x_train, y_train, x_test and y_test."
         )
     x_name, x = images[0]
     y_name, y = labels[0]

@@ -195,6 +195,3 @@ def read_image(item: Item, slices: files.Slices) -> Sample:
         Unreadable: If the file is missing, damaged, or not an image.
     """
     return Sample(*image_codec.read(item.file, item.bits))
-
-
-read_picture = read_image  # RENAME

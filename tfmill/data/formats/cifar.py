@@ -7,7 +7,7 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from tfmill.base import InputError, some, text
+from tfmill.base import InputError, short_list, text
 from tfmill.data.formats import pickles, splits
 from tfmill.data.formats.base import Data, Item, Scan, Tree
 from tfmill.data.formats.rows import RowReader
@@ -181,4 +181,4 @@ def _missing_batch_warnings(batch_names: list[str]) -> list[str]:
     numbers = {int(digits) for name in batch_names for digits in re.findall(r"\d+", name)}
     last = min(max(numbers, default=0), 1000)
     missing = [f"data_batch_{number}" for number in range(1, last) if number not in numbers]
-    return [f"There is no {some(missing)}."] if missing else []
+    return [f"There is no {short_list(missing)}."] if missing else []

@@ -29,7 +29,9 @@ class DegradedImages:
         split_of = splits.split_by_role(roles.values())
         return Scan(
             task="restoration",
-            items=[Item(text.clean(name), split_of[role], "", tree.file(name)) for name, role in roles.items()],
+            items=[
+                Item(text.normalize_name(name), split_of[role], "", tree.file(name)) for name, role in roles.items()
+            ],
             reader=_DegradingReader(data.noise or 0, data.downscale or 1),
             labels_from="the images themselves, whose inputs are made",
             splits_from="the folders' names",

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from tfmill.base import InputError, some, text
+from tfmill.base import InputError, short_list, text
 from tfmill.data.formats import SOURCES, grouping, unused_files
 from tfmill.data.formats.base import SOUND, Data, Scan, Source, Tree
 from tfmill.data.formats.errors import Handover
@@ -41,12 +41,14 @@ def plan(tree: Tree, data: Data, scratch: Path, is_span: bool = False) -> tuple[
         )
     _check_unused_keys(scan, data, format_name, is_span)
     if tree.roles.rejected:
-        scan.notes.append(f"Not taken for a split: {text.clean(some(tree.roles.rejected))}. Call a split val or test.")
+        scan.notes.append(
+            f"Not taken for a split: {text.normalize_name(short_list(tree.roles.rejected))}. Call a split val or test."
+        )
     grouped_by = grouping.assign(scan, tree, data, is_span)
     reading_plan = Plan(
         task=scan.task,
         source=format_name,
-        labels_from=text.clean(scan.labels_from),
+        labels_from=text.normalize_name(scan.labels_from),
         splits_from=_describe_splits(scan, data, grouped_by),
         grouped_by=grouped_by,
         left_out=unused_files.left_out(tree, scan, format_name),
@@ -56,7 +58,7 @@ def plan(tree: Tree, data: Data, scratch: Path, is_span: bool = False) -> tuple[
 
 def _choose_source(tree: Tree, data: Data) -> tuple[str, Source]:
     if not tree.names:
-        hidden = f" These are hidden by a dot: {some(tree.hidden)}." if tree.hidden else ""
+        hidden = f" These are hidden by a dot: {short_list(tree.hidden)}." if tree.hidden else ""
         raise InputError(f"{tree.shown} holds no data files.{hidden}")
     if data.format:
         format_names = [data.format]
@@ -75,7 +77,7 @@ def _unknown_layout_error(tree: Tree, sources: list[Source]) -> InputError:
     if tree.focus:
         problem = f"{tree.shown} has no row that names an image or an audio file in its folder, with a label."
     else:
-        problem = f"Unknown layout in {tree.shown}, which holds {some(tree.names)}."
+        problem = f"Unknown layout in {tree.shown}, which holds {short_list(tree.names)}."
     archive_names = [name for name in tree.names if name.lower().endswith(archives.SUFFIXES)]
     advice = f"Point at the archive itself, {archive_names[0]}, or arrange" if archive_names else "Arrange"
     layouts = [f"  - {source.LOOKS_LIKE}" for source in sources]
@@ -99,6 +101,6 @@ def _check_unused_keys(scan: Scan, data: Data, format_name: str, is_span: bool) 
 
 def _describe_splits(scan: Scan, data: Data, grouped_by: str) -> str:
     if scan.items and scan.items[0].split:
-        return text.clean(scan.splits_from)
+        return text.normalize_name(scan.splits_from)
     hashed = "the group" if grouped_by else "the content"
     return f"{data.eval_share:.0%} are held out, by a hash of {hashed}"

@@ -34,7 +34,7 @@ def contents(data: Data, ignore: Collection[str] = ()) -> Contents:
         return Contents("digits")
     if download.is_url(data.path):
         return Contents(_required_checksum(data))
-    root = files.listed(files.path(data.path))
+    root = files.with_listing(files.path(data.path))
     if selection := spans.select(data, root):
         fingerprints = [(span.name, Tree.at(span, str(span)).contents().fingerprint) for span in selection.taken]
         return Contents(reuse.digest(fingerprints))
@@ -84,7 +84,7 @@ def _locate(data: Data, scratch: Path) -> Path:
     if data.path == DIGITS:
         return _write_digits(scratch / "digits")
     if download.is_url(data.path):
-        private_url = secrecy.revealed(data.private_url) if data.private_url else None
+        private_url = secrecy.reveal(data.private_url) if data.private_url else None
         return download.cached(data.path, _required_checksum(data), private_url)
     location = files.path(data.path)
     _check_exists(location, data.path)

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from tfmill.base import InputError, some, text
+from tfmill.base import InputError, short_list, text
 from tfmill.data.formats import splits
 from tfmill.data.formats.base import Tree
 
@@ -50,7 +50,9 @@ def subfolder_warnings(examples: Sequence[FolderLabel]) -> list[str]:
     if not subfolders:
         return []
     advice = "For the innermost folders as classes, set data.label_from='([^/]+)/[^/]+$'."
-    return [f"The outer folder names the class, and not {text.clean(some(sorted(subfolders), 8))}. {advice}"]
+    return [
+        f"The outer folder names the class, and not {text.normalize_name(short_list(sorted(subfolders), 8))}. {advice}"
+    ]
 
 
 def _find(tree: Tree, names: Sequence[str]) -> list[FolderLabel]:
@@ -65,7 +67,9 @@ def _find(tree: Tree, names: Sequence[str]) -> list[FolderLabel]:
         folders = _by_next_folder(members, prefix)
     examples = list(_label_files(tree, prefix, folders))
     labels = {example.label for example in examples}
-    cleaned = {label: text.clean(label).strip() for label in labels if label.lower() not in _UNLABELLED_FOLDERS}
+    cleaned = {
+        label: text.normalize_name(label).strip() for label in labels if label.lower() not in _UNLABELLED_FOLDERS
+    }
     return [FolderLabel(name, role, cleaned[label], below) for name, role, label, below in examples if label in cleaned]
 
 
@@ -96,7 +100,7 @@ def _label_files(tree: Tree, prefix: str, folders: dict[str, list[str]]) -> Iter
     if other_folders and len({roles[folder] for folder in split_folders}) == 1:
         split_folder = next(iter(split_folders))
         raise InputError(
-            f"In {tree.shown}, {split_folder}/ looks like a split, and {some(other_folders)} like classes. Point at "
+            f"In {tree.shown}, {split_folder}/ looks like a split, and {short_list(other_folders)} like classes. Point at "
             f"{split_folder}/ itself, name the other splits val or test, or move its images up if it is a class."
         )
     for folder, (path, classes) in split_folders.items():

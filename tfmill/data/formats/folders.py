@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import ClassVar
 
-from tfmill.base import InputError, some
+from tfmill.base import InputError, short_list
 from tfmill.data.formats import folder_labels, pair_members, splits
 from tfmill.data.formats.base import Data, Scan, Tree, read_image
 from tfmill.data.formats.errors import Handover, TaskMismatch
@@ -63,9 +63,9 @@ def _no_classes_error(tree: Tree, table_names: list[str]) -> InputError:
     if table_names:
         details = f" {table_names[0]} names files, and has no label column."
     elif other_files:
-        details = f" No labels for them could be read from {some(other_files, 3)}."
+        details = f" No labels for them could be read from {short_list(other_files, 3)}."
     if tree.hidden:
-        details += f" These are hidden by a dot: {some(tree.hidden, 3)}."
+        details += f" These are hidden by a dot: {short_list(tree.hidden, 3)}."
     return InputError(
         f"The images in {tree.shown} are not in class folders, so there is only one class.{details} Put each class "
         "in its own folder, add a table of file names and labels, or set data.label_from if the names hold the labels."

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
-from tfmill.base import InputError, some, text
+from tfmill.base import InputError, short_list, text
 from tfmill.data.formats import file_names, numbers, splits
 from tfmill.data.formats.base import Data, Scan, Tree
 from tfmill.data.formats.tables import search
@@ -110,11 +110,11 @@ def _find_in_other_tables(scan: Scan, tree: Tree, data: Data, fits: Callable[[st
         columns = [column for column in table.metadata_columns() if fits(table.title(column))]
         if not columns:
             continue
-        title = text.clean(table.title(columns[0]))
+        title = text.normalize_name(table.title(columns[0]))
         used_tables.append(table)
         for name, value in zip(table.resolved.unambiguous(), table.values(columns[0]), strict=True):
             if name:
-                value_by_file[tree.file(name)] = text.clean(value)
+                value_by_file[tree.file(name)] = text.normalize_name(value)
     if not value_by_file:
         return None
     values = [_clean_value(value_by_file.get(item.file, "")) for item in scan.items]
@@ -136,7 +136,7 @@ def _other_tables(scan: Scan, tree: Tree, data: Data) -> list[Table]:
 
 
 def _is_audio(scan: Scan) -> bool:
-    return audio_codec.is_named_like_one(scan.items[0].file)
+    return audio_codec.has_audio_suffix(scan.items[0].file)
 
 
 def _from_file_names(scan: Scan) -> Iterator[_Grouping]:
@@ -152,7 +152,7 @@ def _from_file_names(scan: Scan) -> Iterator[_Grouping]:
 def _by_recording(scan: Scan) -> _Grouping:
     """Groups the segments of longer files, whose names are FILE#START+LENGTH."""
     sources = (item.source for item in scan.items)
-    values = ["" if audio_codec.is_named_like_one(source) else source.rpartition("#")[0] for source in sources]
+    values = ["" if audio_codec.has_audio_suffix(source) else source.rpartition("#")[0] for source in sources]
     return _Grouping("the recording", values)
 
 
@@ -182,7 +182,7 @@ def _apply(grouping: _Grouping | None, scan: Scan) -> str:
 
 def _hold_out_folds(folds: _Grouping, scan: Scan, fraction: float) -> None:
     """Holds out the first folds, so that they stay held out as further folds arrive."""
-    names = sorted(set(folds.values) - {""}, key=text.natural)
+    names = sorted(set(folds.values) - {""}, key=text.natural_sort_key)
     count = min(len(names) - 1, max(1, round(fraction * len(names))))
     held_out = names[:count]
     scan.items[:] = [
@@ -190,7 +190,7 @@ def _hold_out_folds(folds: _Grouping, scan: Scan, fraction: float) -> None:
         for item, fold in zip(scan.items, folds.values, strict=True)
     ]
     scan.used |= {table.file for table in folds.tables}
-    scan.splits_from = f"the column {folds.title}, with {some(held_out)} held out"
+    scan.splits_from = f"the column {folds.title}, with {short_list(held_out)} held out"
     if scan.task != "classification":
         return
     train_classes = {item.label for item in scan.items if item.split == "train"}

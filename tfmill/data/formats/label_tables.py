@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import ClassVar
 
-from tfmill.base import InputError, some, text
+from tfmill.base import InputError, short_list, text
 from tfmill.data.formats import audio_segments, folder_labels, label_columns, pairs, splits, targets
 from tfmill.data.formats.base import SOUND, Data, Scan, Tree, read_image
 from tfmill.data.formats.file_names import base_name, folder_of
@@ -77,7 +77,7 @@ def select_labels(candidates: list[TableLabels], tables: list[Table], scan: Scan
     selected = [labels for labels in candidates if labels.table in kept_tables]
     values = [value for labels in selected for value in labels.indicators or labels.values]
     reporting.record_use(kept_tables, scan, values)
-    scan.labels_from = f"{selected[0].describe()} of {some([table.name for table in kept_tables])}"
+    scan.labels_from = f"{selected[0].describe()} of {short_list([table.name for table in kept_tables])}"
     scan.splits_from = reporting.describe_splits(kept_tables)
     scan.guessed = reporting.guessed_settings([(labels.table, labels.column) for labels in selected])
     return selected
@@ -104,7 +104,7 @@ def entries_from_tables(table_labels: list[TableLabels], data: Data, scan: Scan)
     first = table_labels[0]
     if first.column is not None or scan.task == "tagging":
         column_name = "" if first.column is None else first.table.title(first.column)
-        where = f"The column {column_name} of {some([labels.table.name for labels in table_labels])}"
+        where = f"The column {column_name} of {short_list([labels.table.name for labels in table_labels])}"
         entries = targets.read_entries(entries, first.title, where, data, scan)
     return joining.deduplicate(entries)
 
@@ -154,7 +154,7 @@ def _refuse_conflicting_folders(tree: Tree, entries: list[Entry]) -> None:
     labelled = [entry for entry in entries if entry.name and entry.value]
     classes = {entry.value.casefold() for entry in labelled}
     for entry in labelled:
-        folder = text.clean(base_name(folder_of(str(entry.name)))).casefold()
+        folder = text.normalize_name(base_name(folder_of(str(entry.name)))).casefold()
         if folder in classes and folder != entry.value.casefold() and not splits.is_split_word(folder):
             raise InputError(
                 f"In {tree.shown}, {entry.where} labels {entry.name} as {entry.value}, and its folder says "
@@ -172,5 +172,5 @@ def _compare_with_folders(entries: list[Entry], in_folders: list[FolderLabel], s
     if label_types.are_one_to_one(class_and_folder):
         scan.aliases = dict(class_and_folder)
     elif may_warn and len(folders) > 1:
-        advice = f"If the folders {some(folders, 3)} are the classes, set data.format=folders."
+        advice = f"If the folders {short_list(folders, 3)} are the classes, set data.format=folders."
         scan.notes.append(f"The labels are {scan.labels_from}. {advice}")

@@ -86,7 +86,7 @@ class _Histogram:
 
     @classmethod
     def of_item(cls, read_mask: _ReadMask, item: Item) -> "_Histogram":
-        with threads.DECODED.sharing():
+        with threads.DECODING_BUDGET.sharing():
             try:
                 codes, is_lossy, palette = read_mask(item)
             except Unreadable:  # the conversion will report it
@@ -137,7 +137,9 @@ def _read_all(items: list[Item], read_mask: _ReadMask) -> _Histogram:
     thread_count = buckets.REQUESTS if is_remote else min(8, len(os.sched_getaffinity(0)))
     total = _Histogram()
     with ThreadPoolExecutor(thread_count) as pool, events.listener().progress("Reading masks", len(items)) as advance:
-        for histogram in threads.ahead(pool, functools.partial(_Histogram.of_item, read_mask), items, thread_count):
+        for histogram in threads.bounded_map(
+            pool, functools.partial(_Histogram.of_item, read_mask), items, thread_count
+        ):
             total.add(histogram)
             advance(1)
     return total

@@ -8,7 +8,7 @@ from typing import ClassVar, NamedTuple
 
 from rapidfuzz.distance import Prefix
 
-from tfmill.base import InputError, some, text
+from tfmill.base import InputError, short_list, text
 from tfmill.data.formats import folder_labels, mask_legend, pair_members, pairs, splits
 from tfmill.data.formats.base import Data, Scan, Tree, read_image
 from tfmill.data.formats.file_names import folder_of, folders_of, stem
@@ -97,8 +97,10 @@ def _entries(tree: Tree, groups: list[_Group], scan: Scan) -> list[Entry]:
             entries.append(Entry.of_file(photos[0], role, class_masks[0]))
             scan.leave_out(masks, "another mask of the same photo is used; data.label can name these")
         elif masks:
-            reason = f"its pair is ambiguous among {some(photos + masks)}" if photos else "it has no photo of its name"
-            scan.skipped += [(text.clean(name), reason) for name in photos + masks]
+            reason = (
+                f"its pair is ambiguous among {short_list(photos + masks)}" if photos else "it has no photo of its name"
+            )
+            scan.skipped += [(text.normalize_name(name), reason) for name in photos + masks]
     return entries
 
 
@@ -108,7 +110,7 @@ def _warn_of_class_folders(tree: Tree, entries: list[Entry], scan: Scan) -> None
     classes = sorted({example.label for example in in_folders if example.name in photos})
     if 1 < len(classes) < len(photos) / 2:
         advice = "To classify by folder, set data.task=classification."
-        scan.notes.append(f"The masks are learned, and not the folders {some(classes, 3)}. {advice}")
+        scan.notes.append(f"The masks are learned, and not the folders {short_list(classes, 3)}. {advice}")
 
 
 def _match(photos: list[str], masks: list[str]) -> list[_Group]:
@@ -123,7 +125,7 @@ def _match(photos: list[str], masks: list[str]) -> list[_Group]:
 
     def group(simplify: Callable[[list[str]], list[str]], by_location: bool) -> list[_Group]:
         def keys(names: list[str]) -> dict[str, Hashable]:
-            stems = simplify([stem(text.clean(name)) for name in names])
+            stems = simplify([stem(text.normalize_name(name)) for name in names])
             return {name: (location(name) if by_location else "", key) for name, key in zip(names, stems, strict=True)}
 
         groups: dict[Hashable, _Group] = defaultdict(lambda: _Group([], []))

@@ -42,10 +42,10 @@ def matching_entries(tree: Tree, names: Sequence[str], expression: str, scan: Sc
     Raises:
         InputError: If it finds nothing for any file.
     """
-    pattern = re.compile(text.clean(expression))
+    pattern = re.compile(text.normalize_name(expression))
     entries = []
     for name in names:
-        if label := _find_label(pattern, text.clean(name)):
+        if label := _find_label(pattern, text.normalize_name(name)):
             role = tree.roles.of(folder_of(name), ignore=label)
             entries.append(Entry.of_file(name, role, label))
     if not entries:

@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Sequence
 
-from tfmill.base import InputError, some
+from tfmill.base import InputError, short_list
 
 _NUMERAL = r"[-+−–]?(?:\d+(?:[.,]\d+|[ \u00a0\u202f'’]\d{3})*|[.,]\d+)(?:e[-+]?\d+)?"
 # For guessing whether a column is numeric. The group is the numeral.
@@ -55,7 +55,7 @@ def unit_of(cells: Sequence[str], where: str) -> str:
             unit = match["currency"] + (match["unit"] or "")
             units.add(unit.strip().casefold())
     if len(units) > 1:
-        listed = some(sorted(unit or "none" for unit in units))
+        listed = short_list(sorted(unit or "none" for unit in units))
         raise InputError(f"{where} mixes units: {listed}. Give all values in one.")
     return min(units, default="")
 

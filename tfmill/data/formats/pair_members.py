@@ -6,7 +6,7 @@ import re
 from collections import defaultdict
 from typing import NamedTuple
 
-from tfmill.base import InputError, some, text
+from tfmill.base import InputError, short_list, text
 from tfmill.data.formats import splits
 from tfmill.data.formats.base import Data, Tree
 from tfmill.data.formats.file_names import base_name, folder_of, folders_of, without_suffix
@@ -54,7 +54,7 @@ def by_folders(tree: Tree) -> list[PairMember]:
         folder = folder_of(name)
         kind, is_certain, folder_key = of_folder(folder)
         if kind:
-            key = text.clean(f"{folder_key}/{_stem(name)}").casefold()
+            key = text.normalize_name(f"{folder_key}/{_stem(name)}").casefold()
             members.append(PairMember(name, kind, tree.roles.of(folder), key, is_certain))
     return members
 
@@ -153,7 +153,7 @@ def _input_and_target_markers(tree: Tree, data: Data) -> tuple[str, str]:
             if _is_input_of(first, second):
                 return first, second
     raise InputError(
-        f"Which images in {tree.shown} are the inputs ({some(folders or tree.images)})? Give the folder's name, "
+        f"Which images in {tree.shown} are the inputs ({short_list(folders or tree.images)})? Give the folder's name, "
         "or a word in the files' names, in data.input, and the targets' in data.label."
     )
 
@@ -187,7 +187,7 @@ def _stem(name: str) -> str:
 
 
 def _tokens(part: str) -> list[str]:
-    return re.findall(r"[^\W\d_]+|\d+", text.clean(part).casefold())
+    return re.findall(r"[^\W\d_]+|\d+", text.normalize_name(part).casefold())
 
 
 def _remove(tokens: list[str], marker: list[str]) -> list[str]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import ClassVar
 
-from tfmill.base import InputError, Unreadable, some, text
+from tfmill.base import InputError, Unreadable, short_list, text
 from tfmill.data.formats import mask_legend, pair_members, splits
 from tfmill.data.formats.base import Data, Item, Sample, Scan, Tree, read_image, self_contained
 from tfmill.data.formats.errors import Handover
@@ -37,7 +37,7 @@ class Pairs:
         if not entries:
             if is_guessed and image_pairs.PairFinder(tree, tree.images).find_masks():
                 raise Handover("masks")
-            names = some([member.name for member in members])
+            names = short_list([member.name for member in members])
             raise InputError(f"No input in {tree.shown} has a target of its name: {names}.")
         if not _is_requested(data) and _are_targets_masks(tree, entries):
             raise Handover("masks")
@@ -94,7 +94,7 @@ def add_items(tree: Tree, entries: Sequence[Entry], scan: Scan) -> None:
     for entry in entries:
         name = str(entry.name)
         item = Item(
-            source=text.clean(name),
+            source=text.normalize_name(name),
             split=split_of[entry.role],
             label="",
             file=tree.file(name),
@@ -176,10 +176,10 @@ def _match_pairs(members: list[PairMember], scan: Scan) -> list[Entry]:
                 entries.append(Entry.of_file(inputs[0], role, targets[0]))
                 continue
             if inputs and targets:
-                reason = f"its pair is ambiguous among {some(inputs + targets)}"
+                reason = f"its pair is ambiguous among {short_list(inputs + targets)}"
             else:
                 reason = f"it has no {'target' if inputs else 'input'} of the same name"
-            scan.skipped += [(text.clean(name), reason) for name in inputs + targets]
+            scan.skipped += [(text.normalize_name(name), reason) for name in inputs + targets]
     return entries
 
 

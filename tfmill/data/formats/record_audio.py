@@ -25,7 +25,7 @@ def label_key(probes: Sequence[Features]) -> str | None:
 def label_of(features: Features, key: str) -> str:
     """Returns a record's label or transcript, or "" if the feature holds no text."""
     value = _first_value(features, key)
-    return text.clean(value.decode(errors="replace")).strip() if isinstance(value, bytes) else ""
+    return text.normalize_name(value.decode(errors="replace")).strip() if isinstance(value, bytes) else ""
 
 
 def read(item: Item, slices: files.Slices) -> Sample:

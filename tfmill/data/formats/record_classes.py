@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from tfmill.base import InputError, counted, some, text
+from tfmill.base import InputError, counted, short_list, text
 from tfmill.data.formats.base import Data, Scan, Tree
 from tfmill.data.formats.file_names import base_name
 from tfmill.data.formats.heuristics import label_types
@@ -36,7 +36,7 @@ def labelled_rows(scan: Scan, labels: list[str], ids: Sequence[list[Any]], shard
         else:
             rows.append(row)
     if labels and not rows:
-        raise InputError(f"None of the records in {some(shard_names)} has a label.")
+        raise InputError(f"None of the records in {short_list(shard_names)} has a label.")
     for shard, count in unlabelled_counts.items():
         reason = f"{counted(count, 'records have')} no label, or the label -1"
         is_whole_shard = count == shard_sizes[shard]
@@ -64,7 +64,7 @@ def class_names(tree: Tree, data: Data, labels: list[str], ids: Sequence[list[An
             ids_by_name[name].add(class_id)
     shared = {name for name, class_ids in ids_by_name.items() if len(class_ids) > 1}
     if shared:
-        scan.notes.append(f"Several ids share the name {some(sorted(shared))}, so the id is added to it.")
+        scan.notes.append(f"Several ids share the name {short_list(sorted(shared))}, so the id is added to it.")
         scan.classes = []
         scan.aliases = {}
     return [f"{name} ({class_id})" if name in shared else name for name, class_id in zip(labels, id_texts, strict=True)]
@@ -88,8 +88,8 @@ def _read_names_file(tree: Tree, data: Data, ids: set[int], scan: Scan) -> dict[
     if len(candidates) != 1 or not ids:
         return {}
     file = candidates[0]
-    decoded = text.decoded(tree.path(file), data.encoding)
-    lines = [text.clean(line).strip() for line in decoded.text.split("\n") if line.strip()]
+    decoded = text.decode_file(tree.path(file), data.encoding)
+    lines = [text.normalize_name(line).strip() for line in decoded.text.split("\n") if line.strip()]
     names = _parse_names(lines, ids)
     if missing := ids - names.keys():
         raise InputError(f"{tree.file(file)} names {counted(len(names), 'classes')}, and none for id {min(missing)}.")

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfmill.base import InputError, Unreadable, nearest
+from tfmill.base import InputError, Unreadable, did_you_mean
 from tfmill.data.formats import record_labels, splits
 from tfmill.data.formats.base import Columns, Data
 from tfmill.data.formats.heuristics import boxes
@@ -165,14 +165,9 @@ def _example_values(probes: Sequence[Features]) -> Features:
 
 def _check_exists(key: str, examples: Features, shown: str) -> None:
     if examples and key not in examples:
-        hint = nearest(key, examples) or f" {_describe(examples)}"
+        hint = did_you_mean(key, examples) or f" {_describe(examples)}"
         raise InputError(f"The records in {shown} have no {key}.{hint}")
 
 
 def _describe(examples: Features) -> str:
     return f"The features are: {', '.join(sorted(examples))}."
-
-
-first = first_present  # RENAME
-LABEL = LABEL_KEYS  # RENAME
-labels_of = record_labels.labels_of  # RENAME

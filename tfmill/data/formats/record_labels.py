@@ -48,7 +48,7 @@ def labels_of(values: Sequence[list[Any]], key: str, shown: str, exact: bool = F
 def as_text(value: bytes | float) -> str:
     """Converts one of a feature's values to text. NaN becomes ""."""
     if isinstance(value, bytes):
-        return text.clean(value.decode().strip())
+        return text.normalize_name(value.decode().strip())
     if float(value).is_integer():
         return str(int(value))
     return "" if np.isnan(value) else f"{value:.6g}"

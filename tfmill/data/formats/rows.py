@@ -20,6 +20,3 @@ class RowReader(RawImages):
         """Reads many items as one batch. This is valid only if the rows `are_pixels`."""
         rows = [slices.read(item.file, item.offset, self.size) for item in items]
         return self._arranged(b"".join(rows), len(items))
-
-
-Rows = RowReader  # RENAME

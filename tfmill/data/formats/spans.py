@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from tfmill.base import InputError, nearest, text
+from tfmill.base import InputError, did_you_mean, text
 from tfmill.config.settings import Data
 from tfmill.data.formats import ignored_files
 from tfmill.data.formats.file_names import base_name
@@ -31,7 +31,7 @@ class Spans(NamedTuple):
         """Returns the `others` as the plan shows them. An empty folder is listed only if it is an unfinished span."""
         entries = []
         for path, reason in self.others.items():
-            name = text.clean(path.name)
+            name = text.normalize_name(path.name)
             count = 1
             if path.is_dir():
                 tree = Tree.at(path, str(path))
@@ -64,7 +64,7 @@ def select(data: Data, root: Path | None = None) -> Spans | None:
         InputError: If the recipe asks for spans and there are none, data.exclude is misspelt, or no span is ready.
     """
     root = root or files.path(data.path)
-    is_folder = _list_entries(files.listed(root)) if _may_have_spans(root, data) else {}
+    is_folder = _list_entries(files.with_listing(root)) if _may_have_spans(root, data) else {}
     spans = _find_spans(is_folder, is_required=bool(data.spans))
     if not spans:
         if data.window or data.exclude or data.spans:
@@ -77,7 +77,7 @@ def select(data: Data, root: Path | None = None) -> Spans | None:
         raise InputError(f"No span of {data.path} is ready: each is left out, empty or still being copied.")
     for entry in is_folder.keys() - spans:
         others[entry] = "a span of its name is here" if name_of(entry) in names else _NOT_A_SPAN
-    in_order = sorted(others, key=lambda entry: text.natural(entry.name))
+    in_order = sorted(others, key=lambda entry: text.natural_sort_key(entry.name))
     return Spans(taken, {entry: others[entry] for entry in in_order})
 
 
@@ -111,7 +111,7 @@ def _find_spans(is_folder: dict[Path, bool], is_required: bool) -> list[Path]:
     packed = [entry for entry in is_folder if not is_folder[entry] and entry.name.lower().endswith(archives.SUFFIXES)]
     candidates = {name_of(archive): archive for archive in packed}
     candidates |= {folder.name: folder for folder in folders}  # a folder counts before its archive
-    names = sorted(candidates, key=text.natural)
+    names = sorted(candidates, key=text.natural_sort_key)
     spans = [candidates[name] for name in names if _SPAN_NAME.fullmatch(name)]
     if is_required:
         return spans or [candidates[name] for name in names if candidates[name].name[0] not in "._"]
@@ -123,7 +123,7 @@ def _check_excluded_names(data: Data, span_names: list[str]) -> None:
     """A name that is gone is fine, since old spans get deleted. A misspelt one is not."""
     for name in data.exclude:
         if name not in span_names and not _SPAN_NAME.fullmatch(name):
-            raise InputError(f"data.exclude names {name}, which is no span.{nearest(name, span_names)}")
+            raise InputError(f"data.exclude names {name}, which is no span.{did_you_mean(name, span_names)}")
 
 
 def _take_newest(spans: list[Path], is_folder: dict[Path, bool], data: Data) -> tuple[list[Path], dict[Path, str]]:
@@ -163,7 +163,7 @@ def _has_stopped_changing(span: Path, seconds: float) -> bool:
 
 def _sizes_and_change_times(span: Path) -> dict[str, tuple[int, float]]:
     try:
-        members = files.below(span) if span.is_dir() else {"": span}
+        members = files.list_files(span) if span.is_dir() else {"": span}
         stats = {name: file.stat() for name, file in members.items()}
     except FileNotFoundError:  # renamed in the meantime
         return {}

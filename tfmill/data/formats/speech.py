@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import ClassVar
 
-from tfmill.base import InputError, some
+from tfmill.base import InputError, short_list
 from tfmill.data.formats import audio_segments, folder_labels, labelled_audio, name_labels, numbers, transcripts
 from tfmill.data.formats.base import Data, Scan, Tree
 from tfmill.data.formats.errors import Handover, TaskMismatch
@@ -73,7 +73,7 @@ def _from_manifests(tables: list[Table], data: Data, scan: Scan) -> list[Entry]:
     scan.heeded = ("input", "label", "encoding")
     reporting.record_use(manifests, scan, [entry.value for entry in entries])
     title = manifests[0].title(columns[manifests[0]])
-    scan.labels_from = f"the column {title} of {some([table.name for table in manifests])}"
+    scan.labels_from = f"the column {title} of {short_list([table.name for table in manifests])}"
     scan.splits_from = reporting.describe_splits(manifests)
     scan.guessed = reporting.guessed_settings([(table, columns[table]) for table in manifests])
     return entries
@@ -135,7 +135,7 @@ def _check_for_labels(table: Table, column: int, scan: Scan) -> None:
     if not are_single_words:
         return
     finding = f"The column {title} of {table.name} has only {len(distinct):,} different values"
-    finding += f", such as {some(distinct, 3)}."
+    finding += f", such as {short_list(distinct, 3)}."
     if table.header:
         advice = "Set data.task=classification if they are classes, or data.task=transcription if they are spoken."
         raise TaskMismatch(f"{finding} {advice}")

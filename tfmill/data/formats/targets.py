@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from tfmill.base import InputError, some
+from tfmill.base import InputError, short_list
 from tfmill.data.formats import numbers, tag_lists
 from tfmill.data.formats.base import Data, Scan
 from tfmill.data.formats.heuristics import label_types
@@ -75,7 +75,9 @@ def _read_tags(cells: Sequence[str], scan: Scan) -> list[str]:
     tags = {tag for label in set(labels) for tag in tag_lists.unpacked(label)}
     compounds = sorted(tag for tag in tags if " " in tag and tag in cells and tags.issuperset(tag.split()))
     if compounds:
-        scan.notes.append(f"{some(compounds, 3)} is taken for one tag. If it is several, put commas between them.")
+        scan.notes.append(
+            f"{short_list(compounds, 3)} is taken for one tag. If it is several, put commas between them."
+        )
     if pairs := tag_lists.inseparable_pairs(cells, tags):
-        scan.notes.append(f"{some(pairs, 3)} is taken for two tags. If it is one, put commas between the tags.")
+        scan.notes.append(f"{short_list(pairs, 3)} is taken for two tags. If it is one, put commas between the tags.")
     return labels

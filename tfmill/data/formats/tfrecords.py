@@ -72,7 +72,7 @@ def shards(tree: Tree) -> list[str]:
     candidates = [
         name for name in tree.names if "tfevents" not in name and image_codec.suffix(name) not in image_codec.SUFFIXES
     ]
-    are_shards = files.each(_starts_with_record, map(tree.file, candidates), tree.root)
+    are_shards = files.map_concurrently(_starts_with_record, map(tree.file, candidates), tree.root)
     return list(itertools.compress(candidates, are_shards))
 
 
@@ -92,9 +92,11 @@ def examples(file: Path, shown: str) -> Iterator[tuple[int, int, Features]]:
 
 def _starts_with_record(file: str) -> bool:
     try:
-        with files.reading(file) as stream:
+        with files.open_binary(file) as stream:
             head = stream.read(4096)
-        return tfrecord.starts(head) or tfrecord.starts(zlib.decompressobj(wbits=31).decompress(head, 64))  # gzip
+        return tfrecord.starts_record(head) or tfrecord.starts_record(
+            zlib.decompressobj(wbits=31).decompress(head, 64)
+        )  # gzip
     except (OSError, zlib.error):
         return False
 
@@ -102,7 +104,7 @@ def _starts_with_record(file: str) -> bool:
 def _records(tree: Tree, unpacked: dict[str, Path]) -> _Records:
     """Yields each record with its item, which has no label yet and has the shard's role for its split."""
     for name, file in unpacked.items():
-        shard = text.clean(name)
+        shard = text.normalize_name(name)
         role = tree.roles.of(name)
         location = str(file)
         for row, (offset, length, features) in enumerate(examples(file, tree.file(name))):

@@ -21,7 +21,7 @@ def normalize(transcript: str) -> str:
     """Collapses white space, and drops invisible characters such as soft hyphens, which no audio could teach."""
     if not transcript.isascii():
         transcript = "".join(c for c in transcript if c in text.JOINERS or unicodedata.category(c) != "Cf")
-    return " ".join(text.clean(transcript).split())
+    return " ".join(text.normalize_name(transcript).split())
 
 
 def from_sidecars(tree: Tree, data: Data, scan: Scan) -> list[Entry]:
@@ -41,8 +41,8 @@ def from_sidecars(tree: Tree, data: Data, scan: Scan) -> list[Entry]:
         return []
     return [
         Entry(
-            where=text.clean(sidecar or "no .txt beside it"),
-            written=text.clean(clip),
+            where=text.normalize_name(sidecar or "no .txt beside it"),
+            written=text.normalize_name(clip),
             name=clip,
             role=tree.roles.of(clip),
             value=transcripts.get(sidecar, ""),
@@ -77,11 +77,11 @@ def _sidecar(clip: str, candidates: list[str], audio_folders: set[str]) -> str:
 
 def _read_files(tree: Tree, names: Sequence[str], data: Data, scan: Scan) -> dict[str, str]:
     scan.used.update(names)
-    contents = files.each(lambda name: text.decoded(tree.path(name), data.encoding), names, tree.root)
+    contents = files.map_concurrently(lambda name: text.decode_file(tree.path(name), data.encoding), names, tree.root)
     decoded = dict(zip(names, contents, strict=True))
     if guessed := next((name for name in decoded if decoded[name].is_guess), None):
         excerpt = normalize(decoded[guessed].text)[:80]
-        problem = f"{text.clean(guessed)} is not Unicode, and as Windows-1252 it has {excerpt!r}."
+        problem = f"{text.normalize_name(guessed)} is not Unicode, and as Windows-1252 it has {excerpt!r}."
         scan.notes.append(f"{problem} If that is wrong, set data.encoding.")
     transcripts = {name: content.text.strip() for name, content in decoded.items()}
     if all(_starts_with_sample_range(transcript) for transcript in transcripts.values() if transcript):

@@ -72,12 +72,12 @@ class Tree:
         Raises:
             InputError: If a folder cannot be listed, or the location is a work folder.
         """
-        location = files.listed(location)
+        location = files.with_listing(location)
         if location.is_dir():
             folder = location
             focus = ""
         elif location.suffix.lower() in file_names.TABLE_SUFFIXES:
-            folder = files.listed(location.parent)
+            folder = files.with_listing(location.parent)
             focus = location.name
         else:
             return cls(str(location.parent), [location.name], shown, checksums=files.checksums(location))
@@ -106,7 +106,7 @@ class Tree:
         # The codecs are imported late, so that a run that finds nothing changed does not load NumPy.
         from tfmill.modalities.image import image_codec
 
-        are_images = files.each(image_codec.looks_like_one, map(self.file, self.names), self.root)
+        are_images = files.map_concurrently(image_codec.is_image_file, map(self.file, self.names), self.root)
         return list(itertools.compress(self.names, are_images))
 
     @functools.cached_property
@@ -114,7 +114,7 @@ class Tree:
         """The names that have the suffix of an audio format."""
         from tfmill.modalities.audio import audio_codec
 
-        return list(filter(audio_codec.is_named_like_one, self.names))
+        return list(filter(audio_codec.has_audio_suffix, self.names))
 
     @functools.cached_property
     def roles(self) -> splits.Roles:
@@ -158,7 +158,7 @@ class Tree:
             listing = [(name, self.checksums[path]) for name, path in zip(self.names, paths, strict=True)]
             fingerprint = xxhash.xxh3_128_hexdigest(repr((self.focus, self.hidden, listing)).encode())
             return Contents(fingerprint, {path: self.checksums[path].encode() for path in paths})
-        hashes = hashing.of_files(self.root, self.names)
+        hashes = hashing.hash_files(self.root, self.names)
         other_names = os.fsencode("\0".join([self.focus, *self.hidden]))
         fingerprint = xxhash.xxh3_128_hexdigest(other_names + b"".join(hashes))
         return Contents(fingerprint, dict(zip(paths, hashes, strict=True)))
@@ -183,7 +183,7 @@ def _list_files(folder: Path, ignore: Collection[str]) -> list[str]:
 
 
 def _list_bucket(folder: Path, ignore: Collection[str]) -> list[str]:
-    names = files.below(folder)
+    names = files.list_files(folder)
     if workdir.MARKER in names:
         raise _work_folder_error(folder)
     outputs = {folder_of(name) for name in names if folder_of(name) and base_name(name) in _OUTPUT_MARKERS}
@@ -230,6 +230,3 @@ def _is_folder(entry: os.DirEntry[str]) -> bool:
 def _is_pipe_or_device(entry: os.DirEntry[str]) -> bool:
     """Reading one could block for ever. A broken link is neither: it stays, to be counted as skipped."""
     return not entry.is_file(follow_symlinks=False) and os.path.exists(entry) and not os.path.isfile(entry)
-
-
-ANSWERS = PREDICTIONS_MARKER  # RENAME

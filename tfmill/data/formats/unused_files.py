@@ -33,7 +33,7 @@ def _unread_names(tree: Tree, scan: Scan) -> set[str]:
     # A source that reads unpacked copies is known by its items' names, which are FILE or FILE#ROW.
     example_names = {item.source for item in scan.items} | {name for name, _ in scan.skipped}
     accounted_for = example_names | {name.rpartition("#")[0] for name in example_names}
-    return {name for name in unread if text.clean(name) not in accounted_for}
+    return {name for name in unread if text.normalize_name(name) not in accounted_for}
 
 
 def _default_reason(name: str, format_name: str) -> str:
@@ -41,7 +41,7 @@ def _default_reason(name: str, format_name: str) -> str:
         return "it names none of the files, or has no labels or splits for them"
     if name.lower().endswith(archives.SUFFIXES):
         return "an archive among other files is not unpacked"
-    if image_codec.suffix(name) in image_codec.SUFFIXES or audio_codec.is_named_like_one(name):
+    if image_codec.suffix(name) in image_codec.SUFFIXES or audio_codec.has_audio_suffix(name):
         return f"the data was read as {format_name}, which data.format can change"
     return "not a kind of file that this layout holds"
 
@@ -60,10 +60,10 @@ def _summarize_by_folder(reasons: Mapping[str, str], all_names: list[str]) -> It
     for (folder, is_whole, reason), names in groups.items():
         max_listed = 1 if is_whole else _MAX_LISTED
         if len(names) > max_listed:
-            yield LeftOut(path=text.clean(folder) or "./", files=len(names), reason=reason)
+            yield LeftOut(path=text.normalize_name(folder) or "./", files=len(names), reason=reason)
         else:
             for name in names:
-                yield LeftOut(path=text.clean(name), files=1, reason=reason)
+                yield LeftOut(path=text.normalize_name(name), files=1, reason=reason)
 
 
 def _ancestors(name: str) -> Iterator[str]:

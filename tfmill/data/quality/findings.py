@@ -57,6 +57,7 @@ class Health(Labels):
     """
 
     FORMAT: ClassVar = 1
+    OPEN_ENDED: ClassVar = True
     FILE: ClassVar = "health.json"
 
     task: str

@@ -96,8 +96,6 @@ class Conversion:
         planner = Planner(self.data, self.remembered, self.may_start_over, self.span, self.in_detail)
         return planner.plan(tree, scratch)
 
-    survey = make_plan  # RENAME
-
     def assign_splits(
         self,
         folder: Path,

@@ -82,7 +82,7 @@ class Encoder:
         encoded = self.spec.encode(item, sample)
         # Of a pair, the target counts: two noisy shots of one scene belong in one split.
         digest = content_hash(sample.values if sample.target is None else sample.target)
-        return self._with_metadata(item, encoded, example_proto.entries(encoded.features), digest)
+        return self._with_metadata(item, encoded, example_proto.serialize_features(encoded.features), digest)
 
     def _with_metadata(self, item: Item, encoded: Encoded, content: bytes, digest: int) -> _Record:
         """Completes the serialized features, `content`, with the item's name and extra columns."""
@@ -92,7 +92,7 @@ class Encoder:
             is_taken = title in encoded.features or title == "source"
             metadata[f"table_{title}" if is_taken else title] = value
             index_columns[records.COLUMN + title] = value
-        payload = example_proto.example(content + example_proto.entries(metadata))
+        payload = example_proto.wrap_features(content + example_proto.serialize_features(metadata))
         fold = _unit_interval(xxhash.xxh3_64_intdigest(item.group.encode()) if item.group else digest)
         return payload, {
             "split": item.split or ("eval" if fold < self.eval_share else "train"),
@@ -132,8 +132,8 @@ class _RowEncoder(Encoder):
         """What a record of this label holds before its pixels, and after them."""
         encoded = self.spec.encode(item, Sample(pixels, RAW))
         first, *others = encoded.features.items()
-        before = example_proto.entries(dict([first]))[: -pixels.nbytes]
-        after = example_proto.entries(dict(others))
+        before = example_proto.serialize_features(dict([first]))[: -pixels.nbytes]
+        after = example_proto.serialize_features(dict(others))
         return encoded, before, after
 
 
@@ -144,6 +144,3 @@ def _unit_interval(digest: int) -> float:
 def content_hash(values: np.ndarray) -> int:
     """Hashes decoded content before any resizing, so that neither a file's format nor the stored size changes it."""
     return xxhash.xxh3_64_intdigest(np.ascontiguousarray(values).data, seed=values.shape[0])
-
-
-digest_of = content_hash  # RENAME

@@ -32,10 +32,6 @@ class ConversionPlan(NamedTuple):
     samples: list[Sample]
     spec: AnySpec
 
-    @property
-    def layout(self) -> AnySpec:  # RENAME
-        return self.spec
-
 
 @dataclasses.dataclass(frozen=True)
 class Planner:

@@ -74,7 +74,7 @@ class Sharder:
             for shard in shard_numbers:
                 writer.scratch_file(shard, "items").write_text(json.dumps(items[bounds[shard] : bounds[shard + 1]]))
             items.clear()
-            stack.enter_context(parts.watching("Converting", bounds[-1], writer.items_done, self._scratch))
+            stack.enter_context(parts.polling_progress("Converting", bounds[-1], writer.items_done, self._scratch))
             with beam_runner.running(self._runner) as pipeline:
                 _ = pipeline | beam_runner.spread(shard_numbers) | "WriteShard" >> beam.Map(writer.write)
         return _collect_results(writer, shard_numbers)
@@ -161,7 +161,7 @@ def _takes_a_request_each(items: list[Item]) -> bool:
     if not files.is_remote(items[0].file):
         return False
     sampled_files = {item.file for item in items[:100]}  # the items are in no order
-    return len(sampled_files) > 50 or files.path(items[0].file).stat().st_size > bucket_copies.LARGEST
+    return len(sampled_files) > 50 or files.path(items[0].file).stat().st_size > bucket_copies.MAX_OBJECT_BYTES
 
 
 def _collect_results(writer: shards.ShardWriter, shard_numbers: range) -> Written:

@@ -70,7 +70,7 @@ class ShardWriter:
                 for split, frames in chunk.frames.items():
                     if split not in streams:
                         file = files.path(self.folder) / name(self.split_prefix, split, shard)
-                        partial = stack.enter_context(files.replacing(file, files.path(self.scratch)))
+                        partial = stack.enter_context(files.atomic_write(file, files.path(self.scratch)))
                         streams[split] = stack.enter_context(partial.open("wb"))
                     streams[split].write(frames)
                 if chunk.rows:
@@ -79,13 +79,13 @@ class ShardWriter:
                 progress.write(bytes(len(chunk.rows) + len(chunk.skipped)))
                 progress.flush()
         index = _with_offsets(records.concatenate_indexes(tables).combine_chunks()) if tables else pa.table({})
-        with files.replacing(self.scratch_file(shard, "index")) as partial:
+        with files.atomic_write(self.scratch_file(shard, "index")) as partial:
             records.write_table(partial, index)
         files.write_json(self.scratch_file(shard, "skipped"), skipped)
 
     def items_done(self) -> int:
         """Returns how many items all workers have finished so far, wherever they run."""
-        progress_folder = files.listed(self.scratch_file(0, "done").parent)
+        progress_folder = files.with_listing(self.scratch_file(0, "done").parent)
         return sum(file.stat().st_size for file in progress_folder.glob("*.done"))
 
     def _encoded_chunks(self, items: list[list[str | int]]) -> Iterator[Chunk]:

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from tfmill.config.settings import Gate
 from tfmill.data.record_spec import AnySpec
 from tfmill.evaluation import statistics
-from tfmill.store.results import Check, Measured
+from tfmill.store.results import Check
+from tfmill.store.scores import Measured
 from tfmill.tasks.metrics import AnyMetrics, Columns, Metric, rows
 
 Mask = NDArray[np.bool_]

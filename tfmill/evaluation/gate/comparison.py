@@ -8,7 +8,8 @@ import numpy as np
 from tfmill.base import counted, number_format, short_list
 from tfmill.evaluation import statistics
 from tfmill.evaluation.gate.candidate import MIN_EXAMPLES, ROUNDING_ERROR, Candidate, Mask, ReferenceModel
-from tfmill.store.results import Check, Comparison
+from tfmill.store.results import Check
+from tfmill.store.scores import Comparison
 from tfmill.tasks.metrics import RivalScores, rows
 
 # In multiples of a metric's own tolerance:

@@ -6,7 +6,8 @@ from tfmill.base import number_format, short_list
 from tfmill.evaluation import statistics
 from tfmill.evaluation.gate import comparison
 from tfmill.evaluation.gate.candidate import MIN_EXAMPLES, Candidate, Finding, Mask, ReferenceModel
-from tfmill.store.results import Check, Slice
+from tfmill.store.results import Check
+from tfmill.store.scores import Slice
 from tfmill.tasks.metrics import Metric, measure, rows
 
 _MIN_SLICE_EXAMPLES = 10  # a smaller slice cannot fail a model

@@ -6,7 +6,8 @@ from typing import NamedTuple
 from tfmill.base import counted
 from tfmill.evaluation.gate import comparison, floors, new_data, slices
 from tfmill.evaluation.gate.candidate import Candidate, Finding, LeakCounts, ReferenceModel
-from tfmill.store.results import Check, Comparison, Slice
+from tfmill.store.results import Check
+from tfmill.store.scores import Comparison, Slice
 
 
 class Verdict(NamedTuple):
@@ -99,6 +100,3 @@ def leakage_caveats(leaks: LeakCounts) -> Iterator[str]:
             f"Not counted: {counted(leaks.in_trained_groups, 'held-out examples')} of a group that is in training too. "
             "If the model is meant only for the groups that it knows, set data.group_by=none."
         )
-
-
-about_leaks = leakage_caveats  # RENAME

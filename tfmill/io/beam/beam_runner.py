@@ -114,6 +114,3 @@ def _write_worker_script() -> str:
 def spread(values: Iterable[Any]) -> beam.PTransform:
     """Returns a transform that emits the values, each free to go to another worker."""
     return beam.Create(list(values), reshuffle=True)
-
-
-here = fall_back_to_local  # RENAME

@@ -83,6 +83,3 @@ class _PartWorker:
         except TfmillError as error:
             failure = {"status": error.exit_status, "lines": list(map(str, error.args))}
         files.write_json(files.path(self.markers) / f"{part}.json", failure)
-
-
-watching = polling_progress  # RENAME

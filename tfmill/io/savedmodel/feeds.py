@@ -54,8 +54,3 @@ def _concatenate(feeds: Sequence[Arrays]) -> Arrays:
     if len(feeds) == 1:
         return feeds[0]
     return {name: np.concatenate([feed[name] for feed in feeds]) for name in feeds[0]}
-
-
-MOST_BYTES = MAX_BATCH_BYTES  # RENAME
-kind = batch_key  # RENAME
-together = run_batched  # RENAME

@@ -138,6 +138,3 @@ def _tensor_types(tensors: Mapping[str, Any]) -> dict[str, TensorType]:
         dtype = tf.as_dtype(info.dtype).name if info.dtype else "composite"
         types[name] = {"dtype": dtype, "shape": [dim.size for dim in info.tensor_shape.dim]}
     return types
-
-
-Misfit = InvalidFeed  # RENAME

@@ -41,6 +41,3 @@ def serialize(folder: Path) -> bytes | None:
     for field in ("saver_def", "collection_def", "object_graph_def"):  # each would have Python look for a checkpoint
         meta_graph.ClearField(field)
     return bytes(model.SerializeToString())
-
-
-of = serialize  # RENAME

@@ -54,7 +54,7 @@ def read_part(file: str, start: float, seconds: float | None) -> Clip:
         Unreadable: The file cannot be read, or ends before the segment does.
     """
     try:
-        with files.reading(file) as stream:
+        with files.open_binary(file) as stream:
             return _decode(stream, start, seconds)
     except OSError as error:
         raise Unreadable(error.strerror or str(error)) from error
@@ -111,7 +111,7 @@ def _seek_segment(audio: Any, start: float, seconds: float | None) -> int:
 
 
 def _read_mono(audio: Any, length: int) -> Waveform:
-    threads.DECODED.claim(length * audio.channels)
+    threads.DECODING_BUDGET.claim(length * audio.channels)
     block_length = _AT_ONCE // audio.channels
     full_blocks, remainder = divmod(length, block_length)
     block_lengths = [block_length] * full_blocks + [remainder]
@@ -195,6 +195,3 @@ def _is_truncated_wav(data: bytes) -> bool:
             return bool(len(data) - position < chunk_size < _UNKNOWN_LENGTH)
         position += 8 + chunk_size + chunk_size % 2
     return False
-
-
-is_named_like_one = has_audio_suffix  # RENAME

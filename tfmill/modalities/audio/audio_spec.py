@@ -135,7 +135,7 @@ class AudioSpec(BaseAudioSpec):
     def thumbnails(self, records: list[bytes]) -> thumbnails.Thumbnails:
         """Without the padding, in which all short clips are alike."""
         waveforms = map(self.values, records)
-        return thumbnails.of_sounds(np.trim_zeros(waveform) if waveform.any() else waveform for waveform in waveforms)
+        return thumbnails.of_audio(np.trim_zeros(waveform) if waveform.any() else waveform for waveform in waveforms)
 
     def settings(self) -> dict[str, object]:
         return {"data.sample_rate": self.rate, "data.seconds": self.seconds}
@@ -169,7 +169,7 @@ class VariableAudioSpec(BaseAudioSpec):
         return f"mono at {self.rate:,} Hz"
 
     def thumbnails(self, records: list[bytes]) -> thumbnails.Thumbnails:
-        return thumbnails.of_sounds(map(self.values, records))
+        return thumbnails.of_audio(map(self.values, records))
 
     def settings(self) -> dict[str, object]:
         return {"data.sample_rate": self.rate}

@@ -29,7 +29,7 @@ class GridImageSpec(ImageSpec):
     def usual_size(cls, samples: list[Sample]) -> tuple[int, int]:
         size = quantile_size(samples, 0.75)
         cells_per_pixel = min(1 / CELL, math.sqrt(_USUAL_CELLS / math.prod(size)))
-        height, width = (min(limits.IMAGE_SIZE, max(1, round(side * cells_per_pixel)) * CELL) for side in size)
+        height, width = (min(limits.STORED_IMAGE_SIDE, max(1, round(side * cells_per_pixel)) * CELL) for side in size)
         return height, width
 
     def in_detail(self, samples: list[Sample], count: int) -> Self:

@@ -41,8 +41,8 @@ def permitted(data: tf.Tensor) -> tf.Tensor:
 
 def with_usual_sides(value: tf.Tensor, sides: tf.Tensor) -> tf.Tensor:
     """Returns `value`, unless one of an image's `sides` is empty or past the limit."""
-    refusal = f"An image's side must have 1 to {limits.PICTURE_SIDE:,} pixels."
-    return checked(value, (sides >= 1) & (sides <= limits.PICTURE_SIDE), refusal)
+    refusal = f"An image's side must have 1 to {limits.IMAGE_FILE_SIDE:,} pixels."
+    return checked(value, (sides >= 1) & (sides <= limits.IMAGE_FILE_SIDE), refusal)
 
 
 def size(data: tf.Tensor) -> tf.Tensor:
@@ -83,8 +83,10 @@ def size(data: tf.Tensor) -> tf.Tensor:
 
 def with_few_texts(png: tf.Tensor) -> tf.Tensor:
     """Returns the PNG, unless it has too many text chunks: libpng unpacks and keeps each, at up to 8 MB."""
-    counts = [tf.size(tf.strings.split(png, name, limits.PNG_TEXTS + 1)) - 1 for name in ("zTXt", "iTXt")]
-    return checked(png, sum(counts) <= limits.PNG_TEXTS, f"The PNG is over the limit of {limits.PNG_TEXTS} texts.")
+    counts = [tf.size(tf.strings.split(png, name, limits.PNG_TEXT_CHUNKS + 1)) - 1 for name in ("zTXt", "iTXt")]
+    return checked(
+        png, sum(counts) <= limits.PNG_TEXT_CHUNKS, f"The PNG is over the limit of {limits.PNG_TEXT_CHUNKS} texts."
+    )
 
 
 def still(webp: tf.Tensor) -> tf.Tensor:

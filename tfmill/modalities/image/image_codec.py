@@ -92,7 +92,7 @@ def is_image_file(file: str) -> bool:
     if suffix(file) in SUFFIXES or suffix(file) in UNSUPPORTED:
         return True
     try:
-        with files.reading(file) as stream:
+        with files.open_binary(file) as stream:
             head = stream.read(16)
     except OSError:
         return False
@@ -106,7 +106,9 @@ def read(file: str, bits: int | None = 16, keep_alpha: bool = False) -> DecodedI
         raise Unreadable(f".{suffix(file)} images are not supported; export them as PNG or JPEG")
     with contextlib.suppress(OSError):  # reading it will say what is wrong
         if not files.is_remote(file) and os.path.getsize(file) > _LARGE_FILE_BYTES:
-            threads.DECODED.claim(threads.DECODED.total)  # or every thread would hold one while it waits
+            threads.DECODING_BUDGET.claim(
+                threads.DECODING_BUDGET.total
+            )  # or every thread would hold one while it waits
     return decode(files.read_item(file), bits, keep_alpha)
 
 
@@ -184,7 +186,7 @@ def encode_png(pixels: Pixels) -> bytes:
 def name_to_save(original: str, file: Path) -> Path:
     """Returns `file`, with .png added if the image `original` has a format that `save` turns into PNG."""
     try:
-        with files.reading(original) as stream, Image.open(stream, formats=_readable_formats()) as image:
+        with files.open_binary(original) as stream, Image.open(stream, formats=_readable_formats()) as image:
             keeps_format = image.format in (*_SAVE_OPTIONS, "MPO")
             return file if keeps_format else file.with_name(f"{file.name}.png")
     except Exception:  # reading it will say what is wrong
@@ -197,7 +199,7 @@ def save(pixels: Pixels, format: str, file: Path) -> Path:
         format = "JPEG"
     elif format not in _SAVE_OPTIONS:
         format = "PNG"
-    with files.replacing(file) as partial, partial.open("wb") as stream:
+    with files.atomic_write(file) as partial, partial.open("wb") as stream:
         _to_pillow(pixels).save(stream, format, **_SAVE_OPTIONS[format])
     return file
 
@@ -253,7 +255,7 @@ def from_unit_floats(values: np.ndarray) -> Pixels:
 
 def bits_for(peak: int) -> int:
     """Returns the smallest of the usual bit depths that holds the value `peak`."""
-    return next(bits for bits in limits.BITS if peak < 2**bits)
+    return next(bits for bits in limits.BIT_DEPTHS if peak < 2**bits)
 
 
 def narrowed(wide: np.ndarray, bits: int) -> Pixels:
@@ -279,11 +281,11 @@ def _readable_formats() -> list[str]:
 
 
 def _check_size_and_reserve_memory(width: int, height: int) -> None:
-    if width * height > limits.PIXELS_PER_PICTURE:
-        raise Unreadable(f"{width}x{height} is over the limit of {limits.PIXELS_PER_PICTURE:,} pixels")
-    if max(width, height) > limits.PICTURE_SIDE:
-        raise Unreadable(f"{width}x{height} is over the limit of {limits.PICTURE_SIDE:,} pixels on a side")
-    threads.DECODED.claim(width * height)
+    if width * height > limits.PIXELS_PER_IMAGE:
+        raise Unreadable(f"{width}x{height} is over the limit of {limits.PIXELS_PER_IMAGE:,} pixels")
+    if max(width, height) > limits.IMAGE_FILE_SIDE:
+        raise Unreadable(f"{width}x{height} is over the limit of {limits.IMAGE_FILE_SIDE:,} pixels on a side")
+    threads.DECODING_BUDGET.claim(width * height)
 
 
 def _strip(image: Image.Image, rows: slice) -> Image.Image:
@@ -371,6 +373,3 @@ def _from_eight_bits(image: Image.Image, keep_alpha: bool) -> Pixels:
         with_alpha = np.asarray(image.convert(f"{mode}A"))
         return with_alpha if keep_alpha else on_white(with_alpha)
     return np.asarray(image if image.mode == mode else image.convert(mode))
-
-
-looks_like_one = is_image_file  # RENAME

@@ -113,14 +113,14 @@ class ImageSpec(BaseImageSpec):
         )
 
     def values(self, record: bytes) -> Pixels:
-        return np.frombuffer(example_proto.bytes_of(record, "image"), np.uint8).reshape(self.shape)
+        return np.frombuffer(example_proto.bytes_feature(record, "image"), np.uint8).reshape(self.shape)
 
     def describe(self) -> str:
         height, width, channels = self.shape
         return f"{width}x{height} {colour_name(channels)}"
 
     def thumbnails(self, records: list[bytes]) -> thumbnails.Thumbnails:
-        return thumbnails.of_pictures(map(self.values, records))
+        return thumbnails.of_images(map(self.values, records))
 
     def preview(self, record: bytes) -> previews.Preview:
         return previews.Preview([previews.image_url(self.values(record), PREVIEW_SIDE)])

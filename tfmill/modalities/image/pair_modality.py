@@ -74,7 +74,7 @@ class ImagePairModality(image_inputs.BaseImageModality[ImagePairSpec]):
 
     def _within_limit(self, request: tf.Tensor, pixel_count: tf.Tensor) -> tf.Tensor:
         """All outputs of a request are held until the last is made, and enlarging multiplies their size."""
-        most = limits.PIXELS_PER_PICTURE // self.spec.scale**2
+        most = limits.PIXELS_PER_IMAGE // self.spec.scale**2
         refusal = f"The request is over this model's limit of {most:,} pixels. Send fewer or smaller images."
         return checked(request, pixel_count <= most, refusal)
 

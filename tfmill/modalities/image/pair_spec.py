@@ -106,7 +106,7 @@ class ImagePairSpec(BaseImageSpec):
 
     def thumbnails(self, records: list[bytes]) -> thumbnails.Thumbnails:
         """Of the targets, since two noisy shots of one scene are the same example."""
-        return thumbnails.of_pictures(self.pair(record).target for record in records)
+        return thumbnails.of_images(self.pair(record).target for record in records)
 
     def preview(self, record: bytes) -> previews.Preview:
         return self.preview_of(*self.pair(record))

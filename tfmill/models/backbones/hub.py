@@ -89,7 +89,7 @@ def _wait_for_the_hub(address: str) -> None:
 
     for pause in (*PAUSES, None):
         try:
-            threads.within(SECONDS, lambda: hub.get_hf_file_metadata(address, timeout=SECONDS))
+            threads.call_with_deadline(SECONDS, lambda: hub.get_hf_file_metadata(address, timeout=SECONDS))
             return
         except Exception as error:
             reply = getattr(error, "response", None)

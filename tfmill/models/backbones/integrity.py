@@ -20,7 +20,7 @@ def is_intact(file: Path) -> bool:
 
 def check_folder(folder: Path) -> None:
     """For a model that the user has downloaded, which tfmill cannot fetch again."""
-    for file in files.below(folder).values():
+    for file in files.list_files(folder).values():
         if file.suffix in _WEIGHTS and not is_intact(file):
             raise InputError(f"{file} is damaged. Download or copy it again, or name another train.model.")
 

@@ -87,7 +87,7 @@ def _from_folder(folder: Path) -> Backbone:
         _needed_files(config, str(folder))
         if "model_type" in config:
             return _from_transformers(folder, config)
-        return _from_keras_hub(str(files.local(folder)))
+        return _from_keras_hub(str(files.local_path(folder)))
     except InputError:
         raise
     except Exception as error:  # safetensors raises a kind of its own

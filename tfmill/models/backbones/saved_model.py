@@ -17,7 +17,7 @@ class SavedModelLayer(keras.Layer):
     def __init__(self, folder: Path) -> None:
         super().__init__(dtype="float32")
         try:
-            loaded = tf.saved_model.load(str(files.local(folder)))
+            loaded = tf.saved_model.load(str(files.local_path(folder)))
         except (OSError, ValueError, RuntimeError, tf.errors.OpError) as error:
             raise InputError(f"Cannot load the SavedModel in {folder}: {error}") from error
         function, self.images_shape = _image_function(loaded, folder)

@@ -14,9 +14,9 @@ import tensorflow as tf
 from numpy.typing import NDArray
 
 from tfmill.base import InputError
-from tfmill.io import files
+from tfmill.io import files, temp_folders
 from tfmill.serving.exports import FORMATS
-from tfmill.store.versions import About
+from tfmill.store.versions import ModelInfo
 from tfmill.workarounds import graph_freezing
 
 # How the converters to TFLite and TF.js list what they cannot convert.
@@ -44,7 +44,7 @@ class Portable:
     shape: tuple[int | None, ...]
     output: str
     calibration: Callable[[], Iterator[NDArray[Any]]]
-    about: About
+    about: ModelInfo
     input: str = "pixels"
     dtype: tf.DType = tf.uint8
 
@@ -174,7 +174,7 @@ class Runner(Protocol):
         ```
     """
 
-    def about(self) -> About:
+    def about(self) -> ModelInfo:
         """The `Portable.about` that was stored in the file.
 
         Raises:
@@ -205,13 +205,13 @@ def write(name: str, model: Portable, folder: Path) -> None:
 
     Example:
         ```python
-        about = About(task="regression", classes=None, layout={}, tuned={})
+        about = ModelInfo(task="regression", classes=None, layout={}, tuned={})
         brightness = Portable(lambda x: tf.reduce_mean(x, [1, 2]), (None, 8, 8, 1), "value", lambda: iter([]), about)
         write("onnx", brightness, Path("exported"))  # exported/model.onnx
         ```
     """
     format = FORMATS.get(name)
-    with files.temporary() as scratch:
+    with temp_folders.for_block() as scratch:
         try:
             format.write(model, scratch / "out", scratch / "scratch")
         except (OSError, MemoryError):  # not the model's fault

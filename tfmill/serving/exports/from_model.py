@@ -6,14 +6,13 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
-from tfmill.io import files
+from tfmill.io import temp_folders
 from tfmill.io.savedmodel import session
 from tfmill.modalities.modality import TensorFunction
 from tfmill.models.estimator import FittedModel
 from tfmill.serving.exports import base
-from tfmill.store.postprocess_params import PostprocessParams
 from tfmill.store.records import Examples, Records
-from tfmill.store.versions import About
+from tfmill.store.versions import ModelInfo
 from tfmill.tasks.model import PortableSpec
 from tfmill.tasks.task import BoundTask
 from tfmill.training import saving
@@ -21,12 +20,12 @@ from tfmill.training import saving
 _CALIBRATION_EXAMPLES = 300
 
 
-def spec_of(task: BoundTask, about: About) -> PortableSpec | None:
+def spec_of(task: BoundTask, about: ModelInfo) -> PortableSpec | None:
     """How the model is exported, if its task allows that."""
-    return task.model.portable(PostprocessParams.model_validate(about.tuned))
+    return task.model.portable(about.tuned)
 
 
-def of_saved_model(folder: Path, task: BoundTask, about: About, train: Examples | None) -> base.Portable:
+def of_saved_model(folder: Path, task: BoundTask, about: ModelInfo, train: Examples | None) -> base.Portable:
     """`train` are the examples that int8 is calibrated on, if there are any."""
     with session.loading(folder) as path:
         loaded = tf.saved_model.load(path)
@@ -38,14 +37,14 @@ def try_formats(model: FittedModel, task: BoundTask, records: Records, formats: 
     """Converts a model to each format, and throws the result away. Raises `InputError` if one cannot hold it."""
     spec = task.model.portable(model.params)
     assert spec, "the recipe's formats were checked against the task"
-    about = About.part_of(records.description, tuned=model.params.to_dict())
+    about = ModelInfo.part_of(records.description, tuned=model.params)
     portable = _portable(spec.function(model), task, about, records.split("train"))
     for name in formats:
-        with files.temporary() as folder:
+        with temp_folders.for_block() as folder:
             base.write(name, portable, folder)
 
 
-def _portable(function: TensorFunction, task: BoundTask, about: About, train: Examples | None) -> base.Portable:
+def _portable(function: TensorFunction, task: BoundTask, about: ModelInfo, train: Examples | None) -> base.Portable:
     def calibration() -> Iterator[np.ndarray]:
         for record in train.sample(_CALIBRATION_EXAMPLES, 2**23).read() if train else ():
             yield task.spec.input.values(record)[None]

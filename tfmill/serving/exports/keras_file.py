@@ -8,11 +8,11 @@ import keras
 import tensorflow as tf
 from numpy.typing import NDArray
 
-from tfmill.io import files
+from tfmill.io import temp_folders
 from tfmill.serving.exports import keras_layers, metadata
 from tfmill.serving.exports.base import Portable
 from tfmill.serving.exports.frozen_graph import FrozenGraph
-from tfmill.store.versions import About
+from tfmill.store.versions import ModelInfo
 
 
 class KerasFile:
@@ -44,14 +44,14 @@ class Runner:
     def __init__(self, file: Path) -> None:
         content = file.read_bytes()
         self._about = metadata.read_attached(file, content, ".keras")
-        with files.temporary() as scratch:
+        with temp_folders.for_block() as scratch:
             local_copy = scratch / KerasFile.file  # the file itself may be in a bucket
             local_copy.write_bytes(content)
             network = keras.saving.load_model(local_copy, compile=False)
         spec = tf.TensorSpec(network.input_shape, tf.float32)
         self._predict = tf.function(lambda inputs: network(inputs), input_signature=[spec], autograph=False)
 
-    def about(self) -> About:
+    def about(self) -> ModelInfo:
         return self._about
 
     def __call__(self, inputs: NDArray[Any]) -> NDArray[Any]:

@@ -6,16 +6,17 @@ import zipfile
 from pathlib import Path
 
 from tfmill.base import InputError
-from tfmill.store.versions import About
+from tfmill.io import files
+from tfmill.store.versions import ModelInfo
 
 NAME = "tfmill.json"  # of the zip member, the ONNX property or the file that holds it
 
 
-def to_json(about: About) -> str:
-    return json.dumps(about.to_dict() | {"format": About.FORMAT})
+def to_json(about: ModelInfo) -> str:
+    return json.dumps(about.to_dict() | {"format": ModelInfo.FORMAT})
 
 
-def from_json(file: Path, text: str | bytes | None, suffix: str) -> About:
+def from_json(file: Path, text: str | bytes | None, suffix: str) -> ModelInfo:
     """Parses the metadata of any format's file.
 
     Args:
@@ -29,13 +30,11 @@ def from_json(file: Path, text: str | bytes | None, suffix: str) -> About:
     if not text:
         raise not_an_export(file, suffix)
     content = json.loads(text)
-    if content["format"] > About.FORMAT:
-        problem = f"{file} has format {content['format']}, and this tfmill reads up to {About.FORMAT}."
-        raise InputError(f"{problem} Upgrade tfmill.")
-    return About.model_validate(content)
+    files.check_format(file, content["format"], ModelInfo.FORMAT)
+    return ModelInfo.from_dict(content)
 
 
-def attach(content: bytes, about: About) -> bytes:
+def attach(content: bytes, about: ModelInfo) -> bytes:
     """Adds the metadata to a zip, or appends it as a new zip, which is TFLite's own way to attach files."""
     stream = io.BytesIO(content)
     with zipfile.ZipFile(stream, "a") as archive:
@@ -43,7 +42,7 @@ def attach(content: bytes, about: About) -> bytes:
     return stream.getvalue()
 
 
-def read_attached(file: Path, content: bytes, suffix: str) -> About:
+def read_attached(file: Path, content: bytes, suffix: str) -> ModelInfo:
     """Reads what `attach` added to a file's content."""
     try:
         return from_json(file, zipfile.ZipFile(io.BytesIO(content)).read(NAME), suffix)

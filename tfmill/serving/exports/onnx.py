@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from tfmill.serving.exports import metadata
 from tfmill.serving.exports.base import Portable, UnsupportedOperations
-from tfmill.store.versions import About
+from tfmill.store.versions import ModelInfo
 from tfmill.workarounds import export_converters
 
 _OPSET = 17
@@ -54,7 +54,7 @@ class Runner:
         except Exception as error:  # ONNX Runtime's errors share no other base class
             raise metadata.not_an_export(file, ".onnx") from error
 
-    def about(self) -> About:
+    def about(self) -> ModelInfo:
         properties = self._session.get_modelmeta().custom_metadata_map
         return metadata.from_json(self._file, properties.get(metadata.NAME), ".onnx")
 
@@ -94,7 +94,7 @@ def _name_dynamic_axes(converted: ModelProto) -> None:
             axis.dim_param = name
 
 
-def _add_metadata(converted: ModelProto, about: About) -> None:
+def _add_metadata(converted: ModelProto, about: ModelInfo) -> None:
     import onnx
 
     properties = {}

@@ -87,7 +87,7 @@ class ParityChecker:
         if max_examples not in self._references:
             max_bytes = max(_MIN_SAMPLE_BYTES, max_examples * _BYTES_PER_EXAMPLE)
             examples = self._held_out.sample(max_examples, max_bytes)
-            batches = list(scoring.answers(self._session, examples, "Running the SavedModel"))
+            batches = list(scoring.predict(self._session, examples, "Running the SavedModel"))
             self._references[max_examples] = _Reference(batches, self._measure(batches))
         return self._references[max_examples]
 
@@ -114,7 +114,7 @@ class ParityChecker:
         return exported_batches, agreements
 
     def _measure(self, batches: BatchOutputs) -> dict[str, float]:
-        columns = scoring.columns(batches, self._task.spec, self._task.metrics)
+        columns = scoring.score_predictions(batches, self._task.spec, self._task.metrics)
         return measure(self._task.metrics, columns)
 
 
@@ -160,6 +160,3 @@ def _result(
         metrics=metrics,
         check=Check(name, passed, f"{name}, {size / 1e6:.2f} MB, on {text}"),
     )
-
-
-Original = ParityChecker  # RENAME

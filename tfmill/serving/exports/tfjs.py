@@ -14,7 +14,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfmill.base import InputError, TfmillError, events
-from tfmill.io import files
+from tfmill.io import files, temp_folders
 from tfmill.serving.exports import metadata
 from tfmill.serving.exports.base import Portable
 from tfmill.workarounds import export_converters
@@ -44,7 +44,7 @@ class Tfjs:
 
     def run(self, folder: Path, inputs: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
         """All batches go through one Node process, as files. `run_tfjs.js` describes them."""
-        with files.temporary() as scratch:
+        with temp_folders.for_block() as scratch:
             files.copy(folder / _FOLDER, scratch)
             input_shapes = []
             for index, batch in enumerate(inputs):

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from tfmill.serving.exports import metadata
 from tfmill.serving.exports.base import Portable
-from tfmill.store.results import IN_FLOATS, WEIGHTS_ONLY
-from tfmill.store.versions import About
+from tfmill.store.results import IN_FLOATS
+from tfmill.store.versions import ModelInfo
 
 
 @dataclass
@@ -49,7 +49,7 @@ class Runner:
         self._input_shape: tuple[int, ...] = ()
         self._signature: Any = None
 
-    def about(self) -> About:
+    def about(self) -> ModelInfo:
         return metadata.read_attached(self._file, self._content, ".tflite")
 
     def __call__(self, inputs: NDArray[Any]) -> NDArray[Any]:
@@ -69,7 +69,7 @@ def _convert_to_float(saved_model: str) -> bytes:
 def _convert_to_int8(saved_model: str, model: Portable) -> bytes:
     converter = tf.lite.TFLiteConverter.from_saved_model(saved_model)
     converter.optimizations = [tf.lite.Optimize.DEFAULT]
-    if model.about.tuned.get(WEIGHTS_ONLY):  # dynamic-range quantization, which needs no calibration
+    if model.about.tuned.weights_only:  # dynamic-range quantization, which needs no calibration
         return bytes(converter.convert())
     converter.representative_dataset = lambda: ({model.input: batch} for batch in model.calibration())
     if not model.dtype.is_floating:  # images: every operation is quantized

@@ -104,7 +104,3 @@ class OpenRequests:
 
 def _queue_full(waiting: str) -> Rejected:
     return Rejected(f"The queue is full: {waiting} are waiting. Try again.", 503)
-
-
-FORM_LINES = MAX_FORM_LINES  # RENAME
-check_answer = check_response  # RENAME

@@ -63,7 +63,7 @@ class Follower:
     """
 
     def __init__(self, model: files.Location) -> None:
-        self.folder = versions.home(model)
+        self.folder = versions.resolve_folder(model)
         self.loads = Counter(served=0, passed_over=0)
         self._is_one_version = (self.folder / versions.GRAPH).exists()
         self._listener = events.listener()

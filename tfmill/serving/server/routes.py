@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 from aiohttp import http_exceptions, web
 
-from tfmill.base import Unreadable, events, figures
+from tfmill.base import Unreadable, events, number_format
 from tfmill.io.savedmodel import feeds
 from tfmill.serving.server import admission, hosts, metrics, rest, uploads
 from tfmill.serving.server.admission import Rejected
@@ -222,7 +222,9 @@ def _malformed(request: web.Request) -> Rejected:
 def _public_card(model_name: str, live: LiveVersion) -> dict[str, Any]:
     """The model card without the recipe, whose paths and addresses are not for every client."""
     card = live.card
-    scores = {name: figures.with_interval(value, card.intervals.get(name)) for name, value in card.metrics.items()}
+    scores = {
+        name: number_format.with_interval(value, card.intervals.get(name)) for name, value in card.metrics.items()
+    }
     return {
         "name": model_name,
         "version": live.number,

@@ -60,10 +60,10 @@ def serve(model: files.Location, options: Options) -> int:
     """
     # All that can fail quickly comes before the slow imports.
     _check(options)
-    versions.home(model)
+    versions.resolve_folder(model)
     with _open_socket(options.host, options.port) as server_socket:
         with events.listener().progress("Loading", None):
-            with heap.loading():
+            with heap.freezing_imports():
                 from tfmill.serving.server.following import Follower
                 from tfmill.serving.server.routes import Routes
             follower = Follower(model)

@@ -87,6 +87,6 @@ def _prefer_scores_without_leaks(card: Document) -> Document:
 def _backbone_in_recipe(recipe: object) -> Document | None:
     """The first release named a pretrained model in the recipe alone, without its revision."""
     model = recipe.get("train.model") if isinstance(recipe, dict) else None
-    if not isinstance(model, str) or choices.of_model(model) != choices.PRETRAINED:
+    if not isinstance(model, str) or choices.model_choice(model) != choices.PRETRAINED:
         return None
     return {"name": model, "revision": None, "licence": None}

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from tfmill.base import figures, some
+from tfmill.base import number_format, short_list
 from tfmill.store.records import Examples
 from tfmill.store.results import Check
 from tfmill.tasks.metrics import Columns, FindRepeats, RivalScores
@@ -49,7 +49,7 @@ def collapses(columns: Columns, rival: RivalScores, names: Sequence[str], tolera
             or (is_new and lost[class_id] >= _FEWEST and not _tells_apart(columns, class_id, taken_for))
         ):
             count = counts[class_id]
-            recall, earlier_recall = (figures.share(right[class_id] / count, count) for right in (now, before))
+            recall, earlier_recall = (number_format.fraction(right[class_id] / count, count) for right in (now, before))
             advice = _JOIN_OR_LEARN if is_new else "Look at the labels of both"
             yield (
                 f"the recall of {names[class_id]} is {recall} on {count:,} examples, against {rival.title}'s "
@@ -72,7 +72,7 @@ def swapped(columns: Columns, names: Sequence[str]) -> str:
             break
         usual = in_cycle
     cycle = [f"most {names[label]} for {names[predicted]}" for label, predicted in sorted(usual.items())]
-    return f"takes {some(cycle, 3)}" if cycle else ""
+    return f"takes {short_list(cycle, 3)}" if cycle else ""
 
 
 def copied(examples: Examples, names: Sequence[str], columns: Columns, find_repeats: FindRepeats) -> Iterator[Check]:

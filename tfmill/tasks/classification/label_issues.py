@@ -26,7 +26,7 @@ _NEEDS_BACKBONE = "Training labels were not checked: for these images that takes
 
 def without_training(data: AnyData) -> LabelIssues:
     """With the backbone that a run would take, if any."""
-    if not data.resolved.weights or len(data.train) > limits.RANKED:
+    if not data.resolved.weights or len(data.train) > limits.LABEL_CHECK_EXAMPLES:
         return by_raw_features(data)
     estimator = LinearProbe(lambda _: _class_labels(data, data.groups()), tries_cells=False)
     return by_probe(estimator.fit(data).probe, data.spec.target)
@@ -48,8 +48,10 @@ def by_raw_features(data: AnyData) -> LabelIssues:
     modality = data.modality
     if modality.raw_features(examples.read([0])) is None:
         return LabelIssues(note="Training labels were not checked: that is done for images only.")
-    if len(examples) > limits.RANKED:
-        return LabelIssues(note=f"Training labels were not checked: there are over {limits.RANKED:,} of them.")
+    if len(examples) > limits.LABEL_CHECK_EXAMPLES:
+        return LabelIssues(
+            note=f"Training labels were not checked: there are over {limits.LABEL_CHECK_EXAMPLES:,} of them."
+        )
     features = np.concatenate([np.asarray(modality.raw_features(batch.read())) for batch in examples.batches()])
     labels = _class_labels(data, examples.column("fold"))
     usual_penalty = linear_head.INVERSE_PENALTIES[:1]

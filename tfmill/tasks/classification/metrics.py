@@ -5,7 +5,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from tfmill.base import counted, figures
+from tfmill.base import counted, number_format
 from tfmill.io.savedmodel.feeds import Outputs
 from tfmill.store.records import Examples, Records
 from tfmill.store.results import Check
@@ -80,7 +80,7 @@ class ClassificationMetrics(Metrics[Any, ClassificationTarget]):
             recall, lambda random: weights[labels == random.permutation(predicted)].sum()
         )
         passed = bool(p_value <= significance.ALPHA and recall > 1 / classes)
-        score = f"mean recall {figures.share(recall, len(labels))}"
+        score = f"mean recall {number_format.fraction(recall, len(labels))}"
         chance = f"chance ({1 / classes:.2g})"
         evidence = f" on {counted(len(labels), 'examples')}"
         if recall > 0.9:
@@ -125,7 +125,7 @@ class ClassificationMetrics(Metrics[Any, ClassificationTarget]):
 
         chance = 1 / len(self.target.classes)
         passed = bool(right and special.bdtrc(right - 1, count, chance) <= significance.ALPHA)
-        score = f"recall {figures.share(right / count, count)}"
+        score = f"recall {number_format.fraction(right / count, count)}"
         return significance.baseline_check(passed, score, f"chance ({chance:.2g})")
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfmill.base import InputError
-from tfmill.config.space import Range
+from tfmill.config.search_space import Range
 from tfmill.io import files
 from tfmill.io.savedmodel.feeds import Outputs
 from tfmill.modalities.image import image_codec, saliency
@@ -117,7 +117,7 @@ class ClassificationModel(PooledModel[ClassificationTarget]):
             takes = self.spec.input.FEATURE
             raise InputError(f"Only predictions for images can be explained, and this model takes {takes}.")
         side_by_side = np.concatenate([saliency.enlarged(values, times), heat_map], 1)
-        with files.replacing(out) as partial:
+        with files.atomic_write(out) as partial:
             partial.write_bytes(image_codec.encode_png(side_by_side))
         return prediction
 

@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from tfmill.base import counted, figures
+from tfmill.base import counted, number_format
 from tfmill.config.settings import Train
 from tfmill.modalities import previews
-from tfmill.modalities.blocks import Block, Gallery, Table
 from tfmill.modalities.image.image_spec import PREVIEW_SIDE
 from tfmill.models import model_selection
 from tfmill.store.records import Examples
 from tfmill.store.results import Evaluated, Trained
 from tfmill.tasks import charts
+from tfmill.tasks.blocks import Block, Gallery, Table
 from tfmill.tasks.classification.reliability import Reliability
 from tfmill.tasks.classification.target import ClassificationTarget
 from tfmill.tasks.metrics import Columns
@@ -105,8 +105,18 @@ class ClassificationReport(Report[Any, ClassificationTarget]):
             class_id = self.target.ids[name]
             count = counts[class_id]
             recall, precision, f1 = (results.per_class[f"{kind}.{name}"] for kind in ("recall", "precision", "f1"))
-            with_interval = figures.with_interval(recall, figures.wilson(recall, groups_per_class[class_id]))
-            rows.append([name, f"{count:,}", with_interval, figures.share(precision, count), figures.share(f1, count)])
+            with_interval = number_format.with_interval(
+                recall, number_format.wilson_interval(recall, groups_per_class[class_id])
+            )
+            rows.append(
+                [
+                    name,
+                    f"{count:,}",
+                    with_interval,
+                    number_format.fraction(precision, count),
+                    number_format.fraction(f1, count),
+                ]
+            )
         return Table("Scores by class", ["Class", "Examples", "Recall", "Precision", "F1"], rows, "Weakest first.")
 
     def _precision_recall_curves(self, columns: Columns, names: list[str]) -> Block:

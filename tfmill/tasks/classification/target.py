@@ -7,7 +7,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from tfmill.base import InputError, counted, limits, nearest, some, text
+from tfmill.base import InputError, counted, did_you_mean, limits, short_list, text
 from tfmill.config.settings import Data
 from tfmill.data.formats.base import Item, Scan
 from tfmill.data.target import IMBALANCE, TargetWithClasses, names_where, scarcity_warnings
@@ -41,7 +41,7 @@ class ClassificationTarget(TargetWithClasses):
         return Encoded({"label": label, "class_name": name}, {"label": label, "class_name": name})
 
     def describe(self) -> str:
-        return f"{counted(len(self.classes), 'classes')} ({some(self.classes, 10)})"
+        return f"{counted(len(self.classes), 'classes')} ({short_list(self.classes, 10)})"
 
     def label_feature(self, input_spec: InputSpec) -> LabelFeature:
         return LabelFeature("int64")
@@ -53,7 +53,9 @@ class ClassificationTarget(TargetWithClasses):
         for split in ("train", records.gate_split):
             present = names_where(self, self.class_counts(records.split(split)))
             if len(present) < 2:
-                problem = f"The {split} split has only one class ({some(present)}), and a classifier needs two or more."
+                problem = (
+                    f"The {split} split has only one class ({short_list(present)}), and a classifier needs two or more."
+                )
                 raise InputError(problem + (records.about_groups() or " Add examples, in a folder per class."))
         advice = f"Add {records.gate_split} examples." if records.description.own_splits else "Add more examples."
         return scarcity_warnings(self, records, "class", advice)
@@ -77,8 +79,8 @@ def _class_names(scan: Scan, known: list[str]) -> list[str]:
         if training and not is_known:
             raise InputError(
                 f"The class {name} is not in the training split, only in {item.split} ({item.source})."
-                f"{nearest(name, training)} Add training examples of it, or remove it."
+                f"{did_you_mean(name, training)} Add training examples of it, or remove it."
             )
     known_in_any_case = {name.casefold() for name in known}
-    names = scan.classes or sorted(training or held_out, key=text.natural)
+    names = scan.classes or sorted(training or held_out, key=text.natural_sort_key)
     return [name for name in names if name.casefold() not in known_in_any_case or spellings[name.casefold()] > 1]

@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 from scipy import special
 
-from tfmill.base import some
+from tfmill.base import short_list
 from tfmill.config import user_code
 from tfmill.models import losses
 from tfmill.models.estimator import AnyData, FittedModel
@@ -83,7 +83,7 @@ class MultiLabelEstimator(PooledEstimator[MultiLabelTarget]):
                 tuned = self._with_training_examples(tuned, held_out, run, data.train)
         untuned = [tag for tag, threshold in zip(self.target.classes, tuned, strict=True) if threshold is None]
         if untuned:
-            data.runtime.note(f"There are too few validation examples to tune the threshold of {some(untuned)}.")
+            data.runtime.note(f"There are too few validation examples to tune the threshold of {short_list(untuned)}.")
         params = fitted.params.replace(thresholds=[threshold or 0.0 for threshold in tuned])
         return dataclasses.replace(fitted, params=params)
 

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from tfmill.base import counted, figures
+from tfmill.base import counted, number_format
 from tfmill.io.savedmodel.feeds import Outputs
 from tfmill.store.records import Examples
 from tfmill.store.results import Check
@@ -45,7 +45,7 @@ class MultiLabelMetrics(Metrics[Any, MultiLabelTarget]):
         passed = _f1_p_value(columns) <= significance.ALPHA and score > frequency
         return significance.baseline_check(
             passed,
-            f"map {figures.share(score, len(has_tag))}{overlap.weakest(columns, self.target.classes, 'f1')}",
+            f"map {number_format.fraction(score, len(has_tag))}{overlap.weakest(columns, self.target.classes, 'f1')}",
             f"predicting each tag's frequency ({frequency:.2g})",
             f" on {counted(len(has_tag), 'examples')}",
         )

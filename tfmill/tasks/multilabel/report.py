@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from tfmill.base import figures
+from tfmill.base import number_format
 from tfmill.data.target import names_where
-from tfmill.modalities.blocks import Block, Table
+from tfmill.tasks.blocks import Block, Table
 from tfmill.tasks.multilabel.metrics import targets_of
 from tfmill.tasks.multilabel.target import MultiLabelTarget, listed
 from tfmill.tasks.report import Report, Results, gallery
@@ -38,6 +38,6 @@ class MultiLabelReport(Report[Any, MultiLabelTarget]):
         for tag in sorted(scored, key=lambda tag: per_class[f"f1.{tag}"])[:_MOST_ROWS]:
             count = int(counts[self.target.ids[tag]])
             scores = (per_class[f"{kind}.{tag}"] for kind in ("recall", "precision", "f1", "ap"))
-            rows.append([tag, f"{count:,}", *(figures.share(score, count) for score in scores)])
+            rows.append([tag, f"{count:,}", *(number_format.fraction(score, count) for score in scores)])
         header = ["Tag", "Examples", "Recall", "Precision", "F1", "Average precision"]
         return Table("Scores by tag", header, rows, "Weakest first.")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, ClassVar, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from tfmill.base import InputError, counted, limits, some, text
+from tfmill.base import InputError, counted, limits, short_list, text
 from tfmill.config.settings import Data
 from tfmill.data.formats import tag_lists
 from tfmill.data.formats.base import Item, Scan
@@ -31,12 +31,14 @@ class MultiLabelTarget(TargetWithClasses):
     @classmethod
     def plan(cls, scan: Scan, data: Data, remembered: Self | None) -> Self:
         known = remembered.classes if remembered else ()
-        tags = tuple(dict.fromkeys([*known, *scan.classes, *sorted(_tags_in(scan), key=text.natural)]))
+        tags = tuple(dict.fromkeys([*known, *scan.classes, *sorted(_tags_in(scan), key=text.natural_sort_key)]))
         if not tags:
             raise InputError(f"No example has a tag in {scan.labels_from}.")
-        if len(tags) > limits.TAGS:
+        if len(tags) > limits.MULTILABEL_CLASSES:
             advice = "Is that free text? Keep the common tags."
-            raise InputError(f"The data has {len(tags):,} tags, and the limit is {limits.TAGS:,}. {advice}")
+            raise InputError(
+                f"The data has {len(tags):,} tags, and the limit is {limits.MULTILABEL_CLASSES:,}. {advice}"
+            )
         return cls(tags)
 
     def continues(self, scan: Scan) -> bool:
@@ -50,7 +52,7 @@ class MultiLabelTarget(TargetWithClasses):
         return Encoded({"label": label, "tag_names": tag_lists.packed(names)}, {"label": label, "tags": listed(names)})
 
     def describe(self) -> str:
-        return f"{counted(len(self.classes), 'tags')} ({some(list(map(text.quoted_tag, self.classes)), 10)})"
+        return f"{counted(len(self.classes), 'tags')} ({short_list(list(map(text.quoted_tag, self.classes)), 10)})"
 
     def label_feature(self, input_spec: InputSpec) -> LabelFeature:
         return _MultiHotFeature("string", tags=len(self.classes))

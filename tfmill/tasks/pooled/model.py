@@ -10,8 +10,8 @@ import numpy as np
 import tensorflow as tf
 
 from tfmill.config.choices import PRETRAINED
+from tfmill.config.search_space import Range, Space
 from tfmill.config.settings import Train
-from tfmill.config.space import Range, Space
 from tfmill.data.record_spec import RecordSpec
 from tfmill.modalities.bounded_ops import in_pieces
 from tfmill.modalities.modality import FixedSizeModality, RawInput, Signature, TensorFunction

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tfmill.base import counted, figures
+from tfmill.base import counted, number_format
 from tfmill.io.savedmodel.feeds import Outputs
 from tfmill.store.records import Examples
 from tfmill.store.results import Check
@@ -47,7 +47,7 @@ class RegressionMetrics(Metrics[Any, RegressionTarget]):
         return np.floor(columns["label"] / self.target.spread).astype(np.int64)
 
     def _with_unit(self, value: float) -> str:
-        return f"{figures.significant(value, 3)} {self.target.unit}".strip()
+        return f"{number_format.significant(value, 3)} {self.target.unit}".strip()
 
 
 def errors(columns: Columns) -> np.ndarray:

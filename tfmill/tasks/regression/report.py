@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from tfmill.modalities.blocks import Block
 from tfmill.tasks import charts
+from tfmill.tasks.blocks import Block
 from tfmill.tasks.regression import metrics
 from tfmill.tasks.regression.target import RegressionTarget
 from tfmill.tasks.report import Report, Results, gallery

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from tfmill.base import InputError, figures
+from tfmill.base import InputError, number_format
 from tfmill.config.settings import Data
 from tfmill.data.formats.base import Item, Scan
 from tfmill.data.target import Target
@@ -72,8 +72,8 @@ class RegressionTarget(Target):
         return Encoded({"label": value, "target_value": item.label}, {"label": value, "value": f"{value:.12g}"})
 
     def describe(self) -> str:
-        middle = f"{figures.significant(self.median, 4)} {self.unit}".strip()
-        return f"numbers around {middle} (half of them within {figures.significant(self.spread, 2)})"
+        middle = f"{number_format.significant(self.median, 4)} {self.unit}".strip()
+        return f"numbers around {middle} (half of them within {number_format.significant(self.spread, 2)})"
 
     def label_feature(self, input_spec: InputSpec) -> LabelFeature:
         return LabelFeature("float32")

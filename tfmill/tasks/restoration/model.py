@@ -65,7 +65,7 @@ class RestorationModel(Model[ImagePairSpec, RestorationTarget]):
         predictions = []
         for out, content in zip(outs, outputs["image_bytes"], strict=True):
             file = out.with_name(f"{out.name}.png")
-            with files.replacing(file) as partial:
+            with files.atomic_write(file) as partial:
                 partial.write_bytes(content)
             predictions.append(Prediction(output=str(file)))
         return predictions

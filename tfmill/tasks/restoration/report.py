@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from tfmill.modalities.blocks import Block, Card, Gallery
 from tfmill.modalities.image.pair_spec import ImagePairSpec
+from tfmill.tasks.blocks import Block, Card, Gallery
 from tfmill.tasks.report import Report, Results
 from tfmill.tasks.restoration.target import RestorationTarget
 

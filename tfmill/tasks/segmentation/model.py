@@ -143,7 +143,7 @@ class SegmentationModel(Model[ImageSpec, SegmentationTarget]):
         }
         if not out:
             return {"mask": mask, "shares": fractions}
-        with files.replacing(out) as partial:
+        with files.atomic_write(out) as partial:
             partial.write_bytes(mask_codec.encode(mask))
         return {"output": str(out), "shares": fractions}
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from tfmill.modalities import previews
-from tfmill.modalities.blocks import Block, Card, Gallery, Table
 from tfmill.modalities.image import image_codec, mask_codec
 from tfmill.modalities.image.image_spec import ImageSpec
+from tfmill.tasks.blocks import Block, Card, Gallery, Table
 from tfmill.tasks.metrics import rows
 from tfmill.tasks.report import Report, Results
 from tfmill.tasks.segmentation.metrics import miou

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 
-from tfmill.base import InputError, Unreadable, counted, limits, some
+from tfmill.base import InputError, Unreadable, counted, limits, short_list
 from tfmill.config.settings import Data
 from tfmill.data.formats.base import Item, Scan
 from tfmill.data.target import TargetWithClasses, names_where
@@ -78,12 +78,12 @@ class SegmentationTarget(TargetWithClasses):
         )
 
     def describe(self) -> str:
-        text = f"masks of {counted(len(self.classes), 'classes')} ({some(self.classes, 10)})"
+        text = f"masks of {counted(len(self.classes), 'classes')} ({short_list(self.classes, 10)})"
         ignored = [code for code, class_id in self._id_of_code.items() if class_id == mask_codec.IGNORED]
         if not ignored:
             return text
         values = [str(code) for code in ignored if code < mask_codec.COLOUR]
-        return f"{text}, ignoring {some(values) or 'one colour'}"
+        return f"{text}, ignoring {short_list(values) or 'one colour'}"
 
     def label_feature(self, input_spec: InputSpec) -> LabelFeature:
         assert isinstance(input_spec, ImageSpec)
@@ -110,13 +110,17 @@ class SegmentationTarget(TargetWithClasses):
         is_scored = self.class_counts(records.split(records.gate_split)) > 0
         for split, is_present in (("train", is_trained), (records.gate_split, is_scored)):
             if is_present.sum() < 2:
-                only = some(names_where(self, is_present)) or "ignored pixels"
+                only = short_list(names_where(self, is_present)) or "ignored pixels"
                 raise InputError(f"The masks of the {split} split show only {only}. Add some that show more.")
         warnings = []
         if untrained := names_where(self, ~is_trained):
-            warnings.append(f"No training mask shows {some(untrained)}: the model cannot learn them. Add some that do.")
+            warnings.append(
+                f"No training mask shows {short_list(untrained)}: the model cannot learn them. Add some that do."
+            )
         if unscored := names_where(self, is_trained & ~is_scored):
-            warnings.append(f"Never scored: {some(unscored, 20)}, which no held-out mask shows. Add more examples.")
+            warnings.append(
+                f"Never scored: {short_list(unscored, 20)}, which no held-out mask shows. Add more examples."
+            )
         return warnings
 
     @functools.cached_property

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from rapidfuzz.distance import Levenshtein
 
-from tfmill.base import counted, figures
+from tfmill.base import counted, number_format
 from tfmill.io.savedmodel.feeds import Outputs
 from tfmill.store.records import Examples
 from tfmill.store.results import Check
@@ -47,7 +47,7 @@ class TranscriptionMetrics(Metrics[Any, TranscriptionTarget]):
         count = len(columns["reference"])
         return significance.baseline_check(
             passed,
-            f"cer {figures.share(error_rate('cer', columns), count)}",
+            f"cer {number_format.fraction(error_rate('cer', columns), count)}",
             f"{title} ({baselines[title].sum() / _total_length('cer', columns):.2f})",
             f" on {counted(count, 'clips')}",
         )

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tfmill.modalities.blocks import Block
+from tfmill.tasks.blocks import Block
 from tfmill.tasks.report import Report, Results, gallery
 from tfmill.tasks.transcription.target import TranscriptionTarget
 

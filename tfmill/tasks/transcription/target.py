@@ -7,7 +7,7 @@ import itertools
 from collections import Counter
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
-from tfmill.base import Unreadable, some
+from tfmill.base import Unreadable, short_list
 from tfmill.config.settings import Data
 from tfmill.data.formats.base import Item, Scan
 from tfmill.data.target import Target
@@ -58,7 +58,7 @@ class TranscriptionTarget(Target):
         unseen = _characters(records.split(records.gate_split)).keys() - _characters(records.split("train")).keys()
         if not unseen:
             return []
-        characters = some([repr(character) for character in sorted(unseen)], 10)
+        characters = short_list([repr(character) for character in sorted(unseen)], 10)
         return [f"No training transcript has {characters}, so the model cannot write them. Add some that do."]
 
 

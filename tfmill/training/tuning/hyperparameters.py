@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from tfmill.base import InputError
-from tfmill.config.space import Plain
+from tfmill.config.search_space import Scalar
 from tfmill.io import files
 
 
-def write(values: Mapping[str, Plain], file: Path) -> None:
+def write(values: Mapping[str, Scalar], file: Path) -> None:
     """Writes the values as KerasTuner's `Fixed` hyperparameters."""
     space = [
         {"class_name": "Fixed", "config": {"name": name, "conditions": [], "value": value}}
@@ -17,7 +17,7 @@ def write(values: Mapping[str, Plain], file: Path) -> None:
     files.write_json(file, {"space": space, "values": values})
 
 
-def read(file: Path) -> dict[str, Plain]:
+def read(file: Path) -> dict[str, Scalar]:
     """Returns the values in a file that tfmill or KerasTuner wrote.
 
     Raises:

@@ -5,10 +5,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from tfmill.base import TfmillError, events, figures
-from tfmill.config import space
+from tfmill.base import TfmillError, events, number_format
 from tfmill.config.recipe import Recipe
-from tfmill.config.space import Plain, Space
+from tfmill.config.search_space import Scalar, Space, contains, decode, describe, encode, parse
 from tfmill.io import files
 from tfmill.store.results import Searched, Trained, Trial
 from tfmill.training.tuning import hyperparameters
@@ -30,7 +29,7 @@ def search(recipe: Recipe, usual: Space, aims: dict[str, bool], train: TrainTria
     Raises:
         TfmillError: Every trial diverged.
     """
-    search_space = space.of(recipe.tune) or usual
+    search_space = parse(recipe.tune) or usual
     study_file = folder / Study.FILE
     study = Study.read(study_file) if study_file.exists() else Study(aims=aims)
     listener = events.listener()
@@ -46,13 +45,13 @@ def search(recipe: Recipe, usual: Space, aims: dict[str, bool], train: TrainTria
         started = time.monotonic()
         checkpoints = folder / Trained.CHECKPOINTS / f"trial-{index}"
         with events.listening(_TrialListener(listener, f"Trial {index + 1}")):
-            trial_recipe = recipe.trying(space.read(values, recipe.tune))
+            trial_recipe = recipe.with_train(decode(values, recipe.tune))
             trained = train(trial_recipe, study, checkpoints)
         study = study.with_trial(values, trained, time.monotonic() - started)
         study.write(study_file)
         files.remove(checkpoints)
         trial = study.trials[-1]
-        listener.say(f"Trial {index + 1:<4}{space.shown(trial.values)}: {_describe_outcome(trial, study)}")
+        listener.say(f"Trial {index + 1:<4}{describe(trial.values)}: {_describe_outcome(trial, study)}")
 
     best = study.best_index()
     if best is None:
@@ -62,14 +61,14 @@ def search(recipe: Recipe, usual: Space, aims: dict[str, bool], train: TrainTria
     return Searched.part_of(study, trials=list(study.trials), best=best)
 
 
-def _next_values(recipe: Recipe, search_space: Space, study: Study) -> dict[str, Plain] | None:
+def _next_values(recipe: Recipe, search_space: Space, study: Study) -> dict[str, Scalar] | None:
     """First the recipe as it stands, so that a search cannot do worse; unless the user's own space excludes it."""
     if not study.trials:
         if not recipe.tune.space:
             return {}
         current = {key: getattr(recipe.train, key) for key in search_space}
-        if all(space.holds(search_space[key], value) for key, value in current.items()):
-            return {key: space.written(value) for key, value in current.items()}
+        if all(contains(search_space[key], value) for key, value in current.items()):
+            return {key: encode(value) for key, value in current.items()}
     return study.suggest(search_space, recipe.train.seed)
 
 
@@ -77,7 +76,7 @@ def _describe_outcome(trial: Trial, study: Study) -> str:
     if trial.score is None:
         return "the loss became NaN"
     ending = f", stopped after epoch {trial.epochs}" if trial.outcome == "stopped early" else ""
-    return f"{study.metric} {figures.share(trial.score, study.examples)}{ending} ({trial.seconds:.0f} s)"
+    return f"{study.metric} {number_format.fraction(trial.score, study.examples)}{ending} ({trial.seconds:.0f} s)"
 
 
 class _TrialListener(events.Listener):

@@ -12,8 +12,7 @@ from typing import Any, ClassVar, Literal
 import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 
-from tfmill.config import space
-from tfmill.config.space import Plain, Range, Space
+from tfmill.config.search_space import Range, Scalar, Space, contains, encode
 from tfmill.store.results import Trained, Trial
 from tfmill.store.stored import Stored
 
@@ -35,7 +34,7 @@ class Study(Stored):
     examples: int = 0  # in the validation set
     trials: Sequence[Trial] = ()
 
-    def suggest(self, search_space: Space, seed: int) -> dict[str, Plain] | None:
+    def suggest(self, search_space: Space, seed: int) -> dict[str, Scalar] | None:
         """Returns values that have not been tried, or None. The same trials always lead to the same next one."""
         tried = [trial.values for trial in self.trials]
         return next((values for values in self._candidates(search_space, seed) if values not in tried), None)
@@ -54,9 +53,7 @@ class Study(Stored):
             trial.report(score, rung)
         return history[-1]["epoch"] < epochs and trial.should_prune()
 
-    is_hopeless = should_prune  # RENAME
-
-    def with_trial(self, values: dict[str, Plain], trained: Trained, seconds: float) -> "Study":
+    def with_trial(self, values: dict[str, Scalar], trained: Trained, seconds: float) -> "Study":
         """Returns the study with one more trial, which tried these values and took so long."""
         scores = trained.validated  # empty if it diverged
         metric = self._objective_among(scores) if scores else self.metric
@@ -82,7 +79,7 @@ class Study(Stored):
         finished = [index for index, trial in enumerate(self.trials) if trial.outcome == "finished"]
         return min(finished, key=rank, default=None)
 
-    def _candidates(self, search_space: Space, seed: int) -> Iterator[dict[str, Plain]]:
+    def _candidates(self, search_space: Space, seed: int) -> Iterator[dict[str, Scalar]]:
         """The sampler's suggestions, and then the whole grid if every dimension is a list."""
         distributions = {key: _distribution(dimension) for key, dimension in search_space.items()}
         sampler = optuna.samplers.TPESampler(seed=seed + len(self.trials), n_startup_trials=_RANDOM_TRIALS)
@@ -133,13 +130,13 @@ def _scores_at_rungs(history: History, epochs: int, metric: str) -> list[float]:
 
 def _distribution(dimension: Range | list[Any]) -> BaseDistribution:
     if isinstance(dimension, list):
-        return CategoricalDistribution([space.written(choice) for choice in dimension])
-    if dimension.whole:
+        return CategoricalDistribution([encode(choice) for choice in dimension])
+    if dimension.is_integer:
         return IntDistribution(int(dimension.min), int(dimension.max), dimension.log)
     return FloatDistribution(dimension.min, dimension.max, dimension.log)
 
 
-def _rounded(values: dict[str, Any], search_space: Space) -> dict[str, Plain]:
+def _rounded(values: dict[str, Any], search_space: Space) -> dict[str, Scalar]:
     """To three significant digits, so that a person can copy them into a recipe."""
     rounded = {key: float(f"{value:.3g}") for key, value in values.items() if isinstance(value, float)}
-    return values | {key: value for key, value in rounded.items() if space.holds(search_space[key], value)}
+    return values | {key: value for key, value in rounded.items() if contains(search_space[key], value)}

@@ -78,7 +78,9 @@ def test_a_held_out_class_that_training_lacks_is_found_among_hundreds():
     from tfmill.data.quality.schema import anomalies, schemas, statistics
 
     def statistics_of(split, numbers):
-        examples = (example_proto.example(example_proto.entries({"class_name": b"c%d" % n})) for n in numbers)
+        examples = (
+            example_proto.wrap_features(example_proto.serialize_features({"class_name": b"c%d" % n})) for n in numbers
+        )
         return statistics.of([str(put(split, b"".join(map(tfrecord.frame, examples))))], ())
 
     found = {"train": statistics_of("train", range(900)), "eval": statistics_of("eval", range(1, 901))}

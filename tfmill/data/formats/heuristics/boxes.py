@@ -92,7 +92,7 @@ def _box_classes(tree: Tree, sidecar: str) -> set[bytes]:
 
 def _read_start(tree: Tree, name: str) -> bytes:
     try:
-        with files.reading(tree.file(name)) as stream:
+        with files.open_binary(tree.file(name)) as stream:
             return stream.read(2**16)
     except OSError:  # it will be reported as left out
         return b""

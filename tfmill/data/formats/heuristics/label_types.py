@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from tfmill.base import some
+from tfmill.base import short_list
 from tfmill.data.formats import numbers, splits
 from tfmill.data.formats.errors import TaskMismatch
 
@@ -81,7 +81,7 @@ def _task_of_numbers(numerals: dict[str, str], example_count: int, title_words: 
     if title_words & _QUANTITY_WORDS or not all(map(_INTEGER.fullmatch, numerals.values())):
         return "regression"
     raise TaskMismatch(
-        f"{where} holds {len(numerals):,} different whole numbers, such as {some(list(numerals)[:3])}. "
+        f"{where} holds {len(numerals):,} different whole numbers, such as {short_list(list(numerals)[:3])}. "
         "Set data.task=regression if they are quantities, or data.task=classification if each is a class."
     )
 

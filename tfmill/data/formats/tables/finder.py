@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from rapidfuzz.distance import Postfix
 
-from tfmill.base import some, text
+from tfmill.base import short_list, text
 from tfmill.data.formats.base import Tree
 from tfmill.data.formats.file_names import base_name, folder_of, without_suffix
 from tfmill.data.formats.heuristics.image_pairs import mentions_masks
@@ -122,7 +122,7 @@ class FileFinder:
             example = _describe_match(cells, matches)
             notes.append(f"None of the folders in {table} is here, so names alone count: {example}.")
         notes += self._check_outliers(matches, cells, table, role)
-        return Resolved(matches, list(map(text.clean, notes)))
+        return Resolved(matches, list(map(text.normalize_name, notes)))
 
     def _allowed_folders(self, cells: list[_Cell], table_folder: str, role: str) -> tuple[_Fit, dict[str, list[str]]]:
         """Returns the best fit of any stated folder, and the folders to search for each stated one."""
@@ -234,7 +234,7 @@ class FileFinder:
             return []
         return [
             f"{table} names files without their folder. Nearly all are in {usual_folder or '.'}/, but not "
-            f"{some(outliers, 3)}. If that only has the same name as a file that is gone, "
+            f"{short_list(outliers, 3)}. If that only has the same name as a file that is gone, "
             "put the folders into the table."
         ]
 
@@ -244,7 +244,7 @@ class FileFinder:
 
 def has_data_suffix(cell: str) -> bool:
     """Returns whether the cell ends in the suffix of an image or audio format."""
-    return image_codec.suffix(cell) in _IMAGE_SUFFIXES or audio_codec.is_named_like_one(cell)
+    return image_codec.suffix(cell) in _IMAGE_SUFFIXES or audio_codec.has_audio_suffix(cell)
 
 
 def _outranked_folders(
@@ -296,11 +296,11 @@ def _is_absolute(folder: str) -> bool:
 
 def _normalize(name: str) -> str:
     """Returns a path in lower case, with single forward slashes, and without a leading `./`."""
-    normalized = text.clean(name).casefold().replace("\\", "/")
+    normalized = text.normalize_name(name).casefold().replace("\\", "/")
     if normalized.startswith("./") or "//" in normalized:
         return re.sub(r"^(\./)+|(?<=/)/+", "", normalized)
     return normalized
 
 
 def _normalized_base(name: str) -> str:
-    return text.clean(base_name(name)).casefold()
+    return text.normalize_name(base_name(name)).casefold()

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from tfmill.base import InputError, some, text
+from tfmill.base import InputError, short_list, text
 from tfmill.data.formats import splits
 from tfmill.data.formats.base import Item, Scan, Tree
 from tfmill.data.formats.file_names import base_name
@@ -72,7 +72,7 @@ def apply_split_lists(entries: list[Entry], tables: Sequence[Table], scan: Scan)
     advice = "Keep only one list for each split, or ignore them with data.format=folders."
     roles = {row.name: row.role for row in deduplicate(listed, advice)}
     reporting.record_use(split_lists, scan, [])
-    scan.splits_from = some([table.name for table in split_lists])
+    scan.splits_from = short_list([table.name for table in split_lists])
     missing = {row.written: row.where for row in listed if not row.name}
     scan.skipped += [(written, f"no such file ({where})") for written, where in missing.items()]
     if "train" in roles.values():
@@ -101,7 +101,7 @@ def add_items(entries: Sequence[Entry], tree: Tree, scan: Scan, *, no_file: str 
             scan.used.add(entry.name or "")
             continue
         start, length = entry.segment
-        source = text.clean(entry.name)
+        source = text.normalize_name(entry.name)
         if entry_counts[entry.name] > 1:
             source += f"#{start / 1e6:.10g}+{length / 1e6:.10g}"  # in seconds
         item = Item(

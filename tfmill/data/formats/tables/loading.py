@@ -40,7 +40,7 @@ def load(tree: Tree, name: str, encoding: str | None) -> Parser:
 
 def _load_text(tree: Tree, name: str, encoding: str | None, is_json: bool) -> Parser:
     try:
-        decoded = text.decoded(tree.path(name), encoding)
+        decoded = text.decode_file(tree.path(name), encoding)
     except text.NotText as error:
         raise InputError(f"{error} Or name its encoding in data.encoding.") from error
     read_sheets = json_tables.sheets if is_json else delimited.sheets

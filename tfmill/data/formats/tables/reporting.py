@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tfmill.base import InputError, some
+from tfmill.base import InputError, short_list
 from tfmill.data.formats.base import Scan
 from tfmill.data.formats.tables.table import Table
 
@@ -26,7 +26,7 @@ def describe_splits(tables: Sequence[Table]) -> str:
         if table.split_column is not None:
             return f"the column {table.title(table.split_column)} of {table.name}"
     named_for_splits = [table.name for table in tables if table.role]
-    return f"the names of {some(named_for_splits)}" if named_for_splits else "the folders' names"
+    return f"the names of {short_list(named_for_splits)}" if named_for_splits else "the folders' names"
 
 
 def guessed_settings(label_columns: Sequence[tuple[Table, int | None]]) -> dict[str, object]:

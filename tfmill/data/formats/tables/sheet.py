@@ -59,7 +59,7 @@ def as_cell(value: object) -> str:
     match value:
         case str():
             printable = value if value.isprintable() else CONTROL_CODES.sub("", value)
-            return text.clean(printable).strip().strip(_INVISIBLE)
+            return text.normalize_name(printable).strip().strip(_INVISIBLE)
         case None | []:
             return ""
         case float() if value.is_integer():  # a workbook has no integers
@@ -94,6 +94,3 @@ def file_column_scores(
             suffix_bonus = 8 if "." in cell else 0
             scores[column] += weights.get(column, 1) + suffix_bonus
     return scores
-
-
-key = title_key  # RENAME

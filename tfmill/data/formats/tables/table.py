@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from tfmill.base import InputError, nearest, some, text
+from tfmill.base import InputError, did_you_mean, short_list, text
 from tfmill.data.formats import splits
 from tfmill.data.formats.base import Tree
 from tfmill.data.formats.file_names import folder_of
@@ -32,7 +32,7 @@ class Table:
     @functools.cached_property
     def name(self) -> str:
         """What messages call the table."""
-        return text.clean(f"{self.file}[{self.sheet.name}]" if self.sheet.name else self.file)
+        return text.normalize_name(f"{self.file}[{self.sheet.name}]" if self.sheet.name else self.file)
 
     @property
     def rows(self) -> list[Row]:
@@ -69,7 +69,7 @@ class Table:
         for column, title in enumerate(self.header):
             if column != self.file_column:
                 columns.setdefault(title_key(title), column)
-        keys = (title_key(text.clean(title)) for title in titles)
+        keys = (title_key(text.normalize_name(title)) for title in titles)
         return next((columns[key] for key in keys if key in columns), None)
 
     def column_named(self, title: str) -> int | None:
@@ -152,7 +152,7 @@ class Table:
         Raises:
             InputError: If a row has too many cells, an unknown split, or a name that fits several files.
         """
-        metadata = {text.clean(self.title(column)): column for column in reversed(metadata_columns)}
+        metadata = {text.normalize_name(self.title(column)): column for column in reversed(metadata_columns)}
         group_column = self.find_column([group_by]) if group_by else None
         for row, candidates, value in zip(self.rows, self.resolved.files, values, strict=True):
             self._check_width(row)
@@ -162,7 +162,7 @@ class Table:
                 role = self.tree.roles.of(folder_of(name), ignore=value)
             group = "" if group_column is None else row.cell(group_column)
             columns = tuple(
-                (title, text.clean(row.cell(column))) for title, column in metadata.items() if row.cell(column)
+                (title, text.normalize_name(row.cell(column))) for title, column in metadata.items() if row.cell(column)
             )
             yield Entry(self.where(row), row.cell(self.file_column), name, role, value, group, columns=columns)
 
@@ -170,7 +170,7 @@ class Table:
         """Returns the error for a setting that names no usable column."""
         if title_key(title) == self.title_key(self.file_column):
             return InputError(f"The column {title} of {self.name} names the files. Choose another as the label.")
-        hint = nearest(title, self.header) or f" Its columns are: {', '.join(self.header) or 'unnamed'}."
+        hint = did_you_mean(title, self.header) or f" Its columns are: {', '.join(self.header) or 'unnamed'}."
         return InputError(f"{self.name} has no column {title}.{hint}")
 
     def which_column_error(self, columns: Sequence[int], noun: str, advice: str = "") -> InputError:
@@ -215,6 +215,6 @@ class Table:
         if len(candidates) > 1 and role:
             candidates = [name for name in candidates if self.tree.roles.of(name) == role] or candidates
         if len(candidates) > 1:
-            problem = f"{row.cell(self.file_column)} could be any of {some(candidates)}"
+            problem = f"{row.cell(self.file_column)} could be any of {short_list(candidates)}"
             raise InputError(f"{self.where(row)}: {problem}. Give its folder and suffix.")
         return candidates[0] if candidates else None

@@ -55,10 +55,6 @@ class Fingerprints:
     def nothing(cls) -> Self:
         return cls(np.zeros(0, np.int64), _NO_HASHES)
 
-    @property
-    def marks(self) -> NDArray[np.uint8]:  # RENAME
-        return self.perceptual_hashes
-
     @classmethod
     def read(cls, file: Path) -> Self:
         """Reads what `write` wrote."""
@@ -95,8 +91,6 @@ class Fingerprints:
         is_known[~is_known] = (nearest <= within) & (nearest < _MAX_DISTANCE_RATIO * look_alike)
         return is_known
 
-    knows = recognizes  # RENAME
-
 
 def trained_on(version: Version) -> Fingerprints:
     """Returns the examples that a version trained on."""
@@ -114,7 +108,7 @@ def leaked(version: Version) -> Fingerprints:
 
 
 def _stored_with(version: Version, name: str) -> Fingerprints:
-    file = version.provenance.lists.get(name)
+    file = version.provenance.fingerprint_files.get(name)
     return Fingerprints.read(file) if file else Fingerprints.nothing()
 
 
@@ -135,6 +129,3 @@ def _load(file: Path) -> Any:
 def _save(file: Path, values: np.ndarray) -> None:
     with file.open("wb") as stream:
         np.save(stream, values)
-
-
-SURELY = STRICT_DISTANCE  # RENAME

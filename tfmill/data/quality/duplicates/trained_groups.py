@@ -30,7 +30,7 @@ def among(examples: Examples, grouped_by: str, version: Version) -> NDArray[np.b
         version: The model.
     """
     in_trained_group = np.zeros(len(examples), bool)
-    file = version.provenance.lists.get(Evaluated.TRAINED_GROUPS)
+    file = version.provenance.fingerprint_files.get(Evaluated.TRAINED_GROUPS)
     if not file:
         return in_trained_group
     with file.open("rb") as stream:
@@ -46,5 +46,5 @@ def among(examples: Examples, grouped_by: str, version: Version) -> NDArray[np.b
 
 def _hashes(title: str, values: np.ndarray) -> NDArray[np.uint64]:
     """Patient ID and patient_id are one title, and speaker 7 is not patient 7."""
-    title_key = sheet.key(title)
+    title_key = sheet.title_key(title)
     return np.array([xxhash.xxh3_64_intdigest(f"{title_key}\0{value}".encode()) for value in values], np.uint64)

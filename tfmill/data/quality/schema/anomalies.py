@@ -11,7 +11,7 @@ from typing import Any
 from tensorflow_data_validation.api import validation_api
 from tensorflow_metadata.proto.v0 import anomalies_pb2, schema_pb2
 
-from tfmill.base import InputError, some
+from tfmill.base import InputError, short_list
 from tfmill.store.records import Records
 from tfmill.store.results import Validated
 
@@ -121,7 +121,7 @@ def of_file_formats(records: Records) -> Iterator[str]:
         new_formats = sorted(counts.keys() - train_formats)
         fraction = sum(counts[name] for name in new_formats) / counts.total()
         if fraction > _MAX_SKEW:
-            reason = f"{fraction:.0%} of its files are {some(new_formats)}, and none in training."
+            reason = f"{fraction:.0%} of its files are {short_list(new_formats)}, and none in training."
             yield _mismatch_warning(split, "format", reason)
 
 

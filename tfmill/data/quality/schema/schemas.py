@@ -11,6 +11,7 @@ from tensorflow_data_validation.api import validation_api
 from tensorflow_metadata.proto.v0 import schema_pb2
 
 from tfmill.base import InputError, text
+from tfmill.io import files
 from tfmill.store.workdir import Workdir
 
 FORMAT = 1
@@ -40,8 +41,8 @@ def read(file: Path) -> str:
     """
     content = text.read_text(file)
     header = re.match(r"# format: (\d+)", content)
-    if header and int(header[1]) > FORMAT:
-        raise InputError(f"{file} has format {header[1]}, and this tfmill reads up to {FORMAT}. Upgrade tfmill.")
+    if header:
+        files.check_format(file, int(header[1]), FORMAT)
     try:
         if not parsed(content).feature:
             raise text_format.ParseError("it has no feature")

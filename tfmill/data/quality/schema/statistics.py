@@ -44,7 +44,7 @@ def _read_without_heavy_values(
     decoder = example_coder.ExamplesToRecordBatchDecoder()
     tables = []
     lengths = defaultdict(list)
-    payloads = (payload for shard in shards for payload in records.payloads(shard))
+    payloads = (payload for shard in shards for payload in records.read_shard(shard))
     for batch in map(decoder.DecodeBatch, tfrecord.batched(payloads, _BATCH_BYTES)):
         columns = dict(zip(batch.schema.names, batch.columns, strict=True))
         for name in heavy:

@@ -1,4 +1,0 @@
-from tfmill.data.records import ingestion
-
-ingest = ingestion.ingest  # RENAME
-adopt = ingestion.adopt  # RENAME

@@ -1,3 +1,0 @@
-from tfmill.data.records import span_conversion
-
-convert_and_account = span_conversion.convert_uncached  # RENAME

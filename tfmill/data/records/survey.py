@@ -1,4 +1,0 @@
-from tfmill.data.records import planning
-
-OtherData = planning.UnrelatedData  # RENAME
-Survey = planning.ConversionPlan  # RENAME

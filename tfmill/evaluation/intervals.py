@@ -1,3 +1,0 @@
-from tfmill.evaluation import statistics
-
-measured = statistics.measure_with_intervals  # RENAME
