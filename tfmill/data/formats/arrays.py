@@ -116,9 +116,10 @@ def _candidates_by_role(arrays: dict[str, np.ndarray], tree: Tree) -> dict[str, 
 
 def _only_pair(images: list[NamedArray], labels: list[NamedArray], role: str, shown: str) -> _Split:
     if len(images) != 1 or len(labels) != 1:
+        found = short_list([array.name for array in images + labels])
         raise InputError(
             f"In {shown}, one array of images and one of labels were expected for {role or 'the data'}, and there "
-            f"are: {short_list([array.name for array in images + labels])}. Name them x_train, y_train, x_test and y_test."
+            f"are: {found}. Name them x_train, y_train, x_test and y_test."
         )
     x_name, x = images[0]
     y_name, y = labels[0]

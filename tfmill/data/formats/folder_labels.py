@@ -100,8 +100,9 @@ def _label_files(tree: Tree, prefix: str, folders: dict[str, list[str]]) -> Iter
     if other_folders and len({roles[folder] for folder in split_folders}) == 1:
         split_folder = next(iter(split_folders))
         raise InputError(
-            f"In {tree.shown}, {split_folder}/ looks like a split, and {short_list(other_folders)} like classes. Point at "
-            f"{split_folder}/ itself, name the other splits val or test, or move its images up if it is a class."
+            f"In {tree.shown}, {split_folder}/ looks like a split, and {short_list(other_folders)} like classes. "
+            f"Point at {split_folder}/ itself, name the other splits val or test, or move its images up if it is a "
+            "class."
         )
     for folder, (path, classes) in split_folders.items():
         yield from _label_classes(path, classes, roles[folder])
