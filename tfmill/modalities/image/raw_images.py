@@ -51,9 +51,10 @@ class RawImages:
         if len(self.shape) == 2:
             return values[..., None]
         if self.channels_first:
-            planes, values = values, np.empty((count, *self.shape[1:], self.shape[0]), self.dtype)
+            channels_last = np.empty((count, *self.shape[1:], self.shape[0]), self.dtype)
             for channel in range(self.shape[0]):  # several times faster than a transposed copy
-                values[..., channel] = planes[:, channel]
+                channels_last[..., channel] = values[:, channel]
+            return channels_last
         return values
 
     def _eight_bits(self, values: np.ndarray, bits: int) -> image_codec.Pixels:
@@ -70,20 +71,32 @@ def white_of(name: str, values: np.ndarray) -> float:
         raise InputError(f"{name} holds {values.dtype}, and numbers were expected.")
     if values.dtype == np.uint8:
         return 255
-    low, high, whole, start = math.inf, -math.inf, True, 0
-    for chunk in chunks(values):
-        if not (finite := np.isfinite(chunk).reshape(len(chunk), -1).all(1)).all():
-            raise InputError(f"{name} has NaN or infinity in image {start + finite.argmin()}.")
-        low, high, start = min(low, float(chunk.min())), max(high, float(chunk.max())), start + len(chunk)
-        whole = whole and (chunk.dtype.kind != "f" or bool((chunk == np.rint(chunk)).all()))
+    low, high, are_integers = _value_range(name, values)
     if low >= -0.002 and high <= 1.002 and values.dtype.kind in "bf":
         return 1
-    if low >= 0 and high <= 255 and (whole or high > 32):
+    if low >= 0 and high <= 255 and (are_integers or high > 32):
         return 255
     if low >= 0 and high <= 65535 and values.dtype.kind in "iu":
         return 65535
     advice = "Give them unnormalized: tfmill does the normalizing."
     raise InputError(f"{name} spans {low:g} to {high:g}, and images in 0..1 or 0..255 were expected. {advice}")
+
+
+def _value_range(name: str, values: np.ndarray) -> tuple[float, float, bool]:
+    """The lowest and highest value, and whether all are whole numbers. It holds one chunk in memory at a time."""
+    low = math.inf
+    high = -math.inf
+    are_integers = True
+    start = 0
+    for chunk in chunks(values):
+        is_finite = np.isfinite(chunk).reshape(len(chunk), -1).all(1)
+        if not is_finite.all():
+            raise InputError(f"{name} has NaN or infinity in image {start + is_finite.argmin()}.")
+        low = min(low, float(chunk.min()))
+        high = max(high, float(chunk.max()))
+        are_integers = are_integers and (chunk.dtype.kind != "f" or bool((chunk == np.rint(chunk)).all()))
+        start += len(chunk)
+    return low, high, are_integers
 
 
 def chunks(values: np.ndarray) -> Iterator[np.ndarray]:
