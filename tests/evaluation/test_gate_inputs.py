@@ -39,12 +39,12 @@ def version_of_the_data():
     records = convert("old-records")
     description = records.description
     spec = tasks.restore(description).spec
-    lists = {}
+    files = {}
     for name, split in ((Trained.TRAINED_ON, "train"), (Evaluated.SCORED_ON, records.gate_split)):
-        lists[name] = Path(name)
-        Fingerprints.of(records.split(split), spec).write(lists[name])
+        files[name] = Path(name)
+        Fingerprints.of(records.split(split), spec).write(files[name])
     card = SimpleNamespace(task=description.task, layout=description.layout, classes=CLASSES, learned=CLASSES)
-    provenance = SimpleNamespace(is_known=True, lists=lists)
+    provenance = SimpleNamespace(is_known=True, fingerprint_files=files)
     return SimpleNamespace(number=1, title="version 1", folder=Path("1"), card=card, provenance=provenance)
 
 
