@@ -33,8 +33,8 @@ def test_an_edit_reruns_the_steps_that_run_that_code_and_no_others():
 
     def rerun(*edited):
         for name in edited:
-            with Path("site/tfmill", name).open("a") as stream:
-                stream.write("\n")
+            file = Path("site/tfmill", name)
+            file.write_text(file.read_text() + "\n")
         arguments = ("-m", "tfmill", "run", "data", *FAST_FLAGS, "--json")
         summary = json.loads(call(sys.executable, *arguments, env=os.environ | {"PYTHONPATH": "site"}))
         return set(summary["steps"]) - cached(summary)
@@ -44,11 +44,11 @@ def test_an_edit_reruns_the_steps_that_run_that_code_and_no_others():
     assert rerun("report/templates/report.css") == {"Report"}
     assert rerun("report/sections.py", "report/closing.py", "components/report/component.py") == {"Report"}
     edits = (
-        "tasks/classification/presenter.py",
+        "tasks/classification/report.py",
         "evaluation/gate/verdict.py",
         "data/formats/folders.py",
     )
-    assert rerun(*edits) == {"ExampleGen", "DataHealth", "Evaluator", "Report"}
+    assert rerun(*edits) == {"ExampleGen", "Evaluator", "Report"}
     assert rerun("models/convnet_blocks.py") == {
         "Trainer",
         "Evaluator",
