@@ -7,7 +7,6 @@ import argparse
 import ast
 import dataclasses
 import importlib
-import importlib.util
 import inspect
 import json
 import re
@@ -120,8 +119,6 @@ def _key_row(key: str, field: dataclasses.Field[Any]) -> list[str]:
 def api() -> str:
     parts = ["These names are public. Everything else may change."]
     for module_name, introduction in _PUBLIC_MODULES.items():
-        if importlib.util.find_spec(module_name) is None:  # TEMPORARY
-            continue
         module = importlib.import_module(module_name)
         parts += [f"## {module_name}", introduction]
         for name in module.__all__:
@@ -136,12 +133,12 @@ def _describe(name: str, member: Any) -> list[str]:
     if inspect.isfunction(member):
         return [_signature(name, member), _docstring(member.__doc__)]
     if not inspect.isclass(member) or not member.__module__.startswith("tfmill"):
-        return [f"A `{type(member).__name__}`."]
+        return [f"A constant of the type `{type(member).__name__}`."]
     # Only the class's own source counts, since its parents' docstrings describe TFX or Python.
     (definition,) = ast.parse(textwrap.dedent(inspect.getsource(member))).body
     assert isinstance(definition, ast.ClassDef)
     parts = [_docstring(ast.get_docstring(definition))]
-    fields = [ast.unparse(node) for node in definition.body if isinstance(node, ast.AnnAssign)]
+    fields = [_field(node) for node in definition.body if isinstance(node, ast.AnnAssign)]
     public_fields = [f"`{field}`" for field in fields if not field.startswith("_")]
     if public_fields:
         parts.append(f"**Fields:** {', '.join(public_fields)}")
@@ -150,6 +147,12 @@ def _describe(name: str, member: Any) -> list[str]:
             title = name if node.name == "__init__" else f"{name}.{node.name}"
             parts += [_signature_of(title, node), _docstring(ast.get_docstring(node))]
     return parts
+
+
+def _field(node: ast.AnnAssign) -> str:
+    if isinstance(node.value, ast.Call):  # a default such as field(...) tells a reader nothing
+        return f"{ast.unparse(node.target)}: {ast.unparse(node.annotation)} = ..."
+    return ast.unparse(node)
 
 
 def _signature(name: str, function: Any) -> str:

@@ -26,6 +26,8 @@ _SECTIONS = "|".join({key.partition(".")[0] for key in KEYS})
 _FILE_EXTENSIONS = ("csv", "txt", "json", "py", "tsv", "md")  # train.csv is not a key
 
 _PAGES_THAT_RUN = [page for page in pages.PAGES if any(block.is_run for block in pages.blocks(page))]
+# In the other pages, `data` is also a variable.
+_PAGES_ABOUT_RECIPES = [page for page in pages.PAGES if page.stem not in ("architecture", "plugins", "reference-api")]
 each_page = pytest.mark.parametrize("page", pages.PAGES, ids=lambda page: page.stem)
 
 
@@ -49,7 +51,14 @@ def test_every_command_setting_and_recipe_is_valid(page):
             _check_block(block)
     for code in pages.inline_code(page):
         with _noting(f"{page.name}: `{code}`"):
-            _check_inline(code)
+            _check_inline_command(code)
+
+
+@pytest.mark.parametrize("page", _PAGES_ABOUT_RECIPES, ids=lambda page: page.stem)
+def test_every_key_that_is_named_exists(page):
+    matches = [re.fullmatch(rf"((?:{_SECTIONS})\.(\w+))([.= ].*)?", code) for code in pages.inline_code(page)]
+    named_keys = {match[1] for match in matches if match and match[2] not in _FILE_EXTENSIONS}
+    assert named_keys - KEYS.keys() == set()
 
 
 @pytest.mark.slow
@@ -122,10 +131,7 @@ def _check_settings(assignments, recipe_file=None):
     tfmill.load_recipe(recipe_file, settings=recipe_files.parse_overrides(assignments))
 
 
-def _check_inline(code):
-    key = re.fullmatch(rf"((?:{_SECTIONS})\.(\w+))([.= ].*)?", code)
-    if key and key[2] not in _FILE_EXTENSIONS:
-        assert key[1] in KEYS, "no such key"
+def _check_inline_command(code):
     if not re.search(r"--set +(?!KEY=)", code):
         return
     if code.startswith("--set"):
