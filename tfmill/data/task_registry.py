@@ -4,16 +4,20 @@ Tasks are named by text, as those of other packages are. So conversion finds a t
 layers above it.
 """
 
+from __future__ import annotations
+
 import dataclasses
 from collections.abc import Mapping
-from typing import Protocol, Self
-
-from pydantic import JsonValue
+from typing import TYPE_CHECKING, Protocol, Self
 
 from tfmill.base.registry import Lazy, Registry
-from tfmill.data.record_spec import AnySpec, RecordSpec
-from tfmill.data.target import Target
-from tfmill.modalities.spec import InputSpec
+
+if TYPE_CHECKING:
+    from pydantic import JsonValue
+
+    from tfmill.data.record_spec import AnySpec
+    from tfmill.data.target import Target
+    from tfmill.modalities.spec import InputSpec
 
 BUILT_IN = {
     "classification": "tfmill.tasks.classification.task:TASK",
@@ -64,6 +68,8 @@ def every() -> list[TaskRecords]:
 
 
 def restore_spec(stored: StoredSpec) -> AnySpec:
+    from tfmill.data.record_spec import RecordSpec  # and NumPy, which checking a recipe does without
+
     task = find(stored.task, stored.layout.get("input"))
     input_class = task.input.load()
     fields = {name: tuple(value) if isinstance(value, list) else value for name, value in stored.layout.items()}
