@@ -5,7 +5,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-RELEASED = "843ede0"  # the commit of the first release, for tests/compatibility
 _REQUIREMENTS = Path(__file__).parent / "pytorch/requirements.txt"
 _CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tfmill-bench"
 
