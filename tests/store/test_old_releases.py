@@ -69,6 +69,14 @@ def assert_predicts_as_before(release, label, cli):
         assert difference.mean() < 0.01
 
 
+def kernels(model):
+    """Its kernels' values in order. Batch norm's statistics are left out, since they move at any learning rate."""
+    import tensorflow as tf
+
+    variables = tf.saved_model.load(model).variables
+    return np.concatenate([np.ravel(variable) for variable in variables if variable.shape.rank > 1])
+
+
 def crontab_command(name):
     (command,) = re.findall(rf"^0 0 \* \* \* (.*/scheduled/{name}/.*)", Path("table").read_text(), re.MULTILINE)
     return command
@@ -204,7 +212,7 @@ def test_a_new_run_starts_from_the_old_weights_is_gated_against_them_and_rolls_b
     assert summary["status"] == "pushed"
     assert Path(summary["model"]).name == "2"
     assert [check for check in summary["checks"] if "version 1's" in check["text"]]
-    new_weights, old_weights = (making.weights(f"work/{name}/serving/{number}")[:2000] for number in (2, 1))
+    new_weights, old_weights = (kernels(f"work/{name}/serving/{number}")[:2000] for number in (2, 1))
     np.testing.assert_allclose(new_weights, old_weights, atol=1e-4)
 
     assert tfmill.rollback(f"work/{name}")["restored"] == 1
