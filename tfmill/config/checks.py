@@ -46,6 +46,8 @@ def _as_list(value: object) -> object:
     """Takes "a,b" for a list, as that is easier to type after --set, and false or "none" for an empty one."""
     if value is False or value in ("none", ""):
         return ()
+    if isinstance(value, int):  # --set reads data.drop=7 as a number
+        return (value,)
     return value.split(",") if isinstance(value, str) else value
 
 
