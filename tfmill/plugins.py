@@ -39,6 +39,9 @@ if TYPE_CHECKING:
     from tfmill.serving.exports.base import Portable as Portable
     from tfmill.serving.exports.base import UnsupportedOperations as UnsupportedOperations
     from tfmill.store.records import Examples as Examples
+    from tfmill.tasks.blocks import Card as Card
+    from tfmill.tasks.blocks import Gallery as Gallery
+    from tfmill.tasks.blocks import Table as Table
     from tfmill.tasks.metrics import Metric as Metric
     from tfmill.tasks.metrics import Metrics as Metrics
     from tfmill.tasks.model import Model as Model

@@ -114,7 +114,7 @@ def test_new_examples_of_a_trained_patient_are_known_by_their_column(tmp_path):
     tfmill.convert("data", "old")
     trained_groups.write(Records.open(Path("old")), tmp_path)
     lists = {Evaluated.TRAINED_GROUPS: tmp_path / Evaluated.TRAINED_GROUPS}
-    version = SimpleNamespace(provenance=SimpleNamespace(lists=lists))
+    version = SimpleNamespace(provenance=SimpleNamespace(fingerprint_files=lists))
     labelled("path,label,patient_id,age", lambda at: ("ab"[at % 2], at + 6, 1), 40)  # each patient comes once
     tfmill.convert("data", "new")
     new = Records.open(Path("new")).everything

@@ -128,7 +128,7 @@ def test_a_classifier_that_is_asked_for_leaves_the_masks_out(mask):
 def test_a_table_may_list_photos_and_masks():
     with_masks("a/{}.png", "b/{}.png")
     table("all.csv", "image,truth", zip(numbered("a/{}.png", 16), numbered("b/{}.png", 16), strict=True))
-    assert surveyed().layout.names() == ["background", "foreground"]
+    assert surveyed().spec.class_names == ["background", "foreground"]
 
 
 def test_what_has_no_partner_or_another_shape_is_named():
@@ -146,13 +146,13 @@ def test_what_has_no_partner_or_another_shape_is_named():
 
 def test_a_class_may_be_named_or_ignored_and_keeps_its_id_when_another_comes():
     with_masks("images/{}.jpg", "masks/{}.png", "ids")
-    first = surveyed(drop=("1",), rename={"2": "crack"}).layout
-    assert first.classes == ("0", "crack")
-    assert first.code_ids == (0, 255, 1)
+    first = surveyed(drop=("1",), rename={"2": "crack"}).spec
+    assert first.target.classes == ("0", "crack")
+    assert first.target.code_ids == (0, 255, 1)
     put("data/masks/0.png", three_classes(0) * 2)
-    later = surveyed(first).layout
-    assert surveyed(first, rename={"crack": "tear", "1": "1"}).layout.classes == ("0", "1", "tear", "4")
-    assert later.classes == ("0", "crack", "4")
+    later = surveyed(first).spec
+    assert surveyed(first, rename={"crack": "tear", "1": "1"}).spec.target.classes == ("0", "1", "tear", "4")
+    assert later.target.classes == ("0", "crack", "4")
     assert first.joined(later) == later
 
 
@@ -161,7 +161,7 @@ def test_classes_of_thin_lines_are_no_soft_edges():
         mask = np.zeros((48, 48, 3), np.uint8)
         mask[at : at + 8 : 2] = np.uint8([[255, 0, 0], [0, 255, 0], [0, 0, 255], [255, 255, 0]])[:, None]
         put(f"data/masks/{at}.png", mask)
-    assert surveyed().layout.names() == ["0", "#0000ff", "#00ff00", "#ff0000", "#ffff00"]
+    assert surveyed().spec.class_names == ["0", "#0000ff", "#00ff00", "#ff0000", "#ffff00"]
 
 
 def test_photos_are_no_masks():

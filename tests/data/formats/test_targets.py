@@ -130,8 +130,8 @@ def test_whole_numbers_that_may_be_either_need_the_task_unless_a_model_has_settl
     table("a.csv", "image,target", zip(photos(numbered("img/{}.png", 30)), values, strict=True))
     with pytest.raises(InputError, match=r"data.task=regression.*data.task=classification"):
         surveyed()
-    assert surveyed(task="regression").layout.median == 1550
-    assert surveyed(classifier_spec((16, 16, 3), tuple(values))).layout.class_names == values
+    assert surveyed(task="regression").spec.target.median == 1550
+    assert surveyed(classifier_spec((16, 16, 3), tuple(values))).spec.class_names == values
 
 
 @pytest.mark.parametrize("may_start_over", [False, True])
@@ -140,7 +140,7 @@ def test_ages_that_a_served_model_has_as_classes_stay_so(may_start_over):
     table("a.csv", "image,age", zip(photos(numbered("img/{}.png", 30)), ages, strict=True))
     kept = surveyed(classifier_spec((16, 16, 3), tuple(ages)), may_start_over)
     assert surveyed().plan.task == "regression"
-    assert kept.layout.class_names == ages
+    assert kept.spec.class_names == ages
     assert "data.task=regression" in kept.scan.notes[-1]
 
 
@@ -163,10 +163,11 @@ def test_a_value_that_may_stand_for_a_missing_one_gets_a_warning(odd, is_named):
 
 def test_regression_targets_in_another_unit_are_other_data():
     making_targets.measured(counts=[("train", 30)])
-    layout = surveyed().layout
-    assert surveyed(layout).layout == layout
+    spec = surveyed().spec
+    assert surveyed(spec).spec == spec
+    in_kilograms = dataclasses.replace(spec.target, median=spec.target.median / 1000, spread=spec.target.spread / 1000)
     with pytest.raises(InputError, match="other data"):
-        surveyed(dataclasses.replace(layout, median=layout.median / 1000, spread=layout.spread / 1000))
+        surveyed(dataclasses.replace(spec, target=in_kilograms))
 
 
 @pytest.mark.parametrize(
@@ -214,7 +215,7 @@ def test_single_words_under_another_title_may_be_classes_or_speech():
     table("meta.csv", "filename,word", zip(clips(numbered("audio/{}.wav")), itertools.cycle(["yes", "no"])))
     with pytest.raises(InputError, match=r"data.task=classification.*data.task=transcription"):
         surveyed()
-    assert surveyed(task="classification").layout.class_names == ["no", "yes"]
+    assert surveyed(task="classification").spec.class_names == ["no", "yes"]
 
 
 @pytest.mark.parametrize("make", ["tagged", "measured", "masked", "sounded"])
