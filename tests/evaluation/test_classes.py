@@ -66,6 +66,12 @@ def test_classes_are_joined_by_one_name_and_a_chain_of_names_is_refused():
         tfmill.load_recipe("data", settings={"data.rename": {"a": "b", "b": "c"}})
 
 
+def test_a_value_may_be_given_its_own_name_unless_it_is_dropped_too():
+    assert tfmill.load_recipe("data", settings={"data.rename.7": 7}).data.class_name("7") == "7"
+    with pytest.raises(tfmill.InputError, match="gives the name 7"):
+        tfmill.load_recipe("data", settings={"data.rename.7": 7, "data.drop": 7})
+
+
 @pytest.mark.slow
 def test_a_class_that_was_never_scored_is_named_beside_the_verdict(serving, cli):
     class_folders("data", ["ring"], [("train", 40)])

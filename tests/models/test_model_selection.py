@@ -71,7 +71,8 @@ def test_a_work_folder_keeps_its_kind_of_model_until_the_recipe_names_another(pu
 
     assert (choice().model, BACKBONE in choice().reason) == ("fast", True)
     assert choice(settings=Train(model=BACKBONE)).weights.revision == REVISION
-    assert choice(recipe={"train.model": "hf://timm/resnet18.a1_in1k"}).model == "hf://timm/resnet18.a1_in1k"
+    unpinned = choice(10**6, backbone=Weights(name=BACKBONE, revision=None, licence=None))  # as the first cards have it
+    assert (unpinned.model, unpinned.weights.revision) == (BACKBONE, REVISION)
     served = {
         "backbone": Weights(name="hf://a/b", revision="1", licence=None),
         "view": BackboneView(size=(7, 7), spots=True),

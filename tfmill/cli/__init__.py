@@ -17,7 +17,6 @@ from tfmill.cli.commands import Outcome
 from tfmill.cli.console import Console
 from tfmill.io import files
 from tfmill.workarounds import fast_exit
-from tfmill.workarounds.deferring import deferring
 
 # In the order of `tfmill --help`.
 COMMANDS = [
@@ -94,9 +93,7 @@ def entry() -> None:
     """The `tfmill` executable: `main`, with the changes that only suit a process of our own. It does not return."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     logging.setLogRecordFactory(_ScrubbedRecord)
-    with deferring():
-        status = main()
-    fast_exit.exit_without_teardown(status)
+    fast_exit.exit_without_teardown(main())
 
 
 def _run_command(arguments: argparse.Namespace, console: Console) -> Outcome:

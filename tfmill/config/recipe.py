@@ -77,7 +77,7 @@ class Recipe:
         if self.cloud.model_registry and not (self.cloud.project and self.cloud.serving_image):
             raise InputError("cloud.model_registry needs cloud.project and cloud.serving_image.")
         new_names = set(self.data.rename.values())
-        if chained := sorted(new_names & {*self.data.rename, *self.data.drop}):
+        if chained := sorted(name for name in new_names if self.data.class_name(name) != name):
             raise InputError(f"data.rename gives the name {chained[0]}, which is itself renamed or dropped.")
         search_space.parse(self.tune)  # refuses a faulty one
 

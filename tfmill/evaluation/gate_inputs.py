@@ -51,7 +51,7 @@ class _EarlierVersion:
 
     @property
     def has_renamed_classes(self) -> bool:
-        return not self.data.rename.keys().isdisjoint(self.version.card.classes or ())
+        return any(self.data.rename.get(name, name) != name for name in self.version.card.classes or ())
 
 
 @dataclass(frozen=True)
@@ -140,7 +140,7 @@ class GateInputBuilder:
 
         score_when_pushed = None
         if not spec.input.stores_like(earlier.spec.input):
-            score_when_pushed = (version.card.without_leaks or version.card).metrics.get(self.metric_name)
+            score_when_pushed = version.card.metrics.get(self.metric_name)
         return ReferenceModel(
             number=version.number,
             title=version.title,

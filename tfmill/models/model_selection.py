@@ -71,22 +71,21 @@ def resolve(
     served_weights = served.provenance.locations.backbone if served else None
     if not served or not served_weights or served_weights.name != weights.name:
         return resolved.replace(weights=weights)
-    names_a_revision = "@" in str(settings.model)
+    keeps_revision = served_weights.revision and "@" not in str(settings.model)
     has_same_preset = served.card.recipe.get("train.preset") == settings.preset
     has_same_shape = served.card.layout.get("shape") == spec.to_dict().get("shape")
     return resolved.replace(
-        weights=weights if names_a_revision else served_weights,
+        weights=served_weights if keeps_revision else weights,
         view=served.card.view if has_same_preset and has_same_shape else None,
     )
 
 
 def _like_the_served(suggestion: Suggestion, from_scratch: str, served: Version) -> Suggestion:
     """A work folder keeps its kind of model, so that a schedule keeps its latency."""
-    origin = served.provenance.locations
-    served_model = origin.backbone.name if origin.backbone else str(origin.recipe.get("train.model", ""))
+    backbone = served.provenance.locations.backbone
     keeps = "and a work folder keeps its kind of model"
-    if choices.model_choice(served_model) == choices.PRETRAINED:
-        return Suggestion(served_model, f"version {served.number} is built on it, {keeps}")
+    if backbone:
+        return Suggestion(backbone.name, f"version {served.number} is built on it, {keeps}")
     if suggestion.model == from_scratch:
         return suggestion
     advice = f"This data suits --set train.model={suggestion.model}"
