@@ -67,6 +67,7 @@ def test_classes_are_joined_by_one_name_and_a_chain_of_names_is_refused():
 
 
 def test_a_value_may_be_given_its_own_name_unless_it_is_dropped_too():
+    class_folders("data", counts=[("", 1)])
     assert tfmill.load_recipe("data", settings={"data.rename.7": 7}).data.class_name("7") == "7"
     with pytest.raises(tfmill.InputError, match="gives the name 7"):
         tfmill.load_recipe("data", settings={"data.rename.7": 7, "data.drop": 7})

@@ -10,7 +10,7 @@ from PIL import Image
 import tfmill
 from tests import making, making_targets
 from tests.making import failed, put
-from tests.modalities.test_second_loader import compare_with_java
+from tests.modalities.test_second_loader import compare_with_java, jars  # noqa: F401
 from tests.serving.server.hosting import b64, hosted
 from tests.serving.server.test_page_in_browser import open_page  # noqa: F401
 from tests.tasks.classification import tiny
