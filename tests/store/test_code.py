@@ -26,6 +26,19 @@ def test_imports_are_followed_wherever_they_stand_but_not_those_for_types(monkey
     assert set(code.imported_modules(["mine.a:f"])) == {"mine.a", "mine.sub.b", "mine.c", "tfmill.base.limits"}
 
 
+def test_importing_a_submodule_does_not_bring_all_that_its_package_imports():
+    reached = code.imported_modules(["tfmill.training.starting"])
+    assert "tfmill.tasks" in reached
+    assert not {"tfmill.api", "tfmill.evaluation.gate.verdict"} & reached.keys()
+
+
+def test_a_plug_in_depends_on_the_code_behind_the_public_names(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "tests/plugin")
+    reached = code.imported_modules(["gauges.model:LevelModel"])
+    assert "tfmill.tasks.pooled.model" in reached
+    assert "gauges.frozen" not in reached
+
+
 @pytest.mark.slow
 def test_an_edit_reruns_the_steps_that_run_that_code_and_no_others():
     shutil.copytree(ROOT / "tfmill", "site/tfmill")

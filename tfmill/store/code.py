@@ -24,6 +24,7 @@ def imported_modules(references: Iterable[str], without: Collection[str] = ()) -
     """Finds these modules, and all that they import from tfmill or their own packages, however indirectly.
 
     It reads the source and imports nothing. Imports inside functions count, and those for type checking do not.
+    A package's own `__init__.py` counts only where a name is taken from it.
 
     Args:
         references: Where to start.
@@ -41,11 +42,12 @@ def imported_modules(references: Iterable[str], without: Collection[str] = ()) -
         root = roots.get(_package_of(name))
         if not root or name in modules or name in without:
             continue
-        stem = root.joinpath(*name.split("."))
-        for file in filter(Path.is_file, (stem / "__init__.py", stem.with_suffix(".py"))):
+        file = _file_of(root, name)
+        if file:
             modules[name] = file
-            parent = name if file.stem == "__init__" else name.rpartition(".")[0]
-            pending += _imports_of(file, parent)
+            pending += _imports_of(file, name if file.stem == "__init__" else name.rpartition(".")[0])
+        else:  # no module, but a name within one
+            pending.append(name.rpartition(".")[0])
     return modules
 
 
@@ -116,21 +118,29 @@ def _locate(package: str) -> Path:
     return Path(str(spec.origin))
 
 
+def _file_of(root: Path, module: str) -> Path | None:
+    stem = root.joinpath(*module.split("."))
+    return next(filter(Path.is_file, (stem / "__init__.py", stem.with_suffix(".py"))), None)
+
+
 @functools.cache
 def _imports_of(file: Path, package: str) -> list[str]:
-    return list(_imports_in(ast.parse(file.read_bytes()), package))
+    """The full name of each thing that the file imports, which is a module or a name within one."""
+    tree = ast.parse(file.read_bytes())
+    # A module that imports its names on first use, as tfmill.plugins does, declares them for type checkers alone.
+    is_lazy = any(isinstance(node, ast.FunctionDef) and node.name == "__getattr__" for node in tree.body)
+    return list(_imports_in(tree, package, with_type_checking=is_lazy))
 
 
-def _imports_in(node: ast.AST, package: str) -> Iterator[str]:
+def _imports_in(node: ast.AST, package: str, with_type_checking: bool) -> Iterator[str]:
     if isinstance(node, ast.Import):
         yield from (alias.name for alias in node.names)
     elif isinstance(node, ast.ImportFrom):
         module = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
-        yield module
-        yield from (f"{module}.{alias.name}" for alias in node.names)  # each may be a module
-    elif not isinstance(node, ast.expr) and not _is_for_type_checking(node):
+        yield from (f"{module}.{alias.name}" for alias in node.names)
+    elif not isinstance(node, ast.expr) and (with_type_checking or not _is_for_type_checking(node)):
         for child in ast.iter_child_nodes(node):
-            yield from _imports_in(child, package)
+            yield from _imports_in(child, package, with_type_checking)
 
 
 def _is_for_type_checking(node: ast.AST) -> bool:

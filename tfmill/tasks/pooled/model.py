@@ -33,7 +33,8 @@ class PooledModel(Model[Any, TargetT]):
     """A model with a linear head, for images or audio of a fixed size.
 
     A subclass says what the head gives (`head`), turns its logits into a row of floats (`postprocess`), and names the
-    parts of that row (`outputs`).
+    parts of that row (`outputs`). One that has networks of its own names the default among them as `FROM_SCRATCH`, and
+    is then never given a pretrained backbone.
     """
 
     FROM_SCRATCH: ClassVar = model_selection.FAST
@@ -62,6 +63,8 @@ class PooledModel(Model[Any, TargetT]):
         """What the signatures give, from the rows of a whole request."""
 
     def resolve(self, examples: int, settings: Train, served: Version | None) -> ResolvedModel:
+        if self.FROM_SCRATCH != model_selection.FAST:
+            return super().resolve(examples, settings, served)
         suggestion = model_selection.suggest(self.spec.input, self.head.outputs, examples)
         return model_selection.resolve(suggestion, self.FROM_SCRATCH, self.spec, settings, served)
 
