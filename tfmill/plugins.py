@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from tfmill.config.choices import Choices as Choices
     from tfmill.config.settings import Data as Data
     from tfmill.data.formats.base import Item as Item
+    from tfmill.data.formats.base import ItemReader as ItemReader
     from tfmill.data.formats.base import Scan as Scan
     from tfmill.data.formats.base import Source as Source
     from tfmill.data.formats.base import read_image as read_image
@@ -62,7 +63,7 @@ if TYPE_CHECKING:
 _NAMES_BY_MODULE = {
     "tfmill.base": ("InputError", "Unreadable"),
     # Readers
-    "tfmill.data.formats.base": ("Source", "Scan", "Item", "read_image"),
+    "tfmill.data.formats.base": ("Source", "Scan", "Item", "ItemReader", "read_image"),
     "tfmill.data.formats.tree": ("Tree",),
     "tfmill.config.settings": ("Data",),
     "tfmill.modalities.sample": ("Sample",),

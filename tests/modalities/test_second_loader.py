@@ -44,6 +44,7 @@ def compare_with_java(jars, model, as_one_file=False):
     assert f"TensorFlow {loader.rpartition('.')[0]}" in (ROOT / "docs/serving.md").read_text()
     said = {(signature, name): data.split(",") for signature, name, data in (line.split(" ") for line in lines)}
     with SavedModelSession(version.folder) as served:
+        from_record = served("examples", requests["examples"])
         for signature, inputs in requests.items():
             ours, theirs = served(signature, inputs), {}
             for name, values in ours.items():
@@ -53,7 +54,7 @@ def compare_with_java(jars, model, as_one_file=False):
             if signature == "evidence":
                 np.testing.assert_allclose(theirs[signature], ours[signature], atol=1e-2)
             else:
-                assert task.model.agree(ours, theirs), signature
+                assert task.model.agree(from_record, theirs), signature
                 assert list(theirs.get("label", [])) == list(ours.get("label", []))
     return len(requests)
 

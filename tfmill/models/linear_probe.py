@@ -120,7 +120,7 @@ def _better(best: Probe, challenger: Probe) -> Probe:
     labels = challenger.labels.first(count)
     best_loss, challenger_loss = (labels.loss(probe.head.out_of_fold_logits[:count]) for probe in (best, challenger))
     winner, loser = (challenger, best) if challenger_loss < best_loss else (best, challenger)
-    events.listener().add(f"{loser.describe()} Judged by its loss, it is set aside.")
+    events.listener().add(f"{loser.describe()} Another candidate has a lower loss, and is taken instead.")
     return winner
 
 

@@ -15,7 +15,7 @@ from tfmill.modalities.image import image_codec
 from tfmill.modalities.sample import Sample
 from tfmill.store.plan import LeftOut
 
-__all__ = ["Data", "Item", "Reader", "Sample", "Scan", "Source", "Tree", "read_image"]  # all that a source needs
+__all__ = ["Data", "Item", "ItemReader", "Sample", "Scan", "Source", "Tree", "read_image"]  # all that a source needs
 
 # The values of `Scan.input`.
 IMAGE = "picture"
@@ -56,7 +56,7 @@ class Item(NamedTuple):
     columns: Columns = ()
 
 
-class Reader(Protocol):
+class ItemReader(Protocol):
     """Decodes one item. It is sent to other processes and to Beam's workers, so it must be picklable."""
 
     def __call__(self, item: Item, slices: files.Slices) -> Sample:
@@ -71,8 +71,8 @@ class Reader(Protocol):
         """
 
 
-R = TypeVar("R", bound=Reader)
-SELF_CONTAINED: list[Reader] = []  # the readers that `self_contained` has marked
+R = TypeVar("R", bound=ItemReader)
+SELF_CONTAINED: list[ItemReader] = []  # the readers that `self_contained` has marked
 
 
 @dataclass
@@ -110,7 +110,7 @@ class Scan:
 
     task: str
     items: list[Item]
-    reader: Reader
+    reader: ItemReader
     classes: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     skipped: list[tuple[str, str]] = field(default_factory=list)
@@ -189,7 +189,7 @@ def self_contained(reader: R) -> R:
 
 @self_contained
 def read_image(item: Item, slices: files.Slices) -> Sample:
-    """Decodes `item.file` as an image. This is the `Reader` for data that has one image in each file.
+    """Decodes `item.file` as an image. This is the `ItemReader` for data that has one image in each file.
 
     Raises:
         Unreadable: If the file is missing, damaged, or not an image.

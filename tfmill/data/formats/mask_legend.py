@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from tfmill.base import InputError, Unreadable, events, limits, threads
-from tfmill.data.formats.base import Item, Reader, Sample, Scan
+from tfmill.data.formats.base import Item, ItemReader, Sample, Scan
 from tfmill.io import buckets, files
 from tfmill.modalities.image import mask_codec
 
@@ -32,7 +32,7 @@ _ReadMask = Callable[[Item], mask_codec.Mask]
 class MaskFileReader:
     """Reads an item's image with another reader, and its mask from the file `item.target`."""
 
-    image_reader: Reader
+    image_reader: ItemReader
 
     def __call__(self, item: Item, slices: files.Slices) -> Sample:
         sample = self.image_reader(item, slices)
@@ -46,7 +46,7 @@ class MaskFileReader:
 class TargetAsMaskReader:
     """Reads a pair of images with another reader, and takes the target for a mask."""
 
-    pair_reader: Reader
+    pair_reader: ItemReader
 
     def __call__(self, item: Item, slices: files.Slices) -> Sample:
         sample = self.pair_reader(item, slices)
@@ -54,7 +54,7 @@ class TargetAsMaskReader:
         return sample._replace(target=None, mask=mask_codec.of_pixels(sample.target))
 
 
-def for_mask_files(scan: Scan, image_reader: Reader) -> Scan:
+def for_mask_files(scan: Scan, image_reader: ItemReader) -> Scan:
     """Turns a scan whose items' targets are mask files into one for segmentation, with its legend.
 
     Raises:
@@ -114,7 +114,7 @@ def _count_codes(codes: np.ndarray) -> Counter[int]:
     return Counter(dict(zip(distinct[commonest].tolist(), counts[commonest].tolist(), strict=True)))
 
 
-def _as_segmentation(scan: Scan, reader: Reader, read_mask: _ReadMask) -> Scan:
+def _as_segmentation(scan: Scan, reader: ItemReader, read_mask: _ReadMask) -> Scan:
     histogram = _read_all(scan.items, read_mask)
     codes = _class_codes(histogram)
     covered_pixels = sum(histogram.pixels[code] for code in codes)

@@ -97,7 +97,7 @@ class ImageFeature:
 
 @dataclass(frozen=True)
 class RecordReader:
-    """The `Reader` for items whose offset and length locate a record with an image, and perhaps a target image."""
+    """The `ItemReader` for items whose offset and length locate a record with an image, and perhaps a target image."""
 
     input: ImageFeature
     target: ImageFeature | None = None

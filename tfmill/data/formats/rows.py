@@ -11,7 +11,7 @@ from tfmill.modalities.image.raw_images import RawImages
 
 @dataclass(frozen=True)
 class RowReader(RawImages):
-    """The `Reader` for items whose `offset` is the first byte of a raw image."""
+    """The `ItemReader` for items whose `offset` is the first byte of a raw image."""
 
     def __call__(self, item: Item, slices: files.Slices) -> Sample:
         return self.sample(slices.read(item.file, item.offset, self.size), item.bits)

@@ -9,7 +9,7 @@ import numpy as np
 import xxhash
 
 from tfmill.base import Unreadable, threads
-from tfmill.data.formats.base import Item, Reader
+from tfmill.data.formats.base import Item, ItemReader
 from tfmill.data.formats.rows import RowReader
 from tfmill.data.record_spec import AnySpec
 from tfmill.io import example_proto, files, tfrecord
@@ -40,12 +40,12 @@ class Encoder:
         eval_share: The fraction of the items without a split that their hash puts in `eval`.
     """
 
-    reader: Reader
+    reader: ItemReader
     spec: AnySpec
     eval_share: float
 
     @staticmethod
-    def fastest(reader: Reader, spec: AnySpec, eval_share: float, sample: Sample) -> "Encoder":
+    def fastest(reader: ItemReader, spec: AnySpec, eval_share: float, sample: Sample) -> "Encoder":
         """Returns the fastest encoder for a reader that gave this sample."""
         if isinstance(reader, RowReader) and reader.are_pixels and spec.input.stores_verbatim(sample):
             return _RowEncoder(reader, spec, eval_share)

@@ -18,7 +18,7 @@ def check_beats_baseline(candidate: Candidate) -> Check:
     check = candidate.metrics.beats_baseline(rows(candidate.columns, candidate.is_independent))
     if not candidate.is_independent.all():
         is_grouped = candidate.content_hashes is not None
-        counting = "counting each group once" if is_grouped else "without copies and near-duplicates"
+        counting = "counting each group once" if is_grouped else "counting near-duplicates once"
         check = Check(check.name, check.passed, f"{counting}, {check.text}")
     if not check.passed:
         return check
