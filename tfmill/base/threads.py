@@ -2,7 +2,9 @@
 
 import collections
 import contextlib
+import functools
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, wait
 from typing import TypeVar
@@ -78,12 +80,15 @@ def call_with_deadline(seconds: float, function: Callable[[], B]) -> B:
         TimeoutError: If the function has not returned by then.
     """
     outcome: Future[B] = Future()
+    deadline = time.monotonic() + seconds
 
     def work() -> None:
         try:
-            outcome.set_result(function())
+            report = functools.partial(outcome.set_result, function())
         except Exception as error:
-            outcome.set_exception(error)
+            report = functools.partial(outcome.set_exception, error)
+        if time.monotonic() < deadline:  # or else a socket's own timeout would race the deadline for the message
+            report()
 
     threading.Thread(target=work, daemon=True).start()  # a daemon does not hold up the exit
     if not wait([outcome], seconds).done:

@@ -198,12 +198,13 @@ def test_a_request_over_a_limit_is_refused_without_running_the_model(server, sam
     assert server.post(json={"inputs": ["x"] * 257}).status_code == 413
     assert server.upload(*samples[:1] * 257).status_code == 413
     assert server.post(data=gzip.compress(bytes(2**25 + 1), 1), headers={"Content-Encoding": "gzip"}).status_code == 413
-    monkeypatch.setattr(admission, "TRANSFER_SECONDS", 0.2)
-    for length, status in ((2**25 + 1, 413), (5, 408)):  # and no body follows
-        connection = http.client.HTTPConnection("127.0.0.1", server.port, timeout=60)
-        connection.request("POST", PREDICT, headers={"Content-Length": length})
-        assert connection.getresponse().status == status
-        connection.close()
+    with monkeypatch.context() as patch:
+        patch.setattr(admission, "TRANSFER_SECONDS", 0.2)
+        for length, status in ((2**25 + 1, 413), (5, 408)):  # and no body follows
+            connection = http.client.HTTPConnection("127.0.0.1", server.port, timeout=60)
+            connection.request("POST", PREDICT, headers={"Content-Length": length})
+            assert connection.getresponse().status == status
+            connection.close()
     with ThreadPoolExecutor(1) as pool:
         first = pool.submit(server.upload, samples[0])
         wait_until(lambda: server.metric("tfmill_open_requests") == 1)
