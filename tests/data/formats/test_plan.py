@@ -128,7 +128,7 @@ def test_the_plan_is_shown_first(cli, command):
     assert cli(command[0], "data", *command[1:]).err.splitlines()[:4] == [
         "Plan      classification (csv)",
         "          labels:   the column kind of labels.csv",
-        "          splits:   20% are held out, by a hash of the content",
+        "          splits:   about 20% are held out, by a hash of the content",
         "          left out: notes.pdf",
     ]
 

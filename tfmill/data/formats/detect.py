@@ -103,4 +103,4 @@ def _describe_splits(scan: Scan, data: Data, grouped_by: str) -> str:
     if scan.items and scan.items[0].split:
         return text.normalize_name(scan.splits_from)
     hashed = "the group" if grouped_by else "the content"
-    return f"{data.eval_share:.0%} are held out, by a hash of {hashed}"
+    return f"about {data.eval_share:.0%} are held out, by a hash of {hashed}"
