@@ -82,13 +82,22 @@ def test_leaks_count_in_no_score_card_or_bound(cli):
         put(f"data/{'train' if thing < 50 else 'test'}/{thing % 2}/{thing}.png", pixels)
         if thing < 10:
             put(f"data/test/{1 - thing % 2}/again{thing}.png", shot(pixels, thing))
-    summary = tfmill.run("data", workdir="work", settings=LINEAR | {"gate.min.accuracy": 0.9})
+    settings = LINEAR | {"gate.min.accuracy": 0.9, "export.formats": ["keras"]}
+    summary = tfmill.run("data", workdir="work", settings=settings)
     for scores in (summary, card(summary["model"])):
         assert (scores["scored_examples"], scores["metrics"]["accuracy"]) == (30, 1)
     assert (summary["with_leaks"]["accuracy"], "with_leaks" in card(summary["model"])) == (0.75, False)
-    again = cli("run", "data", "--workdir", "work", "--set=train.model=linear", "--set=gate.min.accuracy=0.9").out
+    flags = ["--set=train.model=linear", "--set=gate.min.accuracy=0.9", "--set=export.formats=[keras]"]
+    again = cli("run", "data", "--workdir", "work", *flags).out
     assert "Scored    30 held-out examples" in again and "accuracy           1.00 (0.88 to 1.00)" in again
     assert f"Caveat    {summary['caveats'][-1]}\nUnchanged" in again
+    from_records = tfmill.export("work", "keras", out="first")
+    from_data = tfmill.export("work", "keras", out="second", data="data")
+    for result in (summary, from_records, from_data):
+        assert (result["exports"]["keras"]["examples"], result["exports"]["keras"]["metrics"]["accuracy"]) == (30, 1)
+    on_training_data = tfmill.export("work", "keras", out="third", data="data/train")
+    assert on_training_data["exports"]["keras"]["examples"] == 50
+    assert "flatters" in on_training_data["warnings"][0]
 
 
 @pytest.mark.slow

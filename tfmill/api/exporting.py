@@ -20,7 +20,7 @@ from tfmill.store import versions
 from tfmill.store.description import show_skipped
 
 if TYPE_CHECKING:
-    from tfmill.store.records import Records
+    from tfmill.store.records import Examples, Records
     from tfmill.store.results import CheckedExport
     from tfmill.tasks.task import BoundTask
 
@@ -71,23 +71,25 @@ def export(model: Location, formats: str | Sequence[str], out: Location, recipe:
         if recipe:
             records = model_data.convert_for(version, recipe, fingerprint, scratch / "in")
             show_skipped(records.description.skipped)
-            check_on_all = not records.description.own_splits  # as `evaluate` does
         else:
             records = model_data.training_records(version)
-            check_on_all = False
+        if records:
+            examples, warnings = _examples_to_check_on(records, version, recipe, fingerprint)
+        else:
+            is_lossy = any(export_format.is_lossy for export_format in export_formats.values())
+            examples, warnings = None, _warnings_without_data(task, is_lossy)
         staging = scratch / "made"
-        checked = _convert_and_check(version, task, names, records, check_on_all, staging)
+        checked = _convert_and_check(version, task, names, records, examples, staging)
         failures = [result.check.text for result in checked.values() if not result.check.passed]
         if failures:
             raise Refused("Nothing was written, as a format fails its check:", *failures)
         for entry in entries:
             _copy_out(staging / entry, folder / entry, outputs)
 
-    is_lossy = any(export_format.is_lossy for export_format in export_formats.values())
     return {
         "model": str(version.folder),
         "exports": {name: _summary(result, folder / export_formats[name].file) for name, result in checked.items()},
-        "warnings": [] if records else _warnings_without_data(task, is_lossy),
+        "warnings": warnings,
     }
 
 
@@ -117,15 +119,33 @@ def _copy_out(source: Path, target: Path, outputs: Outputs) -> None:
         outputs.write(target / name, file.read_bytes())
 
 
+def _examples_to_check_on(
+    records: Records, version: versions.Version, recipe: Recipe | None, fingerprint: str
+) -> tuple[Examples, list[str]]:
+    """The examples that `evaluate` or the gate would score, and warnings. If all are leaks, they are all kept."""
+    from tfmill.api import model_data
+
+    examples = records.split(records.gate_split)
+    if not len(examples) or (recipe and not records.description.own_splits):
+        examples = records.everything
+    if recipe:
+        leaked = model_data.find_leaks(examples, records, version, fingerprint, recipe)
+    else:
+        leaked = model_data.known_leaks(examples, records, version)
+    if leaked.mask.all():
+        return examples, ["The model was trained on these examples, or on their groups, which flatters its scores."]
+    return examples.where(~leaked.mask), []
+
+
 def _convert_and_check(
     version: versions.Version,
     task: BoundTask,
     names: Sequence[str],
     records: Records | None,
-    check_on_all: bool,
+    examples: Examples | None,
     folder: Path,
 ) -> dict[str, CheckedExport]:
-    """Writes each format to `folder`, and checks it on the records, or without any on synthetic inputs."""
+    """Writes each format to `folder`, and checks it on `examples` of the records, or else on synthetic inputs."""
     from tfmill.serving.exports import base, from_model, parity
 
     card = version.card
@@ -142,14 +162,12 @@ def _convert_and_check(
     for name in names:
         with events.listener().progress(f"Converting to {name}", None):
             base.write(name, portable, folder)
-    if not records:
+    if not records or examples is None:
         return {name: parity.check_on_synthetic(name, folder, portable, task, portable_spec) for name in names}
 
     from tfmill.io.savedmodel.session import SavedModelSession
 
     data_task = tasks.restore(records.description)  # which may have more classes than the model
-    held_out = records.split(records.gate_split)
-    examples = records.everything if check_on_all or not len(held_out) else held_out
     metric = card.metric
     if not metric or metric not in data_task.metrics.definitions():
         metric = data_task.metrics.default_metric(examples)

@@ -64,6 +64,12 @@ def find_leaks(
     return leaks.LeakMasks(repeats, in_trained_groups)
 
 
+def known_leaks(examples: Examples, records: Records, version: Version) -> leaks.LeakMasks:
+    """The leaks that the gate found, among examples of the version's own `training_records`."""
+    repeated = np.union1d(records.split("train").column("digest"), fingerprints.leaked(version).digests)
+    return leaks.LeakMasks(np.isin(examples.column("digest"), repeated), records.in_trained_groups(examples))
+
+
 def _training_fingerprints(records: Records, version: Version, fingerprint: str) -> fingerprints.Fingerprints:
     """A version that has left its work folder is taken to have been trained on the records' training split."""
     if version.provenance.is_known:
