@@ -17,6 +17,7 @@ from tfmill.evaluation import leaks, scoring, tfma_files
 from tfmill.evaluation.distributed_scoring import ScoringRunner
 from tfmill.evaluation.gate import verdict
 from tfmill.evaluation.gate_inputs import GateInputBuilder
+from tfmill.evaluation.stored_scores import StoredScores
 from tfmill.io.savedmodel.session import SavedModelSession
 from tfmill.store import given_model, reuse, versions
 from tfmill.store.records import Records
@@ -177,9 +178,7 @@ def _write_per_example_files(builder: GateInputBuilder, folder: Path) -> None:
     Fingerprints.of(builder.held_out, spec).write(folder / Evaluated.SCORED_ON)
     Fingerprints.of(builder.held_out.where(builder.leaks.repeats), spec).write(folder / Evaluated.LEAKED)
     trained_groups.write(builder.records, folder)
-    columns = builder.scores_with_leaks | {Evaluated.IS_LEAK: builder.leaks.mask}
-    with (folder / Evaluated.COLUMNS).open("wb") as stream:
-        np.savez(stream, allow_pickle=False, **columns)
+    StoredScores(builder.scores_with_leaks, builder.leaks.mask).write(folder)
 
 
 def _write_tfx_files(result: Evaluated, builder: GateInputBuilder, inputs: _Inputs, folder: Path) -> None:

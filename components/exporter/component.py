@@ -8,11 +8,11 @@ from tfx import types
 from tfmill import tasks
 from tfmill.base import text
 from tfmill.components import step
-from tfmill.evaluation import leaks
+from tfmill.evaluation.stored_scores import StoredScores
 from tfmill.io.savedmodel.session import SavedModelSession
 from tfmill.serving import exports, warm_up
 from tfmill.serving.exports import base, from_model, parity
-from tfmill.store.records import Examples, Records
+from tfmill.store.records import Records
 from tfmill.store.results import CheckedExport, Converted, Evaluated, Exported, Trained
 from tfmill.store.reuse import Output
 from tfmill.store.versions import ModelInfo
@@ -25,9 +25,7 @@ class Executor(step.Executor[Exported]):
     ) -> Output[Exported]:
         task = tasks.restore(examples.result)
         is_blessed = blessing.result.blessed
-        metric = blessing.result.metric
         formats = sorted(self.recipe.export.formats) if is_blessed else []
-        is_leak = leaks.left_out_by_gate(blessing.folder)
 
         def build(folder: Path) -> Exported:
             records = Records.open(examples.folder)
@@ -35,13 +33,15 @@ class Executor(step.Executor[Exported]):
             assets.mkdir(parents=True, exist_ok=True)
             warm_up.write(task.modality, records.split("train"), assets)
             _write_labels(task.spec.class_names, assets)
-            held_out = records.split(records.gate_split).where(~is_leak)
-            checked = _export_and_check(formats, task, model, records, held_out, metric, assets)
+            checked = _export_and_check(formats, task, model, records, blessing, assets)
             passed = is_blessed and all(export.check.passed for export in checked.values())
             (folder / ("INFRA_BLESSED" if passed else "INFRA_NOT_BLESSED")).write_bytes(b"")  # as InfraValidator does
             return Exported(formats=checked, blessed=passed)
 
-        checked_on = [examples.result.content, metric, np.flatnonzero(is_leak).tolist()] if formats else None
+        checked_on = None
+        if formats:
+            leaked_rows = np.flatnonzero(StoredScores.read(blessing.folder).is_leak).tolist()
+            checked_on = [examples.result.content, blessing.result.metric, leaked_rows]
         code = [*task.code("metrics", "model"), *map(exports.FORMATS.reference, formats)]
         key = self.key(model.key, model.result.made, formats, checked_on, is_blessed, runs=code)
         return self.obtain(key, build)
@@ -61,11 +61,10 @@ def _export_and_check(
     task: BoundTask,
     model: Output[Trained],
     records: Records,
-    held_out: Examples,
-    metric: str,
+    blessing: Output[Evaluated],
     assets: Path,
 ) -> dict[str, CheckedExport]:
-    """Writes each format to `assets`, and compares it with the SavedModel on `held_out`."""
+    """Writes each format to `assets`, and compares it with the SavedModel on the examples that the gate counted."""
     about = ModelInfo.part_of(records.description, tuned=model.result.tuned)
     portable_spec = from_model.spec_of(task, about) if formats else None
     if not portable_spec:
@@ -74,9 +73,10 @@ def _export_and_check(
     portable = from_model.of_saved_model(saved_model, task, about, records.split("train"))
     for name in formats:
         base.write(name, portable, assets)
+    held_out = records.split(records.gate_split).where(~StoredScores.read(blessing.folder).is_leak)
     with SavedModelSession(saved_model) as session:
         original = parity.ParityChecker(session, task, portable_spec, held_out)
-        return {name: original.compare(name, assets, metric) for name in formats}
+        return {name: original.compare(name, assets, blessing.result.metric) for name in formats}
 
 
 class Exporter(step.Component):

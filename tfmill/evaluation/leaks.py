@@ -1,6 +1,5 @@
 """Data leakage: held-out examples that a model has in effect trained on. They count in no score."""
 
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +8,6 @@ from tfmill.data.quality.duplicates.fingerprints import STRICT_DISTANCE, Fingerp
 from tfmill.data.record_spec import AnySpec
 from tfmill.evaluation.gate.candidate import LeakCounts, Mask
 from tfmill.store.records import Examples
-from tfmill.store.results import Evaluated
 
 
 class LeakMasks(NamedTuple):
@@ -47,9 +45,3 @@ def repeats(examples: Examples, trained_on: Fingerprints, spec: AnySpec, with_ne
     if with_near_duplicates:
         return trained_on.recognizes(examples, spec, within=STRICT_DISTANCE)
     return np.isin(examples.column("digest"), trained_on.digests)
-
-
-def left_out_by_gate(evaluator_folder: Path) -> Mask:
-    """Returns which examples of the gate's split the Evaluator took for leaks."""
-    with (evaluator_folder / Evaluated.COLUMNS).open("rb") as stream:
-        return np.asarray(np.load(stream)[Evaluated.IS_LEAK])

@@ -4,8 +4,7 @@ import functools
 import itertools
 from collections.abc import Iterator
 
-import numpy as np
-
+from tfmill.evaluation.stored_scores import StoredScores
 from tfmill.io.savedmodel.session import SavedModelSession
 from tfmill.report.run_data import RunData
 from tfmill.store.results import Evaluated, Trained
@@ -48,9 +47,8 @@ def _slice_tables(evaluated: Evaluated) -> Iterator[Table]:
 
 
 def _read_results(run: Run, data: RunData, evaluated: Evaluated) -> Results:
-    with (run.folder_of(Evaluated) / Evaluated.COLUMNS).open("rb") as stream:
-        columns = dict(np.load(stream))
-    is_counted = ~columns.pop(Evaluated.IS_LEAK)
+    columns, is_leak = StoredScores.read(run.folder_of(Evaluated))
+    is_counted = ~is_leak
     examples = data.records.split(evaluated.split).where(is_counted)
 
     @functools.cache

@@ -234,8 +234,6 @@ class Evaluated(scores.EvaluationScores, Result):
     """The Evaluator's result: the scores, and the gate's verdict."""
 
     STEP: ClassVar = "Evaluator"
-    COLUMNS: ClassVar = "scores.npz"  # each example's scores
-    IS_LEAK: ClassVar = "is_leak"  # one of those columns
     SCORED_ON: ClassVar = "scored_on.npy"
     LEAKED: ClassVar = "leaked.npy"  # those of the scored examples that repeat a training example
     TRAINED_GROUPS: ClassVar = "trained_groups.npy"  # hashes of the patients, speakers or recordings in training
