@@ -10,9 +10,12 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from tfmill.base import InputError as InputError
     from tfmill.base import Unreadable as Unreadable
+    from tfmill.base.questions import Ambiguous as Ambiguous
+    from tfmill.base.questions import Reading as Reading
     from tfmill.base.registry import Lazy as Lazy
     from tfmill.config.choices import Choices as Choices
     from tfmill.config.settings import Data as Data
+    from tfmill.data.formats.annotations import Annotation as Annotation
     from tfmill.data.formats.base import Item as Item
     from tfmill.data.formats.base import ItemReader as ItemReader
     from tfmill.data.formats.base import Scan as Scan
@@ -64,6 +67,8 @@ _NAMES_BY_MODULE = {
     "tfmill.base": ("InputError", "Unreadable"),
     # Readers
     "tfmill.data.formats.base": ("Source", "Scan", "Item", "ItemReader", "read_image"),
+    "tfmill.data.formats.annotations": ("Annotation",),
+    "tfmill.base.questions": ("Ambiguous", "Reading"),
     "tfmill.data.formats.tree": ("Tree",),
     "tfmill.config.settings": ("Data",),
     "tfmill.modalities.sample": ("Sample",),

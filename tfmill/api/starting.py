@@ -54,14 +54,14 @@ def write(recipe: Recipe, user_keys: set[str], out: str | None, force: bool) -> 
     (reading_plan, scan, _, spec), has_spans = _survey(recipe)
 
     defaults = Recipe.build("", "", {}).settings()
-    settings: Settings = {"data.task": scan.task}
+    settings: Settings = {"data.task": reading_plan.task}
     if not has_spans:  # what was guessed from one span need not hold for the others
         settings |= scan.guessed
     settings |= spec.input.settings()
     settings |= _user_settings(recipe, user_keys, defaults, file)
 
     summary = f"{counted(len(scan.items), 'items')} ({reading_plan.source}): {spec.describe()}"
-    main_metric = tasks.TASKS.get(scan.task).choices.metrics[0]
+    main_metric = tasks.TASKS.get(reading_plan.task).choices.metrics[0]
     lines = [
         f"# {text.printable(summary)}",
         "# Settings that are commented out show their default; where none is shown, tfmill chooses from the data.",
@@ -71,7 +71,7 @@ def write(recipe: Recipe, user_keys: set[str], out: str | None, force: bool) -> 
     content = "\n".join(lines) + "\n"
     holds_a_secret = any(secret.was_given for secret in recipe.secrets())
     Outputs("--out", force).write(file, content.encode(), is_private=holds_a_secret)
-    return {"recipe": str(file), "task": scan.task, "classes": spec.class_names, "found": summary}
+    return {"recipe": str(file), "task": reading_plan.task, "classes": spec.class_names, "found": summary}
 
 
 def _survey(recipe: Recipe) -> tuple[ConversionPlan, bool]:

@@ -10,7 +10,7 @@ import traceback
 from collections.abc import Sequence
 
 from tfmill import stack
-from tfmill.base import TfmillError, events, secret
+from tfmill.base import TfmillError, events, questions, secret
 from tfmill.base.release import VERSION
 from tfmill.cli import cloud, data, history, inspect, lineage, models, run, serve
 from tfmill.cli.commands import Outcome
@@ -79,7 +79,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         1 for any other failure.
     """
     arguments = parser().parse_args(argv)
-    with Console(arguments.verbose) as console, events.listening(console):
+    typed = ["tfmill", *(sys.argv[1:] if argv is None else argv)]
+    with Console(arguments.verbose) as console, events.listening(console), questions.asked_by(typed):
         outcome = _run_command(arguments, console)
         with contextlib.suppress(BrokenPipeError):
             if arguments.json:

@@ -70,6 +70,7 @@ _Date = Annotated[datetime.datetime, Strict()] | Annotated[datetime.date, Strict
 _Text = Annotated[StrictStr | StrictInt | _Date, AfterValidator(str), _such_that(str.strip)]
 _StrippedText = Annotated[_Text, AfterValidator(str.strip)]
 _Scalar = StrictStr | StrictBool | StrictInt | StrictFloat
+_Finite = Annotated[StrictFloat, Field(allow_inf_nan=False)]
 _Function = Annotated[StrictStr, _such_that(user_code.is_reference)]
 _Side = Annotated[StrictInt, Field(ge=1, le=limits.STORED_IMAGE_SIDE)]
 _Square = Annotated[_Side, AfterValidator(lambda side: (side, side))]
@@ -134,3 +135,7 @@ image_size = Rule(
     tuple[_Side, _Side] | _Square, f"one side, or [height, width], from 1 to {limits.STORED_IMAGE_SIDE} pixels"
 )
 shape = Rule(_Shape, "[height, width] or [height, width, channels]")
+interval = Rule(
+    Annotated[tuple[_Finite, _Finite], _such_that(lambda ends: ends[0] < ends[1])],
+    "two numbers, [low, high]",
+)

@@ -86,6 +86,22 @@ class Data:
     encoding: str | None = _key(
         None, checks.encoding, "Tables are read in this text encoding. Set it if they are not Unicode."
     )
+    minus_one: str | None = _key(
+        None,
+        checks.one_of("label", "unknown", "absent"),
+        "The label -1 is a class or a number like any other (label), is not known (unknown), or is a tag's absence "
+        "(absent).",
+    )
+    mask_values: str | None = _key(
+        None,
+        checks.one_of("classes", "objects"),
+        "Each value in a mask is a class (classes), or numbers one object of the foreground (objects).",
+    )
+    mask_orientation: str | None = _key(
+        None,
+        checks.one_of("stored", "upright"),
+        "Masks were drawn on their photos as those are stored (stored), or as EXIF turns them (upright).",
+    )
     image_size: tuple[int, int] | None = _key(
         None, checks.image_size, "Images are stored at this size in pixels: one side, or [height, width]."
     )
@@ -95,6 +111,15 @@ class Data:
     bits: int | None = _key(
         None, checks.one_of(*limits.BIT_DEPTHS), "16-bit images use this many of their bits: 8, 10, 12, 14 or 16."
     )
+    value_range: tuple[float, float] | None = _key(
+        None, checks.interval, "In images of more than 8 bits, these two values become black and white: [low, high]."
+    )
+    bands: tuple[int, ...] = _key(
+        (),
+        checks.set_of(checks.integer(1).annotation, "a list of numbers from 1"),
+        "Only these bands of each image are used, counted from 1.",
+    )
+    page: int | None = _key(None, checks.integer(1), "Of a file with several pages, this one is used, counted from 1.")
     fit: str | None = _key(
         None,
         checks.one_of("stretch", "crop", "pad"),
@@ -112,6 +137,10 @@ class Data:
         "Examples with the same value of this column, folder or regular expression stay in one split. "
         "With none, groups are ignored.",
     )
+    split_by: str | None = _key(
+        None, checks.text, "The values of this column, folder or regular expression say what is held out."
+    )
+    holdout: tuple[str, ...] = _key((), checks.texts, "The examples with these values of data.split_by are held out.")
     drop: tuple[str, ...] = _key((), checks.texts, "These classes are left out of the data and taken out of the model.")
     rename: Mapping[str, str] = _table(checks.text, 'Each entry gives a class a new name, as in rename.puppy = "dog".')
     noise: float | None = _key(

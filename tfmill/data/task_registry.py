@@ -39,6 +39,9 @@ class TaskRecords(Protocol):
     def target(self) -> Lazy[Target]: ...
 
     @property
+    def annotation(self) -> str: ...
+
+    @property
     def variants(self) -> Mapping[str, Self]: ...
 
 

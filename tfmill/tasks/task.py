@@ -38,6 +38,8 @@ class Task:
         metrics: How its predictions are scored and judged.
         report: What the report shows of its results.
         choices: The metrics, models, losses and augmentations that a recipe may name.
+        annotation: The `Annotation` that it learns from, which any reader may give. Without one, it takes only the
+            scans that name it.
         no_class_mark: A feature that tells its records apart, if they have a `label` that is no class.
         variants: The same task for other inputs, by the name that a reader gives them, such as "sound".
 
@@ -58,6 +60,7 @@ class Task:
     metrics: Lazy[Metrics[Any, Any]]
     report: Lazy[Report[Any, Any]]
     choices: Choices
+    annotation: str = ""
     no_class_mark: str = ""
     variants: Mapping[str, Task] = dataclasses.field(default_factory=dict)
 

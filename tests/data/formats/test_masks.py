@@ -75,7 +75,7 @@ def test_masks_of_any_kind_give_their_ids(folders, kind):
     settings = {"task": "segmentation", "input": folders[0]} if kind == "transparent" else {}  # or they may be drawings
     _, scan, _, layout = surveyed(**settings)
     _, expected_ids, min_accuracy = KINDS[kind]
-    assert scan.task == "segmentation"
+    assert scan.annotation == "mask"
     assert len(scan.items) == 16
     for item in scan.items:
         decoded = mask_codec.decode(layout.encode(item, scan.reader(item, None)).features["mask_png"])

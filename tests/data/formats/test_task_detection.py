@@ -10,6 +10,8 @@ import pytest
 from tests.data.formats.helpers import blob
 from tests.making import converted, encoded, left_out, noisy, numbered, photos, put, read, scene, sound, table
 from tfmill import InputError
+from tfmill.config.settings import Data
+from tfmill.data.formats.annotations import task_for
 from tfmill.data.formats.errors import TaskMismatch
 from tfmill.data.formats.heuristics import label_types
 
@@ -174,7 +176,7 @@ def test_coco_without_boxes_is_a_table_of_labels():
 
 def task_of(values, title="label"):
     try:
-        return label_types.task_of([str(value) for value in values], title, "The column")
+        return task_for(label_types.annotation_of(list(map(str, values)), title, "The column"), Data(), "data")
     except TaskMismatch as error:
         return "either" if "regression" in str(error) else "no classes"
 
@@ -249,7 +251,7 @@ def test_what_looks_like_audio_classes_may_be_transcribed(header):
     [
         ("segmentation", "Which images .* are the masks"),
         ("regression", "holds data for classification"),
-        ("detection", "does not do"),
+        ("detection", "does not have"),
         ("clasification", "Did you mean classification"),
         ("transcription", "holds data for classification"),
     ],

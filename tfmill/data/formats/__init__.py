@@ -7,6 +7,7 @@
 from typing import TYPE_CHECKING
 
 from tfmill.base.registry import Registry
+from tfmill.data.formats import collections, corpora, drawn, exports, packed
 
 if TYPE_CHECKING:
     from tfmill.data.formats.base import Source
@@ -14,6 +15,11 @@ if TYPE_CHECKING:
 # The keys are the values of data.format. The first source that claims a tree reads it, so the more specific come first.
 _BUILT_IN = {
     "clean": f"{__name__}.degraded:DegradedImages",
+    **exports.SOURCES,
+    **drawn.SOURCES,
+    **collections.SOURCES,
+    **packed.SOURCES,
+    **corpora.SOURCES,
     "cifar": f"{__name__}.cifar:Cifar",
     "arrays": f"{__name__}.arrays:Arrays",
     "sounds": f"{__name__}.labelled_audio:LabelledAudio",

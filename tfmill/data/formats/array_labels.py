@@ -9,6 +9,7 @@ from PIL import Image
 
 from tfmill.base import InputError, text
 from tfmill.data.formats import tag_lists, targets
+from tfmill.data.formats.annotations import Annotation, wanted
 from tfmill.data.formats.base import Data, Scan
 from tfmill.data.formats.heuristics import label_types
 from tfmill.modalities.image import mask_codec
@@ -38,13 +39,13 @@ def read(arrays: Mapping[str, NamedArray], data: Data, scan: Scan) -> tuple[dict
         InputError: If an array does not hold labels for the task.
     """
     arrays = {role: _as_vector_if_column(array) for role, array in arrays.items()}
-    scan.task = _choose_task(list(arrays.values()), data.task)
-    if scan.task == "segmentation":
+    scan.annotation = _choose_task(list(arrays.values()), wanted(data))
+    if scan.annotation == Annotation.MASK:
         return {role: ["mask"] * len(array.values) for role, array in arrays.items()}, None
     labels = {role: _as_cells(array, scan) for role, array in arrays.items()}
     all_cells = [cell for cells in labels.values() for cell in cells]
-    unlabelled = "" if scan.task == "regression" else label_types.unlabelled_marker(all_cells)
-    if scan.task == "classification" and (scan.classes or data.task):
+    unlabelled = "" if scan.annotation == Annotation.VALUE else label_types.unlabelled_marker(all_cells)
+    if scan.annotation == Annotation.CLASS and (scan.classes or wanted(data)):
         return labels, unlabelled
     where = next(iter(arrays.values())).name
     parsed = iter(targets.read([cell for cell in all_cells if cell != unlabelled], "label", where, data, scan))
@@ -76,24 +77,24 @@ def _as_vector_if_column(array: NamedArray) -> NamedArray:
 
 
 def _choose_task(arrays: list[NamedArray], requested: str | None) -> str:
-    guesses = {_guess_task(array.values) for array in arrays} - {"classification"}
-    if requested in targets.TASKS or requested in guesses:
+    guesses = {_guess_task(array.values) for array in arrays} - {Annotation.CLASS}
+    if requested in targets.TYPES or requested in guesses:
         return str(requested)
-    return guesses.pop() if guesses and not requested else "classification"
+    return guesses.pop() if guesses and not requested else Annotation.CLASS
 
 
 def _guess_task(values: np.ndarray) -> str:
     """Goes by the shape and the type, and falls back on classification."""
     if values.dtype.kind not in _NUMERIC_KINDS:
-        return "classification"
+        return Annotation.CLASS
     if values.ndim > 2:
         are_masks = values.ndim <= 4 and len(np.unique(values[:16])) <= 256
-        return "segmentation" if are_masks else "classification"
+        return Annotation.MASK if are_masks else Annotation.CLASS
     if values.ndim == 2:
         is_multi_hot = np.isin(values, (0, 1)).all() and (values.sum(1) > 1).any()
-        return "tagging" if is_multi_hot else "classification"
+        return Annotation.TAGS if is_multi_hot else Annotation.CLASS
     are_mostly_fractions = values.dtype.kind == "f" and 2 * (values % 1 > 0).sum() > len(values)
-    return "regression" if are_mostly_fractions else "classification"
+    return Annotation.VALUE if are_mostly_fractions else Annotation.CLASS
 
 
 def _as_cells(array: NamedArray, scan: Scan) -> list[str]:
@@ -103,11 +104,11 @@ def _as_cells(array: NamedArray, scan: Scan) -> list[str]:
     if values.ndim not in (1, 2) or values.dtype.kind not in _NUMERIC_KINDS:
         actual = f"{values.dtype} of shape {values.shape}"
         raise InputError(f"{name} is {actual}: class ids, names, numbers, rows of 0 and 1, or masks are needed.")
-    if scan.task == "regression":
+    if scan.annotation == Annotation.VALUE:
         if values.ndim == 2:
             raise InputError(f"{name} has {values.shape[1]} numbers for each image, and regression learns one.")
         return [repr(float(value)) if np.isfinite(value) else "" for value in values]
-    if scan.task == "tagging" and values.ndim == 2:
+    if scan.annotation == Annotation.TAGS and values.ndim == 2:
         scan.classes = scan.classes or list(map(str, range(values.shape[1])))
         return _multi_hot_cells(array, scan.classes)
     return _class_cells(array, scan.classes)

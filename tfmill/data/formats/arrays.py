@@ -10,6 +10,7 @@ import numpy as np
 
 from tfmill.base import InputError, counted, short_list
 from tfmill.data.formats import array_files, array_labels, mask_legend, splits
+from tfmill.data.formats.annotations import Annotation
 from tfmill.data.formats.array_labels import NamedArray
 from tfmill.data.formats.base import Data, Item, Scan, Tree
 from tfmill.data.formats.file_names import base_name
@@ -54,7 +55,7 @@ class Arrays:
         by_role, unused_arrays = _pair_up(arrays, tree)
         reader = _make_reader([split.images for split in by_role.values()], tree, data)
         scan = Scan(
-            task="classification",
+            annotation=Annotation.CLASS,
             items=[],
             reader=reader,
             classes=classes,
@@ -69,7 +70,7 @@ class Arrays:
             archive, _, name = key.rpartition(":")
             reason = f"{name} is neither images nor labels"
             scan.parts_left_out.append(LeftOut(path=archive or key, files=0 if archive else 1, reason=reason))
-        return mask_legend.for_mask_files(scan, reader) if scan.task == "segmentation" else scan
+        return mask_legend.for_mask_files(scan, reader) if scan.annotation == Annotation.MASK else scan
 
 
 def _pop_class_names(arrays: dict[str, np.ndarray]) -> list[str]:
@@ -172,7 +173,7 @@ def _add_items(by_role: dict[str, _Split], reader: RowReader, data: Data, scratc
             if label == unlabelled:
                 continue
             item = Item(f"{role or 'all'}#{row}", split_of[role], label, file, row * reader.size)
-            if scan.task == "segmentation":
+            if scan.annotation == Annotation.MASK:
                 item = item._replace(target=f"{file}-{row}.png")
                 array_labels.save_mask(split.labels.values[row], item.target)
             scan.items.append(item)

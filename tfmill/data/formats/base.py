@@ -9,13 +9,15 @@ from pathlib import Path
 from typing import ClassVar, NamedTuple, Protocol, TypeVar
 
 from tfmill.config.settings import Data
+from tfmill.data.formats.annotations import Annotation
 from tfmill.data.formats.tree import Tree
 from tfmill.io import files
 from tfmill.modalities.image import image_codec
 from tfmill.modalities.sample import Sample
 from tfmill.store.plan import LeftOut
 
-__all__ = ["Data", "Item", "ItemReader", "Sample", "Scan", "Source", "Tree", "read_image"]  # all that a source needs
+# All that a source needs.
+__all__ = ["Annotation", "Data", "Item", "ItemReader", "Sample", "Scan", "Source", "Tree", "read_image"]
 
 # The values of `Scan.input`.
 IMAGE = "picture"
@@ -36,7 +38,7 @@ class Item(NamedTuple):
         length: How long the example is there.
         target: The full path or URL of its target image or mask, if it has one.
         group: Items of one group, such as a patient's scans, stay in one split.
-        bits: How many bits the data set's 16-bit images use. The conversion sets it.
+        decoding: How the data set's images are decoded. The conversion sets it.
         columns: What else its table or record says about it, as pairs of a title and a value.
 
     Example:
@@ -52,7 +54,7 @@ class Item(NamedTuple):
     length: int = 0
     target: str = ""
     group: str = ""
-    bits: int = 16
+    decoding: image_codec.Decoding = image_codec.DEFAULT_DECODING
     columns: Columns = ()
 
 
@@ -82,7 +84,8 @@ class Scan:
     Only the first three attributes are required.
 
     Attributes:
-        task: The name of the task that the data is for, as data.task takes it.
+        annotation: What the data says about each example: an `Annotation`. A reader that is made for one task may give
+            that task's name in its place.
         items: The examples.
         reader: Decodes one of the items.
         classes: The class names in the data's own order, if it has one.
@@ -104,11 +107,11 @@ class Scan:
 
     Example:
         >>> item = Item("cats/1.jpg", "", "cat", "/data/cats/1.jpg")
-        >>> scan = Scan("classification", [item], read_image, labels_from="the folders' names")
+        >>> scan = Scan(Annotation.CLASS, [item], read_image, labels_from="the folders' names")
         >>> scan.leave_out(["cover.jpg"], "in no class folder")
     """
 
-    task: str
+    annotation: str
     items: list[Item]
     reader: ItemReader
     classes: list[str] = field(default_factory=list)
@@ -152,7 +155,7 @@ class Source(Protocol):
         ...
         ...     def scan(self, tree, data, scratch):
         ...         items = [Item(name, "", name.partition("--")[0], tree.file(name)) for name in tree.images]
-        ...         return Scan("classification", items, read_image)
+        ...         return Scan(Annotation.CLASS, items, read_image)
     """
 
     LOOKS_LIKE: ClassVar[str]
@@ -194,4 +197,4 @@ def read_image(item: Item, slices: files.Slices) -> Sample:
     Raises:
         Unreadable: If the file is missing, damaged, or not an image.
     """
-    return Sample(*image_codec.read(item.file, item.bits))
+    return Sample(*image_codec.read(item.file, item.decoding))

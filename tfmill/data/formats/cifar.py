@@ -9,6 +9,7 @@ import numpy as np
 
 from tfmill.base import InputError, short_list, text
 from tfmill.data.formats import pickles, splits
+from tfmill.data.formats.annotations import Annotation
 from tfmill.data.formats.base import Data, Item, Scan, Tree
 from tfmill.data.formats.rows import RowReader
 
@@ -68,7 +69,7 @@ class Cifar:
             _check_labels(batch.labels, len(classes), tree.file(name))
             items += _items(name, batch, split_of[roles[name]], classes)
         return Scan(
-            task="classification",
+            annotation=Annotation.CLASS,
             items=items,
             reader=_READER,
             classes=classes,

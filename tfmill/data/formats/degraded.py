@@ -10,6 +10,7 @@ from PIL import Image
 
 from tfmill.base import Unreadable, text
 from tfmill.data.formats import splits
+from tfmill.data.formats.annotations import Annotation
 from tfmill.data.formats.base import Data, Item, Sample, Scan, Tree
 from tfmill.data.formats.file_names import folder_of
 from tfmill.io import files
@@ -28,7 +29,7 @@ class DegradedImages:
         roles = {name: tree.roles.of(folder_of(name)) for name in tree.images}
         split_of = splits.split_by_role(roles.values())
         return Scan(
-            task="restoration",
+            annotation=Annotation.IMAGE,
             items=[
                 Item(text.normalize_name(name), split_of[role], "", tree.file(name)) for name, role in roles.items()
             ],
@@ -47,7 +48,7 @@ class _DegradingReader:
     downscale: int
 
     def __call__(self, item: Item, slices: files.Slices) -> Sample:
-        clean = image_codec.read(item.file, item.bits)
+        clean = image_codec.read(item.file, item.decoding)
         height = clean.pixels.shape[0] // self.downscale
         width = clean.pixels.shape[1] // self.downscale
         if not height or not width:

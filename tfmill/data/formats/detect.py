@@ -3,9 +3,11 @@
 from pathlib import Path
 
 from tfmill.base import InputError, short_list, text
-from tfmill.data.formats import SOURCES, grouping, unused_files
+from tfmill.data.formats import SOURCES, annotations, grouping, unused_files
+from tfmill.data.formats.annotations import Annotation
 from tfmill.data.formats.base import SOUND, Data, Scan, Source, Tree
 from tfmill.data.formats.errors import Handover
+from tfmill.data.task_registry import TASKS
 from tfmill.io import archives
 from tfmill.store.plan import Plan
 
@@ -34,11 +36,9 @@ def plan(tree: Tree, data: Data, scratch: Path, is_span: bool = False) -> tuple[
     except Handover as handover:
         format_name = handover.source
         scan = SOURCES.get(format_name).scan(tree, data, scratch)
-    if data.task not in (None, scan.task):
-        raise InputError(
-            f"data.task is {data.task}, and {tree.shown} holds data for {scan.task} ({format_name}). "
-            "docs/data.md shows how each task's data is laid out."
-        )
+    if scan.annotation in TASKS.references():
+        scan.annotation = annotations.learned_by(scan.annotation)
+    task = annotations.task_for(scan.annotation, data, f"{tree.shown} ({format_name})")
     _check_unused_keys(scan, data, format_name, is_span)
     if tree.roles.rejected:
         scan.notes.append(
@@ -46,7 +46,7 @@ def plan(tree: Tree, data: Data, scratch: Path, is_span: bool = False) -> tuple[
         )
     grouped_by = grouping.assign(scan, tree, data, is_span)
     reading_plan = Plan(
-        task=scan.task,
+        task=task,
         source=format_name,
         labels_from=text.normalize_name(scan.labels_from),
         splits_from=_describe_splits(scan, data, grouped_by),
@@ -89,7 +89,7 @@ def _check_unused_keys(scan: Scan, data: Data, format_name: str, is_span: bool) 
     unused = []
     if scan.heeded is not None:
         unused = [key for key in _FORMAT_SPECIFIC_KEYS if getattr(data, key) and key not in scan.heeded]
-    if data.seconds and (scan.input != SOUND or scan.task == "transcription"):
+    if data.seconds and (scan.input != SOUND or scan.annotation == Annotation.TEXT):
         unused.append("seconds")
     for key in unused:
         problem = f"data.{key} does not apply to this data ({format_name})"

@@ -16,9 +16,3 @@ class Handover(Exception):
 
     def __init__(self, source: str) -> None:
         self.source = source
-
-
-def refuse_detection_task(task: str | None, known: list[str]) -> None:
-    """Raises InputError if data.task is detection, unless that is among the `known` tasks."""
-    if task == "detection" and task not in known:
-        raise InputError(f"data.task is detection, which tfmill does not do. It trains: {', '.join(known)}.")

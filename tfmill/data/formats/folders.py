@@ -5,6 +5,7 @@ from typing import ClassVar
 
 from tfmill.base import InputError, short_list
 from tfmill.data.formats import folder_labels, pair_members, splits
+from tfmill.data.formats.annotations import Annotation, wanted
 from tfmill.data.formats.base import Data, Scan, Tree, read_image
 from tfmill.data.formats.errors import Handover, TaskMismatch
 from tfmill.data.formats.folder_labels import FolderLabel
@@ -28,8 +29,8 @@ class ClassFolders:
         return not tree.focus and bool(tree.images)
 
     def scan(self, tree: Tree, data: Data, scratch: Path) -> Scan:
-        scan = Scan("classification", [], read_image, labels_from="the folders' names", heeded=())
-        is_requested = bool(data.task or data.format)
+        scan = Scan(Annotation.CLASS, [], read_image, labels_from="the folders' names", heeded=())
+        is_requested = bool(wanted(data) or data.format)
         if not is_requested:
             _check_for_other_tasks(tree, scan)
         examples = folder_labels.find(tree, tree.images)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from tfmill.base import InputError, short_list, text
 from tfmill.data.formats import file_names, numbers, splits
+from tfmill.data.formats.annotations import Annotation
 from tfmill.data.formats.base import Data, Scan, Tree
 from tfmill.data.formats.tables import search
 from tfmill.data.formats.tables.sheet import title_key
@@ -23,9 +24,9 @@ _IDENTITY_NOUNS = ("patient|subject|participant", "speaker|spk|spkr|clientid", "
 _FOLD_NOUNS = "fold|kfold|cvfold"
 # Audio corpora that have the group in each file's name: their task, what the group is, and the pattern.
 _FILE_NAME_PATTERNS = (
-    ("transcription", "speaker", r"([1-9]\d*)-\d+-\d{4}"),  # LibriSpeech
-    ("classification", "speaker", r"([0-9a-f]{8})_nohash_\d+"),  # Speech Commands
-    ("classification", "recording", r"[1-5]-(\d+)-[A-Z](?:-\d+)?"),  # ESC-50
+    (Annotation.TEXT, "speaker", r"([1-9]\d*)-\d+-\d{4}"),  # LibriSpeech
+    (Annotation.CLASS, "speaker", r"([0-9a-f]{8})_nohash_\d+"),  # Speech Commands
+    (Annotation.CLASS, "recording", r"[1-5]-(\d+)-[A-Z](?:-\d+)?"),  # ESC-50
 )
 _UNKNOWN_VALUES = frozenset(["", "-", "-1", "?", "na", "n/a", "nan", "none", "null", "unknown"])
 
@@ -141,7 +142,7 @@ def _is_audio(scan: Scan) -> bool:
 
 def _from_file_names(scan: Scan) -> Iterator[_Grouping]:
     for task, noun, pattern in _FILE_NAME_PATTERNS:
-        if task != scan.task:
+        if task != scan.annotation:
             continue
         matches = (re.fullmatch(pattern, PurePosixPath(item.source).stem) for item in scan.items)
         values = [match[1] if match else "" for match in matches]
@@ -191,7 +192,7 @@ def _hold_out_folds(folds: _Grouping, scan: Scan, fraction: float) -> None:
     ]
     scan.used |= {table.file for table in folds.tables}
     scan.splits_from = f"the column {folds.title}, with {short_list(held_out)} held out"
-    if scan.task != "classification":
+    if scan.annotation != Annotation.CLASS:
         return
     train_classes = {item.label for item in scan.items if item.split == "train"}
     eval_classes = {item.label for item in scan.items if item.split == "eval"}

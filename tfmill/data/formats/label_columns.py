@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from tfmill.base import InputError
 from tfmill.data.formats import numbers, splits, tag_lists
+from tfmill.data.formats.annotations import Annotation, wanted
 from tfmill.data.formats.base import Data
 from tfmill.data.formats.errors import TaskMismatch
 from tfmill.data.formats.folder_labels import FolderLabel
@@ -93,7 +94,7 @@ def find(tables: Sequence[Table], in_folders: Sequence[FolderLabel], data: Data)
     """
     folder_classes = {example.name: example.label for example in in_folders}
     usable = [table for table in tables if table.value_columns() and not _matches_files_by_chance(table)]
-    if not data.task:
+    if not wanted(data):
         usable = _without_shape_tables(usable, folder_classes, data)
     if data.label:
         return _in_named_column(usable, data.label)
@@ -247,7 +248,7 @@ def _indicator_columns(table: Table, data: Data) -> TableLabels | None:
     columns = table.value_columns() if table.header else []
     parsed = {table.title(column): list(map(_parse_flag, table.values(column))) for column in columns}
     indicators = {title: flags for title, flags in parsed.items() if 5 * flags.count(None) <= len(flags)}
-    class_count = len(indicators) if data.task == "tagging" else sum(map(any, indicators.values()))
+    class_count = len(indicators) if wanted(data) == Annotation.TAGS else sum(map(any, indicators.values()))
     if class_count < 2:
         return None
     for title, flags in indicators.items():
@@ -258,7 +259,9 @@ def _indicator_columns(table: Table, data: Data) -> TableLabels | None:
         tag_lists.packed(title for title in indicators if indicators[title][row]) for row in range(len(table.rows))
     ]
     labels = TableLabels(table, None, values, tuple(indicators))
-    are_metadata = not data.task and labels.is_multi_label and 2 * len(indicators) <= len(columns)  # a few among many
+    are_metadata = (
+        not wanted(data) and labels.is_multi_label and 2 * len(indicators) <= len(columns)
+    )  # a few among many
     return None if are_metadata else labels
 
 

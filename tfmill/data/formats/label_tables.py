@@ -7,6 +7,7 @@ from typing import ClassVar
 
 from tfmill.base import InputError, short_list, text
 from tfmill.data.formats import audio_segments, folder_labels, label_columns, pairs, splits, targets
+from tfmill.data.formats.annotations import Annotation, wanted
 from tfmill.data.formats.base import SOUND, Data, Scan, Tree, read_image
 from tfmill.data.formats.file_names import base_name, folder_of
 from tfmill.data.formats.folder_labels import FolderLabel
@@ -37,7 +38,7 @@ class LabelTable:
     def scan(self, tree: Tree, data: Data, scratch: Path) -> Scan:
         tables = search.find_tables(tree, tree.images, data)
         in_folders = folder_labels.find_if_unambiguous(tree, tree.images)
-        scan = Scan("classification", [], read_image, heeded=("input", "label", "encoding"))
+        scan = Scan(Annotation.CLASS, [], read_image, heeded=("input", "label", "encoding"))
         table_labels = select_labels(_find_labels(tree, tables, data), tables, scan)
         first = table_labels[0]
         if first.column is not None and first.table.names_files(first.column):
@@ -52,9 +53,9 @@ class LabelTable:
         label_tables = [labels.table for labels in table_labels]
         other_tables = [table for table in tables if table not in label_tables and table.file not in scan.unused]
         entries = joining.apply_split_lists(entries, other_tables, scan)
-        joining.add_items(entries, tree, scan, no_file="no such image", no_label=targets.MISSING_LABEL[scan.task])
+        joining.add_items(entries, tree, scan, no_file="no such image", no_label=targets.MISSING_LABEL[scan.annotation])
         scan.leave_out(tree.images, "no table gives a label")
-        if scan.task == "classification":
+        if scan.annotation == Annotation.CLASS:
             _compare_with_folders(entries, in_folders, scan, may_warn=not (is_requested or first.is_named_as_label))
         return scan
 
@@ -88,13 +89,13 @@ def entries_from_tables(table_labels: list[TableLabels], data: Data, scan: Scan)
 
     If the scan's input is audio, a row may be about a segment of its recording.
     """
-    if data.task == "tagging" or (not data.task and any(labels.is_multi_label for labels in table_labels)):
-        scan.task = "tagging"
+    if wanted(data) == Annotation.TAGS or (not wanted(data) and any(labels.is_multi_label for labels in table_labels)):
+        scan.annotation = Annotation.TAGS
         scan.classes = list(dict.fromkeys(title for labels in table_labels for title in labels.indicators))
         scan.labels_from = scan.labels_from.replace("one column per class", "one column per tag", 1)
     entries = []
     for labels in table_labels:
-        values = labels.values if scan.task == "tagging" else labels.as_classes()
+        values = labels.values if scan.annotation == Annotation.TAGS else labels.as_classes()
         rows = list(labels.table.entries(values, data.group_by, labels.metadata_columns()))
         entries += audio_segments.with_segments(rows, labels.table) if scan.input == SOUND else rows
     if marker := label_types.unlabelled_marker([entry.value for entry in entries]):
@@ -102,7 +103,7 @@ def entries_from_tables(table_labels: list[TableLabels], data: Data, scan: Scan)
         scan.leave_out(unlabelled, label_types.UNLABELLED_REASON)
         entries = [entry for entry in entries if entry.value != marker]
     first = table_labels[0]
-    if first.column is not None or scan.task == "tagging":
+    if first.column is not None or scan.annotation == Annotation.TAGS:
         column_name = "" if first.column is None else first.table.title(first.column)
         where = f"The column {column_name} of {short_list([labels.table.name for labels in table_labels])}"
         entries = targets.read_entries(entries, first.title, where, data, scan)
@@ -111,7 +112,7 @@ def entries_from_tables(table_labels: list[TableLabels], data: Data, scan: Scan)
 
 def entries_from_folders(table_entries: Sequence[Entry], in_folders: Sequence[FolderLabel], scan: Scan) -> list[Entry]:
     """Returns the entries of the splits that lie in class folders, and that no table touches."""
-    if scan.task != "classification":
+    if scan.annotation != Annotation.CLASS:
         return []
     listed = {entry.name for entry in table_entries}
     table_classes = {entry.value.casefold() for entry in table_entries}

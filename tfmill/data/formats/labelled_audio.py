@@ -6,6 +6,7 @@ from typing import ClassVar
 
 from tfmill.base import InputError
 from tfmill.data.formats import folder_labels, label_columns, label_tables, name_labels, targets
+from tfmill.data.formats.annotations import Annotation, wanted
 from tfmill.data.formats.base import SOUND, Data, Item, Sample, Scan, Tree, self_contained
 from tfmill.data.formats.tables import joining, search
 from tfmill.data.formats.tables.entry import Entry
@@ -31,10 +32,10 @@ class LabelledAudio:
             return False
         if data.format:
             return True
-        return data.task in targets.TASKS and len(tree.audio_files) > 4 * count_image_names(tree)
+        return wanted(data) in targets.TYPES and len(tree.audio_files) > 4 * count_image_names(tree)
 
     def scan(self, tree: Tree, data: Data, scratch: Path) -> Scan:
-        scan = Scan("classification", [], read_audio, input=SOUND, heeded=("input", "label", "encoding"))
+        scan = Scan(Annotation.CLASS, [], read_audio, input=SOUND, heeded=("input", "label", "encoding"))
         tables = [table for table in search.find_tables(tree, tree.audio_files, data) if table.files]
         data = dataclasses.replace(data, label=data.label or _class_title(tables))
         in_folders = folder_labels.find_if_unambiguous(tree, tree.audio_files)
@@ -49,7 +50,9 @@ class LabelledAudio:
         else:
             entries = _from_class_folders(tree, scan)
         entries = joining.apply_split_lists(entries, joining.unread(tables, scan), scan)
-        joining.add_items(entries, tree, scan, no_file="no such audio file", no_label=targets.MISSING_LABEL[scan.task])
+        joining.add_items(
+            entries, tree, scan, no_file="no such audio file", no_label=targets.MISSING_LABEL[scan.annotation]
+        )
         return scan
 
 

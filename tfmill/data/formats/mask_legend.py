@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from tfmill.base import InputError, Unreadable, events, limits, threads
+from tfmill.data.formats.annotations import Annotation
 from tfmill.data.formats.base import Item, ItemReader, Sample, Scan
 from tfmill.io import buckets, files
 from tfmill.modalities.image import mask_codec
@@ -125,7 +126,7 @@ def _as_segmentation(scan: Scan, reader: ItemReader, read_mask: _ReadMask) -> Sc
         )
     if len(codes) < len(histogram.pixels):
         scan.labels_from += "; soft edges go to the nearer class"
-    scan.task = "segmentation"
+    scan.annotation = Annotation.MASK
     scan.reader = reader
     scan.legend = _legend(codes or [0], histogram)
     scan.classes = list(dict.fromkeys(filter(None, scan.legend.values())))

@@ -10,6 +10,7 @@ from rapidfuzz.distance import Prefix
 
 from tfmill.base import InputError, short_list, text
 from tfmill.data.formats import folder_labels, mask_legend, pair_members, pairs, splits
+from tfmill.data.formats.annotations import Annotation, wanted
 from tfmill.data.formats.base import Data, Scan, Tree, read_image
 from tfmill.data.formats.file_names import folder_of, folders_of, stem
 from tfmill.data.formats.heuristics import image_pairs
@@ -39,13 +40,13 @@ class Masks:
     LOOKS_LIKE: ClassVar = "photos and their masks, with equal names: images/a.jpg and masks/a.png"
 
     def claims(self, tree: Tree, data: Data) -> bool:
-        if tree.focus or not tree.images or not (data.format or data.task == "segmentation"):
+        if tree.focus or not tree.images or not (data.format or wanted(data) == Annotation.MASK):
             return False
         tables = [] if data.format else search.find_tables(tree, tree.images, data)
         return not any(table.names_files(column) for table in tables for column in table.value_columns())
 
     def scan(self, tree: Tree, data: Data, scratch: Path) -> Scan:
-        scan = Scan("segmentation", [], read_image, splits_from="the folders' names", heeded=("input", "label"))
+        scan = Scan(Annotation.MASK, [], read_image, splits_from="the folders' names", heeded=("input", "label"))
         photos, masks = _photos_and_masks(tree, data)
         entries = _entries(tree, _match(photos, masks), scan)
         if not entries:
@@ -56,7 +57,7 @@ class Masks:
         scan.leave_out(photos, "no mask of the same name; a photo with nothing to mark needs an empty one")
         scan.leave_out(tree.images, "neither a photo nor the mask that is used")
         scan.labels_from = f"the masks of the same names: {entries[0].value} for {entries[0].name}"
-        if not (data.task or data.format):
+        if not (wanted(data) or data.format):
             _warn_of_class_folders(tree, entries, scan)
         return mask_legend.for_mask_files(scan, read_image)
 

@@ -7,6 +7,7 @@ from typing import ClassVar
 
 from tfmill.base import InputError, text
 from tfmill.data.formats import targets
+from tfmill.data.formats.annotations import Annotation
 from tfmill.data.formats.base import Data, Scan, Tree, read_image
 from tfmill.data.formats.file_names import base_name, folder_of
 from tfmill.data.formats.tables import joining, search
@@ -22,11 +23,11 @@ class LabelsInNames:
         return bool(data.label_from and tree.images) and not tree.focus
 
     def scan(self, tree: Tree, data: Data, scratch: Path) -> Scan:
-        scan = Scan("classification", [], read_image, heeded=("label_from", "encoding"))
+        scan = Scan(Annotation.CLASS, [], read_image, heeded=("label_from", "encoding"))
         entries = labelled_entries(tree, tree.images, data, scan)
         split_lists = search.without_values(search.find_tables(tree, tree.images, data))
         entries = joining.apply_split_lists(entries, split_lists, scan)
-        joining.add_items(entries, tree, scan, no_label=targets.MISSING_LABEL[scan.task])
+        joining.add_items(entries, tree, scan, no_label=targets.MISSING_LABEL[scan.annotation])
         return scan
 
 

@@ -7,6 +7,7 @@ from typing import ClassVar
 
 from tfmill.base import InputError, Unreadable, short_list, text
 from tfmill.data.formats import mask_legend, pair_members, splits
+from tfmill.data.formats.annotations import Annotation, wanted
 from tfmill.data.formats.base import Data, Item, Sample, Scan, Tree, read_image, self_contained
 from tfmill.data.formats.errors import Handover
 from tfmill.data.formats.file_names import folder_of
@@ -27,11 +28,11 @@ class Pairs:
     LOOKS_LIKE: ClassVar = "pairs of images with equal names: train_images/ and train_labels/, or input/ and target/"
 
     def claims(self, tree: Tree, data: Data) -> bool:
-        return not tree.focus and data.task in (None, "restoration") and bool(_members(tree, data))
+        return not tree.focus and wanted(data) in (None, Annotation.IMAGE) and bool(_members(tree, data))
 
     def scan(self, tree: Tree, data: Data, scratch: Path) -> Scan:
         members = _members(tree, data)
-        scan = Scan("restoration", [], read_pair, splits_from="the folders' names")
+        scan = Scan(Annotation.IMAGE, [], read_pair, splits_from="the folders' names")
         entries = _match_pairs(members, scan)
         is_guessed = not (_is_requested(data) or data.input)
         if not entries:
@@ -55,9 +56,9 @@ class Pairs:
 @self_contained
 def read_pair(item: Item, slices: files.Slices) -> Sample:
     """Decodes `item.file` as the input image, and `item.target` as the target image."""
-    image = image_codec.read(item.file, item.bits)
+    image = image_codec.read(item.file, item.decoding)
     try:
-        target = image_codec.read(item.target, item.bits)
+        target = image_codec.read(item.target, item.decoding)
     except Unreadable as reason:
         raise Unreadable(f"its target: {reason}") from reason
     return Sample(image.pixels, image.format, image.lost.joined(target.lost), target.pixels)
@@ -76,12 +77,12 @@ def from_tables(tree: Tree, data: Data, target_columns: Sequence[tuple[Table, in
         The scan, for segmentation if the targets are masks, and otherwise for restoration.
     """
     entries = [entry for table, column in target_columns for entry in _table_entries(table, column, data, scan)]
-    scan.task = "restoration"
+    scan.annotation = Annotation.IMAGE
     scan.reader = read_pair
     add_items(tree, joining.deduplicate(entries), scan)
     scan.leave_out(tree.images, "in no pair of the table")
-    if data.task:
-        are_masks = data.task == "segmentation"
+    if wanted(data):
+        are_masks = wanted(data) == Annotation.MASK
     else:
         has_mask_title = any("mask" in table.title(column).lower() for table, column in target_columns)
         are_masks = has_mask_title or _are_targets_masks(tree, entries)
@@ -124,7 +125,7 @@ def _table_entries(table: Table, target_column: int, data: Data, scan: Scan) -> 
 
 
 def _is_requested(data: Data) -> bool:
-    return bool(data.task or data.format)
+    return bool(wanted(data) or data.format)
 
 
 def _recipe_names_members(data: Data) -> bool:

@@ -4,13 +4,14 @@ from collections.abc import Sequence
 
 from tfmill.base import Unreadable, limits, text
 from tfmill.data.formats import record_features
+from tfmill.data.formats.annotations import Annotation
 from tfmill.data.formats.base import Item, Sample
 from tfmill.io import example_proto, files
 from tfmill.io.example_proto import Features
 from tfmill.modalities.audio import audio_codec
 
 AUDIO_KEYS = ("audio", "sample_rate")
-TASK_BY_KEY = {"class_name": "classification", **record_features.TASK_BY_KEY, "transcript": "transcription"}
+ANNOTATION_BY_KEY = {"class_name": Annotation.CLASS, **record_features.ANNOTATION_BY_KEY, "transcript": Annotation.TEXT}
 _AUDIO_FILE_MAGIC = (b"RIFF", b"fLaC", b"OggS", b"ID3")
 
 
@@ -18,7 +19,7 @@ def label_key(probes: Sequence[Features]) -> str | None:
     """Returns the feature that holds the labels, or None if the first record is not such an audio record."""
     if not probes or not all(key in probes[0] for key in AUDIO_KEYS):
         return None
-    keys = list(TASK_BY_KEY) if "label" in probes[0] else ["transcript"]
+    keys = list(ANNOTATION_BY_KEY) if "label" in probes[0] else ["transcript"]
     return next((key for key in keys if key in probes[0]), None)
 
 

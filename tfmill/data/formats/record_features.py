@@ -12,6 +12,7 @@ import numpy as np
 
 from tfmill.base import InputError, Unreadable, did_you_mean
 from tfmill.data.formats import record_labels, splits
+from tfmill.data.formats.annotations import Annotation, wanted
 from tfmill.data.formats.base import Columns, Data
 from tfmill.data.formats.heuristics import boxes
 from tfmill.io.example_proto import Features
@@ -21,7 +22,7 @@ _IMAGE_KEYS = ("image", "image/encoded", "image_raw")
 _CLASS_NAME_KEYS = ("class_name", "image/class/text")
 _CLASS_ID_KEYS = ("label", "image/class/label", "class")
 LABEL_KEYS = (*_CLASS_NAME_KEYS, *_CLASS_ID_KEYS)
-TASK_BY_KEY = {"tag_names": "tagging", "target_value": "regression"}  # features of tfmill's own records
+ANNOTATION_BY_KEY = {"tag_names": Annotation.TAGS, "target_value": Annotation.VALUE}  # features of tfmill's own records
 MASK_KEY = re.compile(r"mask|segment|annotation|trimap", re.IGNORECASE)
 _LABEL_WORDS = frozenset("label labels class category target y".split())
 _SHAPE_WORDS = frozenset("height width depth channels rows cols shape size h w format".split())
@@ -90,7 +91,7 @@ def choose(probes: Sequence[Features], data: Data, shown: str) -> FeatureKeys:
     """
     examples = _example_values(probes)
     input_keys = choose_input(probes, data, shown)
-    tfmill_keys = [key for key in TASK_BY_KEY if key in examples]
+    tfmill_keys = [key for key in ANNOTATION_BY_KEY if key in examples]
     label_keys: tuple[str, ...]
     if data.label:
         _check_exists(data.label, examples, shown)
@@ -128,7 +129,7 @@ def _may_be_metadata(key: str) -> bool:
 
 def _only_label_key(keys: list[str], data: Data, shown: str) -> str:
     box_keys = [key for key in keys if "bbox" in key or boxes.in_columns([key])]
-    if box_keys and not data.task:
+    if box_keys and not wanted(data):
         raise boxes.detection_error(f"The records in {shown} have {box_keys[0]}")
     content_keys = [key for key in keys if _BOOKKEEPING_WORDS.isdisjoint(splits.words(key)[-1:])]
     label_like = [key for key in keys if _LABEL_WORDS.intersection(splits.words(key)[-2:])]

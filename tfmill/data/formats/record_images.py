@@ -104,7 +104,7 @@ class RecordReader:
 
     def __call__(self, item: Item, slices: files.Slices) -> Sample:
         features = example_proto.parse(slices.read(item.file, item.offset, item.length))
-        return self.read(features, item.bits)
+        return self.read(features, item.decoding)
 
     def read(self, features: Features, bits: int = 16) -> Sample:
         """Decodes a record that has been parsed."""

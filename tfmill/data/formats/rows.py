@@ -14,7 +14,7 @@ class RowReader(RawImages):
     """The `ItemReader` for items whose `offset` is the first byte of a raw image."""
 
     def __call__(self, item: Item, slices: files.Slices) -> Sample:
-        return self.sample(slices.read(item.file, item.offset, self.size), item.bits)
+        return self.sample(slices.read(item.file, item.offset, self.size), item.decoding)
 
     def pixels(self, items: Sequence[Item], slices: files.Slices) -> image_codec.Pixels:
         """Reads many items as one batch. This is valid only if the rows `are_pixels`."""

@@ -7,6 +7,7 @@ from typing import ClassVar
 
 from tfmill.base import InputError, short_list
 from tfmill.data.formats import audio_segments, folder_labels, labelled_audio, name_labels, numbers, transcripts
+from tfmill.data.formats.annotations import Annotation, wanted
 from tfmill.data.formats.base import Data, Scan, Tree
 from tfmill.data.formats.errors import Handover, TaskMismatch
 from tfmill.data.formats.heuristics import label_types
@@ -15,7 +16,7 @@ from tfmill.data.formats.tables.entry import Entry
 from tfmill.data.formats.tables.sheet import title_key
 from tfmill.data.formats.tables.table import Table
 
-_TRANSCRIPT_TITLES = ("transcript", "transcription", "text", "sentence", "normalized_text", "words")
+_TRANSCRIPT_TITLES = ("transcript", Annotation.TEXT, "text", "sentence", "normalized_text", "words")
 
 
 class Speech:
@@ -27,15 +28,15 @@ class Speech:
         audio_count = len(tree.audio_files)
         if not audio_count:
             return False
-        if data.format or data.task == "transcription":
+        if data.format or wanted(data) == Annotation.TEXT:
             return True
         image_count = labelled_audio.count_image_names(tree)
-        if data.task and image_count:
+        if wanted(data) and image_count:
             return False
         return 4 * audio_count >= len(tree.names) or (8 * audio_count >= len(tree.names) and audio_count > image_count)
 
     def scan(self, tree: Tree, data: Data, scratch: Path) -> Scan:
-        scan = Scan("transcription", [], labelled_audio.read_audio, heeded=("label_from", "encoding"))
+        scan = Scan(Annotation.TEXT, [], labelled_audio.read_audio, heeded=("label_from", "encoding"))
         scan.labels_from = "a text file for each clip"
         scan.splits_from = "the folders' names"
         tables = [table for table in search.find_tables(tree, tree.audio_files, data) if table.files]
@@ -61,7 +62,7 @@ class Speech:
 
 
 def _is_requested(data: Data) -> bool:
-    return bool(data.task or data.format)
+    return bool(wanted(data) or data.format)
 
 
 def _from_manifests(tables: list[Table], data: Data, scan: Scan) -> list[Entry]:
@@ -144,7 +145,7 @@ def _check_for_labels(table: Table, column: int, scan: Scan) -> None:
 
 def _are_regression_targets(values: list[str], title: str) -> bool:
     are_numbers = bool(values) and all(map(numbers.WITH_COMMON_UNIT.fullmatch, set(values)))
-    return are_numbers and label_types.task_of(values, title, f"The column {title}") == "regression"
+    return are_numbers and label_types.annotation_of(values, title, f"The column {title}") == Annotation.VALUE
 
 
 def _no_transcripts_error(tree: Tree, tables: Sequence[Table]) -> InputError:

@@ -5,13 +5,18 @@ from collections.abc import Sequence
 
 from tfmill.base import InputError, short_list
 from tfmill.data.formats import numbers, tag_lists
+from tfmill.data.formats.annotations import Annotation, wanted
 from tfmill.data.formats.base import Data, Scan
 from tfmill.data.formats.heuristics import label_types
 from tfmill.data.formats.tables.entry import Entry
 
 # Why an example with an empty label is skipped, by task.
-MISSING_LABEL = {"classification": "no label", "tagging": "no label", "regression": "its label is no number"}
-TASKS = tuple(MISSING_LABEL)
+MISSING_LABEL: dict[str, str] = {
+    Annotation.CLASS: "no label",
+    Annotation.TAGS: "no label",
+    Annotation.VALUE: "its label is no number",
+}
+TYPES = tuple(MISSING_LABEL)
 
 
 def read(cells: Sequence[str], title: str, where: str, data: Data, scan: Scan) -> list[str]:
@@ -27,12 +32,12 @@ def read(cells: Sequence[str], title: str, where: str, data: Data, scan: Scan) -
     Returns:
         The `Item.label` for each cell. An empty one is missing.
     """
-    if data.task or scan.task == "classification":
-        task = data.task or label_types.task_of(cells, title, where)
-        scan.task = task if task in TASKS else "classification"
-    if scan.task == "regression":
+    if wanted(data) or scan.annotation == Annotation.CLASS:
+        task = wanted(data) or label_types.annotation_of(cells, title, where)
+        scan.annotation = task if task in TYPES else Annotation.CLASS
+    if scan.annotation == Annotation.VALUE:
         return _read_numbers(cells, where, scan)
-    if scan.task == "classification":
+    if scan.annotation == Annotation.CLASS:
         return list(cells)
     return _read_tags(cells, scan)
 
@@ -40,12 +45,12 @@ def read(cells: Sequence[str], title: str, where: str, data: Data, scan: Scan) -
 def read_entries(entries: list[Entry], title: str, where: str, data: Data, scan: Scan) -> list[Entry]:
     """Does what `read` does to the entries' values. A multi-label table may also have one row for each tag."""
     cells = [entry.value for entry in entries]
-    may_have_row_per_tag = not data.task and _many_files_have_several_values(entries)
-    if may_have_row_per_tag and label_types.task_of(cells, title, where) == "classification":
-        scan.task = "tagging"
+    may_have_row_per_tag = not wanted(data) and _many_files_have_several_values(entries)
+    if may_have_row_per_tag and label_types.annotation_of(cells, title, where) == Annotation.CLASS:
+        scan.annotation = Annotation.TAGS
     labels = read(cells, title, where, data, scan)
     entries = [entry._replace(value=label) for entry, label in zip(entries, labels, strict=True)]
-    if scan.task != "tagging":
+    if scan.annotation != Annotation.TAGS:
         return entries
     tags: dict[object, set[str]] = defaultdict(set)
     for entry in entries:

@@ -19,6 +19,7 @@ from tfmill.data.formats import (
     splits,
     targets,
 )
+from tfmill.data.formats.annotations import Annotation, wanted
 from tfmill.data.formats.base import SOUND, Data, Item, Scan, Tree
 from tfmill.data.formats.heuristics import image_stats
 from tfmill.data.formats.record_features import FeatureKeys, first_present
@@ -117,7 +118,7 @@ def _scan_audio(records: _Records, label_key: str) -> Scan:
     for item, features in records:
         label = record_audio.label_of(features, label_key)
         items.append(item._replace(label=label, columns=record_features.metadata_columns(features, used_keys)))
-    task = record_audio.TASK_BY_KEY[label_key]
+    task = record_audio.ANNOTATION_BY_KEY[label_key]
     return Scan(task, items, record_audio.read, labels_from=f"the feature {label_key}", heeded=(), input=SOUND)
 
 
@@ -126,7 +127,7 @@ def _scan_images(records: _Records, probes: list[Features], shard_names: list[st
     reader = _make_reader(probes, keys, tree, data)
     input_key = _key_in_use(keys.input, probes)
     label_key = _key_in_use(keys.label, probes)
-    scan = Scan("restoration" if keys.is_pair else "classification", [], reader)
+    scan = Scan(Annotation.IMAGE if keys.is_pair else Annotation.CLASS, [], reader)
     scan.heeded = ("input", "label", "encoding")
     if reader.input.raw:
         scan.heeded += ("shape", "dtype")
@@ -137,7 +138,7 @@ def _scan_images(records: _Records, probes: list[Features], shard_names: list[st
 
     values, ids = _collect_items(records, keys, scan)
     labels = record_labels.labels_of(values, label_key, tree.shown)
-    if data.task == "tagging":  # a record without a label then has no tags
+    if wanted(data) == Annotation.TAGS:  # a record without a label then has no tags
         rows = list(range(len(labels)))
     else:
         rows = record_classes.labelled_rows(scan, labels, ids, shard_names)
@@ -145,16 +146,16 @@ def _scan_images(records: _Records, probes: list[Features], shard_names: list[st
     if keys.is_pair:
         return mask_legend.for_pairs(scan) if _are_targets_masks(reader, probes, label_key, data) else scan
 
-    scan.task = record_features.TASK_BY_KEY.get(label_key, scan.task)
+    scan.annotation = record_features.ANNOTATION_BY_KEY.get(label_key, scan.annotation)
 
     def parse(cells: list[str]) -> list[str]:
         title = label_key.rpartition("/")[2]
         return targets.read([cells[row] for row in rows], title, f"In {tree.shown}, {label_key}", data, scan)
 
     labels = parse(labels) if rows else []
-    if scan.task == "regression":
+    if scan.annotation == Annotation.VALUE:
         labels = parse(record_labels.labels_of(values, label_key, tree.shown, exact=True))
-    elif scan.task == "classification":
+    elif scan.annotation == Annotation.CLASS:
         labels = record_classes.class_names(tree, data, labels, [ids[row] for row in rows], scan)
         if not scan.classes and any("label" in features for features in probes):
             scan.classes = record_classes.in_order_of_ids(labels, [ids[row] or values[row] for row in rows])
@@ -194,15 +195,15 @@ def _set_labels(labels: list[str], scan: Scan) -> None:
         if label:
             items.append(item._replace(label=label))
         else:
-            scan.skipped.append((item.source, targets.MISSING_LABEL["regression"]))
+            scan.skipped.append((item.source, targets.MISSING_LABEL[Annotation.VALUE]))
     scan.items = items
 
 
 def _are_targets_masks(
     reader: record_images.RecordReader, probes: Sequence[Features], label_key: str, data: Data
 ) -> bool:
-    if data.task:
-        return data.task == "segmentation"
+    if wanted(data):
+        return wanted(data) == Annotation.MASK
     if record_features.MASK_KEY.search(label_key) or any("mask_png" in features for features in probes):
         return True
     stats = []

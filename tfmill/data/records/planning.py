@@ -13,9 +13,9 @@ from tfmill.data.formats import detect
 from tfmill.data.formats.base import Scan, Tree
 from tfmill.data.formats.errors import TaskMismatch
 from tfmill.data.record_spec import AnySpec, RecordSpec
-from tfmill.data.records import groups, relabelling
+from tfmill.data.records import groups, image_decoding, relabelling
 from tfmill.data.records.sampling import decode_samples
-from tfmill.modalities.image import image_planning
+from tfmill.modalities.image import image_codec
 from tfmill.modalities.sample import Sample
 from tfmill.store.plan import Plan
 
@@ -73,23 +73,21 @@ class Planner:
         self._keep_class_names(scan)
 
         samples = decode_samples(plan, scan, self.data)
-        remembered = self._remembered_spec(scan, samples)
-        depth = image_planning.choose_bit_depth(samples, self.data.bits, remembered.input if remembered else None)
-        scan.notes += depth.notes
-        if depth.bits != image_planning.FULL_DEPTH:
-            scan.guessed["data.bits"] = depth.bits
-            scan.items = [item._replace(bits=depth.bits) for item in scan.items]
+        remembered = self._remembered_spec(plan, scan, samples)
+        data = image_decoding.choose(scan, samples, self.data, remembered.input if remembered else None)
+        if scan.items[0].decoding != image_codec.DEFAULT_DECODING:
             samples = decode_samples(plan, scan, self.data)
-        return ConversionPlan(plan, scan, samples, self._choose_spec(scan, samples, remembered, depth.bits))
+        return ConversionPlan(plan, scan, samples, self._choose_spec(plan, scan, samples, remembered, data))
 
-    def _choose_spec(self, scan: Scan, samples: list[Sample], remembered: AnySpec | None, bits: int) -> AnySpec:
-        task = task_registry.find(scan.task, scan.input)
-        data = dataclasses.replace(self.data, bits=bits)
+    def _choose_spec(
+        self, plan: Plan, scan: Scan, samples: list[Sample], remembered: AnySpec | None, data: Data
+    ) -> AnySpec:
+        task = task_registry.find(plan.task, scan.input)
         target = task.target.load().plan(scan, data, remembered.target if remembered else None)
         input_spec = task.input.load().plan(samples, data, remembered.input if remembered else None)
         if self.in_detail and not remembered and not self.data.image_size:
             input_spec = input_spec.in_detail(samples, len(scan.items))
-        return RecordSpec(scan.task, input_spec, target)
+        return RecordSpec(plan.task, input_spec, target)
 
     def _detect(self, tree: Tree, scratch: Path) -> tuple[Plan, Scan]:
         """A work folder that serves a model keeps its task, where the data can be read that way."""
@@ -105,14 +103,14 @@ class Planner:
             scan.notes.append(f"{note} Otherwise: {mismatch}")
             return plan, scan
 
-        reading = None if scan.task == served_task else self._read_as(served_task, tree, scratch)
+        reading = None if plan.task == served_task else self._read_as(served_task, tree, scratch)
         if not reading or (self.may_start_over and not self._reading_continues(*reading)):
             return plan, scan
         served_plan, served_scan = reading
-        if scan.task != "classification":  # which a few multi-label or regression examples often look like
+        if plan.task != "classification":  # which a few multi-label or regression examples often look like
             served_scan.notes.append(
-                f"{note} It looks like data for {scan.task}: "
-                f"to change over, set data.task={scan.task} and gate.baseline=none."
+                f"{note} It looks like data for {plan.task}: "
+                f"to change over, set data.task={plan.task} and gate.baseline=none."
             )
         return served_plan, served_scan
 
@@ -127,13 +125,13 @@ class Planner:
 
     def _reading_continues(self, plan: Plan, scan: Scan) -> bool:
         samples = decode_samples(plan, scan, self.data)
-        return self.served is not None and _fits_task(self.served, scan) and self.served.continues(scan, samples)
+        return self.served is not None and _fits_task(self.served, plan, scan) and self.served.continues(scan, samples)
 
-    def _remembered_spec(self, scan: Scan, samples: list[Sample]) -> AnySpec | None:
+    def _remembered_spec(self, plan: Plan, scan: Scan, samples: list[Sample]) -> AnySpec | None:
         """The spec whose choices are to be kept, or None if they are made afresh."""
         if not self.served:
             return None
-        if _fits_task(self.served, scan) and (self.span or self.served.continues(scan, samples)):
+        if _fits_task(self.served, plan, scan) and (self.span or self.served.continues(scan, samples)):
             return self.served
         if not self.may_start_over:
             raise UnrelatedData(
@@ -159,9 +157,9 @@ class Planner:
         scan.notes.append(f"The classes keep the served model's names, such as {alias} for {name}.")
 
 
-def _fits_task(spec: AnySpec, scan: Scan) -> bool:
+def _fits_task(spec: AnySpec, plan: Plan, scan: Scan) -> bool:
     """Whether the spec has the scan's task and kind of input."""
-    return spec.task == scan.task and type(spec.input) is task_registry.find(scan.task, scan.input).input.load()
+    return spec.task == plan.task and type(spec.input) is task_registry.find(plan.task, scan.input).input.load()
 
 
 def _limit_columns(scan: Scan) -> None:

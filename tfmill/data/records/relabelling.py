@@ -6,6 +6,7 @@ from collections.abc import Collection
 from tfmill.base import InputError, did_you_mean
 from tfmill.config.settings import Data
 from tfmill.data.formats import tag_lists
+from tfmill.data.formats.annotations import Annotation
 from tfmill.data.formats.base import Item, Scan
 from tfmill.data.record_spec import AnySpec
 from tfmill.store.plan import LeftOut
@@ -24,7 +25,7 @@ def apply(scan: Scan, data: Data, data_name: str) -> list[LeftOut]:
     scan.relabelled = sorted(class_names & {*data.drop, *data.rename})
 
     dropped = Counter[str]()
-    if scan.task == "tagging":
+    if scan.annotation == Annotation.TAGS:
         scan.items = [_with_remaining_tags(item, data) for item in scan.items]
     elif not scan.legend:  # a mask's classes are dropped and renamed by its target
         dropped.update(item.label for item in scan.items if item.label in data.drop)
@@ -43,7 +44,7 @@ def refuse_case_variants(scan: Scan, served: AnySpec | None) -> None:
 
     Cat and cat are mostly one class that was typed twice, and sometimes two. A and a are two letters.
     """
-    if scan.task not in ("classification", "tagging"):
+    if scan.annotation not in (Annotation.CLASS, Annotation.TAGS):
         return
     training_labels = {item.label for item in scan.items if item.split in ("", "train")}
     spellings = defaultdict(list)
@@ -96,7 +97,7 @@ def class_names_of(spec: AnySpec | None) -> set[str]:
 
 
 def _class_names(scan: Scan, label: str) -> list[str]:
-    return tag_lists.unpacked(label) if scan.task == "tagging" else [label]
+    return tag_lists.unpacked(label) if scan.annotation == Annotation.TAGS else [label]
 
 
 def _with_remaining_tags(item: Item, data: Data) -> Item:

@@ -18,6 +18,8 @@ from tfmill.io import files
 from tfmill.modalities.image import heif, strips
 
 Pixels = NDArray[np.uint8]  # height x width x channels
+Decoding = int  # how many of their bits 16-bit images use
+DEFAULT_DECODING = 16
 
 # Pillow knows more, but some of those start outside programs (EPS) or match almost any bytes.
 _FORMATS = ("PNG", "JPEG", "BMP", "GIF", "WEBP", "TIFF", "PPM", "JPEG2000", "AVIF", "HEIF", "ICO", "TGA")

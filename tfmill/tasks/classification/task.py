@@ -2,12 +2,14 @@
 
 from tfmill.base.registry import Lazy
 from tfmill.config.choices import FUNCTION, KERAS_LOSS, Choices
+from tfmill.data.formats.annotations import Annotation
 from tfmill.tasks.pooled.task import for_images_and_audio
 from tfmill.tasks.task import IMAGE, Task
 
 TASK = for_images_and_audio(
     Task(
         input=IMAGE,
+        annotation=Annotation.CLASS,
         target=Lazy("tfmill.tasks.classification.target:ClassificationTarget"),
         model=Lazy("tfmill.tasks.classification.model:ClassificationModel"),
         metrics=Lazy("tfmill.tasks.classification.metrics:ClassificationMetrics"),

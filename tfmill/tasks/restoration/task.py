@@ -2,10 +2,12 @@
 
 from tfmill.base.registry import Lazy
 from tfmill.config.choices import FUNCTION, KERAS_LOSS, Choices
+from tfmill.data.formats.annotations import Annotation
 from tfmill.tasks.task import IMAGE_PAIR, Task
 
 TASK = Task(
     input=IMAGE_PAIR,
+    annotation=Annotation.IMAGE,
     target=Lazy("tfmill.tasks.restoration.target:RestorationTarget"),
     model=Lazy("tfmill.tasks.restoration.model:RestorationModel"),
     metrics=Lazy("tfmill.tasks.restoration.metrics:RestorationMetrics"),

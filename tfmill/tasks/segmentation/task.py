@@ -2,10 +2,12 @@
 
 from tfmill.base.registry import Lazy
 from tfmill.config.choices import FUNCTION, PRETRAINED, Choices
+from tfmill.data.formats.annotations import Annotation
 from tfmill.tasks.task import Task
 
 TASK = Task(
     input=Lazy("tfmill.modalities.image.grid_spec:GridImageSpec"),
+    annotation=Annotation.MASK,
     target=Lazy("tfmill.tasks.segmentation.target:SegmentationTarget"),
     model=Lazy("tfmill.tasks.segmentation.model:SegmentationModel"),
     metrics=Lazy("tfmill.tasks.segmentation.metrics:SegmentationMetrics"),

@@ -2,10 +2,12 @@
 
 from tfmill.base.registry import Lazy
 from tfmill.config.choices import FUNCTION, Choices
+from tfmill.data.formats.annotations import Annotation
 from tfmill.tasks.task import VARIABLE_AUDIO, Task
 
 TASK = Task(
     input=VARIABLE_AUDIO,
+    annotation=Annotation.TEXT,
     target=Lazy("tfmill.tasks.transcription.target:TranscriptionTarget"),
     model=Lazy("tfmill.tasks.transcription.model:TranscriptionModel"),
     metrics=Lazy("tfmill.tasks.transcription.metrics:TranscriptionMetrics"),

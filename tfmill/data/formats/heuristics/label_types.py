@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from tfmill.base import short_list
 from tfmill.data.formats import numbers, splits
+from tfmill.data.formats.annotations import Annotation
 from tfmill.data.formats.errors import TaskMismatch
 
 CLASSIFICATION_ADVICE = "If each value is one class, set data.task=classification."
@@ -39,7 +40,7 @@ def are_one_to_one(pairs: Iterable[tuple[object, object]]) -> bool:
     return len(distinct) > 1 and len(distinct) == len(firsts) == len(seconds)
 
 
-def task_of(cells: Sequence[str], title: str, where: str) -> str:
+def annotation_of(cells: Sequence[str], title: str, where: str) -> str:
     """Guesses the task from a column of labels.
 
     Args:
@@ -48,7 +49,7 @@ def task_of(cells: Sequence[str], title: str, where: str) -> str:
         where: What messages call the column.
 
     Returns:
-        "classification", "tagging" (multi-label) or "regression".
+        Annotation.CLASS, Annotation.TAGS (multi-label) or Annotation.VALUE.
 
     Raises:
         TaskMismatch: If the cells could be classes as well as quantities, or are free text.
@@ -59,27 +60,27 @@ def task_of(cells: Sequence[str], title: str, where: str) -> str:
     numerals = {value: match[1] for value in counts if (match := numbers.WITH_COMMON_UNIT.fullmatch(value))}
     numeric_count = sum(counts[value] for value in numerals)
     if numerals and 10 * numeric_count >= 9 * len(values):
-        return _task_of_numbers(numerals, len(values), title_words, where)
+        return _annotation_of_numbers(numerals, len(values), title_words, where)
     if _are_tag_lists(list(counts), has_tag_title=bool(title_words & _TAG_WORDS), has_empty_cells="" in cells):
-        return "tagging"
+        return Annotation.TAGS
     are_nearly_unique = len(counts) > _MANY_VALUES and 10 * len(counts) > 9 * len(values)
     if are_nearly_unique and title_words.isdisjoint({*_CLASS_WORDS, "label"}):
         raise TaskMismatch(
             f"{where} has another value for nearly every example, such as {values[0]!r}, so these are no "
             f"classes. Name the labels in data.label. {CLASSIFICATION_ADVICE}"
         )
-    return "classification"
+    return Annotation.CLASS
 
 
-def _task_of_numbers(numerals: dict[str, str], example_count: int, title_words: set[str], where: str) -> str:
+def _annotation_of_numbers(numerals: dict[str, str], example_count: int, title_words: set[str], where: str) -> str:
     """`numerals` maps each distinct cell to its number without the unit."""
     has_units = any(cell != numeral for cell, numeral in numerals.items())
     if has_units and len(numerals) > _MANY_VALUES:
-        return "regression"
+        return Annotation.VALUE
     if not _may_be_quantities(list(numerals.values()), example_count, title_words):
-        return "classification"
+        return Annotation.CLASS
     if title_words & _QUANTITY_WORDS or not all(map(_INTEGER.fullmatch, numerals.values())):
-        return "regression"
+        return Annotation.VALUE
     raise TaskMismatch(
         f"{where} holds {len(numerals):,} different whole numbers, such as {short_list(list(numerals)[:3])}. "
         "Set data.task=regression if they are quantities, or data.task=classification if each is a class."

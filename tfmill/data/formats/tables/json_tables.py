@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from tfmill.base import InputError
+from tfmill.data.formats.annotations import Annotation
 from tfmill.data.formats.tables import sheet
 from tfmill.data.formats.tables.sheet import IsFileName, Sheet
 
@@ -145,6 +146,6 @@ def _coco_records(coco: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
         if label is not None:
             record["label"] = label
         record |= {title: annotation[title] for title in ("bbox", "caption") if title in annotation}
-        if annotation.get("segmentation"):
-            record["segmentation"] = "yes"
+        if annotation.get(Annotation.MASK):
+            record[Annotation.MASK] = "yes"
         yield record

@@ -1,0 +1,3 @@
+"""Named formats of speech corpora: Kaldi and Sphinx."""
+
+SOURCES: dict[str, str] = {}

@@ -1,0 +1,3 @@
+"""Named formats in which objects are drawn as boxes or outlines: COCO, labelme and CVAT."""
+
+SOURCES: dict[str, str] = {}
