@@ -65,7 +65,8 @@ class Tree:
         """Lists the files at a location.
 
         Args:
-            location: A folder or a single file. A table stands for its whole folder, since it names files around it.
+            location: A folder or a single file. A table or an annotation file stands for its whole folder, since it
+                names files around it.
             shown: What messages call the data set.
             ignore: Folders to leave out, such as a work folder inside the data.
 
@@ -76,7 +77,7 @@ class Tree:
         if location.is_dir():
             folder = location
             focus = ""
-        elif location.suffix.lower() in file_names.TABLE_SUFFIXES:
+        elif location.suffix.lower() in file_names.ANNOTATION_SUFFIXES:
             folder = files.with_listing(location.parent)
             focus = location.name
         else:

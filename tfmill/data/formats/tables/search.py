@@ -50,7 +50,7 @@ def without_values(tables: Sequence[Table]) -> list[Table]:
 
 def _candidate_files(tree: Tree, names: Sequence[str]) -> list[str]:
     if tree.focus:
-        return [tree.focus]
+        return [tree.focus] if file_names.is_table(tree.focus) else []
     example_stems = {stem(name) for name in names}
     candidates = set()
     generic_near_root = []
