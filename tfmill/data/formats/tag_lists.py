@@ -13,24 +13,42 @@ _NO_TAGS = frozenset(["none", "no tags", "-", "–", "—"])
 _MIN_REPEATS = 5  # of two words together, to suspect that they are one tag
 
 
-def packed(tags: Iterable[str]) -> str:
-    """Returns the `Item.label` of a multi-label example: its distinct tags, sorted, as a JSON list.
+def packed(tags: Iterable[str], unknown: Iterable[str] = ()) -> str:
+    """Returns the `Item.label` of a multi-label example: its distinct tags, sorted, as JSON.
+
+    Args:
+        tags: The tags that the example has.
+        unknown: The tags of which nobody knows whether it has them. All others are absent.
 
     Example:
         >>> packed(["scab", "rust", "scab"])
         '["rust", "scab"]'
     """
-    return json.dumps(sorted(set(tags)), ensure_ascii=False)
+    present = set(tags)
+    open_tags = sorted(set(unknown) - present)
+    content = {"tags": sorted(present), "unknown": open_tags} if open_tags else sorted(present)
+    return json.dumps(content, ensure_ascii=False)
 
 
 def unpacked(label: str) -> list[str]:
-    """Returns the tags in a label that `packed` wrote.
+    """Returns the tags that are present in a label that `packed` wrote.
 
     Example:
         >>> unpacked('["rust", "scab"]')
         ['rust', 'scab']
     """
-    return list(json.loads(label))
+    content = json.loads(label)
+    return list(content["tags"] if isinstance(content, dict) else content)
+
+
+def unknown(label: str) -> list[str]:
+    """Returns the tags that are neither present nor absent in a label that `packed` wrote.
+
+    Example:
+        >>> unknown(packed(["rust"], unknown=["scab"]))
+        ['scab']
+    """
+    return list(json.loads(label)["unknown"]) if label.startswith("{") else []
 
 
 def read(cells: Sequence[str]) -> list[str]:
