@@ -6,15 +6,16 @@ A *code* is a pixel's value as `mask_codec` has it: a grey level, or a colour. T
 import functools
 import os
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from types import MappingProxyType
 
 import numpy as np
 
 from tfmill.base import InputError, Unreadable, events, limits, threads
 from tfmill.data.formats.annotations import Annotation
-from tfmill.data.formats.base import Item, ItemReader, Sample, Scan
+from tfmill.data.formats.base import Data, Item, ItemReader, Sample, Scan
 from tfmill.io import buckets, files
 from tfmill.modalities.image import mask_codec
 
@@ -26,17 +27,21 @@ _MIN_CLASS_DISTANCE = 48  # in levels, between the colours of two classes whose 
 _MIN_EDGE_SHADES = 12  # fewer codes that fill no area may well be classes of thin lines
 _MAX_CODES = 2**12  # that are counted in one mask; a JPEG has thousands
 
+_NO_NAMES: Mapping[int, str] = MappingProxyType({})
+
 _ReadMask = Callable[[Item], mask_codec.Mask]
 
 
 @dataclass(frozen=True)
 class MaskFileReader:
-    """Reads an item's image with another reader, and its mask from the file `item.target`."""
+    """Reads an item's image with another reader, and its mask from the file `item.target`, or an empty one."""
 
     image_reader: ItemReader
 
     def __call__(self, item: Item, slices: files.Slices) -> Sample:
         sample = self.image_reader(item, slices)
+        if not item.target:
+            return sample._replace(mask=np.zeros(sample.values.shape[:2], np.int32))
         try:
             return sample._replace(mask=mask_codec.read(item.target).codes)
         except Unreadable as reason:
@@ -55,13 +60,26 @@ class TargetAsMaskReader:
         return sample._replace(target=None, mask=mask_codec.of_pixels(sample.target))
 
 
-def for_mask_files(scan: Scan, image_reader: ItemReader) -> Scan:
-    """Turns a scan whose items' targets are mask files into one for segmentation, with its legend.
+def for_mask_files(
+    scan: Scan, image_reader: ItemReader, names: Mapping[int, str] = _NO_NAMES, data: Data | None = None
+) -> Scan:
+    """Completes a scan whose items' targets are mask files with its reader, its classes and its legend.
+
+    Args:
+        scan: The scan to complete. An item without a target has an empty mask, in which every pixel is 0.
+        image_reader: Reads an item's image.
+        names: The classes that the data states, in its own order: by id (a grey level or an index in a palette), or by
+            `mask_codec.code_of` a colour. An empty name marks pixels to ignore. Classes that no mask shows are left out.
+        data: The recipe's `data` section, for data.mask_values and data.mask_orientation.
 
     Raises:
         InputError: If the masks have too many values to be masks.
     """
-    return _as_segmentation(scan, MaskFileReader(image_reader), lambda item: mask_codec.read(item.target))
+
+    def read_mask(item: Item) -> mask_codec.Mask:
+        return mask_codec.read(item.target) if item.target else mask_codec.Mask(np.zeros((1, 1), np.int32))
+
+    return _as_segmentation(scan, MaskFileReader(image_reader), read_mask, names)
 
 
 def for_pairs(scan: Scan) -> Scan:
@@ -72,7 +90,7 @@ def for_pairs(scan: Scan) -> Scan:
         with files.Slices() as slices:
             return mask_codec.Mask(np.asarray(reader(item, slices).mask))
 
-    return _as_segmentation(scan, reader, read_mask)
+    return _as_segmentation(scan, reader, read_mask, _NO_NAMES)
 
 
 @dataclass
@@ -115,9 +133,11 @@ def _count_codes(codes: np.ndarray) -> Counter[int]:
     return Counter(dict(zip(distinct[commonest].tolist(), counts[commonest].tolist(), strict=True)))
 
 
-def _as_segmentation(scan: Scan, reader: ItemReader, read_mask: _ReadMask) -> Scan:
+def _as_segmentation(scan: Scan, reader: ItemReader, read_mask: _ReadMask, names: Mapping[int, str]) -> Scan:
     histogram = _read_all(scan.items, read_mask)
-    codes = _class_codes(histogram)
+    stated = _stated_ids(names, histogram)
+    is_all_stated = not histogram.is_lossy and stated.keys() == histogram.pixels.keys()
+    codes = sorted(stated) if is_all_stated else _class_codes(histogram)
     covered_pixels = sum(histogram.pixels[code] for code in codes)
     if len(codes) > limits.MASK_CLASSES + 1 or 2 * covered_pixels < histogram.pixels.total():
         raise InputError(
@@ -129,8 +149,23 @@ def _as_segmentation(scan: Scan, reader: ItemReader, read_mask: _ReadMask) -> Sc
     scan.annotation = Annotation.MASK
     scan.reader = reader
     scan.legend = _legend(codes or [0], histogram)
+    if stated:
+        unnamed = scan.legend
+        scan.legend = {code: names[key] for code, key in stated.items() if code in unnamed}
+        scan.legend |= {code: name for code, name in unnamed.items() if code not in stated}
+        scan.aliases = {name: unnamed[code] for code, name in scan.legend.items() if name and unnamed[code]}
     scan.classes = list(dict.fromkeys(filter(None, scan.legend.values())))
     return scan
+
+
+def _stated_ids(names: Mapping[int, str], histogram: _Histogram) -> dict[int, int]:
+    """Returns the key in `names` of each code that has one, in the order of `names`."""
+    keys = {code: code for code in histogram.pixels} | dict(histogram.palette_indices)
+    if max(names, default=0) >= mask_codec.COLOUR:
+        keys |= {code: code for code in histogram.pixels if code in names}
+    places = {key: place for place, key in enumerate(names)}
+    stated = [code for code, key in keys.items() if key in names]
+    return {code: keys[code] for code in sorted(stated, key=lambda code: (places[keys[code]], code))}
 
 
 def _read_all(items: list[Item], read_mask: _ReadMask) -> _Histogram:

@@ -70,6 +70,11 @@ def of_pixels(pixels: np.ndarray) -> Codes:
     return np.where(is_grey, red, COLOUR | red << 16 | green << 8 | blue)
 
 
+def code_of(red: int, green: int, blue: int) -> int:
+    """Returns the code of a colour."""
+    return int(of_pixels(np.array([[[red, green, blue]]], np.uint8)).item())
+
+
 def of_numbers(values: np.ndarray) -> Codes:
     """Returns the codes of integers or floats. Fractions in 0..1 are grey levels; negatives and NaN are IGNORED."""
     if values.dtype.kind == "f":
