@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from tfmill.base import Unreadable, limits, threads
 from tfmill.io import files
+from tfmill.modalities.audio import mp3_frames
 
 Waveform = NDArray[np.float32]  # mono samples, with full scale at -1 and 1
 SUFFIXES = (".wav", ".wave", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aif", ".aiff", ".au", ".caf", ".sph", ".m4a")
@@ -20,6 +21,7 @@ TOO_LOUD = "samples must be floats in -1..1; divide 16-bit integers by 32768"
 LOSSES = {"lost_peaks": "clips exceed full scale, and are clipped to it."}  # what storing audio can drop
 _ROUNDING_SECONDS = 0.05  # by which a manifest may be off
 _PADDING_SECONDS = 1.0  # that cutting may have added to a clip
+_MP3_LEAD_IN_SECONDS = 2  # a frame keeps bits in those before it, so the first ones after a seek decode as silence
 _AT_ONCE = 2**25  # samples of all channels in one read; compressed silence can hold billions
 _UNKNOWN_LENGTH = 0x7FFF0000  # and above: what programs write when they stream to a pipe
 
@@ -77,37 +79,48 @@ def _decode(stream: IO[bytes], start: float, seconds: float | None) -> Clip:
     import soundfile
 
     try:
-        with soundfile.SoundFile(stream) as audio:
+        with _open(stream) as audio:
             rates = limits.SAMPLE_RATES
             if audio.samplerate not in rates:
                 raise Unreadable(f"its header says {audio.samplerate:,} Hz, outside {rates[0]:,} to {rates[-1]:,}")
-            length = _seek_segment(audio, start, seconds)
+            first_sample, length = _find_segment(audio, start, seconds)
             if length > limits.CLIP_SECONDS * audio.samplerate:
                 raise Unreadable(f"it is longer than the limit of {limits.CLIP_SECONDS} seconds; cut it into sentences")
-            waveform = _read_mono(audio, length)
+            lead_in = min(first_sample, _MP3_LEAD_IN_SECONDS * audio.samplerate) if audio.format == "MP3" else 0
+            if first_sample > lead_in:
+                audio.seek(first_sample - lead_in)
+            waveform = _read_mono(audio, lead_in + length)[lead_in:]
             _check_samples(waveform)
             return Clip(waveform, audio.samplerate, audio.format)
     except soundfile.LibsndfileError as error:
         raise Unreadable(f"not readable as WAV, FLAC, Ogg, MP3 or AIFF: {error.error_string}") from error
 
 
-def _seek_segment(audio: Any, start: float, seconds: float | None) -> int:
-    """Goes to the segment's start, and returns how many samples it has in each channel."""
+def _open(stream: IO[bytes]) -> Any:
+    import soundfile
+
+    audio = soundfile.SoundFile(stream)
+    if audio.format != "MP3":
+        return audio
+    audio.close()
+    return soundfile.SoundFile(mp3_frames.with_true_length(stream))
+
+
+def _find_segment(audio: Any, start: float, seconds: float | None) -> tuple[int, int]:
+    """Returns the segment's first sample, and how many samples it has in each channel."""
     duration = audio.frames / audio.samplerate
     end = start + (seconds or 0)
     starts_inside = not start or start < duration
     fits = starts_inside and end <= duration + _ROUNDING_SECONDS
     tolerance = _ROUNDING_SECONDS if fits or not start else _PADDING_SECONDS
     if seconds is not None and abs(seconds - duration) <= tolerance:
-        return int(audio.frames)  # it was cut already, and the times are those of its original
+        return 0, int(audio.frames)  # it was cut already, and the times are those of its original
     if not fits:
         raise Unreadable(f"the recording has {duration:.2f} s, and its row goes on to {end:.2f} s")
     first_sample = round(start * audio.samplerate)
-    if first_sample:
-        audio.seek(first_sample)
     if seconds is None:
-        return int(audio.frames - first_sample)
-    return round(seconds * int(audio.samplerate))
+        return first_sample, int(audio.frames - first_sample)
+    return first_sample, round(seconds * int(audio.samplerate))
 
 
 def _read_mono(audio: Any, length: int) -> Waveform:
