@@ -1,10 +1,12 @@
 """What the folders above an example say about it: its class and its split."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from tfmill.base import InputError, short_list, text
+from tfmill.base.questions import Ambiguous, Reading
 from tfmill.data.formats import splits
 from tfmill.data.formats.base import Tree
 
@@ -27,7 +29,7 @@ def find(tree: Tree, names: Sequence[str]) -> list[FolderLabel]:
     The layouts are CLASS/, SPLIT/CLASS/ and CLASS/SPLIT/, each possibly inside other folders.
 
     Raises:
-        InputError: If one folder looks like a split, and those beside it like classes.
+        InputError: If one folder looks like a split and those beside it like classes, or all could be either.
     """
     return list(tree.once((__name__, *names[:1]), lambda: _find(tree, names)))
 
@@ -93,8 +95,11 @@ def _label_files(tree: Tree, prefix: str, folders: dict[str, list[str]]) -> Iter
                 split_folders[folder] = (path, classes)
     if not split_folders:
         are_different_splits = all(roles.values()) and len(set(roles.values())) > 1
-        if not are_different_splits and not all(map(splits.is_split_word, folders)):
-            yield from _label_by_top_folder(prefix, folders)
+        if are_different_splits or all(map(splits.is_split_word, folders)):
+            return
+        if splits.may_all_be_splits(folders):
+            raise _splits_or_classes_question(tree, prefix, folders)
+        yield from _label_by_top_folder(prefix, folders)
         return
     other_folders = [folder for folder in folders if not roles[folder]]
     if other_folders and len({roles[folder] for folder in split_folders}) == 1:
@@ -106,6 +111,26 @@ def _label_files(tree: Tree, prefix: str, folders: dict[str, list[str]]) -> Iter
         )
     for folder, (path, classes) in split_folders.items():
         yield from _label_classes(path, classes, roles[folder])
+
+
+def _splits_or_classes_question(tree: Tree, prefix: str, folders: dict[str, list[str]]) -> Ambiguous:
+    names = sorted(folders, key=lambda name: (len(name), name))
+    parent = re.escape(prefix)
+    readings = [Reading("these folders as the classes", {"data.label_from": f"^{parent}([^/]+)/"})]
+    subfolders = [set(_by_next_folder(folders[name], f"{prefix}{name}/")) for name in names]
+    if len(set.intersection(*subfolders)) > 1:
+        training = next((name for name in names if "train" in name.lower()), names[0])
+        settings = {
+            "data.label_from": f"^{parent}[^/]+/([^/]+)/",
+            "data.split_by": "folder",
+            "data.holdout": [prefix + name for name in names if name != training],
+        }
+        readings.append(Reading(f"training on {training}, with the folders inside as the classes", settings))
+    return Ambiguous(
+        f"In {tree.shown}, the folders {short_list(names)} may be splits, and not classes. "
+        "Splits need their labels in class folders inside them, or in a table.",
+        readings,
+    )
 
 
 def _classes_in_split(names: list[str], path: str, role: str) -> tuple[str, dict[str, list[str]]]:

@@ -8,7 +8,7 @@ import functools
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 _WORDS_BY_ROLE = {
     "train": ("train", "training", "trainset", "trainingset", "traindata"),
@@ -24,6 +24,7 @@ _NEUTRAL_WORDS = frozenset(
     audio clips wav wavs label labels annotation annotations manifest meta metadata gt ground truth groundtruth
     input inputs target targets final full public private holdout clean other new v a b x y""".split()
 )
+_FUSED_WORD = re.compile("|".join(sorted(_ROLE_BY_WORD, key=len, reverse=True)))  # as in an4test and trainmic
 _DIGITS_TO_ZERO = str.maketrans("123456789", "000000000")
 _FILE_SUFFIX = re.compile(
     r"\.(csv|tsv|txt|jsonl?|ndjson|xls[xmb]?|ods|parquet|np[yz]|tfrec\w*|records?|gz)\b.*", re.IGNORECASE
@@ -57,6 +58,24 @@ def role(name: str) -> str:
 def is_split_word(name: str) -> bool:
     """Returns whether the name is a word for a split and nothing more, such as `val`."""
     return name.strip().lower() in _ROLE_BY_WORD
+
+
+def may_all_be_splits(names: Collection[str]) -> bool:
+    """Returns whether folders that lie side by side could be splits by other names, and not classes.
+
+    They could if they differ only by a word for a split, as an4_clstk and an4test_clstk do, or if each has such a
+    word and not all the same. So could `tube` and `test_tube`, which only the user can tell.
+    """
+    if len(names) < 2:
+        return False
+    roles = set(map(role, names))
+    if "" not in roles and (len(roles) > 1 or not any(map(_qualifier, names))):
+        return True
+    letters = ["".join(words(name)) for name in names]
+    stems = [
+        {name, *(name[: word.start()] + name[word.end() :] for word in _FUSED_WORD.finditer(name))} for name in letters
+    ]
+    return len(set(letters)) > 1 and bool(set.intersection(*stems))
 
 
 def split_by_role(roles: Iterable[str]) -> dict[str, str]:

@@ -11,13 +11,40 @@ from tfmill.data.formats.base import Item, Scan
 from tfmill.data.record_spec import AnySpec
 from tfmill.store.plan import LeftOut
 
+_NOISE_FOLDER = "_background_noise_"  # Speech Commands keeps it beside the words
 
-def apply(scan: Scan, data: Data, data_name: str) -> list[LeftOut]:
+
+def apply(scan: Scan, data: Data, data_name: str, served: AnySpec | None = None) -> list[LeftOut]:
     """Drops and renames the scan's classes in place, and returns the examples that this leaves out.
 
+    Args:
+        scan: The items, with their labels.
+        data: The recipe's `data` settings.
+        data_name: What messages call the data.
+        served: The spec of the served model or of the earlier spans.
+
     Raises:
-        InputError: No example is left. The message calls the data `data_name`.
+        InputError: No example is left.
     """
+    is_noise_settled = _NOISE_FOLDER in {*data.drop, *data.rename, *class_names_of(served)}
+    left_out = [] if is_noise_settled else _leave_out_noise(scan)
+    return left_out + _drop_and_rename(scan, data, data_name)
+
+
+def _leave_out_noise(scan: Scan) -> list[LeftOut]:
+    if scan.annotation != Annotation.CLASS:
+        return []
+    words = [item for item in scan.items if item.label != _NOISE_FOLDER]
+    count = len(scan.items) - len(words)
+    if not count or not words:
+        return []
+    scan.items = words
+    scan.classes = [name for name in scan.classes if name != _NOISE_FOLDER]
+    reason = f"noise to mix into clips is no class; to make it one, set data.rename.{_NOISE_FOLDER}=noise"
+    return [LeftOut(path=f"{_NOISE_FOLDER}/", files=count, reason=reason)]
+
+
+def _drop_and_rename(scan: Scan, data: Data, data_name: str) -> list[LeftOut]:
     if not data.drop and not data.rename:
         return []
     class_names = {name for item in scan.items for name in _class_names(scan, item.label)}
@@ -97,10 +124,13 @@ def class_names_of(spec: AnySpec | None) -> set[str]:
 
 
 def _class_names(scan: Scan, label: str) -> list[str]:
-    return tag_lists.unpacked(label) if scan.annotation == Annotation.TAGS else [label]
+    if scan.annotation != Annotation.TAGS:
+        return [label]
+    return [*tag_lists.unpacked(label), *tag_lists.unknown(label)]
 
 
 def _with_remaining_tags(item: Item, data: Data) -> Item:
-    """A multi-label example stays, even with no tag left."""
+    """A multi-label example stays, even with no tag left. A merged tag is present if either was, or else unknown."""
     tags = filter(None, map(data.class_name, tag_lists.unpacked(item.label)))
-    return item._replace(label=tag_lists.packed(tags))
+    unknown = filter(None, map(data.class_name, tag_lists.unknown(item.label)))
+    return item._replace(label=tag_lists.packed(tags, unknown))
