@@ -34,7 +34,7 @@ def labelled(header, row, count=80):
     ],
 )
 def test_a_title_names_a_group_only_if_it_says_who_or_which(title, is_a_group):
-    assert any(grouping._title_identifies(nouns, title) for nouns in grouping._IDENTITY_NOUNS) is is_a_group
+    assert grouping.is_group_title(title) is is_a_group
 
 
 def test_a_patient_stays_in_one_split_and_enough_are_held_out_to_judge_by():

@@ -13,7 +13,7 @@ import pyarrow as pa
 from tfmill.base import InputError, TfmillError
 from tfmill.config.settings import Beam, Data
 from tfmill.data import formats, task_registry
-from tfmill.data.formats import fetch
+from tfmill.data.formats import fetch, holdout
 from tfmill.data.formats.base import Scan
 from tfmill.data.record_spec import AnySpec
 from tfmill.data.records import description_writer, moving, relabelling
@@ -121,6 +121,8 @@ class Conversion:
         warnings = relabelling.unused_name_warnings(
             self.data, origin.relabelled, spec, self.serving, self._relabelled_before()
         )
+        if holdout.split_by(self.data):
+            warnings += holdout.divided_group_warnings(index["group"].to_pylist(), index["split"].to_pylist())
         origin = origin.replace(source_notes=origin.source_notes + warnings)
 
         order = description_writer.content_order(index).to_numpy()

@@ -1,8 +1,7 @@
 """Finds the groups of `data.group_by` in the items' paths, such as the shots of one part."""
 
-import re
-
 from tfmill.base import InputError
+from tfmill.data.formats import item_values
 from tfmill.data.formats.base import Scan
 
 
@@ -18,15 +17,8 @@ def by_pattern(scan: Scan, group_by: str) -> None:
     """
     if any(item.group for item in scan.items):
         return
-    try:
-        pattern = re.compile(r"^(.*)/" if group_by == "folder" else group_by)
-    except re.error as error:
-        raise InputError(f"data.group_by is not a valid regular expression: {error}.") from error
-    for position, item in enumerate(scan.items):
-        # The file's own name comes first, so that one part's shots stay together across class folders.
-        file_name = item.source.rpartition("/")[2]
-        match = pattern.search(file_name) or pattern.search(item.source)
-        group = match.group(1 if pattern.groups else 0) if match else None
+    groups = item_values.in_paths([item.source for item in scan.items], "data.group_by", group_by)
+    for position, (item, group) in enumerate(zip(scan.items, groups, strict=True)):
         if not group:
             raise InputError(
                 f"data.group_by={group_by} is no column of a table, and as a pattern it does not match "

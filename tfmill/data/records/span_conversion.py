@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from tfmill.base import InputError, counted, events
 from tfmill.data import task_registry
-from tfmill.data.formats import fetch
+from tfmill.data.formats import fetch, holdout
 from tfmill.data.formats.spans import name_of
 from tfmill.data.record_spec import AnySpec
 from tfmill.data.records import description_writer, moving, shards
@@ -99,7 +99,12 @@ def _join(
     free = np.repeat([not result.own_splits for result in results], row_counts)
     gated = np.repeat(["test" not in result.examples for result in results], row_counts)
     origin = _joined_origin(results, shard_names)
-    index, origin = conversion.assign_splits(folder, records.concatenate_indexes(tables), spec, origin, free, gated)
+    index = records.concatenate_indexes(tables)
+    if holdout.split_by(conversion.data):
+        joined = records.Examples([], index)
+        columns = {title: joined.column(records.COLUMN + title).tolist() for title in joined.titles()}
+        holdout.check_joined(conversion.data, joined.column("source").tolist(), columns)
+    index, origin = conversion.assign_splits(folder, index, spec, origin, free, gated)
     if all(output.cached for output in outputs):  # a new span shows its own
         origin.show()
     joined_spans = [

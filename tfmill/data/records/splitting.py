@@ -90,7 +90,7 @@ class Splitter:
     def _served_claims(self, examples: Examples, spec: AnySpec, data: Data) -> np.ndarray:
         """The split that each example had for the served model, unless the recipe now asks for another one."""
         claims = np.full(len(examples), _UNCLAIMED)
-        settings = {"data.eval_share": data.eval_share, "data.group_by": data.group_by}
+        settings = {"data.eval_share": data.eval_share, "data.group_by": data.group_by, "data.split_by": data.split_by}
         if not self.serving or any(self.serving.card.recipe.get(key) != value for key, value in settings.items()):
             return claims
         scored_on = fingerprints.scored_on(self.serving)
