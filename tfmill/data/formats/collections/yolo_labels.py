@@ -1,0 +1,98 @@
+"""Reads one of YOLO's label files. A row is a class id with a box's centre and size, or with a polygon's corners."""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+
+from tfmill.base import InputError, Unreadable, text
+from tfmill.data.formats.base import Tree
+from tfmill.data.formats.boxes import Box
+from tfmill.data.formats.collections.shapes import Shape
+
+_ROW = re.compile(r"\d{1,9}(\.0*)?(\s+[-+]?[\d.]+(e[-+]?\d+)?){4,}", re.IGNORECASE)
+_MAX_FRACTION = 1.5  # an object may reach beyond the image, but a larger number is in pixels
+_VISIBILITIES = (0, 1, 2)  # of a keypoint
+_SKEW_TOLERANCE = 0.002  # of the image's side
+
+
+def rows(tree: Tree, file: str) -> dict[int, str]:
+    """Returns the lines that are not blank, by their numbers.
+
+    Raises:
+        Unreadable: If the file cannot be read as text.
+    """
+    try:
+        lines = text.read_text(tree.path(file)).split("\n")
+    except InputError as error:
+        raise Unreadable(str(error)) from error
+    return {number: line.strip() for number, line in enumerate(lines, 1) if line.strip()}
+
+
+def is_row(line: str) -> bool:
+    """Returns whether the line is a whole number followed by four numbers or more."""
+    return bool(_ROW.fullmatch(line))
+
+
+def is_label_file(tree: Tree, file: str) -> bool:
+    """Returns whether a text file has such a row."""
+    try:
+        return any(map(is_row, rows(tree, file).values()))
+    except Unreadable:
+        return False
+
+
+def are_keypoints(lines: Sequence[str]) -> bool:
+    """Returns whether each row is a box followed by triples of a place and a visibility."""
+    tails = [line.split()[5:] for line in lines]
+    if not tails or any(not tail or len(tail) % 3 for tail in tails):
+        return False
+    return all(_number(value) in _VISIBILITIES for tail in tails for value in tail[2::3])
+
+
+def is_oriented_box(shape: Shape) -> bool:
+    """Returns whether the shape is a parallelogram, which a turned rectangle is in fractions of unequal sides."""
+    if [len(polygon) for polygon in shape.polygons] != [8]:
+        return False
+    x0, y0, x1, y1, x2, y2, x3, y3 = shape.polygons[0]
+    return max(abs(x0 + x2 - x1 - x3), abs(y0 + y2 - y1 - y3)) < _SKEW_TOLERANCE
+
+
+def read(tree: Tree, file: str, names: Mapping[int, str]) -> list[Shape]:
+    """Returns the objects in a label file. Without `names`, a class is called by its id.
+
+    Raises:
+        Unreadable: If a row is neither a box nor a polygon, or its class has no name.
+    """
+    shapes = []
+    for number, line in rows(tree, file).items():
+        try:
+            shapes.append(_shape(line, names))
+        except Unreadable as reason:
+            raise Unreadable(f"line {number} {reason}") from None
+    return shapes
+
+
+def _shape(line: str, names: Mapping[int, str]) -> Shape:
+    class_id, *values = map(_number, line.split())
+    if not (class_id >= 0 and class_id.is_integer() and all(map(math.isfinite, values))):
+        raise Unreadable("is not a class id followed by numbers")
+    if len(values) < 4 or len(values) % 2:
+        raise Unreadable(f"has {len(values)} numbers after the class; a box has 4, and a polygon 2 for each corner")
+    if max(map(abs, values)) > _MAX_FRACTION:
+        raise Unreadable("is not in fractions of the image's width and height")
+    if names and int(class_id) not in names:
+        raise Unreadable(f"has the class {int(class_id)}, and the names are for {min(names)} to {max(names)}")
+    name = names.get(int(class_id), str(int(class_id)))
+    if len(values) == 4:
+        x, y, width, height = values
+        return Shape(Box(name, x - width / 2, y - height / 2, x + width / 2, y + height / 2))
+    xs = values[0::2]
+    ys = values[1::2]
+    return Shape(Box(name, min(xs), min(ys), max(xs), max(ys)), [values])
+
+
+def _number(word: str) -> float:
+    try:
+        return float(word)
+    except ValueError:
+        return math.nan
