@@ -71,6 +71,9 @@ _Text = Annotated[StrictStr | StrictInt | _Date, AfterValidator(str), _such_that
 _StrippedText = Annotated[_Text, AfterValidator(str.strip)]
 _Scalar = StrictStr | StrictBool | StrictInt | StrictFloat
 _Finite = Annotated[StrictFloat, Field(allow_inf_nan=False)]
+_Ascending = Annotated[
+    tuple[_Finite, ...], Field(min_length=2), _such_that(lambda values: list(values) == sorted(set(values)))
+]
 _Function = Annotated[StrictStr, _such_that(user_code.is_reference)]
 _Side = Annotated[StrictInt, Field(ge=1, le=limits.STORED_IMAGE_SIDE)]
 _Square = Annotated[_Side, AfterValidator(lambda side: (side, side))]
@@ -135,7 +138,7 @@ image_size = Rule(
     tuple[_Side, _Side] | _Square, f"one side, or [height, width], from 1 to {limits.STORED_IMAGE_SIDE} pixels"
 )
 shape = Rule(_Shape, "[height, width] or [height, width, channels]")
-interval = Rule(
-    Annotated[tuple[_Finite, _Finite], _such_that(lambda ends: ends[0] < ends[1])],
-    "two numbers, [low, high]",
+value_range = Rule(
+    _Ascending | Annotated[tuple[_Ascending, ...], Field(min_length=1)],
+    "ascending numbers, such as [low, high], or a list of those for each band",
 )

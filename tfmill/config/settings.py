@@ -84,7 +84,7 @@ class Data:
         "The capture group of this regular expression finds the label in a file's name or path.",
     )
     encoding: str | None = _key(
-        None, checks.encoding, "Tables are read in this text encoding. Set it if they are not Unicode."
+        None, checks.encoding, "Tables and text files are read in this encoding. Set it if they are not Unicode."
     )
     minus_one: str | None = _key(
         None,
@@ -111,8 +111,10 @@ class Data:
     bits: int | None = _key(
         None, checks.one_of(*limits.BIT_DEPTHS), "16-bit images use this many of their bits: 8, 10, 12, 14 or 16."
     )
-    value_range: tuple[float, float] | None = _key(
-        None, checks.interval, "In images of more than 8 bits, these two values become black and white: [low, high]."
+    value_range: tuple[float, ...] | tuple[tuple[float, ...], ...] | None = _key(
+        None,
+        checks.value_range,
+        "In images of more than 8 bits, these values are spread evenly from black to white, as in [low, high].",
     )
     bands: tuple[int, ...] = _key(
         (),
@@ -151,9 +153,9 @@ class Data:
     downscale: int | None = _key(
         None, checks.integer(2, 8), "Super-resolution inputs are made by shrinking the images by this factor."
     )
-    sample_rate: int | None = _key(None, checks.integer(4000, 48_000), "Audio is stored at this sample rate, in Hz.")
+    sample_rate: int | None = _key(None, checks.integer(4000, 384_000), "Audio is stored at this sample rate, in Hz.")
     seconds: float | None = _key(
-        None, checks.number(0.1, 60), "Audio clips are stored at this length in seconds, except for transcription."
+        None, checks.number(0.1, 60), "A model hears a clip in windows of this many seconds, except for transcription."
     )
     spans: bool | None = _key(
         None,
@@ -181,6 +183,12 @@ class Data:
     def class_name(self, name: str) -> str | None:
         """Returns what a class is called after `rename`, or None if it is dropped."""
         return None if name in self.drop else self.rename.get(name, name)
+
+    def with_settings(self, settings: Mapping[str, object]) -> Self:
+        """Returns the section with some keys changed. They are dotted, and those of other sections are passed over."""
+        rules = {f"data.{key.name}": key.metadata["rule"] for key in dataclasses.fields(self)}
+        changes = {key.removeprefix("data."): rules[key].apply(settings[key]) for key in settings.keys() & rules}
+        return dataclasses.replace(self, **changes)
 
     def record_settings(self) -> dict[str, object]:
         """Returns the settings that, with the files themselves, determine the records."""
