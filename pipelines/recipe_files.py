@@ -19,6 +19,7 @@ from tfmill.data.formats import annotations
 from tfmill.io import download, files
 from tfmill.io.files import Location
 from tfmill.serving import exports
+from tfmill.store.migrations import recipes
 
 READY_MADE = {file.stem: file for file in sorted((Path(__file__).parent / "recipes").glob("*.toml"))}
 DEFAULT_RECIPE = "digits"
@@ -162,7 +163,7 @@ def _read_target(target: str) -> tuple[str, dict[str, object]]:
 
 
 def _read_file(file: Path) -> tuple[str, dict[str, object]]:
-    content = text.read_text(file).replace("\xa0", " ")  # no-break spaces come with text copied from a web page
+    content = recipes.read_text(file).replace("\xa0", " ")  # no-break spaces come with text from a web page
     try:
         settings = _flatten(tomllib.loads(content))
     except tomllib.TOMLDecodeError as error:

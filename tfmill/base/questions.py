@@ -7,7 +7,7 @@ import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from tfmill.base import text
+from tfmill.base import secret, text
 from tfmill.base.errors import InputError
 
 _COMMAND: contextvars.ContextVar[str] = contextvars.ContextVar("command", default="")
@@ -42,7 +42,7 @@ class Ambiguous(InputError):
     """
 
     def __init__(self, question: str, readings: Sequence[Reading] = (), seen: Sequence[str] = ()) -> None:
-        self.question = question
+        self.question = secret.redact(question)
         self.readings = list(readings)
         self.seen = [text.printable(line) for line in seen]
         lines = [question, *(f"    {line}" for line in self.seen)]

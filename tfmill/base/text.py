@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from tfmill.base import InputError
 
-_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+_UNDECODABLE = re.compile("[\udc80-\udcff]")
 JOINERS = "\u200c\u200d"  # invisible, and part of the spelling in Persian and in Indic scripts
 
 
@@ -17,53 +17,58 @@ class NotText(InputError):
 
 
 class Decoded(NamedTuple):
-    """A file's text.
-
-    Attributes:
-        text: The content.
-        is_guess: Whether the file is not Unicode, and was taken for Windows-1252.
-    """
+    """A file's text."""
 
     text: str
-    is_guess: bool
 
 
-def read_text(file: Path) -> str:
-    """Returns a user's file as text; see `decode_file`."""
-    return decode_file(file).text
+def read_text(file: Path, encoding: str | None = None) -> str:
+    """Reads a user's text file, all of which is used. The arguments are those of `read_leniently`.
+
+    Raises:
+        InputError: If the file cannot be read, or a part of it cannot be decoded.
+    """
+    content = read_leniently(file, encoding)
+    if undecodable := _UNDECODABLE.search(content):
+        line = content.count("\n", 0, undecodable.start()) + 1
+        advice = "Save it as UTF-8, or name its encoding in data.encoding."
+        raise NotText(f"Line {line} of {file} is not text in {encoding or 'Unicode'}. {advice}")
+    return content
 
 
 def decode_file(file: Path, encoding: str | None = None) -> Decoded:
+    """Reads a user's text file; see `read_text`."""
+    return Decoded(read_text(file, encoding))
+
+
+def read_leniently(file: Path, encoding: str | None = None) -> str:
     """Reads a user's text file, unifies its line ends, and drops its byte-order mark and padding.
 
     Args:
         file: The file to read.
-        encoding: Its encoding. By default, Unicode or Windows-1252 is detected. Other code pages are not guessed:
-            among ASCII file names, chardet takes "café" for Cyrillic or Thai.
+        encoding: Its encoding, unless its first bytes show UTF-16, UTF-32 or a byte-order mark. By default, UTF-8.
+
+    Returns:
+        The text. Bytes that do not decode are kept as lone surrogates, which `has_undecodable` finds.
 
     Raises:
-        InputError: If the file cannot be read.
-        NotText: If it cannot be decoded.
+        InputError: If the file cannot be read, or is no text at all.
     """
     try:
         content = file.read_bytes()
-        used_encoding = encoding or _detect_encoding(content)
-        text = content.decode(used_encoding)
+        unicode_form = json.detect_encoding(content)
+        text = content.decode((encoding or "utf-8") if unicode_form == "utf-8" else unicode_form, "surrogateescape")
     except OSError as error:
         raise InputError(f"Cannot read {file}: {error.strerror or error}.") from error
     except UnicodeError as error:
-        raise NotText(f"{file} is not text in {encoding or 'a known encoding'}. Save it as UTF-8.") from error
+        raise NotText(f"{file} is not text in {encoding or 'Unicode'}. Save it as UTF-8.") from error
     text = re.sub(r"\r*\n|\r", "\n", text.replace("\0", ""))
-    text = text.lstrip("\ufeff").rstrip("\x1a")  # the byte-order mark, and DOS's end-of-file mark
-    is_guess = not encoding and "1252" in used_encoding and not text.isascii()
-    return Decoded(text, is_guess)
+    return text.lstrip("\ufeff").rstrip("\x1a")  # the byte-order mark, and DOS's end-of-file mark
 
 
-def _detect_encoding(content: bytes) -> str:
-    import chardet  # not charset_normalizer, which takes "gâté" in Windows-1252 for UTF-16
-
-    detection = chardet.detect(content, max_bytes=len(content) + 1, include_encodings=_ENCODINGS)
-    return detection["encoding"] or "utf-8"
+def has_undecodable(content: str) -> bool:
+    """Returns whether `read_leniently` met bytes that do not decode."""
+    return bool(_UNDECODABLE.search(content))
 
 
 def normalize_name(name: str) -> str:

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING
 
 from tfmill import api, stack
 from tfmill.base import InputError, counted, short_list
+from tfmill.base.questions import Ambiguous
+from tfmill.cli import asking
 from tfmill.cli.commands import DATA, SET, Option, Outcome, command, overrides
 from tfmill.cli.formatting import headed, shell_path, table
 
@@ -18,7 +20,7 @@ _MAX_LABEL_ISSUES_SHOWN = 10
 
 
 @command(
-    "write a commented recipe file that fits the data",
+    "write a commented recipe file that fits the data; on a terminal, it asks what is ambiguous",
     DATA,
     Option("--out", metavar="FILE", help="the recipe file to write (default: NAME.toml)"),
     Option("--force", action="store_true", help="replace the file if it exists"),
@@ -26,11 +28,18 @@ _MAX_LABEL_ISSUES_SHOWN = 10
 )
 def init(arguments: argparse.Namespace) -> Outcome:
     settings = overrides(arguments)
-    recipe = api.load_recipe(arguments.data, settings=settings)
-    with stack.checked():
-        from tfmill.api import starting
+    while True:
+        recipe = api.load_recipe(arguments.data, settings=settings)
+        try:
+            with stack.checked():
+                from tfmill.api import starting
 
-        result = starting.write(recipe, set(settings), arguments.out, arguments.force)
+                result = starting.write(recipe, set(settings), arguments.out, arguments.force)
+            break
+        except Ambiguous as question:
+            if arguments.json or not question.readings or not asking.has_terminal():
+                raise
+            settings |= asking.ask(question).settings
     file = shell_path(result["recipe"])
     return Outcome(result, [f"Found     {result['found']}", f"Wrote     {file}", f"Next      tfmill run {file}"])
 

@@ -68,7 +68,7 @@ def test_features_of_any_name_are_found_or_asked_for():
 def test_records_without_a_label_are_left_out():
     write(lambda n: {"image": png(n), "label": n % 3 - 1}, "set-train.tfrecord-00000-of-00001")
     write(lambda n: {"image": png(n)}, "set-test.tfrecord-00000-of-00001")
-    summary, _ = converted("data", eval_share=0.001)
+    summary, _ = converted("data", eval_share=0.001, minus_one="unknown")
     assert summary["classes"] == ["0", "1"]
     assert summary["examples"] == {"train": 4}
     assert left_out(summary) == {"set-train.tfrecord-00000-of-00001": 0, "set-test.tfrecord-00000-of-00001": 1}

@@ -23,7 +23,6 @@ def labels(table, name="labels.csv", **settings):
         CLEAN,
         CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
         CLEAN.encode("utf-16"),
-        CLEAN.encode("cp1252"),
         CLEAN.encode("utf-16-le"),
         CLEAN.encode("utf-16-be"),
         CLEAN.encode("utf-32"),
@@ -37,7 +36,6 @@ def labels(table, name="labels.csv", **settings):
         "clean",
         "excel",
         "utf-16",
-        "cp1252",
         "unmarked-le",
         "unmarked-be",
         "utf-32",
@@ -78,7 +76,7 @@ def test_missing_images_and_labels_are_named():
 @pytest.mark.parametrize(
     ("table", "message"),
     [
-        ("path,colour,kind\n1.png,red,cat\n", r"Which column.*colour, kind.*data.label"),
+        ("path,colour,kind\n1.png,red,cat\n", r"(?s)Which column.*label=colour.*label=kind"),
         ("path,split\n1.png,train\n", "no label column"),
         ("path,label\n1.png,cat\n1.png,dog\n", "listed twice.*line 2.*line 3"),
         ("path,label\n1.png,cat\n2.png,dog, small\n", "line 3 has 3 cells"),
@@ -98,7 +96,7 @@ def test_a_table_that_contradicts_the_folders_needs_a_choice():
     put("data/cat/1.png", noise(1))
     put("data/dog/2.png", noise(2))
     put("data/labels.csv", "path,label\n1.png,dog\n2.png,cat\n")
-    with pytest.raises(InputError, match=r"data.format to csv or folders"):
+    with pytest.raises(InputError, match=r"(?s)data.format=csv.*data.format=folders"):
         converted("data")
     assert by_source(converted("data", format="folders")[1])["cat/1.png"]["class_name"] == "cat"
     assert by_source(converted("data", format="csv")[1])["cat/1.png"]["class_name"] == "dog"

@@ -136,7 +136,7 @@ def test_the_plan_is_shown_first(cli, command):
 def test_init_writes_the_guesses_out_and_they_give_the_same_reading(cli):
     photos(["img/1.png", "img/2.png"])
     put("data/labels.csv", "photo,espèce\n1.png,café\n2.png,thé\n".encode("cp1252"))
-    cli("init", "data")
+    cli("init", "data", "--set", "data.encoding=cp1252")
     written = tomllib.loads(Path("data.toml").read_text())["data"]
     assert (
         written.items() >= {"task": "classification", "input": "photo", "label": "espèce", "encoding": "cp1252"}.items()

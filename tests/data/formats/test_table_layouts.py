@@ -91,15 +91,16 @@ def test_a_workbooks_sheets_are_splits_and_its_numbers_are_whole():
         ("metadata.jsonl", FORMATS["metadata.jsonl"][:-9], "not valid JSON.*line 8"),
         ("labels.csv", "path,label\nIMG_1.jpg,good\n", r"labels.csv labels images that are not here.*IMG_1.jpg"),
         ("labels.csv", 'path,label\ncam1/a0.png,"good\ncam1/a1.png,bad"\n', "line 2.*quotation"),
-        ("a.json", json.dumps([{"file": n, "grade": "a", "line": "b"} for n in NAMES]), "grade, line.*format=folders"),
+        ("a.json", json.dumps([{"file": n, "grade": "a", "line": "b"} for n in NAMES]), "(?s)label=grade.*label=line"),
     ],
     ids=["xlsx", "flag", "parquet", "jsonl", "elsewhere", "quotes", "columns"],
 )
 def test_a_table_that_cannot_be_used_never_leaves_the_cameras_as_classes(name, content, message):
     photos(NAMES)
     put(f"data/{name}", content)
-    with pytest.raises(InputError, match=message):
+    with pytest.raises(InputError, match=message) as refusal:
         converted("data")
+    assert "--set data.format=folders" in str(refusal.value)
     assert left_out(converted("data", format="folders")[0]) == {name: 1}
 
 
@@ -174,7 +175,7 @@ def test_a_row_number_is_not_taken_for_the_files_name(title, settings):
     photos(numbered("img/{}.png", 10))
     table("labels.csv", f"id,{title},label", ((n, (n + 3) % 10, "ab"[(n + 3) % 2]) for n in range(10)))
     if settings:
-        with pytest.raises(InputError, match=r"id or specimen.*data.input"):
+        with pytest.raises(InputError, match=r"(?s)id or specimen.*data.input"):
             converted("data")
     assert read(**settings)[1] == {f"img/{n}.png": "ab"[n % 2] for n in range(10)}
 
@@ -250,16 +251,6 @@ def test_what_the_lists_omit_is_left_out_and_what_they_share_is_refused():
         converted("data")
 
 
-def test_minus_one_is_no_label_unless_it_is_one_of_two():
-    names = photos(numbered("img/{}.png", 6))
-    table("labels.csv", "path,label", zip(names, [0, 1, -1] * 2, strict=True))
-    summary, _ = converted("data")
-    assert summary["classes"] == ["0", "1"]
-    assert left_out(summary) == {"img/2.png": 1, "img/5.png": 1}
-    table("labels.csv", "path,label", zip(names, [1, -1] * 3, strict=True))
-    assert sorted(converted("data")[0]["classes"]) == ["-1", "1"]
-
-
 @pytest.mark.parametrize(("encoding", "classes"), [("cp1251", ["кошка", "собака"]), ("shift_jis", ["いぬ", "ねこ"])])
 def test_a_table_in_another_code_page_is_read_once_that_is_named(encoding, classes):
     names = photos(numbered("img/{}.png", 4))
@@ -269,13 +260,6 @@ def test_a_table_in_another_code_page_is_read_once_that_is_named(encoding, class
     summary, _ = converted("data", encoding=encoding)
     assert summary["classes"] == classes
     assert summary["warnings"] == []
-
-
-def test_a_table_that_is_not_unicode_shows_a_decoded_name():
-    photos(["img/1.png"])
-    put("data/labels.csv", "path,label\n1.png,kočka\n".encode("cp1250"))
-    (warning,) = converted("data")[0]["warnings"]
-    assert "'koèka'" in warning and "data.encoding" in warning
 
 
 def test_the_label_may_be_found_in_the_name_or_the_path():
@@ -292,12 +276,12 @@ def test_the_label_may_be_found_in_the_name_or_the_path():
             converted("data", label_from=expression)
 
 
-def test_a_bare_name_found_apart_from_the_others_gets_a_warning():
+def test_a_bare_name_found_apart_from_the_others_is_skipped_and_named():
     photos([*numbered("train/{}.png", 30)[2:], "test/0.png", "rejected/1.png"])
     table("train.csv", "file,label", ((name, "a") for name in numbered("{}.png", 30)))
     summary, _ = converted("data", max_skipped=0.1)
-    assert [entry["path"] for entry in summary["skipped"]] == ["0.png"]
-    assert "but not rejected/1.png" in summary["warnings"][0]
+    assert [entry["path"] for entry in summary["skipped"]] == ["0.png", "1.png"]
+    assert "rejected/1.png lies apart" in summary["skipped"][1]["reason"]
 
 
 def test_a_table_beside_the_masks_does_not_label_them():
@@ -316,20 +300,14 @@ def test_a_flag_gives_the_split_and_is_no_label(title, held_out, kept):
     assert splits[NAMES[0]] == "eval"
 
 
-def test_a_split_column_that_cannot_be_read_is_not_dropped_in_silence():
-    table("a.csv", "file,label,split", zip(photos(NAMES), "ab" * 4, "01" * 4, strict=True))
-    assert "column split of a.csv" in converted("data")[0]["warnings"][0]
-
-
 def test_a_side_table_does_not_replace_class_folders_in_silence():
-    photos(NAMES)
-    table("a.csv", "file,patient_id", zip(NAMES, "pq" * 4, strict=True))
-    assert converted("data")[0]["classes"] == ["cam1", "cam2"]
-    table("a.csv", "file,quality", zip(NAMES, "pq" * 4, strict=True))
-    assert "data.format=folders" in converted("data")[0]["warnings"][0]
-    table("a.csv", "file,quality", zip(NAMES[:2], "pq", strict=True))
-    with pytest.raises(InputError, match=r"data.label.*data.format=folders"):
-        converted("data")
+    names = photos([*numbered("cat/a{}.png", 4), *numbered("dog/b{}.png", 4)])
+    table("a.csv", "file,patient_id", zip(names, "pq" * 4, strict=True))
+    assert converted("data")[0]["classes"] == ["cat", "dog"]
+    for count in (8, 2):
+        table("a.csv", "file,quality", zip(names[:count], "pq" * 4, strict=False))
+        with pytest.raises(InputError, match=r"(?s)data.label=quality.*data.format=folders"):
+            converted("data")
 
 
 def test_labels_whose_ids_fit_no_name_are_refused():

@@ -128,7 +128,7 @@ def test_numbers_that_are_unclear_are_refused(cells, message):
 def test_whole_numbers_that_may_be_either_need_the_task_unless_a_model_has_settled_it():
     values = list(map(str, range(100, 3100, 100)))
     table("a.csv", "image,target", zip(photos(numbered("img/{}.png", 30)), values, strict=True))
-    with pytest.raises(InputError, match=r"data.task=regression.*data.task=classification"):
+    with pytest.raises(InputError, match=r"(?s)data.task=regression.*data.task=classification"):
         surveyed()
     assert surveyed(task="regression").spec.target.median == 1550
     assert surveyed(classifier_spec((16, 16, 3), tuple(values))).spec.class_names == values
@@ -213,7 +213,7 @@ def test_a_clip_takes_any_target(header, cells, task):
 
 def test_single_words_under_another_title_may_be_classes_or_speech():
     table("meta.csv", "filename,word", zip(clips(numbered("audio/{}.wav")), itertools.cycle(["yes", "no"])))
-    with pytest.raises(InputError, match=r"data.task=classification.*data.task=transcription"):
+    with pytest.raises(InputError, match=r"(?s)data.task=classification.*data.task=transcription"):
         surveyed()
     assert surveyed(task="classification").spec.class_names == ["no", "yes"]
 

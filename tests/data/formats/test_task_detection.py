@@ -10,9 +10,9 @@ import pytest
 from tests.data.formats.helpers import blob
 from tests.making import converted, encoded, left_out, noisy, numbered, photos, put, read, scene, sound, table
 from tfmill import InputError
+from tfmill.base.questions import Ambiguous
 from tfmill.config.settings import Data
 from tfmill.data.formats.annotations import task_for
-from tfmill.data.formats.errors import TaskMismatch
 from tfmill.data.formats.heuristics import label_types
 
 
@@ -177,7 +177,7 @@ def test_coco_without_boxes_is_a_table_of_labels():
 def task_of(values, title="label"):
     try:
         return task_for(label_types.annotation_of(list(map(str, values)), title, "The column"), Data(), "data")
-    except TaskMismatch as error:
+    except Ambiguous as error:
         return "either" if "regression" in str(error) else "no classes"
 
 

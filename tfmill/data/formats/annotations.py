@@ -22,7 +22,7 @@ class Annotation(enum.StrEnum):
 
 
 # Annotations that are read, and that no task learns from yet: the task's name, and what messages call them.
-_WITHOUT_TASK = {
+_WITHOUT_TASK: dict[str, tuple[str, str]] = {
     Annotation.BOXES: ("detection", "boxes around objects"),
     Annotation.DEFECT: ("anomaly", "only good examples to train on, and defects to test with"),
 }
@@ -53,8 +53,7 @@ def task_for(annotation: str, data: Data, shown: str) -> str:
     if data.task and wanted(data) == annotation:
         return data.task
     if task is None:
-        name, contents = _WITHOUT_TASK.get(Annotation(annotation)) or ("", "")
-        raise InputError(f"{shown} holds {contents}. That is data for the task {name}, which tfmill does not have yet.")
+        raise no_task_error(annotation, shown)
     if data.task:
         advice = "docs/data.md shows how each task's data is laid out."
         raise InputError(f"data.task is {data.task}, and {shown} holds data for {task}. {advice}")
@@ -65,6 +64,17 @@ def reading_as(annotation: Annotation, meaning: str, **settings: object) -> Read
     """Returns the answer to a question that asks for this type of annotation. `settings` are further `data` keys."""
     further = {f"data.{key}": value for key, value in settings.items()}
     return Reading(meaning, {"data.task": _default_task(annotation), **further})
+
+
+def no_task_error(annotation: str, shown: str) -> InputError:
+    """Returns the error for annotations that no task learns from. `shown` says what holds them."""
+    if annotation not in _WITHOUT_TASK:
+        return InputError(f"{shown} holds annotations of the type {annotation!r}, which no installed task learns from.")
+    name, contents = _WITHOUT_TASK[annotation]
+    return InputError(
+        f"{shown} holds {contents}. That is data for the task {name}, which tfmill does not have yet. "
+        "To learn one class for each image, set data.task=classification."
+    )
 
 
 def refuse_missing_task(task: str | None) -> None:

@@ -8,10 +8,9 @@ import numpy as np
 from PIL import Image
 
 from tfmill.base import InputError, text
-from tfmill.data.formats import tag_lists, targets
+from tfmill.data.formats import missing_labels, tag_lists, targets
 from tfmill.data.formats.annotations import Annotation, wanted
 from tfmill.data.formats.base import Data, Scan
-from tfmill.data.formats.heuristics import label_types
 from tfmill.modalities.image import mask_codec
 
 _NUMERIC_KINDS = "biuf"
@@ -25,29 +24,32 @@ class NamedArray(NamedTuple):
 
 
 def read(arrays: Mapping[str, NamedArray], data: Data, scan: Scan) -> tuple[dict[str, list[str]], str | None]:
-    """Chooses the task, and converts the labels to text.
+    """Finds the type of annotation, and converts the labels to text.
 
     Args:
         arrays: Each role's array of labels.
-        data: The recipe's `data` section. data.task overrides the guess.
-        scan: Receives the task. Its classes, if it has any, name the ids.
+        data: The recipe's `data` section.
+        scan: Receives the type. Its classes, if it has any, name the ids.
 
     Returns:
         Each role's labels, and the label that marks an unlabelled example, if there is one.
 
     Raises:
-        InputError: If an array does not hold labels for the task.
+        InputError: If an array does not hold labels of that type.
     """
     arrays = {role: _as_vector_if_column(array) for role, array in arrays.items()}
-    scan.annotation = _choose_task(list(arrays.values()), wanted(data))
+    scan.annotation = _choose_annotation(list(arrays.values()), wanted(data))
     if scan.annotation == Annotation.MASK:
         return {role: ["mask"] * len(array.values) for role, array in arrays.items()}, None
     labels = {role: _as_cells(array, scan) for role, array in arrays.items()}
     all_cells = [cell for cells in labels.values() for cell in cells]
-    unlabelled = "" if scan.annotation == Annotation.VALUE else label_types.unlabelled_marker(all_cells)
+    where = next(iter(arrays.values())).name
+    unlabelled = "" if scan.annotation == Annotation.VALUE else None
+    roles = [role for role, cells in labels.items() for _ in cells]
+    if scan.annotation == Annotation.CLASS and missing_labels.leaves_out_minus_one(all_cells, roles, where, data):
+        unlabelled = "-1"
     if scan.annotation == Annotation.CLASS and (scan.classes or wanted(data)):
         return labels, unlabelled
-    where = next(iter(arrays.values())).name
     parsed = iter(targets.read([cell for cell in all_cells if cell != unlabelled], "label", where, data, scan))
     for role, cells in labels.items():
         labels[role] = [cell if cell == unlabelled else next(parsed) for cell in cells]
@@ -76,15 +78,15 @@ def _as_vector_if_column(array: NamedArray) -> NamedArray:
     return array._replace(values=array.values[:, 0]) if array.values.shape[1:] == (1,) else array
 
 
-def _choose_task(arrays: list[NamedArray], requested: str | None) -> str:
-    guesses = {_guess_task(array.values) for array in arrays} - {Annotation.CLASS}
+def _choose_annotation(arrays: list[NamedArray], requested: str | None) -> str:
+    guesses = {_annotation_of(array.values) for array in arrays} - {Annotation.CLASS}
     if requested in targets.TYPES or requested in guesses:
         return str(requested)
     return guesses.pop() if guesses and not requested else Annotation.CLASS
 
 
-def _guess_task(values: np.ndarray) -> str:
-    """Goes by the shape and the type, and falls back on classification."""
+def _annotation_of(values: np.ndarray) -> str:
+    """Goes by the shape and the type, and falls back on classes."""
     if values.dtype.kind not in _NUMERIC_KINDS:
         return Annotation.CLASS
     if values.ndim > 2:

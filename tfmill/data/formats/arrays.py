@@ -9,12 +9,11 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from tfmill.base import InputError, counted, short_list
-from tfmill.data.formats import array_files, array_labels, mask_legend, splits
+from tfmill.data.formats import array_files, array_labels, mask_legend, missing_labels, splits
 from tfmill.data.formats.annotations import Annotation
 from tfmill.data.formats.array_labels import NamedArray
 from tfmill.data.formats.base import Data, Item, Scan, Tree
 from tfmill.data.formats.file_names import base_name
-from tfmill.data.formats.heuristics import label_types
 from tfmill.data.formats.rows import RowReader
 from tfmill.modalities.image import raw_images
 from tfmill.store.plan import LeftOut
@@ -62,7 +61,7 @@ class Arrays:
             labels_from="the arrays of labels",
             splits_from="the arrays' names",
             used=set(array_files.names_to_load(tree)),
-            heeded=("shape",),
+            heeded=("shape", "minus_one"),
         )
         scan.leave_out(filter(array_files.is_array_file, tree.names), "an unpacked copy lies beside it")
         _add_items(by_role, reader, data, scratch, scan)
@@ -134,12 +133,17 @@ def _make_reader(image_arrays: list[NamedArray], tree: Tree, data: Data) -> RowR
     if len(layouts) > 1:
         raise InputError(f"The splits in {tree.shown} differ in shape: {sorted(shape for shape, _ in layouts)}.")
     shape, channels_first = layouts.pop()
-    whites = {name: raw_images.white_of(name, values) for name, values in image_arrays}
+    whites = {name: _white_of(name, values, data) for name, values in image_arrays}
     if len(set(whites.values())) > 1:
         raise InputError(f"The splits differ in range. Full brightness is {whites}; scale them alike.")
     _, white = whites.popitem()
     fits_in_bytes = white == 255 and all(array.values.dtype.kind in "iu" for array in image_arrays)
     return RowReader(shape, "uint8" if fits_in_bytes else "float32", channels_first, white)
+
+
+def _white_of(name: str, values: np.ndarray, data: Data) -> float:
+    """data.value_range is in the array's own numbers, so those are kept as they are."""
+    return 65535 if data.value_range and values.dtype != np.uint8 else raw_images.white_of(name, values)
 
 
 def _image_layout(array: NamedArray, stated_shape: tuple[int, ...] | None) -> tuple[tuple[int, ...], bool]:
@@ -153,12 +157,12 @@ def _image_layout(array: NamedArray, stated_shape: tuple[int, ...] | None) -> tu
         return shape, False
     may_be_first = len(shape) == 3 and shape[0] <= 4
     may_be_last = len(shape) == 3 and shape[-1] <= 4
-    if may_be_last and (stated_shape or not may_be_first):
-        return shape, False
     if may_be_first and not may_be_last:
         return shape, True
+    if len(shape) == 3 and (stated_shape or (may_be_last and not may_be_first)):
+        return shape, False
     advice = (
-        "If its channels come last, say so" if may_be_last else "If its rows are flattened images, give their shape"
+        "If its channels come last, say so" if len(shape) == 3 else "If its rows are flattened images, give their shape"
     )
     raise InputError(f"{problem}, which is not clearly images. {advice} in data.shape.")
 
@@ -178,7 +182,7 @@ def _add_items(by_role: dict[str, _Split], reader: RowReader, data: Data, scratc
                 array_labels.save_mask(split.labels.values[row], item.target)
             scan.items.append(item)
         if unlabelled in labels[role]:
-            cause = label_types.UNLABELLED_REASON if unlabelled else "the label is no number"
+            cause = missing_labels.MINUS_ONE_REASON if unlabelled else "the label is no number"
             reason = f"in {counted(labels[role].count(unlabelled), 'rows')}, {cause}"
             scan.parts_left_out.append(LeftOut(path=split.images.name, files=0, reason=reason))
 

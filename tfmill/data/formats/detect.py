@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from tfmill.base import InputError, short_list, text
-from tfmill.data.formats import SOURCES, annotations, grouping, unused_files
+from tfmill.data.formats import SOURCES, annotations, box_labels, grouping, unread_splits, unused_files
 from tfmill.data.formats.annotations import Annotation
 from tfmill.data.formats.base import SOUND, Data, Scan, Source, Tree
 from tfmill.data.formats.errors import Handover
@@ -11,7 +11,10 @@ from tfmill.data.task_registry import TASKS
 from tfmill.io import archives
 from tfmill.store.plan import Plan
 
-_FORMAT_SPECIFIC_KEYS = ("input", "label", "label_from", "encoding", "shape", "dtype", "noise", "downscale")
+_FORMAT_SPECIFIC_KEYS = (
+    *("input", "label", "label_from", "encoding", "minus_one", "mask_values", "mask_orientation"),
+    *("shape", "dtype", "noise", "downscale"),
+)
 _LABEL_KEYS = ("label", "label_from")  # if one of these is ignored, the model learns something else
 
 
@@ -38,6 +41,8 @@ def plan(tree: Tree, data: Data, scratch: Path, is_span: bool = False) -> tuple[
         scan = SOURCES.get(format_name).scan(tree, data, scratch)
     if scan.annotation in TASKS.references():
         scan.annotation = annotations.learned_by(scan.annotation)
+    if scan.annotation == Annotation.BOXES:
+        box_labels.convert_if_wanted(scan, data)
     task = annotations.task_for(scan.annotation, data, f"{tree.shown} ({format_name})")
     _check_unused_keys(scan, data, format_name, is_span)
     if tree.roles.rejected:
@@ -45,6 +50,7 @@ def plan(tree: Tree, data: Data, scratch: Path, is_span: bool = False) -> tuple[
             f"Not taken for a split: {text.normalize_name(short_list(tree.roles.rejected))}. Call a split val or test."
         )
     grouped_by = grouping.assign(scan, tree, data, is_span)
+    unread_splits.refuse(scan, data)
     reading_plan = Plan(
         task=task,
         source=format_name,
@@ -60,7 +66,9 @@ def _choose_source(tree: Tree, data: Data) -> tuple[str, Source]:
     if not tree.names:
         hidden = f" These are hidden by a dot: {short_list(tree.hidden)}." if tree.hidden else ""
         raise InputError(f"{tree.shown} holds no data files.{hidden}")
-    if data.format:
+    if data.format == "folders":
+        format_names = ["folders", "sounds"]
+    elif data.format:
         format_names = [data.format]
     elif data.noise or data.downscale:
         format_names = ["clean"]

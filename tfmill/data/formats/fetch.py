@@ -6,7 +6,7 @@ from pathlib import Path
 from tfmill.base import InputError
 from tfmill.config import secrecy
 from tfmill.config.settings import Data
-from tfmill.data.formats import spans
+from tfmill.data.formats import outside_files, spans
 from tfmill.data.formats.tree import Contents, Tree
 from tfmill.io import archives, download, files
 from tfmill.store import reuse
@@ -36,10 +36,10 @@ def contents(data: Data, ignore: Collection[str] = ()) -> Contents:
         return Contents(_required_checksum(data))
     root = files.with_listing(files.path(data.path))
     if selection := spans.select(data, root):
-        fingerprints = [(span.name, Tree.at(span, str(span)).contents().fingerprint) for span in selection.taken]
+        fingerprints = [(span.name, _local_contents(span, str(span), data).fingerprint) for span in selection.taken]
         return Contents(reuse.digest(fingerprints))
     _check_exists(root, data.path)
-    return Tree.at(root, data.path, ignore).contents()
+    return _local_contents(root, data.path, data, ignore)
 
 
 def spans_of(data: Data) -> spans.Spans | None:
@@ -68,16 +68,23 @@ def tree(data: Data, scratch: Path, ignore: Collection[str] = (), span: str = ""
         span: The span's name, if data.path is one span of a larger data set.
     """
     location = _locate(data, scratch)
+    is_users_own = not (archives.is_archive(location) or download.is_url(data.path))
     if archives.is_archive(location):
         archives.unpack(location, scratch / "unpacked")
         location = scratch / "unpacked"
     listing = Tree.at(location, data.path, ignore)
+    if is_users_own:
+        listing = outside_files.added_to(listing, data)
     if not span:
         return listing.unwrapped()
     # A span may hold a single class, so only an archive's folder of the span's own name is stepped into.
     if all(name.startswith(f"{span}/") for name in listing.names):
         return listing.under(span)
     return listing
+
+
+def _local_contents(location: Path, shown: str, data: Data, ignore: Collection[str] = ()) -> Contents:
+    return outside_files.added_to(Tree.at(location, shown, ignore), data).contents()
 
 
 def _locate(data: Data, scratch: Path) -> Path:

@@ -6,16 +6,19 @@ from pathlib import Path
 from typing import ClassVar
 
 from tfmill.base import InputError, short_list, text
-from tfmill.data.formats import audio_segments, folder_labels, label_columns, pairs, splits, targets
+from tfmill.base.questions import Ambiguous, Reading
+from tfmill.data.formats import audio_segments, folder_labels, label_columns, missing_labels, pairs, splits, targets
 from tfmill.data.formats.annotations import Annotation, wanted
 from tfmill.data.formats.base import SOUND, Data, Scan, Tree, read_image
 from tfmill.data.formats.file_names import base_name, folder_of
 from tfmill.data.formats.folder_labels import FolderLabel
 from tfmill.data.formats.heuristics import label_types
 from tfmill.data.formats.label_columns import TableLabels
-from tfmill.data.formats.tables import joining, reporting, search
+from tfmill.data.formats.tables import joining, reporting, search, undecodable
 from tfmill.data.formats.tables.entry import Entry
 from tfmill.data.formats.tables.table import Table
+
+HEEDED = ("input", "label", "encoding", "minus_one")
 
 
 class LabelTable:
@@ -36,28 +39,30 @@ class LabelTable:
         return False
 
     def scan(self, tree: Tree, data: Data, scratch: Path) -> Scan:
-        tables = search.find_tables(tree, tree.images, data)
-        in_folders = folder_labels.find_if_unambiguous(tree, tree.images)
-        scan = Scan(Annotation.CLASS, [], read_image, heeded=("input", "label", "encoding"))
-        table_labels = select_labels(_find_labels(tree, tables, data), tables, scan)
-        first = table_labels[0]
-        if first.column is not None and first.table.names_files(first.column):
-            target_columns = [(labels.table, labels.column or 0) for labels in table_labels]
-            return pairs.from_tables(tree, data, target_columns, scan)
+        with search.offering_folders(tree, tree.images, data):
+            return _scan(tree, data)
 
-        entries = entries_from_tables(table_labels, data, scan)
-        is_requested = bool(data.format or data.label or tree.focus)
-        if not is_requested:
-            _refuse_conflicting_folders(tree, entries)
-        entries += entries_from_folders(entries, in_folders, scan)
-        label_tables = [labels.table for labels in table_labels]
-        other_tables = [table for table in tables if table not in label_tables and table.file not in scan.unused]
-        entries = joining.apply_split_lists(entries, other_tables, scan)
-        joining.add_items(entries, tree, scan, no_file="no such image", no_label=targets.MISSING_LABEL[scan.annotation])
-        scan.leave_out(tree.images, "no table gives a label")
-        if scan.annotation == Annotation.CLASS:
-            _compare_with_folders(entries, in_folders, scan, may_warn=not (is_requested or first.is_named_as_label))
-        return scan
+
+def _scan(tree: Tree, data: Data) -> Scan:
+    tables = search.find_tables(tree, tree.images, data)
+    in_folders = folder_labels.find_if_unambiguous(tree, tree.images)
+    scan = Scan(Annotation.CLASS, [], read_image, heeded=HEEDED)
+    table_labels = select_labels(_find_labels(tree, tables, data), tables, scan)
+    first = table_labels[0]
+    if first.column is not None and first.table.names_files(first.column):
+        target_columns = [(labels.table, labels.columns[0]) for labels in table_labels]
+        return pairs.from_tables(tree, data, target_columns, scan)
+
+    entries = entries_from_tables(table_labels, data, scan)
+    if not (data.format or data.label or tree.focus):
+        _refuse_conflicting_folders(tree, entries)
+    entries += entries_from_folders(entries, in_folders, scan)
+    entries = joining.apply_split_lists(entries, joining.unread(tables, scan), scan)
+    joining.add_items(entries, tree, scan, no_file="no such image", no_label=targets.MISSING_LABEL[scan.annotation])
+    scan.leave_out(tree.images, "no table gives a label")
+    if scan.annotation == Annotation.CLASS:
+        scan.aliases = _folder_aliases(entries, in_folders)
+    return scan
 
 
 def select_labels(candidates: list[TableLabels], tables: list[Table], scan: Scan) -> list[TableLabels]:
@@ -73,41 +78,52 @@ def select_labels(candidates: list[TableLabels], tables: list[Table], scan: Scan
     """
     scan.leave_out((table.file for table in tables if not table.files), "none of the files that it names is here")
     kept_tables = joining.without_overlap([labels.table for labels in candidates if labels.table.files], scan)
-    if not kept_tables:
-        raise _missing_files_error(candidates[0].table)
     selected = [labels for labels in candidates if labels.table in kept_tables]
-    values = [value for labels in selected for value in labels.indicators or labels.values]
-    reporting.record_use(kept_tables, scan, values)
-    scan.labels_from = f"{selected[0].describe()} of {short_list([table.name for table in kept_tables])}"
+    for labels in selected or candidates:
+        undecodable.refuse(labels.table, [*labels.columns, labels.table.file_column])
+    if not selected:
+        raise _missing_files_error(candidates[0].table)
+    reporting.record_use(kept_tables, scan)
+    first = selected[0]
+    if first.column is None:
+        columns = f"the columns {short_list(first.indicators, 3)}"
+    else:
+        columns = f"the column {first.table.title(first.column)}"
+    scan.labels_from = f"{columns} of {short_list([table.name for table in kept_tables])}"
     scan.splits_from = reporting.describe_splits(kept_tables)
     scan.guessed = reporting.guessed_settings([(labels.table, labels.column) for labels in selected])
     return selected
 
 
 def entries_from_tables(table_labels: list[TableLabels], data: Data, scan: Scan) -> list[Entry]:
-    """Returns one entry for each example in the tables, and sets the scan's task.
+    """Returns one entry for each example in the tables, and sets the scan's type of annotation.
 
     If the scan's input is audio, a row may be about a segment of its recording.
     """
-    if wanted(data) == Annotation.TAGS or (not wanted(data) and any(labels.is_multi_label for labels in table_labels)):
-        scan.annotation = Annotation.TAGS
-        scan.classes = list(dict.fromkeys(title for labels in table_labels for title in labels.indicators))
-        scan.labels_from = scan.labels_from.replace("one column per class", "one column per tag", 1)
-    entries = []
-    for labels in table_labels:
-        values = labels.values if scan.annotation == Annotation.TAGS else labels.as_classes()
-        rows = list(labels.table.entries(values, data.group_by, labels.metadata_columns()))
-        entries += audio_segments.with_segments(rows, labels.table) if scan.input == SOUND else rows
-    if marker := label_types.unlabelled_marker([entry.value for entry in entries]):
-        unlabelled = [entry.name for entry in entries if entry.name and entry.value == marker]
-        scan.leave_out(unlabelled, label_types.UNLABELLED_REASON)
-        entries = [entry for entry in entries if entry.value != marker]
-    first = table_labels[0]
-    if first.column is not None or scan.annotation == Annotation.TAGS:
-        column_name = "" if first.column is None else first.table.title(first.column)
-        where = f"The column {column_name} of {short_list([labels.table.name for labels in table_labels])}"
-        entries = targets.read_entries(entries, first.title, where, data, scan)
-    return joining.deduplicate(entries)
+    if all(labels.column is None for labels in table_labels):
+        return joining.deduplicate(_from_indicators(table_labels, data, scan))
+    entries = [entry for labels in table_labels for entry in _entries(labels, labels.as_classes(), data, scan)]
+    where = scan.labels_from[0].upper() + scan.labels_from[1:]
+    values = [entry.value for entry in entries]
+    if missing_labels.leaves_out_minus_one(values, [entry.role for entry in entries], where, data):
+        unlabelled = [entry.name for entry in entries if entry.name and entry.value == "-1"]
+        scan.leave_out(unlabelled, missing_labels.MINUS_ONE_REASON)
+        entries = [entry for entry in entries if entry.value != "-1"]
+    return joining.deduplicate(targets.read_entries(entries, table_labels[0].title, where, data, scan))
+
+
+def _from_indicators(table_labels: list[TableLabels], data: Data, scan: Scan) -> list[Entry]:
+    is_multi_label = any(labels.is_multi_label for labels in table_labels)
+    if wanted(data) != Annotation.TAGS and (wanted(data) or not is_multi_label):
+        return [entry for labels in table_labels for entry in _entries(labels, labels.as_classes(), data, scan)]
+    scan.annotation = Annotation.TAGS
+    scan.classes = list(dict.fromkeys(title for labels in table_labels for title in labels.indicators))
+    return [entry for labels in table_labels for entry in _entries(labels, labels.values, data, scan)]
+
+
+def _entries(labels: TableLabels, values: list[str], data: Data, scan: Scan) -> list[Entry]:
+    rows = list(labels.table.entries(values, data.group_by, labels.table.metadata_columns(*labels.columns)))
+    return audio_segments.with_segments(rows, labels.table) if scan.input == SOUND else rows
 
 
 def entries_from_folders(table_entries: Sequence[Entry], in_folders: Sequence[FolderLabel], scan: Scan) -> list[Entry]:
@@ -136,7 +152,8 @@ def entries_from_folders(table_entries: Sequence[Entry], in_folders: Sequence[Fo
 
 def _find_labels(tree: Tree, tables: list[Table], data: Data) -> list[TableLabels]:
     def find() -> list[TableLabels]:
-        return label_columns.find(tables, folder_labels.find_if_unambiguous(tree, tree.images), data)
+        with search.offering_folders(tree, tree.images, data):
+            return label_columns.find(tables, folder_labels.find_if_unambiguous(tree, tree.images), data)
 
     return tree.once((__name__, data), find)
 
@@ -146,7 +163,7 @@ def _missing_files_error(table: Table) -> InputError:
     present = (table.tree.images or table.tree.names)[0]
     return InputError(
         f"{table.name} labels images that are not here, such as {missing}; here is {present}. Fix its paths, "
-        "or set data.format=folders if the folders are the classes."
+        "or point at the table if they lead outside this folder."
     )
 
 
@@ -157,21 +174,14 @@ def _refuse_conflicting_folders(tree: Tree, entries: list[Entry]) -> None:
     for entry in labelled:
         folder = text.normalize_name(base_name(folder_of(str(entry.name)))).casefold()
         if folder in classes and folder != entry.value.casefold() and not splits.is_split_word(folder):
-            raise InputError(
-                f"In {tree.shown}, {entry.where} labels {entry.name} as {entry.value}, and its folder says "
-                "otherwise. Set data.format to csv or folders to choose."
+            raise Ambiguous(
+                f"In {tree.shown}, {entry.where} labels {entry.name} as {entry.value}, and its folder says otherwise.",
+                [Reading("the table's labels", {"data.format": "csv"}), label_columns.FOLDERS_READING],
             )
 
 
-def _compare_with_folders(entries: list[Entry], in_folders: list[FolderLabel], scan: Scan, may_warn: bool) -> None:
-    """Folders that match the classes one to one give their aliases. Other folders may be the intended classes."""
+def _folder_aliases(entries: list[Entry], in_folders: list[FolderLabel]) -> dict[str, str]:
+    """Returns each class's folder, if the two match one to one."""
     folder_classes = {example.name: example.label for example in in_folders}
-    class_and_folder = {
-        (entry.value, folder_classes.get(entry.name, "")) for entry in entries if entry.name and entry.value
-    }
-    folders = sorted({folder for _, folder in class_and_folder if folder})
-    if label_types.are_one_to_one(class_and_folder):
-        scan.aliases = dict(class_and_folder)
-    elif may_warn and len(folders) > 1:
-        advice = f"If the folders {short_list(folders, 3)} are the classes, set data.format=folders."
-        scan.notes.append(f"The labels are {scan.labels_from}. {advice}")
+    pairs = {(entry.value, folder_classes.get(entry.name, "")) for entry in entries if entry.name and entry.value}
+    return dict(pairs) if label_types.are_one_to_one(pairs) else {}

@@ -1,58 +1,44 @@
 """Audio files with a class, several labels or a number each: from their folders, their names, or a table."""
 
-import dataclasses
 from pathlib import Path
 from typing import ClassVar
 
 from tfmill.base import InputError
-from tfmill.data.formats import folder_labels, label_columns, label_tables, name_labels, targets
-from tfmill.data.formats.annotations import Annotation, wanted
+from tfmill.data.formats import audio_labels, folder_labels, label_columns, label_tables, name_labels, targets
+from tfmill.data.formats.annotations import Annotation
 from tfmill.data.formats.base import SOUND, Data, Item, Sample, Scan, Tree, self_contained
 from tfmill.data.formats.tables import joining, search
 from tfmill.data.formats.tables.entry import Entry
-from tfmill.data.formats.tables.table import Table
 from tfmill.io import files
 from tfmill.modalities.audio import audio_codec
-from tfmill.modalities.image import image_codec
-
-CLASS_TITLES = ("label", "labels", "class", "class_name", "category", "genre", "emotion", "species", "primary_label")
 
 
 class LabelledAudio:
-    """The source for data.format=sounds.
-
-    It claims a tree only if the recipe names the format or the task. Otherwise `Speech` hands over audio that has no
-    transcripts.
-    """
+    """The source for data.format=sounds."""
 
     LOOKS_LIKE: ClassVar = "audio files in a folder per class, or with a table that has the columns path and label"
 
     def claims(self, tree: Tree, data: Data) -> bool:
-        if not tree.audio_files:
-            return False
-        if data.format:
-            return True
-        return wanted(data) in targets.TYPES and len(tree.audio_files) > 4 * count_image_names(tree)
+        return audio_labels.is_audio_data(tree, data) and bool(data.format or audio_labels.has_labels(tree, data))
 
     def scan(self, tree: Tree, data: Data, scratch: Path) -> Scan:
-        scan = Scan(Annotation.CLASS, [], read_audio, input=SOUND, heeded=("input", "label", "encoding"))
-        tables = [table for table in search.find_tables(tree, tree.audio_files, data) if table.files]
-        data = dataclasses.replace(data, label=data.label or _class_title(tables))
+        scan = Scan(Annotation.CLASS, [], read_audio, input=SOUND, heeded=label_tables.HEEDED)
+        tables = [] if data.format == "folders" else audio_labels.tables_of(tree, data)
         in_folders = folder_labels.find_if_unambiguous(tree, tree.audio_files)
-        if data.label_from:
-            entries = name_labels.labelled_entries(tree, tree.audio_files, data, scan)
-            scan.heeded = ("label_from", "encoding")
-        elif table_labels := label_columns.find(tables, in_folders, data):
-            table_labels = label_tables.select_labels(table_labels, tables, scan)
-            entries = label_tables.entries_from_tables(table_labels, data, scan)
-            entries += label_tables.entries_from_folders(entries, in_folders, scan)
-            scan.leave_out(tree.audio_files, "no table gives a label")
-        else:
-            entries = _from_class_folders(tree, scan)
+        with search.offering_folders(tree, tree.audio_files, data):
+            if data.label_from:
+                entries = name_labels.labelled_entries(tree, tree.audio_files, data, scan)
+                scan.heeded = ("label_from", "encoding")
+            elif table_labels := label_columns.find(tables, in_folders, data):
+                table_labels = label_tables.select_labels(table_labels, tables, scan)
+                entries = label_tables.entries_from_tables(table_labels, data, scan)
+                entries += label_tables.entries_from_folders(entries, in_folders, scan)
+                scan.leave_out(tree.audio_files, "no table gives a label")
+            else:
+                entries = _from_class_folders(tree, scan)
         entries = joining.apply_split_lists(entries, joining.unread(tables, scan), scan)
-        joining.add_items(
-            entries, tree, scan, no_file="no such audio file", no_label=targets.MISSING_LABEL[scan.annotation]
-        )
+        no_label = targets.MISSING_LABEL[scan.annotation]
+        joining.add_items(entries, tree, scan, no_file="no such audio file", no_label=no_label)
         return scan
 
 
@@ -65,19 +51,6 @@ def read_audio(item: Item, slices: files.Slices) -> Sample:
     else:
         clip = audio_codec.read(item.file)
     return Sample(clip.waveform, clip.format, rate=clip.rate)
-
-
-def count_image_names(tree: Tree) -> int:
-    """Counts the files that have an image's suffix. Unlike `Tree.images`, this opens no file."""
-    return sum(image_codec.suffix(name) in image_codec.SUFFIXES for name in tree.names)
-
-
-def _class_title(tables: list[Table]) -> str | None:
-    for table in tables:
-        column = table.find_column(CLASS_TITLES)
-        if column is not None:
-            return table.title(column)
-    return None
 
 
 def _from_class_folders(tree: Tree, scan: Scan) -> list[Entry]:

@@ -9,27 +9,29 @@ from collections.abc import Sequence
 from typing import Any
 
 from tfmill.base import InputError, counted, short_list, text
+from tfmill.data.formats import missing_labels
 from tfmill.data.formats.base import Data, Scan, Tree
 from tfmill.data.formats.file_names import base_name
-from tfmill.data.formats.heuristics import label_types
 from tfmill.store.plan import LeftOut
 
 _NAMES_FILE = re.compile(r"(.*\.)?(labels|classes|class_?names|label_names)\.txt", re.IGNORECASE)
 _NUMBERED_LINE = re.compile(r"(\d+)\s*[:,\t ]\s*(.+)")
 
 
-def labelled_rows(scan: Scan, labels: list[str], ids: Sequence[list[Any]], shard_names: Sequence[str]) -> list[int]:
+def labelled_rows(
+    scan: Scan, labels: list[str], ids: Sequence[list[Any]], shard_names: Sequence[str], data: Data
+) -> list[int]:
     """Returns the indices of the scan's items that have a label, and notes the others as left out.
 
     Raises:
         InputError: If no record has a label.
     """
-    missing = {"", label_types.unlabelled_marker(labels)}
+    shards = [item.source.rpartition("#")[0] for item in scan.items]
+    missing = {"", "-1"} if missing_labels.leaves_out_minus_one(labels, shards, short_list(shard_names), data) else {""}
     rows = []
     shard_sizes: Counter[str] = Counter()
     unlabelled_counts: Counter[str] = Counter()
-    for row, (item, label, class_id) in enumerate(zip(scan.items, labels, ids, strict=True)):
-        shard = item.source.rpartition("#")[0]
+    for row, (shard, label, class_id) in enumerate(zip(shards, labels, ids, strict=True)):
         shard_sizes[shard] += 1
         if label in missing or (class_id == [-1] and label != "-1"):
             unlabelled_counts[shard] += 1
@@ -88,16 +90,11 @@ def _read_names_file(tree: Tree, data: Data, ids: set[int], scan: Scan) -> dict[
     if len(candidates) != 1 or not ids:
         return {}
     file = candidates[0]
-    decoded = text.decode_file(tree.path(file), data.encoding)
-    lines = [text.normalize_name(line).strip() for line in decoded.text.split("\n") if line.strip()]
+    content = text.read_text(tree.path(file), data.encoding)
+    lines = [text.normalize_name(line).strip() for line in content.split("\n") if line.strip()]
     names = _parse_names(lines, ids)
     if missing := ids - names.keys():
         raise InputError(f"{tree.file(file)} names {counted(len(names), 'classes')}, and none for id {min(missing)}.")
-    if decoded.is_guess:
-        example = next(line for line in lines if not line.isascii())
-        scan.notes.append(
-            f"{file} is not Unicode, and as Windows-1252 it has {example!r}; data.encoding names another."
-        )
     scan.used.add(file)
     scan.labels_from += f", named by {file}"
     return dict(sorted(names.items()))

@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tfmill.base import InputError, Unreadable, did_you_mean
-from tfmill.data.formats import record_labels, splits
+from tfmill.base.questions import Ambiguous, Reading
+from tfmill.data.formats import annotations, record_labels, shape_tables, splits
 from tfmill.data.formats.annotations import Annotation, wanted
 from tfmill.data.formats.base import Columns, Data
-from tfmill.data.formats.heuristics import boxes
 from tfmill.io.example_proto import Features
 from tfmill.modalities.image import image_codec
 
@@ -80,7 +80,8 @@ def choose_input(probes: Sequence[Features], data: Data, shown: str) -> tuple[st
         problem = f"Which feature holds the image in {shown}?"
     else:
         problem = f"No feature looks like an image in {shown}."
-    raise InputError(f"{problem} {_describe(examples)} Name it in data.input.")
+    readings = [Reading(f"the feature {key}", {"data.input": key}) for key in candidates]
+    raise Ambiguous(f"{problem} {_describe(examples)} Name it in data.input.", readings)
 
 
 def choose(probes: Sequence[Features], data: Data, shown: str) -> FeatureKeys:
@@ -128,16 +129,17 @@ def _may_be_metadata(key: str) -> bool:
 
 
 def _only_label_key(keys: list[str], data: Data, shown: str) -> str:
-    box_keys = [key for key in keys if "bbox" in key or boxes.in_columns([key])]
+    box_keys = [key for key in keys if "bbox" in key or shape_tables.are_box_titles([key])]
     if box_keys and not wanted(data):
-        raise boxes.detection_error(f"The records in {shown} have {box_keys[0]}")
+        raise annotations.no_task_error(Annotation.BOXES, f"The feature {box_keys[0]} in {shown}")
     content_keys = [key for key in keys if _BOOKKEEPING_WORDS.isdisjoint(splits.words(key)[-1:])]
     label_like = [key for key in keys if _LABEL_WORDS.intersection(splits.words(key)[-2:])]
     candidates = [key for key in label_like if key in content_keys] or label_like or content_keys
     if len(candidates) == 1:
         return candidates[0]
     problem = f"Which feature is the label in {shown}?" if candidates else f"The records in {shown} have no label."
-    raise InputError(f"{problem} Beside the image they have: {', '.join(keys)}. Name the label in data.label.")
+    readings = [Reading(f"the feature {key}", {"data.label": key}) for key in candidates]
+    raise Ambiguous(f"{problem} Beside the image they have: {', '.join(keys)}. Name the label in data.label.", readings)
 
 
 def _is_target_image(label: list[Any], image: list[Any]) -> bool:

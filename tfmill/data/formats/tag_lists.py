@@ -1,15 +1,17 @@
 """Multi-label targets: parsing the tags in a table's cell, and packing them into an `Item`'s label."""
 
-import contextlib
 import itertools
 import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
+from tfmill.base import InputError
 from tfmill.data.formats.heuristics import label_types
 
 _NO_TAGS = frozenset(["none", "no tags", "-", "–", "—"])
+_NUMBER = re.compile(r"[-+]?\d+(\.\d*)?(e[-+]?\d+)?")
+_MANY_NUMBERS = 20
 _MIN_REPEATS = 5  # of two words together, to suspect that they are one tag
 
 
@@ -51,17 +53,29 @@ def unknown(label: str) -> list[str]:
     return list(json.loads(label)["unknown"]) if label.startswith("{") else []
 
 
-def read(cells: Sequence[str]) -> list[str]:
+def read(cells: Sequence[str], where: str = "A column") -> list[str]:
     """Parses a column of tags, and returns a packed label for each cell.
 
-    Spaces separate tags only where the column has no clearer separator, and the words combine freely.
+    Spaces separate tags only where the column has no clearer separator, and the words combine freely. Among lists in
+    JSON, a plain cell is one tag. Lists of 0 and 1 are multi-hot rows, whose tags are the positions.
+
+    Raises:
+        InputError: If the cells are lists of measurements, or objects.
     """
     cells = ["" if cell.casefold() in _NO_TAGS else cell for cell in cells]
     distinct = list(filter(None, dict.fromkeys(cells)))
+    json_lists = {cell: tags for cell in distinct if (tags := _json_list(cell, where)) is not None}
     separator = label_types.LIST_SEPARATOR
     if not any(re.search(separator, cell) for cell in distinct):
         separator = label_types.tag_separator(distinct, has_tag_title=True) or separator
-    labels = {cell: packed(_split_tags(cell, separator)) for cell in ["", *distinct]}
+    if any(json_lists.values()):
+        tags_by_cell = {cell: json_lists.get(cell, [cell]) for cell in distinct}
+    else:
+        tags_by_cell = {cell: _split_tags(cell, separator) for cell in distinct}
+    _refuse_measurements(tags_by_cell, where)
+    if _are_multi_hot(list(tags_by_cell.values())):
+        tags_by_cell = {cell: _marked_positions(row) for cell, row in tags_by_cell.items()}
+    labels = {cell: packed(tags_by_cell.get(cell, ())) for cell in ["", *distinct]}
     return [labels[cell] for cell in cells]
 
 
@@ -77,11 +91,45 @@ def inseparable_pairs(cells: Sequence[str], tags: set[str]) -> list[str]:
     )
 
 
+def _json_list(cell: str, where: str) -> list[str] | None:
+    """Returns the members of a JSON list, also of one that is wrapped as in {"choices": [...]}, or else None."""
+    try:
+        content = json.loads(cell) if cell.startswith(("[", "{")) else None
+    except (ValueError, RecursionError):
+        return None
+    if content is None:
+        return None
+    members = next(iter(content.values())) if isinstance(content, dict) and len(content) == 1 else content
+    if not isinstance(members, list) or any(isinstance(member, dict | list) for member in members):
+        raise InputError(f"{where} has {cell[:80]}, which is no list of tags. Name another column in data.label.")
+    return list(filter(None, (str(member).strip() for member in members if member is not None)))
+
+
+def _refuse_measurements(tags_by_cell: dict[str, list[str]], where: str) -> None:
+    """Fractions, or a fixed count of whole numbers that hardly repeat, are a point or a vector."""
+    rows = list(tags_by_cell.values())
+    tags = {tag for row in rows for tag in row}
+    if not tags or not all(_NUMBER.fullmatch(tag) for tag in tags):
+        return
+    has_one_length = len(set(map(len, rows))) == 1 and len(rows[0]) > 1
+    has_fractions = any(not float(tag).is_integer() for tag in tags)
+    if has_one_length and (has_fractions or len(tags) > max(_MANY_NUMBERS, len(rows) / 2)):
+        raise InputError(
+            f"{where} has several numbers in a cell, such as {next(iter(tags_by_cell))[:80]}, and a model learns one. "
+            "Give each number a column of its own, and name one in data.label."
+        )
+
+
+def _are_multi_hot(rows: list[list[str]]) -> bool:
+    has_one_length = len(set(map(len, rows))) == 1 and len(rows[0]) > 1
+    return has_one_length and all(tag in ("0", "1", "0.0", "1.0") for row in rows for tag in row)
+
+
+def _marked_positions(row: list[str]) -> list[str]:
+    return [str(position) for position, flag in enumerate(row) if float(flag)]
+
+
 def _split_tags(cell: str, separator: str) -> list[str]:
-    if cell.startswith("["):
-        with contextlib.suppress(ValueError):
-            tags = [str(value).strip() for value in json.loads(cell)]
-            return list(filter(None, tags))
     if cell[:1] + cell[-1:] in ("[]", "()", "{}"):
         tags = [part.strip("'\" ") for part in re.split(separator, cell[1:-1])]
     else:

@@ -1,61 +1,89 @@
-"""Parses a column of labels for its task: classification, multi-label classification or regression."""
+"""Parses a column of labels as classes, tags or numbers."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 
 from tfmill.base import InputError, short_list
-from tfmill.data.formats import numbers, tag_lists
-from tfmill.data.formats.annotations import Annotation, wanted
+from tfmill.base.questions import Ambiguous
+from tfmill.data.formats import indicators, numbers, tag_lists
+from tfmill.data.formats.annotations import Annotation, reading_as, wanted
 from tfmill.data.formats.base import Data, Scan
 from tfmill.data.formats.heuristics import label_types
+from tfmill.data.formats.indicators import Flag
 from tfmill.data.formats.tables.entry import Entry
+from tfmill.data.formats.tables.sheet import title_key
 
-# Why an example with an empty label is skipped, by task.
+# Why an example with an empty label is skipped, by the type of annotation.
 MISSING_LABEL: dict[str, str] = {
     Annotation.CLASS: "no label",
     Annotation.TAGS: "no label",
     Annotation.VALUE: "its label is no number",
 }
 TYPES = tuple(MISSING_LABEL)
+_PRESENCE_TITLES = ("confidence", "present", "presence", "ispresent", "positive", "value", "score", "probability")
 
 
 def read(cells: Sequence[str], title: str, where: str, data: Data, scan: Scan) -> list[str]:
-    """Chooses the task for a column, and parses its cells.
+    """Parses a column's cells: as the recipe wants, else as the scan's tags or numbers, else as what they look like.
 
     Args:
         cells: The column's cells.
-        title: The column's title, which hints at the task. It may be empty.
+        title: The column's title, which hints at their type. It may be empty.
         where: What messages call the column.
-        data: The recipe's `data` section. data.task overrides the guess.
-        scan: Receives the task, the unit and any warnings.
+        data: The recipe's `data` section.
+        scan: Receives the type of annotation, the unit and any warnings.
 
     Returns:
         The `Item.label` for each cell. An empty one is missing.
     """
     if wanted(data) or scan.annotation == Annotation.CLASS:
-        task = wanted(data) or label_types.annotation_of(cells, title, where)
-        scan.annotation = task if task in TYPES else Annotation.CLASS
+        annotation = wanted(data) or label_types.annotation_of(cells, title, where)
+        scan.annotation = annotation if annotation in TYPES else Annotation.CLASS
     if scan.annotation == Annotation.VALUE:
         return _read_numbers(cells, where, scan)
     if scan.annotation == Annotation.CLASS:
-        return list(cells)
-    return _read_tags(cells, scan)
+        return _read_classes(cells, where)
+    return _read_tags(cells, where, scan)
 
 
 def read_entries(entries: list[Entry], title: str, where: str, data: Data, scan: Scan) -> list[Entry]:
     """Does what `read` does to the entries' values. A multi-label table may also have one row for each tag."""
     cells = [entry.value for entry in entries]
-    may_have_row_per_tag = not wanted(data) and _many_files_have_several_values(entries)
-    if may_have_row_per_tag and label_types.annotation_of(cells, title, where) == Annotation.CLASS:
+    has_row_per_tag = wanted(data) in (None, Annotation.TAGS) and _many_files_have_several_values(entries)
+    if has_row_per_tag and (wanted(data) or label_types.annotation_of(cells, title, where) == Annotation.CLASS):
         scan.annotation = Annotation.TAGS
     labels = read(cells, title, where, data, scan)
     entries = [entry._replace(value=label) for entry, label in zip(entries, labels, strict=True)]
     if scan.annotation != Annotation.TAGS:
         return entries
+    holds = _whether_tags_hold(entries, where) if has_row_per_tag else [True] * len(entries)
     tags: dict[object, set[str]] = defaultdict(set)
-    for entry in entries:
-        tags[entry.example_key].update(tag_lists.unpacked(entry.value))
+    for entry, is_present in zip(entries, holds, strict=True):
+        if is_present:
+            tags[entry.example_key].update(tag_lists.unpacked(entry.value))
     return [entry._replace(value=tag_lists.packed(tags[entry.example_key])) for entry in entries]
+
+
+def _whether_tags_hold(entries: list[Entry], where: str) -> list[bool]:
+    """With a row for each tag, a column such as Open Images' Confidence says whether the tag is present or absent."""
+    titles = {title for entry in entries for title, _ in entry.columns}
+    title = min((title for title in titles if title_key(title) in _PRESENCE_TITLES), default=None)
+    if title is None:
+        return [True] * len(entries)
+    flags = [indicators.parse_flag(dict(entry.columns).get(title, "1")) for entry in entries]
+    if not set(flags) <= {Flag.PRESENT, Flag.ABSENT}:
+        raise InputError(
+            f"{where} has a row for each tag, and the column {title} holds more than 0 and 1. "
+            "Keep only the rows whose tag is present, and remove that column."
+        )
+    return [flag == Flag.PRESENT for flag in flags]
+
+
+def _read_classes(cells: Sequence[str], where: str) -> list[str]:
+    if several := next((cell for cell in cells if cell.startswith(('["', '{"'))), None):
+        question = f"{where} has {several[:80]}, which is not one class."
+        raise Ambiguous(question, [reading_as(Annotation.TAGS, "several tags for each example")])
+    return list(cells)
 
 
 def _many_files_have_several_values(entries: list[Entry]) -> bool:
@@ -75,8 +103,8 @@ def _read_numbers(cells: Sequence[str], where: str, scan: Scan) -> list[str]:
     return labels
 
 
-def _read_tags(cells: Sequence[str], scan: Scan) -> list[str]:
-    labels = tag_lists.read(cells)
+def _read_tags(cells: Sequence[str], where: str, scan: Scan) -> list[str]:
+    labels = tag_lists.read(cells, where)
     tags = {tag for label in set(labels) for tag in tag_lists.unpacked(label)}
     compounds = sorted(tag for tag in tags if " " in tag and tag in cells and tags.issuperset(tag.split()))
     if compounds:

@@ -128,7 +128,7 @@ def _scan_images(records: _Records, probes: list[Features], shard_names: list[st
     input_key = _key_in_use(keys.input, probes)
     label_key = _key_in_use(keys.label, probes)
     scan = Scan(Annotation.IMAGE if keys.is_pair else Annotation.CLASS, [], reader)
-    scan.heeded = ("input", "label", "encoding")
+    scan.heeded = ("input", "label", "encoding", "minus_one")
     if reader.input.raw:
         scan.heeded += ("shape", "dtype")
     scan.labels_from = f"the feature {label_key}, for the image in {input_key}"
@@ -141,7 +141,7 @@ def _scan_images(records: _Records, probes: list[Features], shard_names: list[st
     if wanted(data) == Annotation.TAGS:  # a record without a label then has no tags
         rows = list(range(len(labels)))
     else:
-        rows = record_classes.labelled_rows(scan, labels, ids, shard_names)
+        rows = record_classes.labelled_rows(scan, labels, ids, shard_names, data)
     scan.items = [scan.items[row] for row in rows]
     if keys.is_pair:
         return mask_legend.for_pairs(scan) if _are_targets_masks(reader, probes, label_key, data) else scan

@@ -14,6 +14,8 @@ from tfmill.data.formats.tables.table import Table
 from tfmill.io import files
 
 _SUFFIXES = (".txt", ".lab")
+_PROBED_FILES = 32
+_MARKED_TIMES = re.compile(r"\d+[.,]\d+[ \t,;]+\d+[.,]\d+")
 _SAMPLE_RANGE = re.compile(r"^(\d+)[ \t]+(\d{3,})[ \t]+(?=\S)", re.MULTILINE)  # before the words, as in TIMIT
 
 
@@ -24,21 +26,27 @@ def normalize(transcript: str) -> str:
     return " ".join(text.normalize_name(transcript).split())
 
 
-def from_sidecars(tree: Tree, data: Data, scan: Scan) -> list[Entry]:
-    """Reads each audio file's transcript from a text file of the same name, in its folder or in a parallel one.
+def sidecars(tree: Tree, data: Data) -> dict[str, str]:
+    """Returns each audio file's text file, or "": one of the same name, in its folder or in a parallel one.
 
-    Returns:
-        An entry for every audio file, or none if no file has a transcript.
+    Files of marked times, as Audacity writes them, are no transcripts. For those, and for none, the result is empty.
     """
     text_files_by_stem = defaultdict(list)
     txt_before_lab = sorted(filter(_is_text_file, tree.names), key=lambda name: name.lower().endswith(".lab"))
     for name in txt_before_lab:
         text_files_by_stem[stem(name)].append(name)
     audio_folders = set(map(folder_of, tree.audio_files))
-    sidecars = {clip: _sidecar(clip, text_files_by_stem[stem(clip)], audio_folders) for clip in tree.audio_files}
-    transcripts = _read_files(tree, list(filter(None, sidecars.values())), data, scan)
-    if not transcripts:
-        return []
+    by_clip = {clip: _sidecar(clip, text_files_by_stem[stem(clip)], audio_folders) for clip in tree.audio_files}
+    probed = list(filter(None, by_clip.values()))[:_PROBED_FILES]
+    contents = [text.read_leniently(tree.path(name), data.encoding).strip() for name in probed]
+    marked_count = sum(bool(_MARKED_TIMES.match(content)) for content in contents)
+    return by_clip if probed and 2 * marked_count <= sum(map(bool, contents)) else {}
+
+
+def from_sidecars(tree: Tree, data: Data, scan: Scan) -> list[Entry]:
+    """Returns an entry for every audio file, with the text of its sidecar, or none if there are no `sidecars`."""
+    by_clip = sidecars(tree, data)
+    transcripts = _read_files(tree, list(filter(None, by_clip.values())), data, scan)
     return [
         Entry(
             where=text.normalize_name(sidecar or "no .txt beside it"),
@@ -47,7 +55,7 @@ def from_sidecars(tree: Tree, data: Data, scan: Scan) -> list[Entry]:
             role=tree.roles.of(clip),
             value=transcripts.get(sidecar, ""),
         )
-        for clip, sidecar in sidecars.items()
+        for clip, sidecar in by_clip.items()
     ]
 
 
@@ -77,13 +85,8 @@ def _sidecar(clip: str, candidates: list[str], audio_folders: set[str]) -> str:
 
 def _read_files(tree: Tree, names: Sequence[str], data: Data, scan: Scan) -> dict[str, str]:
     scan.used.update(names)
-    contents = files.map_concurrently(lambda name: text.decode_file(tree.path(name), data.encoding), names, tree.root)
-    decoded = dict(zip(names, contents, strict=True))
-    if guessed := next((name for name in decoded if decoded[name].is_guess), None):
-        excerpt = normalize(decoded[guessed].text)[:80]
-        problem = f"{text.normalize_name(guessed)} is not Unicode, and as Windows-1252 it has {excerpt!r}."
-        scan.notes.append(f"{problem} If that is wrong, set data.encoding.")
-    transcripts = {name: content.text.strip() for name, content in decoded.items()}
+    contents = files.map_concurrently(lambda name: text.read_text(tree.path(name), data.encoding), names, tree.root)
+    transcripts = {name: content.strip() for name, content in zip(names, contents, strict=True)}
     if all(_starts_with_sample_range(transcript) for transcript in transcripts.values() if transcript):
         transcripts = {name: _SAMPLE_RANGE.sub("", transcript) for name, transcript in transcripts.items()}
     return {name: normalize(transcript) for name, transcript in transcripts.items()}

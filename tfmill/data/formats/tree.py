@@ -42,6 +42,7 @@ class Tree:
         shown: What messages call the data set.
         focus: The name of the table that the user pointed at, if data.path is a table and not a folder.
         hidden: Files that may be data, but are left out of `names` because a part of their path begins with a dot.
+        outside: Folders beyond the root from which a table names files: each one's full path, and its name in `names`.
         checksums: The checksums of files in a bucket, by URL.
 
     Example:
@@ -58,6 +59,7 @@ class Tree:
     focus: str = ""
     hidden: list[str] = field(default_factory=list)
     checksums: dict[str, str] = field(default_factory=dict)
+    outside: dict[str, str] = field(default_factory=dict)
     _cache: dict[Hashable, Any] = field(default_factory=dict, init=False, compare=False)
 
     @classmethod
@@ -78,8 +80,12 @@ class Tree:
             folder = location
             focus = ""
         elif location.suffix.lower() in file_names.ANNOTATION_SUFFIXES:
-            folder = files.with_listing(location.parent)
+            folder = location.parent
             focus = location.name
+            if folder.name.casefold() == "annotations" and location.suffix.lower() in (".json", ".xml"):
+                focus = f"{folder.name}/{focus}"  # as in COCO, where the images lie beside that folder
+                folder = folder.parent
+            folder = files.with_listing(folder)
         else:
             return cls(str(location.parent), [location.name], shown, checksums=files.checksums(location))
         all_names = _list_files(folder, ignore)
@@ -145,7 +151,7 @@ class Tree:
 
     def unwrapped(self) -> "Tree":
         """Steps into a folder that holds everything, as archives often have, unless it is a split."""
-        if not self.names:
+        if not self.names or self.focus or self.outside:
             return self
         folder, slash, _ = self.names[0].partition("/")
         if slash and self.names[-1].startswith(f"{folder}/") and not splits.is_split_word(folder):

@@ -1,17 +1,18 @@
 """The first stage of a conversion: detects the data's format and task, and chooses the record spec."""
 
 import dataclasses
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 import xxhash
 
-from tfmill.base import InputError, limits
+from tfmill.base import InputError, events, limits
+from tfmill.base.questions import Ambiguous, Reading
 from tfmill.config.settings import Data
 from tfmill.data import task_registry
 from tfmill.data.formats import detect
 from tfmill.data.formats.base import Scan, Tree
-from tfmill.data.formats.errors import TaskMismatch
 from tfmill.data.record_spec import AnySpec, RecordSpec
 from tfmill.data.records import groups, image_decoding, relabelling
 from tfmill.data.records.sampling import decode_samples
@@ -43,6 +44,7 @@ class Planner:
         may_start_over: Whether data that does not continue it gets a new spec. If not, it is refused.
         span: The span's name, if the data is one span of several.
         in_detail: Whether the model may be one that can use all the detail of large inputs.
+        served_recipe: The settings that the served model was made with, by dotted key.
     """
 
     data: Data
@@ -50,6 +52,7 @@ class Planner:
     may_start_over: bool
     span: str
     in_detail: bool = False
+    served_recipe: Mapping[str, object] = dataclasses.field(default_factory=dict)
 
     def plan(self, tree: Tree, scratch: Path) -> ConversionPlan:
         """Lists the items, shows the user how they are read, and chooses the spec from a few of them.
@@ -58,8 +61,54 @@ class Planner:
             UnrelatedData: The data does not continue the served model's, and may not start over.
             InputError: The data cannot be read.
         """
+        try:
+            return self._plan(tree, scratch)
+        except Ambiguous as question:
+            reading = self._served_reading(question, tree, scratch)
+            if not reading:
+                raise
+        conversion_plan = self._with(reading).plan(tree, scratch)
+        settings = " ".join(f"{key}={value}" for key, value in reading.settings.items())
+        note = f"Read with {settings}, as the model or the spans before were, though other readings fit too."
+        conversion_plan.scan.notes.append(note)
+        return conversion_plan
+
+    def _with(self, reading: Reading) -> "Planner":
+        return dataclasses.replace(self, data=self.data.with_settings(reading.settings))
+
+    def _served_reading(self, question: Ambiguous, tree: Tree, scratch: Path) -> Reading | None:
+        """The answer that the served model's recipe gave, or else the only one under which the data continues its."""
+        if not self.served:
+            return None
+        readings = [reading for reading in question.readings if self._with(reading).data != self.data]
+        for reading in readings:
+            if all(self.served_recipe.get(key) == value for key, value in reading.settings.items()):
+                return reading
+        changes = [
+            (count, reading)
+            for reading in readings
+            if (count := self._with(reading)._changes(tree, scratch)) is not None
+        ]
+        fewest = min((count for count, _ in changes), default=0)
+        closest = [reading for count, reading in changes if count == fewest]
+        return closest[0] if len(closest) == 1 else None
+
+    def _changes(self, tree: Tree, scratch: Path) -> int | None:
+        """Counts the classes that only the data or only the served model has. None if the data is not the model's."""
+        assert self.served is not None
+        try:
+            with events.listening(events.Listener()):
+                plan, scan, samples, _ = self._plan(tree, scratch)
+        except InputError:
+            return None
+        if not (_fits_task(self.served, plan, scan) and self.served.continues(scan, samples)):
+            return None
+        served_names = relabelling.class_names_of(self.served)
+        return len(served_names ^ set(scan.classes or (item.label for item in scan.items))) if served_names else 0
+
+    def _plan(self, tree: Tree, scratch: Path) -> ConversionPlan:
         plan, scan = self._detect(tree, scratch)
-        dropped = relabelling.apply(scan, self.data, tree.shown)
+        dropped = relabelling.apply(scan, self.data, tree.shown, self.served)
         plan = plan.replace(left_out=plan.left_out + dropped)
         if self.span:
             plan = self._prefix_with_span(plan, scan)
@@ -93,16 +142,7 @@ class Planner:
         """A work folder that serves a model keeps its task, where the data can be read that way."""
         served_task = self.served.task if self.served and not self.data.task else None
         note = f"Read for {served_task}, as the model or the spans before were."
-        try:
-            plan, scan = detect.plan(tree, self.data, scratch, bool(self.span))
-        except TaskMismatch as mismatch:
-            reading = self._read_as(served_task, tree, scratch)
-            if not reading or not self._reading_continues(*reading):
-                raise
-            plan, scan = reading
-            scan.notes.append(f"{note} Otherwise: {mismatch}")
-            return plan, scan
-
+        plan, scan = detect.plan(tree, self.data, scratch, bool(self.span))
         reading = None if plan.task == served_task else self._read_as(served_task, tree, scratch)
         if not reading or (self.may_start_over and not self._reading_continues(*reading)):
             return plan, scan

@@ -1,7 +1,8 @@
 """The one place that knows what earlier releases stored.
 
 `documents` has a function for each JSON format, which `Stored.from_dict` calls before it validates. `work_folders`
-knows where earlier releases put things. Both work on plain dicts and paths, and neither changes a stored file.
+knows where earlier releases put things, and `recipes` how a recipe may be encoded. They work on plain dicts and
+paths, and change no stored file.
 
 Two releases have stored data: the first (commit 843ede0) and the second (commit cb522b7). Keys were added without a new
 format number, since a reader keeps the keys that it does not know. So a function goes by the keys that it finds, and

@@ -5,14 +5,13 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from tfmill.base import short_list
+from tfmill.base.questions import Ambiguous
 from tfmill.data.formats import numbers, splits
-from tfmill.data.formats.annotations import Annotation
-from tfmill.data.formats.errors import TaskMismatch
+from tfmill.data.formats.annotations import Annotation, reading_as
 
-CLASSIFICATION_ADVICE = "If each value is one class, set data.task=classification."
-UNLABELLED_REASON = "the label is -1, which stands for none; give it another name if it is a class"
 LIST_SEPARATOR = r"\s*[,;|\n]\s*"
 _SEPARATORS = (LIST_SEPARATOR, r"\s*[+/&]\s*", r"\s+")  # the clearest first
+_JSON_CONTAINER = re.compile(r'[\[{]"|\[[-\d.e, ]+\]$')
 _INTEGER = re.compile(r"[-+]?\d+")
 _CLASS_WORDS = frozenset("class classes category id code species kind type identity sku".split())
 _QUANTITY_WORDS = frozenset(
@@ -25,13 +24,6 @@ _FEW_VALUES = 10
 _MANY_VALUES = 20
 
 
-def unlabelled_marker(values: Sequence[str]) -> str | None:
-    """Returns "-1" if that marks examples without a label here. Beside a lone 1, or a -2, it is a class."""
-    others = set(values) - {"-1", ""}
-    is_class = others == {"1"} or any(re.match(r"-\d", value) for value in others)
-    return "-1" if "-1" in values and not is_class else None
-
-
 def are_one_to_one(pairs: Iterable[tuple[object, object]]) -> bool:
     """Returns whether two labellings of the same examples are the same up to names, and have several classes."""
     distinct = set(pairs)
@@ -40,8 +32,8 @@ def are_one_to_one(pairs: Iterable[tuple[object, object]]) -> bool:
     return len(distinct) > 1 and len(distinct) == len(firsts) == len(seconds)
 
 
-def annotation_of(cells: Sequence[str], title: str, where: str) -> str:
-    """Guesses the task from a column of labels.
+def annotation_of(cells: Sequence[str], title: str, where: str) -> Annotation:
+    """Tells from a column's cells what type of annotation they are.
 
     Args:
         cells: The column's cells.
@@ -49,10 +41,10 @@ def annotation_of(cells: Sequence[str], title: str, where: str) -> str:
         where: What messages call the column.
 
     Returns:
-        Annotation.CLASS, Annotation.TAGS (multi-label) or Annotation.VALUE.
+        `CLASS`, `TAGS` or `VALUE`.
 
     Raises:
-        TaskMismatch: If the cells could be classes as well as quantities, or are free text.
+        Ambiguous: If the cells could be classes as well as quantities, or are free text.
     """
     values = list(filter(None, cells))
     counts = Counter(values)
@@ -65,14 +57,17 @@ def annotation_of(cells: Sequence[str], title: str, where: str) -> str:
         return Annotation.TAGS
     are_nearly_unique = len(counts) > _MANY_VALUES and 10 * len(counts) > 9 * len(values)
     if are_nearly_unique and title_words.isdisjoint({*_CLASS_WORDS, "label"}):
-        raise TaskMismatch(
-            f"{where} has another value for nearly every example, such as {values[0]!r}, so these are no "
-            f"classes. Name the labels in data.label. {CLASSIFICATION_ADVICE}"
+        raise Ambiguous(
+            f"{where} has another value for nearly every example, such as {values[0]!r}, so these seem to be no "
+            "classes. Name the labels in data.label.",
+            [reading_as(Annotation.CLASS, "each value as one class")],
         )
     return Annotation.CLASS
 
 
-def _annotation_of_numbers(numerals: dict[str, str], example_count: int, title_words: set[str], where: str) -> str:
+def _annotation_of_numbers(
+    numerals: dict[str, str], example_count: int, title_words: set[str], where: str
+) -> Annotation:
     """`numerals` maps each distinct cell to its number without the unit."""
     has_units = any(cell != numeral for cell, numeral in numerals.items())
     if has_units and len(numerals) > _MANY_VALUES:
@@ -81,9 +76,9 @@ def _annotation_of_numbers(numerals: dict[str, str], example_count: int, title_w
         return Annotation.CLASS
     if title_words & _QUANTITY_WORDS or not all(map(_INTEGER.fullmatch, numerals.values())):
         return Annotation.VALUE
-    raise TaskMismatch(
-        f"{where} holds {len(numerals):,} different whole numbers, such as {short_list(list(numerals)[:3])}. "
-        "Set data.task=regression if they are quantities, or data.task=classification if each is a class."
+    raise Ambiguous(
+        f"{where} holds {len(numerals):,} different whole numbers, such as {short_list(list(numerals)[:3])}.",
+        [reading_as(Annotation.VALUE, "quantities"), reading_as(Annotation.CLASS, "each number as one class")],
     )
 
 
@@ -112,7 +107,7 @@ def _may_be_quantities(numerals: list[str], example_count: int, title_words: set
 def _are_tag_lists(values: list[str], has_tag_title: bool, has_empty_cells: bool) -> bool:
     if not values:
         return False
-    if "[]" in values or all(value.startswith('["') for value in values):
+    if "[]" in values or any(map(_JSON_CONTAINER.match, values)):
         return True
     return bool(tag_separator(values, has_tag_title)) or (has_tag_title and has_empty_cells)
 

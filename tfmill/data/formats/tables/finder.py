@@ -4,15 +4,17 @@ A file that is gone is not replaced by a file of the same name from another fold
 """
 
 import enum
+import os
 import posixpath
 import re
+import urllib.parse
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from rapidfuzz.distance import Postfix
 
-from tfmill.base import short_list, text
+from tfmill.base import text
 from tfmill.data.formats.base import Tree
 from tfmill.data.formats.file_names import base_name, folder_of, without_suffix
 from tfmill.data.formats.heuristics.image_pairs import mentions_masks
@@ -71,18 +73,25 @@ class FileFinder:
     def __init__(self, tree: Tree, names: Iterable[str]) -> None:
         self._tree = tree
         self._root = _normalize(tree.root)
+        self._outside = {_normalize(path): _normalize(folder) for path, folder in tree.outside.items()}
         self._index: dict[str, dict[str, list[str]]] = defaultdict(dict)  # by normalized stem, and then folder
         self._folders: dict[str, str] = {}  # from the normalized spelling to the one on disk
+        self._counts: Counter[str] = Counter()  # by folder
         self.file_count = 0
         for name in names:
             folder, _, base = _normalize(name).rpartition("/")
             self._index[without_suffix(base)].setdefault(folder, []).append(name)
             self._folders[folder] = folder_of(name)
+            self._counts[folder_of(name)] += 1
             self.file_count += 1
+
+    def count_in(self, folder: str) -> int:
+        """Counts the files that lie right in a folder."""
+        return self._counts[folder]
 
     def is_file_name(self, cell: str) -> bool:
         """Returns whether some folder has a file of the cell's name, or of that name with another data suffix."""
-        base = base_name(_normalize(cell))
+        base = base_name(_normalize(self._as_spelt_on_disk(cell)))
         if base in self._index:
             return True
         by_folder = self._index.get(without_suffix(base))
@@ -100,7 +109,7 @@ class FileFinder:
             table: The table's own name in the tree.
             role: The split that the table stands for, or "".
         """
-        cells = [_parse_cell(written) for written in column]
+        cells = [_parse_cell(self._as_spelt_on_disk(written)) for written in column]
         table_folder = folder_of(_normalize(table))
         best_fit, folders = self._allowed_folders(cells, table_folder, role)
 
@@ -117,11 +126,10 @@ class FileFinder:
                 notes.append(f"{table} gives other suffixes than the files have: {_describe_match(cells, gained)}.")
                 matches = loose_matches
         if best_fit == _Fit.RENAMED and any(matches):
-            if not self._were_folders_renamed(cells, matches):
+            if not self._are_paths_from_elsewhere(cells, matches, table_folder):
                 return Resolved([[] for _ in cells], [])
             example = _describe_match(cells, matches)
             notes.append(f"None of the folders in {table} is here, so names alone count: {example}.")
-        notes += self._check_outliers(matches, cells, table, role)
         return Resolved(matches, list(map(text.normalize_name, notes)))
 
     def _allowed_folders(self, cells: list[_Cell], table_folder: str, role: str) -> tuple[_Fit, dict[str, list[str]]]:
@@ -147,6 +155,7 @@ class FileFinder:
             for start in (table_folder, ""):
                 path = posixpath.normpath(posixpath.join(self._root, start, stated))
                 relative = f"{path}/".removeprefix(f"{self._root}/").rstrip("/")
+                relative = self._outside.get(path, relative)
                 if relative in self._folders:
                     return _Fit.EXACT, [relative]
         stems = {*bases, *map(without_suffix, bases)}
@@ -201,42 +210,25 @@ class FileFinder:
             is_beside_table=folder == table_folder,
         )
 
-    def _were_folders_renamed(self, cells: list[_Cell], matches: list[list[str]]) -> bool:
-        """They were not if many files are missing, or if a stated folder still exists and was only emptied."""
+    def _are_paths_from_elsewhere(self, cells: list[_Cell], matches: list[list[str]], table_folder: str) -> bool:
+        """Whether the stated folders say nothing about this tree, and nearly all the files are here.
+
+        That holds for URLs and another machine's paths, and where the files lie right beside the table.
+        """
         if 10 * sum(map(bool, matches)) < 9 * len(cells):
             return False
-        paths = [cell.written.replace("\\", "/") for cell in cells[:20] if "/" in _normalize(cell.written)]
-        return not any(self._tree.path(path).parent.is_dir() for path in paths)
+        stated = [cell for cell in cells if cell.folder]
+        are_beside_table = all(folder_of(_normalize(name)) == table_folder for names in matches for name in names)
+        if not are_beside_table and not all(_is_absolute(cell.folder) for cell in stated):
+            return False
+        folders = {cell.written.replace("\\", "/").rpartition("/")[0] for cell in stated[:20]}
+        return not any(os.path.isdir(os.path.join(self._tree.root, folder)) for folder in folders)
 
-    def _check_outliers(self, matches: list[list[str]], cells: list[_Cell], table: str, role: str) -> list[str]:
-        """Where nearly all bare names lie in one folder, the few elsewhere may only share a missing file's name.
-
-        Those in another split are dropped from `matches`. Returns a warning about the others.
-        """
-        folder_by_row = {
-            row: folder_of(names[0]) for row, names in enumerate(matches) if len(names) == 1 and not cells[row].folder
-        }
-        if not folder_by_row:
-            return []
-        usual_folder, count = Counter(folder_by_row.values()).most_common(1)[0]
-        if 10 * count < 9 * len(folder_by_row):
-            return []
-        is_in_tables_split = bool(role) and self._tree.roles.of(usual_folder) == role
-        outliers = []
-        for row, folder in folder_by_row.items():
-            if folder == usual_folder:
-                continue
-            if is_in_tables_split and self._tree.roles.of(folder) not in ("", role):
-                matches[row] = []
-            else:
-                outliers += matches[row]
-        if not outliers:
-            return []
-        return [
-            f"{table} names files without their folder. Nearly all are in {usual_folder or '.'}/, but not "
-            f"{short_list(outliers, 3)}. If that only has the same name as a file that is gone, "
-            "put the folders into the table."
-        ]
+    def _as_spelt_on_disk(self, cell: str) -> str:
+        """Returns the path in a URL, without its escapes and its query. Label Studio has the path after ?d=."""
+        if ("%" not in cell and "?" not in cell) or without_suffix(base_name(_normalize(cell))) in self._index:
+            return cell
+        return urllib.parse.unquote(cell.rpartition("?d=")[2].partition("?")[0])
 
     def _role_of(self, normalized_folder: str) -> str:
         return self._tree.roles.of(self._folders[normalized_folder])

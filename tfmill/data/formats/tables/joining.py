@@ -7,7 +7,7 @@ from tfmill.base import InputError, short_list, text
 from tfmill.data.formats import splits
 from tfmill.data.formats.base import Item, Scan, Tree
 from tfmill.data.formats.file_names import base_name
-from tfmill.data.formats.tables import reporting
+from tfmill.data.formats.tables import reporting, undecodable
 from tfmill.data.formats.tables.entry import Entry
 from tfmill.data.formats.tables.sheet import title_key
 from tfmill.data.formats.tables.table import Table
@@ -66,12 +66,14 @@ def apply_split_lists(entries: list[Entry], tables: Sequence[Table], scan: Scan)
     """
     labelled_files = {entry.name for entry in entries if entry.name and entry.value}
     split_lists = [table for table in tables if table.gives_splits and table.files & labelled_files]
+    for table in split_lists:
+        undecodable.refuse(table, [table.file_column])
     listed = [row for table in split_lists for row in table.entries([""] * len(table.rows))]
     if not any(row.role in ("eval", "test") for row in listed):
         return entries
     advice = "Keep only one list for each split, or ignore them with data.format=folders."
     roles = {row.name: row.role for row in deduplicate(listed, advice)}
-    reporting.record_use(split_lists, scan, [])
+    reporting.record_use(split_lists, scan)
     scan.splits_from = short_list([table.name for table in split_lists])
     missing = {row.written: row.where for row in listed if not row.name}
     scan.skipped += [(written, f"no such file ({where})") for written, where in missing.items()]

@@ -1,4 +1,4 @@
-"""JSON and JSON Lines, in the shapes that scripts, pandas and COCO give a table."""
+"""JSON and JSON Lines, in the shapes that scripts and pandas give a table."""
 
 import itertools
 import json
@@ -7,12 +7,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from tfmill.base import InputError
-from tfmill.data.formats.annotations import Annotation
 from tfmill.data.formats.tables import sheet
 from tfmill.data.formats.tables.sheet import IsFileName, Sheet
 
 _NON_SPACE = re.compile(r"[^ \t\n\r]")
-_BOX_KEYS = {"bbox", "coordinates"}
 _FILE_KEYS = sheet.FILE_TITLES | sheet.ID_TITLES
 
 
@@ -60,12 +58,14 @@ def _top_level_values(content: str) -> Iterator[tuple[int, Any]]:
 
 
 def _flatten(record: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """Yields nested values under dotted titles. A list of one object, or of boxes, stands for its first object."""
+    """Yields nested values under dotted titles. A list of objects gives a list of values for each of their keys."""
     for title, value in record.items():
-        is_object_list = isinstance(value, list) and value and isinstance(value[0], dict)
-        if is_object_list and (len(value) == 1 or value[0].keys() & _BOX_KEYS):
-            value = value[0]
-        if isinstance(value, dict):
+        if isinstance(value, list) and value and all(isinstance(member, dict) for member in value):
+            members = [dict(_flatten(member, f"{prefix}{title}.")) for member in value]
+            for key in dict.fromkeys(key for member in members for key in member):
+                values = [member[key] for member in members if key in member]
+                yield key, values[0] if len(values) == 1 else values
+        elif isinstance(value, dict):
             yield from _flatten(value, f"{prefix}{title}.")
         else:
             yield f"{prefix}{title}", value
@@ -87,8 +87,6 @@ def _records_of(value: Any, is_file_name: IsFileName) -> Iterable[Any] | None:
         return value
     if not isinstance(value, dict):
         return None
-    if _is_coco(value):
-        return _coco_records(value)
     if isinstance(value.get("columns"), list) and isinstance(value.get("data"), list):  # pandas' orient="split"
         return [value["columns"], *value["data"]]
     return _records_by_file_key(value, is_file_name) or _records_by_file_names(value, is_file_name)
@@ -125,27 +123,3 @@ def _records_by_file_names(value: dict[str, Any], is_file_name: IsFileName) -> l
 def _any_file_name(values: Iterable[Any], is_file_name: IsFileName) -> bool:
     probed = itertools.islice(values, sheet.PROBED_ROWS)
     return any(is_file_name(sheet.as_cell(value)) for value in probed if isinstance(value, str | int))
-
-
-def _is_coco(value: Mapping[str, Any]) -> bool:
-    return _is_list_of_objects(value.get("images")) and _is_list_of_objects(value.get("annotations"))
-
-
-def _is_list_of_objects(value: Any) -> bool:
-    return isinstance(value, list) and bool(value) and all(isinstance(element, dict) for element in value)
-
-
-def _coco_records(coco: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
-    file_by_id = {str(image.get("id")): image.get("file_name") for image in coco["images"]}
-    categories = [category for category in coco.get("categories") or () if isinstance(category, dict)]
-    class_by_id = {str(category.get("id")): category.get("name") for category in categories}
-    for annotation in coco["annotations"]:
-        record = {"file": file_by_id.get(str(annotation.get("image_id")))}
-        category_id = annotation.get("category_id")
-        label = class_by_id.get(str(category_id), category_id)
-        if label is not None:
-            record["label"] = label
-        record |= {title: annotation[title] for title in ("bbox", "caption") if title in annotation}
-        if annotation.get(Annotation.MASK):
-            record[Annotation.MASK] = "yes"
-        yield record

@@ -39,15 +39,13 @@ def load(tree: Tree, name: str, encoding: str | None) -> Parser:
 
 
 def _load_text(tree: Tree, name: str, encoding: str | None, is_json: bool) -> Parser:
-    try:
-        decoded = text.decode_file(tree.path(name), encoding)
-    except text.NotText as error:
-        raise InputError(f"{error} Or name its encoding in data.encoding.") from error
+    content = text.read_leniently(tree.path(name), encoding)
+    has_undecodable = text.has_undecodable(content)
     read_sheets = json_tables.sheets if is_json else delimited.sheets
 
     def parse(is_file_name: IsFileName) -> list[Sheet]:
-        sheets = read_sheets(decoded.text, name, is_file_name)
-        return [parsed._replace(is_encoding_guessed=decoded.is_guess) for parsed in sheets]
+        sheets = read_sheets(content, name, is_file_name)
+        return [parsed._replace(has_undecodable=has_undecodable) for parsed in sheets]
 
     return parse
 

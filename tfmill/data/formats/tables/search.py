@@ -1,9 +1,12 @@
 """Finds the files in a tree that are tables about its images or audio files."""
 
+import contextlib
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
-from tfmill.data.formats import file_names, splits
+from tfmill.base import InputError, questions
+from tfmill.data.formats import file_names, folder_labels, splits
+from tfmill.data.formats.annotations import Annotation, wanted
 from tfmill.data.formats.base import Data, Tree
 from tfmill.data.formats.file_names import stem
 from tfmill.data.formats.tables import loading, structure
@@ -31,16 +34,33 @@ def find_tables(tree: Tree, names: Sequence[str], data: Data) -> list[Table]:
     if not names or not any(map(file_names.is_table, tree.names)):
         return []
 
+    wants_tags = wanted(data) == Annotation.TAGS
+
     def read_all() -> list[Table]:
         finder = FileFinder(tree, names)
-        return [table for file in _candidate_files(tree, names) for table in _read(tree, finder, file, data)]
+        tables = [table for file in _candidate_files(tree, names) for table in _read(tree, finder, file, data)]
+        return list(map(structure.with_tags_in_one_cell, tables)) if wants_tags else tables
 
-    tables = tree.once((__name__, names[0], data.input, data.encoding), read_all)
+    with offering_folders(tree, names, data):
+        tables = tree.once((__name__, names[0], data.input, data.encoding, wants_tags), read_all)
     if data.input and tables:
         file_titles = {table.title_key(table.file_column) for table in tables}
         if title_key(data.input) not in file_titles:
             raise tables[0].missing_column_error(data.input)
     return tables
+
+
+@contextlib.contextmanager
+def offering_folders(tree: Tree, names: Sequence[str], data: Data) -> Iterator[None]:
+    """Adds the setting that ignores all tables to the block's errors, if class folders could be read without them."""
+    try:
+        yield
+    except InputError as error:
+        classes = {example.label for example in folder_labels.find_if_unambiguous(tree, names)}
+        if len(classes) > 1 and not (data.format or tree.focus) and "data.format=folders" not in str(error):
+            command = questions.command_for(questions.Reading("", {"data.format": "folders"}))
+            error.args += ("  To ignore the table, and take the folders as the classes:", f"    {command}")
+        raise
 
 
 def without_values(tables: Sequence[Table]) -> list[Table]:

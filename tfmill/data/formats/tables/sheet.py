@@ -39,7 +39,7 @@ class Sheet(NamedTuple):
     header: list[str] | None = None  # None if it has yet to be found among the rows
     name: str = ""  # where a file holds several
     row_noun: str = "line"  # what messages call a row
-    is_encoding_guessed: bool = False  # whether its text is not Unicode, and was taken for Windows-1252
+    has_undecodable: bool = False  # whether some of its bytes did not decode; cells then hold them as escapes
 
 
 def rows_of(numbered: Iterable[tuple[int, Iterable[object]]]) -> list[Row]:

@@ -1,9 +1,10 @@
 """Finds a sheet's header and the column that names files."""
 
 import dataclasses
+import json
 import re
 
-from tfmill.base import InputError
+from tfmill.base.questions import Ambiguous, Reading
 from tfmill.data.formats.base import Tree
 from tfmill.data.formats.tables import sheet
 from tfmill.data.formats.tables.finder import FileFinder
@@ -49,6 +50,20 @@ def as_table(
     return table
 
 
+def with_tags_in_one_cell(table: Table) -> Table:
+    """Makes one list of a row's last cells, where the table has a cell for each tag. Other tables stay as they are."""
+    columns = table.value_columns()
+    first = min(columns, default=table.width)
+    if not table.has_ragged_rows or table.file_column > first or (table.header and len(columns) > 1):
+        return table
+    rows = [Row(row.line, [*map(row.cell, range(first)), _as_list(row.cells[first:])]) for row in table.rows]
+    return dataclasses.replace(table, sheet=table.sheet._replace(rows=rows))
+
+
+def _as_list(cells: list[str]) -> str:
+    return json.dumps(list(filter(None, cells)), ensure_ascii=False)
+
+
 def _split_off_header(raw: Sheet, file_column: int, is_file_name: IsFileName) -> Sheet:
     """Sets the sheet's header, and drops title rows, comments and repeats of the header."""
     preamble = _preamble(raw.rows, file_column, is_file_name)
@@ -91,5 +106,7 @@ def _refuse_ambiguous_file_column(table: Table, is_file_name: IsFileName) -> Non
             continue
         file_count = sum(map(is_file_name, set(cells)))
         if 10 * file_count >= 9 * max(len(file_cells), 5):
-            both = f"{table.title(table.file_column)} or {table.title(column)}"
-            raise InputError(f"Which column of {table.name} names the files, {both}? Name it in data.input.")
+            titles = [table.title(table.file_column), table.title(column)]
+            readings = [Reading(f"the column {title}", {"data.input": title}) for title in titles]
+            seen = table.preview([table.file_column, column])
+            raise Ambiguous(f"Which column of {table.name} names the files, {' or '.join(titles)}?", readings, seen)
