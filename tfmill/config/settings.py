@@ -94,8 +94,9 @@ class Data:
     )
     mask_values: str | None = _key(
         None,
-        checks.one_of("classes", "objects"),
-        "Each value in a mask is a class (classes), or numbers one object of the foreground (objects).",
+        checks.one_of("classes", "usual", "objects"),
+        "Each value in a mask is a class (classes), only those that fill an area in several masks are (usual), or each "
+        "numbers one object of the foreground (objects).",
     )
     mask_orientation: str | None = _key(
         None,

@@ -69,7 +69,7 @@ class Arrays:
             archive, _, name = key.rpartition(":")
             reason = f"{name} is neither images nor labels"
             scan.parts_left_out.append(LeftOut(path=archive or key, files=0 if archive else 1, reason=reason))
-        return mask_legend.for_mask_files(scan, reader) if scan.annotation == Annotation.MASK else scan
+        return mask_legend.for_mask_files(scan, reader, data=data) if scan.annotation == Annotation.MASK else scan
 
 
 def _pop_class_names(arrays: dict[str, np.ndarray]) -> list[str]:
