@@ -11,6 +11,7 @@ import pytest
 from tests.data.formats.helpers import surveyed
 from tests.estimators import classifier_spec
 from tests.making import numbered, photos, put, sound, table
+from tfmill import InputError
 from tfmill.base.questions import Ambiguous, Reading, command_for
 from tfmill.cli import asking
 from tfmill.config.settings import Data
@@ -154,3 +155,24 @@ def test_init_asks_on_a_terminal_and_writes_the_answers(cli, monkeypatch):
     cli("init", "data")
     written = tomllib.loads(Path("data.toml").read_text())["data"]
     assert written.items() >= {"label": "grade", "minus_one": "label"}.items()
+
+
+def test_two_columns_of_files_are_asked_about():
+    photos(numbered("other/r{}.png"))
+    labelled("left,right,label", lambda n: [f"other/r{n}.png", "ab"[n % 2]])
+    assert [min(answered(reading).scan.items).source for reading in question().readings] == [
+        "img/0.png",
+        "other/r0.png",
+    ]
+
+
+def test_people_who_disagree_give_no_tags_unasked():
+    table("a.csv", "file,label,rater_id", ((name, "ab"[who], who) for name in photos(NAMES) for who in (0, 1)))
+    assert classes_by_answer() == [["a", "b"]]
+
+
+def test_tables_that_disagree_give_no_tags():
+    labelled("file,label", lambda n: ["a"])
+    table("b.csv", "file,label", ((name, "b") for name in NAMES))
+    with pytest.raises(InputError, match="listed twice"):
+        surveyed()

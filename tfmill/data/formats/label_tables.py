@@ -14,7 +14,7 @@ from tfmill.data.formats.file_names import base_name, folder_of
 from tfmill.data.formats.folder_labels import FolderLabel
 from tfmill.data.formats.heuristics import label_types
 from tfmill.data.formats.label_columns import TableLabels
-from tfmill.data.formats.tables import joining, reporting, search, undecodable
+from tfmill.data.formats.tables import joining, reporting, search, sheet, undecodable
 from tfmill.data.formats.tables.entry import Entry
 from tfmill.data.formats.tables.table import Table
 
@@ -100,6 +100,8 @@ def entries_from_tables(table_labels: list[TableLabels], data: Data, scan: Scan)
 
     If the scan's input is audio, a row may be about a segment of its recording.
     """
+    if not data.input:
+        _refuse_second_input(table_labels[0])
     if all(labels.column is None for labels in table_labels):
         return joining.deduplicate(_from_indicators(table_labels, data, scan))
     entries = [entry for labels in table_labels for entry in _entries(labels, labels.as_classes(), data, scan)]
@@ -110,6 +112,14 @@ def entries_from_tables(table_labels: list[TableLabels], data: Data, scan: Scan)
         scan.leave_out(unlabelled, missing_labels.MINUS_ONE_REASON)
         entries = [entry for entry in entries if entry.value != "-1"]
     return joining.deduplicate(targets.read_entries(entries, table_labels[0].title, where, data, scan))
+
+
+def _refuse_second_input(labels: TableLabels) -> None:
+    """Where two columns name files, as left and right do, the input must have a title that says so."""
+    table = labels.table
+    others = [column for column in table.value_columns() if column not in labels.columns and table.names_files(column)]
+    if others and table.title_key(table.file_column) not in sheet.FILE_TITLES:
+        raise table.which_input_error(others)
 
 
 def _from_indicators(table_labels: list[TableLabels], data: Data, scan: Scan) -> list[Entry]:

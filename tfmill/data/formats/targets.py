@@ -1,5 +1,6 @@
 """Parses a column of labels as classes, tags or numbers."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -20,6 +21,7 @@ MISSING_LABEL: dict[str, str] = {
     Annotation.VALUE: "its label is no number",
 }
 TYPES = tuple(MISSING_LABEL)
+_ANNOTATOR_TITLE = re.compile("annotator|rater|worker|reader|reviewer|label+er|expert")
 _PRESENCE_TITLES = ("confidence", "present", "presence", "ispresent", "positive", "value", "score", "probability")
 
 
@@ -51,6 +53,7 @@ def read_entries(entries: list[Entry], title: str, where: str, data: Data, scan:
     cells = [entry.value for entry in entries]
     has_row_per_tag = wanted(data) in (None, Annotation.TAGS) and _many_files_have_several_values(entries)
     if has_row_per_tag and (wanted(data) or label_types.annotation_of(cells, title, where) == Annotation.CLASS):
+        _refuse_disagreeing_annotators(entries, where, data)
         scan.annotation = Annotation.TAGS
     labels = read(cells, title, where, data, scan)
     entries = [entry._replace(value=label) for entry, label in zip(entries, labels, strict=True)]
@@ -62,6 +65,17 @@ def read_entries(entries: list[Entry], title: str, where: str, data: Data, scan:
         if is_present:
             tags[entry.example_key].update(tag_lists.unpacked(entry.value))
     return [entry._replace(value=tag_lists.packed(tags[entry.example_key])) for entry in entries]
+
+
+def _refuse_disagreeing_annotators(entries: list[Entry], where: str, data: Data) -> None:
+    """Several rows for one file may be several people's opinions, and not several tags."""
+    title = next((title for title, _ in entries[0].columns if _ANNOTATOR_TITLE.match(title_key(title))), None)
+    if title and not wanted(data):
+        raise Ambiguous(
+            f"{where} gives files several labels, and the column {title} suggests that people disagree. "
+            "For one class a file, keep one row for each.",
+            [reading_as(Annotation.TAGS, "all of a file's labels as its tags")],
+        )
 
 
 def _whether_tags_hold(entries: list[Entry], where: str) -> list[bool]:
@@ -89,8 +103,8 @@ def _read_classes(cells: Sequence[str], where: str) -> list[str]:
 def _many_files_have_several_values(entries: list[Entry]) -> bool:
     values_by_file = defaultdict(set)
     for entry in entries:
-        values_by_file[entry.name, entry.segment].add(entry.value)
-    count = sum(len(values) > 1 for (name, _), values in values_by_file.items() if name)
+        values_by_file[entry.name, entry.segment, entry.table].add(entry.value)
+    count = sum(len(values) > 1 for (name, *_), values in values_by_file.items() if name)
     return count > max(2, len(values_by_file) // 10)
 
 

@@ -18,6 +18,7 @@ class Entry(NamedTuple):
     group: str = ""
     segment: tuple[int, int] = WHOLE_RECORDING  # of a recording: its start and length in microseconds
     columns: Columns = ()
+    table: str = ""  # the name of the table that lists it
 
     @classmethod
     def of_file(cls, name: str, role: str, value: str) -> "Entry":

@@ -4,7 +4,6 @@ import dataclasses
 import json
 import re
 
-from tfmill.base.questions import Ambiguous, Reading
 from tfmill.data.formats.base import Tree
 from tfmill.data.formats.tables import sheet
 from tfmill.data.formats.tables.finder import FileFinder
@@ -106,7 +105,4 @@ def _refuse_ambiguous_file_column(table: Table, is_file_name: IsFileName) -> Non
             continue
         file_count = sum(map(is_file_name, set(cells)))
         if 10 * file_count >= 9 * max(len(file_cells), 5):
-            titles = [table.title(table.file_column), table.title(column)]
-            readings = [Reading(f"the column {title}", {"data.input": title}) for title in titles]
-            seen = table.preview([table.file_column, column])
-            raise Ambiguous(f"Which column of {table.name} names the files, {' or '.join(titles)}?", readings, seen)
+            raise table.which_input_error([column])

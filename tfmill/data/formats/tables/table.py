@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from tfmill.base import InputError, did_you_mean, short_list, text
-from tfmill.base.questions import Ambiguous
+from tfmill.base.questions import Ambiguous, Reading
 from tfmill.data.formats import splits
 from tfmill.data.formats.annotations import Annotation, reading_as
 from tfmill.data.formats.base import Tree
@@ -193,7 +193,7 @@ class Table:
             columns = tuple(
                 (title, text.normalize_name(row.cell(column))) for title, column in metadata.items() if row.cell(column)
             )
-            yield Entry(where, row.cell(self.file_column), name, role, value, group, columns=columns)
+            yield Entry(where, row.cell(self.file_column), name, role, value, group, columns=columns, table=self.name)
 
     def missing_column_error(self, title: str) -> InputError:
         """Returns the error for a setting that names no usable column."""
@@ -201,6 +201,14 @@ class Table:
             return InputError(f"The column {title} of {self.name} names the files. Choose another as the label.")
         hint = did_you_mean(title, self.header) or f" Its columns are: {', '.join(self.header) or 'unnamed'}."
         return InputError(f"{self.name} has no column {title}.{hint}")
+
+    def which_input_error(self, others: Sequence[int]) -> Ambiguous:
+        """Returns the question whether the file column or one of these others names the inputs."""
+        columns = sorted([self.file_column, *others])
+        titles = list(map(self.title, columns))
+        readings = [Reading(f"the column {title}", {"data.input": title}) for title in titles]
+        question = f"Which column of {self.name} names the files, {' or '.join(titles)}?"
+        return Ambiguous(question, readings, self.preview(columns))
 
     def _has_only_split_words(self, column: int) -> bool:
         if not splits.is_split_word(self.rows[0].cell(column)):
