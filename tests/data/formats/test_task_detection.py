@@ -133,13 +133,17 @@ def coco(names, **more):
     )
 
 
+def cvat(names):
+    images = "".join(f'<image name="{name}"><box label="a" xtl="1" ytl="2" xbr="3" ybr="4"/></image>' for name in names)
+    return f"<annotations>{images}</annotations>"
+
+
+RECTANGLE = {"label": "a", "shape_type": "rectangle", "points": [[1, 2], [3, 4]]}
 BOXES = {
     "yolo": lambda names: [put(f"data/{name[:-4]}.txt", "0 0.5 0.5 0.1 0.1\n1 0.2 0.2 0.1 0.1\n") for name in names],
     "voc": lambda names: [put(f"data/Annotations/{Path(name).stem}.xml", voc("car")) for name in names],
-    "cvat": lambda names: put("data/all.xml", f'<annotations><image name="{names[0]}">\n <box label="a"/>'),
-    "labelme": lambda names: [
-        put(f"data/{n[:-4]}.json", '{"shapes": [{"label": "a", "points": [[1, 2]]}]}') for n in names
-    ],
+    "cvat": lambda names: put("data/all.xml", cvat(names)),
+    "labelme": lambda names: [put(f"data/{name[:-4]}.json", json.dumps({"shapes": [RECTANGLE]})) for name in names],
     "coco": lambda names: put("data/annotations/instances.json", coco(names, bbox=[1, 2, 3, 4])),
     "create-ml": lambda names: put(
         "data/a.json",

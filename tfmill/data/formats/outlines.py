@@ -9,6 +9,7 @@ Example:
     ['background', 'crack']
 """
 
+import itertools
 import json
 import math
 from collections.abc import Iterable, Sequence
@@ -30,6 +31,7 @@ IGNORED = ""  # the label of a region that counts neither in training nor in a s
 Size = tuple[int, int]  # a width and a height
 
 _ELLIPSE_CORNERS = 128  # the polygon is then within 0.03% of the radius
+_JOINT_CORNERS = 16  # a line's joints are small, and many
 _OVERHANG = 1.1  # how far beyond a stated size regions may reach, as a factor, before that size is in doubt
 
 
@@ -103,6 +105,18 @@ def ellipse(label: str, x: float, y: float, x_radius: float, y_radius: float, de
     return polygon(label, _turned(corners, complex(x, y), degrees))
 
 
+def stroke(label: str, points: Sequence[Sequence[float]], width: float) -> Polygons:
+    """Returns a line of some width through points (x, y). Its joints are round, and its ends flat."""
+    polygons = []
+    for start, end in itertools.pairwise(complex(*point) for point in points):
+        if start != end:
+            across = 0.5j * width * (end - start) / abs(end - start)
+            polygons.append(_coordinates(np.array([start + across, end + across, end - across, start - across])))
+    disc = width / 2 * np.exp(2j * np.pi * np.arange(_JOINT_CORNERS) / _JOINT_CORNERS)
+    joints = [_coordinates(complex(*point) + disc) for point in points[1:-1]]
+    return Polygons(label, [*polygons, *joints])
+
+
 def packed(
     regions: Iterable[Region], size: Size | None = None, *, in_fractions: bool = False, ignores_exif: bool = False
 ) -> str:
@@ -173,7 +187,9 @@ def read(item: Item, slices: files.Slices) -> Sample:
     height, width = sample.values.shape[:2]
     size = (width, height)
     contradicts = drawing.size is not None and not is_same_shape(drawing.size, size)
-    turn = orientation.of_file(item.file) if drawing.ignores_exif or contradicts else orientation.UPRIGHT
+    turn = orientation.UPRIGHT
+    if drawing.ignores_exif or contradicts:
+        turn = orientation.read_header(item.file).orientation
     canvas_size = (height, width) if orientation.swaps_sides(turn) else size
     if drawing.regions and drawing.size and not is_same_shape(drawing.size, canvas_size):
         raise Unreadable(f"it is {width}x{height}, and its annotation is for {drawing.size[0]}x{drawing.size[1]}")
@@ -197,7 +213,7 @@ def draw(drawing: Drawing, size: Size) -> mask_codec.Codes:
             for coordinates in region.polygons:
                 canvas.fill_polygon(_corners_in_pixels(coordinates, drawing, size), code)
         else:
-            canvas.fill_window(_window(region), region.left, region.top, stated_size, code)
+            canvas.fill_window(window_of(region), region.left, region.top, stated_size, code)
     return canvas.codes
 
 
@@ -208,13 +224,26 @@ def is_same_shape(stated: Size, size: Size) -> bool:
     return abs(stated[0] * size[1] - stated[1] * size[0]) < max(*stated, *size)
 
 
+def window_of(region: RunLengths | Bitmap) -> np.ndarray:
+    """Returns which pixels of its window a region covers, height x width.
+
+    Raises:
+        Unreadable: If the region is damaged.
+    """
+    if isinstance(region, Bitmap):
+        return rasterizing.of_bitmap(region.base64)
+    if region.by_rows:
+        return rasterizing.of_run_lengths(region.counts, region.height, region.width)
+    return rasterizing.of_run_lengths(region.counts, region.width, region.height).T
+
+
 def _corners_in_pixels(coordinates: Sequence[float], drawing: Drawing, size: Size) -> np.ndarray:
     try:
         corners = np.array(coordinates, float).reshape(-1, 2)
     except (TypeError, ValueError, OverflowError):
         raise Unreadable("a polygon is not a list of pairs of numbers") from None
     if drawing.in_fractions:
-        return corners * size
+        return np.asarray(corners * size)
     if drawing.size is None or drawing.size == size:
         return corners
     if drawing.size < size and (corners > _OVERHANG * np.array(drawing.size)).any():
@@ -223,16 +252,12 @@ def _corners_in_pixels(coordinates: Sequence[float], drawing: Drawing, size: Siz
     return np.asarray(corners * size / drawing.size)
 
 
-def _window(region: RunLengths | Bitmap) -> np.ndarray:
-    if isinstance(region, Bitmap):
-        return rasterizing.of_bitmap(region.base64)
-    if region.by_rows:
-        return rasterizing.of_run_lengths(region.counts, region.height, region.width)
-    return rasterizing.of_run_lengths(region.counts, region.width, region.height).T
-
-
 def _turned(corners: np.ndarray, centre: complex, degrees: float) -> list[float]:
     """Takes corners as complex numbers. As y points down, a positive angle turns them clockwise."""
     if degrees:
         corners = centre + (corners - centre) * np.exp(1j * math.radians(degrees))
+    return _coordinates(corners)
+
+
+def _coordinates(corners: np.ndarray) -> list[float]:
     return list(np.column_stack([corners.real, corners.imag]).ravel().round(6).tolist())

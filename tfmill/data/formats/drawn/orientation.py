@@ -1,12 +1,15 @@
 """EXIF orientations, for regions that were drawn on a photo's stored pixels and not on the upright photo."""
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 import numpy as np
 from PIL import ExifTags, Image
 
 from tfmill.io import files
 
 UPRIGHT = 1
-_FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "AVIF")
+_FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "AVIF", "BMP", "GIF", "PPM")
 # For each orientation: whether to transpose the stored pixels, and then the axes to flip.
 _STEPS = {
     1: (False, ()),
@@ -20,16 +23,45 @@ _STEPS = {
 }
 
 
-def of_file(file: str) -> int:
-    """Returns an image file's orientation from its header. It is `UPRIGHT` if that cannot be read."""
+class Header(NamedTuple):
+    """An image file's width and height as it is stored, if they can be read, and its orientation."""
+
+    stored_size: tuple[int, int] | None = None
+    orientation: int = UPRIGHT
+
+    @property
+    def upright_size(self) -> tuple[int, int] | None:
+        """The width and height as the image is shown."""
+        return self.stored_size[::-1] if self.stored_size and swaps_sides(self.orientation) else self.stored_size
+
+
+def read_header(file: str) -> Header:
+    """Reads an image file's header, without decoding it."""
     try:
         with files.open_binary(file) as stream, Image.open(stream, formats=_FORMATS) as image:
             if image.format == "PNG" and "exif" not in image.info:  # Pillow would decode all of it to look further
-                return UPRIGHT
-            orientation = image.getexif().get(ExifTags.Base.Orientation)
+                return Header(image.size)
+            tags = image.getexif()
+            size = image.size
+            if image.format == "TIFF":  # of which Pillow gives the upright size
+                size = (tags[ExifTags.Base.ImageWidth], tags[ExifTags.Base.ImageLength])
+            orientation = tags.get(ExifTags.Base.Orientation)
+            return Header(size, int(orientation) if orientation in _STEPS else UPRIGHT)
     except Exception:  # decoding it will say what is wrong
-        return UPRIGHT
-    return int(orientation) if orientation in _STEPS else UPRIGHT
+        return Header()
+
+
+def applied_to_bounds(bounds: Sequence[float], orientation: int) -> tuple[float, float, float, float]:
+    """Turns a box, whose left, top, right and bottom are fractions, as a photo of this orientation is turned."""
+    transposes, flipped_axes = _STEPS[orientation]
+    left, top, right, bottom = bounds
+    if transposes:
+        left, top, right, bottom = top, left, bottom, right
+    if 0 in flipped_axes:
+        top, bottom = 1 - bottom, 1 - top
+    if 1 in flipped_axes:
+        left, right = 1 - right, 1 - left
+    return left, top, right, bottom
 
 
 def swaps_sides(orientation: int) -> bool:

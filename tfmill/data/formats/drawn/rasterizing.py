@@ -32,7 +32,7 @@ class Canvas:
         Raises:
             Unreadable: If a coordinate is not finite, or absurdly large.
         """
-        from pycocotools import mask as coco_mask  # type: ignore[import-untyped]
+        from pycocotools import mask as coco_mask
 
         if len(corners) < 3:
             return
