@@ -69,7 +69,7 @@ def tree(data: Data, scratch: Path, ignore: Collection[str] = (), span: str = ""
     """
     location = _locate(data, scratch)
     is_users_own = not (archives.is_archive(location) or download.is_url(data.path))
-    if archives.is_archive(location):
+    if archives.is_archive(location) and not _is_shard(location, data):
         archives.unpack(location, scratch / "unpacked")
         location = scratch / "unpacked"
     listing = Tree.at(location, data.path, ignore)
@@ -81,6 +81,12 @@ def tree(data: Data, scratch: Path, ignore: Collection[str] = (), span: str = ""
     if all(name.startswith(f"{span}/") for name in listing.names):
         return listing.under(span)
     return listing
+
+
+def _is_shard(archive: Path, data: Data) -> bool:
+    from tfmill.data.formats.packed import webdataset  # and NumPy, which a run on unchanged data does without
+
+    return webdataset.is_shard(archive, data)
 
 
 def _local_contents(location: Path, shown: str, data: Data, ignore: Collection[str] = ()) -> Contents:
