@@ -6,7 +6,7 @@ TEXT_TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
 JSON_TABLE_SUFFIXES = (".json", ".jsonl", ".ndjson")
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 TABLE_SUFFIXES = (*TEXT_TABLE_SUFFIXES, *JSON_TABLE_SUFFIXES, *WORKBOOK_SUFFIXES, ".parquet")
-ANNOTATION_SUFFIXES = (*TABLE_SUFFIXES, ".xml", ".yaml", ".yml", ".names")
+ANNOTATION_SUFFIXES = (*TABLE_SUFFIXES, ".xml", ".yaml", ".yml", ".names", ".scp", ".fileids", ".transcription")
 
 
 def is_table(name: str) -> bool:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from tfmill.base import InputError
 from tfmill.config.settings import Data
 from tfmill.data.formats import file_names
+from tfmill.data.formats.corpora import outside_audio
 from tfmill.data.formats.tree import Tree
 from tfmill.io import files
 
@@ -14,27 +15,33 @@ from tfmill.io import files
 def added_to(tree: Tree, data: Data) -> Tree:
     """Returns the tree with those files in it, so that they are read and hashed like the others.
 
-    Tables are searched if the user pointed at one, or if the folder holds nothing but tables. The caller vouches that
-    the tree is the user's own: a table in a download must not reach other files of this machine.
+    The caller vouches that the tree is the user's own: a table in a download must not reach this machine's files.
     """
-    if files.is_remote(tree.root) or not (tree.focus or all(map(file_names.is_table, tree.names))):
+    if files.is_remote(tree.root):
         return tree
+    paths = [*_paths_in_tables(tree, data), *outside_audio.paths_in(tree, data)]
     real_root = os.path.realpath(tree.root)
-    in_tree = set(tree.names)
+    in_tree = set(tree.names) if paths else set()
     outside: dict[str, str] = {}
     names = set()
-    for table in filter(file_names.is_table, [tree.focus] if tree.focus else tree.names):
-        for path in _paths_in(tree, table, data):
-            if _has_copy(path, in_tree) or not os.path.isfile(path):
-                continue
-            folder, base = os.path.split(path)
-            if folder not in outside:
-                outside[folder] = os.path.relpath(os.path.realpath(folder), real_root)
-            names.add(os.path.normpath(f"{outside[folder]}/{base}"))
+    for path in paths:
+        if _has_copy(path, in_tree) or not os.path.isfile(path):
+            continue
+        folder, base = os.path.split(path)
+        if folder not in outside:
+            outside[folder] = os.path.relpath(os.path.realpath(folder), real_root)
+        names.add(os.path.normpath(f"{outside[folder]}/{base}"))
     if not names:
         return tree
     folders = {path: "" if folder == "." else folder for path, folder in outside.items()}
     return dataclasses.replace(tree, names=sorted(in_tree | names), outside=folders)
+
+
+def _paths_in_tables(tree: Tree, data: Data) -> Iterator[str]:
+    """Tables are searched if the user pointed at one, or if the folder holds nothing but tables."""
+    if tree.focus or all(map(file_names.is_table, tree.names)):
+        for table in filter(file_names.is_table, [tree.focus] if tree.focus else tree.names):
+            yield from _paths_in(tree, table, data)
 
 
 def _paths_in(tree: Tree, table: str, data: Data) -> Iterator[str]:
