@@ -8,8 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from tfmill.modalities.sample import Sample
+
 Thumbnails = NDArray[np.uint8]  # examples x SIDE x SIDE
 SIDE = 32
+_MIN_SOURCE_SIDE = 16  # pixels; a smaller image has too little detail to tell a near-duplicate from a look-alike
 _BATCH_BYTES = 2**20  # of images that are resized together
 _WINDOW = 256  # samples in a frame of a spectrogram
 
@@ -20,13 +23,40 @@ def of_images(images: Iterable[NDArray[np.uint8]]) -> Thumbnails:
     for shape, same_shape in itertools.groupby(images, np.shape):
         batch_size = 1 + _BATCH_BYTES // math.prod(shape)
         while batch := list(itertools.islice(same_shape, batch_size)):
-            parts.append(_resize_batch(np.stack(batch)))
+            parts.append(_resize_batch(np.ascontiguousarray(batch)))
     return np.concatenate(parts)
+
+
+def of_samples(samples: Iterable[Sample]) -> Thumbnails:
+    """Returns a thumbnail of each decoded example, which must be `searchable`."""
+    images = map(_identifying, samples)
+    return of_images(
+        image if image.dtype == np.uint8 and image.shape[2] in (1, 3) else _stretched(image) for image in images
+    )
+
+
+def searchable(sample: Sample) -> bool:
+    """Returns whether a thumbnail of the decoded example would have the detail to find its near-duplicates."""
+    values = _identifying(sample)
+    return values.ndim == 3 and min(values.shape[:2]) >= _MIN_SOURCE_SIDE
 
 
 def of_audio(waveforms: Iterable[NDArray[np.float32]]) -> Thumbnails:
     """Returns a thumbnail of each waveform's spectrogram."""
     return of_images(map(_spectrogram, waveforms))
+
+
+def _identifying(sample: Sample) -> np.ndarray:
+    """Of a pair, the target counts: two noisy shots of one scene are the same example."""
+    return sample.values if sample.target is None else sample.target
+
+
+def _stretched(image: np.ndarray) -> NDArray[np.uint8]:
+    """The mean of any number of bands of any depth, small and at full contrast, whichever of them a model uses."""
+    grey = np.nan_to_num(image.mean(2, np.float32), posinf=0, neginf=0)
+    small = np.asarray(Image.fromarray(grey).resize((SIDE, SIDE), Image.Resampling.BOX), np.float64)
+    levels = 255 * (small - small.min()) / (np.ptp(small) or 1)
+    return np.asarray(levels[..., None], np.uint8)
 
 
 def _resize_batch(images: NDArray[np.uint8]) -> Thumbnails:

@@ -48,6 +48,7 @@ class Description(Origin):
     FORMAT: ClassVar = 1
     FILE: ClassVar = "dataset.json"
     INDEX: ClassVar = "index.arrow"
+    THUMBNAILS: ClassVar = "source-thumbnails-1.bin"  # in a work folder's records; the number is its format
 
     format: int
     classes: list[str] | None

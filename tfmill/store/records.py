@@ -12,7 +12,7 @@ Every task's index has the columns below, and adds light features of its own, su
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -72,6 +72,7 @@ class Examples:
     Attributes:
         shards: The files that the table's `shard` column counts.
         table: These examples' rows of the index.
+        thumbnail_file: Holds thumbnails of the images as they were decoded, if the records came with one.
 
     Example:
         >>> train = Records.open(folder).split("train")
@@ -81,6 +82,7 @@ class Examples:
 
     shards: Sequence[str]
     table: pa.Table
+    thumbnail_file: str = ""
 
     def __len__(self) -> int:
         return int(self.table.num_rows)
@@ -95,7 +97,7 @@ class Examples:
 
     def take(self, rows: np.ndarray | Sequence[int]) -> "Examples":
         """Returns the examples in these rows, in that order."""
-        return Examples(self.shards, self.table.take(np.asarray(rows, np.int64)))
+        return replace(self, table=self.table.take(np.asarray(rows, np.int64)))
 
     def where(self, mask: NDArray[np.bool_]) -> "Examples":
         """Returns the examples for which the mask is true."""
@@ -106,7 +108,7 @@ class Examples:
         shards = list(self.shards)
         for number in np.unique(self.column("shard")).tolist():
             shards[number] = str(files.local_path(files.path(shards[number])))
-        return Examples(shards, self.table)
+        return replace(self, shards=shards)
 
     def sample(self, most: int, most_bytes: int = 2**28) -> "Examples":
         """Returns evenly spaced examples. The order is by content hash, so they are as good as random.
@@ -138,7 +140,7 @@ class Examples:
         table = self.table
         for name, partner_name in zip(_LOCATION, _PARTNER_LOCATION, strict=True):
             table = table.append_column(partner_name, self.table[name].take(partner_rows))
-        return Examples(self.shards, table)
+        return replace(self, table=table)
 
     def read_partners(self) -> list[bytes]:
         """Returns the partners' records, to score predictions against the wrong targets, as if they were shuffled."""
@@ -152,12 +154,12 @@ class Examples:
         for row, length in enumerate(self.column("length").tolist()):
             is_full = row - start == most or batch_bytes + length > most_bytes
             if is_full and row > start:
-                yield Examples(self.shards, self.table.slice(start, row - start))
+                yield replace(self, table=self.table.slice(start, row - start))
                 start = row
                 batch_bytes = 0
             batch_bytes += length
         if start < len(self):
-            yield Examples(self.shards, self.table.slice(start))
+            yield replace(self, table=self.table.slice(start))
 
 
 @dataclass(frozen=True)
@@ -184,7 +186,7 @@ class Records:
         description = Description.read(folder / Description.FILE)
         shards = [str(folder / name) for name in description.shards]
         index = read_table(folder / Description.INDEX).combine_chunks()
-        return cls(description, Examples(shards, index))
+        return cls(description, Examples(shards, index, str(folder / Description.THUMBNAILS)))
 
     @property
     def splits(self) -> list[str]:
@@ -199,7 +201,7 @@ class Records:
     def split(self, name: str) -> Examples:
         """Returns the examples of a split."""
         table = self.everything.table
-        return Examples(self.everything.shards, table.filter(pc.equal(table["split"], name)))
+        return replace(self.everything, table=table.filter(pc.equal(table["split"], name)))
 
     def shards(self, split: str) -> list[str]:
         """Returns the files that hold a split."""

@@ -1,4 +1,5 @@
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,8 @@ from tests import making
 from tests.making import LINEAR, class_folders, encoded, photo, put, shot
 from tfmill import tasks
 from tfmill.config.settings import Train
+from tfmill.data.quality.duplicates import grouping
+from tfmill.data.records import moving
 from tfmill.store.records import Records
 from tfmill.training import validation_split
 
@@ -123,3 +126,23 @@ def test_callbacks_never_watch_the_gates_split(settings):
         records.split("train").column("source")
     )
     assert len(train) >= len(validation) > 0 and set(train.column("class_name")) == set(making.CLASSES)
+
+
+@pytest.mark.parametrize("root", ["data", "data/span-1"])
+def test_the_split_does_not_depend_on_how_the_images_are_stored(root):
+    write_shots(range(20), range(3), root)
+    splits = making.read(settle_seconds=0)[2]
+    assert {len(of_object) for of_object in splits_by_object(splits).values()} == {1}
+    assert making.read(image_size=8, channels=1, settle_seconds=0)[2] == splits
+    assert making.read(image_size=[16, 48], fit="crop", settle_seconds=0)[2] == splits
+
+
+def test_near_duplicates_across_an_earlier_split_are_not_joined():
+    write_shots(range(20), range(2))
+    making.read()
+    records = Records.open(Path("out"))
+    sides = np.array([1 + source.endswith("_1.png") for source in records.everything.column("source")])
+    examples = replace(records.everything, table=moving.with_columns(records.everything.table, fold=np.arange(40) / 40))
+    arguments = (examples, np.ones(40, bool), np.zeros(40, int), tasks.restore(records.description).spec)
+    assert len(set(grouping.find(*arguments).ids)) == 20
+    assert len(set(grouping.find(*arguments, sides).ids)) == 40

@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 
-from tfmill.base import InputError, counted, short_list, text
+from tfmill.base import InputError, counted, events, short_list, text
 from tfmill.config import settings
 from tfmill.data import task_registry
 from tfmill.data.quality import drift, leakage
@@ -12,14 +12,12 @@ from tfmill.data.quality.duplicates import thumbnail_store
 from tfmill.data.quality.findings import Conflict, Health, Leak
 from tfmill.data.record_spec import AnySpec
 from tfmill.data.target import IMBALANCE, TargetWithClasses
-from tfmill.modalities.thumbnails import Thumbnails
 from tfmill.store.records import Examples, Records
 
 CAVEAT_KINDS = ("conflicts", "drift")  # the findings that bear on the gate's verdict; it reports leaks itself
 # Standard deviations of a thumbnail, in grey levels.
 _BLANK = 0.5
 _NEARLY_BLANK = 3.0
-_THUMBNAILS_AT_ONCE = 1000
 
 
 def check(records: Records, with_near_copies: bool) -> tuple[Health, np.ndarray]:
@@ -39,10 +37,11 @@ def check(records: Records, with_near_copies: bool) -> tuple[Health, np.ndarray]
     blank = spec.input.blank_sources(examples)
     nearly_blank = []
     leaks = leakage.exact_leaks(examples, is_train)
+    if with_near_copies:
+        leaks = _near_leaks(examples, spec, is_train) | leaks
     moments = None
     if spec.input.THUMBNAILS_SHOW_BRIGHTNESS:
-        moments, near_leaks = _check_thumbnails(examples, spec, is_train, with_near_copies)
-        leaks = near_leaks | leaks
+        moments = _mean_and_deviation(examples, spec)
         contrast = moments[:, 1]
         blank += sources[contrast < _BLANK].tolist()
         nearly_blank = sources[(contrast >= _BLANK) & (contrast < _NEARLY_BLANK)].tolist()
@@ -75,24 +74,23 @@ def enforce(findings: dict[str, str], chosen: settings.Health) -> None:
         raise InputError("The data has findings that health.stop_on names:", *lines)
 
 
-def _check_thumbnails(
-    examples: Examples, spec: AnySpec, is_train: np.ndarray, with_near_copies: bool
-) -> tuple[np.ndarray, leakage.Leaks]:
-    """Each example's mean and standard deviation, and the near-duplicates that leak."""
-    train_first = np.argsort(~is_train, kind="stable")
+def _near_leaks(examples: Examples, spec: AnySpec, is_train: np.ndarray) -> leakage.Leaks:
     train_count = int(is_train.sum())
+    if not (0 < train_count < len(examples) and thumbnail_store.searchable(examples, spec).any()):
+        return {}
+    train_first = np.argsort(~is_train, kind="stable")
     with thumbnail_store.memory_mapped(examples.take(train_first), spec) as thumbnails:
-        moments = _mean_and_deviation(thumbnails)[np.argsort(train_first)]
-        if with_near_copies and spec.input.has_near_duplicates() and 0 < train_count < len(examples):
-            return moments, leakage.near_leaks(thumbnails, train_first, train_count)
-    return moments, {}
+        return leakage.near_leaks(thumbnails, train_first, train_count)
 
 
-def _mean_and_deviation(thumbnails: Thumbnails) -> np.ndarray:
+def _mean_and_deviation(examples: Examples, spec: AnySpec) -> np.ndarray:
+    """Of each image as it is stored, in grey levels."""
     moments = []
-    for start in range(0, len(thumbnails), _THUMBNAILS_AT_ONCE):
-        batch = thumbnails[start : start + _THUMBNAILS_AT_ONCE].astype(np.float32)
-        moments.append(np.stack([batch.mean((1, 2)), batch.std((1, 2))], 1))
+    with events.listener().progress("Looking at the images", len(examples)) as advance:
+        for thumbnails in thumbnail_store.batches(examples, spec):
+            levels = thumbnails.astype(np.float32)
+            moments.append(np.stack([levels.mean((1, 2)), levels.std((1, 2))], 1))
+            advance(len(thumbnails))
     return np.concatenate(moments)
 
 

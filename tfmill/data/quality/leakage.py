@@ -1,5 +1,6 @@
 """Finds the held-out examples that are duplicates or near-duplicates of training examples."""
 
+import dataclasses
 from typing import NamedTuple
 
 import numpy as np
@@ -49,9 +50,9 @@ def near_leaks(thumbnails: Thumbnails, rows: np.ndarray, train_count: int) -> Le
 
 def near_duplicate_digests(trained: Examples, others: Examples, spec: AnySpec) -> np.ndarray:
     """Returns the digests of those of the `others` that are near-duplicates of a `trained` example."""
-    if not (spec.input.has_near_duplicates() and len(trained) and len(others)):
+    if not (len(others) and thumbnail_store.searchable(trained, spec).any()):
         return np.zeros(0, np.int64)
-    examples = Examples(trained.shards, concatenate_indexes([trained.table, others.table]))
+    examples = dataclasses.replace(trained, table=concatenate_indexes([trained.table, others.table]))
     with thumbnail_store.memory_mapped(examples, spec) as thumbnails:
         leaks = near_leaks(thumbnails, np.arange(len(examples)), len(trained))
     return examples.column("digest")[list(leaks)]

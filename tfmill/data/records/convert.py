@@ -15,6 +15,7 @@ from tfmill.config.settings import Beam, Data
 from tfmill.data import formats, task_registry
 from tfmill.data.formats import fetch, holdout
 from tfmill.data.formats.base import Scan
+from tfmill.data.quality.duplicates.source_thumbnails import SourceThumbnails
 from tfmill.data.record_spec import AnySpec
 from tfmill.data.records import description_writer, moving, relabelling
 from tfmill.data.records.encoding import Encoder
@@ -126,7 +127,8 @@ class Conversion:
         origin = origin.replace(source_notes=origin.source_notes + warnings)
 
         order = description_writer.content_order(index).to_numpy()
-        examples = records.Examples([str(folder / name) for name in origin.shards], index).take(order)
+        shard_files = [str(folder / name) for name in origin.shards]
+        examples = records.Examples(shard_files, index, str(folder / Description.THUMBNAILS)).take(order)
         free = free[order]
         index = examples.table
         splits = examples.column("split")
@@ -183,6 +185,9 @@ class Conversion:
         if not written.names:
             reasons = "; ".join(f"{source}: {reason}" for source, reason in written.skipped[:5])
             raise InputError(f"None of the examples can be used. {reasons}")
+        SourceThumbnails(written.thumbnail_files).write(
+            written.index["digest"].to_numpy(), folder / Description.THUMBNAILS
+        )
         if keys:
             keys.keep(written.index, folder)
         return written

@@ -17,7 +17,14 @@ _CONTENT_COLUMNS = ["digest", "check", "fold"]  # of the index: all that trainin
 
 def content_order(index: pa.Table) -> pa.Array:
     """Returns the rows sorted by content, so that neither the split nor training depends on the files' names."""
-    return pc.sort_indices(index, [(name, "ascending") for name in ("digest", "check", "split", "source")])
+    columns = (
+        "digest",
+        "fold",
+        "check",
+        "split",
+        "source",
+    )  # `check` depends on the stored size, and the split must not
+    return pc.sort_indices(index, [(name, "ascending") for name in columns])
 
 
 def write(folder: Path, index: pa.Table, spec: AnySpec, origin: Origin, spans: Sequence[Span] = ()) -> Description:

@@ -11,15 +11,22 @@ import xxhash
 from tfmill.base import Unreadable, threads
 from tfmill.data.formats.base import Item, ItemReader
 from tfmill.data.formats.rows import RowReader
+from tfmill.data.quality.duplicates import source_thumbnails
 from tfmill.data.record_spec import AnySpec
 from tfmill.io import example_proto, files, tfrecord
+from tfmill.modalities import thumbnails
 from tfmill.modalities.image.raw_images import RAW
 from tfmill.modalities.sample import Sample
 from tfmill.modalities.spec import Encoded
 from tfmill.store import records
 
 IndexRow = dict[str, str | float]  # without its offset
-_Record = tuple[bytes, IndexRow]  # a serialized tf.train.Example, and its row
+
+
+class _Record(NamedTuple):
+    payload: bytes  # a serialized tf.train.Example
+    row: IndexRow
+    thumbnail: np.ndarray | None  # of the input as it was decoded, if its near-duplicates can be searched for
 
 
 class Chunk(NamedTuple):
@@ -28,6 +35,7 @@ class Chunk(NamedTuple):
     frames: dict[str, bytes]  # TFRecord frames, by split
     rows: list[IndexRow]  # no table yet: Arrow would load pandas to make one, which takes a third of a second
     skipped: list[tuple[str, str]]  # source and reason
+    thumbnails: bytes  # as `source_thumbnails.serialize` gives them
 
 
 @dataclass(frozen=True)
@@ -60,11 +68,15 @@ class Encoder:
         frames = collections.defaultdict(list)
         rows = []
         skipped: list[tuple[str, str]] = []
+        thumbnail_by_digest = {}
         with files.Slices() as slices:
-            for payload, row in self._records(list(map(Item._make, items)), slices, skipped):
+            for payload, row, thumbnail in self._records(list(map(Item._make, items)), slices, skipped):
                 frames[str(row["split"])].append(tfrecord.frame(payload))
                 rows.append(row)
-        return Chunk({split: b"".join(parts) for split, parts in frames.items()}, rows, skipped)
+                if thumbnail is not None:
+                    thumbnail_by_digest[int(row["digest"])] = thumbnail
+        entries = source_thumbnails.serialize(thumbnail_by_digest)
+        return Chunk({split: b"".join(parts) for split, parts in frames.items()}, rows, skipped, entries)
 
     def _records(self, items: list[Item], slices: files.Slices, skipped: list[tuple[str, str]]) -> Iterator[_Record]:
         """Yields the record of each readable item, and adds the others to `skipped`."""
@@ -82,9 +94,10 @@ class Encoder:
         encoded = self.spec.encode(item, sample)
         # Of a pair, the target counts: two noisy shots of one scene belong in one split.
         digest = content_hash(sample.values if sample.target is None else sample.target)
-        return self._with_metadata(item, encoded, example_proto.serialize_features(encoded.features), digest)
+        payload, row = self._with_metadata(item, encoded, example_proto.serialize_features(encoded.features), digest)
+        return _Record(payload, row, *_thumbnails([sample]))
 
-    def _with_metadata(self, item: Item, encoded: Encoded, content: bytes, digest: int) -> _Record:
+    def _with_metadata(self, item: Item, encoded: Encoded, content: bytes, digest: int) -> tuple[bytes, IndexRow]:
         """Completes the serialized features, `content`, with the item's name and extra columns."""
         metadata = {"source": item.source}
         index_columns = {}
@@ -124,9 +137,11 @@ class _RowEncoder(Encoder):
         except Unreadable:
             yield from super()._records(items, slices, skipped)
             return
-        for item, pixels in zip(items, images, strict=True):
+        of_images = _thumbnails([Sample(pixels, RAW) for pixels in images])
+        for item, pixels, thumbnail in zip(items, images, of_images, strict=True):
             encoded, before, after = templates[item.label]
-            yield self._with_metadata(item, encoded, b"".join((before, pixels, after)), content_hash(pixels))
+            payload, row = self._with_metadata(item, encoded, b"".join((before, pixels, after)), content_hash(pixels))
+            yield _Record(payload, row, thumbnail)
 
     def _template(self, item: Item, pixels: np.ndarray) -> tuple[Encoded, bytes, bytes]:
         """What a record of this label holds before its pixels, and after them."""
@@ -135,6 +150,11 @@ class _RowEncoder(Encoder):
         before = example_proto.serialize_features(dict([first]))[: -pixels.nbytes]
         after = example_proto.serialize_features(dict(others))
         return encoded, before, after
+
+
+def _thumbnails(samples: list[Sample]) -> list[np.ndarray | None]:
+    """Of samples that all have one shape."""
+    return list(thumbnails.of_samples(samples)) if thumbnails.searchable(samples[0]) else [None] * len(samples)
 
 
 def _unit_interval(digest: int) -> float:

@@ -4,7 +4,7 @@ The result is the same, byte for byte, as that of decoding everything.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -91,7 +91,7 @@ class RecordCache:
         index = stored.table.take(pc.index_in(reusable["source"], stored.table["source"].combine_chunks()))
         index = moving.with_columns(index, **{name: reusable[name].to_numpy() for name in _RESET_COLUMNS})
         reused_items = [items[position] for position in keys.item_positions(index).tolist()]
-        return Examples(stored.shards, _without_unused_columns(index, reused_items))
+        return replace(stored, table=_without_unused_columns(index, reused_items))
 
 
 def _without_unused_columns(index: pa.Table, items: Sequence[Item]) -> pa.Table:

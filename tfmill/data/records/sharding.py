@@ -38,6 +38,7 @@ class Written(NamedTuple):
     index: pa.Table  # without columns if every item was skipped
     names: list[str]  # of the shards
     skipped: list[tuple[str, str]]  # each item's source, and the reason
+    thumbnail_files: list[Path]  # which together have those of all the records
 
 
 class Sharder:
@@ -95,7 +96,7 @@ class Sharder:
         items.clear()
 
         new_folder = self._scratch / "new"
-        new = self.write(new_items, new_folder) if new_items else Written(pa.table({}), [], [])
+        new = self.write(new_items, new_folder) if new_items else Written(pa.table({}), [], [], [])
         sources = [reused]
         if new.names:
             sources.append(Examples([str(new_folder / name) for name in new.names], new.index))
@@ -105,7 +106,7 @@ class Sharder:
         order = np.argsort(positions)
         shard_of = np.searchsorted(bounds, positions[order], "right") - 1
         index, names = self._copy_to_shards(examples.take(order), shard_of, folder)
-        return Written(index, names, new.skipped)
+        return Written(index, names, new.skipped, [files.path(reused.thumbnail_file), *new.thumbnail_files])
 
     def _copy_to_shards(self, examples: Examples, shard_of: np.ndarray, folder: Path) -> tuple[pa.Table, list[str]]:
         splits = examples.column("split")
@@ -179,4 +180,4 @@ def _collect_results(writer: shards.ShardWriter, shard_numbers: range) -> Writte
             tables.append(table.append_column("shard", pa.array(split_of + len(names))))
             names += [shards.name(writer.split_prefix, split, shard) for split in splits]
     index = records.concatenate_indexes(tables) if tables else pa.table({})
-    return Written(index, names, skipped)
+    return Written(index, names, skipped, [writer.scratch_file(shard, "thumbnails") for shard in shard_numbers])

@@ -52,7 +52,7 @@ class ShardWriter:
     in_processes: bool
 
     def scratch_file(self, shard: int, suffix: str) -> Path:
-        """Returns one of a shard's scratch files: its `items`, `index`, `skipped` or `done`."""
+        """Returns one of a shard's scratch files: its `items`, `index`, `thumbnails`, `skipped` or `done`."""
         return files.path(self.scratch) / "parts" / f"{shard}.{suffix}"
 
     def write(self, shard: int) -> None:
@@ -66,7 +66,10 @@ class ShardWriter:
         skipped = []
         with contextlib.ExitStack() as stack:
             progress = stack.enter_context(self.scratch_file(shard, "done").open("wb"))  # a byte for each item
+            partial_thumbnails = stack.enter_context(files.atomic_write(self.scratch_file(shard, "thumbnails")))
+            thumbnails = stack.enter_context(partial_thumbnails.open("wb"))
             for chunk in self._encoded_chunks(items):
+                thumbnails.write(chunk.thumbnails)
                 for split, frames in chunk.frames.items():
                     if split not in streams:
                         file = files.path(self.folder) / name(self.split_prefix, split, shard)

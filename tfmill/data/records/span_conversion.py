@@ -11,6 +11,7 @@ from tfmill.base import InputError, counted, events
 from tfmill.data import task_registry
 from tfmill.data.formats import fetch, holdout
 from tfmill.data.formats.spans import name_of
+from tfmill.data.quality.duplicates.source_thumbnails import SourceThumbnails
 from tfmill.data.record_spec import AnySpec
 from tfmill.data.records import description_writer, moving, shards
 from tfmill.data.records.convert import Conversion, registered_code
@@ -104,6 +105,8 @@ def _join(
         joined = records.Examples([], index)
         columns = {title: joined.column(records.COLUMN + title).tolist() for title in joined.titles()}
         holdout.check_joined(conversion.data, joined.column("source").tolist(), columns)
+    thumbnails = SourceThumbnails([output.folder / Description.THUMBNAILS for output in outputs])
+    thumbnails.write(index["digest"].to_numpy(), folder / Description.THUMBNAILS)
     index, origin = conversion.assign_splits(folder, index, spec, origin, free, gated)
     if all(output.cached for output in outputs):  # a new span shows its own
         origin.show()

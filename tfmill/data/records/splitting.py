@@ -61,13 +61,20 @@ class Splitter:
         """
         classes = grouping.class_ids(examples, spec)
         was_held_out = examples.column("split") != "train"
-        group_of, too_alike = grouping.find(examples, free, classes, spec if self.near_copies else None)
         data_claims = np.where(free, _UNCLAIMED, np.where(was_held_out, _HELD_OUT, _TRAIN))
         served_claims = self._served_claims(examples, spec, data)
 
+        # The served model's split stands, though today's search may find a pair across it that its own did not.
+        searched_spec = spec if self.near_copies else None
+        was_searched = bool(self.serving and self.serving.card.recipe.get("health.near_copies"))
+        group_of, too_alike = grouping.find(
+            examples, free, classes, searched_spec, served_claims if was_searched else None
+        )
         folds = examples.column("fold")
         split = _GroupSplit.by_claims(group_of, folds, np.maximum(data_claims, served_claims), data.eval_share)
         if split.held_out[group_of][free].mean() < _MIN_OF_EVAL_SHARE * data.eval_share:
+            if was_searched:
+                group_of, too_alike = grouping.find(examples, free, classes, searched_spec)
             split = _GroupSplit.by_claims(group_of, folds, data_claims, data.eval_share)
 
         has_named_groups = bool((examples.column("group")[free] != "").any())

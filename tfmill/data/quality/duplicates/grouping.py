@@ -27,7 +27,13 @@ class Groups(NamedTuple):
     too_alike: NDArray[np.bool_]  # near-duplicates that were not joined, as they make up most of their class
 
 
-def find(examples: Examples, free: NDArray[np.bool_], classes: np.ndarray, spec: AnySpec | None) -> Groups:
+def find(
+    examples: Examples,
+    free: NDArray[np.bool_],
+    classes: np.ndarray,
+    spec: AnySpec | None,
+    sides: np.ndarray | None = None,
+) -> Groups:
     """Groups the examples that share their content or their fold, or are near-duplicates.
 
     Args:
@@ -35,19 +41,28 @@ def find(examples: Examples, free: NDArray[np.bool_], classes: np.ndarray, spec:
         free: Those whose near-duplicates are searched for, as their split is yet to be chosen.
         classes: From `class_ids`.
         spec: What the records hold, or None to search for no near-duplicates.
+        sides: Each example's side of an earlier split, or 0. Two on different sides are not taken for near-duplicates.
     """
     _, unique_rows, content_of = np.unique(examples.column("digest"), return_index=True, return_inverse=True)
     _, first_of_fold, fold_of = np.unique(examples.column("fold"), return_index=True, return_inverse=True)
     rows = np.arange(len(examples))
     exact_edges = np.concatenate([[rows, unique_rows[content_of]], [rows, first_of_fold[fold_of]]], 1)
-    if not spec or not spec.input.has_near_duplicates():
+    is_searchable = thumbnail_store.searchable(examples, spec) if spec else np.zeros(len(rows), bool)
+    if not spec or not (is_searchable & free).any():
         return Groups(_components(exact_edges), np.zeros(len(rows), bool))
 
-    searched = np.flatnonzero(np.bincount(content_of, free))  # among the unique rows
-    with thumbnail_store.memory_mapped(examples.take(unique_rows), spec) as thumbnails:
+    is_known = is_searchable[unique_rows]
+    known_rows = unique_rows[is_known]
+    searched = np.flatnonzero(np.bincount(content_of, free)[is_known])  # among the known rows
+    with thumbnail_store.memory_mapped(examples.take(known_rows), spec) as thumbnails:
         queries = thumbnails if len(searched) == len(thumbnails) else thumbnails[searched]
         matches = near_duplicates.find(thumbnails, queries, searched)
-    near_edges = unique_rows[np.stack([searched[matches.query], matches.known])]
+    near_edges = known_rows[np.stack([searched[matches.query], matches.known])]
+    if sides is not None:
+        query_sides, known_sides = sides[near_edges]
+        is_kept = (query_sides == known_sides) | (query_sides == 0) | (known_sides == 0)
+        near_edges = near_edges[:, is_kept]
+        matches = near_duplicates.Matches(*(column[is_kept] for column in matches))
     return _join_near_duplicates(exact_edges, near_edges, matches, classes)
 
 
