@@ -77,6 +77,10 @@ class Target(abc.ABC):
         """Whether the data is this target's, grown or changed, and not something else altogether."""
         return True
 
+    def contradict(self, copies: Examples) -> bool:
+        """Whether copies of one input, which differ in their `LABEL_COLUMN`, cannot all be labelled rightly."""
+        return True
+
     def review(self, records: Records) -> list[str]:
         """Warnings about the converted data. Raises `InputError` if nothing can be trained on it."""
         return []

@@ -11,7 +11,7 @@ from tfmill.data.quality import drift, leakage
 from tfmill.data.quality.duplicates import thumbnail_store
 from tfmill.data.quality.findings import Conflict, Health, Leak
 from tfmill.data.record_spec import AnySpec
-from tfmill.data.target import IMBALANCE, TargetWithClasses
+from tfmill.data.target import IMBALANCE, Target, TargetWithClasses
 from tfmill.store.records import Examples, Records
 
 CAVEAT_KINDS = ("conflicts", "drift")  # the findings that bear on the gate's verdict; it reports leaks itself
@@ -46,7 +46,7 @@ def check(records: Records, with_near_copies: bool) -> tuple[Health, np.ndarray]
         blank += sources[contrast < _BLANK].tolist()
         nearly_blank = sources[(contrast >= _BLANK) & (contrast < _NEARLY_BLANK)].tolist()
 
-    duplicates, conflicts = _duplicates_and_conflicts(examples, spec.target.LABEL_COLUMN)
+    duplicates, conflicts = _duplicates_and_conflicts(examples, spec.target)
     health = Health.part_of(
         records.description,
         blank=blank,
@@ -102,20 +102,24 @@ def _most_similar_first(leaks: leakage.Leaks, sources: np.ndarray) -> list[Leak]
     ]
 
 
-def _duplicates_and_conflicts(examples: Examples, label_column: str | None) -> tuple[list[list[str]], list[Conflict]]:
+def _duplicates_and_conflicts(examples: Examples, target: Target) -> tuple[list[list[str]], list[Conflict]]:
     """The sources of each set of duplicates, and those sets whose labels differ."""
+    label_column = target.LABEL_COLUMN
     digests = examples.column("digest")  # sorted, so duplicates are neighbours
     repeated_digests = digests[1:][digests[1:] == digests[:-1]]
     columns = ["digest", "source", label_column] if label_column else ["digest", "source"]
     rows = examples.where(np.isin(digests, repeated_digests)).table.select(columns).to_pylist()
     duplicates = []
     conflicts = []
-    for _, same_content in itertools.groupby(rows, lambda row: row["digest"]):
+    for digest, same_content in itertools.groupby(rows, lambda row: row["digest"]):
         group = sorted(same_content, key=lambda row: text.natural_sort_key(row["source"]))
         sources = [row["source"] for row in group]
         labels = [row[label_column] for row in group] if label_column else []
         duplicates.append(sources)
-        if len(set(labels)) > 1:
+        if len(set(labels)) < 2:
+            continue
+        first_row = int(np.searchsorted(digests, digest))
+        if target.contradict(examples.take(range(first_row, first_row + len(group)))):
             conflicts.append(Conflict(sources=sources, labels=labels))
     return duplicates, conflicts
 

@@ -15,19 +15,22 @@ from tfmill.models.linear_probe import TransferModel
 from tfmill.models.losses import Loss
 from tfmill.models.network_runner import LabelledOutputs, NetworkRunner
 from tfmill.store.records import Examples
-from tfmill.tasks.multilabel import metrics, probe_labels, thresholds
+from tfmill.tasks.multilabel import cells, metrics, probe_labels, thresholds
 from tfmill.tasks.multilabel.target import MultiLabelTarget
 from tfmill.tasks.pooled.estimator import PooledEstimator
 from tfmill.tasks.pooled.objective import PooledObjective
 
 _RARE = 0.05  # the fraction of examples below which a tag's are repeated
+_NEARLY_ZERO = 1e-7  # a probability whose logarithm is finite
 
 
 class MultiLabelObjective(PooledObjective):
+    """Binary cross-entropy for each tag, in which unknown cells are masked out."""
+
     def choose_balance(self) -> str:
         balance = self.data.settings.balance
         if balance == "auto":
-            frequencies = self.labels.mean(0)
+            frequencies = cells.frequencies(self.labels)
             balance = "sampling" if ((frequencies > 0) & (frequencies < _RARE)).any() else "weights"
         if balance == "sampling":
             self.data.runtime.note("Examples with a rare tag count more, and are seen more often.")
@@ -38,23 +41,48 @@ class MultiLabelObjective(PooledObjective):
         if self.balance != "sampling":
             return super().order(random, steps, batch_size)
         count = len(self.labels)
-        factors = np.sqrt(_RARE / np.maximum(self.labels.mean(0), 1 / count)).astype(np.float32)
-        repeats = np.maximum((self.labels * factors).max(1), 1) + random.random(count)  # rounded at random
+        factors = np.sqrt(_RARE / np.maximum(cells.frequencies(self.labels), 1 / count)).astype(np.float32)
+        has_tag = cells.present(self.labels)
+        repeats = np.maximum((has_tag * factors).max(1), 1) + random.random(count)  # rounded at random
         return np.resize(random.permutation(np.repeat(np.arange(count), repeats.astype(int))), (steps, batch_size))
+
+    def mirror_is_safe(self, pixels: np.ndarray, labels: np.ndarray) -> bool:
+        return super().mirror_is_safe(pixels, np.ma.masked_array(cells.present(labels), ~cells.known(labels)))
+
+    def targets(self, labels: tf.Tensor) -> tf.Tensor:
+        """Batch x 2 x tags: whether each tag is present, and whether it is known. Mixup blends both."""
+        return tf.cast(tf.stack([labels == cells.PRESENT, labels != cells.UNKNOWN], 1), tf.float32)
 
     def loss_function(self, name: str) -> Loss:
         if user_code.is_reference(name):
-            users_loss = losses.lookup(name).per_example
-            return lambda targets, logits: users_loss(targets, tf.sigmoid(logits))
+            return _masked(losses.lookup(name).per_example)
         weights = 1.0 if self.balance == "none" else probe_labels.positive_weights(self.labels)
 
-        def loss(targets: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
+        def loss(blended: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
+            targets, known = _targets_and_known(blended)
             per_tag = tf.nn.weighted_cross_entropy_with_logits(targets, logits, weights)
             if name == "focal":
                 per_tag *= (targets - tf.sigmoid(logits)) ** 2
-            return tf.reduce_sum(per_tag, -1)
+            return tf.reduce_sum(per_tag * known, -1)
 
         return loss
+
+
+def _targets_and_known(blended: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """After mixup, a cell's target is the mean of its known labels, and it counts as much as they went into it."""
+    present, known = tf.unstack(blended, 2, axis=1)
+    return tf.math.divide_no_nan(present, known), known
+
+
+def _masked(users_loss: Loss) -> Loss:
+    """It sums over the tags itself, so an unknown cell reaches it as a constant that is predicted without error."""
+
+    def loss(blended: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
+        targets, known = _targets_and_known(blended)
+        counts = known >= 0.5
+        return users_loss(tf.where(counts, targets, 0.0), tf.where(counts, tf.sigmoid(logits), _NEARLY_ZERO))
+
+    return loss
 
 
 class MultiLabelEstimator(PooledEstimator[MultiLabelTarget]):
@@ -91,7 +119,7 @@ class MultiLabelEstimator(PooledEstimator[MultiLabelTarget]):
         self, tuned: list[float | None], held_out: LabelledOutputs, run: NetworkRunner, train: Examples
     ) -> list[float | None]:
         """A tag with too few held-out examples borrows some. They score too well, so may only lower its threshold."""
-        has_tag = self.labels_of(train)
+        has_tag = cells.present(self.labels_of(train))
         untuned = [tag_id for tag_id, threshold in enumerate(tuned) if threshold is None]
         is_borrowed = np.zeros(len(train), bool)
         for tag_id in untuned:
@@ -104,7 +132,7 @@ class MultiLabelEstimator(PooledEstimator[MultiLabelTarget]):
             positive_logits = borrowed.logits[borrowed.labels[:, tag_id], tag_id]
             threshold = thresholds.tune(
                 np.append(held_out.logits[:, tag_id], positive_logits),
-                np.append(held_out.labels[:, tag_id], np.ones(len(positive_logits), bool)),
+                np.append(held_out.labels[:, tag_id], np.full(len(positive_logits), cells.PRESENT)),
             )
             tuned[tag_id] = None if threshold is None else min(threshold, 0.0)
         return tuned

@@ -11,13 +11,17 @@ from tfmill.store.records import Examples
 from tfmill.store.results import Check
 from tfmill.tasks import overlap, significance
 from tfmill.tasks.metrics import Columns, Defect, Metric, Metrics, RivalScores
+from tfmill.tasks.multilabel import cells
 from tfmill.tasks.multilabel.target import MultiLabelTarget
 
 _MOST_PERMUTED = 2**20  # examples times tags
 
 
 class MultiLabelMetrics(Metrics[Any, MultiLabelTarget]):
-    """Its columns are `tp`, `fn`, `fp` and `probabilities`, each of examples x tags."""
+    """Its columns are `tp`, `fn`, `fp`, `unknown` and `probabilities`, each of examples x tags.
+
+    An unknown cell is in none of the first three, and counts in no metric.
+    """
 
     PER_CLASS: ClassVar = ("recall", "precision", "f1", "ap")
 
@@ -39,9 +43,9 @@ class MultiLabelMetrics(Metrics[Any, MultiLabelTarget]):
 
     def beats_baseline(self, columns: Columns) -> Check:
         """Predicting each tag's frequency has that for its average precision. The F1 must be significant too."""
-        has_tag = targets_of(columns)
+        has_tag = _has_tag(columns)
         score = mean_average_precision(columns)
-        frequency = float(has_tag.mean(0)[has_tag.any(0)].mean()) if has_tag.any() else 1.0
+        frequency = float(cells.frequencies(labels_of(columns))[has_tag.any(0)].mean()) if has_tag.any() else 1.0
         passed = _f1_p_value(columns) <= significance.ALPHA and score > frequency
         return significance.baseline_check(
             passed,
@@ -51,31 +55,34 @@ class MultiLabelMetrics(Metrics[Any, MultiLabelTarget]):
         )
 
     def constant_baselines(self, columns: Columns) -> dict[str, Columns]:
-        has_tag = targets_of(columns)
-        return {"always giving every tag": compare(np.ones(has_tag.shape, np.float32), has_tag)}
+        labels = labels_of(columns)
+        return {"always giving every tag": compare(np.ones(labels.shape, np.float32), labels)}
 
     def defects(self, columns: Columns) -> Iterable[Defect]:
         return overlap.defects(columns, self.target.classes, "recall")
 
     def target_ids(self, columns: Columns) -> np.ndarray:
-        return np.unique(targets_of(columns), axis=0, return_inverse=True)[1]
+        return np.unique(labels_of(columns), axis=0, return_inverse=True)[1]
 
     def collapses(self, columns: Columns, rival: RivalScores, tolerance: float) -> Iterable[str]:
         return overlap.collapses(columns, rival, self.target.classes, "f1", tolerance)
 
 
-def compare(probabilities: np.ndarray, has_tag: np.ndarray) -> Columns:
+def compare(probabilities: np.ndarray, labels: np.ndarray) -> Columns:
     predicted = probabilities >= 0.5
+    has_tag = cells.present(labels)
     return {
         "tp": predicted & has_tag,
         "fn": ~predicted & has_tag,
-        "fp": predicted & ~has_tag,
+        "fp": predicted & cells.absent(labels),
+        "unknown": ~cells.known(labels),
         "probabilities": probabilities,
     }
 
 
-def targets_of(columns: Columns) -> np.ndarray:
-    return np.asarray(columns["tp"] | columns["fn"])
+def labels_of(columns: Columns) -> np.ndarray:
+    """The labels that `compare` was given."""
+    return np.where(_is_known(columns), _has_tag(columns), np.int8(cells.UNKNOWN))
 
 
 def macro_f1(columns: Columns) -> float:
@@ -88,19 +95,34 @@ def mean_average_precision(columns: Columns) -> float:
     return float(np.mean(precisions)) if precisions else _without_false_tags(columns)
 
 
+def _has_tag(columns: Columns) -> np.ndarray:
+    return np.asarray(columns["tp"] | columns["fn"])
+
+
+def _is_known(columns: Columns) -> np.ndarray:
+    """Scores that an earlier release stored have no such column."""
+    return ~columns["unknown"] if "unknown" in columns else np.ones_like(columns["tp"])
+
+
+def _examples_with_known_cells(columns: Columns) -> int:
+    return max(1, int(_is_known(columns).any(1).sum()))
+
+
 def _without_false_tags(columns: Columns) -> float:
     """The score where no example has a tag: the fraction of them for which none is predicted."""
-    return float(1 - columns["fp"].any(1).mean())
+    return float(1 - columns["fp"].any(1).sum() / _examples_with_known_cells(columns))
 
 
 def _f1_p_value(columns: Columns) -> float:
     """Of the sum of the tags' F1, when the predictions are dealt to the examples at random."""
     most = _MOST_PERMUTED // columns["tp"].shape[1]
-    has_tag = targets_of(columns)[:most]
-    predicted = (columns["tp"] | columns["fp"])[:most]
-    worth_of_tp = 1 / np.maximum(has_tag.sum(0) + predicted.sum(0), 1)
+    has_tag = _has_tag(columns)[:most]
+    is_known = _is_known(columns)[:most]
+    predicted = columns["probabilities"][:most] >= 0.5
+    positives = has_tag.sum(0)
 
     def total_f1(predictions: np.ndarray) -> float:
+        worth_of_tp = 1 / np.maximum(positives + (predictions & is_known).sum(0), 1)
         return float((has_tag & predictions).sum(0) @ worth_of_tp)
 
     return significance.permutation_p_value(
@@ -110,11 +132,12 @@ def _f1_p_value(columns: Columns) -> float:
 
 def _average_precisions(columns: Columns) -> dict[int, float]:
     """By tag id. It equals scikit-learn's, which takes ten times as long; this runs on hundreds of resamples."""
-    has_tag = targets_of(columns)
+    has_tag = _has_tag(columns)
+    is_known = _is_known(columns)
     precisions = {}
     for tag_id in np.flatnonzero(has_tag.any(0)).tolist():
         probabilities = columns["probabilities"][:, tag_id]
-        of_all = np.sort(probabilities)
+        of_all = np.sort(probabilities[is_known[:, tag_id]])
         of_positives = np.sort(probabilities[has_tag[:, tag_id]])
         positives_above = len(of_positives) - of_positives.searchsorted(of_positives)
         all_above = len(of_all) - of_all.searchsorted(of_positives)
@@ -124,7 +147,7 @@ def _average_precisions(columns: Columns) -> dict[int, float]:
 
 def _effective_count(columns: Columns) -> float:
     """The effective sample size of a mean over tags, which is as unsure as its rarest tags make it."""
-    examples = len(columns["tp"])
-    counts = targets_of(columns).sum(0)
+    examples = _examples_with_known_cells(columns)
+    counts = _has_tag(columns).sum(0)
     counts = counts[counts > 0]
     return float(min(examples, len(counts) ** 2 / (1 / counts).sum()) if len(counts) else examples)

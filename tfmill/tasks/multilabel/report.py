@@ -8,7 +8,7 @@ import numpy as np
 from tfmill.base import number_format
 from tfmill.data.target import names_where
 from tfmill.tasks.blocks import Block, Table
-from tfmill.tasks.multilabel.metrics import targets_of
+from tfmill.tasks.multilabel import cells, metrics
 from tfmill.tasks.multilabel.target import MultiLabelTarget, listed
 from tfmill.tasks.report import Report, Results, gallery
 
@@ -18,17 +18,19 @@ _MOST_ROWS = 200
 class MultiLabelReport(Report[Any, MultiLabelTarget]):
     def results(self, results: Results) -> Iterator[Block]:
         columns = results.columns
-        has_tag = targets_of(columns)
+        labels = metrics.labels_of(columns)
+        has_tag = cells.present(labels)
         probabilities = columns["probabilities"]
         yield self._scores_by_tag(results.per_class, has_tag.sum(0))
 
         def caption(row: int) -> list[str]:
-            labelled = listed(names_where(self.target, has_tag[row]))
+            labelled = self.target.caption(labels[row])
             predicted = listed(names_where(self.target, probabilities[row] >= 0.5))
             return [f"labelled {labelled}", f"predicted {predicted}"]
 
         wrong = np.flatnonzero((columns["fn"] | columns["fp"]).any(1))
-        surest_first = wrong[np.argsort(-np.abs(probabilities - has_tag)[wrong].max(1), kind="stable")]
+        errors = np.abs(probabilities - has_tag) * cells.known(labels)
+        surest_first = wrong[np.argsort(-errors[wrong].max(1), kind="stable")]
         note = f"Of {len(wrong):,} in all."
         yield gallery(self, "Most confident mistakes", note, results.examples, surest_first, caption)
 

@@ -2,15 +2,20 @@
 
 import numpy as np
 
+from tfmill.tasks.multilabel import cells
+
 FEWEST = 3  # validation examples with a tag, and without it
 _RESAMPLES = 25
 
 
-def tune(logits: np.ndarray, has_tag: np.ndarray) -> float | None:
-    """For one tag's F1, unless there are too few examples.
+def tune(logits: np.ndarray, labels: np.ndarray) -> float | None:
+    """For one tag's F1 on its known cells, unless there are too few examples.
 
     It is the median of the best over bootstrap resamples, as the single best follows a few examples too closely.
     """
+    is_known = cells.known(labels)
+    logits = logits[is_known]
+    has_tag = cells.present(labels)[is_known]
     if min(has_tag.sum(), (~has_tag).sum()) < FEWEST:
         return None
     highest_first = np.argsort(-logits, kind="stable")

@@ -20,7 +20,7 @@ _HEADER = f"""# format: {FORMAT}
 # again. Data that does not fit gets a caveat, and with health.stop_on=schema it stops the run.
 """
 # Features to which new data brings new values, so that they get no domain.
-_OPEN_FEATURES = ("class_name", "label", "tag_names", "target_value", "source", "transcript")
+_OPEN_FEATURES = ("class_name", "label", "tag_names", "unknown_tags", "target_value", "source", "transcript")
 # Any other text feature is categorical if it has few values, which repeat often on average.
 _MAX_CATEGORIES = 20
 _MIN_EXAMPLES_PER_CATEGORY = 5
