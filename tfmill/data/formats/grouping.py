@@ -87,7 +87,7 @@ def _identities(scan: Scan, tree: Tree, data: Data, is_span: bool) -> Iterator[C
         column = _column_for(nouns, scan, tree, data, is_span)
         if column and (not any(stated) or column.values == stated):
             yield column
-    if any(stated):
+    if any(stated) and (is_span or _is_informative(stated)):
         yield Column("the data's own groups", stated)
     if item_values.is_audio(scan):
         candidates = [*_from_file_names(scan), _by_recording(scan)]

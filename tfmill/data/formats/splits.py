@@ -27,7 +27,8 @@ _NEUTRAL_WORDS = frozenset(
 _FUSED_WORD = re.compile("|".join(sorted(_ROLE_BY_WORD, key=len, reverse=True)))  # as in an4test and trainmic
 _DIGITS_TO_ZERO = str.maketrans("123456789", "000000000")
 _FILE_SUFFIX = re.compile(
-    r"\.(csv|tsv|txt|jsonl?|ndjson|xls[xmb]?|ods|parquet|np[yz]|tfrec\w*|records?|gz)\b.*", re.IGNORECASE
+    r"-\d+-of-\d+.*|\.(csv|tsv|txt|jsonl?|ndjson|xls[xmb]?|ods|parquet|np[yz]|tfrec\w*|records?|tar|t?gz)\b.*",
+    re.IGNORECASE,
 )
 
 

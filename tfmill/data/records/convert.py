@@ -94,7 +94,9 @@ class Conversion:
         folder_name = tree.root.rpartition("/")[2]
         if folder_name in self.classes and not tree.focus:
             tree = tree.wrapped()
-        planner = Planner(self.data, self.remembered, self.may_start_over, self.span, self.in_detail)
+        planner = Planner(
+            self.data, self.remembered, self.may_start_over, self.span, self.in_detail, self._served_recipe
+        )
         return planner.plan(tree, scratch)
 
     def assign_splits(
@@ -192,9 +194,13 @@ class Conversion:
             keys.keep(written.index, folder)
         return written
 
+    @property
+    def _served_recipe(self) -> dict[str, Any]:
+        return self.splitter.serving.card.recipe if self.splitter.serving else {}
+
     def _relabelled_before(self) -> list[str]:
         """The classes that the served model's recipe dropped or renamed."""
-        recipe: dict[str, Any] = self.splitter.serving.card.recipe if self.splitter.serving else {}
+        recipe = self._served_recipe
         renamed = [key.removeprefix("data.rename.") for key in recipe if key.startswith("data.rename.")]
         return [*recipe.get("data.drop", ()), *renamed]
 

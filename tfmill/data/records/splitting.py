@@ -5,8 +5,9 @@ there as the data grows. Each group has a `fold`, a hash between 0 and 1, and th
 unless something speaks against it.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +15,7 @@ from numpy.typing import NDArray
 
 from tfmill.base import counted, short_list
 from tfmill.config.settings import Data
+from tfmill.data.formats import holdout
 from tfmill.data.quality.duplicates import fingerprints, grouping
 from tfmill.data.record_spec import AnySpec
 from tfmill.data.records import moving
@@ -97,8 +99,7 @@ class Splitter:
     def _served_claims(self, examples: Examples, spec: AnySpec, data: Data) -> np.ndarray:
         """The split that each example had for the served model, unless the recipe now asks for another one."""
         claims = np.full(len(examples), _UNCLAIMED)
-        settings = {"data.eval_share": data.eval_share, "data.group_by": data.group_by, "data.split_by": data.split_by}
-        if not self.serving or any(self.serving.card.recipe.get(key) != value for key, value in settings.items()):
+        if not self.serving or not _is_split_alike(self.serving.card.recipe, data):
             return claims
         scored_on = fingerprints.scored_on(self.serving)
         trained_on = fingerprints.trained_on(self.serving)
@@ -176,6 +177,16 @@ class _GroupSplit:
         into_train = share + self.folds * (1 - share) / share
         is_in_range = self.held_out == (self.folds < share)
         return np.where(is_in_range, self.folds, np.where(self.held_out, into_eval, into_train))
+
+
+def _is_split_alike(served_recipe: Mapping[str, Any], data: Data) -> bool:
+    """Whether the recipe asks for the split that the served model had."""
+    served_data = Data(split_by=served_recipe.get("data.split_by"))
+    return (
+        served_recipe.get("data.eval_share") == data.eval_share
+        and served_recipe.get("data.group_by") == data.group_by
+        and holdout.split_by(served_data) == holdout.split_by(data)
+    )
 
 
 def _rows_by_class(classes: np.ndarray) -> list[np.ndarray]:
