@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tensorflow as tf
-from PIL import Image
 
 import tfmill
 from tests.making import CLASSES, FAST, by_source, converted, encoded, noise, put, shape
 from tfmill.io.savedmodel.session import SavedModelSession
 from tfmill.modalities.image import image_codec, image_ops
+from tfmill.modalities.image.decoding import Decoding
 
 PIXELS = noise(0, (6, 6, 3)) | np.uint8([128, 0, 0])
 
@@ -40,14 +40,15 @@ def test_ingest_and_the_served_decoder_give_the_highest_eight_bits_in_use(bits, 
     data = png(widened(PIXELS[..., channels], bits))
     put("data/train/a/1.png", data)
     assert (by_source(converted("data")[1])["train/a/1.png"]["pixels"] == PIXELS[..., channels]).all()
-    served = image_ops.with_channels(image_ops.decode(tf.constant(data), bits), 3).numpy()
+    served = image_ops.with_channels(image_ops.decode(tf.constant(data), Decoding(bits)), 3).numpy()
     assert (served == PIXELS[..., channels]).all()
 
 
 @pytest.mark.parametrize("order", "<>")
 @pytest.mark.parametrize("compressed", [False, True])
 def test_colour_tiffs_keep_their_low_bytes(order, compressed):
-    assert (image_codec.decode(colour_tiff(widened(PIXELS, 12), order, compressed), 12).pixels == PIXELS).all()
+    data = colour_tiff(widened(PIXELS, 12), order, compressed)
+    assert (image_codec.decode(data, Decoding(bits=12)).pixels == PIXELS).all()
 
 
 def test_one_bit_depth_holds_for_the_data_set_and_the_recipe_may_set_it():
@@ -66,23 +67,12 @@ def test_one_bit_depth_holds_for_the_data_set_and_the_recipe_may_set_it():
     assert levels == [15, 0]
     levels, warnings = levels_and_warnings(bits=10)
     assert levels == [255, 40]
-    assert "1 image has values above" in warnings
-
-
-def test_one_hot_pixel_that_darkens_the_set_is_reported():
-    for number, value in enumerate([4000, 4001, 65535]):
-        put(f"data/train/a/{number}.png", png(np.full((4, 4), value, np.uint16)))
-    assert "come out dark, as the brightest value is 65,535" in converted("data")[0]["warnings"][0]
+    assert "1 image has values beyond" in warnings
 
 
 def test_arrays_of_twelve_bits_keep_their_contrast():
     tfmill.convert((widened(PIXELS, 12)[None], [0]), "out")
     assert PIXELS.tobytes() in next(Path("out").glob("*/*.tfrecord")).read_bytes()
-
-
-def test_further_pages_are_not_dropped_in_silence():
-    put("data/train/a/1.tif", encoded(PIXELS, "TIFF", save_all=True, append_images=[Image.fromarray(PIXELS)]))
-    assert "several pages" in converted("data")[0]["warnings"][0]
 
 
 @pytest.mark.slow

@@ -188,11 +188,14 @@ STRIPED = {
 @pytest.mark.slow
 def test_strips_give_the_pixels_of_the_whole(name, monkeypatch, retrace):
     file = tf.constant(STRIPED[name])
-    whole, served = image_codec.decode(file.numpy(), None), image_ops.with_channels(image_ops.decode(file), 1)
+    whole, served = (
+        image_codec.decode(file.numpy(), image_codec.PREVIEW),
+        image_ops.with_channels(image_ops.decode(file), 1),
+    )
     monkeypatch.setattr(strips, "_PIXELS", 120)
     monkeypatch.setattr(image_ops, "_PIECE", 500)
     retrace()
-    np.testing.assert_equal(image_codec.decode(file.numpy(), None), whole)
+    np.testing.assert_equal(image_codec.decode(file.numpy(), image_codec.PREVIEW).pixels, whole.pixels)
     np.testing.assert_array_equal(image_ops.with_channels(image_ops.decode(file), 1), served)
 
 

@@ -52,6 +52,9 @@ def write(recipe: Recipe, user_keys: set[str], out: str | None, force: bool) -> 
         raise InputError(f"Cannot write {file}: --out must name a file in a folder that exists.")
     fetch.fingerprint(recipe.data)  # first, so that a wrong path fails before the slow imports
     (reading_plan, scan, _, spec), has_spans = _survey(recipe)
+    from tfmill.models import model_selection
+
+    model_selection.check_bands(spec.input, recipe.train)
 
     defaults = Recipe.build("", "", {}).settings()
     settings: Settings = {"data.task": reading_plan.task}

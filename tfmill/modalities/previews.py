@@ -8,7 +8,7 @@ from typing import NamedTuple
 from PIL import Image
 
 from tfmill.modalities.audio import audio_codec
-from tfmill.modalities.image.image_codec import Pixels
+from tfmill.modalities.image.image_codec import Pixels, viewable
 
 _LONGEST_CLIP = 10  # seconds
 _TELEPHONE_RATE = 8000  # which keeps the page small
@@ -27,6 +27,7 @@ def data_url(media_type: str, content: bytes) -> str:
 
 def image_url(pixels: Pixels, longest_side: int) -> str:
     """A PNG of the exact pixels if the image is small enough, and else a smaller JPEG."""
+    pixels = viewable(pixels)
     image = Image.fromarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels)
     is_exact = max(image.size) <= longest_side
     image.thumbnail((longest_side, longest_side))

@@ -11,7 +11,7 @@ class Sample(NamedTuple):
     """An item's content, which a reader's function returns.
 
     Attributes:
-        values: An image as uint8, height x width x channels, or mono audio as floats in -1..1.
+        values: An image as uint8, height x width x channels or bands, or mono audio as floats in -1..1.
         format: The file's format, such as "PNG", for the data's statistics.
         lost: What decoding had to drop from an image, such as bits beyond eight.
         target: The image that is to be predicted, for restoration.
@@ -28,3 +28,13 @@ class Sample(NamedTuple):
     target: NDArray[Any] | None = None
     rate: int = 0
     mask: NDArray[Any] | None = None
+
+    @property
+    def content(self) -> NDArray[Any]:
+        """What identifies the example, whichever bands or range of values are used.
+
+        Of a pair, that is the target: two noisy shots of one scene are the same example.
+        """
+        if self.target is not None:
+            return self.target
+        return self.values if self.lost.stored is None else self.lost.stored

@@ -2,9 +2,13 @@
 
 from typing import Any, NamedTuple
 
+from tfmill.base.questions import Ambiguous, Reading
 from tfmill.config import choices
 from tfmill.config.settings import Train
 from tfmill.data.record_spec import AnySpec
+from tfmill.modalities.image import band_choice
+from tfmill.modalities.image.image_spec import BaseImageSpec
+from tfmill.modalities.spec import InputSpec
 from tfmill.models.backbones import hub
 from tfmill.store.results import ResolvedModel
 from tfmill.store.versions import Version
@@ -27,6 +31,8 @@ def suggest(input_spec: Any, outputs: int, examples: int) -> Suggestion:
     backbone = DEFAULT_BACKBONES.get(input_spec.FEATURE)
     if not backbone:
         return Suggestion(FAST, f"no pretrained model is offered for {input_spec.FEATURE}")
+    if bands := _unusual_bands(input_spec):
+        return _for_bands(FAST, bands)
     height, width, _ = input_spec.shape
     inputs = input_spec.NOUN
     if min(height, width) < _SMALLEST_SIDE:
@@ -59,9 +65,15 @@ def resolve(
         spec: What the records hold.
         settings: The recipe's.
         served: The work folder's latest version, whose backbone and view are kept.
+
+    Raises:
+        Ambiguous: The recipe names a pretrained model, and the images have other bands than it takes.
     """
+    check_bands(spec.input, settings)
     if settings.model_choice:
         suggestion = Suggestion(str(settings.model), "")
+    elif bands := _unusual_bands(spec.input):
+        suggestion = _for_bands(from_scratch, bands)
     elif served:
         suggestion = _like_the_served(suggestion, from_scratch, served)
     resolved = ResolvedModel(model=suggestion.model, reason=suggestion.reason)
@@ -78,6 +90,28 @@ def resolve(
         weights=served_weights if keeps_revision else weights,
         view=served.card.view if has_same_preset and has_same_shape else None,
     )
+
+
+def check_bands(input_spec: InputSpec, settings: Train) -> None:
+    """Raises `Ambiguous` if the recipe names a pretrained model for images that are neither grey nor colour."""
+    count = _unusual_bands(input_spec)
+    if not count or settings.model_choice != choices.PRETRAINED:
+        return
+    assert isinstance(input_spec, BaseImageSpec)
+    from_scratch = Reading(f"all {count} bands, with a model from scratch", {"train.model": "auto"})
+    question = f"The images have {count} bands, and a pretrained model takes 1 or 3. Which bands are to be used?"
+    raise Ambiguous(question, [*band_choice.readings(count, input_spec.bands), from_scratch])
+
+
+def _unusual_bands(input_spec: InputSpec) -> int:
+    """How many bands the inputs have, if they are images that are neither grey nor colour. Otherwise 0."""
+    if isinstance(input_spec, BaseImageSpec) and not input_spec.is_grey_or_colour:
+        return input_spec.input_channels
+    return 0
+
+
+def _for_bands(from_scratch: str, count: int) -> Suggestion:
+    return Suggestion(from_scratch, f"it uses all {count} bands; for a pretrained model, pick 1 or 3 in data.bands")
 
 
 def _like_the_served(suggestion: Suggestion, from_scratch: str, served: Version) -> Suggestion:

@@ -4,6 +4,7 @@ import itertools
 import shlex
 from collections.abc import Iterator
 
+from tfmill.modalities.image.image_spec import BaseImageSpec
 from tfmill.report import data_section, results_section, training_section
 from tfmill.report.run_data import RunData
 from tfmill.store.results import Converted
@@ -55,9 +56,13 @@ class Sections:
         if not (model and self._data):
             return
         task = self._data.task
-        file = task.spec.input.SAMPLE_FILE
+        spec = task.spec.input
+        takes_plain_files = not isinstance(spec, BaseImageSpec) or spec.decoding.takes_plain_files
+        file = spec.SAMPLE_FILE if takes_plain_files else "image.tif"
         out_flag = " --out predictions" if task.model.WRITES_FILES else ""
         yield Code("From a shell", f"tfmill predict {shlex.quote(model)} {file}{out_flag}")
+        if not takes_plain_files:  # TensorFlow decodes no TIFF
+            return
         yield Code(
             "From Python",
             f"import tensorflow as tf\n\nmodel = tf.saved_model.load({model!r})\n"

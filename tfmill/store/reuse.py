@@ -29,7 +29,7 @@ R_co = TypeVar("R_co", bound=Result, covariant=True)
 
 _MARKER = "step.json"
 _KEY_LENGTH = 20
-_LIBRARIES = ("tensorflow", "tensorflow-transform", "keras", "pillow", "scikit-learn")
+_LIBRARIES = ("tensorflow", "tensorflow-transform", "keras", "pillow", "tifffile", "imagecodecs", "scikit-learn")
 _OPTIONAL_LIBRARIES = ("pillow-heif",)  # with it, files are read that were skipped
 
 

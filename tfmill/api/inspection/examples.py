@@ -95,7 +95,7 @@ def write_images(tree: Tree, out: files.Location, count: int, data: Data) -> lis
                 try:
                     keys = record_features.choose_input([record], data, tree.shown)
                     feature = record_images.image_feature([record], keys, data, tree.shown, is_target=False)
-                    pixels = feature.read(record).values
+                    pixels = feature.read(record, image_codec.PREVIEW).values
                 except Unreadable as reason:
                     raise InputError(f"Cannot read an image in {tree.file(name)}: {reason}.") from reason
                 target = files.path(out) / _image_file_name(len(written), _class_of(record))

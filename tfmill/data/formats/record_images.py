@@ -14,9 +14,11 @@ from tfmill.data.formats.rows import RowReader
 from tfmill.io import example_proto, files
 from tfmill.io.example_proto import Features
 from tfmill.modalities.image import image_codec
+from tfmill.modalities.image.decoding import DEFAULT_DECODING, Decoding
 
 _DIMENSION_NAMES = (("height", "rows"), ("width", "cols"), ("channels", "depth"))
 _WHITE_BY_DTYPE = {"uint8": 255, "uint16": 65535}
+_OWN_FEATURES = frozenset({"image", "height", "width", "channels", "source"})  # of the records that tfmill writes
 _MAX_SCALE = 8  # of a super-resolution target
 
 
@@ -31,7 +33,7 @@ class ImageFeature:
     white: float = 255  # the float that stands for full brightness
     is_target: bool = False  # whose shape may be a multiple of the one stated
 
-    def read(self, features: Features, bits: int = 16) -> Sample:
+    def read(self, features: Features, decoding: Decoding = DEFAULT_DECODING) -> Sample:
         """Decodes the image in one record.
 
         Raises:
@@ -39,10 +41,13 @@ class ImageFeature:
         """
         if self.raw:
             raw, reader = self.raw_image(features)
-            return reader.sample(raw, bits)
+            decoding = Decoding.restored(decoding)
+            if features.keys() >= _OWN_FEATURES and features["channels"] == [len(decoding.bands)]:
+                decoding = decoding._replace(bands=(), band_count=len(decoding.bands))  # they were picked already
+            return reader.sample(raw, decoding)
         values = first_present(features, self.keys)
         encoded = values[0] if values and isinstance(values[0], bytes) else b""
-        return Sample(*image_codec.decode(encoded, bits))
+        return Sample(*image_codec.decode(encoded, decoding))
 
     def raw_image(self, features: Features) -> tuple[bytes, RowReader]:
         """Returns a record's raw image, and the reader for its shape and type."""
@@ -62,8 +67,11 @@ class ImageFeature:
                 "and data.dtype: uint8, uint16, float32 or float64"
             )
         channels_first = _has_channels_first(shape)
+        names_its_sides = not self.shape and bool(first_present(features, self._dimension_keys[2]))
         if channels_first and shape[0] > 4:
-            raise Unreadable(f"the shape {list(shape)} has no side of 1 to 4 channels")
+            if not names_its_sides and shape[0] != shape[1]:
+                raise Unreadable(f"the shape {list(shape)} has no side of 1 to 4 channels")
+            channels_first = False
         return raw, RowReader(shape, dtype, channels_first, _WHITE_BY_DTYPE.get(dtype, self.white))
 
     def _infer_shape(self, features: Features, byte_count: int, dtype: str | None) -> tuple[int, ...] | None:
@@ -106,12 +114,12 @@ class RecordReader:
         features = example_proto.parse(slices.read(item.file, item.offset, item.length))
         return self.read(features, item.decoding)
 
-    def read(self, features: Features, bits: int = 16) -> Sample:
+    def read(self, features: Features, decoding: Decoding = DEFAULT_DECODING) -> Sample:
         """Decodes a record that has been parsed."""
-        sample = self.input.read(features, bits)
+        sample = self.input.read(features, decoding)
         if not self.target:
             return sample
-        target = self.target.read(features, bits)
+        target = self.target.read(features, decoding)
         return sample._replace(target=target.values, lost=sample.lost.joined(target.lost))
 
 

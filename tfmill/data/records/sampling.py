@@ -5,6 +5,7 @@ from tfmill.config.settings import Data
 from tfmill.data.formats.base import Scan
 from tfmill.io import files
 from tfmill.modalities.image import image_planning
+from tfmill.modalities.image.decoding import DEFAULT_DECODING, PREVIEW
 from tfmill.modalities.sample import Sample
 from tfmill.store.plan import Plan
 
@@ -18,6 +19,8 @@ _FAILURES_SHOWN = 20
 def decode_samples(plan: Plan, scan: Scan, data: Data) -> list[Sample]:
     """Returns the first readable items' content, without their masks.
 
+    Images for which no decoding has been chosen are previews, from which `image_decoding` chooses one.
+
     Raises:
         InputError: No item can be read.
     """
@@ -25,13 +28,16 @@ def decode_samples(plan: Plan, scan: Scan, data: Data) -> list[Sample]:
     failures = list(scan.skipped)
     input_bytes = 0
     target_bytes = 0
+    preview = PREVIEW._replace(bands=data.bands, page=data.page or 0)
     with files.Slices() as slices:
         for item in scan.items:
+            decoding = preview if item.decoding == DEFAULT_DECODING else item.decoding
             try:
-                sample = scan.reader(item, slices)._replace(mask=None)
+                sample = scan.reader(item._replace(decoding=decoding), slices)
             except Unreadable as reason:
                 failures.append((item.source, str(reason)))
                 continue
+            sample = sample._replace(mask=None, lost=sample.lost._replace(stored=None))
             input_bytes += sample.values.nbytes
             if sample.target is not None:
                 target_bytes += sample.target.nbytes

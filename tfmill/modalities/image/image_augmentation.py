@@ -70,7 +70,8 @@ def rotate(images: tf.Tensor, noise: tf.Tensor) -> tf.Tensor:
 def colour(images: tf.Tensor, noise: tf.Tensor) -> tf.Tensor:
     """Changes the saturation by up to 30%, and each channel's gain by up to 10%."""
     grey = tf.reduce_mean(images, -1, keepdims=True)
-    gains = 0.9 + 0.2 * noise[:, None, None, 13 : 13 + images.shape[-1]]
+    columns = 13 + np.arange(images.shape[-1]) % 3  # further bands share the three numbers
+    gains = 0.9 + 0.2 * tf.gather(noise, columns, axis=1)[:, None, None]
     return (grey + (images - grey) * _per_image(0.7 + 0.6 * noise[:, 12])) * gains
 
 

@@ -1,6 +1,7 @@
 """What the two image modalities share: reading what users hand in, the signatures' inputs, and synthetic images."""
 
 from collections.abc import Callable, Iterator
+from typing import cast
 
 import numpy as np
 import tensorflow as tf
@@ -9,6 +10,7 @@ from PIL import Image
 from tfmill.base import InputError, Unreadable
 from tfmill.io.savedmodel.session import Feed
 from tfmill.modalities.image import image_codec, image_ops
+from tfmill.modalities.image.decoding import Decoding
 from tfmill.modalities.image.image_spec import BaseImageSpec
 from tfmill.modalities.image.raw_images import RawImages, white_of
 from tfmill.modalities.modality import SYNTHETIC_INPUTS, Modality, RawInput, Signature, Spec, TensorFunction, strings
@@ -22,11 +24,10 @@ class BaseImageModality(Modality[Spec]):
 
     def requests(self, record: bytes) -> dict[str, Feed]:
         pixels = self.spec.values(record)
-        return {
-            "serving_default": {BaseImageSpec.FILE_INPUT: [image_codec.encode_png(pixels)]},
-            "tensor": {self.TENSOR_NAME: pixels[None]},
-            "examples": {"examples": [record]},
-        }
+        requests: dict[str, Feed] = {"tensor": {self.TENSOR_NAME: pixels[None]}, "examples": {"examples": [record]}}
+        if not cast(BaseImageSpec, self.spec).decoding.takes_plain_files:  # a record's pixels are then no whole file
+            return requests
+        return {"serving_default": {BaseImageSpec.FILE_INPUT: [image_codec.encode_png(pixels)]}} | requests
 
     def synthetic_inputs(self, shape: tuple[int | None, ...]) -> Iterator[np.ndarray]:
         """Patches of colour with some grain. Sides that are free are odd and even in turn."""
@@ -57,38 +58,55 @@ def signatures(from_files: Endpoint, from_pixels: Endpoint, from_records: Endpoi
     }
 
 
-def map_files(files: tf.Tensor, bits: int, function: TensorFunction, output: tf.TensorSpec | tf.DType) -> tf.Tensor:
+def map_files(
+    files: tf.Tensor, decoding: Decoding, function: TensorFunction, output: tf.TensorSpec | tf.DType
+) -> tf.Tensor:
     """Decodes one file at a time, which bounds the memory, and applies `function` to it as a batch of one."""
 
     def one_file(content: tf.Tensor) -> tf.Tensor:
-        return function(image_ops.decode(content, bits)[None])[0]
+        return function(image_ops.decode(content, decoding)[None])[0]
 
     return tf.map_fn(one_file, files, fn_output_signature=output, parallel_iterations=1)
 
 
-def decode(raw: RawInput, bits: int, keep_alpha: bool = False) -> image_codec.DecodedImage:
+def decode(raw: RawInput, decoding: Decoding, keep_alpha: bool = False) -> image_codec.DecodedImage:
     """Reads what a user hands to `predict` by the rules of conversion."""
     if isinstance(raw, str):
-        return image_codec.read(raw, bits, keep_alpha)
+        return image_codec.read(raw, decoding, keep_alpha)
     if isinstance(raw, bytes):
-        return image_codec.decode(raw, bits, keep_alpha)
+        return image_codec.decode(raw, decoding, keep_alpha)
     if isinstance(raw, tuple):
         raise Unreadable("this model takes images, and this is a waveform with its rate")
     if isinstance(raw, Image.Image):
         if not raw.width * raw.height:
             raise Unreadable("the image is empty")
-        return image_codec.from_image(raw, bits, keep_alpha)
-    return _from_array(raw, bits)
+        return image_codec.from_image(raw, decoding, keep_alpha)
+    return _from_array(raw, decoding)
 
 
-def _from_array(array: np.ndarray, bits: int) -> image_codec.DecodedImage:
-    has_channels = array.ndim == 3 and min(array.shape[0], array.shape[2]) <= 4
+def _from_array(array: np.ndarray, decoding: Decoding) -> image_codec.DecodedImage:
+    has_channels = array.ndim == 3 and (decoding.file_bands > 4 or min(array.shape[0], array.shape[2]) <= 4)
     if not array.size or not (array.ndim == 2 or has_channels):
         raise Unreadable(f"an array of the shape {array.shape} is not one image")
+    white = _white_of(array, decoding)
+    channels_first = array.ndim == 3 and _has_channels_first(array.shape, decoding)
+    sample = RawImages(array.shape, array.dtype.str, channels_first, white).sample(array.tobytes(), decoding)
+    return image_codec.DecodedImage(sample.values, "", image_codec.Lost())
+
+
+def _white_of(array: np.ndarray, decoding: Decoding) -> float:
+    """Where the model has a rule for such values, that counts, and not how bright this one array is."""
+    is_scaled_by_range = decoding.value_ranges and array.dtype.kind in "iuf" and array.dtype != np.uint8
+    if is_scaled_by_range or (array.dtype == np.uint16 and decoding.bits < 16):
+        return 65535
     try:
-        white = white_of("the array", array[None])
+        return white_of("the array", array[None])
     except InputError as error:
         raise Unreadable(str(error)) from error
-    channels_first = array.ndim == 3 and array.shape[2] > 4
-    sample = RawImages(array.shape, array.dtype.str, channels_first, white).sample(array.tobytes(), bits)
-    return image_codec.DecodedImage(sample.values, "", image_codec.Lost())
+
+
+def _has_channels_first(shape: tuple[int, ...], decoding: Decoding) -> bool:
+    if decoding.file_bands <= 4 and min(shape[0], shape[2]) <= 4:
+        return shape[2] > 4
+    expected = (decoding.file_bands, len(decoding.bands))
+    return shape[2] not in expected and (shape[0] in expected or shape[0] < shape[2])

@@ -42,10 +42,11 @@ class ImageModality(image_inputs.BaseImageModality[ImageSpec], FixedSizeModality
             return pixels_of(parsed["image"], self.spec)
 
     def read(self, raw: RawInput) -> np.ndarray:
-        return self.fit_array(image_inputs.decode(raw, self.spec.bits).pixels)
+        return self.fit_array(image_inputs.decode(raw, self.spec.decoding).pixels)
 
     def fit(self, pixels: tf.Tensor) -> tf.Tensor:
         """Brings a batch of uint8 images to the spec's shape, inside a graph."""
+        pixels = image_ops.with_bands(pixels, self.spec.bands, self.spec.shape[2])
         return image_ops.fit(pixels, self.spec.shape, self.spec.fit)
 
     def fit_array(self, pixels: Pixels) -> Pixels:
@@ -70,7 +71,7 @@ class ImageModality(image_inputs.BaseImageModality[ImageSpec], FixedSizeModality
     def signature_inputs(self) -> dict[str, SignatureInput]:
         def from_files(image_bytes: tf.Tensor) -> tf.Tensor:
             fitted = tf.TensorSpec(self.spec.shape, tf.uint8)
-            return image_inputs.map_files(image_bytes, self.spec.bits, self.fit, fitted)
+            return image_inputs.map_files(image_bytes, self.spec.decoding, self.fit, fitted)
 
         def from_records(examples: tf.Tensor) -> tf.Tensor:
             return image_ops.from_records(examples, self.fit, tf.uint8)

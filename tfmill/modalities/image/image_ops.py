@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfmill.modalities.bounded_ops import in_pieces
-from tfmill.modalities.image import header_ops, image_codec, orientation_ops
+from tfmill.modalities.bounded_ops import checked, in_pieces
+from tfmill.modalities.image import header_ops, image_codec, orientation_ops, value_ranges
+from tfmill.modalities.image.decoding import DEFAULT_DECODING, Decoding
 from tfmill.modalities.image.image_codec import Pixels
+from tfmill.modalities.image.rasters import GREY_OR_COLOUR
 
 _PIECE = 2**20  # pixels that are widened to 32 bits at a time
 _LARGE = 2**27  # values in an image, beyond which it is resized one channel at a time
@@ -17,11 +19,35 @@ _MAX_FLOAT_PIXELS = 2**24  # pixels that resizing may hold as floats before it t
 
 
 def with_channels(pixels: tf.Tensor, channels: int) -> tf.Tensor:
-    """Converts uint8 images of 1 to 4 channels to grey (`channels` is 1) or colour (3), composited on white."""
-    convert = functools.partial(_convert_channels, channels=channels)
-    result = tf.cond(tf.shape(pixels)[-1] == channels, lambda: pixels, lambda: _map_pixels(convert, pixels))
+    """Converts uint8 images of 1 to 4 channels to grey (`channels` is 1) or colour (3), composited on white.
+
+    Any other number of `channels` are bands, which the images must have already.
+    """
     leading_axes = [None] * (pixels.shape.rank - 1)
-    return tf.ensure_shape(result, [*leading_axes, channels])
+    given = tf.shape(pixels)[-1]
+    if channels not in GREY_OR_COLOUR:
+        pixels = checked(pixels, given == channels, f"This model takes images with {channels} bands.")
+        return tf.ensure_shape(pixels, [*leading_axes, channels])
+
+    def converted() -> tf.Tensor:
+        usual = checked(pixels, given <= 4, "This model takes images with 1 to 4 channels.")
+        return _map_pixels(functools.partial(_convert_channels, channels=channels), usual)
+
+    return tf.ensure_shape(tf.cond(given == channels, lambda: pixels, converted), [*leading_axes, channels])
+
+
+def with_bands(pixels: tf.Tensor, bands: tuple[int, ...], stored_channels: int) -> tf.Tensor:
+    """Picks `bands`, counted from 1. Images with as many channels as that, or as records have, are left as they are."""
+    if not bands:
+        return pixels
+    given = tf.shape(pixels)[-1]
+    are_picked = (given == len(bands)) | (given == stored_channels)
+    refusal = f"This model takes images with {max(bands)} bands or more, or with just the {len(bands)} that it uses."
+    return tf.cond(are_picked, lambda: pixels, lambda: _picked(checked(pixels, given >= max(bands), refusal), bands))
+
+
+def _picked(pixels: tf.Tensor, bands: tuple[int, ...]) -> tf.Tensor:
+    return tf.gather(pixels, [band - 1 for band in bands], axis=-1)
 
 
 def _map_pixels(function: Callable[[tf.Tensor], tf.Tensor], pixels: tf.Tensor) -> tf.Tensor:
@@ -117,7 +143,7 @@ def fit_array(pixels: Pixels, shape: tuple[int, int, int], how: str) -> Pixels:
     """Does what `fit` does, on the CPU, for one image in a NumPy array."""
     if pixels.shape == shape:
         return pixels
-    if pixels.size <= _LARGE or pixels.shape[-1] not in (1, 3):
+    if pixels.size <= _LARGE or (pixels.shape[-1] not in GREY_OR_COLOUR and pixels.shape[-1] != shape[2]):
         return np.asarray(_traced_cpu_fit(shape, how)(pixels[None])).reshape(shape)
     # A channel at a time, as TensorFlow copies its input into a pool of memory that never shrinks.
     planes = np.moveaxis(image_codec.with_channels(pixels, min(pixels.shape[-1], shape[2])), -1, 0)
@@ -136,30 +162,61 @@ def _traced_cpu_fit(shape: tuple[int, int, int], how: str) -> Callable[[Pixels],
     return function.get_concrete_function(tf.TensorSpec([None] * 4, tf.uint8))  # type: ignore[no-any-return]
 
 
-def decode(data: tf.Tensor, bits: int = 16) -> tf.Tensor:
+def decode(data: tf.Tensor, decoding: Decoding = DEFAULT_DECODING) -> tf.Tensor:
     """Decodes one JPEG, PNG, BMP, GIF or WebP file. One that is past a limit or would be misread fails the request.
 
     Args:
         data: The file's bytes, as a scalar.
-        bits: How many bits a 16-bit PNG uses.
+        decoding: The data set's rule for bands, pages and 16-bit values.
 
     Returns:
         Upright uint8 pixels, height x width x 1 to 4 channels, for `with_channels` or `fit` to finish.
     """
-    return _traced(_decode, tf.string, 0, bits)(data)
+    return _traced(_decode, tf.string, 0, decoding)(data)
 
 
-def _decode(data: tf.Tensor, bits: int) -> tf.Tensor:
-    data = header_ops.permitted(data)
+def _decode(data: tf.Tensor, decoding: Decoding) -> tf.Tensor:
+    data = header_ops.permitted(_holding_the_input(data, decoding))
     decoders = [
         (header_ops.has(data, header_ops.JPEG), lambda: _decode_jpeg(data)),
-        (header_ops.has(data, header_ops.PNG), lambda: _decode_png(data, bits)),
+        (header_ops.has(data, header_ops.PNG), lambda: _decode_png(data, decoding)),
         (header_ops.has(data, header_ops.BMP), lambda: _decode_bmp(data)),
         (header_ops.has(data, header_ops.GIF), lambda: _decode_gif(data)),
     ]
     pixels = tf.case(decoders, default=lambda: _decode_webp(data))
+    if decoding.bands:
+        pixels = _picked(_as_rgba(pixels), tuple(min(band, 4) for band in decoding.bands))
     upright = orientation_ops.upright(tf.ensure_shape(pixels, [None, None, None]), orientation_ops.of(data))
     return tf.ensure_shape(upright, [None, None, None])
+
+
+def _holding_the_input(data: tf.Tensor, decoding: Decoding) -> tf.Tensor:
+    """Returns the file, unless the page or the bands that the model takes cannot be decoded from it here."""
+    advice = "Use the signature tensor, tfmill predict, or an upload to tfmill serve, which all take more."
+    is_png = header_ops.has(data, header_ops.PNG)
+    if decoding.page > 1:
+        return _refused(data, f"This signature decodes only first pages, not page {decoding.page}. {advice}")
+    if decoding.band_count or decoding.file_bands > 4:
+        return _refused(data, f"This signature cannot decode images with {decoding.file_bands} bands. {advice}")
+    if decoding.file_bands == 4:
+        is_rgba = is_png & header_ops.has(data, b"\x06", 25)
+        return checked(data, is_rgba, f"This signature reads a fourth band only from an RGBA PNG. {advice}")
+    if decoding.bands:
+        is_jpeg = header_ops.has(data, header_ops.JPEG)
+        return checked(data, is_png | is_jpeg, f"This signature picks bands only from a JPEG or a PNG. {advice}")
+    return data
+
+
+def _refused(data: tf.Tensor, reason: str) -> tf.Tensor:
+    never = tf.strings.length(data) < 0  # a constant would fail while the graph is traced
+    return checked(data, never, reason)
+
+
+def _as_rgba(pixels: tf.Tensor) -> tf.Tensor:
+    """Repeats grey as red, green and blue. The fourth channel is alpha only if the image has that."""
+    count = tf.shape(pixels)[-1]
+    colours = tf.where(count < 3, [0, 0, 0], [0, 1, 2])
+    return tf.gather(pixels, tf.concat([colours, [count - 1]], 0), axis=-1)
 
 
 def _decode_jpeg(data: tf.Tensor) -> tf.Tensor:
@@ -167,12 +224,17 @@ def _decode_jpeg(data: tf.Tensor) -> tf.Tensor:
     return tf.io.decode_jpeg(data, 3, dct_method="INTEGER_ACCURATE")
 
 
-def _decode_png(data: tf.Tensor, bits: int) -> tf.Tensor:
+def _decode_png(data: tf.Tensor, decoding: Decoding) -> tf.Tensor:
     png = header_ops.with_few_texts(data)
 
     def to_eight_bits(values: tf.Tensor) -> tf.Tensor:
-        divisors = [2 ** (bits - 8)] * 3 + [256]  # alpha always uses all 16 bits
-        return tf.cast(tf.minimum(tf.cast(values, tf.int32) // divisors, 255), tf.uint8)
+        wide = tf.cast(values, tf.int32)
+        if decoding.value_ranges:
+            tables, table_of_channel = _tables(decoding)
+            return tf.gather(tables, wide + table_of_channel * 2**16)
+        alpha_bits = decoding.bits if decoding.bands else 16
+        divisors = [2 ** (decoding.bits - 8)] * 3 + [2 ** (alpha_bits - 8)]
+        return tf.cast(tf.minimum(wide // divisors, 255), tf.uint8)
 
     def decode_sixteen_bits() -> tf.Tensor:
         return _map_pixels(to_eight_bits, tf.io.decode_png(png, 4, dtype=tf.uint16))
@@ -183,6 +245,16 @@ def _decode_png(data: tf.Tensor, bits: int) -> tf.Tensor:
     ]
     # Below 8 bits, TensorFlow 2.21 makes an opaque image nearly transparent if it is asked to add alpha.
     return tf.case(by_bit_depth, default=lambda: tf.io.decode_png(png))
+
+
+def _tables(decoding: Decoding) -> tuple[np.ndarray, np.ndarray]:
+    """The levels of all 16-bit values, table after table, and which table is for red, green, blue and alpha."""
+    ranges = decoding.value_ranges[:4]
+    tables = [*map(value_ranges.table, ranges), value_ranges.narrowed(np.arange(2**16), 16)]
+    table_of_channel = np.full(4, len(ranges), np.int32)  # transparency always uses all 16 bits
+    for position, band in enumerate((decoding.bands or (1, 2, 3))[:4]):
+        table_of_channel[min(band, 4) - 1] = position % len(ranges)
+    return np.concatenate(tables), table_of_channel
 
 
 def _decode_bmp(data: tf.Tensor) -> tf.Tensor:

@@ -3,7 +3,7 @@
 import abc
 import math
 from dataclasses import dataclass, replace
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -12,8 +12,11 @@ from tfmill.config.settings import Data
 from tfmill.io import example_proto
 from tfmill.modalities import previews, thumbnails
 from tfmill.modalities.image import image_codec
+from tfmill.modalities.image.decoding import LOSSES, Decoding
 from tfmill.modalities.image.image_codec import Pixels
+from tfmill.modalities.image.rasters import GREY_OR_COLOUR
 from tfmill.modalities.image.raw_images import RAW
+from tfmill.modalities.image.value_ranges import ValueRange, as_ranges
 from tfmill.modalities.sample import Sample
 from tfmill.modalities.spec import Encoded, Facts, InputSpec, tally
 from tfmill.store.records import Examples
@@ -24,8 +27,9 @@ _LONGEST_SIDE_IN_DETAIL = 512
 _MOST_IMAGES_IN_DETAIL = 5000
 
 
+@dataclass(frozen=True, kw_only=True)
 class BaseImageSpec(InputSpec, abc.ABC):
-    """What holds for images however they are stored."""
+    """What holds for images however they are stored. The fields are those of a `Decoding`."""
 
     FEATURE: ClassVar = "image"
     NOUN: ClassVar = "images"
@@ -34,23 +38,59 @@ class BaseImageSpec(InputSpec, abc.ABC):
     SAMPLE_FILE: ClassVar = "image.jpg"
     SAMPLES_SHOWN: ClassVar = 16
     MISTAKES_SHOWN: ClassVar = 24
-    LOSS_WARNINGS: ClassVar = image_codec.LOSSES
+    LOSS_WARNINGS: ClassVar = LOSSES
     THUMBNAILS_SHOW_BRIGHTNESS: ClassVar = True
 
-    bits: int  # how many of their bits 16-bit images are taken to use
+    bits: int = 16
+    value_ranges: tuple[ValueRange, ...] = ()
+    bands: tuple[int, ...] = ()
+    page: int = 0
+    legacy_tiffs: bool = True
 
-    def decode_file(self, file: str) -> Pixels:
-        return image_codec.read(file, self.bits).pixels
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "value_ranges", as_ranges(self.value_ranges))  # JSON gives lists
+
+    @classmethod
+    def decoding_fields(cls, data: Data, remembered: Self | None) -> dict[str, Any]:
+        """These fields for a new spec, from settings that `image_decoding.choose` has completed."""
+        return {
+            "bits": data.bits or 16,
+            "value_ranges": data.value_range,
+            "bands": data.bands,
+            "page": data.page or 0,
+            "legacy_tiffs": remembered.legacy_tiffs if remembered else False,
+        }
+
+    @property
+    @abc.abstractmethod
+    def input_channels(self) -> int:
+        """How many channels a stored input has."""
+
+    @property
+    def is_grey_or_colour(self) -> bool:
+        """If not, the images have other bands, which no pretrained model takes and only a TIFF or an array holds."""
+        return self.input_channels in GREY_OR_COLOUR
+
+    @property
+    def decoding(self) -> Decoding:
+        """How a file becomes pixels, in conversion and for every prediction."""
+        band_count = 0 if self.bands or self.is_grey_or_colour else self.input_channels
+        return Decoding(self.bits, self.value_ranges, self.bands, band_count, self.page, self.legacy_tiffs)
+
+    def decode_file(self, file: str) -> np.ndarray:
+        return Sample(*image_codec.read(file, self.decoding)).content
 
     def is_one_input(self, shape: tuple[int, ...]) -> bool | None:
         if len(shape) != 3:
             return len(shape) <= 2
+        if self.decoding.file_bands > 4:  # an array of three axes cannot be a batch of such images
+            return True
         has_channels_last = shape[2] <= 4
         may_have_channels_first = shape[0] in (3, 4)
         return None if may_have_channels_first and not has_channels_last else has_channels_last
 
     def stores_like(self, other: InputSpec) -> bool:
-        return isinstance(other, BaseImageSpec) and other.bits == self.bits and super().stores_like(other)
+        return isinstance(other, BaseImageSpec) and other.decoding == self.decoding and super().stores_like(other)
 
 
 @dataclass(frozen=True)
@@ -67,7 +107,6 @@ class ImageSpec(BaseImageSpec):
 
     shape: tuple[int, int, int]
     fit: str
-    bits: int = 16
 
     @classmethod
     def plan(cls, samples: list[Sample], data: Data, remembered: Self | None) -> Self:
@@ -80,7 +119,17 @@ class ImageSpec(BaseImageSpec):
             channels = 1 if all(map(_is_grey, samples)) else 3
             fit = "stretch"
         height, width = data.image_size or size
-        return cls((height, width, data.channels or channels), data.fit or fit, data.bits or 16)
+        if samples[0].values.shape[-1] not in GREY_OR_COLOUR:
+            channels = samples[0].values.shape[-1]
+        elif data.channels:
+            channels = data.channels
+        elif data.bands and not (remembered and remembered.bands == data.bands):
+            channels = len(data.bands)
+        return cls((height, width, channels), data.fit or fit, **cls.decoding_fields(data, remembered))
+
+    @property
+    def input_channels(self) -> int:
+        return self.shape[2]
 
     @classmethod
     def usual_size(cls, samples: list[Sample]) -> tuple[int, int]:
@@ -90,7 +139,7 @@ class ImageSpec(BaseImageSpec):
     def in_detail(self, samples: list[Sample], count: int) -> Self:
         """Large enough for three images in four to lose nothing, so that a defect of a few pixels is kept."""
         size = quantile_size(samples, 0.75)
-        if count > _MOST_IMAGES_IN_DETAIL or max(size) <= _LONGEST_SIDE:
+        if count > _MOST_IMAGES_IN_DETAIL or max(size) <= _LONGEST_SIDE or not self.is_grey_or_colour:
             return self
         return replace(self, shape=(*_shrunk_to(size, _LONGEST_SIDE_IN_DETAIL), self.shape[2]))
 
@@ -108,7 +157,7 @@ class ImageSpec(BaseImageSpec):
                 "source_height": sample.values.shape[0],
                 "source_width": sample.values.shape[1],
                 "format": sample.format,
-                **sample.lost.flags(self.bits, loses_colour),
+                **sample.lost.flags(loses_colour),
             },
         )
 
@@ -120,7 +169,7 @@ class ImageSpec(BaseImageSpec):
         return f"{width}x{height} {colour_name(channels)}"
 
     def thumbnails(self, records: list[bytes]) -> thumbnails.Thumbnails:
-        return thumbnails.of_images(map(self.values, records))
+        return thumbnails.of_images(image_codec.viewable(self.values(record)) for record in records)
 
     def preview(self, record: bytes) -> previews.Preview:
         return previews.Preview([previews.image_url(self.values(record), PREVIEW_SIDE)])
@@ -129,16 +178,17 @@ class ImageSpec(BaseImageSpec):
         return file_facts(examples, examples.column("source_width"), examples.column("source_height"))
 
     def settings(self) -> dict[str, object]:
-        return {"data.image_size": self.shape[:2], "data.channels": self.shape[2], "data.fit": self.fit}
+        channels = {"data.channels": self.shape[2]} if self.is_grey_or_colour else {}
+        return {"data.image_size": self.shape[:2], **channels, "data.fit": self.fit}
 
     def record_bytes(self, sample: Sample) -> int:
         return math.prod(self.shape)
 
     def encodes_without_tensorflow(self, samples: list[Sample]) -> bool:
-        return all(map(self.stores_verbatim, samples))
+        return all(sample.values.shape == self.shape for sample in samples)
 
     def stores_verbatim(self, sample: Sample) -> bool:
-        return sample.values.shape == self.shape
+        return sample.values.shape == self.shape and not self.bands
 
     def has_near_duplicates(self) -> bool:
         return min(self.shape[:2]) >= 16
@@ -151,17 +201,12 @@ def quantile_size(samples: list[Sample], quantile: float) -> list[int]:
 
 
 def colour_name(channels: int) -> str:
-    return "grey" if channels == 1 else "colour"
+    return {1: "grey", 3: "colour"}.get(channels, f"with {channels} bands")
 
 
 def file_facts(examples: Examples, widths: np.ndarray, heights: np.ndarray) -> Facts:
     sizes = (f"{width}x{height}" for width, height in zip(widths.tolist(), heights.tolist(), strict=True))
     return {"sizes": tally(sizes), "formats": tally(examples.column("format"))}
-
-
-def remembered_bits(spec: InputSpec | None) -> int | None:
-    """How many bits the 16-bit images of an earlier conversion were taken to use, if it had images."""
-    return spec.bits if isinstance(spec, BaseImageSpec) else None
 
 
 def _shrunk_to(size: list[int], longest_side: int) -> tuple[int, int]:

@@ -43,6 +43,7 @@ class ImagePairModality(image_inputs.BaseImageModality[ImagePairSpec]):
         def run(pixels: tf.Tensor) -> tf.Tensor:
             sides = tf.cast(tf.shape(pixels, tf.int64), tf.float64)[1:3]
             pixels = header_ops.with_usual_sides(self._within_limit(pixels, tf.reduce_prod(sides)), sides)
+            pixels = image_ops.with_bands(pixels, spec.bands, spec.channels)
             pixels = tf.ensure_shape(image_ops.with_channels(pixels, spec.channels), [None, None, None, spec.channels])
             pixels = constants.preprocess(pixels)  # the whole image, as in training
             if not size:
@@ -62,7 +63,7 @@ class ImagePairModality(image_inputs.BaseImageModality[ImagePairSpec]):
         def from_files(image_bytes: tf.Tensor) -> Tensors:
             sizes = tf.map_fn(header_ops.size, image_bytes, fn_output_signature=tf.TensorSpec([2], tf.float64))
             image_bytes = self._within_limit(image_bytes, tf.reduce_sum(tf.reduce_prod(sizes, 1)))
-            return {"image_bytes": image_inputs.map_files(image_bytes, self.spec.bits, to_files, tf.string)}
+            return {"image_bytes": image_inputs.map_files(image_bytes, self.spec.decoding, to_files, tf.string)}
 
         def from_pixels(pixels: tf.Tensor) -> Tensors:
             return {"pixels": image_to_image(pixels)}

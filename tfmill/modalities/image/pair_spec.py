@@ -43,7 +43,6 @@ class ImagePairSpec(BaseImageSpec):
     channels: int
     target_channels: int
     scale: int
-    bits: int = 16
 
     @classmethod
     def plan(cls, samples: list[Sample], data: Data, remembered: Self | None) -> Self:
@@ -60,7 +59,12 @@ class ImagePairSpec(BaseImageSpec):
             channels = 1 if all(image_codec.is_grey(pair.input) for pair in pairs) else 3
             target_channels = 1 if all(image_codec.is_grey(pair.target) for pair in pairs) else 3
         scale, _ = scales.most_common(1)[0]
-        return cls(data.channels or channels, data.channels or target_channels, scale, data.bits or 16)
+        decoding = cls.decoding_fields(data, remembered)
+        return cls(data.channels or channels, data.channels or target_channels, scale, **decoding)
+
+    @property
+    def input_channels(self) -> int:
+        return self.channels
 
     def continues(self, samples: list[Sample]) -> bool:
         return any(_scale_of(_pair_of(sample)) == self.scale for sample in samples)
@@ -85,7 +89,7 @@ class ImagePairSpec(BaseImageSpec):
                 "label_width": width * self.scale,
                 "label_channels": self.target_channels,
             },
-            {"height": height, "width": width, "format": sample.format, **sample.lost.flags(self.bits, loses_colour)},
+            {"height": height, "width": width, "format": sample.format, **sample.lost.flags(loses_colour)},
         )
 
     def pair(self, record: bytes) -> ImagePair:

@@ -8,7 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from tfmill.base import InputError, Unreadable
-from tfmill.modalities.image import image_codec
+from tfmill.modalities.image import rasters, value_ranges
+from tfmill.modalities.image.decoding import DEFAULT_DECODING, Decoding
+from tfmill.modalities.image.rasters import Alpha, Raster
 from tfmill.modalities.sample import Sample
 
 _CHUNK = 2**22
@@ -36,12 +38,17 @@ class RawImages:
     def _are_bytes(self) -> bool:
         return np.dtype(self.dtype) == np.uint8 and self.white == 255
 
-    def sample(self, raw: bytes, bits: int = 16) -> Sample:
-        values = self._arranged(raw, 1)[0]
-        pixels = self._eight_bits(values, bits)
-        opaque = image_codec.on_white(pixels) if pixels.shape[-1] in (2, 4) else pixels
-        lost = image_codec.Lost(True, int(values.max())) if self.white > 255 else image_codec.Lost()
-        return Sample(opaque, RAW, lost)
+    def sample(self, raw: bytes, decoding: Decoding = DEFAULT_DECODING) -> Sample:
+        """Decodes one image. If it has just as many channels as `decoding.bands` picks from more, they are those."""
+        decoding = Decoding.restored(decoding)
+        values = self._typed(self._arranged(raw, 1)[0], decoding)
+        channels = values.shape[-1]
+        if channels == len(decoding.bands) < decoding.file_bands:
+            decoding = decoding._replace(bands=(), band_count=channels)
+        colours = {1: 1, 2: 1, 3: 3, 4: 3}.get(channels, 0)
+        raster = Raster(values, colours, Alpha.MARKED if channels in (2, 4) else Alpha.NONE)
+        pixels, lost = rasters.to_pixels(raster, decoding)
+        return Sample(pixels, RAW, lost._replace(depth=lost.depth or self.white > 255))
 
     def _arranged(self, raw: bytes, count: int) -> np.ndarray:
         """So many images, each with its channels last."""
@@ -57,12 +64,15 @@ class RawImages:
             return channels_last
         return values
 
-    def _eight_bits(self, values: np.ndarray, bits: int) -> image_codec.Pixels:
+    def _typed(self, values: np.ndarray, decoding: Decoding) -> np.ndarray:
+        """The values as a file would hold them: in 8 or 16 bits, unless a range is there to scale them."""
         if self._are_bytes:
             return values
-        if self.white == 65535 and (values.dtype.kind in "iu" or bits < 16):
-            return image_codec.narrowed(values.astype(np.uint16), bits)
-        return image_codec.from_unit_floats(values.astype(np.float32) / self.white)
+        if decoding.value_ranges and not decoding.is_preview and values.dtype.kind != "b":
+            return values
+        if self.white == 65535 and (values.dtype.kind in "iu" or decoding.bits < 16 or decoding.is_preview):
+            return values.astype(np.uint16)
+        return value_ranges.from_unit_floats(values.astype(np.float32) / self.white)
 
 
 def white_of(name: str, values: np.ndarray) -> float:

@@ -28,7 +28,7 @@ def enlarged(pixels: Pixels, times: int) -> Pixels:
 
 def overlay(pixels: Pixels, heat: np.ndarray) -> Pixels:
     """The image in dim grey, glowing from red to yellow where the heat is."""
-    grey = Image.fromarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels).convert("L")
+    grey = Image.fromarray(image_codec.with_channels(pixels, 1)[..., 0])
     smooth_heat = Image.fromarray(heat.astype(np.float32)).resize(grey.size, Image.Resampling.BICUBIC)
     warmth = np.asarray(smooth_heat).clip(0, 1)[..., None]
     glow = np.concatenate([np.ones_like(warmth), warmth**2, np.zeros_like(warmth)], -1) * 255

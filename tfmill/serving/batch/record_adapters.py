@@ -12,6 +12,7 @@ from tfmill.config.settings import Data
 from tfmill.data.formats import record_features, record_images
 from tfmill.io import example_proto
 from tfmill.io.example_proto import Features
+from tfmill.modalities.image.decoding import Decoding
 from tfmill.modalities.image.image_spec import BaseImageSpec
 from tfmill.modalities.spec import InputSpec
 
@@ -44,7 +45,7 @@ class ImageRecordAdapter(RecordAdapter):
     """Finds an encoded or raw image under any of the usual feature names, and hands on its pixels."""
 
     feature: record_images.ImageFeature
-    bits: int
+    decoding: Decoding
 
     @classmethod
     def for_file(cls, probes: list[Features], spec: BaseImageSpec, data: Data, shown: str) -> Self:
@@ -52,12 +53,12 @@ class ImageRecordAdapter(RecordAdapter):
         has_named_input = any(data.input in probe for probe in probes)
         keys = record_features.choose_input(probes, data if has_named_input else Data(), shown)
         with_image = [probe for probe in probes if record_features.first_present(probe, keys)]
-        return cls(record_images.image_feature(with_image, keys, data, shown, is_target=False), spec.bits)
+        return cls(record_images.image_feature(with_image, keys, data, shown, is_target=False), spec.decoding)
 
     def adapt(self, features: Features) -> bytes:
         if not record_features.first_present(features, self.feature.keys):
             raise Unreadable("the record has no image")
-        pixels = self.feature.read(features, self.bits).values
+        pixels = self.feature.read(features, self.decoding).values
         height, width, channels = pixels.shape
         return example_proto.serialize(
             {"image": pixels.tobytes(), "height": height, "width": width, "channels": channels}

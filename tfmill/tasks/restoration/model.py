@@ -43,7 +43,7 @@ class RestorationModel(Model[ImagePairSpec, RestorationTarget]):
     def request(self, raw: RawInput, out: Path | None) -> Request:
         """The restored image keeps the input's channels and its alpha, where the model allows that."""
         spec = self.spec.input
-        image = image_inputs.decode(raw, spec.bits, keep_alpha=True)
+        image = image_inputs.decode(raw, spec.decoding, keep_alpha=True)
         colour, alpha = np.split(image.pixels, [1 if image.pixels.shape[-1] < 3 else 3], -1)
         keeps_channels = spec.channels == spec.target_channels
         by_channel = keeps_channels and spec.channels == 1  # a grey model restores each channel by itself

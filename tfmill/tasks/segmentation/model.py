@@ -78,7 +78,9 @@ class SegmentationModel(Model[ImageSpec, SegmentationTarget]):
             def mask_file_of(pixels: tf.Tensor) -> tf.Tensor:
                 return _mask_file(logits_of(pixels)[0], tf.shape(pixels)[1:3])[None]
 
-            return {"mask_bytes": image_inputs.map_files(image_bytes, self.spec.input.bits, mask_file_of, tf.string)}
+            return {
+                "mask_bytes": image_inputs.map_files(image_bytes, self.spec.input.decoding, mask_file_of, tf.string)
+            }
 
         def from_pixels(pixels: tf.Tensor) -> Tensors:
             logits = logits_of(pixels)
@@ -103,7 +105,7 @@ class SegmentationModel(Model[ImageSpec, SegmentationTarget]):
         return bool(np.mean(mask == other_mask) >= _SAME)
 
     def request(self, raw: RawInput, out: Path | None) -> Request:
-        pixels = image_inputs.decode(raw, self.spec.input.bits).pixels
+        pixels = image_inputs.decode(raw, self.spec.input.decoding).pixels
         size = pixels.shape[:2]
         if math.prod(size) > limits.SERVED_PIXELS:
             raise Unreadable(masks.TOO_LARGE)

@@ -66,7 +66,7 @@ def of_pixels(pixels: image_codec.Pixels) -> ImageStats:
 def of_file(file: str) -> ImageStats | None:
     """Returns an image file's statistics, or None if it cannot be read. The conversion will report that."""
     try:
-        return of_pixels(image_codec.read(file, bits=None).pixels)
+        return of_pixels(image_codec.read(file, image_codec.PREVIEW).pixels)
     except Unreadable:
         return None
 
