@@ -55,6 +55,13 @@ def test_indices_name_the_classes_in_their_own_order_in_each_splits_folder():
     assert planned("data/train/labels.json")[1].classes == ["zebra", "ant"]
 
 
+@pytest.mark.parametrize("index", [1, 1.0, "1"])
+def test_labels_that_a_script_saved_again_keep_their_classes(index):
+    photos(["data/a.png"])
+    put_json("labels.json", {"labels": {"a": index}, "classes": ["ant", "ox"]})
+    assert labels() == {"data/a.png": "ox"}
+
+
 def test_lists_of_classes_are_tags():
     labels_json({"a": ["x"], "b": ["x", "y"]})
     assert labels() == {"data/a.png": '["x"]', "data/b.png": '["x", "y"]'}

@@ -128,6 +128,12 @@ def test_a_flat_export_that_does_not_tell_choices_from_speech_is_asked_about():
     assert [planned(answer=answer)[0].task for answer in readings()] == ["classification", "transcription"]
 
 
+def test_a_flat_export_that_a_spreadsheet_saved():
+    photos(["a.png"])
+    put("data/export.csv", "\ufeffParts;;;\r\nAnnotation_id;Annotator;Choice;Image\r\n1;1;gâté;a.png\r\n;;;\r\n")
+    assert labels() == {"a.png": "gâté"}
+
+
 def test_predictions_are_never_labels():
     photos(["a.png", "b.png"])
     predicted = task("a.png") | {"predictions": [chose("cat")]}
@@ -207,6 +213,7 @@ def test_a_task_of_two_images_is_asked_about():
         ("/storage-data/uploaded/?filepath=upload/1/0a1b2c3d-lid.png", "lid.png"),
         ("/data/local-files/?d=home%5Cme%5Cparts%5Clid%201+2.png", "parts/lid 1+2.png"),
         ("https://example.invalid/parts/lid%201.png?signature=a.b", "parts/lid 1.png"),
+        ("https://example.invalid/photos/17", "17"),
         ("gs://bucket/parts/100%25.png", "parts/100%25.png"),
         ("/tasks/1/presign/?fileuri=" + base64.urlsafe_b64encode(b"s3://b/parts/lid.png").decode(), "lid.png"),
     ],

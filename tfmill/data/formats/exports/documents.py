@@ -62,14 +62,21 @@ def json_values(tree: Tree, name: str, data: Data) -> Iterator[tuple[int, Any]]:
         yield line, value
 
 
-def csv_rows(tree: Tree, name: str, data: Data, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+def csv_rows(tree: Tree, name: str, data: Data, sample: str) -> Iterator[tuple[int, list[str]]]:
     """Yields the cells of each row that is not empty, with the number of its line.
+
+    Args:
+        tree: The data set's files.
+        name: The file's name in the tree.
+        data: The recipe's `data` section.
+        sample: A line of the file, which shows the delimiter: a comma, a tab, or a spreadsheet's semicolon.
 
     Raises:
         InputError: If the file cannot be read, or its quotes are unbalanced.
     """
     content = text.read_text(tree.path(name), data.encoding)
     csv.field_size_limit(_MAX_CELL)
+    delimiter = max(",\t;", key=sample.count)
     reader = csv.reader(io.StringIO(content), delimiter=delimiter, skipinitialspace=True, strict=True)
     line = 1
     try:

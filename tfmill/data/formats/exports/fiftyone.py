@@ -26,6 +26,7 @@ Object = Mapping[str, Any]
 
 _TOOL = "FiftyOne"
 _LABELS_MARK = re.compile(r'\{\s*"classes"\s*:\s*(null|\[[^\]]*\])\s*,\s*"labels"\s*:\s*\{')
+_REORDERED_MARK = re.compile(r'\{\s*"labels"\s*:\s*\{')  # the classes then come last
 _SAMPLE_MARKS = (re.compile(r'"filepath"\s*:'), re.compile(r'"(_media_type|_cls|_rand)"\s*:'))
 _SAMPLE_KEYS = frozenset(["filepath", "tags", "metadata", "created_at", "last_modified_at"])
 _LABELS = "labels"  # the only field of labels.json
@@ -41,14 +42,16 @@ class FiftyOne(ExportSource):
     LOOKS_LIKE: ClassVar = "an export of FiftyOne: data/ with labels.json or samples.json"
 
     def find(self, tree: Tree, data: Data) -> list[str]:
-        return documents.find(tree, (".json",), _has_marks)
+        labels = documents.find(tree, ("labels.json",), lambda start: bool(_REORDERED_MARK.match(start)))
+        labels = [name for name in labels if _load(tree, name, data).keys() == {"classes", "labels"}]
+        return sorted([*labels, *documents.find(tree, (".json",), _has_marks)])
 
     def parse(self, tree: Tree, names: Sequence[str], data: Data) -> Export:
         parsed = Export(splits_from="the samples' tags")
         for name in names:
             content = _load(tree, name, data)
             with documents.parsing(name, _TOOL):
-                if _LABELS_MARK.match(documents.start_of(tree, name)):
+                if "classes" in content and "filepath" not in content:
                     _add_labels(parsed, tree, name, content, data)
                 else:
                     _add_samples(parsed, tree, name, content, data)
@@ -121,10 +124,11 @@ def _labels(target: Any, classes: Sequence[str]) -> Labels:
     labels = Labels()
     for element in target if isinstance(target, list) else [target]:
         label = element["label"] if isinstance(element, dict) else element
-        if classes and isinstance(label, int):
-            if not 0 <= label < len(classes):
+        is_number = isinstance(label, int | float) or (as_cell(label).isdecimal() and label not in classes)
+        if classes and is_number:
+            if not (float(label).is_integer() and 0 <= int(label) < len(classes)):
                 raise ValueError(f"the label is {label}, and there are {len(classes)} classes")
-            label = classes[label]
+            label = classes[int(label)]
         if isinstance(element, dict) and "bounding_box" in element:
             labels.boxes.append(fiftyone_labels.box(as_cell(label), element))
         elif as_cell(label):

@@ -5,6 +5,7 @@ each annotation, with a column for each key of the data and for each *control*, 
 """
 
 import contextlib
+import itertools
 import json
 import re
 from collections import Counter
@@ -40,6 +41,8 @@ _SPLIT_KEYS = ("split", "set", "subset", "partition")
 # The names that Label Studio's templates, and people, give to a text area and to choices.
 _TRANSCRIPT_NAMES = ("transcription", "transcript", "text", "sentence")
 _CHOICE_NAMES = ("choice", "choices", "label", "labels", "class", "category", "topic", "intent")
+_TEMPLATE_FILE_KEYS = {"image", "img"}  # which tell where a URL has no suffix
+_MAX_TITLE_LINES = 10
 _PROBED_ROWS = 100
 
 
@@ -82,11 +85,16 @@ class LabelStudio(ExportSource):
 
 def _has_marks(start: str) -> bool:
     if not start.startswith(("[", "{")):
-        header = start.partition("\n")[0].strip()
-        return bool(_HEADER_MARK.search(header)) and ("annotator" in header or "lead_time" in header)
+        return bool(_header_line(start))
     is_tasks = _TASKS_MARK.search(start) and _TASK_KEY_MARK.search(start)
     is_flat = start.startswith("[") and (all(mark.search(start) for mark in _FLAT_MARKS) or _REGION_MARK.search(start))
     return bool(is_tasks or is_flat or all(mark in start for mark in _STORED_MARKS))
+
+
+def _header_line(start: str) -> str:
+    """Returns the header of a flat export, or "". A spreadsheet may have put a title above it."""
+    lines = start.lower().splitlines()[:_MAX_TITLE_LINES]
+    return next((line for line in lines if _HEADER_MARK.search(line) and re.search("annotator|lead_time", line)), "")
 
 
 def _entries(tree: Tree, name: str, data: Data) -> Iterator[_Entry]:
@@ -113,15 +121,15 @@ def _keys_of_data(keys: list[str]) -> list[str]:
 
 
 def _csv_entries(tree: Tree, name: str, data: Data) -> Iterator[_Entry]:
-    first_line = documents.start_of(tree, name).partition("\n")[0]
-    rows = documents.csv_rows(tree, name, data, max(",\t;", key=first_line.count))
-    _, header = next(rows)
+    rows = documents.csv_rows(tree, name, data, _header_line(documents.start_of(tree, name)))
+    header = next((cells for _, cells in rows if "annotation_id" in map(str.lower, cells)), [])
+    titles = [title.lower() if title.lower() in _BOOKKEEPING else title for title in header]
     for line, cells in rows:
         if any(cells[len(header) :]):
             raise InputError(f"{name} line {line} has {len(cells)} cells, and the header has {len(header)}.")
         if cells != header:
-            content = {title: _parsed(cell) for title, cell in zip(header, cells, strict=False) if title}
-            yield _Entry(name, f"line {line}", dict.fromkeys(filter(None, header), "") | content)
+            pairs = itertools.zip_longest(titles, cells, fillvalue="")
+            yield _Entry(name, f"line {line}", {title: _parsed(cell) for title, cell in pairs if title})
 
 
 def _parsed(cell: str) -> Any:
@@ -243,7 +251,8 @@ def _file_keys(entries: Sequence[_Entry]) -> set[str]:
         for key, value in entry.data.items()
         if isinstance(value, str) and has_data_suffix(locations.spellings(value.strip())[0])
     )
-    return {key for key, count in counts.items() if 2 * count > len(probed)}
+    keys = {key for key, count in counts.items() if 2 * count > len(probed)}
+    return keys or _TEMPLATE_FILE_KEYS.intersection(probed[0].data)
 
 
 def _choose_file_key(keys: set[str], entries: Sequence[_Entry], data: Data, shown: str) -> str:

@@ -24,6 +24,7 @@ _CLASSES_FILE = "_classes.csv"
 _BOXES_FILE = "_annotations.csv"
 _FIELD = "class"
 _UNLABELED = "Unlabeled"  # the column of the images that have no class
+_PROBED_LINES = 10
 _FILE_TITLE = "filename"
 _HEADERLESS_TITLES = ["filename", "xmin", "ymin", "xmax", "ymax", "class"]
 
@@ -44,7 +45,7 @@ class Roboflow(ExportSource):
         parsed = Export()
         for name in names:
             first_line = documents.start_of(tree, name).partition("\n")[0]
-            rows = list(documents.csv_rows(tree, name, data, max(",;\t", key=first_line.count)))
+            rows = list(documents.csv_rows(tree, name, data, first_line))
             if name.lower().endswith(_CLASSES_FILE):
                 _add_classes(parsed, name, rows)
             else:
@@ -53,9 +54,16 @@ class Roboflow(ExportSource):
 
 
 def _has_marks(start: str) -> bool:
-    """A mask export has a `_classes.csv` too, which names no images."""
-    first_cells = (re.split("[,;\t]", line)[0] for line in start.splitlines())
-    return any(map(roboflow_names.source_name, first_cells))
+    """A mask export has a `_classes.csv` that names no images. A table with further columns is a plain table."""
+    lines = filter(None, map(str.strip, start.splitlines()[:_PROBED_LINES]))
+    rows = [[cell.strip('" ') for cell in re.split("[,;\t]", line.strip(",;"))] for line in lines]
+    rows = [cells for cells in rows if any(cells)]
+    has_header = bool(rows) and rows[0][0].lower() == _FILE_TITLE
+    if len(rows) <= has_header or not roboflow_names.source_name(rows[has_header][0]):
+        return False
+    if not has_header:
+        return len(rows[0]) in (1, len(_HEADERLESS_TITLES))
+    return set(rows[1][1:]) <= {"0", "1"} or "xmin" in map(str.lower, rows[0])
 
 
 def _add_classes(parsed: Export, name: str, rows: Rows) -> None:
@@ -88,9 +96,8 @@ def _add_boxes(parsed: Export, tree: Tree, name: str, rows: Rows) -> None:
         record = records.setdefault(cells[0], Record(name, f"line {line}", cells[0], {_FIELD: Labels()}))
         labels = record.answers[_FIELD]
         with documents.parsing(f"{name} line {line}", _TOOL):
-            row = dict(_zipped(titles, cells))
-            if row[_FIELD] and cells[0] in images:
-                _add_box(labels, row, tree, images[cells[0]])
+            if any(cells[1:]) and cells[0] in images:
+                _add_box(labels, dict(_zipped(titles, cells)), tree, images[cells[0]])
     parsed.records += records.values()
 
 

@@ -129,8 +129,7 @@ def _name_fields(records: Sequence[Record]) -> dict[str, Field]:
 
 def _csv_rows(tree: Tree, name: str, data: Data) -> Iterator[tuple[str, str, str, list[str]]]:
     """Yields each row's place, its ML use, its URI, and the cells after that."""
-    start = documents.start_of(tree, name)
-    for line, cells in documents.csv_rows(tree, name, data, max(",;\t", key=start.count)):
+    for line, cells in documents.csv_rows(tree, name, data, documents.start_of(tree, name)):
         use = "" if "://" in cells[0] or len(cells) == 1 else cells.pop(0)
         while not cells[-1] and len(cells) > 1:
             cells.pop()
