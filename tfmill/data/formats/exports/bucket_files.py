@@ -12,12 +12,11 @@ from tfmill.io import files
 def added_to(tree: Tree, data: Data) -> Tree:
     """Returns the tree from the folder that holds those files too, so that they are read and hashed like the others.
 
-    Nothing else in that folder is added, and no other bucket is opened.
-
-    Args:
-        tree: A tree in a bucket: the folder of a table that the user pointed at, or one that holds nothing but tables.
-        data: The recipe's `data` section.
+    Tables are searched if the user pointed at one, or if the folder holds nothing else. Only the files that they name
+    are added, and no other bucket is opened.
     """
+    if not (tree.focus or all(map(file_names.is_table, tree.names))):
+        return tree
     tables = filter(file_names.is_table, [tree.focus] if tree.focus else tree.names)
     urls = {url for table in tables for url in _urls_in(tree, table, data)}
     folders = sorted(set(map(file_names.folder_of, urls)))
