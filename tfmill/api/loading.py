@@ -136,7 +136,7 @@ def _open_exported(file: Path) -> Iterator[tuple[versions.ModelInfo, RunSignatur
     lock = threading.Lock()  # a runner takes one call at a time
 
     def run(signature: str, feed: Feed) -> Outputs:
-        values = feed[task.modality.TENSOR_NAME]
+        values = task.spec.input.export_values(feed[task.modality.TENSOR_NAME])
         _check_shape(values.shape, portable_spec.shape, task.spec.input.NOUN)
         with lock:
             return dict(portable_spec.to_outputs(runner(values)))

@@ -1,6 +1,6 @@
 """Runs a SavedModel on stored records, and turns its predictions into per-example scores."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from tfmill.store.records import Examples
 from tfmill.tasks.metrics import AnyMetrics, Columns
 from tfmill.tasks.task import BoundTask
 
+Adapt = Callable[[bytes], bytes]
 _BATCH_SIZE = 128
 _SIGNATURE_CHECK_EXAMPLES = 3
 _SIGNATURE_CHECK_BYTES = 2**22
@@ -32,8 +33,12 @@ def score(
     return score_predictions(predict(model, examples.with_partners(), label), model_spec, metrics)
 
 
-def predict(model: SavedModelSession, examples: Examples, label: str) -> Iterator[tuple[Examples, Outputs]]:
+def predict(
+    model: SavedModelSession, examples: Examples, label: str, adapt: Adapt = bytes
+) -> Iterator[tuple[Examples, Outputs]]:
     """Yields each batch of the examples, with the outputs of the model's signature `examples`.
+
+    `adapt` may change each record before the model gets it.
 
     Raises:
         InputError: The model cannot read one of the examples.
@@ -41,7 +46,7 @@ def predict(model: SavedModelSession, examples: Examples, label: str) -> Iterato
     """
     with events.listener().progress(label, len(examples)) as advance:
         for batch in examples.batches(_BATCH_SIZE):
-            outputs = _predict_batch(model, batch)
+            outputs = _predict_batch(model, batch, adapt)
             if any(values.dtype.kind == "f" and not np.isfinite(values).all() for values in outputs.values()):
                 raise TfmillError("The model predicts NaN or infinity, so nothing was pushed.")
             yield batch, outputs
@@ -76,11 +81,11 @@ def check_signatures(model: SavedModelSession, task: BoundTask, examples: Exampl
                 )
 
 
-def _predict_batch(model: SavedModelSession, batch: Examples) -> Outputs:
+def _predict_batch(model: SavedModelSession, batch: Examples, adapt: Adapt) -> Outputs:
     try:
-        return model("examples", {"examples": np.array(batch.read(), object)})
+        return model("examples", {"examples": np.array(list(map(adapt, batch.read())), object)})
     except Unreadable as reason:
         if len(batch) > 1:
             for example in batch.batches(1):  # one at a time, so that the error names the example at fault
-                _predict_batch(model, example)
+                _predict_batch(model, example, adapt)
         raise InputError(f"Cannot score {batch.column('source')[0]}: {reason}.") from reason

@@ -14,6 +14,7 @@ from tfmill.io.savedmodel.session import Feed
 from tfmill.modalities.constants import Constants
 from tfmill.modalities.image.image_codec import Pixels
 from tfmill.modalities.spec import InputSpec
+from tfmill.modalities.windows import Values
 
 Spec = TypeVar("Spec", bound=InputSpec)
 TensorFunction = Callable[..., tf.Tensor]
@@ -71,7 +72,10 @@ class Modality(abc.ABC, Generic[Spec]):
 
 
 class FixedSizeModality(Modality[Spec]):
-    """A modality whose inputs are all stored at one size, so that any of them can share a batch."""
+    """A modality whose inputs reach a network at one size, so that any of them can share a batch.
+
+    One whose inputs may be longer gives their values as `Windows` of that size, which `FittedModel.infer` pools.
+    """
 
     CAN_RESIZE: ClassVar[bool] = False  # whether an input still means the same at a lower resolution
     TEST_TIME_AUGMENTATIONS: ClassVar[frozenset[str]] = frozenset()  # those that `test_time_views` can apply
@@ -79,7 +83,7 @@ class FixedSizeModality(Modality[Spec]):
     @property
     @abc.abstractmethod
     def values_shape(self) -> tuple[int, ...]:
-        """The shape of one example's values."""
+        """The shape of one example's values, or of one window's."""
 
     @property
     @abc.abstractmethod
@@ -87,7 +91,7 @@ class FixedSizeModality(Modality[Spec]):
         """The shape of one example as a network gets it: height, width and channels, or frames, bands and 1."""
 
     @abc.abstractmethod
-    def parse(self, records: list[bytes]) -> tf.Tensor:
+    def parse(self, records: list[bytes]) -> Values:
         """The records' values as one batch."""
 
     @abc.abstractmethod
@@ -95,7 +99,7 @@ class FixedSizeModality(Modality[Spec]):
         """One input's values, as conversion would store them. Raises `Unreadable` if it is no such input."""
 
     @abc.abstractmethod
-    def network_input(self, values: tf.Tensor, constants: Constants) -> tf.Tensor:
+    def network_input(self, values: Values, constants: Constants) -> Values:
         """A batch of values after the user's preprocessing, normalized, and in `network_shape`."""
 
     @abc.abstractmethod
@@ -104,12 +108,16 @@ class FixedSizeModality(Modality[Spec]):
 
         Returns:
             A function of float values, uniform random numbers (batch x `NUMBERS`) and the height and width to resize
-            to. It runs inside the training step.
+            to. It runs inside the training step, and gets each window as an example.
         """
 
     @abc.abstractmethod
     def signature_inputs(self) -> dict[str, SignatureInput]:
         """The input of each of the three signatures."""
+
+    def most_windows(self, signature: str, request: tf.Tensor) -> tf.Tensor | float:
+        """About how many windows the longest input of a request has, found without decoding it."""
+        return 1.0
 
     def usual_augmentations(self, suggested: tuple[str, ...]) -> tuple[str, ...]:
         """What takes the place of the augmentations that a model suggests."""

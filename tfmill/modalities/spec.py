@@ -114,6 +114,18 @@ class InputSpec(abc.ABC):
         """Roughly how large the sample's record is, to size shards by."""
         return max(1, sample.values.nbytes)
 
+    def mean_windows(self, examples: Examples) -> float:
+        """In how many windows a network sees one of these examples, on average."""
+        return 1
+
+    def export_record(self, record: bytes) -> bytes:
+        """A record with as much of this one's input as an exported file takes, to calibrate and check it on."""
+        return record
+
+    def export_values(self, batch: np.ndarray) -> np.ndarray:
+        """A batch for the signature `tensor` as an exported file takes it. Raises `Unreadable` if that loses signal."""
+        return batch
+
     def encodes_without_tensorflow(self, samples: list[Sample]) -> bool:
         """Whether a fresh process could encode these without the seconds that importing TensorFlow takes."""
         return False

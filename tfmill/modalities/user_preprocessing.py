@@ -43,8 +43,9 @@ class WithUserFunction:
             raise
 
 
-def check_deterministic(graph: str, example: tf.Tensor) -> None:
-    """Raises `UnusableFunction` unless an example, a batch of one, gets one finite result alone and among others."""
+def check_deterministic(graph: str, batch: tf.Tensor) -> None:
+    """Raises `UnusableFunction` unless a batch's first example gets one finite result alone and among others."""
+    example = batch[:1]
     alone = user_graph.run(graph, example).numpy()
     if not np.isfinite(alone).all():
         raise user_graph.UnusableFunction("gives NaN or infinity on the training data")

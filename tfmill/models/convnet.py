@@ -12,7 +12,8 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tfmill.models import winograd
+from tfmill.modalities import windows
+from tfmill.models import window_pooling, winograd
 from tfmill.models.convnet_blocks import Activation, Block, Body, quick_gelu
 from tfmill.models.estimator import AnyData
 from tfmill.models.gradient_descent import ModelConfig
@@ -114,6 +115,7 @@ def configure(data: AnyData, head: HeadConfig, may_sample_hard_examples: bool = 
         test_time_augmentations=frozenset({"flip", "shift"} if shifts_at_test_time else {"flip"}),
         hard_examples_from=preset.hard_examples_from,
         hard_epoch_fraction=preset.hard_epoch_fraction,
+        pooling=window_pooling.peaks_and_means if head.measures else window_pooling.peaks,
     )
 
 
@@ -152,8 +154,9 @@ def _fit_whitening(layer: keras.layers.Conv2D, data: AnyData) -> None:
     *patch_shape, filters = layer.kernel.shape
     modality = data.modality
     inputs = modality.network_input(modality.parse(data.train.sample(2000, 2**23).read()), data.constants)
-    windows = tf.image.extract_patches(inputs, [1, *patch_shape[:2], 1], [1, *layer.strides, 1], [1] * 4, "VALID")
-    patches = windows.numpy().reshape(-1, math.prod(patch_shape))
+    sizes = [1, *patch_shape[:2], 1]
+    grids = tf.image.extract_patches(windows.rows(inputs), sizes, [1, *layer.strides, 1], [1] * 4, "VALID")
+    patches = grids.numpy().reshape(-1, math.prod(patch_shape))
     variances, directions = np.linalg.eigh((patches.T @ patches).astype(np.float64) / len(patches))
     whitened = directions / np.sqrt(variances.clip(0) + 5e-4)
     strongest = whitened[:, ::-1][:, : filters // 2]

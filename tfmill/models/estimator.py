@@ -18,6 +18,8 @@ from tfmill.config.settings import Train
 from tfmill.data.record_spec import InputT, RecordSpec, TargetT
 from tfmill.modalities.constants import Constants
 from tfmill.modalities.modality import FixedSizeModality
+from tfmill.modalities.windows import Windows
+from tfmill.models import window_pooling
 from tfmill.store.postprocess_params import PostprocessParams
 from tfmill.store.records import Examples
 from tfmill.store.results import BackboneView, LabelIssues, ResolvedModel
@@ -28,6 +30,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 Validator = Callable[[Examples], dict[str, float]]  # gives the loss and some metrics
+_SMALLEST_BATCH = 8  # of examples that have many windows
 
 
 class Runtime:
@@ -115,7 +118,12 @@ class TrainingData(Generic[InputT, TargetT]):
         return size
 
     def batch_size(self, usual: int) -> int:
-        """The recipe's, or else the usual one, made smaller if an epoch would have fewer than eight steps."""
+        """The recipe's, or else the usual one, made smaller if an epoch would have fewer than eight steps.
+
+        The usual one counts windows, so long examples come in smaller batches.
+        """
+        windows = round(self.spec.input.mean_windows(self.train))
+        usual = max(usual // windows, min(usual, _SMALLEST_BATCH))
         return self.requested_batch_size() or min(usual, max(16, len(self.train) // 64 * 8))
 
     def steps_per_epoch(self, batch_size: int) -> int:
@@ -143,6 +151,7 @@ class FittedModel:
         outlier_detector: Tells inputs that are unlike the training data.
         features_reveal_input: Whether an example could be read back from its features, so that none may be kept.
         label_issues: The training examples that deserve a second look.
+        pooling: How the windows of an example are pooled.
     """
 
     title: str
@@ -154,9 +163,13 @@ class FittedModel:
     outlier_detector: OutlierDetector | None = None
     features_reveal_input: bool = False
     label_issues: LabelIssues = dataclasses.field(default_factory=LabelIssues)
+    pooling: window_pooling.Pooling = window_pooling.peaks
 
     def infer(self, inputs: Any, **options: Any) -> tf.Tensor:
-        """Calls the network outside training."""
+        """Calls the network outside training. Where the inputs are `Windows`, it gives a row for each example."""
+        if isinstance(inputs, Windows):
+            activations = window_pooling.run(self.network, inputs, self.pooling)
+            return activations if options.get("with_activations") else activations.logits
         return self.network(inputs, training=False, **options)
 
     @property

@@ -9,6 +9,8 @@ import numpy as np
 import tensorflow as tf
 
 from tfmill.base import events
+from tfmill.modalities.windows import Values, Windows
+from tfmill.models import window_pooling
 from tfmill.models.estimator import AnyData, FittedModel
 
 _LONGEST_SIDE = 48  # larger inputs are averaged down
@@ -37,7 +39,7 @@ class RandomForest:
         if len(examples) < len(data.train):
             events.listener().warn(f"The forest is grown on {len(examples):,} of the examples, to fit in memory.")
         batches = (modality.network_input(modality.parse(batch.read()), data.constants) for batch in examples.batches())
-        features = np.concatenate([flat_features(batch) for batch in batches])
+        features = np.concatenate([_example_features(batch) for batch in batches])
         labels = examples.column("label")
         weights = 1 / np.bincount(labels)[labels] if self.is_balanced else None
 
@@ -48,6 +50,10 @@ class RandomForest:
                 forest.set_params(n_estimators=grown).fit(features, labels, weights)
                 advance(_TREES_AT_ONCE)
         return FittedModel(f"forest of {trees} trees", ForestNetwork(forest, self.classes), data.constants)
+
+
+def _example_features(inputs: Values) -> tf.Tensor:
+    return window_pooling.peaks(inputs.map(flat_features)) if isinstance(inputs, Windows) else flat_features(inputs)
 
 
 def flat_features(inputs: tf.Tensor) -> tf.Tensor:
@@ -77,8 +83,13 @@ class ForestNetwork(keras.Model):
         return self.add_weight(values.shape, lambda shape, dtype: values, dtype, trainable=False, name=name)
 
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
+        return self.logits(self.features(inputs))
+
+    def features(self, inputs: tf.Tensor, training: bool = False) -> tf.Tensor:
+        return flat_features(inputs)
+
+    def logits(self, features: tf.Tensor) -> tf.Tensor:
         """The logarithm of each class's fraction of the votes."""
-        features = flat_features(inputs)
         nodes = self.roots + tf.zeros([tf.shape(features)[0], 1], tf.int64)
         for _ in range(self._depth):
             tested = tf.gather(features, tf.gather(self.feature, nodes), batch_dims=1)

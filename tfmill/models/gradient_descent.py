@@ -12,6 +12,7 @@ import tensorflow as tf
 from tfmill.config.settings import Train
 from tfmill.modalities.constants import Constants
 from tfmill.modalities.preprocessing import Tensors
+from tfmill.models import window_pooling
 from tfmill.models.estimator import AnyData, FittedModel, Validator
 from tfmill.store.postprocess_params import PostprocessParams
 from tfmill.store.results import BackboneView
@@ -41,6 +42,7 @@ class ModelConfig:
         test_time_augmentations: Those of flip and shift that are worth their cost in serving, if training uses them.
         hard_examples_from: The first epoch that prefers examples with a high loss; 0 for never.
         hard_epoch_fraction: The length of each such epoch, against a whole one.
+        pooling: How the windows of an example are pooled.
     """
 
     title: str
@@ -62,6 +64,7 @@ class ModelConfig:
     test_time_augmentations: frozenset[str] = frozenset({"flip"})
     hard_examples_from: int = 0
     hard_epoch_fraction: float = 1.0
+    pooling: window_pooling.Pooling = window_pooling.peaks
 
     def overridden_by(self, settings: Train) -> Self:
         """With the recipe's epochs, loss and augmentations, where it names them."""
@@ -75,7 +78,13 @@ class ModelConfig:
     def model_of(self, network: keras.Model, constants: Constants, params: PostprocessParams) -> FittedModel:
         """A network from `build` as a model, whatever its weights are by now."""
         return FittedModel(
-            self.title, network, constants, params, view=self.view, features_reveal_input=self.features_reveal_input
+            self.title,
+            network,
+            constants,
+            params,
+            view=self.view,
+            features_reveal_input=self.features_reveal_input,
+            pooling=self.pooling,
         )
 
 

@@ -66,9 +66,15 @@ class NetworkWithHead(keras.Model):
         activations = self._activations(inputs, training)
         return activations if with_activations else activations.logits
 
+    def features(self, inputs: tf.Tensor, training: bool = False) -> tf.Tensor:
+        return self.body(inputs, training=training)
+
+    def logits(self, features: tf.Tensor) -> tf.Tensor:
+        return self.head(features) * self._logit_scale
+
     def _activations(self, inputs: tf.Tensor, training: bool) -> Activations:
-        features = self.body(inputs, training=training)
-        return Activations(self.head(features) * self._logit_scale, features)
+        features = self.features(inputs, training)
+        return Activations(self.logits(features), features)
 
 
 def batch_norm_momentum(batch_size: int, steps: int) -> float:

@@ -4,6 +4,7 @@ import math
 
 import keras
 
+from tfmill.models import window_pooling
 from tfmill.models.estimator import AnyData
 from tfmill.models.gradient_descent import ModelConfig
 from tfmill.models.head_config import HeadConfig
@@ -37,4 +38,5 @@ def _configure(data: AnyData, head: HeadConfig, title: str, hidden_widths: list[
         learning_rate=min(1e-2, 1 / inputs),  # Adam moves every weight by about this, and a logit sums them all
         mixed_precision=False,
         features_reveal_input=True,
+        pooling=window_pooling.usual(head),
     )

@@ -7,6 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfmill.modalities.modality import FixedSizeModality
+from tfmill.modalities.windows import Values
 from tfmill.models.estimator import FittedModel
 from tfmill.models.layers import NetworkWithHead
 from tfmill.models.view_averaging import Averager
@@ -35,14 +36,24 @@ class NetworkRunner:
         averager = Averager(fitted, modality)
         has_features = isinstance(fitted.network, NetworkWithHead)
 
-        @tf.function(input_signature=[tf.TensorSpec([None, *modality.values_shape], modality.DTYPE)], autograph=False)
-        def run(values: tf.Tensor) -> tuple[tf.Tensor, ...]:
+        @tf.function(autograph=False)
+        def run(values: Values) -> tuple[tf.Tensor, ...]:
             averaged = averager.run(modality.network_input(values, fitted.constants), has_features)
             features = averaged.features if has_features else averaged.logits[:, :0]
             return averaged.logits, tf.cast(features, tf.float32), averaged.first_logits
 
-        self._run = run
+        self._function = run
+        self._graph: Any = None
 
     def __call__(self, examples: Examples, labels: np.ndarray) -> LabelledOutputs:
         batches = (self._run(self._modality.parse(batch.read())) for batch in examples.batches(self._batch_size))
         return LabelledOutputs(labels, *map(np.concatenate, zip(*batches, strict=True)))
+
+    def _run(self, values: Values) -> Any:
+        if self._graph is None:
+            self._graph = self._function.get_concrete_function(tf.nest.map_structure(_of_any_batch_size, values))
+        return self._graph(values)
+
+
+def _of_any_batch_size(tensor: tf.Tensor) -> tf.TensorSpec:
+    return tf.TensorSpec([None, *tensor.shape[1:]] if tensor.shape.rank else [], tensor.dtype)

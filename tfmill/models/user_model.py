@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from tfmill.base import InputError
 from tfmill.config import user_code
+from tfmill.models import window_pooling
 from tfmill.models.estimator import AnyData
 from tfmill.models.gradient_descent import ModelConfig
 from tfmill.models.head_config import HeadConfig
@@ -58,6 +59,7 @@ def configure(data: AnyData, head: HeadConfig) -> ModelConfig:
         batch_size=batch_size,
         mixed_precision=False,
         test_time_augmentations=frozenset(),
+        pooling=window_pooling.usual(head),
     )
 
 

@@ -8,12 +8,12 @@ MASK = "mask"  # which works on the spectrogram
 
 
 def shift(waveforms: tf.Tensor, noise: tf.Tensor) -> tf.Tensor:
-    """By up to an eighth of their length, with silence coming in."""
+    """By up to an eighth of their length. What leaves at one end comes in at the other, so that no call is lost."""
     length = waveforms.shape[1]
     reach = length // 8
     starts = tf.cast(noise[:, 1, None] * (2 * reach + 1), tf.int32)
-    padded = tf.pad(waveforms, [[0, 0], [reach, reach]])
-    return tf.gather(padded, starts + tf.range(length), batch_dims=1)
+    wrapped = tf.concat([waveforms[:, -reach:], waveforms, waveforms[:, :reach]], 1)
+    return tf.gather(wrapped, starts + tf.range(length), batch_dims=1)
 
 
 def gain(waveforms: tf.Tensor, noise: tf.Tensor) -> tf.Tensor:

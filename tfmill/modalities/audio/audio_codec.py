@@ -140,7 +140,13 @@ def _check_samples(waveform: Waveform) -> None:
 
 
 def resample(waveform: Waveform, rate: int, wanted: int) -> Waveform:
-    """Converts a waveform from the sample rate `rate` to `wanted`, by polyphase filtering."""
+    """Converts a waveform from the sample rate `rate` to `wanted`, by polyphase filtering.
+
+    Raises:
+        Unreadable: The result would be past the limit on samples.
+    """
+    if len(waveform) * wanted > limits.CLIP_SAMPLES * rate:
+        raise Unreadable(f"it is longer than the limit of {limits.CLIP_SAMPLES // wanted} seconds at {wanted:,} Hz")
     if rate == wanted or not len(waveform):
         return waveform
     from scipy import signal
@@ -150,14 +156,33 @@ def resample(waveform: Waveform, rate: int, wanted: int) -> Waveform:
 
 
 def usual_rate(rates: list[int]) -> int:
-    """Returns the sample rate at which to store files that have these rates."""
+    """Returns the sample rate at which to store speech from files that have these rates."""
     return 8000 if np.median(rates) < 11_000 else 16_000
+
+
+def pad(waveform: Waveform, length: int) -> Waveform:
+    """Centres a clip in silence, if it has fewer than `length` samples."""
+    missing = max(length - len(waveform), 0)
+    return np.pad(waveform, (missing // 2, missing - missing // 2))
+
+
+def window_count(samples: Any, length: int) -> Any:
+    """Returns how many windows of `length` cover a padded clip, if they overlap by an eighth. It takes a tensor too."""
+    step = length - length // 8
+    return 1 + (samples - length + step - 1) // step
+
+
+def split(waveform: Waveform, length: int) -> Waveform:
+    """Cuts a clip into evenly spaced windows of `length` samples, from its first sample to its last."""
+    padded = pad(waveform, length)
+    count = window_count(len(padded), length)
+    starts = np.arange(count) * (len(padded) - length) // max(count - 1, 1)
+    return np.stack([padded[start : start + length] for start in starts])
 
 
 def fit(waveform: Waveform, length: int) -> Waveform:
     """Brings a clip to `length` samples: centres a shorter one in silence, and crops a longer to its loudest part."""
-    missing = max(length - len(waveform), 0)
-    padded = np.pad(waveform, (missing // 2, missing - missing // 2))
+    padded = pad(waveform, length)
     cumulative_energy = np.cumsum(np.pad(padded.astype(np.float64) ** 2, (1, 0)))
     start = np.argmax(cumulative_energy[length:] - cumulative_energy[:-length])
     return np.asarray(padded[start : start + length])

@@ -1,4 +1,4 @@
-"""Clips of one length as a network's input. It sees their spectrograms, as grey images of frames by bands."""
+"""Clips as a network's input. It sees the spectrogram of each window, as a grey image of frames by bands."""
 
 from collections.abc import Sequence
 
@@ -8,13 +8,14 @@ import tensorflow as tf
 from tfmill.base import InputError, Unreadable
 from tfmill.config.settings import Train
 from tfmill.modalities import augmentation
-from tfmill.modalities.audio import audio_augmentation, audio_codec, audio_ops
+from tfmill.modalities.audio import audio_augmentation, audio_ops
 from tfmill.modalities.audio.audio_inputs import BaseAudioModality
 from tfmill.modalities.audio.audio_preprocessing import spectrograms
 from tfmill.modalities.audio.audio_spec import AudioSpec
 from tfmill.modalities.constants import Constants
 from tfmill.modalities.modality import FixedSizeModality, RawInput, SignatureInput, TensorFunction, strings
 from tfmill.modalities.preprocessing import Tensors
+from tfmill.modalities.windows import Values, Windows
 
 
 class AudioModality(BaseAudioModality[AudioSpec], FixedSizeModality[AudioSpec]):
@@ -26,17 +27,20 @@ class AudioModality(BaseAudioModality[AudioSpec], FixedSizeModality[AudioSpec]):
     def network_shape(self) -> tuple[int, int, int]:
         return self.spec.shape
 
-    def parse(self, records: list[bytes]) -> tf.Tensor:
+    def parse(self, records: list[bytes]) -> Windows:
+        clips = list(map(self.spec.windows, records))
         with tf.device("/CPU:0"):
-            return tf.constant(np.stack(list(map(self.spec.values, records))))
+            return Windows.from_counts(tf.constant(np.concatenate(clips)), tf.constant(list(map(len, clips))))
 
     def read(self, raw: RawInput) -> np.ndarray:
         waveform = self.waveform_of(raw)
         if not len(waveform):
             raise Unreadable("it holds no samples")
-        return audio_codec.fit(waveform, self.spec.length)
+        return self.spec.fit(waveform)
 
-    def network_input(self, values: tf.Tensor, constants: Constants) -> tf.Tensor:
+    def network_input(self, values: Values, constants: Constants) -> Values:
+        if isinstance(values, Windows):
+            return values.map(lambda waveforms: self.network_input(waveforms, constants))
         return spectrograms(constants.preprocess(values), self.spec, constants)
 
     def augmenter(self, names: Sequence[str], constants: Constants) -> TensorFunction:
@@ -66,14 +70,14 @@ class AudioModality(BaseAudioModality[AudioSpec], FixedSizeModality[AudioSpec]):
         def checked_waveform(waveform: tf.Tensor) -> tf.Tensor:
             return audio_ops.resample(waveform, tf.constant(self.rate), self.rate)  # which holds it to the limit
 
-        def from_files(audio_bytes: tf.Tensor) -> tf.Tensor:
-            return self._fit_each(checked_file, audio_bytes)
+        def from_files(audio_bytes: tf.Tensor) -> Windows:
+            return self._split_each(checked_file, audio_bytes)
 
-        def from_waveforms(waveform: tf.Tensor) -> tf.Tensor:
-            return self._fit_each(checked_waveform, waveform)
+        def from_waveforms(waveform: tf.Tensor) -> Windows:
+            return self._split_each(checked_waveform, waveform)
 
-        def from_records(examples: tf.Tensor) -> tf.Tensor:
-            return self._fit_each(self.decode_record, self.parse_records(examples))
+        def from_records(examples: tf.Tensor) -> Windows:
+            return self._split_each(self.decode_record, self.parse_records(examples))
 
         return {
             "serving_default": SignatureInput(strings(self.spec.FILE_INPUT), from_files),
@@ -81,10 +85,19 @@ class AudioModality(BaseAudioModality[AudioSpec], FixedSizeModality[AudioSpec]):
             "examples": SignatureInput(strings("examples"), from_records),
         }
 
-    def _fit_each(self, to_waveform: TensorFunction, clips: tf.Tensor | Tensors) -> tf.Tensor:
-        """Decodes one clip at a time, which bounds the memory, and brings it to the spec's length."""
+    def most_windows(self, signature: str, request: tf.Tensor) -> tf.Tensor:
+        if signature == "tensor":
+            seconds = tf.shape(request)[1:] / self.rate
+        elif signature == "examples":
+            records = self.parse_records(request)
+            seconds = audio_ops.seconds(tf.strings.length(records["audio"]) // 2, records["sample_rate"])
+        else:
+            seconds = tf.map_fn(audio_ops.wav_seconds, request, fn_output_signature=tf.float64)
+        return tf.maximum(tf.reduce_max(seconds) / self.spec.seconds, 1)
 
-        def fitted(clip: tf.Tensor) -> tf.Tensor:
-            return audio_ops.fit(audio_ops.in_range(to_waveform(clip)), self.spec.length)
+    def _split_each(self, to_waveform: TensorFunction, clips: tf.Tensor | Tensors) -> Windows:
+        def as_stored(clip: tf.Tensor) -> tf.Tensor:
+            waveform = audio_ops.in_range(to_waveform(clip))
+            return waveform if self.spec.whole else audio_ops.fit(waveform, self.spec.length)
 
-        return tf.map_fn(fitted, clips, fn_output_signature=tf.TensorSpec(self.values_shape), parallel_iterations=1)
+        return audio_ops.split_each(as_stored, clips, self.spec.length)

@@ -1,20 +1,23 @@
 """WAV decoding, resampling and log-mel spectrograms as TensorFlow operations, so that a served model can hold them."""
 
-from typing import NamedTuple
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
 from tfmill.base import limits
-from tfmill.modalities.audio.audio_codec import BANDS, LOUDEST, TOO_LOUD, hop, window
+from tfmill.modalities.audio.audio_codec import BANDS, LOUDEST, TOO_LOUD, frames, hop, window, window_count
 from tfmill.modalities.bounded_ops import checked, in_pieces
+from tfmill.modalities.windows import Windows
 
 # The filter of scipy.signal.resample_poly, which ingest uses.
 _ZERO_CROSSINGS = 10
 _KAISER_BETA = 5.0
 
 _POWER_FLOOR = 1e-6  # added before the logarithm
-_PIECE = 2**20  # bytes that are widened to floats at a time
+_PIECE = 2**20  # bytes that are widened to floats at a time, or samples that are interpolated
 _NOT_WAV = "Send a PCM or float WAV file, or use the tensor signature."
 _WAVE_FORMAT_PCM = 1
 _WAVE_FORMAT_IEEE_FLOAT = 3
@@ -43,30 +46,44 @@ def log_mel(waveforms: tf.Tensor, rate: int) -> tf.Tensor:
     fft_length = _fft_length(rate)
     spectrum = tf.signal.stft(waveforms, window(rate), hop(rate), fft_length)
     power = tf.math.real(spectrum) ** 2 + tf.math.imag(spectrum) ** 2
-    return tf.math.log(power @ _mel_filterbank(fft_length, rate) + _POWER_FLOOR)
+    return tf.math.log(power @ _mel_filterbank(fft_length, rate, BANDS) + _POWER_FLOOR)
 
 
-def portable_log_mel(waveforms: tf.Tensor, rate: int, step: int = 1) -> tf.Tensor:
+def portable_log_mel(waveforms: tf.Tensor, rate: int, step: int = 1, bands: int = BANDS) -> tf.Tensor:
     """Computes `log_mel` with convolutions in place of the FFT, as every runtime has those.
 
     Args:
         waveforms: Floats of the shape batch x samples, with a static number of samples.
         rate: Their sample rate.
         step: How many consecutive frames have their power averaged into one.
+        bands: How many mel bands it has.
     """
     fft_length = _fft_length(rate)
     angles = 2 * np.pi * np.outer(np.arange(window(rate)), np.arange(fft_length // 2 + 1)) / fft_length
     dft_basis = tf.constant(np.concatenate([np.cos(angles), np.sin(angles)], 1), tf.float32)
     dft_kernel = dft_basis * tf.signal.hann_window(window(rate))[:, None]
-    filterbank = _mel_filterbank(fft_length, rate)
+    filterbank = _mel_filterbank(fft_length, rate, bands)
 
-    columns = tf.reshape(waveforms, [-1, waveforms.shape[1], 1, 1])
-    spectrum = tf.nn.conv2d(columns, dft_kernel[:, None, None], [hop(rate), 1], "VALID")
+    spectrum = _frames_times(waveforms, dft_kernel, rate)
     # The channels are the real parts and then the imaginary ones, so the filterbank twice over also adds their squares.
     power = tf.nn.conv2d(spectrum * spectrum, tf.concat([filterbank, filterbank], 0)[None, None], 1, "VALID")
     if step > 1:
         power = tf.nn.avg_pool2d(power, [step, 1], [step, 1], "VALID")
-    return tf.math.log(tf.reshape(power, [-1, power.shape[1], BANDS]) + _POWER_FLOOR)
+    return tf.math.log(tf.reshape(power, [-1, power.shape[1], bands]) + _POWER_FLOOR)
+
+
+def _frames_times(waveforms: tf.Tensor, matrix: tf.Tensor, rate: int) -> tf.Tensor:
+    """Multiplies each frame by a matrix, and gives batch x frames x 1 x its columns.
+
+    The samples of a hop are the convolution's channels. On a CPU, that is several times faster than one channel with
+    a stride.
+    """
+    hops_per_frame = math.ceil(window(rate) / hop(rate))
+    padded_matrix = tf.pad(matrix, [[0, hops_per_frame * hop(rate) - window(rate)], [0, 0]])
+    kernel = tf.reshape(padded_matrix, [hops_per_frame, 1, hop(rate), -1])
+    hops = frames(waveforms.shape[1], rate) + hops_per_frame - 1
+    padded = tf.pad(waveforms, [[0, 0], [0, hop(rate)]])[:, : hops * hop(rate)]
+    return tf.nn.conv2d(tf.reshape(padded, [-1, hops, 1, hop(rate)]), kernel, 1, "VALID")
 
 
 def _fft_length(rate: int) -> int:
@@ -74,14 +91,43 @@ def _fft_length(rate: int) -> int:
     return 1 << (window(rate) - 1).bit_length()
 
 
-def _mel_filterbank(fft_length: int, rate: int) -> tf.Tensor:
-    return tf.signal.linear_to_mel_weight_matrix(BANDS, fft_length // 2 + 1, rate, 20, rate / 2)
+def _mel_filterbank(fft_length: int, rate: int, bands: int) -> tf.Tensor:
+    return tf.signal.linear_to_mel_weight_matrix(bands, fft_length // 2 + 1, rate, 20, rate / 2)
+
+
+def split(waveform: tf.Tensor, length: int) -> tf.Tensor:
+    """Cuts a clip into windows of `length` samples, as `audio_codec.split` does."""
+    padded = _pad(waveform, length)
+    samples = tf.size(padded, tf.int64)
+    count = window_count(samples, length)
+    starts = tf.range(count) * (samples - length) // tf.maximum(count - 1, 1)
+    return tf.gather(padded, tf.cast(starts, tf.int32)[:, None] + tf.range(length))
+
+
+def split_each(to_waveform: Callable[[Any], tf.Tensor], clips: Any, length: int) -> Windows:
+    """Decodes one clip of a batch at a time, which bounds the memory, and cuts it into windows of `length` samples."""
+    total = tf.shape(tf.nest.flatten(clips)[0])[0]
+
+    def add_clip(index: tf.Tensor, windows: tf.TensorArray, counts: tf.TensorArray) -> tuple[Any, ...]:
+        of_clip = split(to_waveform(tf.nest.map_structure(lambda tensor: tensor[index], clips)), length)
+        return index + 1, windows.write(index, of_clip), counts.write(index, tf.shape(of_clip)[0])
+
+    no_windows = tf.TensorArray(tf.float32, total, infer_shape=False, element_shape=[None, length])
+    no_counts = tf.TensorArray(tf.int32, total, element_shape=[])
+    _, windows, counts = tf.while_loop(
+        lambda index, *_: index < total, add_clip, (0, no_windows, no_counts), parallel_iterations=1
+    )
+    return Windows.from_counts(tf.reshape(windows.concat(), [-1, length]), counts.stack())
+
+
+def _pad(waveform: tf.Tensor, length: int) -> tf.Tensor:
+    missing = tf.maximum(length - tf.size(waveform), 0)
+    return tf.pad(tf.ensure_shape(waveform, [None]), [[missing // 2, missing - missing // 2]])
 
 
 def fit(waveform: tf.Tensor, length: int) -> tf.Tensor:
     """Brings a clip to `length` samples, as `audio_codec.fit` does."""
-    missing = tf.maximum(length - tf.size(waveform), 0)
-    padded = tf.pad(waveform, [[missing // 2, missing - missing // 2]])
+    padded = _pad(waveform, length)
     cumulative_energy = tf.cumsum(tf.pad(tf.cast(padded, tf.float64) ** 2, [[1, 0]]))
     start = tf.argmax(cumulative_energy[length:] - cumulative_energy[:-length], output_type=tf.int32)
     return tf.ensure_shape(padded[start : start + length], [length])
@@ -93,9 +139,9 @@ def in_range(waveform: tf.Tensor) -> tf.Tensor:
     return tf.clip_by_value(waveform, -1, 1)
 
 
-def from_pcm(raw: tf.Tensor) -> tf.Tensor:
-    """Decodes 16-bit little-endian PCM, as records hold it."""
-    return tf.cast(tf.io.decode_raw(raw, tf.int16), tf.float32) / 32768
+def from_pcm(raw: tf.Tensor, padded_bytes: tf.Tensor | int | None = None) -> tf.Tensor:
+    """Decodes 16-bit little-endian PCM, as records hold it. A batch of several lengths needs `padded_bytes`."""
+    return tf.cast(tf.io.decode_raw(raw, tf.int16, fixed_length=padded_bytes), tf.float32) / 32768
 
 
 def seconds(length: tf.Tensor, rate: tf.Tensor) -> tf.Tensor:
@@ -201,8 +247,9 @@ def resample(waveform: tf.Tensor, rate: tf.Tensor, wanted: int) -> tf.Tensor:
 
     A sample rate or a duration past its limit fails the request.
     """
-    with tf.control_dependencies([seconds(tf.size(waveform), rate)]):
-        rate = tf.identity(rate)
+    longest = limits.CLIP_SAMPLES / wanted
+    refusal = f"The clip is longer than the limit of {longest:.0f} seconds at this model's sample rate."
+    rate = checked(rate, seconds(tf.size(waveform), rate) <= longest, refusal)
     return tf.cond(rate == wanted, lambda: waveform, lambda: _sinc_interpolate(waveform, rate, wanted))
 
 
@@ -210,18 +257,25 @@ def _sinc_interpolate(waveform: tf.Tensor, rate: tf.Tensor, wanted: int) -> tf.T
     step = tf.cast(rate, tf.float64) / wanted  # input samples for each output sample
     cutoff = tf.cast(tf.minimum(1 / step, 1), tf.float32)
     radius = tf.cast(tf.math.ceil(_ZERO_CROSSINGS / cutoff), tf.int32)
-    output_length = tf.math.ceil(tf.cast(tf.size(waveform), tf.float64) / step)
-    positions = tf.range(output_length, dtype=tf.float64) * step
-    indices = tf.cast(positions, tf.int32)
-    fractions = tf.cast(positions % 1, tf.float32)
+    output_length = tf.cast(tf.math.ceil(tf.cast(tf.size(waveform), tf.float64) / step), tf.int32)
     padded = tf.pad(waveform, [[radius, radius + 1]])
 
-    def add_tap(total: tf.Tensor, tap: tf.Tensor) -> tf.Tensor:  # tap by tap, to keep memory at one waveform
-        x = (tf.cast(tap, tf.float32) - fractions) * cutoff
-        inside = 1 - (x / _ZERO_CROSSINGS) ** 2  # positive within the window
-        kaiser = tf.math.bessel_i0(_KAISER_BETA * tf.sqrt(tf.maximum(inside, 0))) / float(np.i0(_KAISER_BETA))
-        sinc = tf.where(tf.abs(x) < 1e-6, 1.0, tf.math.divide_no_nan(tf.sin(np.pi * x), np.pi * x))
-        weights = tf.where(inside > 0, sinc * kaiser * cutoff, 0)
-        return total + tf.gather(padded, indices + tap + radius) * weights
+    def interpolate(outputs: tf.Tensor) -> tf.Tensor:
+        positions = tf.cast(outputs, tf.float64) * step
+        indices = tf.cast(positions, tf.int32)
+        fractions = tf.cast(positions % 1, tf.float32)
 
-    return tf.foldl(add_tap, tf.range(-radius, radius + 1), tf.zeros_like(fractions), parallel_iterations=2)
+        def add_tap(total: tf.Tensor, tap: tf.Tensor) -> tf.Tensor:  # tap by tap, to keep memory at one piece
+            weights = _windowed_sinc((tf.cast(tap, tf.float32) - fractions) * cutoff) * cutoff
+            return total + tf.gather(padded, indices + tap + radius) * weights
+
+        return tf.foldl(add_tap, tf.range(-radius, radius + 1), tf.zeros_like(fractions), parallel_iterations=2)
+
+    return tf.ensure_shape(in_pieces(interpolate, tf.range(output_length), _PIECE, tf.float32), [None])
+
+
+def _windowed_sinc(x: tf.Tensor) -> tf.Tensor:
+    inside = 1 - (x / _ZERO_CROSSINGS) ** 2  # positive within the window
+    kaiser = tf.math.bessel_i0(_KAISER_BETA * tf.sqrt(tf.maximum(inside, 0))) / float(np.i0(_KAISER_BETA))
+    sinc = tf.where(tf.abs(x) < 1e-6, 1.0, tf.math.divide_no_nan(tf.sin(np.pi * x), np.pi * x))
+    return tf.where(inside > 0, sinc * kaiser, 0)

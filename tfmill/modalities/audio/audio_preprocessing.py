@@ -1,5 +1,6 @@
 """Transform for audio: log-mel spectrograms, which are normalized by band."""
 
+import math
 from typing import ClassVar
 
 import tensorflow as tf
@@ -21,15 +22,31 @@ _STEPS = 100  # log-mel values are summed as whole hundredths
 
 
 class AudioPreprocessing(FixedSizePreprocessing[AudioSpec]):
+    """The user's function and the analyzers get each window as an example."""
+
     def stored_values(self, stored: tf.Tensor) -> tf.Tensor:
-        return tf.reshape(audio_ops.from_pcm(stored), [-1, self.spec.length])
+        return audio_ops.split_each(audio_ops.from_pcm, stored, self.spec.length).values
 
     def analyze(self, inputs: Tensors) -> Constants:
         return _band_moments(_band_sums(_log_mel(self.after_user_function(inputs), self.spec)))
 
     def apply(self, inputs: Tensors, constants: Constants) -> Tensors:
-        spectrogram = spectrograms(self.after_user_function(inputs), self.spec, constants)
+        """A clip's spectrogram is flat: the values of each of its windows in turn."""
+        of_windows = spectrograms(self.after_user_function(inputs), self.spec, constants)
+        counts = audio_codec.window_count(tf.strings.length(inputs["audio"]) // 2, self.spec.length)
+        lengths = tf.cast(counts, tf.int64) * math.prod(self.spec.shape)
+        spectrogram = tf.RaggedTensor.from_row_lengths(tf.reshape(of_windows, [-1]), lengths)
         return {"spectrogram": spectrogram, "label": self.labels(inputs, constants)}
+
+    def batches(self, records: tf.data.Dataset, batch_size: int) -> tf.data.Dataset:
+        """Whole clips, which are padded at their ends to the longest of their batch."""
+
+        def waveforms_and_labels(batch: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+            parsed = self.parse(batch)
+            most_bytes = tf.reduce_max(tf.strings.length(parsed["audio"])) if self.spec.whole else 2 * self.spec.length
+            return audio_ops.from_pcm(parsed["audio"], most_bytes), self.label.decode(parsed[self.label.name])
+
+        return records.batch(batch_size).map(waveforms_and_labels, num_parallel_calls=tf.data.AUTOTUNE)
 
 
 class VariableAudioPreprocessing(Preprocessing[VariableAudioSpec]):
@@ -67,14 +84,14 @@ class VariableAudioPreprocessing(Preprocessing[VariableAudioSpec]):
 
 
 def spectrograms(waveforms: tf.Tensor, spec: AudioSpec, constants: Constants) -> tf.Tensor:
-    """The normalized log-mel spectrograms of clips of one length, in the spec's shape."""
+    """The normalized log-mel spectrograms of windows, in the spec's shape."""
     with tf.name_scope(IN_FLOATS):
         bands = _log_mel(waveforms, spec)
     return tf.reshape(constants.normalize(bands), [-1, *spec.shape])
 
 
 def _log_mel(waveforms: tf.Tensor, spec: AudioSpec) -> tf.Tensor:
-    return audio_ops.portable_log_mel(waveforms, spec.rate, spec.frames_averaged)
+    return audio_ops.portable_log_mel(waveforms, spec.analysis_rate, spec.frames_averaged, spec.shape[1])
 
 
 def _band_sums(log_mel: tf.Tensor) -> tf.Tensor:

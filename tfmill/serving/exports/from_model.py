@@ -47,7 +47,7 @@ def try_formats(model: FittedModel, task: BoundTask, records: Records, formats: 
 def _portable(function: TensorFunction, task: BoundTask, about: ModelInfo, train: Examples | None) -> base.Portable:
     def calibration() -> Iterator[np.ndarray]:
         for record in train.sample(_CALIBRATION_EXAMPLES, 2**23).read() if train else ():
-            yield task.spec.input.values(record)[None]
+            yield task.spec.input.values(task.spec.input.export_record(record))[None]
 
     spec = spec_of(task, about)
     assert spec, "the caller checks that the task can be exported"

@@ -87,7 +87,8 @@ class ParityChecker:
         if max_examples not in self._references:
             max_bytes = max(_MIN_SAMPLE_BYTES, max_examples * _BYTES_PER_EXAMPLE)
             examples = self._held_out.sample(max_examples, max_bytes)
-            batches = list(scoring.predict(self._session, examples, "Running the SavedModel"))
+            export_record = self._task.spec.input.export_record
+            batches = list(scoring.predict(self._session, examples, "Running the SavedModel", export_record))
             self._references[max_examples] = _Reference(batches, self._measure(batches))
         return self._references[max_examples]
 
@@ -96,7 +97,8 @@ class ParityChecker:
     ) -> tuple[BatchOutputs, list[bool]]:
         """Returns the format's outputs for the same batches, and whether each example's prediction agrees."""
         input_spec = self._task.spec.input
-        inputs = (input_spec.values(record)[None] for batch, _ in reference_batches for record in batch.read())
+        records = (input_spec.export_record(record) for batch, _ in reference_batches for record in batch.read())
+        inputs = (input_spec.values(record)[None] for record in records)
         all_tensors = exports.FORMATS.get(name).run(folder, inputs)
         exported_batches: BatchOutputs = []
         agreements: list[bool] = []

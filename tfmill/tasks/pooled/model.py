@@ -16,6 +16,7 @@ from tfmill.data.record_spec import RecordSpec
 from tfmill.modalities.bounded_ops import in_pieces
 from tfmill.modalities.modality import FixedSizeModality, RawInput, Signature, TensorFunction
 from tfmill.modalities.preprocessing import Tensors
+from tfmill.modalities.windows import Windows
 from tfmill.models import model_selection
 from tfmill.models.estimator import FittedModel
 from tfmill.models.head_config import HeadConfig
@@ -30,7 +31,7 @@ _MLP_SPACE: Space = {"learning_rate": Range(1e-5, 3e-2), "batch_size": [32, 64, 
 
 
 class PooledModel(Model[Any, TargetT]):
-    """A model with a linear head, for images or audio of a fixed size.
+    """A model with a linear head, for images of a fixed size or audio in windows.
 
     A subclass says what the head gives (`head`), turns its logits into a row of floats (`postprocess`), and names the
     parts of that row (`outputs`). One that has networks of its own names the default among them as `FROM_SCRATCH`, and
@@ -69,12 +70,12 @@ class PooledModel(Model[Any, TargetT]):
         return model_selection.resolve(suggestion, self.FROM_SCRATCH, self.spec, settings, served)
 
     def signatures(self, fitted: FittedModel) -> dict[str, Signature]:
-        def endpoint(to_values: TensorFunction) -> Callable[[tf.Tensor], Tensors]:
-            run = self._piecewise(lambda inputs: self.postprocess(fitted, inputs), to_values, fitted)
+        def endpoint(name: str, to_values: TensorFunction) -> Callable[[tf.Tensor], Tensors]:
+            run = self._piecewise(lambda inputs: self.postprocess(fitted, inputs), to_values, fitted, name)
             return lambda request: self.outputs(run(request))
 
         inputs = self.modality.signature_inputs()
-        signatures = {name: Signature(endpoint(to_values), [spec]) for name, (spec, to_values) in inputs.items()}
+        signatures = {name: Signature(endpoint(name, to_values), [spec]) for name, (spec, to_values) in inputs.items()}
         body = getattr(fitted.network, "body", fitted.network)
         if features := self.modality.feature_signature(body, fitted.constants):
             signatures[CALL] = features
@@ -84,16 +85,23 @@ class PooledModel(Model[Any, TargetT]):
         feed = {self.modality.TENSOR_NAME: self.modality.read(raw)[None]}
         return Request(feed, lambda outputs: self.predictions(outputs, ())[0])
 
-    def _piecewise(self, function: TensorFunction, to_values: TensorFunction, fitted: FittedModel) -> TensorFunction:
+    def _piecewise(
+        self, function: TensorFunction, to_values: TensorFunction, fitted: FittedModel, signature: str = "tensor"
+    ) -> TensorFunction:
         """Runs a function of the network's inputs on a few of a request's examples at a time, to bound the memory."""
         shape = self.modality.values_shape
         at_once = _VALUES_AT_ONCE // max(math.prod(shape[:2]), fitted.backbone_pixels)
 
         def one_piece(part: tf.Tensor) -> tf.Tensor:
-            values = tf.ensure_shape(to_values(part), [None, *shape])
+            values = to_values(part)
+            if not isinstance(values, Windows):
+                values = tf.ensure_shape(values, [None, *shape])
             return function(self.modality.network_input(values, fitted.constants))
 
-        return lambda request: in_pieces(one_piece, request, at_once, tf.float32)
+        def run(request: tf.Tensor) -> tf.Tensor:
+            return in_pieces(one_piece, request, at_once / self.modality.most_windows(signature, request), tf.float32)
+
+        return run
 
     def _from_values(
         self, function: Callable[[FittedModel, tf.Tensor], tf.Tensor]

@@ -10,9 +10,11 @@ import numpy as np
 import tensorflow as tf
 
 from tfmill.base import events
-from tfmill.modalities import augmentation
+from tfmill.modalities import augmentation, windows
 from tfmill.modalities.image import flipping
 from tfmill.modalities.preprocessing import Tensors
+from tfmill.modalities.windows import Windows
+from tfmill.models import window_pooling
 from tfmill.models.estimator import AnyData, FittedModel, Validator
 from tfmill.models.gradient_descent import Batch, ModelConfig, Objective
 from tfmill.models.losses import Loss
@@ -46,6 +48,7 @@ class PooledObjective(Objective):
             suggested = self.modality.usual_augmentations(config.augment)
             config = dataclasses.replace(config, augment=self.safe_augmentations(suggested))
         super().__init__(data, config)
+        self.has_many_shapes = not data.runtime.compiles and data.spec.input.mean_windows(data.train) > 1
         self._labels_of = labels_of
         self._validator_of = validator_of
         self.labels = labels_of(data.train)
@@ -99,31 +102,48 @@ class PooledObjective(Objective):
         factor = _LOW_RESOLUTION if epoch < self._low_resolution_epochs else 1
         size = [round(side * factor) for side in self.modality.network_shape[:2]]
         batch: Batch = {
-            "values": self.modality.parse(self.data.train.read(rows)),
             "labels": self._labels_for_device(rows),
             "noise": noise,
             "size": np.empty((*size, 0), np.float32),  # as a shape, which the graph knows when it is built
         }
+        rows_by_key = {"values": rows}
         if augmentation.MIXUP in self.config.augment:  # with any training example, so that replicas do not matter
             partners = (noise[:, augmentation.PARTNER_NUMBER].astype(np.float64) * len(self.labels)).astype(np.int64)
-            batch["partner_values"] = self.modality.parse(self.data.train.read(partners))
+            rows_by_key["partner_values"] = partners
             batch["partner_labels"] = self._labels_for_device(partners)
-        return batch
+        return batch | self._read_values(rows_by_key)
 
     def losses(self, network: keras.Model, batch: Tensors) -> tf.Tensor:
         values = tf.cast(batch["values"], tf.float32)
         targets = self.targets(batch["labels"])
         noise = batch["noise"]
+        owners = batch.get("owners")
+        noise_of_values = noise if owners is None else tf.gather(noise, owners)  # an example's windows change alike
         if "partner_values" in batch:
-            values = augmentation.mixup(values, tf.cast(batch["partner_values"], tf.float32), noise)
+            values = augmentation.mixup(values, tf.cast(batch["partner_values"], tf.float32), noise_of_values)
             targets = augmentation.mixup(targets, self.targets(batch["partner_labels"]), noise)
-        inputs = self._augment(values, noise, batch["size"].shape[:2])
-        logits = tf.cast(network(inputs, training=True), tf.float32)
+        inputs = self._augment(values, noise_of_values, batch["size"].shape[:2])
+        if owners is not None:
+            inputs = Windows(inputs, owners, tf.shape(noise)[0])
+        logits = self._logits(network, inputs)
         return self.weighted(self._loss(targets, logits), batch["labels"])
 
     def validator(self, network: keras.Model) -> Validator:
         """Without test-time augmentation."""
         return self._validator_of(self.config.model_of(network, self.data.constants, PostprocessParams()))
+
+    def _read_values(self, rows_by_key: dict[str, np.ndarray]) -> Batch:
+        """Windows come as rows, with their `owners`."""
+        parsed = [self.modality.parse(self.data.train.read(rows)) for rows in rows_by_key.values()]
+        if not isinstance(parsed[0], Windows):
+            return dict(zip(rows_by_key, parsed, strict=True))
+        parsed = windows.aligned(parsed, few_shapes=self.data.runtime.compiles)
+        return dict(zip(rows_by_key, map(windows.rows, parsed), strict=True)) | {"owners": parsed[0].owners}
+
+    def _logits(self, network: keras.Model, inputs: windows.Values) -> tf.Tensor:
+        if isinstance(inputs, Windows):
+            return tf.cast(window_pooling.run(network, inputs, self.config.pooling, training=True).logits, tf.float32)
+        return tf.cast(network(inputs, training=True), tf.float32)
 
     def _labels_for_device(self, rows: np.ndarray) -> np.ndarray:
         return np.asarray(self.labels[rows], np.float32 if self.labels.dtype.kind == "f" else np.int32)
