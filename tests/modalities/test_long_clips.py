@@ -68,6 +68,14 @@ def test_a_record_holds_a_whole_clip_and_a_long_one_pads_no_other():
     assert widths == {2000, 240_000}
 
 
+@pytest.mark.parametrize(
+    ("lengths", "window"), [([5] * 20, 5), ([20] * 20, 10), ([1] * 39 + [30], 1.25), ([1] * 18 + [12] * 2, 4.25)]
+)
+def test_the_window_suits_most_clips(lengths, window):
+    samples = [Sample(np.zeros(seconds * RATE, np.float32), "WAV", rate=RATE) for seconds in lengths]
+    assert AudioSpec.plan(samples, Data(), None).seconds == window
+
+
 def test_a_spec_from_before_windows_keeps_the_loudest_part_until_its_settings_change():
     sample = Sample(clip(1), "WAV", rate=RATE)
     assert AudioSpec.plan([sample], Data(seconds=0.25), CROPPING_SPEC) == CROPPING_SPEC

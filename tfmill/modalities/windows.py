@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 import tensorflow as tf
@@ -45,7 +45,7 @@ class Windows(NamedTuple):
         return self._replace(values=tf.ensure_shape(results, [None, *shapes[0]]))
 
 
-Values = tf.Tensor | Windows  # of a batch of examples
+Values: TypeAlias = tf.Tensor | Windows  # of a batch of examples
 
 
 def rows(values: Values) -> tf.Tensor:

@@ -234,9 +234,13 @@ class VariableAudioSpec(BaseAudioSpec):
 
 
 def _usual_seconds(samples: list[Sample], rate: int) -> float:
-    """A length in quarter seconds that holds nearly all the clips in one window."""
-    usual, longest = np.quantile([len(sample.values) / sample.rate for sample in samples], [0.95, 1])
-    quarters = max(1, math.ceil(4 * min(longest, 1.25 * usual)))
+    """A length in quarter seconds that holds nearly all the clips in one window.
+
+    It is at most about twice their mean, so that some long clips do not have all the others padded to their length.
+    """
+    lengths = np.array([len(sample.values) / sample.rate for sample in samples])
+    seconds = min(lengths.max(), 1.25 * np.quantile(lengths, 0.95), 2 * lengths.mean())
+    quarters = max(1, math.ceil(4 * seconds))
     most_quarters = math.floor(4 * _LONGEST_SECONDS * min(1, _HIGHEST_ANALYSIS_RATE / rate))
     return min(quarters, most_quarters) / 4
 
