@@ -15,6 +15,7 @@ _FORMAT_SPECIFIC_KEYS = (
     *("input", "label", "label_from", "encoding", "minus_one", "mask_values", "mask_orientation"),
     *("shape", "dtype", "noise", "downscale"),
 )
+_ALSO_COVERS = {"folders": ["sounds"], "csv": ["coco"]}  # class folders of audio, and COCO as a table of labels
 _LABEL_KEYS = ("label", "label_from")  # if one of these is ignored, the model learns something else
 
 
@@ -66,10 +67,8 @@ def _choose_source(tree: Tree, data: Data) -> tuple[str, Source]:
     if not tree.names:
         hidden = f" These are hidden by a dot: {short_list(tree.hidden)}." if tree.hidden else ""
         raise InputError(f"{tree.shown} holds no data files.{hidden}")
-    if data.format == "folders":
-        format_names = ["folders", "sounds"]
-    elif data.format:
-        format_names = [data.format]
+    if data.format:
+        format_names = [data.format, *_ALSO_COVERS.get(data.format, ())]
     elif data.noise or data.downscale:
         format_names = ["clean"]
     else:

@@ -16,6 +16,7 @@ from tfmill.data.formats import (
     record_features,
     record_images,
     record_labels,
+    record_tags,
     splits,
     targets,
 )
@@ -51,10 +52,13 @@ class TFRecords:
             for number, name in enumerate(names)
         }
         probes = [features for _, features in itertools.islice(_records(tree, unpacked), _PROBED_RECORDS)]
+        unknown_tags = record_tags.UnknownTags()
+        records = unknown_tags.take_from(_records(tree, unpacked))
         if audio_label_key := record_audio.label_key(probes):
-            scan = _scan_audio(_records(tree, unpacked), audio_label_key)
+            scan = _scan_audio(records, audio_label_key)
         else:
-            scan = _scan_images(_records(tree, unpacked), probes, names, tree, data)
+            scan = _scan_images(records, probes, names, tree, data)
+        unknown_tags.add_to(scan)
         scan.used.update(names)
         if Description.INDEX in tree.names:
             scan.used |= {Description.FILE, Description.INDEX}

@@ -29,6 +29,8 @@ def sheets(content: str, name: str, is_file_name: IsFileName) -> list[Sheet]:
     if len(values) != 1:
         return [sheet_of(values)]
     _, document = values[0]
+    if isinstance(document, dict) and all(isinstance(document.get(key), list) for key in ("images", "annotations")):
+        return []  # COCO, whose ids could match files named by number
     return list(_sheets_in(document, "", is_file_name))
 
 
