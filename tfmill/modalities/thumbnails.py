@@ -29,7 +29,7 @@ def of_images(images: Iterable[NDArray[np.uint8]]) -> Thumbnails:
 
 def of_samples(samples: Iterable[Sample]) -> Thumbnails:
     """Returns a thumbnail of each decoded example, which must be `searchable`."""
-    images = map(_identifying, samples)
+    images = (sample.content for sample in samples)
     return of_images(
         image if image.dtype == np.uint8 and image.shape[2] in (1, 3) else _stretched(image) for image in images
     )
@@ -37,18 +37,13 @@ def of_samples(samples: Iterable[Sample]) -> Thumbnails:
 
 def searchable(sample: Sample) -> bool:
     """Returns whether a thumbnail of the decoded example would have the detail to find its near-duplicates."""
-    values = _identifying(sample)
+    values = sample.content
     return values.ndim == 3 and min(values.shape[:2]) >= _MIN_SOURCE_SIDE
 
 
 def of_audio(waveforms: Iterable[NDArray[np.float32]]) -> Thumbnails:
     """Returns a thumbnail of each waveform's spectrogram."""
     return of_images(map(_spectrogram, waveforms))
-
-
-def _identifying(sample: Sample) -> np.ndarray:
-    """Of a pair, the target counts: two noisy shots of one scene are the same example."""
-    return sample.values if sample.target is None else sample.target
 
 
 def _stretched(image: np.ndarray) -> NDArray[np.uint8]:

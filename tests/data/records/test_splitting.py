@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image
 
 import tfmill
@@ -135,6 +136,19 @@ def test_the_split_does_not_depend_on_how_the_images_are_stored(root):
     assert {len(of_object) for of_object in splits_by_object(splits).values()} == {1}
     assert making.read(image_size=8, channels=1, settle_seconds=0)[2] == splits
     assert making.read(image_size=[16, 48], fit="crop", settle_seconds=0)[2] == splits
+
+
+def test_the_split_does_not_depend_on_the_bands_or_the_range_that_a_model_uses():
+    Path("data/a").mkdir(parents=True)
+    Path("data/b").mkdir()
+    for subject in range(16):
+        for number in range(2):
+            colour = shot(photo(subject, 48), 100 * subject + number).astype(np.uint16) * 16
+            file = f"data/{'ab'[subject % 2]}/{subject}_{number}.tif"
+            tifffile.imwrite(file, np.dstack([colour, colour]), photometric="minisblack", planarconfig="contig")
+    splits = making.read()[2]
+    assert {len(of_object) for of_object in splits_by_object(splits).values()} == {1}
+    assert making.read(bands=[3, 2, 1], value_range=[0, 9000])[2] == splits
 
 
 def test_near_duplicates_across_an_earlier_split_are_not_joined():

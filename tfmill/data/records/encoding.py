@@ -92,8 +92,7 @@ class Encoder:
     def _record(self, item: Item, slices: files.Slices) -> _Record:
         sample = self.reader(item, slices)
         encoded = self.spec.encode(item, sample)
-        # Of a pair, the target counts: two noisy shots of one scene belong in one split.
-        digest = content_hash(sample.values if sample.target is None else sample.target)
+        digest = content_hash(sample.content)
         payload, row = self._with_metadata(item, encoded, example_proto.serialize_features(encoded.features), digest)
         return _Record(payload, row, *_thumbnails([sample]))
 
