@@ -61,7 +61,7 @@ def test_each_split_takes_its_own_images_though_their_names_repeat(layout):
     }
     assert [reason for _, reason in scan.skipped] == [f"no such file ({file.format('val')})"]
     assert classes_in(scan, f"{val}/0.jpg")[[2, 12], [2, 12]].tolist() == ["dent", "background"]
-    assert len(planned(f"data/{file.format('train')}")[1].items) == 3
+    assert list(by_source(planned(f"data/{file.format('val')}")[1], "split").values()) == ["", ""]
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
@@ -71,6 +71,22 @@ def test_a_split_whose_images_are_gone_takes_no_others(layout):
         Path(f"data/{folder.format('val')}/{name}").unlink()
     with pytest.raises(InputError, match="none of its images is here"):
         planned()
+
+
+def test_a_split_whose_file_is_cut_short_is_not_passed_over():
+    lay_out("coco")
+    put("data/annotations/instances_val2017.json", '{"info": {')
+    with pytest.raises(InputError, match=r"instances_val2017\.json is not valid JSON"):
+        planned()
+
+
+def test_exports_side_by_side_keep_to_their_own_images():
+    for batch in ("may", "june"):
+        photos(f"{batch}/images/{name}" for name in NAMES)
+        coco(f"{batch}/annotations/instances_default.json", NAMES)
+    assert len(planned()[1].items) == 6
+    shutil.rmtree("data/june/images")
+    assert "none of its images is here" in reasons(planned()[0])["june/annotations/instances_default.json"]
 
 
 def test_two_files_may_divide_one_folder_and_a_file_of_all_is_left_out():
@@ -146,6 +162,12 @@ def test_annotations_without_places_are_classes_or_tags():
     assert reasons(plan) == {"2.jpg": "no class is marked for it"}
     coco("a.json", NAMES, lambda at: [{"category_id": 7}, {"category_id": 3}][:at])
     assert by_source(planned()[1]) == {"0.jpg": "[]", "1.jpg": '["rust"]', "2.jpg": '["dent", "rust"]'}
+
+
+def test_a_recipe_that_reads_coco_as_a_table_still_works():
+    coco("a.json", photos(NAMES), lambda at: [{"category_id": (7, 3)[at % 2]}])
+    _, scan = planned(format="csv", task="classification", input="file", label="label")
+    assert (list(by_source(scan).values()), scan.notes) == (["rust", "dent", "rust"], [])
 
 
 def test_a_table_beside_boxes_gives_the_classes_that_are_asked_for():

@@ -8,6 +8,7 @@ from typing import TypeVar
 import pydantic
 
 from tfmill.base import InputError, text
+from tfmill.data.formats import splits
 from tfmill.data.formats.base import Data, Tree
 from tfmill.data.formats.file_names import stem
 from tfmill.io import files
@@ -22,17 +23,6 @@ class Record(pydantic.BaseModel):
     """The base of what is parsed from JSON. An id or a name may be written as a number."""
 
     model_config = pydantic.ConfigDict(coerce_numbers_to_str=True, allow_inf_nan=False)
-
-
-def standalone(tree: Tree, suffix: str) -> list[str]:
-    """Returns the files that may describe many images, or the one that the user pointed at. The highest come first."""
-    if tree.focus:
-        return [tree.focus] if tree.focus.lower().endswith(suffix) else []
-    names = [name for name in tree.names if name.lower().endswith(suffix)]
-    if len(names) > _MAX_PROBED:
-        image_stems = set(map(stem, tree.images))
-        names = [name for name in names if stem(name) not in image_stems]
-    return sorted(names, key=lambda name: name.count("/"))
 
 
 def marked(tree: Tree, names: Sequence[str], first: re.Pattern[bytes], *others: re.Pattern[bytes]) -> list[str]:
@@ -54,6 +44,24 @@ def marked(tree: Tree, names: Sequence[str], first: re.Pattern[bytes], *others: 
 
     found = among(names[:_MAX_PROBED])
     return found and found + among(names[_MAX_PROBED:])
+
+
+def of_format(tree: Tree, suffix: str, *marks: re.Pattern[bytes]) -> list[str]:
+    """Returns the files that describe many images and have these marks, or the one that the user pointed at.
+
+    A file that was cut short may have lost its marks. It counts if only its split tells its name from another's.
+    """
+
+    def pattern(name: str) -> tuple[str, ...]:
+        return tuple("" if splits.is_split_word(word) else word for word in splits.words(name))
+
+    def find() -> list[str]:
+        names = _standalone(tree, suffix)
+        found = set(marked(tree, names, *marks))
+        patterns = {pattern(name) for name in found if "" in pattern(name)}
+        return [name for name in names if name in found or (patterns and pattern(name) in patterns)]
+
+    return tree.once((__name__, marks), find)
 
 
 def read_json(tree: Tree, name: str, data: Data) -> object:
@@ -82,6 +90,17 @@ def validated(model: type[M], value: object, name: str, *place: str | int) -> M:
         path = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in (*place, *first["loc"]))
         cause = "it should be an object" if first["type"] == "model_type" else first["msg"].lower()
         raise InputError(f"{name} is damaged at {path.lstrip('.') or 'its top level'}: {cause}.") from error
+
+
+def _standalone(tree: Tree, suffix: str) -> list[str]:
+    """Where there are many files, drops those that belong to a single image. The highest come first."""
+    if tree.focus:
+        return [tree.focus] if tree.focus.lower().endswith(suffix) else []
+    names = [name for name in tree.names if name.lower().endswith(suffix)]
+    if len(names) > _MAX_PROBED:
+        image_stems = set(map(stem, tree.images))
+        names = [name for name in names if stem(name) not in image_stems]
+    return sorted(names, key=lambda name: name.count("/"))
 
 
 def _has_marks(blocks: Iterator[bytes], first: re.Pattern[bytes], others: Sequence[re.Pattern[bytes]]) -> bool:

@@ -39,7 +39,10 @@ def scan_of(contents: Contents, tree: Tree, data: Data) -> Scan:
     else:
         labels = [image.tags[0] if annotation == Annotation.CLASS else tag_lists.packed(image.tags) for image in images]
 
-    split_of = splits.split_by_role(image.role for image in images)
+    roles = {image.role for image in images}
+    split_of = splits.split_by_role(roles)
+    if tree.focus and len(roles) == 1:  # a split's file that the user points at is the whole data set
+        split_of = dict.fromkeys(roles, "")
     for image, path, label in zip(images, paths, labels, strict=True):
         source = text.normalize_name(image.name)
         if image.problem:
@@ -48,6 +51,9 @@ def scan_of(contents: Contents, tree: Tree, data: Data) -> Scan:
             scan.items.append(Item(source, split_of[image.role], label, path, columns=image.columns))
     _report_unused_marks(images, annotation, scan)
     scan.leave_out(tree.images, contents.unlisted_reason)
+    if tree.focus:
+        others = (name for name in tree.names if name.lower().endswith((".json", ".xml")))
+        scan.leave_out(others, f"data.path points at {tree.focus}")
     scan.annotation = annotation
     scan.labels_from = f"the {_NOUNS[annotation]} in {scan.labels_from}"
     if annotation == Annotation.MASK:
@@ -151,13 +157,13 @@ def _which_annotation(fitting: list[Annotation], images: Sequence[AnnotatedImage
 
 
 def _nothing_to_learn(contents: Contents, tree: Tree) -> InputError:
-    where = f"In {tree.shown}, {contents.scan.labels_from}"
+    where = f"{tree.shown} ({contents.scan.labels_from})"
     if problems := [f"{image.annotation_file}: {image.problem}" for image in contents.images if image.problem]:
-        return InputError(f"{where} cannot be used. {problems[0]}")
+        return InputError(f"{tree.shown} has no annotation that can be used. {problems[0]}.")
     if not contents.kinds():
-        return InputError(f"{where}: no image that is here has an annotation.")
+        return InputError(f"{where} has no annotation on any image.")
     kinds = " and ".join(sorted(contents.kinds()))
-    return InputError(f"{where}: only {kinds} are marked. tfmill has no task for keypoints, skeletons or lines.")
+    return InputError(f"{where} has only {kinds}. tfmill has no task for keypoints, skeletons or lines.")
 
 
 def _usable(images: Sequence[AnnotatedImage], annotation: Annotation, scan: Scan) -> list[AnnotatedImage]:

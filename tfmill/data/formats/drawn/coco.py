@@ -24,6 +24,7 @@ _MARKS = (
 )
 # COCO names its files KIND_SPLIT.json. Of those that are there, the first kind is read.
 _KINDS = ("instances", "stuff", "person_keypoints", "labels", "panoptic", "captions")
+_TABLE_TITLES = {"input": "file", "label": "label"}  # stored recipes have these, from when COCO was read as a table
 
 
 class Coco(DrawnSource):
@@ -60,16 +61,13 @@ class Coco(DrawnSource):
         if Kind.OUTLINE in contents.kinds():
             _keep_rectangular_outlines(contents.images)
         scan.used.update(chosen)
-        scan.heeded = locator.heeded
+        scan.heeded = [*locator.heeded, *(key for key, title in _TABLE_TITLES.items() if getattr(data, key) == title)]
         scan.labels_from = short_list(list(chosen), 3)
         return contents
 
 
 def _coco_files(tree: Tree) -> list[str]:
-    def find() -> list[str]:
-        return annotation_files.marked(tree, annotation_files.standalone(tree, ".json"), *_MARKS)
-
-    return tree.once(__name__, find)
+    return annotation_files.of_format(tree, ".json", *_MARKS)
 
 
 def _of_one_kind(names: Sequence[str], data: Data, scan: Scan) -> list[str]:

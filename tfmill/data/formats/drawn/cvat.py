@@ -57,7 +57,7 @@ class Cvat(DrawnSource):
 
 
 def _cvat_files(tree: Tree) -> list[str]:
-    return tree.once(__name__, lambda: annotation_files.marked(tree, annotation_files.standalone(tree, ".xml"), _MARK))
+    return annotation_files.of_format(tree, ".xml", _MARK)
 
 
 def _parse(tree: Tree, name: str, data: Data) -> tuple[list[str], dict[str, list[AnnotatedImage]]]:

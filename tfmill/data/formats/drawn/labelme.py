@@ -138,7 +138,7 @@ def _parse(tree: Tree, data: Data, image_stems: set[str], classes: set[str], nam
     except InputError as error:
         if not (content or stem(name) in image_stems or annotation_files.marked(tree, [name], _MARKS[0])):
             return None
-        return _Parsed(AnnotatedImage(name, "", problem=str(error).replace(name, "its file", 1).rstrip(".")))
+        return _Parsed(AnnotatedImage(name, "", problem=str(error).replace(name, "the file", 1).rstrip(".")))
 
     image = AnnotatedImage(name, document.image_path or "", annotated.stated_size(document.width, document.height))
     flags = {annotated.class_name(flag): is_set for flag, is_set in (document.flags or {}).items() if flag.strip()}
@@ -189,7 +189,7 @@ def _shape(shape: _Shape, label: str) -> Shape:
         return Shape(
             Kind.OUTLINE, label, outlines.Bitmap(label, shape.mask, left, top), (left, top, right + 1, bottom + 1)
         )
-    return Shape(Kind.OTHER, label)
+    raise ValueError(f"has the unknown shape_type {shape.shape_type!r}")
 
 
 def _locate(parsed: Sequence[_Parsed], tree: Tree, data: Data, scan: Scan) -> None:

@@ -46,13 +46,16 @@ class ImageLocator:
 
     def __init__(self, tree: Tree, data: Data, annotation_files: Sequence[str]) -> None:
         self._tree = tree
-        self._homes = set(map(_home_of, annotation_files))
+        homes = [home.split("/") for home in set(map(_home_of, annotation_files))]
+        self._above_homes = {"/".join(home[:depth]) for home in homes for depth in range(1, len(home) + 1)}
         chosen = [name for name in tree.images if data.input and f"/{_key(data.input)}/" in f"/{_key(name)}"]
         self.heeded = ("encoding", "input") if chosen else ("encoding",)
         self._by_base_name: dict[str, list[str]] = defaultdict(list)
+        self._by_last_parts: dict[tuple[str, ...], list[str]] = defaultdict(list)
         self._by_stem: dict[str, list[str]] = defaultdict(list)
         for name in chosen or tree.images:
-            base = _key(base_name(name))
+            *folders, base = _key(name).split("/")
+            self._by_last_parts[*folders[-1:], base].append(name)
             self._by_base_name[base].append(name)
             self._by_stem[without_suffix(base)].append(name)
 
@@ -97,7 +100,7 @@ class ImageLocator:
         for name in dict.fromkeys(written):
             *stated, base = _key(name).split("/")
             stated_role = role or next((splits.role(part) for part in stated[::-1] if splits.is_split_word(part)), "")
-            for candidate in self._by_base_name.get(base) or self._by_stem.get(base) or ():
+            for candidate in self._candidates(stated, base):
                 if stated_role and self._tree.roles.of(folder_of(candidate)) not in ("", stated_role):
                     continue
                 folders = candidate.split("/")[:-1]
@@ -112,10 +115,18 @@ class ImageLocator:
         unshared = {start: _without_shared_files(matches) for start, matches in shortened.items()}
         return self._within_reach(unshared, annotation_file)
 
+    def _candidates(self, stated: Sequence[str], base: str) -> list[str]:
+        """The last folder narrows the search where each example has a folder, and all have one name."""
+        in_folder = self._by_last_parts.get((stated[-1], base)) if stated else None
+        return in_folder or self._by_base_name.get(base) or self._by_stem.get(base) or []
+
     def _within_reach(self, by_start: dict[str, _Matches], annotation_file: str) -> dict[str, _Matches]:
+        """Drops the starts that lie in the folder of another annotation file, or on the way to it."""
+
         def is_within_reach(start: str) -> bool:
-            closest = max((_closeness(start, folder) for folder in self._homes), default=0)
-            return _closeness(start, _home_of(annotation_file)) >= closest
+            folders = start.split("/")
+            shared = _closeness(start, _home_of(annotation_file))
+            return not start or shared == len(folders) or "/".join(folders[: shared + 1]) not in self._above_homes
 
         return {start: matches for start, matches in by_start.items() if matches and is_within_reach(start)}
 

@@ -86,10 +86,10 @@ class DrawnSource(abc.ABC):
 
     def _masks_count(self, tree: Tree, data: Data) -> bool:
         """Boxes that come with mask files were mostly computed from those."""
-        if data.label and any(data.label in name for name in tree.images):
-            return True
         if wanted(data) not in (None, Annotation.MASK):
             return False
+        if data.label and any(data.label in name for name in tree.images):
+            return True
         if not SOURCES.get("masks").claims(tree, dataclasses.replace(data, task=None)):
             return False
         return Kind.OUTLINE not in self._contents(tree, data).kinds()
