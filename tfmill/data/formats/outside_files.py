@@ -8,6 +8,7 @@ from tfmill.base import InputError
 from tfmill.config.settings import Data
 from tfmill.data.formats import file_names
 from tfmill.data.formats.corpora import outside_audio
+from tfmill.data.formats.exports import bucket_files
 from tfmill.data.formats.tree import Tree
 from tfmill.io import files
 
@@ -18,7 +19,7 @@ def added_to(tree: Tree, data: Data) -> Tree:
     The caller vouches that the tree is the user's own: a table in a download must not reach this machine's files.
     """
     if files.is_remote(tree.root):
-        return tree
+        return bucket_files.added_to(tree, data)
     paths = [*_paths_in_tables(tree, data), *outside_audio.paths_in(tree, data)]
     real_root = os.path.realpath(tree.root)
     in_tree = set(tree.names) if paths else set()

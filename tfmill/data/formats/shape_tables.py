@@ -21,6 +21,7 @@ _COORDINATE_TITLES = (
     ("left", "top"),
 )
 _BOX_TITLE = re.compile(r"bbox(es)?$|boundingbox(es)?$|^box(es)?$|regionshape|coordinatesx$")
+_BOXES_IN_CELL = re.compile(r"(\d+(,\d+){4}\b ?)+")  # x1,y1,x2,y2,class for each, as keras-yolo3 lists them
 _OUTLINE_TITLE = re.compile(r"rle|rlemask|maskrle|encodedpixels|segmentation|polygons?")
 
 
@@ -35,6 +36,9 @@ def has_shapes(table: Table) -> bool:
     """Returns whether the table's rows are boxes or outlines."""
     if table.header:
         return are_box_titles(table.header) or any(_OUTLINE_TITLE.fullmatch(title_key(title)) for title in table.header)
+    cells = [row.cells[-1] for row in table.rows if len(row.cells) == 2]
+    if cells and all(map(_BOXES_IN_CELL.fullmatch, cells)):
+        return True
     # path,x1,y1,x2,y2,class
     numeric_count = sum(
         all(re.fullmatch(r"[\d.]*", cell) for cell in table.values(column)) for column in table.value_columns()
