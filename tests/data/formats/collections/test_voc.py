@@ -87,6 +87,15 @@ def test_the_lists_give_the_splits(listed, expected):
     assert ids_and_splits(scanned("voc")[0]) == expected
 
 
+@pytest.mark.parametrize("row", ["{}", "{}.jpg", "images/{}.jpg 1,2,3,4,0", "C:\\me\\photos\\{}.jpg"])
+def test_lists_outside_image_sets_give_the_splits_too(row):
+    for image_id, split in (("a", "train"), ("b", "val")):
+        images(f"images/{image_id}.jpg")
+        put(f"data/annotations/{image_id}.xml", xml("cat"))
+        put(f"data/splits/{split}.txt", row.format(image_id))
+    assert ids_and_splits(scanned("voc")[0]) == {"a": "train", "b": "eval"}
+
+
 def test_years_are_joined_and_a_withheld_test_set_is_left_out():
     devkit("ab", "VOCdevkit/VOC2007/")
     lists("Main", "VOCdevkit/VOC2007/", train="a", val="b")

@@ -80,14 +80,16 @@ def _objects(tree: Tree) -> dict[str, list[_Image]]:
             root = "".join(f"{part}/" for part in parts[:-3])
             if len(parts) >= 3 and root in roots:
                 by_root[root].append(_Image(name, parts[-3], parts[-2]))
-        return {root: images for root, images in by_root.items() if _has_only_held_out_defects(images)}
+        return {root: images for root, images in by_root.items() if _has_only_held_out_defects(root, images, tree)}
 
     return tree.once(__name__, find)
 
 
-def _has_only_held_out_defects(images: list[_Image]) -> bool:
-    roles = {image.role for image in images if image.role and not image.is_good}
-    return bool(roles) and "train" not in roles
+def _has_only_held_out_defects(root: str, images: list[_Image], tree: Tree) -> bool:
+    training_folders = tuple({f"{root}{image.section}/" for image in images if image.role == "train"})
+    good = {image.name for image in images if image.is_good}
+    training = [name for name in examples.images(tree) if name.startswith(training_folders)]
+    return good.issuperset(training) and any(image.role and not image.is_good for image in images)
 
 
 def _label(image: _Image) -> str:

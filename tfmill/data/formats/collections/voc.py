@@ -49,10 +49,10 @@ class PascalVoc:
         if data.format:
             return has_masks or has_xml or layout.image_sets.has_class_lists
         if has_masks and (has_xml or wanted(data) in (None, Annotation.MASK)):
-            return has_xml or bool(layout.image_sets or voc_classes.stating_files(tree))
+            return has_xml or layout.image_sets.are_there or bool(voc_classes.stating_files(tree))
         if plain_readings.is_asked_for(data):
             return False
-        if layout.image_sets and wanted(data) != Annotation.MASK:
+        if layout.image_sets.are_there and wanted(data) != Annotation.MASK:
             return has_xml or layout.image_sets.has_class_lists
         return has_xml and not plain_readings.fits(tree, data, layout.xml.of_image, layout.preview)
 

@@ -15,6 +15,7 @@ MAIN = "main"
 SEGMENTATION = "segmentation"
 
 _IN_IMAGE_SETS = re.compile(r"(.*/)?ImageSets/(?:([^/]+)/)?([^/]+)\.txt", re.IGNORECASE)
+_LOOSE = "/"  # stands for the task of a list outside ImageSets
 _BOTH = "trainval"  # the union of train and val
 _UNSPLIT_TITLES = (_BOTH, "default")  # CVAT's name for images in no split
 _PRESENT = "1"
@@ -58,10 +59,12 @@ class ImageSets:
         self._data = data
         self._images = images
         self._lists = _find_lists(tree, images)
-        self._images_by_id: dict[str, dict[str, str]] = {}
+        self._indexes: dict[str, _Index] = {}
 
-    def __bool__(self) -> bool:
-        return bool(self._lists)
+    @property
+    def are_there(self) -> bool:
+        """Whether the tree has ImageSets as VOC arranges them."""
+        return any(one.task in (MAIN, SEGMENTATION, "") for one in self._lists)
 
     @property
     def has_class_lists(self) -> bool:
@@ -128,11 +131,11 @@ class ImageSets:
     def _for_task(self, task: str) -> list[_List]:
         by_root: dict[str, dict[str, list[_List]]] = defaultdict(lambda: defaultdict(list))
         for one in self._lists:
-            if one.role:
+            if one.role and (one.task != _LOOSE or any(self._listed_images(one).values())):
                 by_root[one.root][one.task].append(one)
         chosen = []
         for by_task in by_root.values():
-            chosen += by_task[task] or by_task[""] or by_task[MAIN] or by_task[SEGMENTATION]
+            chosen += by_task[task] or by_task[""] or by_task[_LOOSE] or by_task[MAIN] or by_task[SEGMENTATION]
         return chosen
 
     def _listed_images(self, one: _List) -> dict[str, str | None]:
@@ -149,24 +152,37 @@ class ImageSets:
         return {row[0]: row[1] for row in rows} if all(are_flags) else {}
 
     def _image(self, root: str, written: str) -> str | None:
-        if root not in self._images_by_id:
-            below = [image for image in self._images if image.startswith(root)]
-            self._images_by_id[root] = {_id_of(image.removeprefix(root)): image for image in below}
-        path = written.replace("\\", "/")
-        image_id = _id_of(path) if examples.is_image(path) and "/" in path else path
-        by_id = self._images_by_id[root]
-        return by_id.get(image_id) or (by_id.get(without_suffix(path)) if examples.is_image(path) else None)
+        if root not in self._indexes:
+            self._indexes[root] = _Index([image for image in self._images if image.startswith(root)], root)
+        return self._indexes[root].find(written)
 
 
-def _id_of(path: str) -> str:
-    """Returns `a/b` for JPEGImages/a/b.jpg, whatever the images' folder is called, and wherever JPEGImages lies."""
-    below = path.rpartition("JPEGImages/")[2] if "JPEGImages/" in path else path.split("/", 1)[-1]
-    return text.normalize_name(without_suffix(below))
+class _Index:
+    """The photos below one root, by the ways in which lists write them."""
+
+    def __init__(self, images: Sequence[str], root: str) -> None:
+        self._has_one_folder = len(set(map(folder_of, images))) == 1
+        self._by_id = defaultdict(set)
+        for image in images:
+            parts = text.normalize_name(without_suffix(image.removeprefix(root))).split("/")
+            for start in range(len(parts)):
+                self._by_id["/".join(parts[start:])].add(image)
+
+    def find(self, written: str) -> str | None:
+        """Returns the only photo whose path ends in this id or file name. Of another machine's path, the end counts."""
+        path = written.replace("\\", "/").removeprefix("./")
+        ids = [path]
+        if examples.is_image(path):
+            path = without_suffix(path)
+            ids += [path, "/".join(path.split("/")[-2:])]
+            if self._has_one_folder:
+                ids.append(base_name(path))
+        found = next(filter(None, map(self._by_id.get, ids)), set())
+        return min(found) if len(found) == 1 else None
 
 
 def _find_lists(tree: Tree, images: Sequence[str]) -> list[_List]:
-    """Lists lie in ImageSets. Some tools write train.txt and val.txt beside JPEGImages instead."""
-    image_folders = {folder_of(image) for image in images}
+    """Lists lie in ImageSets. Other tools write train.txt and val.txt anywhere, for the nearest photos."""
     lists = []
     for name in tree.names:
         if not name.lower().endswith(".txt"):
@@ -174,7 +190,14 @@ def _find_lists(tree: Tree, images: Sequence[str]) -> list[_List]:
         if match := _IN_IMAGE_SETS.fullmatch(name):
             lists.append(_List(name, match[1] or "", (match[2] or "").lower(), match[3]))
             continue
-        beside = _List(name, name.removesuffix(base_name(name)), "", without_suffix(base_name(name)))
-        if beside.role and f"{beside.root}JPEGImages" in image_folders:
-            lists.append(beside)
+        loose = _List(name, "", _LOOSE, without_suffix(base_name(name)))
+        if loose.role:
+            lists.append(loose._replace(root=_nearest_root(name, images)))
     return lists
+
+
+def _nearest_root(file: str, images: Sequence[str]) -> str:
+    folder = folder_of(file)
+    while folder and not any(image.startswith(f"{folder}/") for image in images):
+        folder = folder_of(folder)
+    return folder and f"{folder}/"

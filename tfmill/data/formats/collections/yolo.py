@@ -42,7 +42,7 @@ class Yolo:
             return False
         if tree.focus:
             is_own_file = yolo_config.is_name_list(tree.focus) or tree.focus in label_of.values()
-            return is_own_file or yolo_splits.is_list(tree, data, tree.focus)
+            return is_own_file or yolo_splits.is_list(tree, tree.focus)
         if not any(map(yolo_config.is_yaml, tree.names)) and voc.PascalVoc().claims(tree, data):
             return False  # these label files were made from its XML files, which have the classes' names
         return not plain_readings.fits(tree, data, label_of, _preview(tree, data))

@@ -10,6 +10,7 @@ from tfmill.data.formats.base import Data, Scan, Tree
 from tfmill.data.formats.collections import class_names, examples, split_lists
 from tfmill.data.formats.collections.yolo_config import Config
 from tfmill.data.formats.file_names import base_name, folder_of, stem
+from tfmill.io import files
 
 
 def roles(tree: Tree, data: Data, config: Config | None, label_of: dict[str, str], scan: Scan) -> dict[str, str]:
@@ -32,7 +33,7 @@ def roles(tree: Tree, data: Data, config: Config | None, label_of: dict[str, str
         listed = _by_config(config, paths, label_of, tree, scan)
     else:
         other_files = sorted(set(tree.names).difference(label_of.values()))
-        listed = _by_lists([file for file in other_files if is_list(tree, data, file)], paths, label_of, scan)
+        listed = _by_lists([file for file in other_files if is_list(tree, file)], paths, label_of, scan)
     by_listing = split_lists.roles_of(listed, scan)
     if listed.get("train"):
         scan.leave_out(examples.images(tree), f"not among the images of {scan.splits_from}")
@@ -45,11 +46,17 @@ def roles(tree: Tree, data: Data, config: Config | None, label_of: dict[str, str
     return {image: tree.roles.of(folder_of(image)) for image in images} | by_listing
 
 
-def is_list(tree: Tree, data: Data, file: str) -> bool:
+def is_list(tree: Tree, file: str) -> bool:
     """Returns whether the file is one of Darknet's lists, such as train.txt, with an image's path on each line."""
     if not (file.lower().endswith(".txt") and splits.role(stem(file))):
         return False
-    return any(map(examples.is_image, class_names.lines_of(tree, file, data)[:1]))
+    try:
+        with files.open_binary(tree.file(file)) as stream:
+            head = stream.read(4096).replace(b"\0", b"")  # it may be a log in any encoding, or a list in UTF-16
+    except OSError:
+        return False
+    lines = head.decode(errors="ignore").lstrip("\ufeff").strip().splitlines()
+    return any(map(examples.is_image, lines[:1]))
 
 
 def _by_config(
