@@ -17,6 +17,7 @@ from tests.data.formats.collections.helpers import (
 from tests.data.formats.helpers import surveyed
 from tests.making import put
 from tfmill import InputError
+from tfmill.base.questions import Ambiguous
 from tfmill.data.formats import boxes, tag_lists
 
 BOX = "<bndbox><xmin>11</xmin><ymin>1</ymin><xmax>20</xmax><ymax>20.0</ymax></bndbox>"
@@ -232,3 +233,19 @@ def test_a_table_of_labels_is_read_rather_than_loose_boxes():
         put(f"data/images/p{number}.xml", xml("face"))
     put("data/labels.csv", "path,label\n" + "".join(f"images/p{n}.jpg,{'ab'[n % 2]}\n" for n in range(4)))
     assert claimed_by() == "csv"
+
+
+def test_boxes_beside_masks_are_asked_about_and_each_has_its_own_lists():
+    devkit("abcd", mask=stripes(0, 8))
+    lists("Main", train="abc", val="d")
+    lists("Segmentation", train="d", val="a")
+    with pytest.raises(Ambiguous) as raised:
+        surveyed()
+    found = {}
+    for reading in raised.value.readings:
+        plan, scan, *_ = surveyed(task=reading.settings["data.task"])
+        found[plan.task] = ids_and_splits(scan)
+    assert found == {
+        "segmentation": {"d": "train", "a": "eval"},
+        "tagging": {"a": "train", "b": "train", "c": "train", "d": "eval"},
+    }

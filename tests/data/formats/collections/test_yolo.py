@@ -13,6 +13,7 @@ from tests.data.formats.collections.helpers import (
 from tests.data.formats.helpers import surveyed
 from tests.making import put
 from tfmill import InputError
+from tfmill.base.questions import Ambiguous
 
 BOX = "0 0.5 0.5 0.5 0.2\n"
 POLYGON = "1 0.25 0 0.5 0 0.5 1 0.3 1 0.25 0.9\n"
@@ -160,3 +161,23 @@ def test_class_folders_are_classified_if_the_boxes_repeat_them_or_the_recipe_say
 def test_captions_are_no_label_files():
     labelled("pug/a.jpg", "husky/a.jpg", rows="2 dogs on a lawn")
     assert claimed_by() == "folders"
+
+
+@pytest.mark.parametrize("rows", [(RECTANGLE, RECTANGLE, RECTANGLE), (POLYGON, POLYGON, BOX)])
+def test_oriented_boxes_and_polygons_among_boxes_are_asked_about(rows):
+    for number, row in enumerate(rows):
+        labelled(f"images/{number}.jpg", rows=row)
+    with pytest.raises(Ambiguous, match="detection") as raised:
+        surveyed()
+    tasks = [reading.settings["data.task"] for reading in raised.value.readings]
+    assert [surveyed(task=task).plan.task for task in tasks] == ["segmentation", "tagging"]
+    assert boxes_of(scanned("yolo", task="tagging")[0])["images/0.jpg"] == [("1", 0.25, 0, 0.5, 1)]
+
+
+def test_boxes_with_names_in_place_of_ids_are_refused_as_detection():
+    labelled(
+        "cam1/a.jpg", "cam2/b.jpg", rows="Car 0.00 0 1.85 387.63 181.54 423.81 203.12 1.67 1.87 3.69 -16.5 2.3 58.4 1.5"
+    )
+    with pytest.raises(InputError, match="detection"):
+        surveyed()
+    assert claimed_by(task="classification") == "folders"

@@ -11,7 +11,7 @@ _COLOUR = r"(\d{1,3})[ ,]+(\d{1,3})[ ,]+(\d{1,3})"
 
 def lines_of(tree: Tree, file: str, data: Data) -> list[str]:
     """Returns a text file's lines, stripped, without blank ones and comments."""
-    content = text.decode_file(tree.path(file), data.encoding).text
+    content = text.read_text(tree.path(file), data.encoding)
     lines = [line.strip() for line in content.split("\n")]
     return [text.normalize_name(line) for line in lines if line and not line.startswith("# ")]
 

@@ -49,11 +49,7 @@ class Yolo:
 
     def scan(self, tree: Tree, data: Data, scratch: Path) -> Scan:
         config = yolo_config.find(tree, data)
-        rows = [row for rows in _sample(tree).values() for row in rows]
-        if (config and config.has_keypoints) or yolo_labels.are_keypoints(rows):
-            raise InputError(
-                f"{tree.shown} holds keypoints. That is data for pose estimation, which tfmill does not do."
-            )
+        _refuse_other_rows(tree, config)
         scan = Scan(Annotation.BOXES, [], read_image, heeded=("encoding",))
         label_files = _label_files(tree)
         label_of = label_files.of_image
@@ -112,13 +108,25 @@ def _preview(tree: Tree, data: Data) -> plain_readings.Preview:
     classes_of = {}
     has_outlines = False
     for image, lines in _sample(tree).items():
-        rows = [line.split() for line in lines if yolo_labels.is_row(line)]
-        names = {}
+        rows = list(filter(yolo_labels.is_row, lines))
+        names: dict[int, str] = {}
         with contextlib.suppress(InputError):  # the scan reports it, if the boxes are used
             names = name_lists.for_folder(folder_of(label_of[image]))
-        classes_of[image] = {names.get(int(row[0].partition(".")[0]), row[0]) for row in rows}
-        has_outlines |= any(len(row) > 5 for row in rows)
+        ids = {row.split()[0]: yolo_labels.class_id(row) for row in rows}
+        classes_of[image] = {word if number is None else names.get(number, word) for word, number in ids.items()}
+        has_outlines |= any(len(row.split()) > 5 for row in rows) and None not in ids.values()
     return plain_readings.Preview(classes_of, has_outlines)
+
+
+def _refuse_other_rows(tree: Tree, config: yolo_config.Config | None) -> None:
+    rows = [row for rows in _sample(tree).values() for row in rows]
+    if rows and all(yolo_labels.class_id(row) is None for row in rows):
+        raise InputError(
+            f"The label files in {tree.shown} have rows such as {rows[0][:60]!r}. Those are boxes for detection, "
+            "and not YOLO's, which begin with a class id. To classify by folder, set data.task=classification."
+        )
+    if (config and config.has_keypoints) or yolo_labels.are_keypoints(rows):
+        raise InputError(f"{tree.shown} holds keypoints. That is data for pose estimation, which tfmill does not do.")
 
 
 def _annotation_of(shapes_of: dict[str, list[Shape]], tree: Tree, data: Data) -> Annotation:

@@ -95,7 +95,7 @@ def _read(tree: Tree, file: str, data: Data) -> Config | None:
     import yaml
 
     try:
-        document = yaml.compose(text.decode_file(tree.path(file), data.encoding).text, yaml.SafeLoader)
+        document = yaml.compose(text.read_text(tree.path(file), data.encoding), yaml.SafeLoader)
     except (yaml.YAMLError, InputError) as error:
         if file == tree.focus or stem(file) in _USUAL_STEMS:
             raise InputError(f"Cannot read {file} as YAML: {' '.join(str(error).split())}") from error

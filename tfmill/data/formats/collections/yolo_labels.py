@@ -9,7 +9,8 @@ from tfmill.data.formats.base import Tree
 from tfmill.data.formats.boxes import Box
 from tfmill.data.formats.collections.shapes import Shape
 
-_ROW = re.compile(r"\d{1,9}(\.0*)?(\s+[-+]?[\d.]+(e[-+]?\d+)?){4,}", re.IGNORECASE)
+_ROW = re.compile(r"\S+(\s+[-+]?[\d.]+(e[-+]?\d+)?){4,}", re.IGNORECASE)
+_CLASS_ID = re.compile(r"(\d{1,9})(\.0*)?")
 _MAX_FRACTION = 1.5  # an object may reach beyond the image, but a larger number is in pixels
 _VISIBILITIES = (0, 1, 2)  # of a keypoint
 _SKEW_TOLERANCE = 0.002  # of the image's side
@@ -29,8 +30,14 @@ def rows(tree: Tree, file: str) -> dict[int, str]:
 
 
 def is_row(line: str) -> bool:
-    """Returns whether the line is a whole number followed by four numbers or more."""
+    """Returns whether the line is a class followed by four numbers or more."""
     return bool(_ROW.fullmatch(line))
+
+
+def class_id(line: str) -> int | None:
+    """Returns the id with which a row begins, or None if it begins with a name, as KITTI's rows do."""
+    match = _CLASS_ID.fullmatch(line.split()[0])
+    return int(match[1]) if match else None
 
 
 def is_label_file(tree: Tree, file: str) -> bool:
@@ -73,16 +80,17 @@ def read(tree: Tree, file: str, names: Mapping[int, str]) -> list[Shape]:
 
 
 def _shape(line: str, names: Mapping[int, str]) -> Shape:
-    class_id, *values = map(_number, line.split())
-    if not (class_id >= 0 and class_id.is_integer() and all(map(math.isfinite, values))):
+    number = class_id(line)
+    values = [_number(word) for word in line.split()[1:]]
+    if number is None or not all(map(math.isfinite, values)):
         raise Unreadable("is not a class id followed by numbers")
     if len(values) < 4 or len(values) % 2:
         raise Unreadable(f"has {len(values)} numbers after the class; a box has 4, and a polygon 2 for each corner")
     if max(map(abs, values)) > _MAX_FRACTION:
         raise Unreadable("is not in fractions of the image's width and height")
-    if names and int(class_id) not in names:
-        raise Unreadable(f"has the class {int(class_id)}, and the names are for {min(names)} to {max(names)}")
-    name = names.get(int(class_id), str(int(class_id)))
+    if names and number not in names:
+        raise Unreadable(f"has the class {number}, and the names are for {min(names)} to {max(names)}")
+    name = names.get(number, str(number))
     if len(values) == 4:
         x, y, width, height = values
         return Shape(Box(name, x - width / 2, y - height / 2, x + width / 2, y + height / 2))
