@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from tfmill.base import InputError
-from tfmill.data.formats import SOURCES, file_names, folder_labels
+from tfmill.data.formats import SOURCES, file_names, folder_labels, splits
 from tfmill.data.formats.annotations import Annotation, wanted
 from tfmill.data.formats.base import Data, Tree
 from tfmill.data.formats.collections import examples, yolo_config
@@ -44,9 +44,7 @@ def fits(tree: Tree, data: Data, file_of: Mapping[str, str], preview: Preview) -
         return may_have_masks and (not preview.has_outlines or _is_claimed_by("masks", tree, data))
     if _folders_give_classes(tree, data, file_of, preview):
         return True
-    annotation_files = set(file_of.values())
-    may_have_table = any(file_names.is_table(name) for name in tree.names if name not in annotation_files)
-    if may_have_table and _is_claimed_by("csv", tree, data):
+    if _may_have_label_table(tree, data, file_of) and _is_claimed_by("csv", tree, data):
         return True
     return may_have_masks and not wanted(data) and _is_claimed_by("masks", tree, data)
 
@@ -61,6 +59,13 @@ def _folders_give_classes(tree: Tree, data: Data, file_of: Mapping[str, str], pr
     are_strays = len(file_of) < _STRAY_FRACTION * len(class_of) and not any(map(yolo_config.is_yaml, tree.names))
     pairs = [(class_of.get(image), name) for image, names in preview.classes_of.items() for name in names]
     return are_strays or not pairs or label_types.are_one_to_one(pairs)
+
+
+def _may_have_label_table(tree: Tree, data: Data, file_of: Mapping[str, str]) -> bool:
+    """A train.txt beside boxes lists the images, often with those boxes. It has classes if the recipe says so."""
+    tables = set(filter(file_names.is_table, tree.names)).difference(file_of.values())
+    lists = {name for name in tables if name.lower().endswith(".txt") and splits.role(file_names.stem(name))}
+    return bool(tables if wanted(data) == Annotation.CLASS else tables - lists)
 
 
 def _is_claimed_by(format_name: str, tree: Tree, data: Data) -> bool:
