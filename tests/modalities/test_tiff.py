@@ -97,7 +97,6 @@ def test_a_tiff_is_turned_as_a_png_is(orientation):
     png = encoded(RGB, exif=exif)
     data = tiff(RGB, extratags=[(274, "H", 1, orientation)])
     np.testing.assert_array_equal(decoded(data), decoded(png))
-    assert [image_codec.orientation(str(put("image", file))) for file in (data, png)] == [orientation] * 2
 
 
 def claiming(data, **tags):

@@ -137,20 +137,6 @@ def _with_page_count(lost: Lost, count: int, decoding: Decoding) -> Lost:
     return lost._replace(page_count=count) if count > 1 and not decoding.page else lost
 
 
-def orientation(file: str) -> int:
-    """Returns the EXIF orientation by which `read` turns an image. 1 is upright, and 5 to 8 swap its sides.
-
-    Raises:
-        Unreadable: The file is missing, or is no image.
-    """
-    data = files.read_item(file)
-    with _translating_errors(data), Image.open(io.BytesIO(data), formats=_readable_formats()) as image:
-        rasters.check_size_and_reserve_memory(*image.size)
-        if image.format == "PNG" and b"eXIf" in data:  # which may follow the pixels
-            image.load()
-        return _orientation(image)
-
-
 @contextlib.contextmanager
 def opened(data: bytes) -> Iterator[Image.Image]:
     """Opens the upright image in its own mode, for one whose values are not colours, such as a mask."""
