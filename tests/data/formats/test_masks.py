@@ -4,14 +4,30 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import Image, ImageFilter
+from PIL import ExifTags, Image, ImageFilter, ImageOps
 
 from tests.data.formats.helpers import blob, surveyed
 from tests.making import converted, encoded, left_out, numbered, photos, put, read, table
 from tfmill import InputError
+from tfmill.base.questions import Ambiguous
 from tfmill.modalities.image import mask_codec
 
 COLOURS = np.array([[0, 0, 0], [128, 0, 0], [0, 128, 0], [224, 224, 192]], np.uint8)
+
+
+def answers(reading):
+    return {key.removeprefix("data."): value for key, value in reading.settings.items()}
+
+
+def readings(match, **settings):
+    """What is read under each answer to the question that the data raises."""
+    with pytest.raises(Ambiguous, match=match) as question:
+        surveyed(**settings)
+    return [surveyed(**settings | answers(reading)) for reading in question.value.readings]
+
+
+def targets(scan):
+    return {item.source: scan_name(item.target) for item in scan.items}
 
 
 def three_classes(seed):
@@ -99,6 +115,7 @@ def test_masks_of_any_kind_give_their_ids(folders, kind):
         ("{}_sat.jpg", "{}_road.png"),
         ("{}.png", "{}_gt.png"),
         ("id{}/images/a.png", "id{}/masks/b.png"),
+        ("part{}_json/img.png", "part{}_json/label.png"),
     ],
 )
 @pytest.mark.parametrize("task", [None, "segmentation"])
@@ -149,7 +166,8 @@ def test_a_class_may_be_named_or_ignored_and_keeps_its_id_when_another_comes():
     first = surveyed(drop=("1",), rename={"2": "crack"}).spec
     assert first.target.classes == ("0", "crack")
     assert first.target.code_ids == (0, 255, 1)
-    put("data/masks/0.png", three_classes(0) * 2)
+    for number in range(2):
+        put(f"data/masks/{number}.png", three_classes(number) * 2)
     later = surveyed(first).spec
     assert surveyed(first, rename={"crack": "tear", "1": "1"}).spec.target.classes == ("0", "1", "tear", "4")
     assert later.target.classes == ("0", "crack", "4")
@@ -172,3 +190,154 @@ def test_photos_are_no_masks():
 
 def test_a_shrunk_mask_has_no_new_id():
     assert set(mask_codec.resized(three_classes(0) * 100, (13, 7)).flat) == {0, 100, 200}
+
+
+@pytest.mark.parametrize(
+    ("photo", "mask", "others"),
+    [
+        ("JPEGImages/{}.jpg", "SegmentationClass/{}.png", ["SegmentationObject/{}.png"]),
+        (
+            "leftImg8bit/train/{c}/{c}_{}_leftImg8bit.png",
+            "gtFine/train/{c}/{c}_{}_gtFine_labelIds.png",
+            ["gtFine/train/{c}/{c}_{}_gtFine_color.png", "gtFine/train/{c}/{c}_{}_gtFine_instanceIds.png"],
+        ),
+    ],
+)
+def test_masks_of_objects_and_in_colour_are_passed_over(photo, mask, others):
+    for other in others:
+        with_masks(photo, other, "colours")
+    pairs = with_masks(photo, mask, "ids")
+    assert targets(surveyed(format="masks").scan) == {name: scan_name(file) for name, file in pairs.items()}
+
+
+def test_a_preview_beside_each_mask_is_left_out():
+    with_masks("part{}_json/img.png", "part{}_json/label.png", "ids")
+    photos(numbered("part{}_json/label_viz.png", 16), size=(48, 48))
+    scan = surveyed().scan
+    assert targets(scan) == {f"part{n}_json/img.png": f"part{n}_json/label.png" for n in range(16)}
+    assert scan.skipped == []
+
+
+@pytest.mark.parametrize(
+    ("photo", "masks"),
+    [
+        ("{c}/images/{}_{c}.png", ["{c}/1st_manual/{}_manual1.png", "{c}/mask/{}_{c}_mask.png"]),
+        ("images/{}.png", ["masks/{}.png", "masks_2/{}.png"]),
+        ("images/{}.png", ["gt/{}_labelIds.png", "gt/{}_labelTrainIds.png"]),
+        ("{}.jpg", ["{}_disc.png", "{}_vessels.png"]),
+    ],
+)
+def test_two_masks_for_each_photo_are_asked_about(photo, masks):
+    roles = ("training", "test")
+    expected = [
+        {name: scan_name(file) for name, file in with_masks(photo, mask, classes=roles).items()} for mask in masks
+    ]
+    assert [targets(plan.scan) for plan in readings("several masks each")] == expected
+
+
+def test_a_few_photos_with_a_second_mask_are_merged_or_skipped():
+    with_masks("a ({}).png", "a ({})_mask.png")
+    put("data/a (4)_mask_1.png", blob(99))
+    merged, skipping = (plan.scan for plan in readings(r"a \(4\)_mask_1.png"))
+    (item,) = (item for item in merged.items if item.source == "a (4).png")
+    assert ((merged.reader(item, None).mask > 0) == (blob(4) | blob(99))).all()
+    assert [name for name, _ in skipping.skipped] == ["a (4).png"]
+
+
+def test_a_photo_never_takes_the_mask_of_another_split():
+    with_masks("train/images/{}.jpg", "train/masks/{}.png")
+    photos(numbered("test/images/x{}.jpg", 3), size=(48, 48))
+    put("data/train/masks/x0.png", blob(0))
+    assert all(name.startswith("train/") for name in targets(surveyed().scan))
+
+
+@pytest.mark.parametrize("placeholder", [np.zeros((48, 48), np.uint8), with_void(0) // 255 * 2])
+def test_a_split_whose_masks_are_withheld_is_not_scored(placeholder):
+    with_masks("images/{c}/{}.jpg", "masks/{c}/{}.png", "ids", classes=("train", "val"))
+    for number, _ in enumerate(photos(numbered("images/test/t{}.jpg", 4), size=(48, 48))):
+        put(f"data/masks/test/t{number}.png", placeholder)
+    plan, scan, *_ = surveyed()
+    assert {item.split for item in scan.items} == {"train", "eval"}
+    assert [(entry["path"], "withheld" in entry["reason"]) for entry in plan.left_out] == [
+        ("images/test/", True),
+        ("masks/test/", True),
+    ]
+
+
+def code_lines(line):
+    return "".join(line.format(name, *colour) for name, colour in zip(NAMES, COLOURS[[0, 2, 1]], strict=True))
+
+
+NAMES = ["background", "crack", "dent"]
+
+
+@pytest.mark.parametrize(
+    ("file", "content", "kind"),
+    [
+        ("_classes.csv", "\ufeffPixel Value, Class\r\n0, background\r\n1, crack\r\n2, dent\r\n\r\n", "ids"),
+        ("classes.csv", "name;id\nbackground;0\ncrack;1\ndent;2\n", "ids"),
+        ("class_names.txt", "_background_\ncrack\ndent\nnever drawn", "palette"),
+        ("labels.txt", "__ignore__\n_background_\ncrack\ndent", "ignored"),
+        ("labelmap.txt", "# label:color_rgb:parts:actions\n" + code_lines("{}:{},{},{}::\n"), "colours"),
+        ("labelmap.txt", code_lines("{}:{},{},{}::\n"), "ids"),
+        ("class_dict.csv", "name,r,g,b\n" + code_lines("{}, {}, {}, {}\n"), "soft-colours"),
+        ("label_colors.txt", code_lines("{1} {2} {3}\t{0}\n"), "colours"),
+    ],
+)
+def test_a_file_beside_the_masks_names_their_values(file, content, kind):
+    with_masks("images/{}.jpg", "masks/{}.png", kind)
+    put(f"data/{file}", content)
+    plan, *_, spec = surveyed()
+    assert spec.class_names == NAMES
+    assert plan.left_out == []
+
+
+def test_a_list_that_may_lack_the_background_names_nothing():
+    with_masks("images/{}.jpg", "masks/{}.png", "ids")
+    put("data/classes.txt", "crack\ndent\n")
+    plan, *_, spec = surveyed()
+    assert spec.class_names == ["0", "1", "2"]
+    assert "do not fit" in plan.left_out[0]["reason"]
+
+
+def test_lists_of_names_that_disagree_are_refused():
+    with_masks("part{}/img.png", "part{}/label.png", "ids")
+    put("data/part0/label_names.txt", "_background_\ncrack\ndent\n")
+    put("data/part1/label_names.txt", "_background_\ndent\nrust\n")
+    with pytest.raises(InputError, match=r"crack by part0/label_names\.txt, and dent by part1"):
+        surveyed()
+
+
+def test_a_recipe_may_still_call_a_named_class_by_its_id():
+    with_masks("images/{}.jpg", "masks/{}.png", "ids")
+    put("data/class_names.txt", "\n".join(NAMES))
+    assert surveyed(drop=("2",), rename={"1": "tear"}).spec.class_names == ["background", "tear"]
+
+
+def turned_photos(orientations, width, drawn_on):
+    """Each photo is bright where its mask is marked."""
+    for number, orientation in enumerate(orientations * 4):
+        marked = np.zeros((48, width), np.uint8)
+        marked[number : number + 10, 2:12] = 255
+        exif = Image.Exif()
+        exif[ExifTags.Base.Orientation] = orientation
+        file = put(f"data/images/{number}.jpg", encoded(marked, "JPEG", exif=exif))
+        upright = np.asarray(ImageOps.exif_transpose(Image.open(file))) > 128
+        put(f"data/masks/{number}.png", marked > 0 if drawn_on == "stored" else upright)
+
+
+def masks_fit(scan):
+    samples = [scan.reader(item, None) for item in scan.items]
+    return all(np.array_equal(sample.values[..., 0] > 128, sample.mask > 0) for sample in samples)
+
+
+@pytest.mark.parametrize("drawn_on", ["stored", "upright"])
+def test_the_sizes_tell_which_way_up_masks_were_drawn(drawn_on):
+    turned_photos([1, 2, 3, 4, 5, 6, 7, 8], 64, drawn_on)
+    assert masks_fit(surveyed().scan)
+
+
+@pytest.mark.parametrize(("orientations", "width"), [([1, 3], 64), ([1, 6], 48)])
+def test_the_orientation_is_asked_about_where_the_sizes_do_not_tell(orientations, width):
+    turned_photos(orientations, width, "stored")
+    assert [masks_fit(plan.scan) for plan in readings("EXIF")] == [False, True]

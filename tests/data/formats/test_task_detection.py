@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.data.formats.helpers import blob
+from tests.data.formats.helpers import blob, surveyed
+from tests.data.formats.test_masks import answers
 from tests.making import converted, encoded, left_out, noisy, numbered, photos, put, read, scene, sound, table
 from tfmill import InputError
 from tfmill.base.questions import Ambiguous
@@ -80,8 +81,12 @@ def assert_paired(input_name, **settings):
 )
 def test_pairs_under_unknown_names_need_to_be_told_which_is_the_input(input_name, target, settings):
     paired(input_name, target)
-    with pytest.raises(InputError, match=r"pairs.*data.input.*data.task=classification"):
+    with pytest.raises(Ambiguous, match="pairs of images") as question:
         converted("data")
+    read_as = [surveyed(**answers(reading)).scan for reading in question.value.readings]
+    inputs = [{item.source for item in scan.items} for scan in read_as if scan.annotation == "image"]
+    assert sorted(map(sorted, inputs)) == sorted(numbered(name, 10) for name in (input_name, target))
+    assert [scan.annotation for scan in read_as[2:]] == (["class"] if "/" in target else [])
     assert_paired(input_name, **settings)
 
 

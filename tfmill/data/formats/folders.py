@@ -4,17 +4,17 @@ from pathlib import Path
 from typing import ClassVar
 
 from tfmill.base import InputError, short_list
-from tfmill.data.formats import folder_labels, pair_members, splits
-from tfmill.data.formats.annotations import Annotation, wanted
+from tfmill.base.questions import Ambiguous
+from tfmill.data.formats import folder_labels, pair_members
+from tfmill.data.formats.annotations import Annotation, reading_as, wanted
 from tfmill.data.formats.base import Data, Scan, Tree, read_image
-from tfmill.data.formats.errors import Handover, TaskMismatch
+from tfmill.data.formats.file_names import folders_of
 from tfmill.data.formats.folder_labels import FolderLabel
-from tfmill.data.formats.heuristics import boxes, image_pairs
+from tfmill.data.formats.heuristics import image_pairs
 from tfmill.data.formats.tables import joining, search
 from tfmill.data.formats.tables.entry import Entry
 
 _INPUT_FOLDERS = frozenset("image images img imgs rgb input inputs source stimuli".split())
-_PHOTO_FOLDERS = frozenset("image images img imgs jpg png photo photos jpegimages frames".split())
 _RESTORATION_ADVICE = (
     "For restoration, give the name that marks the inputs in data.input, and the targets' in data.label."
 )
@@ -32,7 +32,7 @@ class ClassFolders:
         scan = Scan(Annotation.CLASS, [], read_image, labels_from="the folders' names", heeded=())
         is_requested = bool(wanted(data) or data.format)
         if not is_requested:
-            _check_for_other_tasks(tree, scan)
+            _check_for_pairs(tree, scan)
         examples = folder_labels.find(tree, tree.images)
         tables = [] if data.format else search.find_tables(tree, tree.images, data)
         if not _has_classes(tree, examples):
@@ -53,7 +53,7 @@ class ClassFolders:
 def _has_classes(tree: Tree, examples: list[FolderLabel]) -> bool:
     """A lone folder such as images/ is not a class if other files, which may hold the labels, lie beside it."""
     classes = {example.label.lower() for example in examples}
-    if len(classes) == 1 and classes <= _PHOTO_FOLDERS:
+    if len(classes) == 1 and classes <= image_pairs.PHOTO_FOLDERS:
         return len(tree.names) == len(tree.images)
     return bool(classes)
 
@@ -73,27 +73,9 @@ def _no_classes_error(tree: Tree, table_names: list[str]) -> InputError:
     )
 
 
-def _check_for_other_tasks(tree: Tree, scan: Scan) -> None:
-    """Hands masks over, and refuses boxes and image pairs."""
+def _check_for_pairs(tree: Tree, scan: Scan) -> None:
+    """Asks what is meant where the images are pairs under names that do not say which is the input."""
     examples = folder_labels.find_if_unambiguous(tree, tree.images)
-    labels = {example.name: example.label for example in examples}
-    classes = set(labels.values())
-    images = list(labels) if len(classes) > 1 else tree.images
-    pair_finder = image_pairs.PairFinder(tree, images)
-    if pair_finder.find_masks():
-        raise Handover("masks")
-    boxes.refuse_box_files(tree, images, labels)
-    if _are_photo_and_mask_folders(classes):
-        raise Handover("masks")
-    _check_for_pairs(tree, examples, pair_finder, scan)
-
-
-def _are_photo_and_mask_folders(classes: set[str]) -> bool:
-    photo_folders = {label for label in classes if _PHOTO_FOLDERS.intersection(splits.words(label)[-1:])}
-    return len(classes) == 2 and bool(photo_folders) and any(map(image_pairs.mentions_masks, classes - photo_folders))
-
-
-def _check_for_pairs(tree: Tree, examples: list[FolderLabel], pair_finder: image_pairs.PairFinder, scan: Scan) -> None:
     labels = {example.name: example.label for example in examples}
     roles = {example.name: example.role for example in examples}
     classes = set(labels.values())
@@ -103,15 +85,33 @@ def _check_for_pairs(tree: Tree, examples: list[FolderLabel], pair_finder: image
         in_one_class = len(classes) > 1 and first in labels and labels[first] == labels.get(second)
         return roles.get(first) == roles.get(second) and not in_one_class
 
-    pair = pair_finder.find_same_scene(may_pair) or _pair_with_input_folder(examples, classes)
+    pair = image_pairs.PairFinder.among_classes(tree).find_same_scene(may_pair) or _pair_with_input_folder(
+        examples, classes
+    )
     if pair:
         finding = f"{tree.shown} holds pairs of images, such as {pair[0]} and {pair[1]}."
         if len(classes) <= 2:
-            raise TaskMismatch(f"{finding} {_RESTORATION_ADVICE} To classify by folder, set data.task=classification.")
+            raise _pairs_question(finding, pair, sorted(classes))
         scan.notes.append(f"{finding} They are read as classes. {_RESTORATION_ADVICE}")
     elif len(classes) == 2 and {pair_members.of_folder(label).kind for label in classes} == {"input", "target"}:
         both = " and ".join(sorted(classes))
         scan.notes.append(f"{both} are read as classes, as their images are no pairs. {_RESTORATION_ADVICE}")
+
+
+def _pairs_question(finding: str, pair: tuple[str, str], classes: list[str]) -> InputError:
+    first, second = sorted(pair)
+    folders = [list(both) for both in zip(folders_of(first), folders_of(second), strict=False) if both[0] != both[1]]
+    words = [*pair_members.own_markers(first, [second])[:1], *pair_members.own_markers(second, [first])[:1]]
+    markers = folders[0] if folders else words
+    readings = []
+    if len(markers) == 2:
+        for source, target in (markers, markers[::-1]):
+            readings.append(reading_as(Annotation.IMAGE, f"turning {source} into {target}", input=source, label=target))
+    else:
+        finding += f" {_RESTORATION_ADVICE}"
+    if len(classes) == 2:
+        readings.append(reading_as(Annotation.CLASS, f"the classes {' and '.join(classes)}"))
+    return Ambiguous(f"{finding} What is to be learned?", readings) if readings else InputError(finding)
 
 
 def _pair_with_input_folder(examples: list[FolderLabel], classes: set[str]) -> tuple[str, str] | None:

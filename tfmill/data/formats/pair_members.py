@@ -4,6 +4,7 @@ import functools
 import itertools
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from tfmill.base import InputError, short_list, text
@@ -92,6 +93,26 @@ def by_recipe(tree: Tree, data: Data) -> list[PairMember]:
         if not any(member.kind == kind for member in members):
             raise InputError(f"No image in {tree.shown} has {' '.join(marker)} in its path, to mark the {kind}s.")
     return members
+
+
+def has_marker(name: str, marker: str) -> bool:
+    """Returns whether a folder or the name of a file has the words of a setting such as data.label."""
+    return _match_markers(name, {"marked": _tokens(marker)}) is not None
+
+
+def own_markers(name: str, others: Iterable[str]) -> list[str]:
+    """Returns the folders and words in a file's path that mark none of the other files, and no split."""
+    words = [word for word in re.findall(r"[^\W_]+", _stem(name)) if not word.isdecimal()]
+    letters = [re.sub(r"\d+", "", word) for word in words]
+    markers = dict.fromkeys([*reversed(folders_of(name)), *letters, *words])
+    others = list(others)
+    return [
+        marker
+        for marker in markers
+        if has_marker(name, marker)
+        and not splits.is_split_word(marker)
+        and not any(has_marker(other, marker) for other in others)
+    ]
 
 
 def without_markers(key: str) -> str:

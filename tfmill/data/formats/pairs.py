@@ -1,5 +1,6 @@
 """Pairs of images for restoration: an input and its target, matched by name or by a table."""
 
+import dataclasses
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -9,7 +10,6 @@ from tfmill.base import InputError, Unreadable, short_list, text
 from tfmill.data.formats import mask_legend, pair_members, splits
 from tfmill.data.formats.annotations import Annotation, wanted
 from tfmill.data.formats.base import Data, Item, Sample, Scan, Tree, read_image, self_contained
-from tfmill.data.formats.errors import Handover
 from tfmill.data.formats.file_names import folder_of
 from tfmill.data.formats.heuristics import image_pairs, image_stats
 from tfmill.data.formats.pair_members import PairMember
@@ -34,23 +34,25 @@ class Pairs:
         members = _members(tree, data)
         scan = Scan(Annotation.IMAGE, [], read_pair, splits_from="the folders' names")
         entries = _match_pairs(members, scan)
-        is_guessed = not (_is_requested(data) or data.input)
         if not entries:
-            if is_guessed and image_pairs.PairFinder(tree, tree.images).find_masks():
-                raise Handover("masks")
             names = short_list([member.name for member in members])
             raise InputError(f"No input in {tree.shown} has a target of its name: {names}.")
-        if not _is_requested(data) and _are_targets_masks(tree, entries):
-            raise Handover("masks")
         split_lists = search.without_values(_readable_tables(tree, data))
         add_items(tree, joining.apply_split_lists(entries, split_lists, scan), scan)
         scan.leave_out(tree.images, "no folder to pair with")
         scan.labels_from = f"the targets of the same names: {entries[0].value} for {entries[0].name}"
         scan.heeded = ("input", "label") if _recipe_names_members(data) else ()
-        if is_guessed and not any(member.is_certain for member in members):
+        if not (_is_requested(data) or any(member.is_certain for member in members)):
             advice = "If these are classes, set data.task=classification."
             scan.notes.append(f"Read as pairs, since the names match. {advice}")
         return scan
+
+
+def are_photos_and_masks(tree: Tree, data: Data) -> bool:
+    """Returns whether the images that `Pairs` claims are masks with their photos, by their pixels."""
+    if entries := _match_pairs(_members(tree, data), Scan(Annotation.IMAGE, [], read_pair)):
+        return _are_targets_masks(tree, entries)
+    return not data.input and image_pairs.PairFinder(tree, tree.images).find_masks() is not None
 
 
 @self_contained
@@ -65,20 +67,15 @@ def read_pair(item: Item, slices: files.Slices) -> Sample:
 
 
 def from_tables(tree: Tree, data: Data, target_columns: Sequence[tuple[Table, int]], scan: Scan) -> Scan:
-    """Completes a scan from tables that name two images in each row.
+    """Returns the scan of tables that name two images in each row.
 
     Args:
         tree: The data set's files.
         data: The recipe's `data` section.
         target_columns: Each table, with its second column of files.
-        scan: The scan to complete.
-
-    Returns:
-        The scan, for segmentation if the targets are masks, and otherwise for restoration.
+        scan: What is known of the tables, without items.
     """
     entries = [entry for table, column in target_columns for entry in _table_entries(table, column, data, scan)]
-    scan.annotation = Annotation.IMAGE
-    scan.reader = read_pair
     add_items(tree, joining.deduplicate(entries), scan)
     scan.leave_out(tree.images, "in no pair of the table")
     if wanted(data):
@@ -86,7 +83,10 @@ def from_tables(tree: Tree, data: Data, target_columns: Sequence[tuple[Table, in
     else:
         has_mask_title = any("mask" in table.title(column).lower() for table, column in target_columns)
         are_masks = has_mask_title or _are_targets_masks(tree, entries)
-    return mask_legend.for_mask_files(scan, read_image) if are_masks else scan
+    if not are_masks:
+        return dataclasses.replace(scan, annotation=Annotation.IMAGE, reader=read_pair)
+    masks = dataclasses.replace(scan, annotation=Annotation.MASK)
+    return mask_legend.for_mask_files(masks, read_image, data=data, tree=tree)
 
 
 def add_items(tree: Tree, entries: Sequence[Entry], scan: Scan) -> None:

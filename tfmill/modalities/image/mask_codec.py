@@ -17,6 +17,7 @@ Codes = NDArray[np.int32]
 Ids = NDArray[np.uint8]
 COLOUR = 2**24
 IGNORED = 255  # the id of pixels that count neither in training nor in a score
+CLASS_DISTANCE = 48  # in levels: colours that are closer may be one class, under noise or soft edges
 _EDGE_WIDTH = 9  # pixels, across which a soft edge may be smeared
 _ABSENT_PENALTY = 1000  # more than any distance between two colours
 _LOSSY_FORMATS = ("JPEG", "MPO", "WEBP", "AVIF", "HEIF")
@@ -27,7 +28,7 @@ class Mask(NamedTuple):
 
     codes: Codes
     is_lossy: bool = False
-    palette: Sequence[int] = ()  # the code of each index, if the file has one
+    palette: Sequence[int] = ()  # the code of each index, if the file has one; -1 for an index that is not used
 
 
 def read(file: str) -> Mask:
@@ -46,11 +47,13 @@ def read(file: str) -> Mask:
             used_codes = {palette[index] for index in used_indices}
             if len(used_codes) < len(used_indices):  # its colours do not tell the indices apart
                 return Mask(np.asarray(image, np.int32))
+            palette = np.where(np.isin(range(len(palette)), used_indices), palette, -1).tolist()
         elif image.mode[0] in "IF":
             return Mask(of_numbers(np.asarray(image)))
         is_opaque_grey = image.mode == "L" and not image.has_transparency_data
         pixels = np.asarray(image if is_opaque_grey else image.convert("RGBA"))
-        return Mask(of_pixels(np.atleast_3d(pixels)), image.format in _LOSSY_FORMATS, palette)
+        is_lossy = image.format in _LOSSY_FORMATS and not (image.format == "WEBP" and b"VP8L" in data[:64])
+        return Mask(of_pixels(np.atleast_3d(pixels)), is_lossy, palette)
 
 
 def of_pixels(pixels: np.ndarray) -> Codes:
@@ -90,6 +93,23 @@ def colours(codes: np.ndarray, white: int = 255) -> np.ndarray:
     return np.asarray(np.where(codes >= COLOUR, codes >> [16, 8, 0] & 255, codes * 255 // white))
 
 
+def distances(codes: Sequence[int], others: Sequence[int], white: int = 255) -> np.ndarray:
+    """Returns codes x others: how far their colours are apart, in levels of the channel that differs most."""
+    return np.asarray(
+        np.abs(colours(np.array(codes, int), white)[:, None] - colours(np.array(others, int), white)).max(-1)
+    )
+
+
+def are_far_apart(codes: Sequence[int]) -> bool:
+    """Returns whether the codes are colours or grey levels that noise could not confuse, as ids are not."""
+    return len(codes) <= 256 and int(np.count_nonzero(distances(codes, codes) < CLASS_DISTANCE)) == len(codes)
+
+
+def as_strays(codes: Codes, strays: Sequence[int]) -> Codes:
+    """Marks the pixels of these codes, by their bitwise complement. `ids` ignores them, unless it knows the code."""
+    return np.where(np.isin(codes, strays), ~codes, codes)
+
+
 def solid(codes: Codes) -> NDArray[np.bool_]:
     """Returns which pixels equal their four neighbours, and so lie on no edge."""
     padded = np.pad(codes, 1, "edge")
@@ -107,39 +127,49 @@ def ids(codes: Codes, known: Mapping[int, int]) -> Ids:
         codes: The mask, height x width.
         known: The class id of each code that stands for a class.
     """
-    unique_codes, inverse = np.unique(codes, return_inverse=True)
-    inverse = inverse.reshape(codes.shape)
+    unique_codes = np.unique(codes)
+    inverse = np.searchsorted(unique_codes, codes)
+    is_known = np.array([code < 0 or code in known for code in unique_codes.tolist()])
+    exact_ids = np.array([known.get(max(code, ~code), IGNORED) for code in unique_codes.tolist()], np.uint8)
+    if is_known.all():
+        return np.asarray(exact_ids[inverse])
+
     known_codes = np.array(list(known))
-    class_ids = np.array(list(known.values()), np.uint8)
     white = 65535 if 65535 in known else 255
-
-    distances = np.linalg.norm(colours(unique_codes, white)[:, None] - colours(known_codes, white), axis=-1)
+    offsets = np.linalg.norm(colours(unique_codes, white)[:, None] - colours(known_codes, white), axis=-1)
     is_exact = unique_codes[:, None] == known_codes  # which decides between codes that round to one colour
-    nearest = (distances - is_exact).argmin(1)
-    assigned = nearest.astype(np.uint16)[inverse]
+    nearest = (offsets - is_exact).argmin(1)
+    assigned = nearest.astype(np.int32)[inverse]
     present = np.unique(nearest)
-    if len(present) > 2 and not np.isin(unique_codes, known_codes).all():
-        _reassign_strays(assigned, present, distances, inverse)
-    return np.asarray(class_ids[assigned])
+    if len(present) > 2:
+        _reassign_edges(assigned, present, offsets, inverse, ~is_known[inverse])
+    class_ids = np.array(list(known.values()), np.uint8)
+    return np.where(codes < 0, exact_ids[inverse], class_ids[assigned])
 
 
-def _reassign_strays(assigned: np.ndarray, present: np.ndarray, distances: np.ndarray, inverse: np.ndarray) -> None:
-    """Changes in place the pixels whose colour has no solid area nearby.
+def _reassign_edges(
+    assigned: np.ndarray, present: np.ndarray, offsets: np.ndarray, inverse: np.ndarray, is_unknown: np.ndarray
+) -> None:
+    """Changes in place the pixels on soft edges whose colour has no solid area nearby.
 
     Half way from black to white lies grey, which may be a third class.
 
     Args:
         assigned: For each pixel, the index of a known code.
         present: The indices that occur in `assigned`.
-        distances: Between colours, the mask's unique codes x the known codes.
-        inverse: For each pixel, its row in `distances`.
+        offsets: The distances between colours, the mask's unique codes x the known codes.
+        inverse: For each pixel, its row in `offsets`.
+        is_unknown: Which pixels have no known code.
     """
     from scipy import ndimage
 
-    is_solid = solid(assigned)
+    # Between ids that are close, a ramp would pass for an area once it is assigned. So there only exact pixels count.
+    is_sure = ~is_unknown | (np.sort(offsets[:, present], axis=1)[:, 1] >= CLASS_DISTANCE / 2)[inverse]
+    is_solid = solid(np.where(is_sure, assigned, -1)) & is_sure
     is_near = {index: ndimage.maximum_filter(is_solid & (assigned == index), _EDGE_WIDTH) for index in present}
     is_stray = ~np.logical_or.reduce([is_near[index] & (assigned == index) for index in present])
-    costs = [distances[inverse[is_stray], index] + _ABSENT_PENALTY * ~is_near[index][is_stray] for index in present]
+    is_stray &= ndimage.maximum_filter(is_unknown, _EDGE_WIDTH)
+    costs = [offsets[inverse[is_stray], index] + _ABSENT_PENALTY * ~is_near[index][is_stray] for index in present]
     assigned[is_stray] = present[np.stack(costs).argmin(0)]
 
 

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     import tensorflow as tf
 
 _SAME_ASPECT_RATIO = 0.02  # the largest difference of their logarithms
+_JPEG_SHIFT = 8  # levels, by which compression moves the colour of a flat area
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,12 @@ class SegmentationTarget(TargetWithClasses):
     @classmethod
     def plan(cls, scan: Scan, data: Data, remembered: Self | None) -> Self:
         return (remembered or cls(()))._extended(scan.legend, data)
+
+    def continues(self, scan: Scan) -> bool:
+        """Values that were classes and now number objects make another task."""
+        found_as = dict(zip(self.codes, self.found_as, strict=True))
+        objects = [code for code, name in scan.legend.items() if name == "foreground"]
+        return len({found_as[code] for code in objects if found_as.get(code)}) <= 2
 
     def relabelled(self, data: Data) -> Self:
         return self._extended({}, data)
@@ -83,7 +90,7 @@ class SegmentationTarget(TargetWithClasses):
         if not ignored:
             return text
         values = [str(code) for code in ignored if code < mask_codec.COLOUR]
-        return f"{text}, ignoring {short_list(values) or 'one colour'}"
+        return f"{text}, ignoring {short_list(values) or 'some pixels'}"
 
     def label_feature(self, input_spec: InputSpec) -> LabelFeature:
         assert isinstance(input_spec, ImageSpec)
@@ -127,13 +134,24 @@ class SegmentationTarget(TargetWithClasses):
     def _id_of_code(self) -> dict[int, int]:
         return dict(zip(self.codes, self.code_ids, strict=True))
 
+    def _moved_by_noise(self, legend: dict[int, str]) -> set[int]:
+        """The legend's codes that are this target's own, as another batch of JPEG masks may give them."""
+        codes = list(legend)
+        gone = [code for code in self.codes if code not in legend]
+        are_colours = max([*codes, *gone], default=0) < 2 * mask_codec.COLOUR  # drawn regions have hashes for codes
+        if not (codes and gone and are_colours and all(map(mask_codec.are_far_apart, (codes, self.codes)))):
+            return set()
+        distances = mask_codec.distances(codes, gone).min(1)
+        return {code for code, distance in zip(codes, distances, strict=True) if distance <= _JPEG_SHIFT}
+
     def _extended(self, legend: dict[int, str], data: Data) -> Self:
         """With the legend's new codes, and after `data.drop` and `data.rename`.
 
         Mask files hold no names. So a code keeps what this target calls it, until the recipe speaks of it again.
         """
         found_as = dict(zip(self.codes, self.found_as, strict=True))
-        found_as |= {code: name for code, name in legend.items() if code not in found_as}
+        moved = self._moved_by_noise(legend)
+        found_as |= {code: name for code, name in legend.items() if code not in found_as and code not in moved}
         names = []
         for code, name in found_as.items():
             if code in self._id_of_code and name not in data.drop and name not in data.rename:
@@ -171,9 +189,6 @@ def _check_size(mask_size: tuple[int, ...], image_size: tuple[int, ...]) -> None
     mask_height, mask_width = mask_size
     height, width = image_size
     if abs(math.log(mask_height * width / (mask_width * height))) > _SAME_ASPECT_RATIO:
-        problem = f"it is {width}x{height}, and its mask is {mask_width}x{mask_height}"
-        if abs(math.log(mask_height * height / (mask_width * width))) <= _SAME_ASPECT_RATIO:
-            problem += "; if the masks ignore the EXIF orientation, those of upside-down photos are wrong too"
-        raise Unreadable(problem)
+        raise Unreadable(f"it is {width}x{height}, and its mask is {mask_width}x{mask_height}")
     if mask_height * mask_width > limits.SERVED_PIXELS:
         raise Unreadable(f"its mask of {mask_width}x{mask_height} is over the limit of {limits.SERVED_PIXELS:,} pixels")

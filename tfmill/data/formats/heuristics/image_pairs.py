@@ -8,12 +8,15 @@ from typing import NamedTuple
 
 from rapidfuzz.distance import Levenshtein
 
-from tfmill.data.formats import splits
+from tfmill.data.formats import folder_labels, splits
 from tfmill.data.formats.base import Tree
 from tfmill.data.formats.file_names import base_name, folder_distance, folders_of, without_suffix
 from tfmill.data.formats.heuristics import image_stats
 
-_MASK_WORD = re.compile(r"mask|segm|annot|trimap|gtfine|matte|(?<![a-z])(seg|gt|labels?|truth)(?![a-z])", re.IGNORECASE)
+_MASK_WORD = re.compile(r"mask|segm|annot|trimap|matte|(?<![a-z])(seg|gt|labels?|truth)(?![a-z])", re.IGNORECASE)
+# Of several masks for one photo, those with such a word are not the class masks.
+_SECONDARY_WORDS = frozenset("object instance instances color colour vis viz visualization overlay".split())
+PHOTO_FOLDERS = frozenset("image images img imgs jpg png photo photos jpegimages frames".split())
 _AFFIXES = re.compile(r"^\D+(?=\d)|([\W_]+[a-z][a-z0-9]*+)++$")  # of img_12_noisy, this leaves 12
 _MAX_PATH_DIFFERENCES = 4  # the ways in which a partner's folders may differ that are tried for one image
 _CANDIDATES_PER_DIFFERENCE = 2
@@ -34,6 +37,11 @@ def mentions_masks(name: str) -> bool:
     return bool(_MASK_WORD.search(name))
 
 
+def without_secondary(masks: Sequence[str]) -> list[str]:
+    """Returns the masks that are not named as previews or as masks of objects, or all if there are no others."""
+    return [mask for mask in masks if _SECONDARY_WORDS.isdisjoint(splits.words(mask))] or list(masks)
+
+
 class PairFinder:
     """Compares a sample of the images, each with those whose names are most like its own.
 
@@ -46,6 +54,17 @@ class PairFinder:
         self._names = names
         self._stats_of = functools.cache(lambda name: image_stats.of_file(tree.file(name)))
 
+    @classmethod
+    def among_classes(cls, tree: Tree) -> "PairFinder":
+        """Returns the finder for the images in class folders, or for all if there are no classes. It is shared."""
+
+        def make() -> PairFinder:
+            examples = folder_labels.find_if_unambiguous(tree, tree.images)
+            has_classes = len({example.label for example in examples}) > 1
+            return cls(tree, [example.name for example in examples] if has_classes else tree.images)
+
+        return tree.once(__name__, make)
+
     def find_masks(self) -> MaskPattern | None:
         """Returns how masks are named, or None if there are none.
 
@@ -56,7 +75,8 @@ class PairFinder:
         if mentions_masks(splits.vocabulary(self._names)):
             named_as_masks = set(filter(mentions_masks, self._names))
             others = image_stats.stable_sample(set(self._names) - named_as_masks)
-            pairs_by_word = list(zip(others, image_stats.stable_sample(named_as_masks), strict=False))
+            masks = image_stats.stable_sample(without_secondary(list(named_as_masks)))
+            pairs_by_word = list(zip(others, masks, strict=False))
         for pairs in filter(None, (self._photos_with_masks(), pairs_by_word)):
             first_mask = pairs[0][1]
             are_masks = image_stats.are_masks if first_mask in named_as_masks else image_stats.are_unnamed_masks
