@@ -121,3 +121,10 @@ def test_each_form_of_a_mask_gives_the_same_pixels(label):
     _, scan = planned()
     assert scan.classes == ["background", "car"]
     assert (pixels_of(scan, "car") == (MASK == 3)).all()
+
+
+def test_a_manifest_gives_the_paths_of_images_that_were_not_copied():
+    photos(["originals/lid.png"])
+    put_json("labels.json", {"classes": None, "labels": {"lid": "worn"}})
+    put_json("data.json", {"lid": "/home/me/originals/lid.png"})
+    assert labels() == {"originals/lid.png": "worn"}

@@ -11,6 +11,7 @@ from tfmill.base import InputError
 from tfmill.config.settings import Data
 from tfmill.data.formats import boxes, fetch
 from tfmill.data.formats.exports.vertex import VertexImport
+from tfmill.io import files
 
 
 def json_lines(*rows):
@@ -131,3 +132,19 @@ def test_images_that_are_not_here_are_not_downloaded():
     rows("gs://b/0.png,a", count=0)
     with pytest.raises(InputError, match=r"not here, such as gs://b/0.png.*does not download"):
         planned()
+
+
+@pytest.mark.servers
+@pytest.mark.parametrize("path", ["imports", "imports/parts.jsonl"])
+def test_images_elsewhere_in_the_datas_own_bucket_are_read_and_hashed(bucket, path):
+    photos(["photos/cat/1.png", "photos/dog/1.png", "photos/unlisted.png"])
+    uris = [f"{bucket}/photos/{name}/1.png" for name in ("cat", "dog", "gone")]
+    lines = ({"imageGcsUri": uri, "classificationAnnotation": named(uri.split("/")[-2])} for uri in uris)
+    put("data/imports/parts.jsonl", "\n".join(map(json.dumps, lines)))
+    files.copy(Path("data"), files.path(bucket))
+    plan, scan = planned(f"{bucket}/{path}")
+    assert [(item.file, item.label) for item in scan.items] == [(uris[0], "cat"), (uris[1], "dog")]
+    assert (len(scan.skipped), plan.left_out) == (1, [])
+    before = fetch.fingerprint(Data(f"{bucket}/{path}"))
+    files.path(uris[0]).write_bytes(b"changed")
+    assert fetch.fingerprint(Data(f"{bucket}/{path}")) != before

@@ -28,7 +28,8 @@ def find(tree: Tree, suffixes: tuple[str, ...], has_marks: Callable[[str], bool]
         suffixes: The format's suffixes, in lower case.
         has_marks: Tests the text with which a file starts.
     """
-    candidates = [name for name in ([tree.focus] if tree.focus else tree.names) if name.lower().endswith(suffixes)]
+    names = [tree.focus] if tree.focus else tree.names
+    candidates = [name for name in names if name.lower().endswith(suffixes)]
     starts = files.map_concurrently(lambda name: start_of(tree, name), _nearest_to_root(candidates), tree.root)
     if not any(list(map(has_marks, starts))):
         return []

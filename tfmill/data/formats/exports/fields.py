@@ -1,6 +1,6 @@
 """Chooses the field of an export that holds the labels, and the type of annotation to read from it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from tfmill.base import InputError, did_you_mean, short_list
@@ -65,7 +65,7 @@ def named(export: Export, label: str) -> list[str]:
 def _candidates(export: Export, wanted: str | None) -> list[str]:
     """Narrows the fields down by one test after another. A test that none passes is ignored."""
     fields = export.fields
-    tests = [
+    tests: list[Callable[[Field], bool]] = [
         lambda field: bool(field.types),
         lambda field: field.rank >= 0,
         lambda field: wanted in field.types,
@@ -130,7 +130,7 @@ def _which_field_error(export: Export, names: Sequence[str], question: str) -> A
 
 
 def _has_shapes(field: Field | None) -> bool:
-    return field is not None and field.types[:1] != () and set(field.types) == set(_SHAPES)
+    return field is not None and set(field.types) == set(_SHAPES)
 
 
 def _describe(export: Export, name: str) -> str:

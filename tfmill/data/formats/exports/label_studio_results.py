@@ -70,8 +70,8 @@ def _region(control: str, value: Value) -> tuple[Field, Labels]:
     names = _names(value[class_key]) if class_key else [control]
     if not names:
         return field, Labels(flaw="one of its regions has no label")
-    stated = (value.get("original_width"), value.get("original_height"))
-    labels = Labels(size=(int(stated[0]), int(stated[1])) if all(stated) else None)
+    size = (int(value.get("original_width") or 0), int(value.get("original_height") or 0))
+    labels = Labels(size=size if all(size) else None)
     if "rle" in value:
         _add_brush(labels, names, value)
     else:
@@ -82,7 +82,7 @@ def _region(control: str, value: Value) -> tuple[Field, Labels]:
 def _corners(value: Value, size: outlines.Size) -> np.ndarray:
     """Returns rows of x and y, in fractions. The values are percentages, and shapes are turned in pixels."""
     if "points" in value:
-        return np.array(value["points"], float).reshape(-1, 2) / 100
+        return np.asarray(np.array(value["points"], float).reshape(-1, 2) / 100)
     scale = np.array(size) / 100
     if "radiusX" in value:  # x and y are the centre
         radii = np.array([value["radiusX"], value["radiusY"]], float) * scale

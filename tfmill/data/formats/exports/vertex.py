@@ -49,7 +49,7 @@ class VertexImport(ExportSource):
         return [name for name in names if data.format or not _is_csv(name) or not _is_plain_table(tree, name, data)]
 
     def parse(self, tree: Tree, names: Sequence[str], data: Data) -> Export:
-        records = []
+        records: list[Record] = []
         for name in names:
             records += _csv_records(tree, name, data) if _is_csv(name) else _json_records(tree, name, data)
         fields = _name_fields(records)
@@ -91,8 +91,9 @@ def _json_record(name: str, place: str, content: Mapping[str, Any]) -> Record:
             answers[_answer_key(_CLASSES, annotation)].values.append(label)
     for annotation in map(_camel_case, content.get(_BOXES) or []):
         # An export omits a coordinate that is 0.
-        edges = [float(annotation.get(key, 0)) for key in ("xMin", "yMin", "xMax", "yMax")]
-        answers[_answer_key(_BOXES, annotation)].boxes.append(Box(as_cell(annotation["displayName"]), *edges[:4]))
+        left, top, right, bottom = (float(annotation.get(key, 0)) for key in ("xMin", "yMin", "xMax", "yMax"))
+        box = Box(as_cell(annotation["displayName"]), left, top, right, bottom)
+        answers[_answer_key(_BOXES, annotation)].boxes.append(box)
     resource_labels = dict(content.get("dataItemResourceLabels") or {})
     role = _role(as_cell(resource_labels.pop(_ML_USE, "")), f"{name} {place}")
     columns = tuple((key, as_cell(value)) for key, value in resource_labels.items())
