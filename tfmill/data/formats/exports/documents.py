@@ -8,10 +8,10 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from tfmill.base import InputError, text
+from tfmill.base import InputError, Unreadable, text
 from tfmill.data.formats.base import Data, Tree
+from tfmill.data.formats.drawn import orientation
 from tfmill.io import files
-from tfmill.modalities.image import image_codec
 
 _START_BYTES = 2**16
 _MAX_PROBED = 64  # files that are opened to learn that a data set has no export
@@ -95,8 +95,10 @@ def image_size(tree: Tree, name: str) -> tuple[int, int]:
     Raises:
         Unreadable: If the file is no image.
     """
-    with image_codec.opened(files.read_item(tree.file(name))) as image:
-        return image.size
+    size = orientation.read_header(tree.file(name)).upright_size
+    if size is None:
+        raise Unreadable("its size cannot be read")
+    return size
 
 
 @contextlib.contextmanager
