@@ -152,6 +152,9 @@ def test_lines_out_of_step_are_paired_by_id_or_refused():
     clips("wav/a.wav", "wav/b.wav", "wav/c.wav")
     sphinx("train", "a\nb\nc", "THREE (c)\nONE (a)")
     assert transcripts() == {"wav/a.wav": ("", "ONE"), "wav/c.wav": ("", "THREE")}
+    sphinx("train", "a\nb", "ONE (a)\nTWO (b")
+    with pytest.raises(InputError, match="line 2 does not end in its recording's name"):
+        planned()
     sphinx("train", "a\nb\nc", "ONE\nTHREE")
     with pytest.raises(InputError, match="3 and 2 lines, which are out of step"):
         planned()

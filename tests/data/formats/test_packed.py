@@ -92,7 +92,7 @@ def test_parquet_gives_its_class_names_in_their_order_and_its_splits_without_the
     assert [item.label for item in scan.items] == ["zebra", "ant", "moth", "ant", "moth", "moth", "zebra"]
     assert Counter(item.split for item in scan.items) == {"train": 5, "eval": 2}
     assert {entry["path"][:5]: entry["files"] for entry in plan.left_out} == {"extra": 1, "test-": 1, "train": 0}
-    assert scan.items[0].columns == (("site", "ant"),)
+    assert (scan.items[0].columns, scan.notes) == ((("site", "ant"),), [])
     assert np.array_equal(decoded(scan, 4).values, noise(5))
 
 
@@ -203,6 +203,12 @@ def test_parquet_that_names_files_stays_a_table_whatever_previews_it_holds():
     write("labels.parquet", image=lambda n: {"bytes": None, "path": f"/old/data/{names[n]}"}, label=list("ababab"))
     plan, scan = planned()
     assert (plan.source, plan.left_out, decoded(scan, 0).values.shape) == ("parquet", [], (16, 16, 3))
+
+
+def test_images_that_were_not_embedded_are_found_by_their_absolute_paths():
+    paths = [str(put(f"elsewhere/{number}.png", noise(number)).absolute()) for number in range(6)]
+    write("a.parquet", image=lambda number: {"bytes": None, "path": paths[number]}, label=list("ababab"))
+    assert np.array_equal(decoded(planned()[1], 3).values, noise(3))
 
 
 def test_a_damaged_parquet_shard_is_named():

@@ -47,16 +47,28 @@ def _paths_in_tables(tree: Tree, data: Data) -> Iterator[str]:
 
 def _paths_in(tree: Tree, table: str, data: Data) -> Iterator[str]:
     """Yields the full paths of the images and audio files that the table's cells name beyond its own folder."""
-    from tfmill.data.formats.tables import finder, loading  # and NumPy, which a run on unchanged folders does without
+    from tfmill.data.formats.tables import finder  # and NumPy, which a run on unchanged folders does without
 
     try:
-        sheets = loading.load(tree, table, data.encoding)(finder.has_data_suffix)
+        cells = _cells_of(tree, table, data)
     except InputError:  # the reader will report it
         return
     table_folder = os.path.dirname(tree.file(table))
-    for cell in {cell for sheet in sheets for row in sheet.rows for cell in row.cells}:
+    for cell in cells:
         if cell.startswith(("/", "../")) and finder.has_data_suffix(cell):
             yield os.path.normpath(os.path.join(table_folder, cell))
+
+
+def _cells_of(tree: Tree, table: str, data: Data) -> set[str]:
+    from tfmill.data.formats.tables import finder, loading
+
+    if table.lower().endswith(".parquet"):
+        from tfmill.data.formats.packed import parquet_files
+
+        if (paths := parquet_files.linked_paths(tree, table)) is not None:
+            return set(paths)
+    sheets = loading.load(tree, table, data.encoding)(finder.has_data_suffix)
+    return {cell for sheet in sheets for row in sheet.rows for cell in row.cells}
 
 
 def _has_copy(path: str, in_tree: set[str]) -> bool:

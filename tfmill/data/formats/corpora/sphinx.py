@@ -81,6 +81,9 @@ def _list_pairs(tree: Tree) -> dict[str, str]:
 def _read_utterances(tree: Tree, file_ids: str, transcription: str, data: Data) -> list[Utterance]:
     recordings = list(map(_parse_recording, lists.read(tree, file_ids, data)))
     transcripts = list(map(_parse_transcript, lists.read(tree, transcription, data)))
+    without_id = [transcript for transcript in transcripts if not transcript.key]
+    if 0 < len(without_id) < len(transcripts):
+        raise InputError(f"{without_id[0].where} does not end in its recording's name in parentheses, as others do.")
     are_in_step = len(recordings) == len(transcripts) and all(map(_may_match, recordings, transcripts))
     if are_in_step:
         return list(map(_utterance, recordings, transcripts))

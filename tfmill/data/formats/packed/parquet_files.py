@@ -59,6 +59,21 @@ def names_loose_files(layout: Layout, tree: Tree) -> bool:
     return 2 * sum(any(map(finder.is_file_name, texts)) for texts in layout.texts) > len(layout.texts)
 
 
+def linked_paths(tree: Tree, name: str) -> list[str] | None:
+    """Returns the paths of images and audio that were not embedded, or None if the file is a plain table.
+
+    Raises:
+        InputError: If the file is damaged.
+    """
+    layout = layout_of(tree, name)
+    if not layout.media:
+        return None
+    columns = [
+        f"{title}.path" for title in layout.media if layout.has_only_paths and _has_member(layout, title, "path")
+    ]
+    return [_path(cell) for row in _rows(tree, name, columns, layout.row_count) for cell in row.values()]
+
+
 def read(tree: Tree, name: str, data: Data, scratch: Path) -> Shard:
     """Reads a file's values. Its images and audio are left for `Shard.locate`.
 

@@ -1,18 +1,14 @@
 """What every packed format is read into: shards of examples, whose fields hold values, images or audio."""
 
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from tfmill.data.formats import file_names, splits
+from tfmill.data.formats import splits
 from tfmill.data.formats.base import IMAGE, SOUND, Tree
 from tfmill.io import files
 from tfmill.modalities.audio import audio_codec
 from tfmill.modalities.image import image_codec
-
-# The number, hash and suffix of train-00000-of-00004-6a491abb.parquet or train-000012.tar.gz.
-_SHARD_ENDING = re.compile(r"([-_.]?\d+(-of-\d+[^/]*)?)?\.(parquet|tar|tar\.gz|tgz)$", re.IGNORECASE)
 
 
 class Blob(NamedTuple):
@@ -82,6 +78,5 @@ def outnumber_loose_files(example_count: int, tree: Tree) -> bool:
 
 def roles_of(names: Sequence[str]) -> dict[str, str]:
     """Returns the role of each shard, from its own name or else from its folders' names."""
-    paths = {name: _SHARD_ENDING.sub("", name) for name in names}
-    roles = splits.Roles(paths.values())
-    return {name: roles.of_last_part(path) or roles.of(file_names.folder_of(name)) for name, path in paths.items()}
+    roles = splits.Roles(names)
+    return {name: roles.of_last_part(name) or roles.of(name) for name in names}

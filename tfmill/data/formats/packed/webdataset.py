@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import IO, Any, ClassVar
 
 from tfmill.base import InputError, events, text
-from tfmill.data.formats import ignored_files
+from tfmill.data.formats import file_names, ignored_files
 from tfmill.data.formats.base import Data, Scan, Tree
 from tfmill.data.formats.packed import fields, scanning, shards
 from tfmill.data.formats.packed.shards import Blob, Example, Shard
@@ -188,14 +188,15 @@ def _part_of(extension: str) -> tuple[str, str]:
 
 
 def _as_shard(name: str, samples: Sequence[_Sample], titles: dict[str, str], data: Data) -> Shard:
-    roles = shards.roles_of([sample.key for sample in samples if "/" in sample.key])
+    roles = shards.roles_of(list({file_names.folder_of(sample.key) for sample in samples}))
     repeats: Counter[str] = Counter()
     examples = []
     for sample in samples:
         repeats[sample.key] += 1
         source = f"{name}/{sample.key}" + (f"#{repeats[sample.key]}" if repeats[sample.key] > 1 else "")
         values, problem = _example_values(sample, data)
-        examples.append(Example(text.normalize_name(source), values, roles.get(sample.key, ""), problem))
+        role = roles[file_names.folder_of(sample.key)]
+        examples.append(Example(text.normalize_name(source), values, role, problem))
     blobs = [{titles[extension]: blob for extension, blob in sample.blobs.items()} for sample in samples]
     media = {title: shards.media_kind(f".{title}") for title in set().union(*blobs)}
     return Shard(name, examples, media, lambda title: [by_title.get(title) for by_title in blobs])
