@@ -9,6 +9,7 @@ from tests.data.formats.collections.helpers import (
     images,
     scanned,
     splits_of,
+    stripes,
 )
 from tests.data.formats.helpers import surveyed
 from tests.making import put
@@ -181,3 +182,11 @@ def test_boxes_with_names_in_place_of_ids_are_refused_as_detection():
     with pytest.raises(InputError, match="detection"):
         surveyed()
     assert claimed_by(task="classification") == "folders"
+
+
+@pytest.mark.parametrize("task", [None, "segmentation"])
+def test_mask_files_are_read_rather_than_the_boxes_beside_them(task):
+    for number in range(8):
+        labelled(f"images/{number}.jpg")
+        put(f"data/masks/{number}.png", stripes(0, 255, *[0] * number))
+    assert surveyed(task=task).plan.source == "masks"

@@ -108,11 +108,11 @@ class Cityscapes:
         annotations = [name for name in tree.names if "_gtFine_" in name or "_gtCoarse_" in name]
         scan.leave_out(annotations, f"another form of the annotation; the {encoding} masks are read")
         scan.labels_from = f"the {encoding} masks"
-        mask_legend.for_mask_files(scan, read_image, names, data)
+        mask_legend.for_mask_files(scan, read_image, names, data, tree)
         if names is _NAMES_BY_ENCODING["labelTrainIds"] and not set(names.values()).issuperset(scan.classes):
             scan.notes.append("The masks have other training ids than the benchmark's, so the classes are not named.")
             scan.aliases = {}
-            mask_legend.for_mask_files(scan, read_image, data=data)
+            mask_legend.for_mask_files(scan, read_image, data=data, tree=tree)
         return scan
 
 

@@ -2,11 +2,10 @@
 
 import re
 
-from tfmill.base import InputError, text
+from tfmill.base import text
 from tfmill.data.formats.base import Data, Tree
-from tfmill.modalities.image import mask_codec
 
-_COLOUR = r"(\d{1,3})[ ,]+(\d{1,3})[ ,]+(\d{1,3})"
+_COLOUR = r"\d+\s+\d+\s+\d+"
 
 
 def lines_of(tree: Tree, file: str, data: Data) -> list[str]:
@@ -28,24 +27,3 @@ def of_label_colours(tree: Tree, file: str, data: Data) -> dict[int, str]:
     if "background" not in names and not any(line.startswith("0 0 0 ") for line in lines):
         names.insert(0, "background")
     return dict(enumerate(names))
-
-
-def of_label_map(tree: Tree, file: str, data: Data) -> dict[int, str]:
-    """Returns the classes by colour, from CVAT's lines `NAME:R,G,B:PARTS:ACTIONS`, or by id if it has no colours.
-
-    Raises:
-        InputError: If a line's colour is not three numbers.
-    """
-    names = []
-    by_colour = {}
-    for line in lines_of(tree, file, data):
-        if line.startswith("#") and ":" in line:
-            continue
-        name, colour, *_ = [*map(str.strip, line.split(":")), ""]
-        names.append(name)
-        match = re.fullmatch(_COLOUR, colour)
-        if match and max(map(int, match.groups())) <= 255:
-            by_colour[mask_codec.code_of(*map(int, match.groups()))] = name
-        elif colour:
-            raise InputError(f"In {file}, the line {line!r} has no colour such as 128,0,0 after its first colon.")
-    return by_colour or dict(enumerate(names))

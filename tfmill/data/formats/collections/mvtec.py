@@ -118,7 +118,7 @@ def _as_masks(images: list[_Image], mask_of: dict[_Image, str], tree: Tree, data
     known = [image for image in images if image.is_good or image in mask_of]
     _add_without_splits([Example(image.name, "", mask=mask_of.get(image, "")) for image in known], tree, scan)
     scan.leave_out([image.name for image in images], f"a defect without a mask in {_MASKS}/")
-    return mask_legend.for_mask_files(scan, read_image, data=data)
+    return mask_legend.for_mask_files(scan, read_image, data=data, tree=tree)
 
 
 def _add_without_splits(pooled: list[Example], tree: Tree, scan: Scan) -> None:

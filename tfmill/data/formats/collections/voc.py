@@ -132,8 +132,8 @@ def _read_masks(layout: _Layout, tree: Tree, data: Data, scan: Scan) -> None:
     layout.masks.report_orphans(scan)
     scan.annotation = Annotation.MASK
     scan.labels_from = f"the masks in {layout.mask_folder}/"
-    names = voc_classes.stated(tree, data, scan) or voc_classes.own(tree, data, mask_of, layout.xml.of_image)
-    mask_legend.for_mask_files(scan, read_image, names, data)
+    names = {} if voc_classes.stating_files(tree) else voc_classes.own(tree, data, mask_of, layout.xml.of_image)
+    mask_legend.for_mask_files(scan, read_image, names, data, tree)
 
 
 def _read_class_lists(layout: _Layout, tree: Tree, scan: Scan) -> None:
@@ -154,4 +154,4 @@ def _read_xml(layout: _Layout, tree: Tree, data: Data, scan: Scan) -> None:
     layout.xml.report_orphans(scan, functools.partial(voc_xml.is_annotation, tree))
     scan.annotation = shapes.annotation_of(shapes_of, tree, data)
     scan.labels_from = f"the XML files, such as {min(xml_of.values())}"
-    shapes.complete(scan, shapes_of, roles, list(voc_classes.stated(tree, data, scan).values()), tree)
+    shapes.complete(scan, shapes_of, roles, voc_classes.stated_order(tree, data, scan), tree)

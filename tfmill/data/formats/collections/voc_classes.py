@@ -5,44 +5,31 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from tfmill.base import InputError, Unreadable
+from tfmill.base import Unreadable
+from tfmill.data.formats import mask_names
 from tfmill.data.formats.base import Data, Scan, Tree
-from tfmill.data.formats.collections import class_names, voc_xml
+from tfmill.data.formats.collections import voc_xml
 from tfmill.data.formats.file_names import base_name
 from tfmill.data.formats.heuristics import image_stats
 from tfmill.modalities.image import mask_codec
 
-_PARSERS = {"labelmap.txt": class_names.of_label_map, "class_names.txt": class_names.of_list}  # CVAT's and labelme's
+_STATING_FILES = ("labelmap.txt", "class_names.txt")  # CVAT's and labelme's
 _OWN_CLASSES = """
     background aeroplane bicycle bird boat bottle bus car cat chair cow diningtable dog horse motorbike person
     pottedplant sheep sofa train tvmonitor""".split()
-_LABELME_NAMES = {"_background_": "background", "__ignore__": ""}
 _VOID = 255
 
 
 def stating_files(tree: Tree) -> list[str]:
     """Returns the files that name the classes."""
-    return [name for name in tree.names if base_name(name).lower() in _PARSERS]
+    return [name for name in tree.names if base_name(name).lower() in _STATING_FILES]
 
 
-def stated(tree: Tree, data: Data, scan: Scan) -> dict[int, str]:
-    """Returns the classes that the data states, by their masks' ids or colours, or nothing.
-
-    Raises:
-        InputError: If two files give one id or colour different names.
-    """
-    names: dict[int, str] = {}
-    for file in stating_files(tree):
-        parse = _PARSERS[base_name(file).lower()]
-        for key, written in parse(tree, file, data).items():
-            name = _LABELME_NAMES.get(written, written)
-            if names.setdefault(key, name) != name:
-                raise InputError(
-                    f"In {tree.shown}, {file} has {name} where another list of classes has {names[key]}. "
-                    "Export all parts with the same classes."
-                )
-        scan.used.add(file)
-    return names
+def stated_order(tree: Tree, data: Data, scan: Scan) -> list[str]:
+    """Returns the classes that those files list."""
+    lists = {file: names for file in stating_files(tree) if (names := mask_names.read(tree, file, data))}
+    scan.used.update(lists)
+    return [name for names in lists.values() for name in names.by_id.values()]
 
 
 def own(tree: Tree, data: Data, mask_of: Mapping[str, str], xml_of: Mapping[str, str]) -> dict[int, str]:
