@@ -249,3 +249,10 @@ def test_boxes_beside_masks_are_asked_about_and_each_has_its_own_lists():
         "segmentation": {"d": "train", "a": "eval"},
         "tagging": {"a": "train", "b": "train", "c": "train", "d": "eval"},
     }
+
+
+def test_labelmes_overlays_of_boxes_are_no_masks():
+    devkit("abcd")
+    for image_id in "abcd":
+        put(f"data/AnnotationsVisualization/{image_id}.png", stripes(0, 255))
+    assert claimed_by() == "voc"

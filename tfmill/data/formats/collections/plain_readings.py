@@ -13,6 +13,7 @@ from tfmill.data.formats.collections import examples, yolo_config
 from tfmill.data.formats.heuristics import label_types
 
 _FROM_SHAPES = (None, Annotation.BOXES, Annotation.MASK, Annotation.CLASS, Annotation.TAGS)
+_OVERLAYS = "AnnotationsVisualization/"  # where labelme draws the boxes on grey copies of the photos
 _STRAY_FRACTION = 0.1  # if fewer of the images in class folders have boxes, those were only tried out
 
 
@@ -39,7 +40,7 @@ def fits(tree: Tree, data: Data, file_of: Mapping[str, str], preview: Preview) -
     """
     if tree.focus or wanted(data) == Annotation.BOXES:
         return False
-    may_have_masks = len(examples.images(tree)) > len(file_of)
+    may_have_masks = any(name not in file_of and _OVERLAYS not in name for name in examples.images(tree))
     if wanted(data) == Annotation.MASK:
         return may_have_masks and (not preview.has_outlines or _is_claimed_by("masks", tree, data))
     if _folders_give_classes(tree, data, file_of, preview):
