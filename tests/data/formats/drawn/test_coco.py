@@ -9,7 +9,8 @@ import pytest
 from PIL import ExifTags, Image
 
 from tests.data.formats.drawn.helpers import answers, by_source, classes_in, planned, reasons, sample_of, scanned
-from tests.making import converted, numbered, photos, put, table
+from tests.data.formats.helpers import blob
+from tests.making import converted, encoded, numbered, photos, put, table
 from tfmill import InputError
 from tfmill.base.questions import Ambiguous
 from tfmill.data.formats import boxes
@@ -175,6 +176,16 @@ def test_a_table_beside_boxes_gives_the_classes_that_are_asked_for():
     coco("a.json", names, [{"category_id": 3, **BOX}])
     table("labels.csv", "file,label", zip(names, "aba", strict=True))
     assert list(by_source(planned(task="classification")[1]).values()) == list("aba")
+
+
+def test_mask_files_count_beside_boxes_and_not_beside_outlines():
+    names = numbered("p{}.png", 8)
+    photos((f"images/{name}" for name in names), size=(48, 48))
+    for seed, name in enumerate(names):
+        put(f"data/masks/{name}", encoded(blob(seed) * np.uint8(255)))
+    for shape, source in ((BOX, "masks"), (TRIANGLE, "coco")):
+        coco("a.json", names, [{"category_id": 3, **shape}], size=(48, 48))
+        assert planned()[0].source == source
 
 
 def turned_photos(orientations):

@@ -19,8 +19,9 @@ from tfmill.store.plan import LeftOut
 _MARKS = (
     re.compile(rb'"(images|annotations|categories|licenses)"\s*:\s*\['),
     re.compile(rb'"images"\s*:\s*\['),
+    re.compile(rb'"annotations"\s*:\s*\['),
     re.compile(rb'"file_name"\s*:'),
-    re.compile(rb'"categories"\s*:\s*\[|"annotations"\s*:\s*\[\s*\{[^{]*"image_id"'),
+    re.compile(rb'"categories"\s*:\s*\[|"image_id"\s*:'),
 )
 # COCO names its files KIND_SPLIT.json. Of those that are there, the first kind is read.
 _KINDS = ("instances", "stuff", "person_keypoints", "labels", "panoptic", "captions")

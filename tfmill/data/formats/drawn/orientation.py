@@ -7,6 +7,7 @@ import numpy as np
 from PIL import ExifTags, Image
 
 from tfmill.io import files
+from tfmill.modalities.image import rasters
 
 UPRIGHT = 1
 _FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "AVIF", "BMP", "GIF", "PPM")
@@ -37,6 +38,7 @@ class Header(NamedTuple):
 
 def read_header(file: str) -> Header:
     """Reads an image file's header, without decoding it."""
+    Image.MAX_IMAGE_PIXELS = None  # Pillow would warn of large photos, and decoding has a limit of its own
     try:
         with files.open_binary(file) as stream, Image.open(stream, formats=_FORMATS) as image:
             if image.format == "PNG" and "exif" not in image.info:  # Pillow would decode all of it to look further
@@ -71,5 +73,4 @@ def swaps_sides(orientation: int) -> bool:
 
 def applied(stored: np.ndarray, orientation: int) -> np.ndarray:
     """Turns a mask, height x width, as a photo of this orientation is turned upright."""
-    transposes, flipped_axes = _STEPS[orientation]
-    return np.ascontiguousarray(np.flip(stored.T if transposes else stored, flipped_axes))
+    return np.ascontiguousarray(rasters.upright(stored, orientation))

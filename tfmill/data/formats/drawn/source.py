@@ -65,16 +65,18 @@ class DrawnSource(abc.ABC):
     def _table_counts(self, tree: Tree, data: Data) -> bool:
         if not data.label and wanted(data) not in (Annotation.CLASS, Annotation.TAGS):
             return False
-        others = [name for name in tree.names if not name.lower().endswith((".json", ".txt"))]
-        if not SOURCES.get("csv").claims(dataclasses.replace(tree, names=others), data):
+        others = _without_json(tree)
+        if not SOURCES.get("csv").claims(others, data):
+            return False
+        tables = search.find_tables(others, others.images, data)
+        if len(search.without_values(tables)) == len(tables):  # only lists of splits
             return False
         return bool(data.label) or not any(image.tags for image in self._contents(tree, data).images)
 
     def _folders_count(self, tree: Tree, data: Data) -> bool:
         if not self.YIELDS_TO_FOLDERS or wanted(data) not in (None, Annotation.CLASS) or not _folder_classes(tree):
             return False
-        with search.offering_folders(tree, tree.images, data):
-            contents = self._contents(tree, data)
+        contents = self._contents(tree, data)
         if any(image.tags for image in contents.images):
             return False
         if wanted(data):
@@ -90,9 +92,9 @@ class DrawnSource(abc.ABC):
             return False
         if data.label and any(data.label in name for name in tree.images):
             return True
-        if not SOURCES.get("masks").claims(tree, dataclasses.replace(data, task=None)):
+        if Kind.OUTLINE in self._contents(tree, data).kinds():
             return False
-        return Kind.OUTLINE not in self._contents(tree, data).kinds()
+        return SOURCES.get("masks").claims(_without_json(tree), dataclasses.replace(data, task=None))
 
     def _repeats_folders(self, tree: Tree, contents: Contents) -> bool:
         """Whether each class folder has objects of one class, and no other folder has those."""
@@ -105,11 +107,17 @@ class DrawnSource(abc.ABC):
         cache = self._cache(tree)
         key = (data.encoding, data.input, wanted(data))
         if key not in cache:
-            cache[key] = self.read(tree, data)
+            with search.offering_folders(tree, tree.images, data):
+                cache[key] = self.read(tree, data)
         return cache[key]
 
     def _cache(self, tree: Tree) -> dict[object, Contents]:
         return tree.once(type(self), dict)
+
+
+def _without_json(tree: Tree) -> Tree:
+    """The plain layouts would try the annotation files as tables."""
+    return dataclasses.replace(tree, names=[name for name in tree.names if not name.lower().endswith(".json")])
 
 
 def _folder_classes(tree: Tree) -> dict[str, str]:
