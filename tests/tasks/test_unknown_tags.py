@@ -1,6 +1,8 @@
 """An unknown cell counts neither as present nor as absent."""
 
+import csv
 import json
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -9,6 +11,9 @@ import pytest
 import tensorflow as tf
 from sklearn import metrics as reference
 
+import tfmill
+from tests import making, making_targets
+from tests.tasks.classification import tiny
 from tfmill.config.settings import Data, Train
 from tfmill.data.formats import record_tags, tag_lists
 from tfmill.data.formats.annotations import Annotation
@@ -128,3 +133,34 @@ def test_no_loss_has_a_gradient_for_an_unknown_cell(name, partner, monkeypatch):
         loss = MultiLabelObjective.loss_function(objective, name)(targets, logits)
     assert np.isfinite(loss).all()
     assert np.sign(tape.gradient(loss, logits)).tolist() == [[-1, 0, 1]]
+
+
+def partly_labelled():
+    """Data with a column for each tag, in which half the tags that are present are unknown."""
+    data = making_targets.tagged()
+    random = np.random.default_rng(0)
+    rows = []
+    for row in csv.DictReader((data / "labels.csv").read_text().splitlines()):
+        marks = [random.choice(["1", "NA"]) if tag in row["tags"].split() else "0" for tag in making_targets.TINTS]
+        rows.append((row["path"], row["split"], *marks))
+    making.table("labels.csv", ",".join(["path", "split", *making_targets.TINTS]), rows)
+    return data
+
+
+def test_unknown_tags_survive_when_records_are_converted_again():
+    def tags_by_image(data, out):
+        records = making.by_source(making.converted(data, out)[1]).values()
+        return {record["image"]: (record["tag_names"], record.get("unknown_tags")) for record in records}
+
+    first = tags_by_image(partly_labelled(), "first")
+    assert any(unknown for _, unknown in first.values())
+    assert tags_by_image("first", "second") == first
+
+
+@pytest.mark.slow
+def test_a_model_finds_the_tags_that_were_hidden_from_it():
+    settings = {"train.model": tiny.dinov2(Path("tiny")), "train.preset": "quick"}
+    summary = tfmill.run(partly_labelled(), workdir="work", settings=settings)
+    assert summary["status"] == "pushed"
+    assert tfmill.evaluate("work", "data")["metrics"] == pytest.approx(summary["metrics"], abs=1e-4)
+    assert tfmill.evaluate("work", making_targets.tagged())["metrics"]["map"] > 0.8
