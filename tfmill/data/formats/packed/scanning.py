@@ -190,7 +190,6 @@ def _as_masks_or_targets(result: Scan, title: str, data: Data) -> Scan:
         are_masks = image_stats.are_targets_masks(image_stats.of_pairs(sample, image_stats.of_file))
     if are_masks:
         result.annotation = Annotation.MASK
-        result.heeded = (*(result.heeded or ()), "mask_values", "mask_orientation")
         return mask_legend.for_mask_files(result, read_image, data=data)
     result.annotation = Annotation.IMAGE
     result.reader = pairs.read_pair
