@@ -341,3 +341,13 @@ def test_the_sizes_tell_which_way_up_masks_were_drawn(drawn_on):
 def test_the_orientation_is_asked_about_where_the_sizes_do_not_tell(orientations, width):
     turned_photos(orientations, width, "stored")
     assert [masks_fit(plan.scan) for plan in readings("EXIF")] == [False, True]
+
+
+def test_a_served_model_keeps_its_classes_where_a_new_one_would_be_asked():
+    with_masks("images/{}.jpg", "masks/{}.png", "ids")
+    put("data/masks/0.png", three_classes(0) * 2)
+    stray, rare = (plan.spec for plan in readings("Only one mask has the value 4"))
+    assert surveyed(stray).spec.class_names == ["0", "1", "2"]
+    assert surveyed(rare).spec.class_names == ["0", "1", "2", "4"]
+    put("data/masks/1.png", three_classes(1) * 2)
+    assert surveyed(stray).spec.class_names == ["0", "1", "2", "4"]
