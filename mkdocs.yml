@@ -33,6 +33,7 @@ nav:
   - Data:
       - data.md
       - tables.md
+      - formats.md
       - arrays.md
       - health.md
       - schema.md

@@ -4,7 +4,6 @@ import json
 import re
 import unicodedata
 from pathlib import Path
-from typing import NamedTuple
 
 from tfmill.base import InputError
 
@@ -14,12 +13,6 @@ JOINERS = "\u200c\u200d"  # invisible, and part of the spelling in Persian and i
 
 class NotText(InputError):
     """A file cannot be decoded as text."""
-
-
-class Decoded(NamedTuple):
-    """A file's text."""
-
-    text: str
 
 
 def read_text(file: Path, encoding: str | None = None) -> str:
@@ -34,11 +27,6 @@ def read_text(file: Path, encoding: str | None = None) -> str:
         advice = "Save it as UTF-8, or name its encoding in data.encoding."
         raise NotText(f"Line {line} of {file} is not text in {encoding or 'Unicode'}. {advice}")
     return content
-
-
-def decode_file(file: Path, encoding: str | None = None) -> Decoded:
-    """Reads a user's text file; see `read_text`."""
-    return Decoded(read_text(file, encoding))
 
 
 def read_leniently(file: Path, encoding: str | None = None) -> str:

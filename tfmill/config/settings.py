@@ -141,7 +141,10 @@ class Data:
         "With none, groups are ignored.",
     )
     split_by: str | None = _key(
-        None, checks.text, "The values of this column, folder or regular expression say what is held out."
+        None,
+        checks.text,
+        "The values of this column, folder or regular expression say what is held out. "
+        "With none, a column of folds is ignored.",
     )
     holdout: tuple[str, ...] = _key((), checks.texts, "The examples with these values of data.split_by are held out.")
     drop: tuple[str, ...] = _key((), checks.texts, "These classes are left out of the data and taken out of the model.")

@@ -181,3 +181,9 @@ def test_boxes_after_each_name_are_no_classes():
     table("train.txt", "", ((name, "1,2,30,40,0 5,6,70,80,1") for name in photos(NAMES)), " ")
     with pytest.raises(InputError, match="detection"):
         surveyed()
+
+
+def test_two_paths_with_a_space_between_them_are_two_columns():
+    pairs = zip(photos(NAMES), photos(numbered("other/t{}.png")), strict=True)
+    table("train.txt", "", ((f"/old/set/{name}", f"/old/set/{target}") for name, target in pairs), " ")
+    assert [item.target.rpartition("data/")[2] for item in items()] == numbered("other/t{}.png")

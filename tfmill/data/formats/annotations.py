@@ -73,7 +73,7 @@ def no_task_error(annotation: str, shown: str) -> InputError:
     name, contents = _WITHOUT_TASK[annotation]
     return InputError(
         f"{shown} holds {contents}. That is data for the task {name}, which tfmill does not have yet. "
-        "To learn one class for each image, set data.task=classification."
+        "To learn only what each image shows, set data.task=classification, or data.task=tagging for several labels."
     )
 
 

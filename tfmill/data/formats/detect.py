@@ -6,7 +6,6 @@ from tfmill.base import InputError, short_list, text
 from tfmill.data.formats import SOURCES, annotations, box_labels, grouping, unread_splits, unused_files
 from tfmill.data.formats.annotations import Annotation
 from tfmill.data.formats.base import SOUND, Data, Scan, Source, Tree
-from tfmill.data.formats.errors import Handover
 from tfmill.data.task_registry import TASKS
 from tfmill.io import archives
 from tfmill.store.plan import Plan
@@ -35,11 +34,7 @@ def plan(tree: Tree, data: Data, scratch: Path, is_span: bool = False) -> tuple[
         InputError: If no source recognizes the layout, the data is ambiguous, or it contradicts the recipe.
     """
     format_name, source = _choose_source(tree, data)
-    try:
-        scan = source.scan(tree, data, scratch)
-    except Handover as handover:
-        format_name = handover.source
-        scan = SOURCES.get(format_name).scan(tree, data, scratch)
+    scan = source.scan(tree, data, scratch)
     if scan.annotation in TASKS.references():
         scan.annotation = annotations.learned_by(scan.annotation)
     if scan.annotation == Annotation.BOXES:

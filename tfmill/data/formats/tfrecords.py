@@ -148,7 +148,7 @@ def _scan_images(records: _Records, probes: list[Features], shard_names: list[st
         rows = record_classes.labelled_rows(scan, labels, ids, shard_names, data)
     scan.items = [scan.items[row] for row in rows]
     if keys.is_pair:
-        return mask_legend.for_pairs(scan) if _are_targets_masks(reader, probes, label_key, data) else scan
+        return mask_legend.for_pairs(scan, data) if _are_targets_masks(reader, probes, label_key, data) else scan
 
     scan.annotation = record_features.ANNOTATION_BY_KEY.get(label_key, scan.annotation)
 

@@ -35,7 +35,7 @@ def sheets(content: str, name: str, is_file_name: IsFileName) -> list[Sheet]:
     candidates = []
     for delimiter in _DELIMITERS:
         scores = sheet.file_column_scores(_first_rows(content, delimiter), is_file_name)
-        candidates += [(score, delimiter, column) for column, score in scores.items()]
+        candidates += [((score, scores.total()), delimiter, column) for column, score in scores.items()]
     if not candidates:
         return []
     _, delimiter, file_column = max(candidates, key=lambda candidate: candidate[0])

@@ -32,7 +32,7 @@ def load(tree: Tree, name: str, encoding: str | None) -> Parser:
         return _load_text(tree, name, encoding, is_json=suffix in file_names.JSON_TABLE_SUFFIXES)
     read_sheets = _workbook_sheets if suffix in file_names.WORKBOOK_SUFFIXES else _parquet_sheets
     try:
-        sheets = read_sheets(files.read_item(tree.file(name)))
+        sheets = read_sheets(tree.file(name))
     except Unreadable as reason:
         raise InputError(f"Cannot read {tree.file(name)}: {reason}. Save it again, or move it away.") from reason
     return lambda is_file_name: sheets
@@ -50,25 +50,26 @@ def _load_text(tree: Tree, name: str, encoding: str | None, is_json: bool) -> Pa
     return parse
 
 
-def _workbook_sheets(content: bytes) -> list[Sheet]:
+def _workbook_sheets(file: str) -> list[Sheet]:
     import python_calamine
 
     try:
-        book = python_calamine.CalamineWorkbook.from_filelike(io.BytesIO(content))
+        book = python_calamine.CalamineWorkbook.from_filelike(io.BytesIO(files.read_item(file)))
         grids = {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in book.sheet_names}
     except (python_calamine.CalamineError, OSError) as error:
         raise Unreadable(str(error)) from error
     return [Sheet(sheet.rows_of(enumerate(grid, 1)), name=name, row_noun="row") for name, grid in grids.items()]
 
 
-def _parquet_sheets(content: bytes) -> list[Sheet]:
+def _parquet_sheets(file: str) -> list[Sheet]:
     import pyarrow as pa
     from pyarrow import parquet
 
     try:
-        table = parquet.ParquetFile(pa.BufferReader(content)).read()
+        with files.open_binary(file) as stream:
+            source = parquet.ParquetFile(stream)
+            table = source.read([field.name for field in source.schema_arrow if "binary" not in str(field.type)])
     except (pa.ArrowException, OSError) as error:
         raise Unreadable(str(error)) from error
-    readable_columns = [field.name for field in table.schema if "binary" not in str(field.type)]
-    records = table.select(readable_columns).to_pylist()
+    records = table.to_pylist()
     return [json_tables.sheet_of(enumerate(records, 1), row_noun="row")]
