@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from tfmill.modalities.sample import Sample as Sample
     from tfmill.modalities.spec import Encoded as Encoded
     from tfmill.modalities.spec import InputSpec as InputSpec
+    from tfmill.modalities.windows import Windows as Windows
     from tfmill.models.estimator import Estimator as Estimator
     from tfmill.models.estimator import FittedModel as FittedModel
     from tfmill.models.estimator import TrainingData as TrainingData
@@ -91,6 +92,7 @@ _NAMES_BY_MODULE = {
     # Modalities
     "tfmill.modalities.spec": ("InputSpec", "Encoded"),
     "tfmill.modalities.modality": ("Modality", "FixedSizeModality", "Signature"),
+    "tfmill.modalities.windows": ("Windows",),
     # Estimators
     "tfmill.models.estimator": ("Estimator", "TrainingData", "FittedModel"),
     "tfmill.models.gradient_descent": ("GradientDescent", "ModelConfig", "Objective"),

@@ -202,6 +202,7 @@ def test_a_trainers_output_can_be_a_baseline(release):
         *((FIRST_RELEASE, name) for name in DATASETS[FIRST_RELEASE]),
         (SECOND_RELEASE, "classification"),
         (SECOND_RELEASE, "segmentation"),
+        (SECOND_RELEASE, "audio"),
     ],
     indirect=["release"],
 )
