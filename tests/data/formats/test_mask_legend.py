@@ -167,3 +167,10 @@ def test_an_area_in_one_mask_is_asked_about_and_stays_a_class_that_is_served(tmp
 def test_a_value_that_lies_only_on_edges_is_asked_about(tmp_path):
     masks = [np.array([[0] * (8 + shift) + [1] + [2] * (24 - shift)] * 8, np.uint8) for shift in range(6)]
     assert [len(scan.classes) for scan in answered(tmp_path, masks, "Only the edges")] == [2, 3]
+
+
+def test_smooth_photos_with_regions_drawn_on_them_are_no_masks(tmp_path):
+    shading = np.add.outer(np.arange(64), np.arange(64))[..., None] * 2
+    overlays = [np.uint8(np.where(discs([1], 0).repeat(2, 1)[..., None], (200, 0, 0), shading))] * 2
+    with pytest.raises(InputError, match="one flat value or colour"):
+        scan_of(tmp_path, overlays, "jpg")

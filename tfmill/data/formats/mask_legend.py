@@ -255,8 +255,7 @@ class _LegendFinder:
 
     def _check_count(self, codes: Sequence[int]) -> None:
         histogram = self._histogram
-        are_flat = 2 * histogram.smooth.total() >= histogram.pixels.total() or len(codes) == len(histogram.pixels)
-        if len(codes) > limits.MASK_CLASSES + 1 or not (codes and are_flat):
+        if len(codes) > limits.MASK_CLASSES + 1 or not mask_values.cover_most_pixels(histogram, codes):
             raise InputError(
                 f"The masks, such as that of {self._scan.items[0].source}, have {len(histogram.pixels):,} different "
                 "values or more. A mask has one flat value or colour for each class, and at most "

@@ -161,6 +161,13 @@ def classes_under_soft_edges(histogram: Histogram) -> list[int]:
     return sorted(set(codes))
 
 
+def cover_most_pixels(histogram: Histogram, codes: Sequence[int]) -> bool:
+    """Returns whether most pixels have one of these codes, but for noise. In a photo or an overlay, they do not."""
+    seen, counts = zip(*histogram.pixels.most_common(_MAX_COLOURS), strict=True)
+    is_covered = mask_codec.distances(seen, codes, histogram.white).min(1, initial=255) <= _NOISE
+    return 2 * sum(itertools.compress(counts, is_covered)) >= histogram.pixels.total()
+
+
 def is_lost_in_noise(histogram: Histogram, codes: Sequence[int]) -> bool:
     """Returns whether masks with soft edges had other classes than these, which cannot be told from the noise."""
     small_ids = [code for code in range(_NOISE) if 100 * histogram.core[code] >= histogram.pixels.total()]
