@@ -101,7 +101,7 @@ class FeatureExtractor:
         return cache.stacked(digests[:done])
 
     def _compute(self, data: AnyData, batch: Examples, batch_size: int, with_maps: bool) -> FeatureArrays:
-        values = data.modality.parse(batch.read()).numpy()
+        values = np.asarray(data.modality.parse(batch.read()))
         values = np.resize(values, (batch_size, *self._values_shape))  # always a whole batch, lest its size alter a sum
         pooled, maps = self.graph(data.constants.preprocess(tf.cast(values, tf.float32)))
         cells = np.reshape(maps, (batch_size, -1, maps.shape[-1])) if with_maps else np.zeros((batch_size, 0, 0))

@@ -151,7 +151,7 @@ class PooledObjective(Objective):
     def _decide_on_flipping(self) -> bool:
         def unsafe_axes() -> list[int]:
             sample = self.data.train.sample(2000, 2**26)
-            is_safe = self.mirror_is_safe(self.modality.parse(sample.read()).numpy(), self._labels_of(sample))
+            is_safe = self.mirror_is_safe(np.asarray(self.modality.parse(sample.read())), self._labels_of(sample))
             return [] if is_safe else [flipping.HORIZONTAL]
 
         proposed = [flipping.HORIZONTAL] if "flip" in self.config.augment else []
