@@ -2,12 +2,13 @@
 
 `fetch` turns `data.path` into a `Tree` of files. `detect` finds the `Source` that claims the tree, and the source's
 `Scan` lists the examples as `Item`s. `base` defines these types.
+
+The named formats lie in `drawn`, `benchmarks`, `exports`, `packed` and `corpora`, and what they share in `common`.
 """
 
 from typing import TYPE_CHECKING
 
 from tfmill.base.registry import Registry
-from tfmill.data.formats import collections, corpora, drawn, exports, packed
 
 if TYPE_CHECKING:
     from tfmill.data.formats.base import Source
@@ -15,11 +16,21 @@ if TYPE_CHECKING:
 # The keys are the values of data.format. The first source that claims a tree reads it, so the more specific come first.
 _BUILT_IN = {
     "clean": f"{__name__}.degraded:DegradedImages",
-    **exports.SOURCES,
-    **drawn.SOURCES,
-    **collections.SOURCES,
-    **packed.SOURCES,
-    **corpora.SOURCES,
+    "label_studio": f"{__name__}.exports.label_studio:LabelStudio",
+    "vertex": f"{__name__}.exports.vertex:VertexImport",
+    "fiftyone": f"{__name__}.exports.fiftyone:FiftyOne",
+    "roboflow": f"{__name__}.exports.roboflow:Roboflow",
+    "coco": f"{__name__}.drawn.coco:Coco",
+    "cvat": f"{__name__}.drawn.cvat:Cvat",
+    "labelme": f"{__name__}.drawn.labelme:Labelme",
+    "cityscapes": f"{__name__}.benchmarks.cityscapes:Cityscapes",
+    "mvtec": f"{__name__}.benchmarks.mvtec:MVTec",
+    "yolo": f"{__name__}.benchmarks.yolo:Yolo",
+    "voc": f"{__name__}.benchmarks.voc:PascalVoc",
+    "parquet": f"{__name__}.packed.parquet:Parquet",
+    "webdataset": f"{__name__}.packed.webdataset:WebDataset",
+    "kaldi": f"{__name__}.corpora.kaldi:Kaldi",
+    "sphinx": f"{__name__}.corpora.sphinx:Sphinx",
     "cifar": f"{__name__}.cifar:Cifar",
     "arrays": f"{__name__}.arrays:Arrays",
     "sounds": f"{__name__}.labelled_audio:LabelledAudio",

@@ -19,11 +19,11 @@ import numpy as np
 import xxhash
 
 from tfmill.base import InputError, Unreadable, limits, text
+from tfmill.data.formats import orientation, rasterizing
 from tfmill.data.formats.annotations import Annotation
 from tfmill.data.formats.base import Item, Sample, Scan, read_image, self_contained
-from tfmill.data.formats.drawn import orientation, rasterizing
 from tfmill.io import files
-from tfmill.modalities.image import mask_codec
+from tfmill.modalities.image import mask_codec, rasters
 
 BACKGROUND = "background"  # the class of pixels in no region. A region of this class erases those before it.
 IGNORED = ""  # the label of a region that counts neither in training nor in a score
@@ -193,7 +193,7 @@ def read(item: Item, slices: files.Slices) -> Sample:
     canvas_size = (height, width) if orientation.swaps_sides(turn) else size
     if drawing.regions and drawing.size and not is_same_shape(drawing.size, canvas_size):
         raise Unreadable(f"it is {width}x{height}, and its annotation is for {drawing.size[0]}x{drawing.size[1]}")
-    return sample._replace(mask=orientation.applied(draw(drawing, canvas_size), turn))
+    return sample._replace(mask=np.ascontiguousarray(rasters.upright(draw(drawing, canvas_size), turn)))
 
 
 def draw(drawing: Drawing, size: Size) -> mask_codec.Codes:

@@ -1,5 +1,6 @@
-"""Files beyond the data's folder that its tables name, by absolute paths or by paths that begin with two dots."""
+"""Files beyond the data's folder that its tables name, by absolute paths, two dots, or URLs in its own bucket."""
 
+import contextlib
 import dataclasses
 import os
 from collections.abc import Iterator
@@ -7,8 +8,8 @@ from collections.abc import Iterator
 from tfmill.base import InputError
 from tfmill.config.settings import Data
 from tfmill.data.formats import file_names
+from tfmill.data.formats.common import documents
 from tfmill.data.formats.corpora import outside_audio
-from tfmill.data.formats.exports import bucket_files
 from tfmill.data.formats.tree import Tree
 from tfmill.io import files
 
@@ -18,9 +19,13 @@ def added_to(tree: Tree, data: Data) -> Tree:
 
     The caller vouches that the tree is the user's own: a table in a download must not reach this machine's files.
     """
-    if files.is_remote(tree.root):
-        return bucket_files.added_to(tree, data)
-    paths = [*_paths_in_tables(tree, data), *outside_audio.paths_in(tree, data)]
+    return _with_objects(tree, data) if files.is_remote(tree.root) else _with_local_files(tree, data)
+
+
+def _with_local_files(tree: Tree, data: Data) -> Tree:
+    cells = [(table, cell) for table, cell in _named_files(tree, data) if cell.startswith(("/", "../"))]
+    paths = [os.path.normpath(os.path.join(os.path.dirname(tree.file(table)), cell)) for table, cell in cells]
+    paths += outside_audio.paths_in(tree, data)
     real_root = os.path.realpath(tree.root)
     in_tree = set(tree.names) if paths else set()
     outside: dict[str, str] = {}
@@ -38,37 +43,54 @@ def added_to(tree: Tree, data: Data) -> Tree:
     return dataclasses.replace(tree, names=sorted(in_tree | names), outside=folders)
 
 
-def _paths_in_tables(tree: Tree, data: Data) -> Iterator[str]:
-    """Tables are searched if the user pointed at one, or if the folder holds nothing but tables."""
+def _with_objects(tree: Tree, data: Data) -> Tree:
+    """Returns the tree from the folder that holds those objects too. No other bucket is opened."""
+    bucket = "/".join(tree.root.split("/")[:3])
+    urls = {cell for _, cell in _named_files(tree, data) if cell.startswith(f"{bucket}/") and "/../" not in cell}
+    folders = sorted({file_names.folder_of(url) for url in urls if not url.startswith(f"{tree.root}/")})
+    listings = files.map_concurrently(lambda folder: files.checksums(files.path(folder)), folders, tree.root)
+    found = {url: checksum for listing in listings for url, checksum in listing.items() if url in urls}
+    if not found:
+        return tree
+    root = tree.root
+    for url in found:
+        while not url.startswith(f"{root}/"):
+            root = file_names.folder_of(root)
+
+    def from_root(url: str) -> str:
+        return url.removeprefix(f"{root}/")
+
+    return Tree(
+        root=root,
+        names=sorted(map(from_root, {*map(tree.file, tree.names), *found})),
+        shown=tree.shown,
+        focus=tree.focus and from_root(tree.file(tree.focus)),
+        hidden=[from_root(tree.file(name)) for name in tree.hidden],
+        checksums=tree.checksums | found,
+    )
+
+
+def _named_files(tree: Tree, data: Data) -> Iterator[tuple[str, str]]:
+    """Yields each table with each of its cells that names an image or an audio file.
+
+    Tables are searched if the user pointed at one, or if the folder holds nothing but tables.
+    """
     if tree.focus or all(map(file_names.is_table, tree.names)):
-        for table in filter(file_names.is_table, [tree.focus] if tree.focus else tree.names):
-            yield from _paths_in(tree, table, data)
+        for table in documents.candidates(tree, *file_names.TABLE_SUFFIXES):
+            with contextlib.suppress(InputError):  # the reader will report it
+                yield from ((table, cell) for cell in _file_cells(tree, table, data))
 
 
-def _paths_in(tree: Tree, table: str, data: Data) -> Iterator[str]:
-    """Yields the full paths of the images and audio files that the table's cells name beyond its own folder."""
-    from tfmill.data.formats.tables import finder  # and NumPy, which a run on unchanged folders does without
-
-    try:
-        cells = _cells_of(tree, table, data)
-    except InputError:  # the reader will report it
-        return
-    table_folder = os.path.dirname(tree.file(table))
-    for cell in cells:
-        if cell.startswith(("/", "../")) and finder.has_data_suffix(cell):
-            yield os.path.normpath(os.path.join(table_folder, cell))
-
-
-def _cells_of(tree: Tree, table: str, data: Data) -> set[str]:
-    from tfmill.data.formats.tables import finder, loading
+def _file_cells(tree: Tree, table: str, data: Data) -> set[str]:
+    from tfmill.data.formats.tables import finder, loading  # and NumPy, which a run on unchanged folders does without
 
     if table.lower().endswith(".parquet"):
         from tfmill.data.formats.packed import parquet_files
 
         if (paths := parquet_files.linked_paths(tree, table)) is not None:
-            return set(paths)
+            return set(filter(finder.has_data_suffix, paths))
     sheets = loading.load(tree, table, data.encoding)(finder.has_data_suffix)
-    return {cell for sheet in sheets for row in sheet.rows for cell in row.cells}
+    return {cell for sheet in sheets for row in sheet.rows for cell in row.cells if finder.has_data_suffix(cell)}
 
 
 def _has_copy(path: str, in_tree: set[str]) -> bool:

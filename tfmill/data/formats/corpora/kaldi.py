@@ -10,6 +10,7 @@ from typing import ClassVar, NamedTuple
 from tfmill.base import InputError, short_list, text
 from tfmill.data.formats import file_names, splits
 from tfmill.data.formats.base import Data, Scan, Tree
+from tfmill.data.formats.common import documents
 from tfmill.data.formats.corpora import kaldi_commands, lists, utterances
 from tfmill.data.formats.corpora.kaldi_commands import Recording
 from tfmill.data.formats.corpora.lists import KALDI_RECORDINGS, Line
@@ -73,13 +74,13 @@ def _is_kaldis_file(name: str) -> bool:
 
 
 def _names_in(tree: Tree, folder: str) -> list[str]:
-    return [name for name in tree.names if file_names.folder_of(name) == folder]
+    return [name for name in documents.names_in(tree) if file_names.folder_of(name) == folder]
 
 
 def _transcribed_folders(tree: Tree) -> list[str]:
-    names = [tree.focus] if tree.focus else [name for name in tree.names if name.endswith(KALDI_RECORDINGS)]
+    names = documents.candidates(tree, KALDI_RECORDINGS)
     folders = [file_names.folder_of(name) for name in names if file_names.base_name(name) == KALDI_RECORDINGS]
-    present = set(tree.names) if folders else set()
+    present = set(documents.names_in(tree))
     folders = [folder for folder in folders if posixpath.join(folder, _TRANSCRIPTS) in present]
     return [folder for folder in folders if not _WORKING_FOLDER.search(folder)] or folders
 
@@ -141,7 +142,7 @@ def _read_recordings(tree: Tree, folder: _Folder, data: Data) -> dict[str, Recor
 
 def _read_optional(tree: Tree, folder: _Folder, base: str, data: Data) -> dict[str, Line]:
     name = posixpath.join(folder.path, base)
-    return lists.read_keyed(tree, name, data) if name in tree.names else {}
+    return lists.read_keyed(tree, name, data) if name in documents.names_in(tree) else {}
 
 
 def _read_part(tree: Tree, folder: _Folder, recordings: dict[str, Recording], data: Data) -> Part:

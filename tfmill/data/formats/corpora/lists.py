@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from tfmill.base import InputError, text
 from tfmill.config.settings import Data
+from tfmill.data.formats.common import documents
 from tfmill.data.formats.tree import Tree
 
 KALDI_RECORDINGS = "wav.scp"
@@ -22,9 +23,9 @@ class Line(NamedTuple):
 def read(tree: Tree, name: str, data: Data) -> list[Line]:
     """Returns the lines of a file in the tree."""
     shown = text.normalize_name(name)
-    lines = enumerate(text.read_text(tree.path(name), data.encoding).split("\n"), 1)
-    stripped = ((number, line.lstrip("\ufeff").strip()) for number, line in lines)  # `cat` leaves marks in the middle
-    return [Line(f"{shown}, line {number}", text.normalize_name(line)) for number, line in stripped if line]
+    return [
+        Line(f"{shown}, line {number}", line) for number, line in documents.lines(tree, name, data.encoding).items()
+    ]
 
 
 def read_keyed(tree: Tree, name: str, data: Data) -> dict[str, Line]:

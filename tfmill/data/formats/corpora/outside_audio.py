@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from tfmill.base import InputError
 from tfmill.config.settings import Data
 from tfmill.data.formats import file_names
+from tfmill.data.formats.common import documents
 from tfmill.data.formats.corpora import kaldi_commands, lists
 from tfmill.data.formats.tree import Tree
 
@@ -20,7 +21,7 @@ _MAX_DEPTH = 3  # of a data folder in its recipe, such as dump/raw/train
 
 def paths_in(tree: Tree, data: Data) -> Iterator[str]:
     """Yields full paths, for each list of recordings in the tree, or for the one that the user pointed at."""
-    for name in [tree.focus] if tree.focus else tree.names:
+    for name in documents.candidates(tree, lists.KALDI_RECORDINGS, *lists.SPHINX_SUFFIXES):
         with contextlib.suppress(InputError):  # the reader will report it
             if name.endswith(lists.KALDI_RECORDINGS):
                 yield from _kaldi_paths(tree, name, data)

@@ -10,6 +10,7 @@ from typing import ClassVar, NamedTuple
 from tfmill.base import InputError, short_list, text
 from tfmill.data.formats import file_names, splits
 from tfmill.data.formats.base import Data, Scan, Tree
+from tfmill.data.formats.common import documents
 from tfmill.data.formats.corpora import lists, utterances
 from tfmill.data.formats.corpora.lists import SPHINX_RECORDINGS, SPHINX_SUFFIXES, SPHINX_TRANSCRIPTS, Line
 from tfmill.data.formats.corpora.utterances import Part, Utterance
@@ -58,17 +59,17 @@ class Sphinx:
         scan.labels_from = short_list(list(pairs.values()))
         scan.used |= {*pairs, *pairs.values(), *filter(_MODEL_FILE.fullmatch, tree.names)}
         parts = [Part(name, roles[name], _read_utterances(tree, name, pairs[name], data)) for name in pairs]
-        filler_files = [name for name in tree.names if name.lower().endswith(_FILLERS)]
+        filler_files = documents.with_suffix(tree, _FILLERS)
         fillers = {line.content.split()[0] for name in filler_files for line in lists.read(tree, name, data)}
         utterances.add_items(parts, utterances.find_audio(parts, tree, scan), tree, scan, fillers)
         reason = "data.path names another list" if tree.focus else "it lacks its .fileids or its .transcription"
-        scan.leave_out([name for name in tree.names if name.lower().endswith(SPHINX_SUFFIXES)], reason)
+        scan.leave_out(documents.with_suffix(tree, *SPHINX_SUFFIXES), reason)
         return scan
 
 
 def _list_pairs(tree: Tree) -> dict[str, str]:
     """Returns the name of each list of recordings that has transcripts, with the name of those."""
-    by_lower_case = {name.lower(): name for name in tree.names if name.lower().endswith(SPHINX_SUFFIXES)}
+    by_lower_case = {name.lower(): name for name in documents.with_suffix(tree, *SPHINX_SUFFIXES)}
     pairs = {}
     for stem in dict.fromkeys(map(file_names.without_suffix, by_lower_case)):
         recordings = by_lower_case.get(stem + SPHINX_RECORDINGS)

@@ -1,15 +1,15 @@
 """COCO's JSON files: which of them are read, and which images and split each stands for."""
 
-import re
 from collections.abc import Sequence
 from typing import ClassVar
 
 from tfmill.base import InputError, counted, short_list
-from tfmill.data.formats import outlines
+from tfmill.data.formats import orientation, outlines
 from tfmill.data.formats.annotations import Annotation, wanted
 from tfmill.data.formats.base import Data, Scan, Tree, read_image
-from tfmill.data.formats.drawn import annotated, annotation_files, coco_file, orientation
-from tfmill.data.formats.drawn.annotated import AnnotatedImage, Contents, Kind
+from tfmill.data.formats.common import annotated
+from tfmill.data.formats.common.annotated import AnnotatedImage, Contents, Kind
+from tfmill.data.formats.drawn import annotation_files, coco_file
 from tfmill.data.formats.drawn.coco_file import CocoFile
 from tfmill.data.formats.drawn.locating import ImageLocator
 from tfmill.data.formats.drawn.source import DrawnSource
@@ -17,11 +17,11 @@ from tfmill.data.formats.file_names import folder_of, stem
 from tfmill.store.plan import LeftOut
 
 _MARKS = (
-    re.compile(rb'"(images|annotations|categories|licenses)"\s*:\s*\['),
-    re.compile(rb'"images"\s*:\s*\['),
-    re.compile(rb'"annotations"\s*:\s*\['),
-    re.compile(rb'"file_name"\s*:'),
-    re.compile(rb'"categories"\s*:\s*\[|"image_id"\s*:'),
+    r'"(images|annotations|categories|licenses)"\s*:\s*\[',
+    r'"images"\s*:\s*\[',
+    r'"annotations"\s*:\s*\[',
+    r'"file_name"\s*:',
+    r'"categories"\s*:\s*\[|"image_id"\s*:',
 )
 # COCO names its files KIND_SPLIT.json. Of those that are there, the first kind is read.
 _KINDS = ("instances", "stuff", "person_keypoints", "labels", "panoptic", "captions")

@@ -9,8 +9,9 @@ import pydantic
 from tfmill.base import InputError, Unreadable
 from tfmill.data.formats import outlines, splits
 from tfmill.data.formats.base import Columns, Data, Tree
-from tfmill.data.formats.drawn import annotated, annotation_files
-from tfmill.data.formats.drawn.annotated import AnnotatedImage, Bounds, Kind, Shape
+from tfmill.data.formats.common import annotated, documents
+from tfmill.data.formats.common.annotated import AnnotatedImage, Bounds, Kind, Shape
+from tfmill.data.formats.drawn import annotation_files
 from tfmill.data.formats.drawn.annotation_files import Record
 
 _STANDARD_KEYS = frozenset("license coco_url flickr_url date_captured url path extra".split())  # of an image
@@ -85,7 +86,7 @@ def read(tree: Tree, name: str, data: Data) -> CocoFile:
     Raises:
         InputError: If it is damaged, or gives one id to two images or categories.
     """
-    document = annotation_files.validated(_Document, annotation_files.read_json(tree, name, data), name)
+    document = annotation_files.validated(_Document, documents.read_json(tree, name, data), name)
     images = _images(document.images, name)
     class_of = _categories(document.categories or [], name)
     records = document.annotations or []

@@ -11,13 +11,14 @@ from tfmill.base import InputError, short_list, text
 from tfmill.data.formats import outlines, splits
 from tfmill.data.formats.annotations import Annotation
 from tfmill.data.formats.base import Data, Scan, Tree, read_image
-from tfmill.data.formats.drawn import annotated, annotation_files
-from tfmill.data.formats.drawn.annotated import AnnotatedImage, Contents, Kind, Shape
+from tfmill.data.formats.common import annotated, documents
+from tfmill.data.formats.common.annotated import AnnotatedImage, Contents, Kind, Shape
+from tfmill.data.formats.drawn import annotation_files
 from tfmill.data.formats.drawn.locating import ImageLocator
 from tfmill.data.formats.drawn.source import DrawnSource
 from tfmill.data.formats.file_names import folder_of
 
-_MARK = re.compile(rb"<annotations>\s*(<!--.*?-->\s*)?<(version>\s*1\.|meta>|image\s|track\s)", re.DOTALL)
+_MARK = r"(?s)<annotations>\s*(<!--.*?-->\s*)?<(version>\s*1\.|meta>|image\s|track\s)"
 _KINDS_WITHOUT_AREA = {"polyline": Kind.LINE, "points": Kind.POINT, "skeleton": Kind.POINT}
 
 
@@ -144,10 +145,7 @@ def _list(element: Element, key: str) -> list[float]:
 
 
 def _finite(written: str, key: str) -> float:
-    try:
-        value = float(written)
-    except ValueError:
-        value = math.nan
+    value = documents.as_number(written)
     if not math.isfinite(value):
         raise ValueError(f"{key} has {written[:20]!r} in place of a number")
     return value

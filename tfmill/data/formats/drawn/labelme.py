@@ -16,8 +16,9 @@ from tfmill.base import InputError, counted, text
 from tfmill.data.formats import outlines
 from tfmill.data.formats.annotations import Annotation
 from tfmill.data.formats.base import Data, Scan, Tree, read_image
-from tfmill.data.formats.drawn import annotated, annotation_files
-from tfmill.data.formats.drawn.annotated import AnnotatedImage, Contents, Kind, Shape
+from tfmill.data.formats.common import annotated, documents
+from tfmill.data.formats.common.annotated import AnnotatedImage, Contents, Kind, Shape
+from tfmill.data.formats.drawn import annotation_files
 from tfmill.data.formats.drawn.annotation_files import Record
 from tfmill.data.formats.drawn.locating import ImageLocator
 from tfmill.data.formats.drawn.source import DrawnSource
@@ -25,9 +26,9 @@ from tfmill.data.formats.file_names import base_name, folder_of, stem
 from tfmill.io import files
 
 _MARKS = (
-    re.compile(rb'"(shapes|imageData|imagePath)"\s*:'),
-    re.compile(rb'"shapes"\s*:\s*\['),
-    re.compile(rb'"(imagePath|imageData|shape_type)"\s*:'),
+    r'"(shapes|imageData|imagePath)"\s*:',
+    r'"shapes"\s*:\s*\[',
+    r'"(imagePath|imageData|shape_type)"\s*:',
 )
 _PROBED_FILES = 20
 _IGNORE = "__ignore__"
@@ -66,16 +67,16 @@ class Labelme(DrawnSource):
     LOOKS_LIKE: ClassVar = "images with labelme's files: a.jpg and a.json"
 
     def is_present(self, tree: Tree) -> bool:
-        names = _json_files(tree)
+        names = documents.with_suffix(tree, ".json")
         probed = [tree.focus] if tree.focus else names[:: len(names) // _PROBED_FILES + 1]
-        return tree.once(__name__, lambda: bool(names and annotation_files.marked(tree, probed, *_MARKS)))
+        return bool(names and documents.marked(tree, probed, lambda name: documents.has_marks(tree, name, *_MARKS)))
 
     def read(self, tree: Tree, data: Data) -> Contents:
         scan = Scan(Annotation.MASK, [], read_image, splits_from="the folders' names")
         scan.classes = _listed_classes(tree, data, scan)
         image_stems = set(map(stem, tree.images))
         parse = functools.partial(_parse, tree, data, image_stems, set(scan.classes))
-        parsed = list(filter(None, files.map_concurrently(parse, _json_files(tree), tree.root)))
+        parsed = list(filter(None, files.map_concurrently(parse, documents.with_suffix(tree, ".json"), tree.root)))
         _locate(parsed, tree, data, scan)
 
         contents = Contents(scan, "it has no labelme file; one that shows nothing needs a file without shapes")
@@ -84,10 +85,8 @@ class Labelme(DrawnSource):
         for image, _, _ in parsed:
             scan.used.add(image.annotation_file)
             image.role = tree.roles.of(folder_of(image.annotation_file)) or tree.roles.of(folder_of(image.name))
-            if _IGNORE in image.tags:
-                scan.leave_out([image.name], f"its flag {_IGNORE} is set")
-            else:
-                contents.images.append(image)
+        contents.images = [image for image, _, _ in parsed if _IGNORE not in image.tags]
+        scan.leave_out((image.name for image, _, _ in parsed if _IGNORE in image.tags), f"its flag {_IGNORE} is set")
         scan.classes += dict.fromkeys(flag for one in parsed for flag in one.flags)
         example = parsed[0].image.annotation_file if parsed else ""
         scan.labels_from = f"labelme's files, such as {example}"
@@ -96,7 +95,7 @@ class Labelme(DrawnSource):
     def unpack(self, contents: Contents, tree: Tree, data: Data, scratch: Path) -> None:
         embedded = [image for image in contents.images if image.name == image.annotation_file]
         for number, image in enumerate(embedded):
-            document = annotation_files.read_json(tree, image.name, data)
+            document = documents.read_json(tree, image.name, data)
             encoded = annotation_files.validated(_Document, document, image.name).image_data
             copy = scratch / "labelme" / str(number)
             copy.parent.mkdir(parents=True, exist_ok=True)
@@ -107,36 +106,32 @@ class Labelme(DrawnSource):
             image.file = str(copy)
 
 
-def _json_files(tree: Tree) -> list[str]:
-    return [name for name in tree.names if name.lower().endswith(".json")]
-
-
 def _listed_classes(tree: Tree, data: Data, scan: Scan) -> list[str]:
     """Returns the classes in labels.txt, the list that labelme is started with."""
     names = [name for name in tree.names if base_name(name).lower() == "labels.txt"]
     if len(names) != 1:
         return []
-    lines = [annotated.class_name(line) for line in text.read_text(tree.path(names[0]), data.encoding).split("\n")]
+    lines = documents.listed(tree, names[0], data)
     if _SPECIAL_LABELS.keys().isdisjoint(lines):
         return []
     scan.used.update(names)
-    return [line for line in lines if line and line not in _SPECIAL_LABELS]
+    return [line for line in lines if line not in _SPECIAL_LABELS]
 
 
 def _parse(tree: Tree, data: Data, image_stems: set[str], classes: set[str], name: str) -> _Parsed | None:
     """Returns None for JSON that is about something else. A damaged file gives an image with a problem."""
     content = None
     try:
-        content = annotation_files.read_json(tree, name, data)
+        content = documents.read_json(tree, name, data)
         if not (isinstance(content, dict) and "shapes" in content):
             return None
         document = annotation_files.validated(_Document, content, name)
     except text.NotText:
-        if annotation_files.marked(tree, [name], *_MARKS):
+        if documents.has_marks(tree, name, *_MARKS):
             raise
         return None
     except InputError as error:
-        if not (content or stem(name) in image_stems or annotation_files.marked(tree, [name], _MARKS[0])):
+        if not (content or stem(name) in image_stems or documents.has_marks(tree, name, _MARKS[0])):
             return None
         return _Parsed(AnnotatedImage(name, "", problem=str(error).replace(name, "the file", 1).rstrip(".")))
 

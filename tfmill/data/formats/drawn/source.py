@@ -10,8 +10,8 @@ from tfmill.base.questions import Ambiguous
 from tfmill.data.formats import SOURCES, annotations, folder_labels
 from tfmill.data.formats.annotations import Annotation, wanted
 from tfmill.data.formats.base import Data, Scan, Tree
-from tfmill.data.formats.drawn import assembling
-from tfmill.data.formats.drawn.annotated import Contents, Kind
+from tfmill.data.formats.common import assembling
+from tfmill.data.formats.common.annotated import Contents, Kind
 from tfmill.data.formats.tables import search
 
 _MIN_ANNOTATED = 0.1  # a smaller fraction of the images in class folders is a trial, and the folders count

@@ -3,10 +3,3 @@
 Each tool's module parses its files into an `export.Export`. The rest is shared: `fields` chooses the labels,
 `locations` finds the files, `consensus` settles what annotators disagree on, and `source` makes the scan.
 """
-
-SOURCES: dict[str, str] = {
-    "label_studio": f"{__name__}.label_studio:LabelStudio",
-    "vertex": f"{__name__}.vertex:VertexImport",
-    "fiftyone": f"{__name__}.fiftyone:FiftyOne",
-    "roboflow": f"{__name__}.roboflow:Roboflow",
-}

@@ -12,10 +12,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 from tfmill.base import InputError, Unreadable, short_list, text
-from tfmill.data.formats import splits
+from tfmill.data.formats import orientation, splits
 from tfmill.data.formats.annotations import Annotation
 from tfmill.data.formats.base import Data, Tree
-from tfmill.data.formats.exports import documents, export, fiftyone_labels, locations
+from tfmill.data.formats.common import documents
+from tfmill.data.formats.exports import export, fiftyone_labels, locations
 from tfmill.data.formats.exports.export import Export, Field, Labels, Record
 from tfmill.data.formats.exports.source import NOT_LABELLED, ExportSource
 from tfmill.data.formats.file_names import base_name, folder_of, without_suffix
@@ -43,13 +44,13 @@ class FiftyOne(ExportSource):
 
     def find(self, tree: Tree, data: Data) -> list[str]:
         labels = documents.find(tree, ("labels.json",), lambda start: bool(_REORDERED_MARK.match(start)))
-        labels = [name for name in labels if _load(tree, name, data).keys() == {"classes", "labels"}]
+        labels = [name for name in labels if documents.read_json(tree, name, data).keys() == {"classes", "labels"}]
         return sorted([*labels, *documents.find(tree, (".json",), _has_marks)])
 
     def parse(self, tree: Tree, names: Sequence[str], data: Data) -> Export:
         parsed = Export(splits_from="the samples' tags")
         for name in names:
-            content = _load(tree, name, data)
+            content = documents.read_json(tree, name, data)
             with documents.parsing(name, _TOOL):
                 if "classes" in content and "filepath" not in content:
                     _add_labels(parsed, tree, name, content, data)
@@ -63,17 +64,13 @@ def _has_marks(start: str) -> bool:
     return bool(_LABELS_MARK.match(start)) or (is_samples and '"sample_fields"' not in start)
 
 
-def _load(tree: Tree, name: str, data: Data) -> Any:
-    return next((value for _, value in documents.json_values(tree, name, data)), {})
-
-
 def _load_beside(parsed: Export, tree: Tree, document: str, base: str, data: Data) -> Object:
     """Returns the content of a JSON file beside the document, which is empty if there is none."""
     name = _beside(document, base)
     if name not in _names(tree):
         return {}
     parsed.used.add(name)
-    return dict(tree.once((__name__, name, data.encoding), lambda: _load(tree, name, data)))
+    return dict(tree.once((__name__, name, data.encoding), lambda: documents.read_json(tree, name, data)))
 
 
 def _beside(document: str, path: str) -> str:
@@ -214,4 +211,4 @@ def _image_size(tree: Tree, document: str, sample: Object) -> tuple[int, int]:
     stated = sample.get("metadata") or {}
     if stated.get("width") and stated.get("height"):
         return int(stated["width"]), int(stated["height"])
-    return documents.image_size(tree, _file_name(tree, document, sample["filepath"]))
+    return orientation.upright_size(tree.file(_file_name(tree, document, sample["filepath"])))

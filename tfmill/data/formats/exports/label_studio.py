@@ -16,7 +16,8 @@ from tfmill.base import InputError, short_list
 from tfmill.base.questions import Ambiguous, Reading
 from tfmill.data.formats import splits
 from tfmill.data.formats.base import Columns, Data, Tree
-from tfmill.data.formats.exports import documents, export, label_studio_results, locations
+from tfmill.data.formats.common import documents
+from tfmill.data.formats.exports import export, label_studio_results, locations
 from tfmill.data.formats.exports.export import Export, Field, Labels, Record
 from tfmill.data.formats.exports.source import NOT_LABELLED, ExportSource
 from tfmill.data.formats.file_names import folder_of
@@ -101,17 +102,15 @@ def _entries(tree: Tree, name: str, data: Data) -> Iterator[_Entry]:
     if name.lower().endswith((".csv", ".tsv")):
         yield from _csv_entries(tree, name, data)
         return
-    for line, value in documents.json_values(tree, name, data):
-        for number, content in enumerate(value if isinstance(value, list) else [value], 1):
-            place = f"entry {number}" if isinstance(value, list) else f"line {line}"
-            if not isinstance(content, dict):
-                raise InputError(f"{name} {place} is not as {_TOOL} writes it: it is no object.")
-            if isinstance(content.get("task"), dict):
-                # A target storage has a file for each annotation, so one file's annotations lie all over its folder.
-                task = {**content["task"], "annotations": [content]}
-                yield _Entry(f"{folder_of(name) or '.'}/", f"annotation {content.get('id')}", task)
-            else:
-                yield _Entry(name, place, content, _keys_of_data(list(content)))
+    for place, content in documents.json_records(tree, name, data):
+        if not isinstance(content, dict):
+            raise InputError(f"{name} {place} is not as {_TOOL} writes it: it is no object.")
+        if isinstance(content.get("task"), dict):
+            # A target storage has a file for each annotation, so one file's annotations lie all over its folder.
+            task = {**content["task"], "annotations": [content]}
+            yield _Entry(f"{folder_of(name) or '.'}/", f"annotation {content.get('id')}", task)
+        else:
+            yield _Entry(name, place, content, _keys_of_data(list(content)))
 
 
 def _keys_of_data(keys: list[str]) -> list[str]:

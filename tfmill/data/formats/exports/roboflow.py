@@ -9,9 +9,11 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 from tfmill.base import InputError, Unreadable
+from tfmill.data.formats import orientation
 from tfmill.data.formats.base import Data, Tree
 from tfmill.data.formats.boxes import Box
-from tfmill.data.formats.exports import documents, export, roboflow_names
+from tfmill.data.formats.common import documents
+from tfmill.data.formats.exports import export, roboflow_names
 from tfmill.data.formats.exports.export import Export, Field, Labels, Record
 from tfmill.data.formats.exports.source import NOT_LABELLED, ExportSource
 from tfmill.data.formats.file_names import base_name, folder_of
@@ -104,7 +106,7 @@ def _add_boxes(parsed: Export, tree: Tree, name: str, rows: Rows) -> None:
 def _add_box(labels: Labels, row: dict[str, str], tree: Tree, image: str) -> None:
     try:
         stated = (int(row["width"]), int(row["height"])) if "width" in row else None
-        labels.size = labels.size or stated or documents.image_size(tree, image)
+        labels.size = labels.size or stated or orientation.upright_size(tree.file(image))
     except Unreadable as reason:
         labels.flaw = str(reason)
         return

@@ -14,7 +14,8 @@ from tfmill.data.formats import annotations, splits
 from tfmill.data.formats.annotations import Annotation
 from tfmill.data.formats.base import Data, Tree
 from tfmill.data.formats.boxes import Box
-from tfmill.data.formats.exports import documents, export
+from tfmill.data.formats.common import documents
+from tfmill.data.formats.exports import export
 from tfmill.data.formats.exports.export import Export, Field, Labels, Record
 from tfmill.data.formats.exports.source import ExportSource
 from tfmill.data.formats.tables.sheet import as_cell
@@ -75,11 +76,9 @@ def _is_plain_table(tree: Tree, name: str, data: Data) -> bool:
 
 
 def _json_records(tree: Tree, name: str, data: Data) -> Iterator[Record]:
-    for line, value in documents.json_values(tree, name, data):
-        for number, content in enumerate(value if isinstance(value, list) else [value], 1):
-            place = f"entry {number}" if isinstance(value, list) else f"line {line}"
-            with documents.parsing(f"{name} {place}", _TOOL):
-                yield _json_record(name, place, _camel_case(content))
+    for place, content in documents.json_records(tree, name, data):
+        with documents.parsing(f"{name} {place}", _TOOL):
+            yield _json_record(name, place, _camel_case(content))
 
 
 def _json_record(name: str, place: str, content: Mapping[str, Any]) -> Record:

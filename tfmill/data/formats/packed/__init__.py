@@ -3,8 +3,3 @@
 Each format reads its files into `shards.Shard`s. From there on they share the code: `fields` chooses the input and the
 label, `labels` and `objects` parse the label, and `scanning` makes the items.
 """
-
-SOURCES: dict[str, str] = {
-    "parquet": f"{__name__}.parquet:Parquet",
-    "webdataset": f"{__name__}.webdataset:WebDataset",
-}

@@ -1,18 +1,16 @@
 """Parses a field of packed examples as classes, tags, numbers, transcripts or boxes."""
 
-import io
+import contextlib
 from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from PIL import ExifTags, Image
 
 from tfmill.base import InputError, Unreadable, questions
-from tfmill.data.formats import boxes, missing_labels, record_classes, tag_lists, targets, transcripts
+from tfmill.data.formats import boxes, missing_labels, orientation, record_classes, tag_lists, targets, transcripts
 from tfmill.data.formats.annotations import Annotation, reading_as, wanted
 from tfmill.data.formats.base import SOUND, Data, Scan, Tree
-from tfmill.data.formats.drawn import orientation
 from tfmill.data.formats.packed import objects
 from tfmill.data.formats.packed.fields import Fields, is_transcript_title
 from tfmill.data.formats.packed.shards import Blob
@@ -200,9 +198,6 @@ def _box_numbers(value: Any, source: str) -> np.ndarray:
 
 def _size(image: Blob | None, slices: files.Slices) -> tuple[int, int]:
     """Returns the upright width and height. An image that cannot be read is skipped later, with its boxes."""
-    try:
-        with Image.open(io.BytesIO(image.read(slices) if image else b"")) as opened:
-            turn = opened.getexif().get(ExifTags.Base.Orientation, 0) if "exif" in opened.info else 0
-            return opened.size[::-1] if turn in range(1, 9) and orientation.swaps_sides(turn) else opened.size
-    except (Unreadable, OSError, ValueError, SyntaxError, Image.DecompressionBombError):
-        return 1, 1
+    with contextlib.suppress(Unreadable):
+        return orientation.read_header(image.read(slices) if image else b"").upright_size or (1, 1)
+    return 1, 1

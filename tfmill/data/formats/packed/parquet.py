@@ -10,8 +10,10 @@ from tfmill.base import InputError, counted
 from tfmill.base.questions import Ambiguous, Reading
 from tfmill.data.formats import file_names, splits
 from tfmill.data.formats.base import Data, Scan, Tree
+from tfmill.data.formats.common import documents
 from tfmill.data.formats.packed import scanning, shards
 
+_SUFFIX = ".parquet"
 _PROBED_FILES = 8
 _ALL_CONFIGS = "."
 
@@ -22,7 +24,7 @@ class Parquet:
     LOOKS_LIKE: ClassVar = "Parquet files with a column of embedded images or audio, as on Hugging Face"
 
     def claims(self, tree: Tree, data: Data) -> bool:
-        names = _candidates(tree)
+        names = documents.candidates(tree, _SUFFIX)
         if not names:
             return False
         from tfmill.data.formats.packed import parquet_files
@@ -47,23 +49,17 @@ class Parquet:
     def scan(self, tree: Tree, data: Data, scratch: Path) -> Scan:
         from tfmill.data.formats.packed import parquet_files
 
-        packed = [name for name in _candidates(tree) if parquet_files.layout_of(tree, name).media]
+        packed = [name for name in documents.candidates(tree, _SUFFIX) if parquet_files.layout_of(tree, name).media]
         names, input_title = _choose_config(packed, tree, data)
         read = [parquet_files.read(tree, name, data, scratch) for name in names]
         scan = scanning.scan(read, tree, replace(data, input=input_title), scratch, noun="column")
         scan.used |= {name for name in tree.names if file_names.base_name(name) == "dataset_infos.json"}
         if tree.focus:
-            scan.leave_out(filter(_is_parquet, tree.names), "data.path names one file; name its folder to read all")
+            scan.leave_out(
+                documents.with_suffix(tree, _SUFFIX), "data.path names one file; name its folder to read all"
+            )
         scan.leave_out(packed, "of another config, which data.input can choose")
         return scan
-
-
-def _is_parquet(name: str) -> bool:
-    return name.lower().endswith(".parquet")
-
-
-def _candidates(tree: Tree) -> list[str]:
-    return list(filter(_is_parquet, [tree.focus] if tree.focus else tree.names))
 
 
 def _config_of(name: str) -> str:

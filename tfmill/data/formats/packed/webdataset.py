@@ -14,6 +14,7 @@ from typing import IO, Any, ClassVar
 from tfmill.base import InputError, events, text
 from tfmill.data.formats import file_names, ignored_files
 from tfmill.data.formats.base import Data, Scan, Tree
+from tfmill.data.formats.common import documents
 from tfmill.data.formats.packed import fields, scanning, shards
 from tfmill.data.formats.packed.shards import Blob, Example, Shard
 from tfmill.io import archives
@@ -51,7 +52,7 @@ class WebDataset:
     LOOKS_LIKE: ClassVar = "WebDataset shards: tar files with members such as 0017.jpg and 0017.cls"
 
     def claims(self, tree: Tree, data: Data) -> bool:
-        names = [] if tree.focus else list(filter(_has_tar_suffix, tree.names))
+        names = [] if tree.focus else documents.with_suffix(tree, *_SUFFIXES)
         if data.format:
             return bool(names)
         # Shards that sort first may be a test set without labels.
@@ -61,7 +62,7 @@ class WebDataset:
         return False
 
     def scan(self, tree: Tree, data: Data, scratch: Path) -> Scan:
-        names = list(filter(_has_tar_suffix, tree.names))
+        names = documents.with_suffix(tree, *_SUFFIXES)
         read = {}
         with events.listener().progress("Reading shards", len(names)) as advance:
             for number, name in enumerate(names):
@@ -80,7 +81,7 @@ def is_shard(file: Path, data: Data) -> bool:
 
     Images beside text files of the same names are many other formats too, so only WebDataset's own marks count.
     """
-    if not _has_tar_suffix(file.name):
+    if not file.name.lower().endswith(_SUFFIXES):
         return False
     if data.format:
         return data.format == FORMAT
@@ -94,10 +95,6 @@ def is_shard(file: Path, data: Data) -> bool:
     has_json = "json" in first.texts and "shapes" not in titles  # which labelme writes
     has_named_parts = sum("." in extension for extension in first.blobs) > 0 and len(first.blobs) > 1
     return bool(_NUMBERED_SHARD.search(file.name)) and "/" not in first.key and (has_json or has_named_parts)
-
-
-def _has_tar_suffix(name: str) -> bool:
-    return name.lower().endswith(_SUFFIXES)
 
 
 def _first_samples(file: Path) -> list[_Sample]:

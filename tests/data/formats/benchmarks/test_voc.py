@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from tests.data.formats.collections.helpers import (
+from tests.data.formats.benchmarks.helpers import (
     boxes_of,
     claimed_by,
     classes_along_row,

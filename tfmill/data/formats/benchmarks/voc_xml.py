@@ -7,9 +7,10 @@ from xml.etree.ElementTree import Element
 
 from tfmill.base import InputError, Unreadable, text
 from tfmill.data.formats.base import Data, Tree
+from tfmill.data.formats.benchmarks.shapes import Shape
 from tfmill.data.formats.boxes import Box
-from tfmill.data.formats.collections.plain_readings import Preview
-from tfmill.data.formats.collections.shapes import Shape
+from tfmill.data.formats.common import documents
+from tfmill.data.formats.common.plain_readings import Preview
 from tfmill.io import files
 from tfmill.modalities.image import image_codec
 
@@ -18,13 +19,9 @@ _UNDECODABLE = "\ufffd"
 
 def is_annotation(tree: Tree, file: str) -> bool:
     """Returns whether the file begins as VOC's do. It need not be well-formed."""
-    try:
-        with files.open_binary(tree.file(file)) as stream:
-            head = stream.read(4096).replace(b"\0", b"")  # UTF-16
-    except OSError:
-        return False
-    has_root = b"<annotation>" in head or b"<annotation " in head
-    return has_root and any(tag in head for tag in (b"<size>", b"<object>")) and b"<pt>" not in head  # MIT's LabelMe
+    start = documents.start_of(tree, file)
+    has_root = "<annotation>" in start or "<annotation " in start
+    return has_root and ("<size>" in start or "<object>" in start) and "<pt>" not in start  # MIT's LabelMe
 
 
 def preview(tree: Tree, data: Data, xml_of: Mapping[str, str]) -> Preview:
@@ -123,10 +120,7 @@ def _corners(polygon: Element, width: float, height: float) -> list[float]:
 
 
 def _number(element: Element, path: str) -> float:
-    try:
-        number = float(element.findtext(path, ""))
-    except ValueError:
-        number = math.nan
+    number = documents.as_number(element.findtext(path, ""))
     if not math.isfinite(number):
         raise Unreadable(f"has no number in <{path}>")
     return number

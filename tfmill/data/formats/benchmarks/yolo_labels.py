@@ -4,10 +4,11 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 
-from tfmill.base import InputError, Unreadable, text
+from tfmill.base import InputError, Unreadable
 from tfmill.data.formats.base import Tree
+from tfmill.data.formats.benchmarks.shapes import Shape
 from tfmill.data.formats.boxes import Box
-from tfmill.data.formats.collections.shapes import Shape
+from tfmill.data.formats.common import documents
 
 _ROW = re.compile(r"\S+(\s+[-+]?[\d.]+(e[-+]?\d+)?){4,}", re.IGNORECASE)
 _CLASS_ID = re.compile(r"(\d{1,9})(\.0*)?")
@@ -23,10 +24,9 @@ def rows(tree: Tree, file: str) -> dict[int, str]:
         Unreadable: If the file cannot be read as text.
     """
     try:
-        lines = text.read_text(tree.path(file)).split("\n")
+        return documents.lines(tree, file)
     except InputError as error:
         raise Unreadable(str(error)) from error
-    return {number: line.strip() for number, line in enumerate(lines, 1) if line.strip()}
 
 
 def is_row(line: str) -> bool:
@@ -53,7 +53,7 @@ def are_keypoints(lines: Sequence[str]) -> bool:
     tails = [line.split()[5:] for line in lines]
     if not tails or any(not tail or len(tail) % 3 for tail in tails):
         return False
-    return all(_number(value) in _VISIBILITIES for tail in tails for value in tail[2::3])
+    return all(documents.as_number(value) in _VISIBILITIES for tail in tails for value in tail[2::3])
 
 
 def is_oriented_box(shape: Shape) -> bool:
@@ -81,7 +81,7 @@ def read(tree: Tree, file: str, names: Mapping[int, str]) -> list[Shape]:
 
 def _shape(line: str, names: Mapping[int, str]) -> Shape:
     number = class_id(line)
-    values = [_number(word) for word in line.split()[1:]]
+    values = [documents.as_number(word) for word in line.split()[1:]]
     if number is None or not all(map(math.isfinite, values)):
         raise Unreadable("is not a class id followed by numbers")
     if len(values) < 4 or len(values) % 2:
@@ -97,10 +97,3 @@ def _shape(line: str, names: Mapping[int, str]) -> Shape:
     xs = values[0::2]
     ys = values[1::2]
     return Shape(Box(name, min(xs), min(ys), max(xs), max(ys)), [values])
-
-
-def _number(word: str) -> float:
-    try:
-        return float(word)
-    except ValueError:
-        return math.nan

@@ -8,18 +8,10 @@ from typing import ClassVar
 from tfmill.base import InputError, Unreadable
 from tfmill.data.formats.annotations import Annotation, wanted
 from tfmill.data.formats.base import Data, Scan, Tree, read_image
-from tfmill.data.formats.collections import (
-    examples,
-    plain_readings,
-    shapes,
-    sidecars,
-    voc,
-    yolo_config,
-    yolo_labels,
-    yolo_splits,
-)
-from tfmill.data.formats.collections.shapes import Shape
-from tfmill.data.formats.collections.sidecars import Sidecars
+from tfmill.data.formats.benchmarks import shapes, sidecars, voc, yolo_config, yolo_labels, yolo_splits
+from tfmill.data.formats.benchmarks.shapes import Shape
+from tfmill.data.formats.benchmarks.sidecars import Sidecars
+from tfmill.data.formats.common import documents, examples, plain_readings
 from tfmill.data.formats.file_names import folder_of
 from tfmill.data.formats.heuristics import image_stats
 
@@ -43,7 +35,7 @@ class Yolo:
         if tree.focus:
             is_own_file = yolo_config.is_name_list(tree.focus) or tree.focus in label_of.values()
             return is_own_file or yolo_splits.is_list(tree, tree.focus)
-        if not any(map(yolo_config.is_yaml, tree.names)) and voc.PascalVoc().claims(tree, data):
+        if not yolo_config.yaml_files(tree) and voc.PascalVoc().claims(tree, data):
             return False  # these label files were made from its XML files, which have the classes' names
         return not plain_readings.fits(tree, data, label_of, _preview(tree, data))
 
@@ -79,7 +71,7 @@ class Yolo:
 
 def _label_files(tree: Tree) -> Sidecars:
     def match() -> Sidecars:
-        texts = [name for name in tree.names if name.lower().endswith(".txt")]
+        texts = documents.with_suffix(tree, ".txt")
         return sidecars.match(examples.images(tree) if texts else [], texts)
 
     return tree.once((__name__, "files"), match)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from tfmill.base import InputError, short_list, text
 from tfmill.data.formats import splits, tag_lists
 from tfmill.data.formats.base import Data, Scan, Tree
-from tfmill.data.formats.collections import class_names, examples, split_lists
+from tfmill.data.formats.common import documents, examples, split_lists
 from tfmill.data.formats.file_names import base_name, folder_of, without_suffix
 
 MAIN = "main"
@@ -140,11 +140,11 @@ class ImageSets:
 
     def _listed_images(self, one: _List) -> dict[str, str | None]:
         """Returns each row's image. A row is an id, which may have spaces, or begins with the image's id or path."""
-        lines = class_names.lines_of(self._tree, one.file, self._data)
+        lines = documents.listed(self._tree, one.file, self._data)
         return {line: self._image(one.root, line) or self._image(one.root, line.split()[0]) for line in lines}
 
     def _flags(self, one: _List) -> dict[str, str]:
-        rows = [line.rsplit(maxsplit=1) for line in class_names.lines_of(self._tree, one.file, self._data)]
+        rows = [line.rsplit(maxsplit=1) for line in documents.listed(self._tree, one.file, self._data)]
         are_flags = [len(row) == 2 and row[1] in (_PRESENT, _ABSENT, _DIFFICULT) for row in rows]
         if any(are_flags) and not all(are_flags):
             row = " ".join(rows[are_flags.index(False)])
@@ -184,9 +184,7 @@ class _Index:
 def _find_lists(tree: Tree, images: Sequence[str]) -> list[_List]:
     """Lists lie in ImageSets. Other tools write train.txt and val.txt anywhere, for the nearest photos."""
     lists = []
-    for name in tree.names:
-        if not name.lower().endswith(".txt"):
-            continue
+    for name in documents.with_suffix(tree, ".txt"):
         if match := _IN_IMAGE_SETS.fullmatch(name):
             lists.append(_List(name, match[1] or "", (match[2] or "").lower(), match[3]))
             continue

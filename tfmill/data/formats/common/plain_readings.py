@@ -9,7 +9,7 @@ from tfmill.base import InputError
 from tfmill.data.formats import SOURCES, file_names, folder_labels, splits
 from tfmill.data.formats.annotations import Annotation, wanted
 from tfmill.data.formats.base import Data, Tree
-from tfmill.data.formats.collections import examples, yolo_config
+from tfmill.data.formats.common import documents, examples
 from tfmill.data.formats.heuristics import label_types
 
 _FROM_SHAPES = (None, Annotation.BOXES, Annotation.MASK, Annotation.CLASS, Annotation.TAGS)
@@ -57,7 +57,7 @@ def _folders_give_classes(tree: Tree, data: Data, file_of: Mapping[str, str], pr
         return False
     if wanted(data):
         return wanted(data) == Annotation.CLASS
-    are_strays = len(file_of) < _STRAY_FRACTION * len(class_of) and not any(map(yolo_config.is_yaml, tree.names))
+    are_strays = len(file_of) < _STRAY_FRACTION * len(class_of) and not documents.with_suffix(tree, ".yaml", ".yml")
     pairs = [(class_of.get(image), name) for image, names in preview.classes_of.items() for name in names]
     return are_strays or not pairs or label_types.are_one_to_one(pairs)
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from tfmill.base import InputError, short_list, text
 from tfmill.data.formats.base import Data, Tree
-from tfmill.data.formats.collections import class_names
+from tfmill.data.formats.common import documents
 from tfmill.data.formats.file_names import base_name, folder_of, stem
 
 if TYPE_CHECKING:
@@ -42,6 +42,11 @@ def is_yaml(name: str) -> bool:
     return name.lower().endswith((".yaml", ".yml"))
 
 
+def yaml_files(tree: Tree) -> list[str]:
+    """Returns the tree's YAML files."""
+    return list(filter(is_yaml, documents.names_in(tree)))
+
+
 def is_name_list(name: str) -> bool:
     """Returns whether a file of this name lists classes."""
     return base_name(name).lower() in _USUAL_NAME_LISTS or name.lower().endswith(".names")
@@ -53,7 +58,7 @@ def find(tree: Tree, data: Data) -> Config | None:
     Raises:
         InputError: If it is damaged, or there are several.
     """
-    files = [tree.focus] if is_yaml(tree.focus) else sorted(filter(is_yaml, tree.names), key=lambda n: n.count("/"))
+    files = [tree.focus] if is_yaml(tree.focus) else sorted(yaml_files(tree), key=lambda name: name.count("/"))
     configs = list(filter(None, (_read(tree, file, data) for file in files[:_MAX_YAML_FILES])))
     if len({repr(config._replace(file=folder_of(config.file))) for config in configs}) > 1:
         shown = short_list([config.file for config in configs])
@@ -83,7 +88,7 @@ class NameLists:
             folder = folder_of(folder)
         files = self._by_folder.get(folder) or [name for names in self._by_folder.values() for name in names]
         files = [file for file in files if base_name(file).lower() in _USUAL_NAME_LISTS] or files
-        lists = {file: class_names.of_list(self._tree, file, self._data) for file in files}
+        lists = {file: dict(enumerate(documents.listed(self._tree, file, self._data))) for file in files}
         if len(set(map(repr, lists.values()))) > 1:
             raise InputError(f"In {self._tree.shown}, {short_list(files)} list different classes. Keep only one.")
         self.used |= lists

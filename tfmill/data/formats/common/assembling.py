@@ -9,9 +9,8 @@ from tfmill.base.questions import Ambiguous
 from tfmill.data.formats import annotations, outlines, splits, tag_lists
 from tfmill.data.formats.annotations import Annotation, wanted
 from tfmill.data.formats.base import Data, Item, Scan, Tree
-from tfmill.data.formats.collections import split_lists
-from tfmill.data.formats.drawn import geometry
-from tfmill.data.formats.drawn.annotated import AnnotatedImage, Contents, Kind
+from tfmill.data.formats.common import geometry, split_lists
+from tfmill.data.formats.common.annotated import AnnotatedImage, Contents, Kind
 from tfmill.data.formats.drawn.locating import ImageLocator
 from tfmill.store.plan import LeftOut
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.data.formats.collections.helpers import (
+from tests.data.formats.benchmarks.helpers import (
     boxes_of,
     claimed_by,
     classes_along_row,

@@ -8,7 +8,7 @@ import numpy as np
 from tfmill.base import Unreadable
 from tfmill.data.formats import mask_names
 from tfmill.data.formats.base import Data, Scan, Tree
-from tfmill.data.formats.collections import voc_xml
+from tfmill.data.formats.benchmarks import voc_xml
 from tfmill.data.formats.file_names import base_name
 from tfmill.data.formats.heuristics import image_stats
 from tfmill.modalities.image import mask_codec

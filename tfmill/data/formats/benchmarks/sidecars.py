@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from tfmill.base import short_list, text
 from tfmill.data.formats.base import Scan
-from tfmill.data.formats.collections import examples
+from tfmill.data.formats.common import examples
 from tfmill.data.formats.file_names import base_name, folder_distance, folder_of, stem, without_suffix
 
 # Words that say what kind of file a folder holds, and not which examples.

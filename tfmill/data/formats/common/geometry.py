@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 
 from tfmill.base import counted, short_list
-from tfmill.data.formats import boxes, outlines
+from tfmill.data.formats import boxes, orientation, outlines
 from tfmill.data.formats.base import Scan
-from tfmill.data.formats.drawn import orientation
-from tfmill.data.formats.drawn.annotated import AnnotatedImage, Shape
-from tfmill.data.formats.drawn.orientation import Header
+from tfmill.data.formats.common.annotated import AnnotatedImage, Shape
+from tfmill.data.formats.orientation import Header
 from tfmill.io import files
 
 
@@ -64,7 +63,8 @@ def _box(shape: Shape, width: int, height: int, turn: int) -> boxes.Box:
     assert shape.bounds
     left, top, right, bottom = shape.bounds
     fractions = (left / width, top / height, right / width, bottom / height)
-    return boxes.Box(shape.label, *orientation.applied_to_bounds(fractions, turn), shape.is_crowd)
+    left, top, right, bottom = orientation.upright_bounds(fractions, turn)
+    return boxes.Box(shape.label, left, top, right, bottom, shape.is_crowd)
 
 
 def _headers(paths: Sequence[str]) -> list[Header]:

@@ -7,9 +7,10 @@ from typing import ClassVar, NamedTuple
 from tfmill.data.formats import mask_legend
 from tfmill.data.formats.annotations import Annotation, wanted
 from tfmill.data.formats.base import Data, Scan, Tree, read_image
-from tfmill.data.formats.collections import examples, plain_readings, shapes, sidecars, voc_classes, voc_lists, voc_xml
-from tfmill.data.formats.collections.examples import Example
-from tfmill.data.formats.collections.sidecars import Sidecars
+from tfmill.data.formats.benchmarks import shapes, sidecars, voc_classes, voc_lists, voc_xml
+from tfmill.data.formats.benchmarks.sidecars import Sidecars
+from tfmill.data.formats.common import documents, examples, plain_readings
+from tfmill.data.formats.common.examples import Example
 from tfmill.data.formats.file_names import folder_of, folders_of
 from tfmill.data.formats.heuristics import image_stats
 
@@ -40,7 +41,7 @@ class PascalVoc:
     LOOKS_LIKE: ClassVar = "Pascal VOC: JPEGImages/a.jpg with Annotations/a.xml or SegmentationClass/a.png"
 
     def claims(self, tree: Tree, data: Data) -> bool:
-        has_marks = any(name.lower().endswith(".xml") or f"{_PHOTOS}/" in name for name in tree.names)
+        has_marks = documents.with_suffix(tree, ".xml") or any(_PHOTOS in name for name in tree.names)
         if not has_marks or not (data.format or _may_be_meant(tree, data)):
             return False
         layout = _layout(tree, data)
@@ -92,7 +93,7 @@ def _find_layout(tree: Tree, data: Data) -> _Layout:
     mask_folder = next((folder for folder in mask_folders if _in_folder(images, folder)), "")
     masks = sidecars.match(photos, _in_folder(images, mask_folder))
 
-    xml = sidecars.match(photos, [name for name in tree.names if name.lower().endswith(".xml")])
+    xml = sidecars.match(photos, documents.with_suffix(tree, ".xml"))
     sample = {image: xml.of_image[image] for image in image_stats.stable_sample(xml.of_image, _SAMPLE_SIZE)}
     if not any(voc_xml.is_annotation(tree, file) for file in sample.values()):
         xml = sidecars.match([], [])

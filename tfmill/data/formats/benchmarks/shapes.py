@@ -8,8 +8,8 @@ from tfmill.base.questions import Ambiguous
 from tfmill.data.formats import boxes, outlines
 from tfmill.data.formats.annotations import Annotation, reading_as, wanted
 from tfmill.data.formats.base import Data, Scan, Tree
-from tfmill.data.formats.collections import examples
-from tfmill.data.formats.collections.examples import Example
+from tfmill.data.formats.common import examples
+from tfmill.data.formats.common.examples import Example
 from tfmill.io import files
 
 

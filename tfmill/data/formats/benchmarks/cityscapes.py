@@ -13,8 +13,8 @@ from tfmill.base import InputError, Unreadable, short_list
 from tfmill.data.formats import mask_legend, splits
 from tfmill.data.formats.annotations import Annotation, wanted
 from tfmill.data.formats.base import Data, Scan, Tree, read_image
-from tfmill.data.formats.collections import class_names, examples
-from tfmill.data.formats.collections.examples import Example
+from tfmill.data.formats.common import documents, examples
+from tfmill.data.formats.common.examples import Example
 from tfmill.data.formats.file_names import base_name, folders_of
 from tfmill.modalities.image import mask_codec
 
@@ -46,6 +46,7 @@ _NAMES_BY_ENCODING = {
     "labelTrainIds": dict(enumerate(_EVALUATED.values())) | {19: "", 255: ""},  # some scripts write 19
 }
 _OWN_CLASSES = "label_colors.txt"  # CVAT writes it, for data that only borrows the layout
+_COLOUR = re.compile(r"^\d+\s+\d+\s+\d+\s+")
 _IMAGE = re.compile(r"(.+)_leftImg8bit\.\w+")
 _MASK = re.compile(r"(.+)_(gtFine|gtCoarse)_(labelIds|labelTrainIds)\.(?i:png)")
 _CITY = re.compile(r"(.+)_\d{6}_\d{6}_leftImg8bit\.\w+")
@@ -133,8 +134,8 @@ def _images(tree: Tree, data: Data) -> dict[_Frame, list[str]]:
 
 def _masks(tree: Tree, data: Data) -> list[_Mask]:
     masks = []
-    for name in tree.names:
-        match = _MASK.fullmatch(base_name(name)) if "_label" in name else None
+    for name in [name for name in tree.names if "_label" in name]:
+        match = _MASK.fullmatch(base_name(name))
         if match and (data.label or "") in name:
             masks.append(_Mask(name, _Frame(_role(name), match[1]), match[2], match[3]))
     return masks
@@ -148,11 +149,16 @@ def _best_masks(masks: list[_Mask]) -> dict[_Frame, _Mask]:
 
 
 def _own_names(tree: Tree, data: Data, scan: Scan) -> dict[int, str]:
+    """Each line is `R G B NAME`, in the order of the ids. If no class is black, 0 is an unlisted background."""
     file = next((name for name in tree.names if base_name(name) == _OWN_CLASSES), None)
     if file is None:
         return {}
     scan.used.add(file)
-    return class_names.of_label_colours(tree, file, data)
+    lines = documents.listed(tree, file, data)
+    names = [_COLOUR.sub("", line) for line in lines]
+    if "background" not in names and not any(line.startswith("0 0 0 ") for line in lines):
+        names.insert(0, "background")
+    return dict(enumerate(names))
 
 
 def _is_withheld(test_masks: list[_Mask], names: Mapping[int, str], tree: Tree) -> bool:

@@ -9,13 +9,13 @@ from tfmill.base import InputError, short_list, text
 from tfmill.data.formats import mask_legend, splits
 from tfmill.data.formats.annotations import Annotation, wanted
 from tfmill.data.formats.base import Data, Scan, Tree, read_image
-from tfmill.data.formats.collections import examples
-from tfmill.data.formats.collections.examples import Example
-from tfmill.data.formats.file_names import stem
+from tfmill.data.formats.common import examples
+from tfmill.data.formats.common.examples import Example
+from tfmill.data.formats.file_names import folder_of, stem
 
 _GOOD = "good"
 _GOOD_FOLDERS = (_GOOD, "ok", "normal")  # data sets that copy the layout use the others
-_GOOD_TRAINING_FILE = re.compile(rf"(.*/)?train/(?:{'|'.join(_GOOD_FOLDERS)})/[^/]+", re.IGNORECASE)
+_GOOD_TRAINING_FOLDER = re.compile(rf"(.*/)?train/(?:{'|'.join(_GOOD_FOLDERS)})", re.IGNORECASE)
 _MASKS = "ground_truth"
 
 
@@ -73,7 +73,8 @@ def _objects(tree: Tree) -> dict[str, list[_Image]]:
     """Returns the images below each folder that is laid out for one object."""
 
     def find() -> dict[str, list[_Image]]:
-        roots = {match[1] or "" for match in map(_GOOD_TRAINING_FILE.fullmatch, tree.names) if match}
+        folders = set(map(folder_of, tree.names))
+        roots = {match[1] or "" for match in map(_GOOD_TRAINING_FOLDER.fullmatch, folders) if match}
         by_root = defaultdict(list)
         for name in examples.images(tree) if roots else ():
             parts = name.split("/")

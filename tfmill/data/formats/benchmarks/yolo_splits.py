@@ -7,10 +7,9 @@ from collections.abc import Collection, Iterable, Iterator
 from tfmill.base import InputError, short_list, text
 from tfmill.data.formats import splits
 from tfmill.data.formats.base import Data, Scan, Tree
-from tfmill.data.formats.collections import class_names, examples, split_lists
-from tfmill.data.formats.collections.yolo_config import Config
+from tfmill.data.formats.benchmarks.yolo_config import Config
+from tfmill.data.formats.common import documents, examples, split_lists
 from tfmill.data.formats.file_names import base_name, folder_of, stem
-from tfmill.io import files
 
 
 def roles(tree: Tree, data: Data, config: Config | None, label_of: dict[str, str], scan: Scan) -> dict[str, str]:
@@ -50,13 +49,7 @@ def is_list(tree: Tree, file: str) -> bool:
     """Returns whether the file is one of Darknet's lists, such as train.txt, with an image's path on each line."""
     if not (file.lower().endswith(".txt") and splits.role(stem(file))):
         return False
-    try:
-        with files.open_binary(tree.file(file)) as stream:
-            head = stream.read(4096).replace(b"\0", b"")  # it may be a log in any encoding, or a list in UTF-16
-    except OSError:
-        return False
-    lines = head.decode(errors="ignore").lstrip("\ufeff").strip().splitlines()
-    return any(map(examples.is_image, lines[:1]))
+    return any(map(examples.is_image, documents.start_of(tree, file).splitlines()[:1]))
 
 
 def _by_config(
@@ -132,7 +125,7 @@ class _Paths:
         self._scan.used.add(file)
         folders: dict[str, dict[str, str]] = {}
         images = []
-        for line in class_names.lines_of(self._tree, file, self._data):
+        for line in documents.listed(self._tree, file, self._data):
             written_folder, _, name = line.replace("\\", "/").rpartition("/")
             if written_folder not in folders:
                 folders[written_folder] = self._images_of_folder(written_folder, folder_of(file))

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.data.formats.collections.helpers import claimed_by, images, scanned, splits_of, stripes
+from tests.data.formats.benchmarks.helpers import claimed_by, images, scanned, splits_of, stripes
 from tests.data.formats.helpers import surveyed
 from tests.making import put
 from tfmill import InputError
