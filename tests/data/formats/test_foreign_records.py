@@ -185,3 +185,10 @@ def test_recorded_clips_are_held_to_the_limits():
     long, slow = (entry["reason"] for entry in converted("data", max_skipped=0.5)[0]["skipped"])
     assert "limit of 300 seconds" in long
     assert slow == "its sample_rate is 999"
+
+
+@pytest.mark.parametrize("key", ["centre_y", "label_id"])
+def test_a_feature_that_only_has_a_usual_word_is_one_candidate_among_others(key):
+    write(lambda n: {"image": png(n), key: n % 3, "kind": n % 2})
+    with pytest.raises(InputError, match=rf"(?s)Which feature is the label.*data.label={key}"):
+        converted("data")

@@ -157,17 +157,19 @@ def test_init_asks_on_a_terminal_and_writes_the_answers(cli, monkeypatch):
     assert written.items() >= {"label": "grade", "minus_one": "label"}.items()
 
 
-def test_two_columns_of_files_are_asked_about():
+@pytest.mark.parametrize("titles", ["left,right", "image,image2"])
+def test_two_columns_of_files_are_asked_about(titles):
     photos(numbered("other/r{}.png"))
-    labelled("left,right,label", lambda n: [f"other/r{n}.png", "ab"[n % 2]])
+    labelled(f"{titles},label", lambda n: [f"other/r{n}.png", "ab"[n % 2]])
     assert [min(answered(reading).scan.items).source for reading in question().readings] == [
         "img/0.png",
         "other/r0.png",
     ]
 
 
-def test_people_who_disagree_give_no_tags_unasked():
-    table("a.csv", "file,label,rater_id", ((name, "ab"[who], who) for name in photos(NAMES) for who in (0, 1)))
+@pytest.mark.parametrize("title", ["rater_id", "user", "x"])
+def test_opinions_and_objects_give_no_tags_unasked(title):
+    table("a.csv", f"file,label,{title}", ((name, "ab"[who], who) for name in photos(NAMES) for who in (0, 1)))
     assert classes_by_answer() == [["a", "b"]]
 
 
@@ -176,3 +178,36 @@ def test_tables_that_disagree_give_no_tags():
     table("b.csv", "file,label", ((name, "b") for name in NAMES))
     with pytest.raises(InputError, match="listed twice"):
         surveyed()
+
+
+def test_a_column_of_masks_is_no_second_input():
+    photos(numbered("drawn/m{}.png"))
+    labelled("file,mask,label", lambda n: [f"drawn/m{n}.png", "ab"[n % 2]])
+    assert surveyed().spec.class_names == ["a", "b"]
+
+
+def test_the_only_candidates_of_two_tables_are_not_mixed():
+    labelled("file,diagnosis", lambda n: ["ab"[n % 2]])
+    table("b.csv", "file,site", zip(photos(numbered("img/t{}.png")), "xy" * 6, strict=True))
+    assert classes_by_answer() == [["a", "b"], ["x", "y"]]
+
+
+def test_a_flag_of_the_test_table_does_not_stand_in_for_its_withheld_labels():
+    labelled("file,male,label", lambda n: [n // 2 % 2, n % 2])
+    table("test.csv", "file,male", zip(photos(numbered("test/t{}.png")), "01" * 6, strict=True))
+    assert sorted(item.source for item in surveyed().scan.items) == sorted(NAMES)
+
+
+@pytest.mark.parametrize(("title", "values"), [("test", "1 0 0"), ("phase", "holdout test train")])
+def test_a_column_that_speaks_of_splits_is_not_passed_over(title, values):
+    labelled(f"file,label,{title}", lambda n: ["ab"[n % 2], values.split()[n % 3]])
+    assert question().readings[-1].settings == {"data.split_by": "none"}
+    assert all(answered(reading).scan.items for reading in question().readings)
+
+
+def test_a_table_that_contradicts_the_folders_of_clips_is_asked_about():
+    rows = [("bark/1.wav", "siren"), ("bark/2.wav", "bark"), ("siren/3.wav", "siren"), ("siren/4.wav", "siren")]
+    for name, _ in rows:
+        put(f"data/{name}", sound([0.1, -0.1] * 2000))
+    table("a.csv", "path,label", rows)
+    assert [min(answered(reading).scan.items).label for reading in question().readings] == ["siren", "bark"]

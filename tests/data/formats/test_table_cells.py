@@ -187,3 +187,14 @@ def test_two_paths_with_a_space_between_them_are_two_columns():
     pairs = zip(photos(NAMES), photos(numbered("other/t{}.png")), strict=True)
     table("train.txt", "", ((f"/old/set/{name}", f"/old/set/{target}") for name, target in pairs), " ")
     assert [item.target.rpartition("data/")[2] for item in items()] == numbered("other/t{}.png")
+
+
+def test_beside_an_onset_the_offset_is_the_end():
+    put("data/1.wav", sound([0.1, -0.1] * 8000))
+    table("a.csv", "file,onset,offset,label", [("1.wav", 0.25, 0.75, "dog"), ("1.wav", 0.75, 1, "cat")])
+    assert [(item.offset, item.length) for item in items()] == [(250_000, 500_000), (750_000, 250_000)]
+
+
+def test_images_of_one_lesion_are_one_group():
+    table("a.csv", "file,lesion_id,dx", ((name, f"L{at // 2}", "ab"[at // 6]) for at, name in enumerate(photos(NAMES))))
+    assert [item.group for item in items()[:3]] == ["L0", "L0", "L1"]

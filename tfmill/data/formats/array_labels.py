@@ -1,6 +1,6 @@
 """What an array of labels holds: class ids or names, one-hot or multi-hot rows, regression targets, or masks."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,13 +23,22 @@ class NamedArray(NamedTuple):
     values: np.ndarray
 
 
+def annotation_of(arrays: Iterable[NamedArray], data: Data) -> str:
+    """Returns the recipe's type of annotation if the arrays may hold it, or else the one that they look like."""
+    guesses = {_annotation_by_shape(_as_vector_if_column(array).values) for array in arrays} - {Annotation.CLASS}
+    requested = wanted(data)
+    if requested in targets.TYPES or requested in guesses:
+        return str(requested)
+    return guesses.pop() if guesses and not requested else Annotation.CLASS
+
+
 def read(arrays: Mapping[str, NamedArray], data: Data, scan: Scan) -> tuple[dict[str, list[str]], str | None]:
-    """Finds the type of annotation, and converts the labels to text.
+    """Converts the labels to text.
 
     Args:
         arrays: Each role's array of labels.
         data: The recipe's `data` section.
-        scan: Receives the type. Its classes, if it has any, name the ids.
+        scan: Has the type that `annotation_of` gave. Its classes, if it has any, name the ids.
 
     Returns:
         Each role's labels, and the label that marks an unlabelled example, if there is one.
@@ -38,7 +47,6 @@ def read(arrays: Mapping[str, NamedArray], data: Data, scan: Scan) -> tuple[dict
         InputError: If an array does not hold labels of that type.
     """
     arrays = {role: _as_vector_if_column(array) for role, array in arrays.items()}
-    scan.annotation = _choose_annotation(list(arrays.values()), wanted(data))
     if scan.annotation == Annotation.MASK:
         return {role: ["mask"] * len(array.values) for role, array in arrays.items()}, None
     labels = {role: _as_cells(array, scan) for role, array in arrays.items()}
@@ -78,14 +86,7 @@ def _as_vector_if_column(array: NamedArray) -> NamedArray:
     return array._replace(values=array.values[:, 0]) if array.values.shape[1:] == (1,) else array
 
 
-def _choose_annotation(arrays: list[NamedArray], requested: str | None) -> str:
-    guesses = {_annotation_of(array.values) for array in arrays} - {Annotation.CLASS}
-    if requested in targets.TYPES or requested in guesses:
-        return str(requested)
-    return guesses.pop() if guesses and not requested else Annotation.CLASS
-
-
-def _annotation_of(values: np.ndarray) -> str:
+def _annotation_by_shape(values: np.ndarray) -> str:
     """Goes by the shape and the type, and falls back on classes."""
     if values.dtype.kind not in _NUMERIC_KINDS:
         return Annotation.CLASS

@@ -54,7 +54,7 @@ class Arrays:
         by_role, unused_arrays = _pair_up(arrays, tree)
         reader = _make_reader([split.images for split in by_role.values()], tree, data)
         scan = Scan(
-            annotation=Annotation.CLASS,
+            annotation=array_labels.annotation_of([split.labels for split in by_role.values()], data),
             items=[],
             reader=reader,
             classes=classes,

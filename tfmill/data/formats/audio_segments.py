@@ -9,7 +9,7 @@ from tfmill.data.formats.tables.entry import WHOLE_RECORDING, Entry
 from tfmill.data.formats.tables.sheet import Row
 from tfmill.data.formats.tables.table import Table
 
-_START_TITLES = ("offset", "start", "start_time", "begin", "begin_time")
+_START_TITLES = ("onset", "offset", "start", "start_time", "begin", "begin_time")
 _END_TITLES = ("end", "end_time", "stop", "stop_time")
 _MICROSECONDS_BY_TITLE_ENDING = {"": 1e6, "_s": 1e6, "_sec": 1e6, "_seconds": 1e6, "_ms": 1e3}
 
@@ -50,9 +50,10 @@ def with_segments(entries: Iterable[Entry], table: Table) -> list[Entry]:
 
 
 def _find_time_columns(table: Table) -> _TimeColumns:
+    has_onset = _find_time_column(table, ["onset"]) is not None  # then the offset is the end, as in DCASE's tables
     return _TimeColumns(
         start=_find_time_column(table, _START_TITLES),
-        end=_find_time_column(table, _END_TITLES),
+        end=_find_time_column(table, ("offset", *_END_TITLES) if has_onset else _END_TITLES),
         duration=_find_time_column(table, ["duration"]),
     )
 

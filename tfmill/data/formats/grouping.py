@@ -18,7 +18,11 @@ from tfmill.data.formats.tables.sheet import title_key
 
 _ID_WORDS = "id|uid|no|nr|num|number|name|code"
 # The widest first: a person has several recordings. The odd ones are Common Voice's, UrbanSound8K's and ESC-50's.
-_IDENTITY_NOUNS = ("patient|subject|participant", "speaker|spk|spkr|clientid", "recording|fsid|srcfile")
+_IDENTITY_NOUNS = (
+    "patient|subject|participant",
+    "speaker|spk|spkr|clientid",
+    "recording|fsid|srcfile|lesionid",
+)
 _FOLD_NOUNS = "fold|kfold|cvfold"
 _FOLD_NAME = re.compile(r"\D*\d+|[A-Za-z]")  # a column `fold` of yes and no, or of proteins' shapes, is something else
 # Audio corpora that have the group in each file's name: their annotation, what the group is, and the pattern.

@@ -1,4 +1,4 @@
-"""Finds each item's value of a column, of its folder or of a pattern, as `data.group_by` and `data.split_by` name."""
+"""Finds each item's value of a column, of its folder or of a pattern, as keys such as `data.group_by` name."""
 
 import re
 from collections.abc import Callable, Collection, Iterable, Sequence
@@ -73,7 +73,7 @@ def in_paths(paths: Iterable[str], key: str, setting: str) -> list[str]:
     Args:
         paths: The items' sources.
         key: The setting's key, for messages.
-        setting: `folder`, or a regular expression, whose first capture group or else whole match is the value.
+        setting: `folder`, or a regular expression, whose first group that matches, or else whole match, is the value.
 
     Raises:
         InputError: If the expression is invalid.
@@ -82,10 +82,9 @@ def in_paths(paths: Iterable[str], key: str, setting: str) -> list[str]:
         pattern = re.compile(r"^(.*)/" if setting == FOLDER else text.normalize_name(setting))
     except re.error as error:
         raise InputError(f"{key} is not a valid regular expression: {error}.") from error
-    group = 1 if pattern.groups else 0
     # The file's own name comes first, so that one part's shots have one value across class folders.
     matches = (pattern.search(file_names.base_name(path)) or pattern.search(path) for path in paths)
-    return [(match[group] or "") if match else "" for match in matches]
+    return [next(filter(None, match.groups() or [match[0]]), "") if match else "" for match in matches]
 
 
 def cleaned(value: str) -> str:

@@ -95,8 +95,9 @@ def find(tables: Sequence[Table], in_folders: Sequence[FolderLabel], data: Data)
     titled = list(filter(None, (_in_titled_column(table) for table in usable)))
     if titled:
         return titled + list(filter(None, (_with_same_classes(table, titled) for table in usable)))
-    untitled = (_in_only_candidate(table, folder_classes, data) for table in usable if table.files)
-    return list(filter(None, untitled))
+    untitled = list(filter(None, (_in_only_candidate(table, folder_classes, data) for table in usable if table.files)))
+    _refuse_different_titles(untitled)
+    return untitled
 
 
 def candidates(table: Table, data: Data) -> list[int]:
@@ -198,10 +199,24 @@ def _without_shape_tables(tables: list[Table], folder_classes: Mapping[str, str]
 
 
 def _with_same_classes(table: Table, known: Sequence[TableLabels]) -> TableLabels | None:
-    """Finds the labels in a table for other files, whose column has another title and the same classes."""
+    """Finds the labels in a table for other files, whose column has another title and the same classes.
+
+    Under another title, 0 and 1 may be anything, so there the classes must have names.
+    """
     if any(labels.table is table or labels.table.files & table.files for labels in known):
         return None
-    return _only_column_of(table, {value for labels in known for value in labels.values})
+    classes = {value for labels in known for value in labels.values}
+    return _only_column_of(table, {name for name in classes if not (table.header and name.isdecimal())})
+
+
+def _refuse_different_titles(untitled: Sequence[TableLabels]) -> None:
+    """Each table may have one candidate, and they may still be two: a diagnosis in one, and a site in the other."""
+    by_title = {sheet.title_key(labels.title): labels for labels in untitled if labels.title}
+    if len(by_title) > 1:
+        rivals = by_title.values()
+        readings = [Reading(f"the column {labels.title}", {"data.label": labels.title}) for labels in rivals]
+        seen = [f"{labels.table.name}: {labels.table.preview(labels.columns)[0]}" for labels in rivals]
+        raise Ambiguous("Which of the tables' columns is the label? If all are, give them one title.", readings, seen)
 
 
 def _only_column_of(table: Table, classes: Collection[str]) -> TableLabels | None:

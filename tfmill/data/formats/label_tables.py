@@ -12,9 +12,9 @@ from tfmill.data.formats.annotations import Annotation, wanted
 from tfmill.data.formats.base import SOUND, Data, Scan, Tree, read_image
 from tfmill.data.formats.file_names import base_name, folder_of
 from tfmill.data.formats.folder_labels import FolderLabel
-from tfmill.data.formats.heuristics import label_types
+from tfmill.data.formats.heuristics import image_pairs, label_types
 from tfmill.data.formats.label_columns import TableLabels
-from tfmill.data.formats.tables import joining, reporting, search, sheet, undecodable
+from tfmill.data.formats.tables import joining, reporting, search, undecodable
 from tfmill.data.formats.tables.entry import Entry
 from tfmill.data.formats.tables.table import Table
 
@@ -53,10 +53,7 @@ def _scan(tree: Tree, data: Data) -> Scan:
         target_columns = [(labels.table, labels.columns[0]) for labels in table_labels]
         return pairs.from_tables(tree, data, target_columns, scan)
 
-    entries = entries_from_tables(table_labels, data, scan)
-    if not (data.format or data.label or tree.focus):
-        _refuse_conflicting_folders(tree, entries)
-    entries += entries_from_folders(entries, in_folders, scan)
+    entries = labelled_entries(table_labels, in_folders, data, scan)
     entries = joining.apply_split_lists(entries, joining.unread(tables, scan), scan)
     joining.add_items(entries, tree, scan, no_file="no such image", no_label=targets.MISSING_LABEL[scan.annotation])
     scan.leave_out(tree.images, "no table gives a label")
@@ -95,11 +92,21 @@ def select_labels(candidates: list[TableLabels], tables: list[Table], scan: Scan
     return selected
 
 
-def entries_from_tables(table_labels: list[TableLabels], data: Data, scan: Scan) -> list[Entry]:
-    """Returns one entry for each example in the tables, and sets the scan's type of annotation.
+def labelled_entries(
+    table_labels: list[TableLabels], in_folders: Sequence[FolderLabel], data: Data, scan: Scan
+) -> list[Entry]:
+    """Returns an entry for each example in the tables, and in the class folders of other splits.
 
-    If the scan's input is audio, a row may be about a segment of its recording.
+    Sets the scan's type of annotation. If the scan's input is audio, a row may be about a segment of its recording.
     """
+    tree = table_labels[0].table.tree
+    entries = _entries_from_tables(table_labels, data, scan)
+    if not (data.format or data.label or tree.focus):
+        _refuse_conflicting_folders(tree, entries, "sounds" if scan.input == SOUND else "csv")
+    return entries + _entries_from_folders(entries, in_folders, scan)
+
+
+def _entries_from_tables(table_labels: list[TableLabels], data: Data, scan: Scan) -> list[Entry]:
     if not data.input:
         _refuse_second_input(table_labels[0])
     if all(labels.column is None for labels in table_labels):
@@ -115,10 +122,11 @@ def entries_from_tables(table_labels: list[TableLabels], data: Data, scan: Scan)
 
 
 def _refuse_second_input(labels: TableLabels) -> None:
-    """Where two columns name files, as left and right do, the input must have a title that says so."""
+    """Asks where a second column names other files, as left and right do. Masks are no input."""
     table = labels.table
-    others = [column for column in table.value_columns() if column not in labels.columns and table.names_files(column)]
-    if others and table.title_key(table.file_column) not in sheet.FILE_TITLES:
+    columns = [column for column in table.value_columns() if column not in labels.columns and table.names_files(column)]
+    inputs = [column for column in columns if not image_pairs.mentions_masks(table.title(column))]
+    if others := [column for column in inputs if table.resolve(column).files != table.resolved.files]:
         raise table.which_input_error(others)
 
 
@@ -136,7 +144,7 @@ def _entries(labels: TableLabels, values: list[str], data: Data, scan: Scan) -> 
     return audio_segments.with_segments(rows, labels.table) if scan.input == SOUND else rows
 
 
-def entries_from_folders(table_entries: Sequence[Entry], in_folders: Sequence[FolderLabel], scan: Scan) -> list[Entry]:
+def _entries_from_folders(table_entries: list[Entry], in_folders: Sequence[FolderLabel], scan: Scan) -> list[Entry]:
     """Returns the entries of the splits that lie in class folders, and that no table touches."""
     if scan.annotation != Annotation.CLASS:
         return []
@@ -177,7 +185,7 @@ def _missing_files_error(table: Table) -> InputError:
     )
 
 
-def _refuse_conflicting_folders(tree: Tree, entries: list[Entry]) -> None:
+def _refuse_conflicting_folders(tree: Tree, entries: list[Entry], format_name: str) -> None:
     """Folders named after the classes are labels too, and neither they nor the table should win silently."""
     labelled = [entry for entry in entries if entry.name and entry.value]
     classes = {entry.value.casefold() for entry in labelled}
@@ -186,7 +194,7 @@ def _refuse_conflicting_folders(tree: Tree, entries: list[Entry]) -> None:
         if folder in classes and folder != entry.value.casefold() and not splits.is_split_word(folder):
             raise Ambiguous(
                 f"In {tree.shown}, {entry.where} labels {entry.name} as {entry.value}, and its folder says otherwise.",
-                [Reading("the table's labels", {"data.format": "csv"}), label_columns.FOLDERS_READING],
+                [Reading("the table's labels", {"data.format": format_name}), label_columns.FOLDERS_READING],
             )
 
 

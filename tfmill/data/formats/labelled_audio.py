@@ -31,8 +31,7 @@ class LabelledAudio:
                 scan.heeded = ("label_from", "encoding")
             elif table_labels := label_columns.find(tables, in_folders, data):
                 table_labels = label_tables.select_labels(table_labels, tables, scan)
-                entries = label_tables.entries_from_tables(table_labels, data, scan)
-                entries += label_tables.entries_from_folders(entries, in_folders, scan)
+                entries = label_tables.labelled_entries(table_labels, in_folders, data, scan)
                 scan.leave_out(tree.audio_files, "no table gives a label")
             else:
                 entries = _from_class_folders(tree, scan)

@@ -1,15 +1,14 @@
 """Examples whose label is in their name or path, where the regular expression in data.label_from finds it."""
 
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import ClassVar
 
 from tfmill.base import InputError, text
-from tfmill.data.formats import targets
+from tfmill.data.formats import item_values, targets
 from tfmill.data.formats.annotations import Annotation
 from tfmill.data.formats.base import Data, Scan, Tree, read_image
-from tfmill.data.formats.file_names import base_name, folder_of
+from tfmill.data.formats.file_names import folder_of
 from tfmill.data.formats.tables import joining, search
 from tfmill.data.formats.tables.entry import Entry
 
@@ -43,10 +42,10 @@ def matching_entries(tree: Tree, names: Sequence[str], expression: str, scan: Sc
     Raises:
         InputError: If it finds nothing for any file.
     """
-    pattern = re.compile(text.normalize_name(expression))
+    labels = item_values.in_paths(map(text.normalize_name, names), "data.label_from", expression)
     entries = []
-    for name in names:
-        if label := _find_label(pattern, text.normalize_name(name)):
+    for name, label in zip(names, map(str.strip, labels), strict=True):
+        if label:
             role = tree.roles.of(folder_of(name), ignore=label)
             entries.append(Entry.of_file(name, role, label))
     if not entries:
@@ -55,10 +54,3 @@ def matching_entries(tree: Tree, names: Sequence[str], expression: str, scan: Sc
     scan.labels_from = f"the names, by {expression}: {entries[0].name} is {entries[0].value}"
     scan.splits_from = "the folders' names"
     return entries
-
-
-def _find_label(pattern: re.Pattern[str], path: str) -> str:
-    match = pattern.search(base_name(path)) or pattern.search(path)
-    if not match:
-        return ""
-    return next(filter(None, match.groups()), "").strip()

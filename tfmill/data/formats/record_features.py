@@ -12,9 +12,10 @@ import numpy as np
 
 from tfmill.base import InputError, Unreadable, did_you_mean
 from tfmill.base.questions import Ambiguous, Reading
-from tfmill.data.formats import annotations, record_labels, shape_tables, splits
+from tfmill.data.formats import annotations, label_columns, record_labels, shape_tables, splits
 from tfmill.data.formats.annotations import Annotation, wanted
 from tfmill.data.formats.base import Columns, Data
+from tfmill.data.formats.file_names import base_name
 from tfmill.io.example_proto import Features
 from tfmill.modalities.image import image_codec
 
@@ -132,14 +133,19 @@ def _only_label_key(keys: list[str], data: Data, shown: str) -> str:
     box_keys = [key for key in keys if "bbox" in key or shape_tables.are_box_titles([key])]
     if box_keys and not wanted(data):
         raise annotations.no_task_error(Annotation.BOXES, f"The feature {box_keys[0]} in {shown}")
-    content_keys = [key for key in keys if _BOOKKEEPING_WORDS.isdisjoint(splits.words(key)[-1:])]
-    label_like = [key for key in keys if _LABEL_WORDS.intersection(splits.words(key)[-2:])]
-    candidates = [key for key in label_like if key in content_keys] or label_like or content_keys
+    titled = [key for key in keys if base_name(key).lower() in label_columns.LABEL_TITLES]
+    candidates = titled or list(filter(_may_be_label, keys))
     if len(candidates) == 1:
         return candidates[0]
     problem = f"Which feature is the label in {shown}?" if candidates else f"The records in {shown} have no label."
     readings = [Reading(f"the feature {key}", {"data.label": key}) for key in candidates]
     raise Ambiguous(f"{problem} Beside the image they have: {', '.join(keys)}. Name the label in data.label.", readings)
+
+
+def _may_be_label(key: str) -> bool:
+    words = splits.words(key)
+    is_about_labels = _SHAPE_WORDS.isdisjoint(words) and not _LABEL_WORDS.isdisjoint(words)  # as label_id is
+    return _BOOKKEEPING_WORDS.isdisjoint(words[-1:]) or is_about_labels
 
 
 def _is_target_image(label: list[Any], image: list[Any]) -> bool:

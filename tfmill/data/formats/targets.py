@@ -1,7 +1,7 @@
 """Parses a column of labels as classes, tags or numbers."""
 
-import re
-from collections import defaultdict
+import itertools
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from tfmill.base import InputError, short_list
@@ -21,7 +21,6 @@ MISSING_LABEL: dict[str, str] = {
     Annotation.VALUE: "its label is no number",
 }
 TYPES = tuple(MISSING_LABEL)
-_ANNOTATOR_TITLE = re.compile("annotator|rater|worker|reader|reviewer|label+er|expert")
 _PRESENCE_TITLES = ("confidence", "present", "presence", "ispresent", "positive", "value", "score", "probability")
 
 
@@ -51,38 +50,37 @@ def read(cells: Sequence[str], title: str, where: str, data: Data, scan: Scan) -
 def read_entries(entries: list[Entry], title: str, where: str, data: Data, scan: Scan) -> list[Entry]:
     """Does what `read` does to the entries' values. A multi-label table may also have one row for each tag."""
     cells = [entry.value for entry in entries]
+    holds = [True] * len(entries)
     has_row_per_tag = wanted(data) in (None, Annotation.TAGS) and _many_files_have_several_values(entries)
-    if has_row_per_tag and (wanted(data) or label_types.annotation_of(cells, title, where) == Annotation.CLASS):
-        _refuse_disagreeing_annotators(entries, where, data)
+    if has_row_per_tag and (wanted(data) or label_types.annotation_of(cells, title, where)) != Annotation.VALUE:
+        holds = _whether_tags_hold(entries, where, data)
         scan.annotation = Annotation.TAGS
     labels = read(cells, title, where, data, scan)
     entries = [entry._replace(value=label) for entry, label in zip(entries, labels, strict=True)]
     if scan.annotation != Annotation.TAGS:
         return entries
-    holds = _whether_tags_hold(entries, where) if has_row_per_tag else [True] * len(entries)
     tags: dict[object, set[str]] = defaultdict(set)
-    for entry, is_present in zip(entries, holds, strict=True):
-        if is_present:
-            tags[entry.example_key].update(tag_lists.unpacked(entry.value))
+    for entry in itertools.compress(entries, holds):
+        tags[entry.example_key].update(tag_lists.unpacked(entry.value))
     return [entry._replace(value=tag_lists.packed(tags[entry.example_key])) for entry in entries]
 
 
-def _refuse_disagreeing_annotators(entries: list[Entry], where: str, data: Data) -> None:
-    """Several rows for one file may be several people's opinions, and not several tags."""
-    title = next((title for title, _ in entries[0].columns if _ANNOTATOR_TITLE.match(title_key(title))), None)
-    if title and not wanted(data):
-        raise Ambiguous(
-            f"{where} gives files several labels, and the column {title} suggests that people disagree. "
-            "For one class a file, keep one row for each.",
-            [reading_as(Annotation.TAGS, "all of a file's labels as its tags")],
-        )
+def _whether_tags_hold(entries: list[Entry], where: str, data: Data) -> list[bool]:
+    """With a row for each tag, a column such as Open Images' Confidence says whether the tag is present or absent.
 
-
-def _whether_tags_hold(entries: list[Entry], where: str) -> list[bool]:
-    """With a row for each tag, a column such as Open Images' Confidence says whether the tag is present or absent."""
-    titles = {title for entry in entries for title, _ in entry.columns}
-    title = min((title for title in titles if title_key(title) in _PRESENCE_TITLES), default=None)
+    Where a file's rows differ in any other column, they may be people's opinions, or objects, and not its tags.
+    """
+    cells = {(entry.example_key, title, cell) for entry in entries for title, cell in entry.columns}
+    title = min((title for _, title, _ in cells if title_key(title) in _PRESENCE_TITLES), default=None)
     if title is None:
+        cell_counts = Counter((example, title) for example, title, _ in cells)
+        varying = sorted({title for (_, title), count in cell_counts.items() if count > 1})
+        if varying and not wanted(data):
+            raise Ambiguous(
+                f"{where} gives files several labels, in rows that also differ in {short_list(varying)}. "
+                "For one label a file, keep one row for each.",
+                [reading_as(Annotation.TAGS, "all of a file's labels as its tags")],
+            )
         return [True] * len(entries)
     flags = [indicators.parse_flag(dict(entry.columns).get(title, "1")) for entry in entries]
     if not set(flags) <= {Flag.PRESENT, Flag.ABSENT}:

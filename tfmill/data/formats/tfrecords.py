@@ -131,7 +131,8 @@ def _scan_images(records: _Records, probes: list[Features], shard_names: list[st
     reader = _make_reader(probes, keys, tree, data)
     input_key = _key_in_use(keys.input, probes)
     label_key = _key_in_use(keys.label, probes)
-    scan = Scan(Annotation.IMAGE if keys.is_pair else Annotation.CLASS, [], reader)
+    annotation = record_features.ANNOTATION_BY_KEY.get(label_key, Annotation.CLASS)
+    scan = Scan(Annotation.IMAGE if keys.is_pair else annotation, [], reader)
     scan.heeded = ("input", "label", "encoding", "minus_one")
     if reader.input.raw:
         scan.heeded += ("shape", "dtype")
@@ -149,8 +150,6 @@ def _scan_images(records: _Records, probes: list[Features], shard_names: list[st
     scan.items = [scan.items[row] for row in rows]
     if keys.is_pair:
         return mask_legend.for_pairs(scan, data) if _are_targets_masks(reader, probes, label_key, data) else scan
-
-    scan.annotation = record_features.ANNOTATION_BY_KEY.get(label_key, scan.annotation)
 
     def parse(cells: list[str]) -> list[str]:
         title = label_key.rpartition("/")[2]

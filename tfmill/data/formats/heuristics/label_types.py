@@ -10,15 +10,17 @@ from tfmill.data.formats import numbers, splits
 from tfmill.data.formats.annotations import Annotation, reading_as
 
 LIST_SEPARATOR = r"\s*[,;|\n]\s*"
-_SEPARATORS = (LIST_SEPARATOR, r"\s*[+/&]\s*", r"\s+")  # the clearest first
+_SPACES = r"\s+"
+_SEPARATORS = (LIST_SEPARATOR, r"\s*[+/&]\s*", _SPACES)  # the clearest first
 _JSON_CONTAINER = re.compile(r'[\[{]"|\[[-\d.e, ]+\]$')
 _INTEGER = re.compile(r"[-+]?\d+")
-_CLASS_WORDS = frozenset("class classes category id code species kind type identity sku".split())
+_CLASS_WORDS = frozenset("class classes category id code species breed kind type identity sku".split())
 _QUANTITY_WORDS = frozenset(
     """
     age weight mass count price cost score length height width depth size area volume angle degrees distance speed
     temperature thickness diameter years months days seconds percent calories value amount kg g grams mm cm""".split()
 )
+_LABEL_WORDS = frozenset("label labels target".split())
 _TAG_WORDS = frozenset("tags tag genres attributes".split())
 _FEW_VALUES = 10
 _MANY_VALUES = 20
@@ -44,7 +46,7 @@ def annotation_of(cells: Sequence[str], title: str, where: str) -> Annotation:
         `CLASS`, `TAGS` or `VALUE`.
 
     Raises:
-        Ambiguous: If the cells could be classes as well as quantities, or are free text.
+        Ambiguous: If the cells could be classes as well as quantities or tags, or are free text.
     """
     values = list(filter(None, cells))
     counts = Counter(values)
@@ -53,14 +55,22 @@ def annotation_of(cells: Sequence[str], title: str, where: str) -> Annotation:
     numeric_count = sum(counts[value] for value in numerals)
     if numerals and 10 * numeric_count >= 9 * len(values):
         return _annotation_of_numbers(numerals, len(values), title_words, where)
-    if _are_tag_lists(list(counts), has_tag_title=bool(title_words & _TAG_WORDS), has_empty_cells="" in cells):
+    if "[]" in counts or any(map(_JSON_CONTAINER.match, counts)):
         return Annotation.TAGS
+    has_tag_title = bool(title_words & _TAG_WORDS)
+    separator = tag_separator(list(counts), has_tag_title)
     are_nearly_unique = len(counts) > _MANY_VALUES and 10 * len(counts) > 9 * len(values)
-    if are_nearly_unique and title_words.isdisjoint({*_CLASS_WORDS, "label"}):
+    may_be_sentences = separator == _SPACES and are_nearly_unique and title_words.isdisjoint(_TAG_WORDS | _LABEL_WORDS)
+    if (separator and not may_be_sentences) or (has_tag_title and values and "" in cells):
+        return Annotation.TAGS
+    readings = [reading_as(Annotation.CLASS, "each value as one class")]
+    if separator:
+        readings.append(reading_as(Annotation.TAGS, "each word as a tag"))
+    if are_nearly_unique:
         raise Ambiguous(
             f"{where} has another value for nearly every example, such as {values[0]!r}, so these seem to be no "
             "classes. Name the labels in data.label.",
-            [reading_as(Annotation.CLASS, "each value as one class")],
+            readings,
         )
     return Annotation.CLASS
 
@@ -69,47 +79,36 @@ def _annotation_of_numbers(
     numerals: dict[str, str], example_count: int, title_words: set[str], where: str
 ) -> Annotation:
     """`numerals` maps each distinct cell to its number without the unit."""
-    has_units = any(cell != numeral for cell, numeral in numerals.items())
-    if has_units and len(numerals) > _MANY_VALUES:
+    distinct = list(numerals.values())
+    has_units = list(numerals) != distinct
+    has_fractions = not all(map(_INTEGER.fullmatch, distinct))
+    are_many = len(distinct) > _MANY_VALUES
+    is_sparse = example_count < 3 * len(distinct)  # too few examples of each value for it to be a class
+    if has_units and are_many:
         return Annotation.VALUE
-    if not _may_be_quantities(list(numerals.values()), example_count, title_words):
+    if title_words & _CLASS_WORDS or any(re.match(r"0\d", numeral) for numeral in distinct):
         return Annotation.CLASS
-    if title_words & _QUANTITY_WORDS or not all(map(_INTEGER.fullmatch, numerals.values())):
+    if title_words & _QUANTITY_WORDS and len(distinct) > _FEW_VALUES:
         return Annotation.VALUE
+    if has_fractions and len(distinct) > 3:
+        if are_many or is_sparse:
+            return Annotation.VALUE
+    elif not are_many or _are_ids(distinct, title_words, is_sparse):
+        return Annotation.CLASS
     raise Ambiguous(
-        f"{where} holds {len(numerals):,} different whole numbers, such as {short_list(list(numerals)[:3])}.",
+        f"{where} holds {len(distinct):,} different numbers, such as {short_list(list(numerals)[:3])}.",
         [reading_as(Annotation.VALUE, "quantities"), reading_as(Annotation.CLASS, "each number as one class")],
     )
 
 
-def _may_be_quantities(numerals: list[str], example_count: int, title_words: set[str]) -> bool:
-    distinct = len(numerals)
-    is_sparse = example_count < 3 * distinct  # too few examples of each value for it to be a class
-    has_leading_zeros = any(re.match(r"0\d", numeral) for numeral in numerals)
-    if title_words & _CLASS_WORDS or has_leading_zeros:
+def _are_ids(integers: list[str], title_words: set[str], is_sparse: bool) -> bool:
+    """Ages and scores count up too, so under a title of their own, numbers are never taken for ids."""
+    if title_words and title_words.isdisjoint(_LABEL_WORDS):
         return False
-    if title_words & _QUANTITY_WORDS and distinct > _FEW_VALUES:
-        return True
-    if not all(map(_INTEGER.fullmatch, numerals)):
-        return distinct > _MANY_VALUES or (distinct > 3 and is_sparse)
-    if distinct <= _MANY_VALUES:
-        return False
-    integers = [int(numeral) for numeral in numerals]
-    value_range = max(integers) - min(integers)
-    if min(integers) in (0, 1) and 10 * distinct > 9 * value_range:  # ids count up without gaps
-        return False
-    if not title_words or title_words & {"label", "labels"}:
-        return is_sparse
-    are_codes = value_range > 10 * distinct and example_count >= 10 * distinct
-    return not are_codes
-
-
-def _are_tag_lists(values: list[str], has_tag_title: bool, has_empty_cells: bool) -> bool:
-    if not values:
-        return False
-    if "[]" in values or any(map(_JSON_CONTAINER.match, values)):
-        return True
-    return bool(tag_separator(values, has_tag_title)) or (has_tag_title and has_empty_cells)
+    ids = set(map(int, integers))
+    min_coverage = 0.9 if title_words else 1  # without a title, gaps give away ages
+    count_up = min(ids) in (0, 1) and len(ids) > min_coverage * (max(ids) - min(ids))
+    return count_up or bool(title_words - {"target"} and not is_sparse)
 
 
 def tag_separator(values: list[str], has_tag_title: bool) -> str | None:

@@ -11,7 +11,6 @@ from tfmill.data.formats.tables import sheet
 from tfmill.data.formats.tables.sheet import IsFileName, Sheet
 
 _NON_SPACE = re.compile(r"[^ \t\n\r]")
-_FILE_KEYS = sheet.FILE_TITLES | sheet.ID_TITLES
 
 
 def sheets(content: str, name: str, is_file_name: IsFileName) -> list[Sheet]:
@@ -96,7 +95,7 @@ def _records_of(value: Any, is_file_name: IsFileName) -> Iterable[Any] | None:
 
 def _records_by_file_key(value: dict[str, Any], is_file_name: IsFileName) -> list[Any] | None:
     """Reads an object with a key such as "file": a list or an object for each column, or one line of JSON Lines."""
-    file_key = next((key for key in value if sheet.title_key(key) in _FILE_KEYS), None)
+    file_key = next((key for key in value if sheet.title_key(key) in sheet.FILE_OR_ID_TITLES), None)
     if file_key is None:
         return None
     columns = {}

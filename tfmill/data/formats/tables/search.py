@@ -11,7 +11,7 @@ from tfmill.data.formats.base import Data, Tree
 from tfmill.data.formats.file_names import stem
 from tfmill.data.formats.tables import loading, structure
 from tfmill.data.formats.tables.finder import FileFinder, has_data_suffix
-from tfmill.data.formats.tables.sheet import title_key
+from tfmill.data.formats.tables.sheet import FILE_OR_ID_TITLES, title_key
 from tfmill.data.formats.tables.table import Table
 
 _TABLE_WORD = re.compile(
@@ -109,5 +109,5 @@ def _read(tree: Tree, finder: FileFinder, file: str, data: Data) -> list[Table]:
     return [
         table
         for table in filter(None, tables)
-        if table.title_key(table.file_column) in structure.FILE_OR_ID_TITLES and 2 * len(table.rows) > finder.file_count
+        if table.title_key(table.file_column) in FILE_OR_ID_TITLES and 2 * len(table.rows) > finder.file_count
     ]

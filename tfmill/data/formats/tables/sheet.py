@@ -16,7 +16,9 @@ FILE_TITLES = frozenset(
     path file filename filepath fname image imagepath imagename imagefile imageid img photo picture pic
     audio audiopath audiofilepath wav wavfilename clip recording""".split()
 )
-ID_TITLES = frozenset(("id", "name"))
+_ID_TITLES = frozenset(("id", "name"))
+FILE_OR_ID_TITLES = FILE_TITLES | _ID_TITLES
+ROW_NUMBER_TITLES = frozenset(("", "#", "index", "idx", "unnamed0", "row", "no"))
 CONTROL_CODES = re.compile(r"\x1b\[[\d;]*m|\x00")  # a terminal's colours, and padding
 _INVISIBLE = "\ufeff\u200b\u200e\u200f\u202a\u202c"
 
@@ -85,7 +87,7 @@ def file_column_scores(
     """
     possible_headers = [header] if header else [row.cells for row in rows[:10]]
     titles = {(column, title_key(cell)) for cells in possible_headers for column, cell in enumerate(cells)}
-    weights = {column: 2 for column, title in titles if title in ID_TITLES}
+    weights = {column: 2 for column, title in titles if title in _ID_TITLES}
     weights |= {column: 8 for column, title in titles if title in FILE_TITLES}
     distinct_cells = dict.fromkeys(indexed for row in rows[:PROBED_ROWS] for indexed in enumerate(row.cells))
     scores: Counter[int] = Counter()

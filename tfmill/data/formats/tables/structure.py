@@ -10,8 +10,6 @@ from tfmill.data.formats.tables.finder import FileFinder
 from tfmill.data.formats.tables.sheet import IsFileName, Row, Sheet, title_key
 from tfmill.data.formats.tables.table import Table
 
-FILE_OR_ID_TITLES = sheet.FILE_TITLES | {"id"}
-_ROW_NUMBER_TITLES = ("", "index", "unnamed0", "row", "no", "#")
 _LIKE_A_FILE_NAME = re.compile(r"\.\w{3,4}$|^\d+$|/")
 
 
@@ -87,7 +85,7 @@ def _preamble(rows: list[Row], file_column: int, is_file_name: IsFileName) -> li
         return has_one_column or len(row.cells) > 1
 
     for index, row in reversed(list(enumerate(preamble))):
-        if is_wide_enough(row) and title_key(row.cell(file_column)) in FILE_OR_ID_TITLES:
+        if is_wide_enough(row) and title_key(row.cell(file_column)) in sheet.FILE_OR_ID_TITLES:
             return preamble[: index + 1]
     while preamble and is_wide_enough(preamble[-1]) and _LIKE_A_FILE_NAME.search(preamble[-1].cell(file_column)):
         preamble.pop()  # a row whose file is missing, and not a header
@@ -101,7 +99,7 @@ def _refuse_ambiguous_file_column(table: Table, is_file_name: IsFileName) -> Non
         return
     for column in table.value_columns():
         cells = table.values(column)[: sheet.PROBED_ROWS]
-        if cells == file_cells or table.title_key(column) in _ROW_NUMBER_TITLES:
+        if cells == file_cells or table.title_key(column) in sheet.ROW_NUMBER_TITLES:
             continue
         file_count = sum(map(is_file_name, set(cells)))
         if 10 * file_count >= 9 * max(len(file_cells), 5):

@@ -15,12 +15,12 @@ from tfmill.data.formats.file_names import base_name, folder_of
 from tfmill.data.formats.tables import namesakes
 from tfmill.data.formats.tables.entry import Entry
 from tfmill.data.formats.tables.finder import FileFinder, Resolved
-from tfmill.data.formats.tables.sheet import Row, Sheet, title_key
+from tfmill.data.formats.tables.sheet import ROW_NUMBER_TITLES, Row, Sheet, title_key
 
-_ID_TITLES = ("id", "index", "idx", "unnamed0", "row", "no", "uuid")
+_ID_TITLES = ROW_NUMBER_TITLES | {"id", "uuid"}
 _ROLE_BY_NUMBER = {"0": "train", "1": "eval", "2": "test"}
 _PREVIEWED_CHARACTERS = 30
-SPLIT_TITLES = ("split", "set", "subset", "partition", "usage", "dataset")
+_SPLIT_TITLES = ("split", "set", "subset", "partition", "usage", "dataset")
 _SPLIT_FLAG_TITLE = re.compile(r"is(train|training|val|valid|validation|test|testing)(img|image|set)?")  # as in fastai
 _FLAG_VALUES = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
 
@@ -93,7 +93,7 @@ class Table:
 
     def value_columns(self) -> list[int]:
         """Returns the columns that could hold the label: all but those of the file and the split."""
-        taken = (self.file_column, self.split_column, self.find_column(SPLIT_TITLES))
+        taken = (self.file_column, self.split_column, self.find_column(_SPLIT_TITLES))
         return [column for column in range(self.width) if column not in taken and self.title(column)]
 
     def metadata_columns(self, *used: int | None) -> list[int]:
@@ -150,7 +150,7 @@ class Table:
     @functools.cached_property
     def split_column(self) -> int | None:
         """The column that gives each row's split, by name or as a flag such as is_valid."""
-        titled = self.find_column(SPLIT_TITLES)
+        titled = self.find_column(_SPLIT_TITLES)
         if titled is not None and any(map(splits.role, self.values(titled))):
             return titled
         for gives_splits in (self._has_only_split_words, self._is_split_flag, self._is_numbered_partition):
