@@ -18,8 +18,8 @@ from typing import NamedTuple
 import numpy as np
 import xxhash
 
-from tfmill.base import InputError, Unreadable, limits, text
-from tfmill.data.formats import orientation, rasterizing
+from tfmill.base import InputError, Unreadable, limits
+from tfmill.data.formats import class_order, orientation, rasterizing
 from tfmill.data.formats.annotations import Annotation
 from tfmill.data.formats.base import Item, Sample, Scan, read_image, self_contained
 from tfmill.io import files
@@ -151,8 +151,7 @@ def as_segmentation(scan: Scan, classes: Iterable[str] = ()) -> Scan:
         InputError: If two classes have the same code, which is very rare.
     """
     drawn = {region.label for item in scan.items for region in unpacked(item.label).regions}
-    ordered = dict.fromkeys([*classes, *sorted(drawn, key=text.natural_sort_key)])
-    names = [name for name in ordered if name in drawn and name != IGNORED and code_of(name)]
+    names = [name for name in class_order.of(drawn, classes) if name != IGNORED and code_of(name)]
     scan.annotation = Annotation.MASK
     scan.reader = read
     scan.classes = [BACKGROUND, *names]

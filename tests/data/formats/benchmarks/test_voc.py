@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import pytest
-from PIL import Image
+from PIL import ExifTags, Image
 
 from tests.data.formats.benchmarks.helpers import (
     boxes_of,
@@ -144,7 +144,8 @@ def test_a_bad_file_is_skipped_with_its_cause(content, reason):
     put("data/Annotations/b.xml", content)
     ((name, given),) = scanned("voc")[0].skipped
     assert name == "JPEGImages/b.jpg"
-    assert given.startswith(f"Annotations/b.xml: {reason}")
+    assert given.startswith(reason)
+    assert given.endswith("(Annotations/b.xml)")
 
 
 def test_only_text_that_is_used_must_decode():
@@ -256,3 +257,11 @@ def test_labelmes_overlays_of_boxes_are_no_masks():
     for image_id in "abcd":
         put(f"data/AnnotationsVisualization/{image_id}.png", stripes(0, 255))
     assert claimed_by() == "voc"
+
+
+def test_boxes_on_the_stored_pixels_turn_with_the_photo():
+    devkit("a")
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    Image.new("RGB", (40, 20)).save("data/JPEGImages/a.jpg", exif=exif)
+    assert boxes_of(scanned("voc")[0]) == {"JPEGImages/a.jpg": [("cat", 0, 0.25, 1, 0.5)]}

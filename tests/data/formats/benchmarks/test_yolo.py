@@ -130,7 +130,8 @@ def test_a_bad_row_skips_its_image_and_never_makes_it_background(row, reason):
     put("data/classes.txt", "cat")
     scan, _ = scanned("yolo")
     assert list(splits_of(scan)) == ["images/a.jpg"]
-    assert scan.skipped[0][1].startswith(f"labels/b.txt: line 2 {reason}")
+    assert scan.skipped[0][1].startswith(f"line 2 {reason}")
+    assert scan.skipped[0][1].endswith("(labels/b.txt)")
 
 
 @pytest.mark.parametrize(
@@ -190,3 +191,28 @@ def test_mask_files_are_read_rather_than_the_boxes_beside_them(task):
         labelled(f"images/{number}.jpg")
         put(f"data/masks/{number}.png", stripes(0, 255, *[0] * number))
     assert surveyed(task=task).plan.source == "masks"
+
+
+def test_a_held_out_split_whose_label_files_are_all_empty_is_not_scored():
+    labelled("images/train/a.jpg", "images/val/b.jpg")
+    labelled("images/test/c.jpg", rows="\n")
+    scan, _ = scanned("yolo")
+    assert splits_of(scan) == {"images/train/a.jpg": "train", "images/val/b.jpg": "eval"}
+
+
+def test_a_box_among_polygons_is_ignored_and_a_class_may_be_called_background():
+    labelled("images/a.jpg", rows=POLYGON)
+    labelled("images/b.jpg", rows="0 0.25 0.5 0.5 1")
+    put("data/data.yaml", "names: [background, dog]")
+    scan, _ = scanned("yolo", task="segmentation")
+    assert classes_along_row(scan, scan.items[1], (19, 20)) == ["", "background"]
+    assert [item.label for item in surveyed(task="classification").scan.items] == ["dog", "background"]
+
+
+def test_polygons_that_repeat_class_folders_are_asked_about():
+    labelled("cat/a.jpg", rows="0 0.1 0.1 0.9 0.1 0.5 0.9")
+    labelled("dog/b.jpg", rows="1 0.1 0.1 0.9 0.1 0.5 0.9")
+    with pytest.raises(Ambiguous, match="class folders") as raised:
+        surveyed()
+    tasks = [reading.settings["data.task"] for reading in raised.value.readings]
+    assert [claimed_by(task=task) for task in tasks] == ["yolo", "folders"]

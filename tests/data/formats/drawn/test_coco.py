@@ -210,7 +210,8 @@ def test_an_upside_down_photo_follows_those_whose_size_shows_that_exif_was_ignor
     square = {"category_id": 7, "segmentation": [[0, 0, 8, 0, 8, 8, 0, 8]]}
     coco("a.json", turned_photos([1, 3, 6]), [square], size=(32, 16))
     assert_aligned(planned()[1])
-    found = [boxes.unpacked(item.label)[0][1:5] for item in scanned(Coco(), task="tagging").items]
+    coco("a.json", ["1.png", "3.png", "6.png"], [{"category_id": 7, "bbox": [0, 0, 8, 8]}], size=(32, 16))
+    found = [boxes.unpacked(item.label)[0][1:5] for item in scanned(Coco()).items]
     assert found == [(0, 0, 0.25, 0.5), (0.75, 0.5, 1, 1), (0.5, 0, 1, 0.25)]
 
 

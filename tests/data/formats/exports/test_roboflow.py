@@ -77,3 +77,12 @@ def test_a_name_in_two_splits_is_one_photo_unless_it_is_a_counter():
     found = groups([*names, f"train/dog/{A}", f"valid/dog/{B}"])
     assert found[0] == found[1] != ""
     assert found[2] != found[3]
+
+
+def test_a_held_out_split_without_any_tag_is_not_scored():
+    classes_csv((A, 1, 0, 1), (B, 0, 0, 0))
+    photos([f"test/{C}"])
+    table("test/_classes.csv", "filename,worn,cracked", [(C, 0, 0)])
+    plan, scan = planned()
+    assert [item.source for item in scan.items] == [f"train/{A}", f"train/{B}"]
+    assert "no image of its split is annotated, so it cannot be scored" in reasons(plan).values()

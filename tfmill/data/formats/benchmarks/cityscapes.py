@@ -10,10 +10,10 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from tfmill.base import InputError, Unreadable, short_list
-from tfmill.data.formats import mask_legend, splits
+from tfmill.data.formats import mask_legend
 from tfmill.data.formats.annotations import Annotation, wanted
 from tfmill.data.formats.base import Data, Scan, Tree, read_image
-from tfmill.data.formats.common import documents, examples
+from tfmill.data.formats.common import documents, examples, paths
 from tfmill.data.formats.common.examples import Example
 from tfmill.data.formats.file_names import base_name, folders_of
 from tfmill.modalities.image import mask_codec
@@ -119,8 +119,7 @@ class Cityscapes:
 
 def _role(name: str) -> str:
     """The innermost split counts. An archive's folder may be called leftImg8bit_trainvaltest."""
-    folders = [folder.removesuffix("_extra") for folder in reversed(folders_of(name))]
-    return next((splits.role(folder) for folder in folders if splits.is_split_word(folder)), "")
+    return paths.stated_role([folder.removesuffix("_extra") for folder in folders_of(name)])
 
 
 def _images(tree: Tree, data: Data) -> dict[_Frame, list[str]]:

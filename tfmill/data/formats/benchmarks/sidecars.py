@@ -3,13 +3,15 @@
 import functools
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from tfmill.base import short_list, text
-from tfmill.data.formats.base import Scan
+from tfmill.base import Unreadable, short_list, text
+from tfmill.data.formats.base import Scan, Tree
 from tfmill.data.formats.common import examples
+from tfmill.data.formats.common.annotated import AnnotatedImage
 from tfmill.data.formats.file_names import base_name, folder_distance, folder_of, stem, without_suffix
+from tfmill.io import files
 
 # Words that say what kind of file a folder holds, and not which examples.
 _KIND_WORD = re.compile(
@@ -33,6 +35,28 @@ class Sidecars(NamedTuple):
     orphans: list[str]
     ambiguous: dict[str, list[str]]
 
+    def read(
+        self, roles: Mapping[str, str], parse: Callable[[AnnotatedImage], None], tree: Tree
+    ) -> list[AnnotatedImage]:
+        """Returns those images that have a file, with what it says.
+
+        Args:
+            roles: The role of each image that is to be read.
+            parse: Fills in an image from its annotation file. If it raises `Unreadable`, the image gets a problem.
+            tree: The data set's files.
+        """
+
+        def read_one(name: str) -> AnnotatedImage:
+            image = AnnotatedImage(self.of_image[name], name, role=roles[name], name=name)
+            try:
+                parse(image)
+            except Unreadable as reason:
+                image.shapes = []
+                image.problem = str(reason)
+            return image
+
+        return list(files.map_concurrently(read_one, filter(self.of_image.__contains__, roles), tree.root))
+
     def report_ambiguous(self, scan: Scan) -> set[str]:
         """Skips the images that cannot be told apart by their annotation file's name, and returns them."""
         for file, images in self.ambiguous.items():
@@ -51,22 +75,22 @@ class Sidecars(NamedTuple):
                 examples.skip(file, "it has no image of its name", scan)
 
 
-def match(images: Iterable[str], files: Sequence[str]) -> Sidecars:
-    """Matches files to images of the same name and place: labels/train/a.txt to images/train/a.jpg.
+def match(images: Iterable[str], sidecars: Sequence[str]) -> Sidecars:
+    """Matches sidecar files to images of the same name and place: labels/train/a.txt to images/train/a.jpg.
 
     A folder of files may also be flatter than the images' folders, as Annotations/a.xml is for images/cat/a.jpg.
     """
-    stems = set(map(_stem, files))
+    stems = set(map(_stem, sidecars))
     named_alike = [image for image in images if _stem(image) in stems]
     by_place = defaultdict(list)
     for image in named_alike:
         by_place[_place(folder_of(image)), _stem(image)].append(image)
-    candidates = {file: _closest(file, by_place.get(_key(file), [])) for file in files}
+    candidates = {file: _closest(file, by_place.get(_key(file), [])) for file in sidecars}
 
     taken = {image for found in candidates.values() for image in found}
     parallel_folders = {folder_of(file) for file, found in candidates.items() if found}
     below = _by_enclosing_place(image for image in named_alike if image not in taken)
-    candidates |= {file: below.get(_key(file), []) for file in files if folder_of(file) not in parallel_folders}
+    candidates |= {file: below.get(_key(file), []) for file in sidecars if folder_of(file) not in parallel_folders}
 
     pairs = [(found[0], file) for file, found in candidates.items() if len(found) == 1]
     of_image = dict(sorted(pairs, key=lambda pair: _distance(*pair), reverse=True))  # an image's closest file wins

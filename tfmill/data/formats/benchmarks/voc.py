@@ -7,9 +7,10 @@ from typing import ClassVar, NamedTuple
 from tfmill.data.formats import mask_legend
 from tfmill.data.formats.annotations import Annotation, wanted
 from tfmill.data.formats.base import Data, Scan, Tree, read_image
-from tfmill.data.formats.benchmarks import shapes, sidecars, voc_classes, voc_lists, voc_xml
+from tfmill.data.formats.benchmarks import sidecars, voc_classes, voc_lists, voc_xml
 from tfmill.data.formats.benchmarks.sidecars import Sidecars
-from tfmill.data.formats.common import documents, examples, plain_readings
+from tfmill.data.formats.common import assembling, documents, examples, plain_readings
+from tfmill.data.formats.common.annotated import Contents
 from tfmill.data.formats.common.examples import Example
 from tfmill.data.formats.file_names import folder_of, folders_of
 from tfmill.data.formats.heuristics import image_stats
@@ -112,7 +113,7 @@ def _reads_masks(layout: _Layout, tree: Tree, data: Data) -> bool:
     if wanted(data):
         return wanted(data) == Annotation.MASK or not (layout.has_boxes or layout.image_sets.has_class_lists)
     if layout.has_boxes and not data.label:
-        raise shapes.boxes_or_masks(
+        raise assembling.question(
             f"{tree.shown} has masks for {len(layout.masks.of_image):,} images in {layout.mask_folder}/, "
             f"and XML files of boxes for {len(layout.xml.of_image):,}."
         )
@@ -146,13 +147,15 @@ def _read_class_lists(layout: _Layout, tree: Tree, scan: Scan) -> None:
 
 
 def _read_xml(layout: _Layout, tree: Tree, data: Data, scan: Scan) -> None:
+    if not layout.image_sets.are_there:
+        plain_readings.ask_if_outlines_repeat_folders(tree, data, layout.preview)
     xml_of = layout.xml.of_image
     layout.xml.report_ambiguous(scan)
     roles = layout.image_sets.roles(voc_lists.MAIN, xml_of, scan)
-    read = functools.partial(voc_xml.read, tree, data)
-    shapes_of = shapes.read_all({image: xml_of[image] for image in roles}, read, tree, scan)
+    images = layout.xml.read(roles, functools.partial(voc_xml.read, tree, data), tree)
+    scan.used.update(image.annotation_file for image in images)
     scan.leave_out(xml_of.values(), "its image is in none of the lists of splits")
     layout.xml.report_orphans(scan, functools.partial(voc_xml.is_annotation, tree))
-    scan.annotation = shapes.annotation_of(shapes_of, tree, data)
     scan.labels_from = f"the XML files, such as {min(xml_of.values())}"
-    shapes.complete(scan, shapes_of, roles, voc_classes.stated_order(tree, data, scan), tree)
+    scan.classes = voc_classes.stated_order(tree, data, scan)
+    assembling.scan_of(Contents(scan, images), tree, data)

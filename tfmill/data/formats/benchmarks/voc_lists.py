@@ -8,7 +8,7 @@ from typing import NamedTuple
 from tfmill.base import InputError, short_list, text
 from tfmill.data.formats import splits, tag_lists
 from tfmill.data.formats.base import Data, Scan, Tree
-from tfmill.data.formats.common import documents, examples, split_lists
+from tfmill.data.formats.common import documents, examples, paths, split_lists
 from tfmill.data.formats.file_names import base_name, folder_of, without_suffix
 
 MAIN = "main"
@@ -162,11 +162,9 @@ class _Index:
 
     def __init__(self, images: Sequence[str], root: str) -> None:
         self._has_one_folder = len(set(map(folder_of, images))) == 1
-        self._by_id = defaultdict(set)
-        for image in images:
-            parts = text.normalize_name(without_suffix(image.removeprefix(root))).split("/")
-            for start in range(len(parts)):
-                self._by_id["/".join(parts[start:])].add(image)
+        self._by_id = paths.by_ending(
+            images, lambda image: text.normalize_name(without_suffix(image.removeprefix(root)))
+        )
 
     def find(self, written: str) -> str | None:
         """Returns the only photo whose path ends in this id or file name. Of another machine's path, the end counts."""
@@ -177,8 +175,8 @@ class _Index:
             ids += [path, "/".join(path.split("/")[-2:])]
             if self._has_one_folder:
                 ids.append(base_name(path))
-        found = next(filter(None, map(self._by_id.get, ids)), set())
-        return min(found) if len(found) == 1 else None
+        found = next(filter(None, map(self._by_id.get, ids)), [])
+        return found[0] if len(found) == 1 else None
 
 
 def _find_lists(tree: Tree, images: Sequence[str]) -> list[_List]:

@@ -6,13 +6,12 @@ from collections.abc import Mapping
 from xml.etree.ElementTree import Element
 
 from tfmill.base import InputError, Unreadable, text
+from tfmill.data.formats import outlines
 from tfmill.data.formats.base import Data, Tree
-from tfmill.data.formats.benchmarks.shapes import Shape
-from tfmill.data.formats.boxes import Box
-from tfmill.data.formats.common import documents
+from tfmill.data.formats.common import annotated, documents
+from tfmill.data.formats.common.annotated import AnnotatedImage, Kind, Shape
 from tfmill.data.formats.common.plain_readings import Preview
 from tfmill.io import files
-from tfmill.modalities.image import image_codec
 
 _UNDECODABLE = "\ufffd"
 
@@ -34,8 +33,8 @@ def preview(tree: Tree, data: Data, xml_of: Mapping[str, str]) -> Preview:
     return Preview(classes_of, any(root.find("object/polygon") is not None for root in roots.values()))
 
 
-def read(tree: Tree, data: Data, image: str, file: str) -> list[Shape]:
-    """Returns the objects in an image's XML file. An object's parts, such as a person's hands, are none.
+def read(tree: Tree, data: Data, image: AnnotatedImage) -> None:
+    """Gives an image the objects in its XML file. An object's parts, such as a person's hands, are none.
 
     VOC counts pixels from 1, and a box includes its last pixel. Its scores neither require a `difficult` object to be
     found nor count that as an error, which is how a crowd is scored.
@@ -44,21 +43,18 @@ def read(tree: Tree, data: Data, image: str, file: str) -> list[Shape]:
         Unreadable: If the file is damaged, or an object is incomplete.
         InputError: If a class name is not in the expected encoding.
     """
+    file = image.annotation_file
     root = _parse(tree, data, file)
-    objects = root.findall("object")
-    if not objects:
-        return []
-    width, height = _size(root, tree.file(image))
-    shapes = []
-    for number, element in enumerate(objects, 1):
+    with contextlib.suppress(Unreadable):
+        image.size = annotated.stated_size(_number(root, "size/width"), _number(root, "size/height"))
+    for number, element in enumerate(root.findall("object"), 1):
         name = _name(element)
         if _UNDECODABLE in name:
             raise InputError(f"The class {name} in {file} is not UTF-8. Give the file's encoding in data.encoding.")
         try:
-            shapes.append(_shape(element, name, width, height))
+            image.shapes.append(_shape(element, name))
         except Unreadable as reason:
             raise Unreadable(f"object {number} {reason}") from None
-    return shapes
 
 
 def _parse(tree: Tree, data: Data, file: str) -> Element:
@@ -84,39 +80,24 @@ def _name(element: Element) -> str:
     return text.normalize_name(element.findtext("name", "").strip())
 
 
-def _size(root: Element, image_file: str) -> tuple[float, float]:
-    """labelImg writes a size of 0 for an image that it could not decode."""
-    try:
-        width = _number(root, "size/width")
-        height = _number(root, "size/height")
-    except Unreadable:
-        width = height = 0
-    if width > 0 and height > 0:
-        return width, height
-    with image_codec.opened(files.read_item(image_file)) as image:
-        return image.size
-
-
-def _shape(element: Element, name: str, width: float, height: float) -> Shape:
+def _shape(element: Element, name: str) -> Shape:
     if not name:
         raise Unreadable("has no <name>")
-    box = Box(
-        label=name,
-        left=max(_number(element, "bndbox/xmin") - 1, 0) / width,
-        top=max(_number(element, "bndbox/ymin") - 1, 0) / height,
-        right=_number(element, "bndbox/xmax") / width,
-        bottom=_number(element, "bndbox/ymax") / height,
-        is_crowd=element.findtext("difficult", "").strip().lower() in ("1", "true"),
-    )
-    return Shape(box, [_corners(polygon, width, height) for polygon in element.findall("polygon") if len(polygon)])
+    left, top, right, bottom = (_number(element, f"bndbox/{edge}") for edge in ("xmin", "ymin", "xmax", "ymax"))
+    bounds = (max(left - 1, 0), max(top - 1, 0), right, bottom)
+    is_difficult = element.findtext("difficult", "").strip().lower() in ("1", "true")
+    polygons = [_corners(polygon) for polygon in element.findall("polygon") if len(polygon)]
+    region = outlines.Polygons(name, polygons) if polygons else None
+    return Shape(Kind.OUTLINE if region else Kind.BOX, name, region, bounds, is_difficult)
 
 
-def _corners(polygon: Element, width: float, height: float) -> list[float]:
+def _corners(polygon: Element) -> list[float]:
     """Roboflow adds a <polygon> of <x1>, <y1>, <x2> and so on."""
-    corners = []
-    for number in range(1, len(polygon) // 2 + 1):
-        corners += [(_number(polygon, f"x{number}") - 1) / width, (_number(polygon, f"y{number}") - 1) / height]
-    return corners
+    by_tag = {corner.tag: documents.as_number(corner.text or "") for corner in polygon}
+    tags = [f"{axis}{number}" for number in range(1, len(polygon) // 2 + 1) for axis in "xy"]
+    if lacking := [tag for tag in tags if not math.isfinite(by_tag.get(tag, math.nan))]:
+        raise Unreadable(f"has no number in <{lacking[0]}>")
+    return [by_tag[tag] - 1 for tag in tags]
 
 
 def _number(element: Element, path: str) -> float:

@@ -8,10 +8,10 @@ from typing import ClassVar
 from tfmill.base import InputError, Unreadable
 from tfmill.data.formats.annotations import Annotation, wanted
 from tfmill.data.formats.base import Data, Scan, Tree, read_image
-from tfmill.data.formats.benchmarks import shapes, sidecars, voc, yolo_config, yolo_labels, yolo_splits
-from tfmill.data.formats.benchmarks.shapes import Shape
+from tfmill.data.formats.benchmarks import sidecars, voc, yolo_config, yolo_labels, yolo_splits
 from tfmill.data.formats.benchmarks.sidecars import Sidecars
-from tfmill.data.formats.common import documents, examples, plain_readings
+from tfmill.data.formats.common import assembling, documents, examples, plain_readings
+from tfmill.data.formats.common.annotated import AnnotatedImage, Contents
 from tfmill.data.formats.file_names import folder_of
 from tfmill.data.formats.heuristics import image_stats
 
@@ -42,6 +42,7 @@ class Yolo:
     def scan(self, tree: Tree, data: Data, scratch: Path) -> Scan:
         config = yolo_config.find(tree, data)
         _refuse_other_rows(tree, config)
+        plain_readings.ask_if_outlines_repeat_folders(tree, data, _preview(tree, data))
         scan = Scan(Annotation.BOXES, [], read_image, heeded=("encoding",))
         label_files = _label_files(tree)
         label_of = label_files.of_image
@@ -50,23 +51,28 @@ class Yolo:
         name_lists = yolo_config.NameLists(tree, data)
         names = config.names if config else {}
 
-        def read(image: str, file: str) -> list[Shape]:
-            return yolo_labels.read(tree, file, names or name_lists.for_folder(folder_of(file)))
+        def parse(image: AnnotatedImage) -> None:
+            file = image.annotation_file
+            image.in_fractions = True
+            image.shapes = yolo_labels.read(tree, file, names or name_lists.for_folder(folder_of(file)))
 
-        shapes_of = shapes.read_all({image: label_of[image] for image in roles if image in label_of}, read, tree, scan)
+        images = label_files.read(roles, parse, tree)
+        scan.used.update(image.annotation_file for image in images)
+        shapes = [shape for image in images for shape in image.shapes]
+        if shapes and not wanted(data) and all(map(yolo_labels.is_oriented_box, shapes)):
+            raise assembling.question(f"All polygons in {tree.shown} are rectangles, as oriented boxes are.")
         backgrounds = [image for image in roles if image not in label_of and image not in ambiguous]
-        shapes_of |= {image: [] for image in backgrounds}
-        scan.annotation = _annotation_of(shapes_of, tree, data)
+        images += [AnnotatedImage("", name, role=roles[name], name=name, in_fractions=True) for name in backgrounds]
         scan.labels_from = f"YOLO's label files, such as {min(label_of.values())}"
         if backgrounds:
             scan.labels_from += f"; {len(backgrounds):,} without one show no object"
         scan.used.update(name_lists.used, [config.file] if config else [])
         label_files.report_orphans(scan, functools.partial(yolo_labels.is_label_file, tree))
         scan.leave_out(label_of.values(), "its image is not used")
-        darknet_settings = [name for name in tree.names if name.endswith(".data")]
+        darknet_settings = documents.with_suffix(tree, ".data")
         scan.leave_out(darknet_settings, "Darknet's settings; the classes and the lists are found by their names")
-        classes = [name for listed in (names, *name_lists.used.values()) for name in listed.values()]
-        return shapes.complete(scan, shapes_of, roles, classes, tree)
+        scan.classes = [name for listed in (names, *name_lists.used.values()) for name in listed.values()]
+        return assembling.scan_of(Contents(scan, images), tree, data)
 
 
 def _label_files(tree: Tree) -> Sidecars:
@@ -119,11 +125,3 @@ def _refuse_other_rows(tree: Tree, config: yolo_config.Config | None) -> None:
         )
     if (config and config.has_keypoints) or yolo_labels.are_keypoints(rows):
         raise InputError(f"{tree.shown} holds keypoints. That is data for pose estimation, which tfmill does not do.")
-
-
-def _annotation_of(shapes_of: dict[str, list[Shape]], tree: Tree, data: Data) -> Annotation:
-    """An oriented box is written as a polygon of four corners. As a box, it is the upright one around it."""
-    all_shapes = [shape for found in shapes_of.values() for shape in found]
-    if all_shapes and not wanted(data) and all(map(yolo_labels.is_oriented_box, all_shapes)):
-        raise shapes.boxes_or_masks(f"All polygons in {tree.shown} are rectangles, as oriented boxes are.")
-    return shapes.annotation_of(shapes_of, tree, data)

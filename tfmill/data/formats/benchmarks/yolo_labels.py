@@ -5,10 +5,10 @@ import re
 from collections.abc import Mapping, Sequence
 
 from tfmill.base import InputError, Unreadable
+from tfmill.data.formats import outlines
 from tfmill.data.formats.base import Tree
-from tfmill.data.formats.benchmarks.shapes import Shape
-from tfmill.data.formats.boxes import Box
-from tfmill.data.formats.common import documents
+from tfmill.data.formats.common import annotated, documents
+from tfmill.data.formats.common.annotated import Kind, Shape
 
 _ROW = re.compile(r"\S+(\s+[-+]?[\d.]+(e[-+]?\d+)?){4,}", re.IGNORECASE)
 _CLASS_ID = re.compile(r"(\d{1,9})(\.0*)?")
@@ -58,14 +58,14 @@ def are_keypoints(lines: Sequence[str]) -> bool:
 
 def is_oriented_box(shape: Shape) -> bool:
     """Returns whether the shape is a parallelogram, which a turned rectangle is in fractions of unequal sides."""
-    if [len(polygon) for polygon in shape.polygons] != [8]:
+    if not isinstance(shape.region, outlines.Polygons) or len(shape.region.polygons[0]) != 8:
         return False
-    x0, y0, x1, y1, x2, y2, x3, y3 = shape.polygons[0]
+    x0, y0, x1, y1, x2, y2, x3, y3 = shape.region.polygons[0]
     return max(abs(x0 + x2 - x1 - x3), abs(y0 + y2 - y1 - y3)) < _SKEW_TOLERANCE
 
 
 def read(tree: Tree, file: str, names: Mapping[int, str]) -> list[Shape]:
-    """Returns the objects in a label file. Without `names`, a class is called by its id.
+    """Returns the objects in a label file, in fractions. Without `names`, a class is called by its id.
 
     Raises:
         Unreadable: If a row is neither a box nor a polygon, or its class has no name.
@@ -93,7 +93,5 @@ def _shape(line: str, names: Mapping[int, str]) -> Shape:
     name = names.get(number, str(number))
     if len(values) == 4:
         x, y, width, height = values
-        return Shape(Box(name, x - width / 2, y - height / 2, x + width / 2, y + height / 2))
-    xs = values[0::2]
-    ys = values[1::2]
-    return Shape(Box(name, min(xs), min(ys), max(xs), max(ys)), [values])
+        return Shape(Kind.BOX, name, bounds=(x - width / 2, y - height / 2, x + width / 2, y + height / 2))
+    return Shape(Kind.OUTLINE, name, outlines.polygon(name, values), annotated.bounds_of([values]))

@@ -2,13 +2,13 @@
 
 import posixpath
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 
 from tfmill.base import InputError, short_list, text
 from tfmill.data.formats import splits
 from tfmill.data.formats.base import Data, Scan, Tree
 from tfmill.data.formats.benchmarks.yolo_config import Config
-from tfmill.data.formats.common import documents, examples, split_lists
+from tfmill.data.formats.common import documents, examples, paths, split_lists
 from tfmill.data.formats.file_names import base_name, folder_of, stem
 
 
@@ -27,12 +27,12 @@ def roles(tree: Tree, data: Data, config: Config | None, label_of: dict[str, str
     Raises:
         InputError: If the configuration's training images are not there.
     """
-    paths = _Paths(tree, data, scan)
+    finder = _Finder(tree, data, scan)
     if config and config.paths:
-        listed = _by_config(config, paths, label_of, tree, scan)
+        listed = _by_config(config, finder, label_of, tree, scan)
     else:
         other_files = sorted(set(tree.names).difference(label_of.values()))
-        listed = _by_lists([file for file in other_files if is_list(tree, file)], paths, label_of, scan)
+        listed = _by_lists([file for file in other_files if is_list(tree, file)], finder, label_of, scan)
     by_listing = split_lists.roles_of(listed, scan)
     if listed.get("train"):
         scan.leave_out(examples.images(tree), f"not among the images of {scan.splits_from}")
@@ -53,12 +53,12 @@ def is_list(tree: Tree, file: str) -> bool:
 
 
 def _by_config(
-    config: Config, paths: "_Paths", labelled: Collection[str], tree: Tree, scan: Scan
+    config: Config, finder: "_Finder", labelled: Collection[str], tree: Tree, scan: Scan
 ) -> dict[str, list[str]]:
     listed: dict[str, list[str]] = defaultdict(list)
     for role, entries in config.paths.items():
         for entry in entries:
-            images = paths.images_at(entry, config.base, folder_of(config.file))
+            images = finder.images_at(entry, config.base, folder_of(config.file))
             if not images and len(entries) == 1:
                 images = _by_folder_name(role, tree, labelled)  # the folder has been renamed, as from valid to val
             if not images and role == "train":
@@ -77,11 +77,11 @@ def _by_folder_name(role: str, tree: Tree, labelled: Collection[str]) -> list[st
     return [image for image in examples.images(tree) if folder_of(image) in folders]
 
 
-def _by_lists(lists: list[str], paths: "_Paths", labelled: Collection[str], scan: Scan) -> dict[str, list[str]]:
+def _by_lists(lists: list[str], finder: "_Finder", labelled: Collection[str], scan: Scan) -> dict[str, list[str]]:
     listed: dict[str, list[str]] = defaultdict(list)
     for file in lists:
         role = splits.role(stem(file))
-        listed[role] += _unless_withheld(paths.images_in_list(file), role, labelled, scan)
+        listed[role] += _unless_withheld(finder.images_in_list(file), role, labelled, scan)
     scan.splits_from = short_list(lists)
     return listed
 
@@ -93,7 +93,7 @@ def _unless_withheld(images: list[str], role: str, labelled: Collection[str], sc
     return []
 
 
-class _Paths:
+class _Finder:
     """Finds what a written path means: the folder or the list in the tree that has the longest end of it."""
 
     def __init__(self, tree: Tree, data: Data, scan: Scan) -> None:
@@ -103,7 +103,7 @@ class _Paths:
         self._images: dict[str, dict[str, str]] = defaultdict(dict)  # by folder and base name
         for image in examples.images(tree):
             self._images[folder_of(image)][text.normalize_name(base_name(image))] = image
-        self._folders_by_end = _by_end({above for folder in self._images for above in _with_ancestors(folder)})
+        self._folders_by_end = paths.by_ending({above for folder in self._images for above in _with_ancestors(folder)})
 
     def images_at(self, entry: str, base: str, origin: str) -> list[str]:
         """Returns the images in the folder or in the list that a configuration in the folder `origin` names."""
@@ -111,7 +111,7 @@ class _Paths:
         if written.lower().endswith(".txt"):
             name = base_name(entry.replace("\\", "/"))
             lists = {file for file in self._tree.names if base_name(file) == name}
-            file = _resolve(written, origin, _by_end(lists))
+            file = _resolve(written, origin, paths.by_ending(lists))
             return self.images_in_list(file) if file else []
         folder = _resolve(written, origin, self._folders_by_end)
         if folder is None and (entry.strip("./") == "" or (origin in self._images and not _names_split(entry))):
@@ -163,15 +163,6 @@ def _parts(written: str) -> list[str]:
 
 def _names_split(written: str) -> bool:
     return any(map(splits.is_split_word, _parts(written)[-2:]))
-
-
-def _by_end(paths: Iterable[str]) -> dict[str, list[str]]:
-    by_end = defaultdict(list)
-    for path in paths:
-        parts = text.normalize_name(path).split("/")
-        for start in range(len(parts)):
-            by_end["/".join(parts[start:])].append(path)
-    return by_end
 
 
 def _with_ancestors(folder: str) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""What COCO, labelme and CVAT files say about their images, in one form."""
+"""What the formats that mark objects say about their images, in one form."""
 
 import enum
 from collections.abc import Iterable, Sequence
@@ -9,7 +9,7 @@ from tfmill.base import text
 from tfmill.data.formats.base import Columns, Scan
 from tfmill.data.formats.outlines import Region, Size
 
-Bounds = tuple[float, float, float, float]  # left, top, right and bottom, in pixels
+Bounds = tuple[float, float, float, float]  # left, top, right and bottom
 
 
 class Kind(enum.StrEnum):
@@ -29,7 +29,7 @@ class Shape(NamedTuple):
         kind: How it was drawn.
         label: Its class.
         region: Its pixels in a mask, if the format gives it any.
-        bounds: Its box, if it has one.
+        bounds: Its box, if it is an object that has one.
         is_crowd: Whether it stands for many objects.
     """
 
@@ -55,6 +55,7 @@ class AnnotatedImage:
         file: The full path of an unpacked copy, which is read in place of `name`.
         problem: Why it cannot be used.
         columns: What else is said about it.
+        in_fractions: Whether its shapes are in fractions of the upright image, and not in pixels.
     """
 
     annotation_file: str
@@ -67,6 +68,7 @@ class AnnotatedImage:
     file: str = ""
     problem: str = ""
     columns: Columns = ()
+    in_fractions: bool = False
 
     @property
     def is_blank(self) -> bool:
@@ -80,12 +82,10 @@ class Contents:
 
     Attributes:
         scan: Still without items. It has the account of the files, and the classes in the data's own order.
-        unlisted_reason: Why an image that is not among `images` is left out.
         images: Also those that are missing or blank.
     """
 
     scan: Scan
-    unlisted_reason: str
     images: list[AnnotatedImage] = field(default_factory=list)
 
     def kinds(self) -> set[Kind]:

@@ -1,21 +1,20 @@
 """Makes a scan of annotated images: chooses the type of annotation, and accounts for every image and shape."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 
 from tfmill.base import InputError, counted, short_list, text
 from tfmill.base.questions import Ambiguous
-from tfmill.data.formats import annotations, outlines, splits, tag_lists
+from tfmill.data.formats import annotations, class_order, outlines, splits, tag_lists
 from tfmill.data.formats.annotations import Annotation, wanted
 from tfmill.data.formats.base import Data, Item, Scan, Tree
 from tfmill.data.formats.common import geometry, split_lists
 from tfmill.data.formats.common.annotated import AnnotatedImage, Contents, Kind
-from tfmill.data.formats.drawn.locating import ImageLocator
 from tfmill.store.plan import LeftOut
 
 ANNOTATIONS = (Annotation.MASK, Annotation.BOXES, Annotation.CLASS, Annotation.TAGS)  # that these formats can give
 _OF_WHOLE_IMAGES = (Annotation.CLASS, Annotation.TAGS)
+_REGIONS_OR_BOXES = (Annotation.MASK, Annotation.BOXES)
 _NOUNS = {Annotation.MASK: "outlines", Annotation.BOXES: "boxes", Annotation.CLASS: "class", Annotation.TAGS: "tags"}
 
 
@@ -24,10 +23,10 @@ def scan_of(contents: Contents, tree: Tree, data: Data) -> Scan:
 
     Raises:
         Ambiguous: If the data has several types of annotation, and the recipe asks for none.
-        InputError: If nothing can be learned from it, or it lists an image twice.
+        InputError: If nothing can be learned from it.
     """
     scan = contents.scan
-    contents.images = _without_withheld(_with_split_lists(_each_once(contents.images), tree, data, scan), scan)
+    contents.images = _without_withheld(contents.images, scan)
     annotation = _choose(contents, tree, data)
     images = _usable(contents.images, annotation, scan)
     paths = [image.file or tree.file(image.name) for image in images]
@@ -49,57 +48,36 @@ def scan_of(contents: Contents, tree: Tree, data: Data) -> Scan:
         else:
             scan.items.append(Item(source, split_of[image.role], label, path, columns=image.columns))
     _report_unused_marks(images, annotation, scan)
-    scan.leave_out(tree.images, contents.unlisted_reason)
-    if tree.focus:
-        others = (name for name in tree.names if name.lower().endswith((".json", ".xml")))
-        scan.leave_out(others, f"data.path points at {tree.focus}")
     scan.annotation = annotation
     scan.labels_from = f"the {_NOUNS[annotation]} in {scan.labels_from}"
     if annotation == Annotation.MASK:
         return outlines.as_segmentation(scan, scan.classes)
-    scan.classes = _classes(images, annotation, scan.classes)
+    if annotation == Annotation.BOXES:
+        used = {shape.label for image in images for shape in image.shapes if shape.bounds}
+    else:
+        used = {tag for image in images for tag in image.tags}
+    scan.classes = class_order.of(used, scan.classes)
     return scan
 
 
-def _each_once(images: Sequence[AnnotatedImage]) -> list[AnnotatedImage]:
-    unique: dict[object, AnnotatedImage] = {}
-    for image in images:
-        first = unique.setdefault(image.name or (image.annotation_file, image.written), image)
-        if first is image or not image.name:
-            continue
-        if (first.shapes, first.tags, first.role) != (image.shapes, image.tags, image.role):
-            places = " and in ".join(dict.fromkeys([first.annotation_file, image.annotation_file]))
-            what = "with different annotations" if first.role == image.role else "in different splits"
-            raise InputError(f"{image.name} is listed twice, {what}, in {places}. Remove one, or point at one file.")
-    return list(unique.values())
-
-
-def _with_split_lists(images: list[AnnotatedImage], tree: Tree, data: Data, scan: Scan) -> list[AnnotatedImage]:
-    """Where the format gives no splits, lists such as train.txt and val.txt may."""
-    lists = [name for name in tree.names if name.lower().endswith(".txt") and tree.roles.of_last_part(name)]
-    if not lists or any(image.role for image in images):
-        return images
-    locator = ImageLocator(tree, data, ())
-    listed: dict[str, set[str]] = defaultdict(set)
-    for name in lists:
-        lines = [line.strip() for line in text.read_text(tree.path(name), data.encoding).split("\n")]
-        listed[tree.roles.of_last_part(name)].update(filter(None, locator.locate(lines, name, "")))
-    if not (listed["eval"] or listed["test"]):
-        return images
-    scan.used.update(lists)
-    scan.splits_from = short_list(lists)
-    roles = split_lists.roles_of(listed, scan)
-    unlisted = {image.name for image in images if listed["train"] and image.name and image.name not in roles}
-    scan.leave_out(unlisted, "in none of the lists of splits")
-    return [replace(image, role=roles.get(image.name, "")) for image in images if image.name not in unlisted]
+def question(finding: str, fitting: Sequence[Annotation] = _REGIONS_OR_BOXES, seen: Sequence[str] = ()) -> Ambiguous:
+    """Returns the question for data that fits several types of annotation. `finding` says what it has."""
+    readings = []
+    if Annotation.MASK in fitting:
+        readings.append(annotations.reading_as(Annotation.MASK, "a class for each pixel"))
+    if fitting[-1] in _OF_WHOLE_IMAGES:
+        readings.append(annotations.reading_as(fitting[-1], "what each image as a whole is marked with"))
+    else:
+        readings.append(annotations.reading_as(Annotation.TAGS, "which kinds of object each image shows"))
+    asked = f"{finding} Which is to be learned?"
+    if Annotation.BOXES in fitting:
+        asked += " The boxes are data for the task detection, which tfmill does not have yet."
+    return Ambiguous(asked, readings, list(seen))
 
 
 def _without_withheld(images: list[AnnotatedImage], scan: Scan) -> list[AnnotatedImage]:
-    """A held-out split in which nothing is marked has had its annotations withheld."""
-    marked_roles = {image.role for image in images if not image.is_blank or image.problem}
-    withheld = {"eval", "test"} - marked_roles
-    reason = "no image of its split is annotated, so it cannot be scored"
-    scan.leave_out((image.name for image in images if image.role in withheld), reason)
+    withheld = split_lists.withheld(image.role for image in images if not image.is_blank or image.problem)
+    scan.leave_out((image.name for image in images if image.role in withheld), split_lists.WITHHELD)
     return [image for image in images if image.role not in withheld]
 
 
@@ -136,23 +114,13 @@ def _class_or_tags(images: Sequence[AnnotatedImage]) -> Annotation:
 
 
 def _which_annotation(fitting: list[Annotation], images: Sequence[AnnotatedImage], tree: Tree) -> Ambiguous:
-    readings = []
-    if Annotation.MASK in fitting:
-        readings.append(annotations.reading_as(Annotation.MASK, "a class for each pixel, from the outlines"))
-    if fitting[-1] in _OF_WHOLE_IMAGES:
-        readings.append(annotations.reading_as(fitting[-1], "what each image as a whole is marked with"))
-    else:
-        readings.append(annotations.reading_as(Annotation.TAGS, "which kinds of object each image shows"))
     nouns = ["labels of whole images" if one in _OF_WHOLE_IMAGES else _NOUNS[one] for one in fitting]
-    question = f"{tree.shown} has {' and '.join(nouns)}. Which is to be learned?"
-    if Annotation.BOXES in fitting:
-        question += " The boxes are data for the task detection, which tfmill does not have yet."
     labels = {"tags": [tag for image in images for tag in image.tags]}
     for image in images:
         for shape in image.shapes:
             labels.setdefault(shape.kind, []).append(shape.label)
     seen = [f"{noun} ({len(names):,}): {short_list(sorted(set(names)))}" for noun, names in labels.items() if names]
-    return Ambiguous(question, readings, seen)
+    return question(f"{tree.shown} has {' and '.join(nouns)}.", fitting, seen)
 
 
 def _nothing_to_learn(contents: Contents, tree: Tree) -> InputError:
@@ -200,12 +168,3 @@ def _report_unused_marks(images: Sequence[AnnotatedImage], annotation: Annotatio
     if 2 * blank_count > len(images):
         finding = f"{counted(blank_count, 'images have')} no annotation, of {len(images):,}."
         scan.notes.append(f"{finding} Those count as showing nothing. Remove any that were not looked at yet.")
-
-
-def _classes(images: Sequence[AnnotatedImage], annotation: Annotation, stated_order: Sequence[str]) -> list[str]:
-    if annotation == Annotation.BOXES:
-        names = {shape.label for image in images for shape in geometry.boxed(image)}
-    else:
-        names = {tag for image in images for tag in image.tags}
-    ordered = dict.fromkeys([*stated_order, *sorted(names, key=text.natural_sort_key)])
-    return [name for name in ordered if name in names]

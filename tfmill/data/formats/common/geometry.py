@@ -17,13 +17,14 @@ def mask_labels(images: Sequence[AnnotatedImage], paths: Sequence[str], scan: Sc
     """
     labels = []
     unoutlined = []
-    for image, turn in zip(images, _turns(images, _headers(paths), scan), strict=True):
-        only_boxed = [shape for shape in boxed(image) if not shape.region]
+    for image, turn in zip(images, _turns(images, _headers(images, paths), scan), strict=True):
+        only_boxed = [shape for shape in image.shapes if shape.bounds and not shape.region]
         unoutlined += [shape.label for shape in only_boxed]
         regions: list[outlines.Region] = []
         regions += [outlines.rectangle(outlines.IGNORED, *shape.bounds) for shape in only_boxed if shape.bounds]
         regions += [shape.region for shape in image.shapes if shape.region]
-        labels.append(outlines.packed(regions, image.size, ignores_exif=turn != orientation.UPRIGHT))
+        ignores_exif = turn != orientation.UPRIGHT
+        labels.append(outlines.packed(regions, image.size, in_fractions=image.in_fractions, ignores_exif=ignores_exif))
     if unoutlined:
         finding = f"{counted(len(unoutlined), 'objects have')} a box and no outline"
         scan.notes.append(f"{finding} ({short_list(sorted(set(unoutlined)))}). The pixels in those boxes are ignored.")
@@ -40,23 +41,17 @@ def box_labels(images: Sequence[AnnotatedImage], paths: Sequence[str], scan: Sca
         needs_places: Whether more than the boxes' classes is used. An image whose size contradicts the stated one
             then gets a `problem`.
     """
-    headers = _headers(paths)
+    headers = _headers(images, paths) if needs_places else [Header()] * len(images)
     labels = []
     for image, header, turn in zip(images, headers, _turns(images, headers, scan), strict=True):
         actual = header.upright_size if turn == orientation.UPRIGHT else header.stored_size
         width, height = image.size or actual or (1, 1)
-        if needs_places and not (image.size or actual):
+        if needs_places and image.shapes and not (image.size or actual or image.in_fractions):
             image.problem = "its size is not stated, and cannot be read"
-        elif needs_places and actual and image.shapes and not outlines.is_same_shape((width, height), actual):
+        elif actual and image.shapes and not outlines.is_same_shape((width, height), actual):
             image.problem = f"it is {actual[0]}x{actual[1]}, and its annotation is for {width}x{height}"
-        labels.append(boxes.packed(_box(shape, width, height, turn) for shape in boxed(image)))
+        labels.append(boxes.packed(_box(shape, width, height, turn) for shape in image.shapes if shape.bounds))
     return labels
-
-
-def boxed(image: AnnotatedImage) -> list[Shape]:
-    """Returns the shapes that are objects with a box."""
-    no_objects = (outlines.IGNORED, outlines.BACKGROUND)
-    return [shape for shape in image.shapes if shape.bounds and shape.label not in no_objects]
 
 
 def _box(shape: Shape, width: int, height: int, turn: int) -> boxes.Box:
@@ -67,8 +62,10 @@ def _box(shape: Shape, width: int, height: int, turn: int) -> boxes.Box:
     return boxes.Box(shape.label, left, top, right, bottom, shape.is_crowd)
 
 
-def _headers(paths: Sequence[str]) -> list[Header]:
-    return list(files.map_concurrently(orientation.read_header, paths, paths[0])) if paths else []
+def _headers(images: Sequence[AnnotatedImage], paths: Sequence[str]) -> list[Header]:
+    if all(image.in_fractions for image in images):
+        return [Header()] * len(images)
+    return list(files.map_concurrently(orientation.read_header, paths, paths[0]))
 
 
 def _turns(images: Sequence[AnnotatedImage], headers: Sequence[Header], scan: Scan) -> list[int]:

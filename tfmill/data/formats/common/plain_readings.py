@@ -1,20 +1,21 @@
-"""Whether files of boxes merely accompany plain data: class folders, a table of labels, or mask files."""
+"""Whether files of shapes merely accompany plain data: class folders, a table of labels, or mask files."""
 
 import contextlib
 import dataclasses
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from tfmill.base import InputError
+from tfmill.base import InputError, short_list
+from tfmill.base.questions import Ambiguous
 from tfmill.data.formats import SOURCES, file_names, folder_labels, splits
-from tfmill.data.formats.annotations import Annotation, wanted
+from tfmill.data.formats.annotations import Annotation, reading_as, wanted
 from tfmill.data.formats.base import Data, Tree
 from tfmill.data.formats.common import documents, examples
 from tfmill.data.formats.heuristics import label_types
 
 _FROM_SHAPES = (None, Annotation.BOXES, Annotation.MASK, Annotation.CLASS, Annotation.TAGS)
 _OVERLAYS = "AnnotationsVisualization/"  # where labelme draws the boxes on grey copies of the photos
-_STRAY_FRACTION = 0.1  # if fewer of the images in class folders have boxes, those were only tried out
+_STRAY_FRACTION = 0.1  # if fewer of the images in class folders have shapes, those were only tried out
 
 
 class Preview(NamedTuple):
@@ -30,7 +31,7 @@ def is_asked_for(data: Data) -> bool:
 
 
 def fits(tree: Tree, data: Data, file_of: Mapping[str, str], preview: Preview) -> bool:
-    """Returns whether the data is to be read without its boxes.
+    """Returns whether the data is to be read without its loose files of boxes, one for each image.
 
     Args:
         tree: The data set's files.
@@ -43,23 +44,58 @@ def fits(tree: Tree, data: Data, file_of: Mapping[str, str], preview: Preview) -
     may_have_masks = any(name not in file_of and _OVERLAYS not in name for name in examples.images(tree))
     if wanted(data) == Annotation.MASK:
         return may_have_masks and (not preview.has_outlines or _is_claimed_by("masks", tree, data))
-    if _folders_give_classes(tree, data, file_of, preview):
+    if _boxes_accompany_folders(tree, data, file_of, preview):
         return True
     if _may_have_label_table(tree, data, file_of) and _is_claimed_by("csv", tree, data):
         return True
     return may_have_masks and not wanted(data) and _is_claimed_by("masks", tree, data)
 
 
-def _folders_give_classes(tree: Tree, data: Data, file_of: Mapping[str, str], preview: Preview) -> bool:
-    """They do if the boxes only repeat them, or if the recipe asks for one class for each image."""
-    class_of = {example.name: example.label for example in folder_labels.find_if_unambiguous(tree, tree.images)}
-    if len(set(class_of.values())) < 2 or class_of.keys().isdisjoint(file_of):
+def folders_count(tree: Tree, data: Data, preview: Preview, annotated_count: int) -> bool:
+    """Returns whether class folders count: they are asked for, few images have shapes, or boxes only repeat them."""
+    class_of = folder_classes(tree) if wanted(data) in (None, Annotation.CLASS) else {}
+    if not class_of:
         return False
-    if wanted(data):
-        return wanted(data) == Annotation.CLASS
-    are_strays = len(file_of) < _STRAY_FRACTION * len(class_of) and not documents.with_suffix(tree, ".yaml", ".yml")
-    pairs = [(class_of.get(image), name) for image, names in preview.classes_of.items() for name in names]
-    return are_strays or not pairs or label_types.are_one_to_one(pairs)
+    if wanted(data) or annotated_count < _STRAY_FRACTION * len(class_of):
+        return True
+    return not preview.has_outlines and _repeats_folders(tree, preview)
+
+
+def ask_if_outlines_repeat_folders(tree: Tree, data: Data, preview: Preview) -> None:
+    """Raises `Ambiguous` if the outlines in each class folder have a class of their own, and the recipe is silent."""
+    if wanted(data) or data.format or tree.focus or not (preview.has_outlines and _repeats_folders(tree, preview)):
+        return
+    folders = short_list(sorted(set(folder_classes(tree).values())))
+    readings = [
+        reading_as(Annotation.MASK, "masks of the outlines"),
+        reading_as(Annotation.CLASS, "each image's folder as its class"),
+    ]
+    raise Ambiguous(f"{tree.shown} has outlines, and the class folders {folders}. Which is to be learned?", readings)
+
+
+def folder_classes(tree: Tree) -> dict[str, str]:
+    """Returns the class folder of each image that lies in one, or nothing if there are not several."""
+
+    def find() -> dict[str, str]:
+        classes = {example.name: example.label for example in folder_labels.find_if_unambiguous(tree, tree.images)}
+        return classes if len(set(classes.values())) > 1 else {}
+
+    return tree.once(__name__, find)
+
+
+def _repeats_folders(tree: Tree, preview: Preview) -> bool:
+    class_of = folder_classes(tree)
+    images = preview.classes_of.keys() & class_of.keys()
+    return label_types.are_one_to_one((class_of[image], name) for image in images for name in preview.classes_of[image])
+
+
+def _boxes_accompany_folders(tree: Tree, data: Data, file_of: Mapping[str, str], preview: Preview) -> bool:
+    if folder_classes(tree).keys().isdisjoint(file_of):
+        return False
+    if not any(preview.classes_of.values()):
+        return folders_count(tree, data, preview, 0)
+    is_no_trial = bool(documents.with_suffix(tree, ".yaml", ".yml"))
+    return folders_count(tree, data, preview, len(tree.images if is_no_trial else file_of))
 
 
 def _may_have_label_table(tree: Tree, data: Data, file_of: Mapping[str, str]) -> bool:

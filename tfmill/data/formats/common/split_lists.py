@@ -1,10 +1,12 @@
-"""The splits of images that lists or a configuration name. The lists may overlap, and may not cover all images."""
+"""The splits of annotated examples: those that lists name, which may overlap, and those without annotations."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 from tfmill.base import counted
 from tfmill.data.formats import splits
 from tfmill.data.formats.base import Scan
+
+WITHHELD = "no image of its split is annotated, so it cannot be scored"
 
 
 def roles_of(listed: Mapping[str, Collection[str]], scan: Scan) -> dict[str, str]:
@@ -19,3 +21,8 @@ def roles_of(listed: Mapping[str, Collection[str]], scan: Scan) -> dict[str, str
             "Such an image counts as listed for training alone."
         )
     return roles
+
+
+def withheld(annotated_roles: Iterable[str]) -> set[str]:
+    """Returns the held-out roles whose annotations were withheld, given the role of each example that has any."""
+    return set(splits.ORDER[1:]).difference(annotated_roles)

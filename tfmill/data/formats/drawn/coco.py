@@ -32,6 +32,7 @@ class Coco(DrawnSource):
     """The source for data.format=coco."""
 
     LOOKS_LIKE: ClassVar = "images with COCO files: annotations/instances_train.json, or train/_annotations.coco.json"
+    UNLISTED_REASON: ClassVar = "no COCO file that is read lists it"
     YIELDS_TO_FOLDERS: ClassVar = False
 
     def is_present(self, tree: Tree) -> bool:
@@ -48,7 +49,7 @@ class Coco(DrawnSource):
             _locate_in_other_split(name, parsed, locator, tree)
         chosen = _without_overlap(_annotating(parsed, tree, scan), tree, scan)
 
-        contents = Contents(scan, "no COCO file that is read lists it")
+        contents = Contents(scan)
         for name, file in chosen.items():
             for image in file.images:
                 image.role = tree.roles.of(name) or image.role or tree.roles.of(folder_of(image.name))

@@ -26,6 +26,7 @@ class Cvat(DrawnSource):
     """The source for data.format=cvat."""
 
     LOOKS_LIKE: ClassVar = 'an export as "CVAT for images": annotations.xml and images/'
+    UNLISTED_REASON: ClassVar = "no CVAT file lists it"
 
     def is_present(self, tree: Tree) -> bool:
         return bool(_cvat_files(tree))
@@ -36,7 +37,7 @@ class Cvat(DrawnSource):
         scan = Scan(Annotation.BOXES, [], read_image, used=set(names), heeded=locator.heeded)
         scan.labels_from = short_list(names, 3)
         scan.splits_from = "CVAT's subsets, or the names of the files and folders"
-        contents = Contents(scan, "no CVAT file lists it")
+        contents = Contents(scan)
         for name in names:
             classes, by_subset = _parse(tree, name, data)
             scan.classes += classes

@@ -16,7 +16,7 @@ from tfmill.base import InputError, counted, text
 from tfmill.data.formats import outlines
 from tfmill.data.formats.annotations import Annotation
 from tfmill.data.formats.base import Data, Scan, Tree, read_image
-from tfmill.data.formats.common import annotated, documents
+from tfmill.data.formats.common import annotated, documents, paths
 from tfmill.data.formats.common.annotated import AnnotatedImage, Contents, Kind, Shape
 from tfmill.data.formats.drawn import annotation_files
 from tfmill.data.formats.drawn.annotation_files import Record
@@ -65,6 +65,7 @@ class Labelme(DrawnSource):
     """The source for data.format=labelme. Pointing at one of the files stands for its folder."""
 
     LOOKS_LIKE: ClassVar = "images with labelme's files: a.jpg and a.json"
+    UNLISTED_REASON: ClassVar = "it has no labelme file; one that shows nothing needs a file without shapes"
 
     def is_present(self, tree: Tree) -> bool:
         names = documents.with_suffix(tree, ".json")
@@ -79,7 +80,7 @@ class Labelme(DrawnSource):
         parsed = list(filter(None, files.map_concurrently(parse, documents.with_suffix(tree, ".json"), tree.root)))
         _locate(parsed, tree, data, scan)
 
-        contents = Contents(scan, "it has no labelme file; one that shows nothing needs a file without shapes")
+        contents = Contents(scan)
         held = {stem(image.written.replace("\\", "/")) for image, _, _ in parsed if image.name == image.annotation_file}
         scan.leave_out((name for name in tree.images if stem(name) in held), "the copy in its labelme file is read")
         for image, _, _ in parsed:
@@ -140,7 +141,9 @@ def _parse(tree: Tree, data: Data, image_stems: set[str], classes: set[str], nam
     image.tags = [flag for flag, is_set in flags.items() if is_set]
     for index, shape in enumerate(document.shapes):
         try:
-            image.shapes.append(_shape(shape, _label(shape.label, classes)))
+            parsed = _shape(shape, _label(shape.label, classes))
+            is_object = parsed.label not in _SPECIAL_LABELS.values()
+            image.shapes.append(parsed if is_object else parsed._replace(bounds=None))
         except ValueError as error:
             image.problem = f"shapes[{index}] {error}"
     return _Parsed(image, list(flags), bool(document.image_data))
@@ -193,7 +196,7 @@ def _locate(parsed: Sequence[_Parsed], tree: Tree, data: Data, scan: Scan) -> No
     Files are often renamed or copied with their images, which leaves imagePath stale. So where it disagrees with the
     file's own name, imageData counts, or else the image beside the file.
     """
-    by_path = {_folded(name): name for name in tree.images} | {name: name for name in tree.images}
+    by_path = {paths.folded(name): name for name in tree.images} | {name: name for name in tree.images}
     by_stem = defaultdict(list)
     for name in tree.images:
         by_stem[folder_of(name), stem(text.normalize_name(name))].append(name)
@@ -202,7 +205,7 @@ def _locate(parsed: Sequence[_Parsed], tree: Tree, data: Data, scan: Scan) -> No
     for image, _, has_image_data in parsed:
         folder = folder_of(image.annotation_file)
         path = posixpath.normpath(posixpath.join(folder, image.written.replace("\\", "/")))
-        stated = by_path.get(path) or by_path.get(_folded(path), "")
+        stated = by_path.get(path) or by_path.get(paths.folded(path), "")
         own_stem = stem(text.normalize_name(image.annotation_file))
         beside = by_stem.get((folder, own_stem), [])
         if stated and stem(text.normalize_name(stated)) == own_stem:
@@ -212,7 +215,7 @@ def _locate(parsed: Sequence[_Parsed], tree: Tree, data: Data, scan: Scan) -> No
             scan.used.update(beside)
         elif len(beside) == 1:
             image.name = beside[0]
-            renamed += [image] if image.written and stem(_folded(path)) != own_stem else []
+            renamed += [image] if image.written and stem(paths.folded(path)) != own_stem else []
         else:
             image.name = stated
         image.written = image.written or base_name(image.annotation_file).rpartition(".")[0]
@@ -231,7 +234,3 @@ def _locate(parsed: Sequence[_Parsed], tree: Tree, data: Data, scan: Scan) -> No
             found = locator.locate(written, images[0].annotation_file, tree.roles.of(folder))
             for image, name in zip(images, found, strict=True):
                 image.name = name
-
-
-def _folded(path: str) -> str:
-    return text.normalize_name(path).casefold()

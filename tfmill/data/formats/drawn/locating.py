@@ -8,10 +8,11 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tfmill.base import short_list, text
+from tfmill.base import short_list
 from tfmill.base.questions import Ambiguous, Reading
 from tfmill.data.formats import splits
 from tfmill.data.formats.base import Data, Tree
+from tfmill.data.formats.common import paths
 from tfmill.data.formats.file_names import base_name, folder_of, stem, without_suffix
 
 _IMAGE_WORDS = frozenset("images image imgs img data jpegimages photos".split())
@@ -99,9 +100,9 @@ class ImageLocator:
         shortened: dict[str, _Matches] = defaultdict(dict)
         for name in dict.fromkeys(written):
             *stated, base = _key(name).split("/")
-            stated_role = role or next((splits.role(part) for part in stated[::-1] if splits.is_split_word(part)), "")
+            stated_role = role or paths.stated_role(stated)
             for candidate in self._candidates(stated, base):
-                if stated_role and self._tree.roles.of(folder_of(candidate)) not in ("", stated_role):
+                if not paths.may_have_role(self._tree, candidate, stated_role):
                     continue
                 folders = candidate.split("/")[:-1]
                 shared = _shared_length(stated[::-1], [_key(folder) for folder in folders[::-1]])
@@ -171,5 +172,5 @@ def _shared_length(first: Sequence[str], second: Sequence[str]) -> int:
 
 def _key(path: str) -> str:
     """Returns a path in lower case and with forward slashes, without what leads up to the root or to a parent."""
-    normalized = posixpath.normpath(text.normalize_name(path).casefold().replace("\\", "/"))
+    normalized = posixpath.normpath(paths.folded(path))
     return "/".join(part for part in normalized.split("/") if part not in ("", ".", ".."))

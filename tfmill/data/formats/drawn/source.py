@@ -1,20 +1,20 @@
 """What the sources for COCO, labelme and CVAT share: when to leave a tree to the plain layouts, and how to scan."""
 
 import abc
-import dataclasses
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar
 
-from tfmill.base import short_list
-from tfmill.base.questions import Ambiguous
-from tfmill.data.formats import SOURCES, annotations, folder_labels
+from tfmill.base import InputError, short_list
+from tfmill.data.formats import SOURCES
 from tfmill.data.formats.annotations import Annotation, wanted
 from tfmill.data.formats.base import Data, Scan, Tree
-from tfmill.data.formats.common import assembling
-from tfmill.data.formats.common.annotated import Contents, Kind
+from tfmill.data.formats.common import assembling, documents, plain_readings, split_lists
+from tfmill.data.formats.common.annotated import AnnotatedImage, Contents, Kind
+from tfmill.data.formats.drawn.locating import ImageLocator
 from tfmill.data.formats.tables import search
-
-_MIN_ANNOTATED = 0.1  # a smaller fraction of the images in class folders is a trial, and the folders count
 
 
 class DrawnSource(abc.ABC):
@@ -23,10 +23,12 @@ class DrawnSource(abc.ABC):
     Such files often lie beside class folders, masks or a table. Those are read if they say more, or are asked for.
 
     Attributes:
+        UNLISTED_REASON: Why an image that none of the files describes is left out.
         YIELDS_TO_FOLDERS: Whether class folders may give the classes. If not, those of the objects do.
     """
 
     LOOKS_LIKE: ClassVar[str]
+    UNLISTED_REASON: ClassVar[str]
     YIELDS_TO_FOLDERS: ClassVar = True
 
     @abc.abstractmethod
@@ -53,11 +55,15 @@ class DrawnSource(abc.ABC):
     def scan(self, tree: Tree, data: Data, scratch: Path) -> Scan:
         contents = self._contents(tree, data)
         self._cache(tree).clear()  # it is large, and the next steps change it
-        is_open = not (wanted(data) or data.format or tree.focus)
-        if is_open and Kind.OUTLINE in contents.kinds() and self._repeats_folders(tree, contents):
-            raise _folders_or_outlines(tree)
+        if self.YIELDS_TO_FOLDERS:
+            plain_readings.ask_if_outlines_repeat_folders(tree, data, _preview(contents))
         self.unpack(contents, tree, data, scratch)
-        return assembling.scan_of(contents, tree, data)
+        contents.images = _with_split_lists(_each_once(contents.images), tree, data, contents.scan)
+        scan = assembling.scan_of(contents, tree, data)
+        scan.leave_out(tree.images, self.UNLISTED_REASON)
+        if tree.focus:
+            scan.leave_out(documents.with_suffix(tree, ".json", ".xml"), f"data.path points at {tree.focus}")
+        return scan
 
     def unpack(self, contents: Contents, tree: Tree, data: Data, scratch: Path) -> None:  # noqa: B027
         """Writes the images that annotation files hold to the scratch folder. Most formats have none."""
@@ -74,17 +80,13 @@ class DrawnSource(abc.ABC):
         return bool(data.label) or not any(image.tags for image in self._contents(tree, data).images)
 
     def _folders_count(self, tree: Tree, data: Data) -> bool:
-        if not self.YIELDS_TO_FOLDERS or wanted(data) not in (None, Annotation.CLASS) or not _folder_classes(tree):
+        if not (self.YIELDS_TO_FOLDERS and plain_readings.folder_classes(tree)):
             return False
         contents = self._contents(tree, data)
         if any(image.tags for image in contents.images):
             return False
-        if wanted(data):
-            return True
-        annotated = [image for image in contents.images if not image.is_blank]
-        if len(annotated) < _MIN_ANNOTATED * len(tree.images):
-            return True
-        return Kind.OUTLINE not in contents.kinds() and self._repeats_folders(tree, contents)
+        annotated_count = sum(not image.is_blank for image in contents.images)
+        return plain_readings.folders_count(tree, data, _preview(contents), annotated_count)
 
     def _masks_count(self, tree: Tree, data: Data) -> bool:
         """Boxes that come with mask files were mostly computed from those."""
@@ -94,14 +96,7 @@ class DrawnSource(abc.ABC):
             return True
         if Kind.OUTLINE in self._contents(tree, data).kinds():
             return False
-        return SOURCES.get("masks").claims(_without_json(tree), dataclasses.replace(data, task=None))
-
-    def _repeats_folders(self, tree: Tree, contents: Contents) -> bool:
-        """Whether each class folder has objects of one class, and no other folder has those."""
-        folder_of = _folder_classes(tree) if self.YIELDS_TO_FOLDERS else {}
-        images = [image for image in contents.images if image.name in folder_of]
-        pairs = {(folder_of[image.name], shape.label) for image in images for shape in image.shapes}
-        return 1 < len(pairs) == len({folder for folder, _ in pairs}) == len({label for _, label in pairs})
+        return SOURCES.get("masks").claims(_without_json(tree), replace(data, task=None))
 
     def _contents(self, tree: Tree, data: Data) -> Contents:
         cache = self._cache(tree)
@@ -117,23 +112,42 @@ class DrawnSource(abc.ABC):
 
 def _without_json(tree: Tree) -> Tree:
     """The plain layouts would try the annotation files as tables."""
-    return dataclasses.replace(tree, names=[name for name in tree.names if not name.lower().endswith(".json")])
+    return replace(tree, names=[name for name in tree.names if not name.lower().endswith(".json")])
 
 
-def _folder_classes(tree: Tree) -> dict[str, str]:
-    """Returns the class folder of each image that lies in one, or nothing if there are not several."""
-
-    def find() -> dict[str, str]:
-        classes = {example.name: example.label for example in folder_labels.find_if_unambiguous(tree, tree.images)}
-        return classes if len(set(classes.values())) > 1 else {}
-
-    return tree.once(__name__, find)
+def _preview(contents: Contents) -> plain_readings.Preview:
+    classes_of = {image.name: {shape.label for shape in image.shapes} for image in contents.images}
+    return plain_readings.Preview(classes_of, Kind.OUTLINE in contents.kinds())
 
 
-def _folders_or_outlines(tree: Tree) -> Ambiguous:
-    folders = short_list(sorted(set(_folder_classes(tree).values())))
-    readings = [
-        annotations.reading_as(Annotation.MASK, "masks of the outlines"),
-        annotations.reading_as(Annotation.CLASS, "each image's folder as its class"),
-    ]
-    return Ambiguous(f"{tree.shown} has outlines, and the class folders {folders}. Which is to be learned?", readings)
+def _each_once(images: Sequence[AnnotatedImage]) -> list[AnnotatedImage]:
+    unique: dict[object, AnnotatedImage] = {}
+    for image in images:
+        first = unique.setdefault(image.name or (image.annotation_file, image.written), image)
+        if first is image or not image.name:
+            continue
+        if (first.shapes, first.tags, first.role) != (image.shapes, image.tags, image.role):
+            places = " and in ".join(dict.fromkeys([first.annotation_file, image.annotation_file]))
+            what = "with different annotations" if first.role == image.role else "in different splits"
+            raise InputError(f"{image.name} is listed twice, {what}, in {places}. Remove one, or point at one file.")
+    return list(unique.values())
+
+
+def _with_split_lists(images: list[AnnotatedImage], tree: Tree, data: Data, scan: Scan) -> list[AnnotatedImage]:
+    """Where the format gives no splits, lists such as train.txt and val.txt may."""
+    lists = [name for name in documents.with_suffix(tree, ".txt") if tree.roles.of_last_part(name)]
+    if not lists or any(image.role for image in images):
+        return images
+    locator = ImageLocator(tree, data, ())
+    listed: dict[str, set[str]] = defaultdict(set)
+    for name in lists:
+        lines = documents.listed(tree, name, data)
+        listed[tree.roles.of_last_part(name)].update(filter(None, locator.locate(lines, name, "")))
+    if not (listed["eval"] or listed["test"]):
+        return images
+    scan.used.update(lists)
+    scan.splits_from = short_list(lists)
+    roles = split_lists.roles_of(listed, scan)
+    unlisted = {image.name for image in images if listed["train"] and image.name and image.name not in roles}
+    scan.leave_out(unlisted, "in none of the lists of splits")
+    return [replace(image, role=roles.get(image.name, "")) for image in images if image.name not in unlisted]

@@ -57,6 +57,11 @@ class Labels:
     mask_file: str = ""
     flaw: str = ""
 
+    @property
+    def is_blank(self) -> bool:
+        """Whether it marks nothing."""
+        return not (self.values or self.boxes or self.regions or self.mask_file)
+
     @classmethod
     def joined(cls, parts: Iterable["Labels"]) -> "Labels":
         """Returns one answer that holds all these."""

@@ -9,13 +9,13 @@ import contextlib
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
-from tfmill.base import InputError, short_list, text
-from tfmill.data.formats import splits
+from tfmill.base import InputError, short_list
 from tfmill.data.formats.base import Tree
+from tfmill.data.formats.common import paths
 from tfmill.data.formats.file_names import base_name, folder_of
 
 Parts = tuple[str, ...]  # of a path
@@ -82,35 +82,36 @@ def spellings(written: str) -> list[str]:
         if served[1] == "fileuri":
             with contextlib.suppress(ValueError):
                 path = base64.urlsafe_b64decode(unquote(path)).decode()
-        paths = [unquote(path), path]
+        spelt = [unquote(path), path]
     elif written.lower().startswith(("http://", "https://")):
         path = written
         with contextlib.suppress(ValueError):
             path = urlsplit(written).path
-        paths = [unquote(path), path]
+        spelt = [unquote(path), path]
     else:
-        paths = [written, unquote(written)]
-    return list(dict.fromkeys(path.replace("\\", "/") for path in paths))
+        spelt = [written, unquote(written)]
+    return list(dict.fromkeys(path.replace("\\", "/") for path in spelt))
 
 
 class _Index:
     """The files by each ending of their paths: the name alone, the last folder with the name, and so on."""
 
-    def __init__(self, tree: Tree, names: Iterable[str]) -> None:
+    def __init__(self, tree: Tree, names: Sequence[str]) -> None:
         self._tree = tree
-        self._by_ending: dict[Parts, list[str]] = defaultdict(list)
+        self._by_ending = paths.by_ending(names, self._spelling)
         self._by_upload_name: dict[str, list[str]] = defaultdict(list)
         for name in names:
-            *folders, base = _parts(f"{base_name(tree.root)}/{name}")
-            base = _DOWNLOAD_PREFIX.sub("", base)
-            for start in range(len(folders) + 1):
-                self._by_ending[(*folders[start:], base)].append(name)
-            self._by_upload_name[_as_uploaded(base)].append(name)
+            self._by_upload_name[_as_uploaded(base_name(self._spelling(name)))].append(name)
+
+    def _spelling(self, name: str) -> str:
+        *folders, base = _parts(f"{base_name(self._tree.root)}/{name}")
+        return "/".join([*folders, _DOWNLOAD_PREFIX.sub("", base)])
 
     def match(self, reference: Reference) -> _Match | None:
         """Returns the file that fits best, if any does."""
         for stated, shared, candidates in self._candidates(reference.written):
-            candidates = self._in_same_split(candidates, reference.document, stated)
+            role = paths.stated_role(stated) or self._tree.roles.of(folder_of(reference.document))
+            candidates = [name for name in candidates if paths.may_have_role(self._tree, name, role)]
             if candidates:
                 return _Match(_only(candidates, reference), stated, shared)
         return None
@@ -125,19 +126,12 @@ class _Index:
             # An upload's folder is its project's number, which says nothing of where the file came from.
             is_upload = bool(_UPLOAD.search(path))
             stated = () if is_upload else parts[:-1]
-            for start in range(len(stated) + 1):
-                if candidates := self._by_ending.get((*stated[start:], base)):
-                    yield stated, len(stated) - start, candidates
+            for ending in paths.endings("/".join([*stated, base])):
+                if candidates := self._by_ending.get(ending):
+                    yield stated, ending.count("/"), candidates
                     break
             if is_upload:
                 yield (), 0, self._by_upload_name.get(_as_uploaded(_UPLOAD_PREFIX.sub("", base)), [])
-
-    def _in_same_split(self, candidates: list[str], document: str, stated: Parts) -> list[str]:
-        stated_splits = [folder for folder in stated if splits.is_split_word(folder)]
-        role = splits.role(stated_splits[-1]) if stated_splits else self._tree.roles.of(folder_of(document))
-        if not role:
-            return candidates
-        return [name for name in candidates if self._tree.roles.of(folder_of(name)) in ("", role)]
 
 
 def exact_name(tree: Tree, reference: Reference) -> str:
@@ -190,7 +184,7 @@ def _consistent(matches: dict[Reference, _Match]) -> dict[Reference, str]:
 
 
 def _parts(path: str) -> Parts:
-    return tuple(part for part in text.normalize_name(path).casefold().split("/") if part not in ("", "."))
+    return tuple(part for part in paths.folded(path).split("/") if part not in ("", "."))
 
 
 def _as_uploaded(base: str) -> str:

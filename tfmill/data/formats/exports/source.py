@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import ClassVar
 
 from tfmill.base import InputError, Unreadable, counted, short_list, text
-from tfmill.data.formats import labelled_audio, mask_legend, numbers, outlines, tag_lists
+from tfmill.data.formats import class_order, labelled_audio, mask_legend, numbers, outlines, tag_lists
 from tfmill.data.formats.annotations import Annotation
 from tfmill.data.formats.base import SOUND, Data, Scan, Tree, read_image
+from tfmill.data.formats.common import split_lists
 from tfmill.data.formats.exports import consensus, fields, locations
 from tfmill.data.formats.exports.export import Export, Labels, Record
 from tfmill.data.formats.exports.locations import Reference
@@ -122,7 +123,19 @@ class _Assembly:
                 self._scan.skipped.append((name or reference.written, f"{reason} ({records[0].where})"))
             else:
                 entries.append((reference.document, self._entry(records, name, label, data)))
-        return entries
+        return self._without_withheld(entries, by_reference)
+
+    def _without_withheld(
+        self, entries: list[tuple[str, Entry]], by_reference: dict[Reference, list[Record]]
+    ) -> list[tuple[str, Entry]]:
+        def is_annotated(reference: Reference) -> bool:
+            answers = (record.answers.get(name) for record in by_reference[reference] for name in self._choice.names)
+            return any(labels and not labels.is_blank for labels in answers)
+
+        roles = (entry.role for document, entry in entries if is_annotated(Reference(document, entry.written)))
+        withheld = split_lists.withheld(roles)
+        self._scan.leave_out((entry.name or "" for _, entry in entries if entry.role in withheld), split_lists.WITHHELD)
+        return [(document, entry) for document, entry in entries if entry.role not in withheld]
 
     def _locate(self, references: Iterable[Reference]) -> dict[Reference, str]:
         listed = list(references)
@@ -202,12 +215,12 @@ class _Assembly:
             outlines.as_segmentation(scan, stated)
         elif scan.annotation == Annotation.BOXES:
             scan.classes = stated
-        elif stated and scan.annotation in (Annotation.CLASS, Annotation.TAGS):
-            present = {item.label for item in scan.items}
-            if scan.annotation == Annotation.TAGS:
-                present = {tag for label in present for tag in tag_lists.unpacked(label)}
-            scan.classes = [label for label in stated if label in present]
-            scan.classes += sorted(present.difference(stated), key=text.natural_sort_key)
+        elif stated and scan.annotation == Annotation.TAGS:
+            scan.classes = class_order.of(
+                {tag for item in scan.items for tag in tag_lists.unpacked(item.label)}, stated
+            )
+        elif stated and scan.annotation == Annotation.CLASS:
+            scan.classes = class_order.of({item.label for item in scan.items}, stated)
 
     def _report(self) -> None:
         scan = self._scan

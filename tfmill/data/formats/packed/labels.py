@@ -11,6 +11,7 @@ from tfmill.base import InputError, Unreadable, questions
 from tfmill.data.formats import boxes, missing_labels, orientation, record_classes, tag_lists, targets, transcripts
 from tfmill.data.formats.annotations import Annotation, reading_as, wanted
 from tfmill.data.formats.base import SOUND, Data, Scan, Tree
+from tfmill.data.formats.common import split_lists
 from tfmill.data.formats.packed import objects
 from tfmill.data.formats.packed.fields import Fields, is_transcript_title
 from tfmill.data.formats.packed.shards import Blob
@@ -182,8 +183,8 @@ def _packed_flags(flags: dict[str, Any]) -> str:
 def _without_withheld(labels: list[str], empty: str, fields: Fields) -> list[str]:
     """A held-out split in which no example has any tag or box was published without its labels."""
     roles = [example.role for example in fields.examples]
-    annotated = {"", "train"} | {role for role, label in zip(roles, labels, strict=True) if label not in ("", empty)}
-    return [label if role in annotated else "" for role, label in zip(roles, labels, strict=True)]
+    withheld = split_lists.withheld(role for role, label in zip(roles, labels, strict=True) if label not in ("", empty))
+    return ["" if role in withheld else label for role, label in zip(roles, labels, strict=True)]
 
 
 def _box_numbers(value: Any, source: str) -> np.ndarray:
