@@ -3,12 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from tfmill.base import Unreadable, counted
 from tfmill.base.questions import Ambiguous, Reading
+from tfmill.data.formats import orientation
 from tfmill.data.formats.base import Data, Item, ItemReader, Sample
-from tfmill.data.formats.drawn import orientation
 from tfmill.data.formats.heuristics import image_stats
 from tfmill.io import files
+from tfmill.modalities.image import rasters
 
 _STORED = "stored"
 _UPRIGHT = "upright"
@@ -27,7 +30,7 @@ class TurningReader:
         turn = _turn_of_photo_alone(item)
         if (_told_by_sizes(sample, turn) or self.drawn_on) == _UPRIGHT:
             return sample
-        return sample._replace(mask=orientation.applied(sample.mask, turn))
+        return sample._replace(mask=np.ascontiguousarray(rasters.upright(sample.mask, turn)))
 
 
 def fitting_reader(items: Sequence[Item], mask_reader: ItemReader, data: Data) -> ItemReader:
