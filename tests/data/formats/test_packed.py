@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pytest
+import tifffile
 from PIL import Image
 from pyarrow import parquet
 
@@ -18,6 +19,7 @@ from tfmill import InputError
 from tfmill.base.questions import Ambiguous
 from tfmill.config.settings import Data
 from tfmill.data.formats import boxes, detect, fetch
+from tfmill.data.formats.packed import fields
 from tfmill.data.formats.packed.parquet import Parquet
 from tfmill.io import files
 
@@ -279,3 +281,23 @@ def test_a_broken_sample_is_skipped_and_a_broken_shard_is_refused():
     shard("data/1.tar", [*members, members[-1]])
     with pytest.raises(InputError, match=r"holds s5\.json twice"):
         planned()
+
+
+def test_boxes_in_pixels_fit_an_image_of_many_bands():
+    stream = io.BytesIO()
+    tifffile.imwrite(stream, np.zeros((20, 40, 13), np.uint8), photometric="minisblack", planarconfig="contig")
+    objects = {"bbox": [[30, 5, 10, 10]], "category": ["ant"]}
+    write("train.parquet", image=[{"bytes": stream.getvalue(), "path": "a.tif"}], objects=[objects])
+    data = Data("data")
+    scan = Parquet().scan(fetch.tree(data, Path("scratch")), data, Path("scratch"))
+    assert boxes.unpacked(scan.items[0].label) == [boxes.Box("ant", 0.75, 0.25, 1, 0.75)]
+
+
+def test_each_of_many_columns_is_compared_with_the_others_in_a_few_passes(monkeypatch):
+    write("train.parquet", count=12, **{f"flag{n}": [n >> row & 1 for row in range(12)] for n in range(1, 41)})
+    converted = []
+    monkeypatch.setattr(fields, "as_cell", lambda value: converted.append(value) or str(value))
+    with pytest.raises(Ambiguous) as asked:
+        planned()
+    assert len(asked.value.readings) == 41
+    assert len(converted) < 5 * 40 * 12

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from tfmill.base import InputError
 from tfmill.config.settings import Data
 from tfmill.data.formats import file_names
-from tfmill.data.formats.common import documents
+from tfmill.data.formats.common import documents, paths
 from tfmill.data.formats.corpora import outside_audio
 from tfmill.data.formats.tree import Tree
 from tfmill.io import files
@@ -24,13 +24,13 @@ def added_to(tree: Tree, data: Data) -> Tree:
 
 def _with_local_files(tree: Tree, data: Data) -> Tree:
     cells = [(table, cell) for table, cell in _named_files(tree, data) if cell.startswith(("/", "../"))]
-    paths = [os.path.normpath(os.path.join(os.path.dirname(tree.file(table)), cell)) for table, cell in cells]
-    paths += outside_audio.paths_in(tree, data)
+    named = [os.path.normpath(os.path.join(os.path.dirname(tree.file(table)), cell)) for table, cell in cells]
+    named += outside_audio.paths_in(tree, data)
     real_root = os.path.realpath(tree.root)
-    in_tree = set(tree.names) if paths else set()
+    in_tree = set(tree.names) if named else set()
     outside: dict[str, str] = {}
     names = set()
-    for path in paths:
+    for path in named:
         if _has_copy(path, in_tree) or not os.path.isfile(path):
             continue
         folder, base = os.path.split(path)
@@ -87,13 +87,12 @@ def _file_cells(tree: Tree, table: str, data: Data) -> set[str]:
     if table.lower().endswith(".parquet"):
         from tfmill.data.formats.packed import parquet_files
 
-        if (paths := parquet_files.linked_paths(tree, table)) is not None:
-            return set(filter(finder.has_data_suffix, paths))
+        if (linked := parquet_files.linked_paths(tree, table)) is not None:
+            return set(filter(finder.has_data_suffix, linked))
     sheets = loading.load(tree, table, data.encoding)(finder.has_data_suffix)
     return {cell for sheet in sheets for row in sheet.rows for cell in row.cells if finder.has_data_suffix(cell)}
 
 
 def _has_copy(path: str, in_tree: set[str]) -> bool:
     """A data set that was copied with its table still names the original's files. The copies count."""
-    parts = path.split("/")
-    return any("/".join(parts[start:]) in in_tree for start in range(1, len(parts) - 1))
+    return not in_tree.isdisjoint(paths.endings(path)[1:-1])

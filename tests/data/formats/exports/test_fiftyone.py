@@ -128,3 +128,8 @@ def test_a_manifest_gives_the_paths_of_images_that_were_not_copied():
     put_json("labels.json", {"classes": None, "labels": {"lid": "worn"}})
     put_json("data.json", {"lid": "/home/me/originals/lid.png"})
     assert labels() == {"originals/lid.png": "worn"}
+
+
+def test_a_stated_class_without_any_box_is_no_tag():
+    labels_json({"a": [], "b": [{"label": 1, "bounding_box": [0.25, 0.5, 0.5, 0.25]}]}, ["ox", "cat"])
+    assert planned(task="tagging")[1].classes == ["cat"]

@@ -35,7 +35,9 @@ def with_suffix(tree: Tree, *suffixes: str) -> list[str]:
 
 def candidates(tree: Tree, *suffixes: str) -> list[str]:
     """Does what `with_suffix` does, but if the user pointed at a file, only that one counts."""
-    return [name for name in with_suffix(tree, *suffixes) if tree.focus in ("", name)]
+    if tree.focus:
+        return [tree.focus] if tree.focus.lower().endswith(suffixes) else []
+    return with_suffix(tree, *suffixes)
 
 
 def marked(tree: Tree, names: Sequence[str], is_marked: Callable[[str], bool]) -> list[str]:
@@ -68,9 +70,10 @@ def start_of(tree: Tree, name: str) -> str:
 
 def has_marks(tree: Tree, name: str, first: str, *others: str) -> bool:
     """Returns whether a file matches the first pattern near its start, and the others anywhere. All are in ASCII."""
-    if not re.search(first, start_of(tree, name)):
+    start = start_of(tree, name)
+    if not re.search(first, start):
         return False
-    missing = [mark for mark in others if not re.search(mark, start_of(tree, name))]
+    missing = [mark for mark in others if not re.search(mark, start)]
     window = b""
     for block in _blocks(tree, name) if missing else ():
         window = window[-1024:] + block.replace(b"\0", b"")  # without its zero bytes, UTF-16 reads the same

@@ -1,4 +1,4 @@
-"""What all these formats share: which files are images, and how an annotated image becomes an item."""
+"""Which files are images, by their names alone, and how an image with its label or its mask becomes an item."""
 
 from collections.abc import Sequence
 from typing import NamedTuple

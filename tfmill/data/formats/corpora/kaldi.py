@@ -47,7 +47,7 @@ class Kaldi:
         return is_pointed_at and utterances.may_be_wanted(data) and bool(_transcribed_folders(tree))
 
     def scan(self, tree: Tree, data: Data, scratch: Path) -> Scan:
-        scan = utterances.new_scan("", splits_from="the folders' names")
+        scan = utterances.new_scan(splits_from="the folders' names")
         folders = _choose_folders(tree, data, scan)
         transcript_files = [text.normalize_name(posixpath.join(folder.path, _TRANSCRIPTS)) for folder in folders]
         scan.labels_from = short_list(transcript_files)

@@ -48,7 +48,7 @@ class Sphinx:
 
     def scan(self, tree: Tree, data: Data, scratch: Path) -> Scan:
         pairs = _list_pairs(tree)
-        scan = utterances.new_scan("", splits_from="the lists' names")
+        scan = utterances.new_scan(splits_from="the lists' names")
         roles = {name: splits.role(file_names.stem(name)) or tree.roles.of(name) for name in pairs}
         if "train" in roles.values():
             unnamed = [name for name in pairs if not roles[name]]

@@ -50,12 +50,10 @@ def may_be_wanted(data: Data) -> bool:
     return bool(data.format) or (wanted(data) in (None, Annotation.TEXT) and not (data.label or data.label_from))
 
 
-def new_scan(labels_from: str, splits_from: str) -> Scan:
+def new_scan(splits_from: str) -> Scan:
     """Returns a scan of transcripts that has no items yet."""
-    scan = Scan(Annotation.TEXT, [], labelled_audio.read_audio, input=SOUND, heeded=("encoding",))
-    scan.labels_from = labels_from
-    scan.splits_from = splits_from
-    return scan
+    reader = labelled_audio.read_audio
+    return Scan(Annotation.TEXT, [], reader, splits_from=splits_from, heeded=("encoding",), input=SOUND)
 
 
 def find_audio(parts: Sequence[Part], tree: Tree, scan: Scan) -> dict[str, list[str]]:

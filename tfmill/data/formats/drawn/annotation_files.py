@@ -18,7 +18,7 @@ _MANY_FILES = 50  # among so many, one with an image's name is about that image 
 class Record(pydantic.BaseModel):
     """The base of what is parsed from JSON. An id or a name may be written as a number."""
 
-    model_config = pydantic.ConfigDict(coerce_numbers_to_str=True, allow_inf_nan=False)
+    model_config = pydantic.ConfigDict(coerce_numbers_to_str=True, allow_inf_nan=False, defer_build=True)
 
 
 def of_format(tree: Tree, suffix: str, *marks: str) -> list[str]:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from tfmill.base import InputError, Unreadable, counted, short_list, text
-from tfmill.data.formats import class_order, labelled_audio, mask_legend, numbers, outlines, tag_lists
+from tfmill.data.formats import boxes, class_order, labelled_audio, mask_legend, numbers, outlines, tag_lists
 from tfmill.data.formats.annotations import Annotation
 from tfmill.data.formats.base import SOUND, Data, Scan, Tree, read_image
 from tfmill.data.formats.common import split_lists
@@ -91,6 +91,7 @@ class _Assembly:
         self._scan = scan
         self._shown = shown
         self._media = tree.audio_files if export.is_audio else tree.images
+        self._annotated_roles: set[str] = set()
         self._disputed = 0  # files whose annotators disagree
         self._absent = 0  # files that are neither labelled nor here
 
@@ -100,6 +101,9 @@ class _Assembly:
             scan.reader = labelled_audio.read_audio
             scan.input = scan.input if scan.annotation == Annotation.TEXT else SOUND
         entries = joining.deduplicate(self._without_conflicts(self._entries(data)), "Point at one export.")
+        withheld = split_lists.withheld(self._annotated_roles)
+        scan.leave_out((entry.name or "" for entry in entries if entry.role in withheld), split_lists.WITHHELD)
+        entries = [entry for entry in entries if entry.role not in withheld]
         joining.add_items(entries, self._tree, scan, no_file="no such file", no_label="its label is empty")
         scan.leave_out(self._media, "the export gives it no label")
         self._name_classes(data)
@@ -122,20 +126,12 @@ class _Assembly:
             except Unreadable as reason:
                 self._scan.skipped.append((name or reference.written, f"{reason} ({records[0].where})"))
             else:
-                entries.append((reference.document, self._entry(records, name, label, data)))
-        return self._without_withheld(entries, by_reference)
-
-    def _without_withheld(
-        self, entries: list[tuple[str, Entry]], by_reference: dict[Reference, list[Record]]
-    ) -> list[tuple[str, Entry]]:
-        def is_annotated(reference: Reference) -> bool:
-            answers = (record.answers.get(name) for record in by_reference[reference] for name in self._choice.names)
-            return any(labels and not labels.is_blank for labels in answers)
-
-        roles = (entry.role for document, entry in entries if is_annotated(Reference(document, entry.written)))
-        withheld = split_lists.withheld(roles)
-        self._scan.leave_out((entry.name or "" for _, entry in entries if entry.role in withheld), split_lists.WITHHELD)
-        return [(document, entry) for document, entry in entries if entry.role not in withheld]
+                entry = self._entry(records, name, label, data)
+                entries.append((reference.document, entry))
+                answers = (record.answers.get(field) for record in records for field in self._choice.names)
+                if any(labels and not labels.is_blank for labels in answers):
+                    self._annotated_roles.add(entry.role)
+        return entries
 
     def _locate(self, references: Iterable[Reference]) -> dict[Reference, str]:
         listed = list(references)
@@ -213,8 +209,9 @@ class _Assembly:
             mask_legend.for_mask_files(scan, read_image, self._export.mask_names.get(name, {}), data)
         elif scan.annotation == Annotation.MASK:
             outlines.as_segmentation(scan, stated)
-        elif scan.annotation == Annotation.BOXES:
-            scan.classes = stated
+        elif stated and scan.annotation == Annotation.BOXES:
+            used = {box.label for item in scan.items for box in boxes.unpacked(item.label)}
+            scan.classes = class_order.of(used, stated)
         elif stated and scan.annotation == Annotation.TAGS:
             scan.classes = class_order.of(
                 {tag for item in scan.items for tag in tag_lists.unpacked(item.label)}, stated

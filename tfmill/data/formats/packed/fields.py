@@ -5,6 +5,8 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import xxhash
+
 from tfmill.base import InputError, short_list
 from tfmill.base.questions import Ambiguous, Reading
 from tfmill.data.formats import splits
@@ -179,20 +181,20 @@ class Fields:
 
     def _without_repeats(self, titles: Sequence[str]) -> list[str]:
         """Of fields that say the same, such as a class's id and its name, keeps the one with names."""
-        kept: list[str] = []
+        first_titles: dict[object, str] = {}
         for title in sorted(titles, key=self._has_only_numbers):
-            if title in self.media or not any(self._say_the_same(title, other) for other in kept):
-                kept.append(title)
-        return [title for title in titles if title in kept]
+            first_titles.setdefault(title if title in self.media else self._meaning(title), title)
+        return [title for title in titles if title in first_titles.values()]
+
+    def _meaning(self, title: str) -> bytes:
+        """Returns a hash of a field's cells. For classes, it covers only which examples share one."""
+        cells = self._cells(title)
+        ids = {cell: number for number, cell in enumerate(dict.fromkeys(cells))}
+        are_classes = 2 * len(ids) <= len(cells)
+        return xxhash.xxh3_128_digest(ascii(list(map(ids.get, cells)) if are_classes else cells).encode())
 
     def _has_only_numbers(self, title: str) -> bool:
         return not self.has_class_names(title) and not any(re.search(r"[^\W\d]", cell) for cell in self._cells(title))
-
-    def _say_the_same(self, first: str, second: str) -> bool:
-        pairs = set(zip(self._cells(first), self._cells(second), strict=True))
-        is_one_to_one = len(pairs) == len({a for a, _ in pairs}) == len({b for _, b in pairs})
-        are_classes = 2 * len(pairs) <= len(self.examples)
-        return all(a == b for a, b in pairs) or (is_one_to_one and are_classes)
 
     def _cells(self, title: str) -> list[str]:
         return list(map(as_cell, self.values(title)))
