@@ -23,7 +23,7 @@ from tfmill.pipelines import recipe_files
 _DATA_LANGUAGES = ("text", "csv")
 _CHECKED_LANGUAGES = ("sh", "python", "toml", "json")
 _SECTIONS = "|".join({key.partition(".")[0] for key in KEYS})
-_FILE_EXTENSIONS = ("csv", "txt", "json", "py", "tsv", "md")  # train.csv is not a key
+_FILE_EXTENSIONS = ("csv", "txt", "json", "py", "tsv", "md", "yaml")  # train.csv is not a key
 
 _PAGES_THAT_RUN = [page for page in pages.PAGES if any(block.is_run for block in pages.blocks(page))]
 # In the other pages, `data` is also a variable.
