@@ -216,3 +216,12 @@ def test_polygons_that_repeat_class_folders_are_asked_about():
         surveyed()
     tasks = [reading.settings["data.task"] for reading in raised.value.readings]
     assert [claimed_by(task=task) for task in tasks] == ["yolo", "folders"]
+
+
+@pytest.mark.parametrize("task", [None, "segmentation"])
+@pytest.mark.parametrize("rows", [BOX, POLYGON])
+def test_the_plots_of_a_training_run_are_not_taken_for_masks(rows, task):
+    labelled("train/images/a.jpg", "train/images/b.jpg", "val/images/c.jpg", rows=rows)
+    images("runs/segment/train/BoxF1_curve.png", "runs/segment/train/MaskF1_curve.png")
+    put("data/runs/segment/train/results.csv", "epoch,loss\n1,0.5\n2,0.4\n")
+    assert claimed_by(task=task) == "yolo"

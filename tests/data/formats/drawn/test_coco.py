@@ -258,3 +258,22 @@ def test_an_archive_converts_to_records_with_masks():
     summary, by_split = converted(shutil.make_archive("export", "zip", ".", "data"))
     assert summary["classes"] == ["background", "rust", "dent"]
     assert [set(by_split[split][0]["label"]) for split in ("train", "eval")] == [{0, 1}, {0, 2}]
+
+
+def test_labelme_files_beside_their_conversion_are_not_taken_for_damaged_coco_files():
+    for split in ("train", "val"):
+        photos([f"{split}/1.jpg"], size=(16, 16))
+        put(f"data/{split}/1.json", json.dumps({"shapes": [], "imagePath": "1.jpg"}))
+        coco(f"{split}.json", ["1.jpg"])
+    assert by_source(planned()[1], "split") == {"train/1.jpg": "train", "val/1.jpg": "eval"}
+
+
+def test_copies_of_the_splits_files_are_read_once_and_must_agree():
+    for split in ("train", "val"):
+        photos([f"{split}/1.jpg"], size=(16, 16))
+        coco(f"{split}/_annotations.coco.json", ["1.jpg"])
+        coco(f"annotations/{split}.json", ["1.jpg"])
+    assert [item.split for item in planned()[1].items] == ["train", "eval"]
+    coco("annotations/val.json", ["1.jpg"], [{"category_id": 3, **TRIANGLE}])
+    with pytest.raises(InputError, match=r"val/1\.jpg is listed twice, with different annotations"):
+        planned()

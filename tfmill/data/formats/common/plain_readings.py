@@ -2,12 +2,12 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from tfmill.base import InputError, short_list
 from tfmill.base.questions import Ambiguous
-from tfmill.data.formats import SOURCES, file_names, folder_labels, splits
+from tfmill.data.formats import SOURCES, file_names, folder_labels, mask_matching, splits
 from tfmill.data.formats.annotations import Annotation, reading_as, wanted
 from tfmill.data.formats.base import Data, Tree
 from tfmill.data.formats.common import documents, examples
@@ -41,14 +41,22 @@ def fits(tree: Tree, data: Data, file_of: Mapping[str, str], preview: Preview) -
     """
     if tree.focus or wanted(data) == Annotation.BOXES:
         return False
-    may_have_masks = any(name not in file_of and _OVERLAYS not in name for name in examples.images(tree))
+    if wanted(data) == Annotation.MASK and preview.has_outlines:
+        return may_have_masks(tree, file_of) and _is_claimed_by("masks", tree, data)
     if wanted(data) == Annotation.MASK:
-        return may_have_masks and (not preview.has_outlines or _is_claimed_by("masks", tree, data))
+        return may_have_masks(tree, file_of) or _has_table_of_masks(tree, data)
     if _boxes_accompany_folders(tree, data, file_of, preview):
         return True
     if _may_have_label_table(tree, data, file_of) and _is_claimed_by("csv", tree, data):
         return True
-    return may_have_masks and not wanted(data) and _is_claimed_by("masks", tree, data)
+    return not wanted(data) and may_have_masks(tree, file_of) and _is_claimed_by("masks", tree, data)
+
+
+def may_have_masks(tree: Tree, annotated: Collection[str]) -> bool:
+    """Returns whether other images are named as the masks of these would be. A training run's plots are not."""
+    others = sorted(name for name in set(examples.images(tree)).difference(annotated) if _OVERLAYS not in name)
+    groups = mask_matching.match(sorted(annotated), others) if annotated and others else []
+    return len(mask_matching.matched_photos(groups)) > _STRAY_FRACTION * len(annotated)
 
 
 def folders_count(tree: Tree, data: Data, preview: Preview, annotated_count: int) -> bool:
@@ -103,6 +111,10 @@ def _may_have_label_table(tree: Tree, data: Data, file_of: Mapping[str, str]) ->
     tables = set(filter(file_names.is_table, tree.names)).difference(file_of.values())
     lists = {name for name in tables if name.lower().endswith(".txt") and splits.role(file_names.stem(name))}
     return bool(tables if wanted(data) == Annotation.CLASS else tables - lists)
+
+
+def _has_table_of_masks(tree: Tree, data: Data) -> bool:
+    return _is_claimed_by("csv", tree, data) or _is_claimed_by("pairs", tree, data)
 
 
 def _is_claimed_by(format_name: str, tree: Tree, data: Data) -> bool:

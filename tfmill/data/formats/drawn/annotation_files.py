@@ -28,7 +28,8 @@ def of_format(tree: Tree, suffix: str, *marks: str) -> list[str]:
     """
 
     def pattern(name: str) -> tuple[str, ...]:
-        return tuple("" if splits.is_split_word(word) else word for word in splits.words(name))
+        parts = (splits.words(part) for part in name.split("/"))
+        return tuple("" if splits.is_split_word(word) else word for words in parts for word in (*words, "/"))
 
     def find() -> list[str]:
         names = sorted(documents.candidates(tree, suffix), key=lambda name: name.count("/"))

@@ -46,7 +46,9 @@ class Coco(DrawnSource):
         for name, file in parsed.items():
             _locate(file.images, locator, name, tree.roles.of(name))
         for name in names:
-            _locate_in_other_split(name, parsed, locator, tree)
+            if tree.roles.of(name) and not _names(parsed[name]):
+                _locate_as_in_copy(name, parsed, tree)
+                _locate_in_other_split(name, parsed, locator, tree)
         chosen = _without_overlap(_annotating(parsed, tree, scan), tree, scan)
 
         contents = Contents(scan)
@@ -89,10 +91,18 @@ def _locate(images: Sequence[AnnotatedImage], locator: ImageLocator, annotation_
         image.name = name
 
 
+def _locate_as_in_copy(name: str, parsed: dict[str, CocoFile], tree: Tree) -> None:
+    """annotations/train.json may be a copy of the file in train/. If they differ, the scan refuses both."""
+    files = (file for other, file in parsed.items() if tree.roles.of(other) == tree.roles.of(name))
+    found = {image.written: image.name for file in files for image in file.images if image.name}
+    for image in parsed[name].images:
+        image.name = found.get(image.written, "")
+
+
 def _locate_in_other_split(name: str, parsed: dict[str, CocoFile], locator: ImageLocator, tree: Tree) -> None:
     """val.json may divide the folder train/ with train.json. Then they name different images, and all are there."""
     images = parsed[name].images
-    if any(image.name for image in images) or not tree.roles.of(name):
+    if any(image.name for image in images):
         return
     taken = {image for other, file in parsed.items() if tree.roles.of(other) for image in _names(file)}
     taken_folders = set(map(folder_of, taken))

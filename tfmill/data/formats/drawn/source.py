@@ -94,7 +94,9 @@ class DrawnSource(abc.ABC):
             return False
         if data.label and any(data.label in name for name in tree.images):
             return True
-        if Kind.OUTLINE in self._contents(tree, data).kinds():
+        contents = self._contents(tree, data)
+        annotated = {image.name for image in contents.images if image.name}
+        if Kind.OUTLINE in contents.kinds() or not plain_readings.may_have_masks(tree, annotated):
             return False
         return SOURCES.get("masks").claims(_without_json(tree), replace(data, task=None))
 
