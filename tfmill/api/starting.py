@@ -95,6 +95,11 @@ def _survey(recipe: Recipe) -> tuple[ConversionPlan, bool]:
         survey = Conversion(data, span=span_name, in_detail=recipe.train.may_be_pretrained).make_plan(scratch)
     for note in [*survey.scan.notes, *plan.warnings([*survey.plan.left_out, *beside_spans])]:
         events.listener().warn(note)
+    if skipped := survey.scan.skipped:
+        name, reason = min(skipped)
+        count = f"{len(skipped):,} of {len(skipped) + len(survey.scan.items):,}"
+        limit = "A run stops if that is more than data.max_skipped allows."
+        events.listener().warn(f"{count} items will be skipped, such as {name}: {reason}. {limit}")
     return survey, bool(spans)
 
 

@@ -351,3 +351,26 @@ def test_a_served_model_keeps_its_classes_where_a_new_one_would_be_asked():
     assert surveyed(rare).spec.class_names == ["0", "1", "2", "4"]
     put("data/masks/1.png", three_classes(1) * 2)
     assert surveyed(stray).spec.class_names == ["0", "1", "2", "4"]
+
+
+def pairs_in(*photo_folders, mask=blob):
+    for number in range(8):
+        photos([f"{folder}/{number}.png" for folder in photo_folders], size=(48, 48))
+        put(f"data/Labels/{number}.png", encoded(mask(number)))
+
+
+def test_lists_of_ids_split_photos_and_masks_of_one_suffix():
+    pairs_in("Images")
+    table("ImageSets/train.txt", "", zip(range(6)))
+    table("ImageSets/val.txt", "", zip([6, 7]))
+    assert sorted(item.split for item in surveyed().scan.items) == ["eval"] * 2 + ["train"] * 6
+
+
+def test_two_photos_for_each_mask_are_asked_about():
+    pairs_in("S1", "S2")
+    assert [min(survey.scan.items).source for survey in readings("Which are the inputs")] == ["S1/0.png", "S2/0.png"]
+
+
+def test_black_objects_on_white_get_a_warning():
+    pairs_in("Images", mask=lambda number: ~blob(number))
+    assert "If the objects are black" in surveyed(task="segmentation").scan.notes[0]

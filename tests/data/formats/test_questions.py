@@ -211,3 +211,26 @@ def test_a_table_that_contradicts_the_folders_of_clips_is_asked_about():
         put(f"data/{name}", sound([0.1, -0.1] * 2000))
     table("a.csv", "path,label", rows)
     assert [min(answered(reading).scan.items).label for reading in question().readings] == ["siren", "bark"]
+
+
+def test_classes_of_sound_that_do_not_recur_are_not_taken_for_speech():
+    for name in numbered("{}.wav", 3):
+        put(f"data/{name}", sound([0.1, -0.1] * 2000))
+    table("a.csv", "path,class_name", ((f"{n}.wav", f"Myotis {'abc'[n]}") for n in range(3)))
+    assert [answered(reading).plan.task for reading in question().readings] == ["classification", "transcription"]
+
+
+def test_neither_an_empty_column_nor_a_folder_of_figures_is_offered():
+    photos(["doc/figure.png"])
+    labelled("file,grade,site,survival", lambda n: ["ab"[n % 2], "ns"[n // 6], ""])
+    assert [reading.settings for reading in question().readings] == [{"data.label": "grade"}, {"data.label": "site"}]
+
+
+def test_a_column_without_a_title_is_held_out_by_its_number():
+    labelled("", lambda n: ["ab"[n % 2], "ns"[n // 9]])
+    assert sum(item.split == "eval" for item in surveyed(label="2", split_by="3", holdout=("s",)).scan.items) == 3
+
+
+def test_init_says_what_will_be_skipped(cli):
+    labelled("file,label", lambda n: [("a", "b", "NA")[n % 3]])
+    assert "4 of 12 items will be skipped" in cli("init", "data").err

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from tfmill.base import short_list
+from tfmill.base import counted, short_list
 from tfmill.base.questions import Ambiguous
 from tfmill.data.formats import folder_labels, label_columns, numbers, targets, transcripts
 from tfmill.data.formats.annotations import Annotation, reading_as, wanted
@@ -74,13 +74,15 @@ def _are_labels(table: Table, column: int, data: Data) -> bool:
     distinct = sorted(set(values))
     if table.title_key(column) == "tags" or (distinct and all(map(numbers.WITH_COMMON_UNIT.fullmatch, distinct))):
         return True
-    if len(distinct) < 2 or 2 * len(distinct) > len(values):
+    has_class_title = column in table.columns_titled(_CLASS_TITLES)
+    do_recur = 2 <= len(distinct) <= len(values) / 2
+    if not (do_recur or has_class_title):
         return False
     are_codes = not any(" " in value for value in distinct) and any(re.search(r"[\d_]", value) for value in distinct)
-    if are_codes or column in table.columns_titled(_CLASS_TITLES) or label_columns.is_bookkeeping(table, column):
+    if do_recur and (are_codes or has_class_title or label_columns.is_bookkeeping(table, column)):
         return True
     raise Ambiguous(
-        f"The column {table.title(column)} of {table.name} has only {len(distinct):,} different values, such as "
+        f"The column {table.title(column)} of {table.name} has {counted(len(distinct), 'values')}, such as "
         f"{short_list(distinct, 3)}.",
         [reading_as(Annotation.CLASS, "classes of sound"), reading_as(Annotation.TEXT, "the words that are spoken")],
     )

@@ -31,7 +31,7 @@ def find(tree: Tree, names: Sequence[str]) -> list[FolderLabel]:
     Raises:
         InputError: If one folder looks like a split and those beside it like classes, or all could be either.
     """
-    return list(tree.once((__name__, *names[:1]), lambda: _find(tree, names)))
+    return list(tree.once((__name__, len(names), *names[:1]), lambda: _find(tree, names)))
 
 
 def find_if_unambiguous(tree: Tree, names: Sequence[str]) -> list[FolderLabel]:

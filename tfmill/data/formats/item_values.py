@@ -108,7 +108,7 @@ def _of_tables(scan: Scan, tree: Tree, tables: Collection[Table], fits: Callable
     value_by_file = {}
     table_files = []
     for table in tables:
-        columns = [column for column, name in enumerate(table.header) if column != table.file_column and fits(name)]
+        columns = [column for column in range(table.width) if column != table.file_column and fits(table.title(column))]
         if not columns:
             continue
         title = text.normalize_name(table.title(columns[0]))

@@ -5,6 +5,7 @@ user is asked.
 """
 
 import re
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
@@ -101,13 +102,15 @@ def find(tables: Sequence[Table], in_folders: Sequence[FolderLabel], data: Data)
 
 
 def candidates(table: Table, data: Data) -> list[int]:
-    """Returns the columns that may be the label. Groups, folds and row numbers are none, unless nothing else is."""
+    """Returns the columns that may be the label. Groups, row numbers and empty ones only if nothing else is."""
     named = {table.column_named(key) for key in (data.group_by, data.split_by) if key}
     if audio_codec.has_audio_suffix(min(table.files, default="")):
         named.update(audio_segments.time_columns(table))
     columns = [column for column in table.value_columns() if column not in named]
     others = [
-        column for column in columns if not grouping.is_group_title(table.title(column)) and not table.is_id(column)
+        column
+        for column in columns
+        if any(table.values(column)) and not grouping.is_group_title(table.title(column)) and not table.is_id(column)
     ]
     return others or columns
 
@@ -232,7 +235,7 @@ def _in_only_candidate(table: Table, folder_classes: Mapping[str, str], data: Da
     if labels := _mask_column(table) or _with_classes_of_folders(table, folder_classes):
         return labels
     columns = candidates(table, data)
-    has_class_folders = len(set(folder_classes.values())) > 1 and not (data.format or table.tree.focus)
+    has_class_folders = _spans_class_folders(table, folder_classes) and not (data.format or table.tree.focus)
     if not columns or (has_class_folders and all(is_bookkeeping(table, column) for column in columns)):
         return None
     flags = _indicator_columns(table, columns, data)
@@ -250,6 +253,14 @@ def _in_only_candidate(table: Table, folder_classes: Mapping[str, str], data: Da
     if has_class_folders:
         further.append(FOLDERS_READING)
     raise which_column(table, [column for column in columns if column not in flags] or columns, "label", further)
+
+
+def _spans_class_folders(table: Table, folder_classes: Mapping[str, str]) -> bool:
+    """One folder with nearly all images is no class beside doc/, which has a few figures."""
+    counts = Counter(folder_classes.values())
+    listed = Counter(folder_classes[name] for name in table.files & folder_classes.keys())
+    lists_one_large_folder = len(listed) == 1 and listed.total() > 0.9 * counts.total()
+    return len(counts) > 1 and not lists_one_large_folder
 
 
 def _may_be_beside_classes(table: Table, column: int, folder_classes: Mapping[str, str]) -> bool:

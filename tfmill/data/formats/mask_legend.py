@@ -26,6 +26,7 @@ from tfmill.store.plan import LeftOut
 
 _BACKGROUND = "background"
 _FOREGROUND = "foreground"
+_MOSTLY = 0.8  # of the pixels; objects seldom cover more
 _VOC_VOID = mask_codec.COLOUR | 0xE0E0C0  # the colour of Pascal VOC's ignored pixels
 _WHITES = (255, 65535)
 _OBJECT_SAMPLE = 64  # masks
@@ -164,6 +165,21 @@ class _LegendFinder:
             scan.legend = self._legend_of_classes(names)
         scan.classes = list(dict.fromkeys(filter(None, scan.legend.values())))
         _heed(scan, "mask_values")
+        self._warn_if_inverted()
+
+    def _warn_if_inverted(self) -> None:
+        pixels = self._histogram.pixels
+        fraction = 1 - pixels[0] / max(pixels.total(), 1)
+        if (
+            self._scan.classes == [_BACKGROUND, _FOREGROUND]
+            and pixels[0]
+            and fraction > _MOSTLY
+            and not self._data.rename
+        ):
+            self._scan.notes.append(
+                f"Black is the class background, and covers only {1 - fraction:.0%} of the masks. If the objects are "
+                "black, name the classes with data.rename.background and data.rename.foreground."
+            )
 
     def _read_all(self) -> dict[str, Histogram]:
         items = self._scan.items

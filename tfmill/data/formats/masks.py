@@ -43,6 +43,7 @@ class Masks:
         photos, masks = _one_kind_of_masks(tree, *_photos_and_masks(tree, data), data)
         groups = mask_matching.match(photos, masks)
         if not mask_matching.matched_photos(groups):
+            _ask_which_photos(tree, groups)
             advice = "For segmentation, give each mask its photo's name. To classify, set data.task=classification."
             raise InputError(f"In {tree.shown}, masks such as {masks[0]} match no photo, such as {photos[0]}. {advice}")
         masks_by_photo = _masks_by_photo(groups, data, scan)
@@ -62,6 +63,21 @@ class Masks:
         further = {tree.file(first): list(map(tree.file, rest)) for first, *rest in masks_by_photo.values() if rest}
         scan.used.update(mask for _, *rest in masks_by_photo.values() for mask in rest)
         return mask_legend.for_mask_files(scan, read_image, data=data, tree=tree, further=further)
+
+
+def _ask_which_photos(tree: Tree, groups: list[Group]) -> None:
+    """Raises `Ambiguous` if the masks have a photo in each of several folders, as from two sensors."""
+    group = next((group for group in groups if group.masks and len(group.photos) > 1), None)
+    if not group:
+        return
+    mask_markers = pair_members.own_markers(group.masks[0], group.photos)
+    readings = []
+    for photo in group.photos:
+        markers = pair_members.own_markers(photo, {*group.photos, *group.masks} - {photo})
+        if markers and mask_markers:
+            readings.append(reading_as(Annotation.MASK, f"those like {photo}", input=markers[0], label=mask_markers[0]))
+    finding = f"The masks in {tree.shown} have several photos each, such as {short_list(group.photos)}."
+    raise Ambiguous(f"{finding} Which are the inputs?", readings)
 
 
 def _tables(tree: Tree, data: Data) -> list[Table]:

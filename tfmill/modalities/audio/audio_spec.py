@@ -103,7 +103,7 @@ class AudioSpec(BaseAudioSpec):
         "lost_length": "clips are longer than data.seconds, and only their loudest stretch of that length is kept, as "
         "for the served model. A new work folder uses all of a clip.",
         "lost_band": "clips have sound above half the stored sample rate, which is cut off. "
-        "To keep it, raise data.sample_rate.",
+        "data.sample_rate can be raised up to 384000.",
     }
 
     shape: tuple[int, int, int]

@@ -42,7 +42,7 @@ def find_tables(tree: Tree, names: Sequence[str], data: Data) -> list[Table]:
         return list(map(structure.with_tags_in_one_cell, tables)) if wants_tags else tables
 
     with offering_folders(tree, names, data):
-        tables = tree.once((__name__, names[0], data.input, data.encoding, wants_tags), read_all)
+        tables = tree.once((__name__, len(names), names[0], data.input, data.encoding, wants_tags), read_all)
     if data.input and tables:
         file_titles = {table.title_key(table.file_column) for table in tables}
         if title_key(data.input) not in file_titles:
