@@ -57,7 +57,10 @@ def offering_folders(tree: Tree, names: Sequence[str], data: Data) -> Iterator[N
         yield
     except InputError as error:
         classes = {example.label for example in folder_labels.find_if_unambiguous(tree, names)}
-        if len(classes) > 1 and not (data.format or tree.focus) and "data.format=folders" not in str(error):
+        readings = error.readings if isinstance(error, questions.Ambiguous) else []
+        is_about_labels = any(reading.settings.keys() & {"data.label", "data.format"} for reading in readings)
+        is_offered = is_about_labels or "data.format=folders" in str(error)
+        if len(classes) > 1 and not (data.format or tree.focus or is_offered):
             command = questions.command_for(questions.Reading("", {"data.format": "folders"}))
             error.args += ("  To ignore the table, and take the folders as the classes:", f"    {command}")
         raise
