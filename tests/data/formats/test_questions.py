@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+import tfmill
+from tests import making
 from tests.data.formats.helpers import surveyed
 from tests.estimators import classifier_spec
 from tests.making import numbered, photos, put, sound, table
@@ -127,7 +129,7 @@ def test_of_two_columns_with_the_served_classes_only_its_recipe_can_choose():
     tree = fetch.tree(data, Path("scratch"))
     with pytest.raises(Ambiguous):
         Planner(data, served, False, "").plan(tree, Path("scratch"))
-    planner = Planner(data, served, False, "", served_recipe={"data.label": "second"})
+    planner = Planner(data, served, False, "", earlier_settings=lambda: {"data.label": "second"})
     assert "second" in planner.plan(tree, Path("scratch")).plan.labels_from
 
 
@@ -234,3 +236,19 @@ def test_a_column_without_a_title_is_held_out_by_its_number():
 def test_init_says_what_will_be_skipped(cli):
     labelled("file,label", lambda n: [("a", "b", "NA")[n % 3]])
     assert "4 of 12 items will be skipped" in cli("init", "data").err
+
+
+@pytest.mark.slow
+def test_an_answer_lasts_through_later_versions():
+    making.by_camera("data", counts=[("train", 60), ("test", 30)])
+    rows = [line.split(",") for line in Path("data/labels.csv").read_text().splitlines()[1:]]
+    shifted = [row[1] for row in rows[1:] + rows[:1]]
+    table(
+        "labels.csv", "path,first,second", ((row[0], other, row[1]) for row, other in zip(rows, shifted, strict=True))
+    )
+    settings = {"train.model": "linear", "gate.tolerance": 1}
+    assert tfmill.run("data", settings=settings | {"data.label": "second"})["status"] == "pushed"
+    for seed in (1, 2):
+        summary = tfmill.run("data", settings=settings | {"train.seed": seed})
+        assert Path(summary["model"]).name == str(seed + 1)
+        assert "data.label=second" in str(summary["warnings"])

@@ -26,7 +26,7 @@ from tfmill.data.records.splitting import Splitter
 from tfmill.io import files, temp_folders
 from tfmill.io.beam import beam_runner
 from tfmill.modalities.sample import Sample
-from tfmill.store import records
+from tfmill.store import records, versions
 from tfmill.store.description import Description, Origin, Skipped
 
 _SKIPPED_SHOWN = 100
@@ -95,7 +95,7 @@ class Conversion:
         if folder_name in self.classes and not tree.focus:
             tree = tree.wrapped()
         planner = Planner(
-            self.data, self.remembered, self.may_start_over, self.span, self.in_detail, self._served_recipe
+            self.data, self.remembered, self.may_start_over, self.span, self.in_detail, self._earlier_settings
         )
         return planner.plan(tree, scratch)
 
@@ -194,13 +194,15 @@ class Conversion:
             keys.keep(written.index, folder)
         return written
 
-    @property
-    def _served_recipe(self) -> dict[str, Any]:
-        return self.splitter.serving.card.recipe if self.splitter.serving else {}
+    def _earlier_settings(self) -> dict[str, object]:
+        """Each key's latest value in the pushed models' recipes. One that took over an answer does not repeat it."""
+        serving = self.splitter.serving
+        pushed = versions.all_versions(serving.folder.parent) if serving else []
+        return {key: value for version in pushed for key, value in version.card.recipe.items()}
 
     def _relabelled_before(self) -> list[str]:
         """The classes that the served model's recipe dropped or renamed."""
-        recipe = self._served_recipe
+        recipe: dict[str, Any] = self.splitter.serving.card.recipe if self.splitter.serving else {}
         renamed = [key.removeprefix("data.rename.") for key in recipe if key.startswith("data.rename.")]
         return [*recipe.get("data.drop", ()), *renamed]
 

@@ -1,7 +1,7 @@
 """The first stage of a conversion: detects the data's format and task, and chooses the record spec."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -44,7 +44,7 @@ class Planner:
         may_start_over: Whether data that does not continue it gets a new spec. If not, it is refused.
         span: The span's name, if the data is one span of several.
         in_detail: Whether the model may be one that can use all the detail of large inputs.
-        served_recipe: The settings that the served model was made with, by dotted key.
+        earlier_settings: Returns what the pushed models were made with, by dotted key. It is called for a question.
     """
 
     data: Data
@@ -52,7 +52,7 @@ class Planner:
     may_start_over: bool
     span: str
     in_detail: bool = False
-    served_recipe: Mapping[str, object] = dataclasses.field(default_factory=dict)
+    earlier_settings: Callable[[], Mapping[str, object]] = dict
 
     def plan(self, tree: Tree, scratch: Path) -> ConversionPlan:
         """Lists the items, shows the user how they are read, and chooses the spec from a few of them.
@@ -77,12 +77,13 @@ class Planner:
         return dataclasses.replace(self, data=self.data.with_settings(reading.settings))
 
     def _served_reading(self, question: Ambiguous, tree: Tree, scratch: Path) -> Reading | None:
-        """The answer that the served model's recipe gave, or else the only one under which the data continues its."""
+        """The answer that a pushed model's recipe gave, or else the one that keeps closest to the served model."""
         if not self.served:
             return None
         readings = [reading for reading in question.readings if self._with(reading).data != self.data]
+        earlier = self.earlier_settings()
         for reading in readings:
-            if all(self.served_recipe.get(key) == value for key, value in reading.settings.items()):
+            if all(earlier.get(key) == value for key, value in reading.settings.items()):
                 return reading
         changes = [
             (count, reading)

@@ -181,7 +181,7 @@ def _one_for_each_image(records: list[Record], data: Data) -> list[Record]:
     disputed = [uri for (uri, _), rows in classes.items() if any(values != rows[0] for values in rows)]
     if disputed and not has_tags and annotations.wanted(data) == Annotation.CLASS:
         return records
-    if disputed and not has_tags and not data.task:
+    if disputed and not has_tags and not annotations.wanted(data):
         readings = [
             annotations.reading_as(Annotation.TAGS, "a row for each of an image's tags"),
             annotations.reading_as(Annotation.CLASS, "one class for each image, where most of its rows agree"),
