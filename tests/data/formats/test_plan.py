@@ -78,6 +78,7 @@ def test_every_file_of_a_random_tree_is_either_read_or_listed_once_as_left_out()
 
     @settings(max_examples=400)
     @example(["input/a.png", "target/a.png", "target/b.png", "notes.pdf"], Random(0))
+    @example(["clips/a.wav", "clips/a.txt", "clips/b.wav", "notes.pdf"], Random(0))
     @given(st.lists(PATHS, min_size=2, max_size=14, unique=True), st.randoms(use_true_random=False))
     def check(names, random):
         with tempfile.TemporaryDirectory() as home:

@@ -215,10 +215,12 @@ def test_a_table_that_contradicts_the_folders_of_clips_is_asked_about():
     assert [min(answered(reading).scan.items).label for reading in question().readings] == ["siren", "bark"]
 
 
-def test_classes_of_sound_that_do_not_recur_are_not_taken_for_speech():
+def test_labels_of_clips_that_do_not_recur_are_never_taken_for_speech_unasked():
     for name in numbered("{}.wav", 3):
         put(f"data/{name}", sound([0.1, -0.1] * 2000))
     table("a.csv", "path,class_name", ((f"{n}.wav", f"Myotis {'abc'[n]}") for n in range(3)))
+    assert surveyed().plan.task == "classification"
+    table("a.csv", "path,label", ((f"{n}.wav", f"go to slide {n} please") for n in range(3)))
     assert [answered(reading).plan.task for reading in question().readings] == ["classification", "transcription"]
 
 

@@ -14,6 +14,7 @@ from tfmill.modalities.image import image_codec
 
 TRANSCRIPT_TITLES = ("transcript", "transcription", "text", "sentence", "normalized_text", "words")
 _CLASS_TITLES = (*label_columns.LABEL_TITLES, "genre", "emotion", "species", "primary_label")
+_MAX_WORDS_IN_A_NAME = 3
 
 
 def is_audio_data(tree: Tree, data: Data) -> bool:
@@ -79,7 +80,8 @@ def _are_labels(table: Table, column: int, data: Data) -> bool:
     if not (do_recur or has_class_title):
         return False
     are_codes = not any(" " in value for value in distinct) and any(re.search(r"[\d_]", value) for value in distinct)
-    if do_recur and (are_codes or has_class_title or label_columns.is_bookkeeping(table, column)):
+    are_names = do_recur or all(len(value.split()) <= _MAX_WORDS_IN_A_NAME for value in distinct)
+    if are_names and (are_codes or has_class_title or label_columns.is_bookkeeping(table, column)):
         return True
     raise Ambiguous(
         f"The column {table.title(column)} of {table.name} has {counted(len(distinct), 'values')}, such as "
