@@ -10,6 +10,7 @@ from tfmill.base import InputError, Unreadable, short_list, text
 from tfmill.data.formats import mask_legend, pair_members, splits
 from tfmill.data.formats.annotations import Annotation, wanted
 from tfmill.data.formats.base import Data, Item, Sample, Scan, Tree, read_image, self_contained
+from tfmill.data.formats.common import examples
 from tfmill.data.formats.file_names import folder_of
 from tfmill.data.formats.heuristics import image_pairs, image_stats
 from tfmill.data.formats.pair_members import PairMember
@@ -91,19 +92,11 @@ def from_tables(tree: Tree, data: Data, target_columns: Sequence[tuple[Table, in
 
 def add_items(tree: Tree, entries: Sequence[Entry], scan: Scan) -> None:
     """Adds an item to the scan for each entry, whose value is the name of its target image or mask."""
-    split_of = splits.split_by_role(entry.role for entry in entries)
-    for entry in entries:
-        name = str(entry.name)
-        item = Item(
-            source=text.normalize_name(name),
-            split=split_of[entry.role],
-            label="",
-            file=tree.file(name),
-            target=tree.file(entry.value),
-            group=entry.group,
-            columns=entry.columns,
-        )
-        scan.items.append(item)
+    paired = [
+        examples.Example(str(entry.name), entry.role, mask=entry.value, group=entry.group, columns=entry.columns)
+        for entry in entries
+    ]
+    examples.add_items(paired, tree, scan)
 
 
 def _table_entries(table: Table, target_column: int, data: Data, scan: Scan) -> Iterator[Entry]:

@@ -31,6 +31,10 @@ def sidecars(tree: Tree, data: Data) -> dict[str, str]:
 
     Files of marked times, as Audacity writes them, are no transcripts. For those, and for none, the result is empty.
     """
+    return tree.once((__name__, data.encoding), lambda: _find_sidecars(tree, data))
+
+
+def _find_sidecars(tree: Tree, data: Data) -> dict[str, str]:
     text_files_by_stem = defaultdict(list)
     txt_before_lab = sorted(filter(_is_text_file, tree.names), key=lambda name: name.lower().endswith(".lab"))
     for name in txt_before_lab:

@@ -16,12 +16,10 @@ from rapidfuzz.distance import Postfix
 
 from tfmill.base import text
 from tfmill.data.formats.base import Tree
+from tfmill.data.formats.common import examples, paths
 from tfmill.data.formats.file_names import base_name, folder_of, without_suffix
 from tfmill.data.formats.heuristics.image_pairs import mentions_masks
 from tfmill.modalities.audio import audio_codec
-from tfmill.modalities.image import image_codec
-
-_IMAGE_SUFFIXES = image_codec.SUFFIXES | image_codec.UNSUPPORTED
 
 
 class Resolved(NamedTuple):
@@ -77,13 +75,12 @@ class FileFinder:
         self._index: dict[str, dict[str, list[str]]] = defaultdict(dict)  # by normalized stem, and then folder
         self._folders: dict[str, str] = {}  # from the normalized spelling to the one on disk
         self._counts: Counter[str] = Counter()  # by folder
-        self.file_count = 0
         for name in names:
             folder, _, base = _normalize(name).rpartition("/")
             self._index[without_suffix(base)].setdefault(folder, []).append(name)
             self._folders[folder] = folder_of(name)
             self._counts[folder_of(name)] += 1
-            self.file_count += 1
+        self.file_count = self._counts.total()
 
     def count_in(self, folder: str) -> int:
         """Counts the files that lie right in a folder."""
@@ -236,7 +233,7 @@ class FileFinder:
 
 def has_data_suffix(cell: str) -> bool:
     """Returns whether the cell ends in the suffix of an image or audio format."""
-    return image_codec.suffix(cell) in _IMAGE_SUFFIXES or audio_codec.has_audio_suffix(cell)
+    return examples.is_image(cell) or audio_codec.has_audio_suffix(cell)
 
 
 def _outranked_folders(
@@ -288,7 +285,7 @@ def _is_absolute(folder: str) -> bool:
 
 def _normalize(name: str) -> str:
     """Returns a path in lower case, with single forward slashes, and without a leading `./`."""
-    normalized = text.normalize_name(name).casefold().replace("\\", "/")
+    normalized = paths.folded(name)
     if normalized.startswith("./") or "//" in normalized:
         return re.sub(r"^(\./)+|(?<=/)/+", "", normalized)
     return normalized
