@@ -1,0 +1,40 @@
+"""Arrays that may be too large for memory, and so are read a block of rows at a time."""
+
+import math
+from collections.abc import Iterator
+from typing import Protocol
+
+import numpy as np
+
+BLOCK_VALUES = 2**22  # that are worked on at once: 16 MB in float32
+
+
+class Rows(Protocol):
+    """An array with a row for each example, of which only the rows that are asked for are read.
+
+    A NumPy array is one, and so are the features on disk. Reading costs least for rows that follow each other.
+
+    Example:
+        total = sum(features[block].sum(0, float) for block in blocks(features))
+    """
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The number of rows, and then the shape of one."""
+
+    def __len__(self) -> int:
+        """The number of rows."""
+
+    def __getitem__(self, rows: slice | np.ndarray, /) -> np.ndarray:
+        """The rows of a slice, or those of an array of row numbers in its order. The result must not be changed."""
+
+
+def blocks(rows: Rows, values_per_row: int = 0) -> Iterator[slice]:
+    """Slices that cover the rows in order, each small enough to work on in memory.
+
+    Args:
+        rows: What is going to be read.
+        values_per_row: How many values the work makes of one row, if those may be more than the row has.
+    """
+    size = max(1, BLOCK_VALUES // max(1, math.prod(rows.shape[1:]), values_per_row))
+    return (slice(start, min(start + size, len(rows))) for start in range(0, len(rows), size))
