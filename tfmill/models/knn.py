@@ -8,12 +8,13 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from tfmill.models.rows import Rows, blocks
+
 NEIGHBOURS = 5
 FEWEST_EXAMPLES = 20
 _MOST_KEPT = 1000  # examples whose features go into the model
 _KEPT_PER_CLASS = 10  # and beyond those, of each class
 _FALSE_ALARMS = 0.03  # the fraction of inputs like the training ones that are called outliers
-_BLOCK = 1000  # examples that are compared at once
 
 
 class OutlierDetector(NamedTuple):
@@ -29,7 +30,7 @@ class OutlierDetector(NamedTuple):
 
 
 def fit_detector(
-    features: np.ndarray, labels: np.ndarray, groups: np.ndarray, held_out: np.ndarray | None
+    features: Rows, labels: np.ndarray, groups: np.ndarray, held_out: Rows | None
 ) -> OutlierDetector | None:
     """Fits a detector on the training examples, unless there are too few.
 
@@ -48,11 +49,12 @@ def fit_detector(
         familiarity = _leave_group_out_familiarity(features, groups, rows)
         known = known[familiarity[rows] >= _tukey_fence(familiarity)]
     else:
-        familiarity = _mean_of_nearest(unit_vectors(held_out) @ known.T)
+        similarities = (unit_vectors(held_out[block]) @ known.T for block in blocks(held_out, len(known)))
+        familiarity = np.concatenate(list(map(_mean_of_nearest, similarities)))
     return OutlierDetector(known, float(np.quantile(familiarity, _FALSE_ALARMS)))
 
 
-def outliers(features: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> np.ndarray:
+def outliers(features: Rows, labels: np.ndarray, groups: np.ndarray) -> np.ndarray:
     """The rows of the examples that are unlike all others, the strangest first."""
     rows = representatives(labels)
     if len(np.unique(groups[rows])) < FEWEST_EXAMPLES:
@@ -62,15 +64,22 @@ def outliers(features: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> np
     return np.asarray(order[familiarity[order] < _tukey_fence(familiarity)])
 
 
-def nearest(features: np.ndarray, rows: np.ndarray, groups: np.ndarray) -> np.ndarray:
+def nearest(features: Rows, rows: np.ndarray, groups: np.ndarray) -> np.ndarray:
     """For each of the rows, its nearest neighbours outside its own group, by the cosine of the centred features."""
-    values = features.astype(np.float32)
-    vectors = unit_vectors(values - values.mean(0))
+    total = sum(features[block].sum(0, np.float64) for block in blocks(features))
+    mean = np.asarray(total / len(features), np.float32)
+    queries = unit_vectors(features[rows] - mean)
     neighbours = np.zeros((len(rows), NEIGHBOURS), np.int64)
-    for start in range(0, len(rows), 100):
-        block = rows[start : start + 100]
-        distances = np.where(groups[block, None] == groups, np.inf, -(vectors[block] @ vectors.T))
-        neighbours[start : start + 100] = np.argpartition(distances, NEIGHBOURS - 1, axis=1)[:, :NEIGHBOURS]
+    distances = np.full(neighbours.shape, np.inf, np.float32)
+    for block in blocks(features, len(rows)):
+        to_block = np.where(
+            groups[rows, None] == groups[block], np.inf, -queries @ unit_vectors(features[block] - mean).T
+        )
+        in_block = np.broadcast_to(np.arange(block.start, block.stop), to_block.shape)
+        distances = np.hstack([distances, to_block])
+        closest = np.argpartition(distances, NEIGHBOURS - 1, axis=1)[:, :NEIGHBOURS]
+        distances = np.take_along_axis(distances, closest, 1)
+        neighbours = np.take_along_axis(np.hstack([neighbours, in_block]), closest, 1)
     return neighbours
 
 
@@ -94,12 +103,11 @@ def _tukey_fence(values: np.ndarray) -> float:
     return float(low - 3 * (high - low))
 
 
-def _leave_group_out_familiarity(features: np.ndarray, groups: np.ndarray, known_rows: np.ndarray) -> np.ndarray:
+def _leave_group_out_familiarity(features: Rows, groups: np.ndarray, known_rows: np.ndarray) -> np.ndarray:
     """Each example's familiarity, were its own group not among the known rows."""
     known = unit_vectors(features[known_rows])
     parts = []
-    for start in range(0, len(features), _BLOCK):
-        block = slice(start, start + _BLOCK)
+    for block in blocks(features, len(known)):
         is_same_group = groups[block, None] == groups[known_rows]
         parts.append(_mean_of_nearest(np.where(is_same_group, -1, unit_vectors(features[block]) @ known.T)))
     return np.concatenate(parts)

@@ -8,6 +8,7 @@ from threadpoolctl import threadpool_limits
 
 from tfmill.models.probe_labels import FOLDS, ProbeLabels
 from tfmill.models.ridge import Linear
+from tfmill.models.rows import Rows
 
 INVERSE_PENALTIES = (0.02, 0.002, 0.2)  # scikit-learn's C, the usual one first
 _CHOSEN_ON = 2000  # examples, on which the penalty is chosen
@@ -21,7 +22,7 @@ class CrossValidatedHead(NamedTuple):
 
 
 def fit(
-    features: np.ndarray, labels: ProbeLabels, inverse_penalties: Sequence[float] = INVERSE_PENALTIES
+    features: Rows, labels: ProbeLabels, inverse_penalties: Sequence[float] = INVERSE_PENALTIES
 ) -> CrossValidatedHead:
     """With the penalty that has the lowest cross-validated loss."""
     if len(inverse_penalties) == 1:
@@ -38,8 +39,8 @@ def feature_moments(features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return features.mean(0), deviation + np.float32(0.1 * deviation.mean() + 1e-12)
 
 
-def _cross_validate(features: np.ndarray, labels: ProbeLabels, inverse_penalty: float) -> CrossValidatedHead:
-    values = features.astype(np.float32)
+def _cross_validate(features: Rows, labels: ProbeLabels, inverse_penalty: float) -> CrossValidatedHead:
+    values = features[:].astype(np.float32)
     mean, deviation = feature_moments(values)
     values = (values - mean) / deviation
     with threadpool_limits(1 if values.size < _WORTH_THREADS else None):

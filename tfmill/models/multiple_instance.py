@@ -8,6 +8,7 @@ import tensorflow as tf
 from tfmill.models.linear_head import CrossValidatedHead, feature_moments
 from tfmill.models.probe_labels import ABSENT_LOGIT, FOLDS, LocalLabels
 from tfmill.models.ridge import Linear
+from tfmill.models.rows import Rows
 
 STEPS = 40
 _LEARNING_RATE = 0.4  # for a whole kernel, whatever its depth
@@ -20,7 +21,7 @@ def logsumexp_pool(cell_logits: tf.Tensor) -> tf.Tensor:
     return tf.reduce_logsumexp(cell_logits, 1) - np.log(cell_logits.shape[1], dtype=np.float32)
 
 
-def fit(maps: np.ndarray, labels: LocalLabels, advance: Callable[[int], object]) -> CrossValidatedHead:
+def fit(maps: Rows, labels: LocalLabels, advance: Callable[[int], object]) -> CrossValidatedHead:
     """Fits a head on feature maps of examples x cells x depth, by full-batch Adam.
 
     The heads of the folds and the final one are fitted side by side, as the time goes into reading the maps.
@@ -28,7 +29,9 @@ def fit(maps: np.ndarray, labels: LocalLabels, advance: Callable[[int], object])
     _, cells, depth = maps.shape
     heads = FOLDS + 1  # the last leaves no example out
     columns = heads * labels.outputs
-    mean, whitener = _whitening(maps[:: max(1, len(maps) // 200), ::5].reshape(-1, depth).astype(np.float32))
+    mean, whitener = _whitening(
+        maps[np.arange(0, len(maps), max(1, len(maps) // 200))][:, ::5].reshape(-1, depth).astype(np.float32)
+    )
     weights = np.stack([labels.weights(labels.folds != fold) for fold in range(heads)], 1)
     absent_bias = np.stack([labels.absent(of_head) for of_head in weights.T]) * np.float32(ABSENT_LOGIT)
     parameters = tf.Variable(tf.zeros((depth + 1, columns)))  # the bias is the last row

@@ -10,6 +10,7 @@ from tfmill.modalities.modality import FixedSizeModality
 from tfmill.modalities.windows import Values
 from tfmill.models.estimator import FittedModel
 from tfmill.models.layers import NetworkWithHead
+from tfmill.models.rows import Rows
 from tfmill.models.view_averaging import Averager
 from tfmill.store.records import Examples
 
@@ -22,7 +23,7 @@ class LabelledOutputs(NamedTuple):
 
     labels: np.ndarray
     logits: np.ndarray
-    features: np.ndarray  # without columns if the network shows none
+    features: Rows  # without columns if the network shows none
     first_logits: np.ndarray | None = None  # without test-time augmentation
 
 

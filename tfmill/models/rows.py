@@ -38,3 +38,8 @@ def blocks(rows: Rows, values_per_row: int = 0) -> Iterator[slice]:
     """
     size = max(1, BLOCK_VALUES // max(1, math.prod(rows.shape[1:]), values_per_row))
     return (slice(start, min(start + size, len(rows))) for start in range(0, len(rows), size))
+
+
+def evenly_spaced(count: int, most: int) -> np.ndarray:
+    """The numbers of all of `count` rows, or of `most` that are spread over them."""
+    return np.arange(min(count, most)) * count // max(1, min(count, most))

@@ -10,6 +10,7 @@ from tfmill.models import knn, linear_head
 from tfmill.models.estimator import AnyData
 from tfmill.models.linear_probe import LinearProbe, Probe
 from tfmill.models.probe_labels import ClassLabels, ProbeLabels
+from tfmill.models.rows import Rows
 from tfmill.store.results import LabelIssue, LabelIssues
 from tfmill.tasks.classification import calibration
 from tfmill.tasks.classification.target import ClassificationTarget
@@ -64,7 +65,7 @@ def by_raw_features(data: AnyData) -> LabelIssues:
 
 
 def suspects(
-    features: np.ndarray, logits: np.ndarray, labelled: ProbeLabels, digests: np.ndarray, classes: Sequence[str]
+    features: Rows, logits: np.ndarray, labelled: ProbeLabels, digests: np.ndarray, classes: Sequence[str]
 ) -> list[LabelIssue] | None:
     """The least likely label first, or None if the model that gave the out-of-fold logits is no judge of them.
 

@@ -15,10 +15,12 @@ from tfmill.models import ridge, unet
 from tfmill.models.estimator import AnyData
 from tfmill.models.feature_extractor import FeatureExtractor
 from tfmill.models.probe_labels import FOLDS, assign_folds
+from tfmill.models.rows import Rows, evenly_spaced
 from tfmill.store.records import Examples
 from tfmill.tasks.segmentation.target import small_mask
 
 _PENALTY = 0.05  # for each cell that is fitted, against features of variance 1
+_STANDARDIZED_BY = 100  # images, whose features give the mean and the standard deviation
 _SUBCELLS = 8  # to a cell's side, in which a class's fraction of it is counted
 
 
@@ -40,16 +42,16 @@ def fit(data: AnyData, extractor: FeatureExtractor) -> CoarseLogits:
 
     in_memory = data.train.take(range(min(len(data.train), extractor.most_maps())))
     maps = extractor.extract(data, in_memory, with_maps=True, has_time=has_time).maps
-    maps = maps.reshape(len(maps), *extractor.map_shape or ())
+    rows, columns, depth = extractor.map_shape or ()
     examples = in_memory.take(range(len(maps)))
     by_largest_area = np.argsort(np.argsort(data.spec.target.areas(examples).max(1)))  # each fold gets all sizes
     folds = assign_folds(by_largest_area, data.groups()[: len(maps)], data.settings.seed)
-    *by_fold, final = _fit_heads(maps, examples, folds, len(data.spec.target.classes))
+    *by_fold, final = _fit_heads(maps, (rows, columns), examples, folds, len(data.spec.target.classes))
 
-    logits = [
-        np.asarray(unet.coarse_logits(tf.cast(feature_map[None], tf.float32), by_fold[fold], data.spec.input.shape))
-        for feature_map, fold in zip(maps, folds, strict=True)
-    ]
+    logits = []
+    for row, fold in enumerate(folds):
+        feature_map = tf.cast(maps[row : row + 1].reshape(1, rows, columns, depth), tf.float32)
+        logits.append(np.asarray(unet.coarse_logits(feature_map, by_fold[fold], data.spec.input.shape)))
     fitted = CoarseLogits(extractor, final, np.zeros(0))
     with events.listener().progress("Frozen backbone", len(data.train) - len(logits) or None) as advance:
         while len(logits) < len(data.train) and has_time():  # the images whose maps did not fit in memory
@@ -59,17 +61,19 @@ def fit(data: AnyData, extractor: FeatureExtractor) -> CoarseLogits:
     return fitted._replace(of_training=np.concatenate(logits))
 
 
-def _fit_heads(maps: np.ndarray, examples: Examples, folds: np.ndarray, classes: int) -> list[ridge.Linear]:
+def _fit_heads(
+    maps: Rows, grid: tuple[int, int], examples: Examples, folds: np.ndarray, classes: int
+) -> list[ridge.Linear]:
     """A head without each fold, and last, one on all the images. The normal equations are summed image by image."""
-    _, rows, columns, depth = maps.shape
-    cells = maps.reshape(len(maps), -1, depth)
-    sample = cells[:: max(1, len(cells) // 100)]
+    depth = maps.shape[-1]
+    sample = maps[evenly_spaced(len(maps), _STANDARDIZED_BY)]
     mean = sample.mean((0, 1), np.float32)
     deviation = sample.std((0, 1), np.float32) + 1e-6
     grams = np.zeros((FOLDS, depth + 1, depth + 1))  # the last input is the constant 1
     moments = np.zeros((FOLDS, depth + 1, 2 * classes))
-    for row, (features, fold) in enumerate(zip(cells, folds, strict=True)):
-        targets, is_counted = _cell_targets(small_mask(examples.read([row])[0]), (rows, columns), classes)
+    for row, fold in enumerate(folds):
+        features = maps[row : row + 1][0]
+        targets, is_counted = _cell_targets(small_mask(examples.read([row])[0]), grid, classes)
         inputs = np.pad((features - mean) / deviation, [(0, 0), (0, 1)], constant_values=1)[is_counted]
         grams[fold] += inputs.T @ inputs
         moments[fold] += inputs.T @ targets[is_counted]
