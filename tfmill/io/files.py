@@ -23,6 +23,7 @@ from tfmill.io.bucket_paths import BucketPath
 A = TypeVar("A")
 B = TypeVar("B")
 Location = str | os.PathLike[str]
+_CHUNK_BYTES = 2**18
 # The errors that a user fixes by choosing another path or changing its permissions.
 _PATH_ERRORS = (
     errno.EACCES,
@@ -243,15 +244,52 @@ def copy_file(source: Path, target: Path) -> None:
 
 
 def link(source: Path, target: Path) -> None:
-    """Makes a hard link, which takes no space, or a copy where that is not possible."""
-    target.parent.mkdir(parents=True, exist_ok=True)
-    if is_remote(source):
+    """Makes a hard link to a file, which takes no space, or a copy where that is not possible.
+
+    Linked files share their damage too. So check the source's content first, and never write to either in place.
+    """
+    if is_remote(source) or is_remote(target):
         copy_file(source, target)
         return
+    with atomic_write(target) as partial:
+        try:
+            os.link(source, partial)
+        except OSError:
+            copy_file(source, partial)
+
+
+def link_if_equal(original: Path, duplicate: Path) -> bool:
+    """Replaces `duplicate` by a hard link to `original`, if both have the same bytes, owner and permissions.
+
+    Returns:
+        Whether they are one file now. They stay apart in a bucket, and on a file system without links.
+    """
+    if is_remote(original) or is_remote(duplicate):
+        return False
     try:
-        os.link(source, target)
+        if os.path.samestat(original.lstat(), duplicate.lstat()):
+            return True
+        if _attributes(original) != _attributes(duplicate) or not _have_same_bytes(original, duplicate):
+            return False
+        with atomic_write(duplicate) as partial:
+            os.link(original, partial)
     except OSError:
-        copy(source, target)
+        return False
+    return True
+
+
+def _attributes(file: Path) -> tuple[int, ...]:
+    status = file.lstat()
+    return status.st_dev, status.st_size, status.st_mode, status.st_uid, status.st_gid
+
+
+def _have_same_bytes(first: Path, second: Path) -> bool:
+    """Not `filecmp`, which remembers its answers by size and mtime."""
+    with first.open("rb") as first_stream, second.open("rb") as second_stream:
+        while chunk := first_stream.read(_CHUNK_BYTES):
+            if chunk != second_stream.read(_CHUNK_BYTES):
+                return False
+        return not second_stream.read(1)
 
 
 def remove(target: Path) -> None:
