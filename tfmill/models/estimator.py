@@ -12,7 +12,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tfmill.base import InputError
+from tfmill.base import InputError, events
 from tfmill.config import user_code
 from tfmill.config.settings import Train
 from tfmill.data.record_spec import InputT, RecordSpec, TargetT
@@ -22,7 +22,7 @@ from tfmill.modalities.windows import Windows
 from tfmill.models import window_pooling
 from tfmill.store.postprocess_params import PostprocessParams
 from tfmill.store.records import Examples
-from tfmill.store.results import BackboneView, LabelIssues, ResolvedModel
+from tfmill.store.results import BackboneView, LabelIssues, ResolvedModel, Selection
 
 if TYPE_CHECKING:
     from tfmill.models.gradient_descent import ModelConfig, Objective
@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 Validator = Callable[[Examples], dict[str, float]]  # gives the loss and some metrics
 _SMALLEST_BATCH = 8  # of examples that have many windows
+_WORTH_A_FORECAST = 5  # seconds
 
 
 class Runtime:
@@ -55,6 +56,16 @@ class Runtime:
         """Tells the user of a choice that was made for them, or of a setting that does not apply."""
         self.notes.append(text)
 
+    def forecast(self, finding: str, seconds: float) -> None:
+        """Shows an early score, and how long the run will still take, unless it is about to end.
+
+        Args:
+            finding: A sentence with the score.
+            seconds: For the rest of training, and for scoring the gate's split.
+        """
+        if self.is_final and seconds >= _WORTH_A_FORECAST:
+            events.listener().say(f"Early     {finding} About {_duration(seconds)} to go, with scoring.")
+
     def seconds_left(self) -> float:
         """Of `train.minutes`."""
         return math.inf
@@ -62,6 +73,12 @@ class Runtime:
     def descend(self, config: ModelConfig, objective: Objective) -> FittedModel:
         """Builds the configured network, and minimizes the objective under the distribution strategy."""
         raise TypeError("Only the Trainer's runtime can take training steps.")
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{5 * round(seconds / 5)} seconds"
+    return f"{seconds / 60:.0f} minutes" if seconds < 6000 else f"{seconds / 3600:.1f} hours"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -79,6 +96,7 @@ class TrainingData(Generic[InputT, TargetT]):
         checks_labels: Whether suspect training labels are to be listed.
         cache: A folder for features that outlasts the run.
         find_groups: Gives a value for each training example, which near-duplicates share.
+        scored_examples: How many the gate will score, which counts in an estimate of the time.
     """
 
     spec: RecordSpec[InputT, TargetT]
@@ -91,6 +109,7 @@ class TrainingData(Generic[InputT, TargetT]):
     checks_labels: bool = False
     cache: Path | None = None
     find_groups: Callable[[], np.ndarray] | None = None
+    scored_examples: int = 0
     runtime: Runtime = dataclasses.field(default_factory=Runtime)
 
     @property
@@ -148,6 +167,8 @@ class FittedModel:
         params: Thresholds and the like, which are stored with the model.
         validate: Scores it on some examples, which is how a search judges a trial.
         view: How its pretrained backbone looks at an image, if the next model is to look in the same way.
+        selection: What measuring settled about that backbone's use.
+        score: On examples that did not shape its weights, if it has rivals to be compared with; 1 at best.
         outlier_detector: Tells inputs that are unlike the training data.
         features_reveal_input: Whether an example could be read back from its features, so that none may be kept.
         label_issues: The training examples that deserve a second look.
@@ -160,6 +181,8 @@ class FittedModel:
     params: PostprocessParams = dataclasses.field(default_factory=PostprocessParams)
     validate: Validator | None = None
     view: BackboneView | None = None
+    selection: Selection | None = None
+    score: float | None = None
     outlier_detector: OutlierDetector | None = None
     features_reveal_input: bool = False
     label_issues: LabelIssues = dataclasses.field(default_factory=LabelIssues)

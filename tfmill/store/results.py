@@ -159,13 +159,23 @@ class BackboneView(Stored):
     spots: bool  # whether the head also uses multiple-instance pooling
 
 
+class Selection(Stored):
+    """What measuring settled about a model on a backbone. It holds until the data has changed much."""
+
+    examples: int  # in the training split, when it was settled
+    sample: int  # how many of them the linear probe was fitted on
+    rejected_fine_tuning: bool = False
+
+
 class ResolvedModel(Stored):
-    """The model to train, once `auto` is resolved."""
+    """The model to train, once `auto` is resolved as far as that takes no measuring."""
 
     model: str = ""  # as `train.model` would name it
     reason: str = ""
     weights: Weights | None = None
     view: BackboneView | None = None  # the serving model's, which is to stay
+    selection: Selection | None = None  # the serving model's, if it still holds
+    rivals: Sequence["ResolvedModel"] = ()  # that the Trainer measures it against, and that may take its place
 
 
 class LabelIssue(Stored):
@@ -195,6 +205,7 @@ class HowTrained(Stored):
     reason: str = ""  # why `auto` chose this model
     backbone: Weights | None = None
     view: BackboneView | None = None
+    selection: Selection | None = None
     hyperparameters: dict[str, Scalar] = {}  # that took the place of the recipe's
     started_from: int | None = None  # the version, in a warm start
 

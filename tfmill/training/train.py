@@ -80,6 +80,7 @@ def prepare(job: Job) -> tuple[TrainerRuntime, AnyData]:
         checks_labels=job.recipe.health.labels,
         cache=files.path(job.cache) if job.cache else None,
         find_groups=functools.cache(lambda: grouping.within(examples, task.spec, job.recipe.health.near_copies)),
+        scored_examples=len(records.split(records.gate_split)),
         runtime=runtime,
     )
     return runtime, data

@@ -128,7 +128,7 @@ def _detector(
     if isinstance(fitted, TransferModel) and fitted.is_frozen:
         labels = fitted.probe.labels
         return knn.fit_detector(fitted.probe.features, labels.labels, labels.groups, None)
-    if not held_out or not held_out.features.size or fitted.features_reveal_input:
+    if not held_out or not held_out.features.shape[1] or fitted.features_reveal_input:
         return None
     known = data.train.take(knn.representatives(data.train.column("label")))
     outputs = run(known, known.column("label"))
