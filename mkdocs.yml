@@ -53,6 +53,7 @@ nav:
       - inspect.md
   - In production:
       - retraining.md
+      - versions.md
       - lineage.md
       - secrets.md
       - scaling.md

@@ -9,7 +9,7 @@ from tfmill.cloud import vertex_api
 from tfmill.components import step
 from tfmill.io import files
 from tfmill.report import announcing
-from tfmill.store import lock, publishing, reuse, sources, versions
+from tfmill.store import lock, pruning, publishing, reuse, sources, versions
 from tfmill.store.provenance import Provenance
 from tfmill.store.results import Converted, Evaluated, Exported, Pushed, Trained, Validated
 from tfmill.store.reuse import Output
@@ -30,6 +30,7 @@ class Executor(step.Executor[Pushed]):
             output = self._push(examples, model, blessing, exports)
             if output.result.model:
                 self._keep_first_schema()
+            pruning.prune(self.run.workdir, self.recipe.store.keep_versions)
         if output.result.model and self.recipe.cloud.model_registry:
             self._register(output.folder)
         return output
@@ -134,7 +135,7 @@ class Pusher(step.Component):
     """Publishes the model as the next version in the work folder's serving/, if it and its exports passed.
 
     A model that is being served already, or that was rolled back, is not pushed again. With `cloud.model_registry`,
-    the version also goes to Vertex AI's Model Registry.
+    the version also goes to Vertex AI's Model Registry. With `store.keep_versions`, old versions are removed.
 
     Args:
         recipe: All settings, from `tfmill.load_recipe`.

@@ -44,6 +44,7 @@ _GUIDES = {
     "export": "[Export formats](exports.md)",
     "infer": "[Batch scoring](batch-scoring.md)",
     "beam": "[Beam runners](beam.md)",
+    "store": "[Versions and disk space](versions.md)",
     "notify": "[Retraining](retraining.md)",
     "cloud": "[Vertex AI and Kubeflow](cloud.md)",
 }

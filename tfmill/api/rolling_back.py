@@ -25,7 +25,7 @@ def rollback(location: files.Location | None, number: int | None) -> RolledBack:
     with lock.holding(workdir.root):
         publishing.recover(workdir)
         all_versions = versions.all_versions(workdir.serving)
-        if not all_versions:
+        if all(version.is_removed for version in all_versions):
             raise InputError(f"{workdir.serving} holds no versions.")
         target = _version_to_restore(all_versions, number)
         card = _card_of_copy(target, all_versions)
@@ -36,18 +36,19 @@ def rollback(location: files.Location | None, number: int | None) -> RolledBack:
 
 
 def _version_to_restore(all_versions: list[Version], number: int | None) -> Version:
-    *earlier, current = all_versions
+    present = [version for version in all_versions if not version.is_removed]
     if number is None:
-        # One step further back each time: never to a model that was itself rolled back from.
-        candidates = [version for version in earlier if not current.holds_or_abandoned(version.card.key)]
-        wanted = "earlier version to go back to"
+        target = versions.previous(present)
+        problem = "There is no earlier version to go back to."
     else:
-        candidates = [version for version in earlier if version.number == number]
-        wanted = f"earlier version {number}"
-    if not candidates:
-        numbers = ", ".join(str(version.number) for version in all_versions)
-        raise InputError(f"There is no {wanted}. The versions are: {numbers}.")
-    target = candidates[-1]
+        target = next((version for version in present[:-1] if version.number == number), None)
+        problem = f"There is no earlier version {number}."
+    if not target:
+        removed_numbers = [version.number for version in all_versions if version.is_removed]
+        if number in removed_numbers:
+            problem = f"Version {number} was removed by store.keep_versions."
+        numbers = ", ".join(str(version.number) for version in present)
+        raise InputError(f"{problem} The versions are: {numbers}.")
     damage = target.damage()
     if damage:
         raise InputError(damage, "Copy the file back, or name another version.")

@@ -8,12 +8,12 @@ from typing import Any
 from tfmill.base import InputError, did_you_mean, secret, text
 from tfmill.base.secret import Secret
 from tfmill.config import search_space, secrecy, user_code
-from tfmill.config.settings import Beam, Cloud, Data, Export, Gate, Health, Infer, Notify, Train, Transform, Tune
+from tfmill.config.settings import Beam, Cloud, Data, Export, Gate, Health, Infer, Notify, Store, Train, Transform, Tune
 
 FORMAT = 1  # of recipe files
 _SECTIONS: dict[str, type[Any]] = {
     section.__name__.lower(): section
-    for section in (Data, Health, Transform, Train, Tune, Gate, Export, Infer, Beam, Notify, Cloud)
+    for section in (Data, Health, Transform, Train, Tune, Gate, Export, Infer, Beam, Store, Notify, Cloud)
 }
 USER_CODE_PREFIXES = ("train.", "transform.", "tune.")  # of the keys that may name the user's functions
 # Each key's dataclass field, by dotted name.
@@ -53,6 +53,7 @@ class Recipe:
     transform: Transform = dataclasses.field(default_factory=Transform)
     tune: Tune = dataclasses.field(default_factory=Tune)
     infer: Infer = dataclasses.field(default_factory=Infer)
+    store: Store = dataclasses.field(default_factory=Store)
 
     @classmethod
     def build(cls, name: str, workdir: str, settings: Mapping[str, object]) -> "Recipe":
@@ -126,7 +127,8 @@ class Recipe:
 
     def shown_settings(self) -> dict[str, object]:
         """Returns the settings that summaries show: those that say how the model is made."""
-        return {key: value for key, value in self.settings().items() if not key.startswith(("notify.", "cloud."))}
+        hidden = ("store.", "notify.", "cloud.")
+        return {key: value for key, value in self.settings().items() if not key.startswith(hidden)}
 
     def to_json(self) -> str:
         """Returns the recipe as JSON, which `shipping.unpack` reads.

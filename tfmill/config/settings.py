@@ -489,6 +489,17 @@ class Health:
 
 
 @dataclass(frozen=True)
+class Store:
+    """What the work folder keeps."""
+
+    keep_versions: int | None = _key(
+        None,
+        checks.integer(1),
+        "This many of the newest versions are kept, and those that the gate or a rollback needs. By default, all are.",
+    )
+
+
+@dataclass(frozen=True)
 class Notify:
     """Who is told of a run's outcome."""
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tfmill.base import events
 from tfmill.io import files, temp_folders
-from tfmill.store import lock, versions
+from tfmill.store import lock, sharing, versions
 from tfmill.store.manifest import Manifest
 from tfmill.store.migrations import work_folders
 from tfmill.store.provenance import Provenance, is_fingerprint_file
@@ -37,6 +37,7 @@ def publish(workdir: Workdir, content: Mapping[str, Path], card: ModelCard, prov
     try:
         files.remove(staging)
         files.copy_files(content, staging)
+        sharing.share_among_versions(workdir, staging)
         public_card = card.without_locations().replace(seal=Manifest.of(staging, saved_model))
         public_card.write(staging / ModelCard.FILE)
         lock.confirm()
@@ -53,8 +54,13 @@ def publish(workdir: Workdir, content: Mapping[str, Path], card: ModelCard, prov
 
 
 def recover(workdir: Workdir) -> None:
-    """Completes a push that was cut short in a bucket, or removes it if it holds no model yet."""
+    """Puts serving/ in order. The caller holds the lock.
+
+    On a disk, it repairs the files that earlier versions share. In a bucket, it completes a push that was cut short, or
+    removes that if it holds no model yet.
+    """
     if not files.is_remote(workdir.serving):
+        sharing.repair(workdir)
         return
     any_mark = versions.arrival_mark(workdir.serving / "*").name
     for mark in list(workdir.serving.glob(any_mark)):
@@ -80,9 +86,10 @@ def _complete_or_withdraw(staging: Path, target: Path) -> None:
 
 def _highest_number_ever(workdir: Workdir) -> int:
     """A number is used once, since servers, clients and registries remember a model by it."""
-    spent = [int(folder.name) for folder in versions.numbered(workdir.provenance)]
-    if not spent:
-        spent = work_folders.version_numbers_in_runs(workdir.runs)
+    entries = versions.numbered(workdir.provenance)
+    spent = [int(entry.name) for entry in entries]
+    if not entries or (entries[-1] / versions.REMOVED_CARD).exists():  # an earlier release made the last push
+        spent += work_folders.version_numbers_in_runs(workdir.runs)
     present = [int(folder.name) for folder in versions.numbered(workdir.serving)]
     return max([*spent, *present], default=0)
 

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from tfmill.io import files
-from tfmill.store import reuse
+from tfmill.store import reuse, sharing
 from tfmill.store.migrations import work_folders
 from tfmill.store.results import Result, Trained
 from tfmill.store.summary import Summary
@@ -20,7 +20,7 @@ FEATURE_SETS = 4  # a run makes up to two
 def clear(workdir: Workdir, in_use: Collection[str], spans_in_use: Collection[str] = ()) -> None:
     """Removes all but the last used step outputs and cached features, and the latest logs and reports.
 
-    Every run's summary stays. The caller holds the lock.
+    Every run's summary stays, and the Trainer's outputs share equal backbones. The caller holds the lock.
 
     Args:
         workdir: The work folder to clear.
@@ -30,6 +30,7 @@ def clear(workdir: Workdir, in_use: Collection[str], spans_in_use: Collection[st
     for step_folder in workdir.steps.glob("*"):
         if not work_folders.holds_predictions(step_folder):
             _keep_last_used(step_folder, in_use, OUTPUTS_PER_STEP)
+    sharing.share_among_trained(workdir)
     if spans_in_use:
         _keep_last_used(workdir.spans, spans_in_use, len(spans_in_use) + OUTPUTS_PER_STEP)
     for features in sorted(workdir.features.glob("*"), key=reuse.last_used)[:-FEATURE_SETS]:

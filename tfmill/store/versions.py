@@ -1,7 +1,8 @@
 """The serving folder: numbered versions, each a SavedModel with a card that says where it came from."""
 
 import functools
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -21,6 +22,7 @@ from tfmill.store.stored import Stored
 from tfmill.store.workdir import Workdir
 
 GRAPH = "saved_model.pb"
+REMOVED_CARD = "removed_model_card.json"  # in provenance/<version>/, once `store.keep_versions` has removed it
 _KEYS_WITH_PATHS = ("data.path", "infer.", *USER_CODE_PREFIXES)
 _HOW_TO_NAME_A_MODEL = "Name a work folder, its serving/ folder, or a version."
 
@@ -61,6 +63,7 @@ class ModelCard(ModelInfo, RecordedScores):
     model: str
     backbone: results.Weights | None
     view: results.BackboneView | None
+    selection: results.Selection | None = None  # what measuring settled, which a retraining need not measure again
     hyperparameters: dict[str, object]  # from a search; they took the place of the recipe's
     started_from: int | None  # the version, in a warm start
     parameters: int
@@ -109,10 +112,12 @@ class Version:
     Attributes:
         folder: The SavedModel's folder.
         card: Its model card.
+        is_removed: Whether `store.keep_versions` has removed the folder, so that only the card and provenance are left.
     """
 
     folder: Path
     card: ModelCard
+    is_removed: bool = field(default=False, kw_only=True)
 
     @classmethod
     def open(cls, folder: Path) -> "Version":
@@ -183,8 +188,37 @@ def is_complete(folder: Path) -> bool:
 
 
 def all_versions(serving: Path) -> list[Version]:
-    """Returns the complete versions in a serving folder, oldest first."""
-    return [Version.open(folder) for folder in numbered(serving) if is_complete(folder)]
+    """Returns a serving folder's complete versions, and those that `store.keep_versions` removed, oldest first."""
+    found = [Version.open(folder) for folder in numbered(serving) if is_complete(folder)]
+    entries = numbered(Workdir(serving.parent).provenance)
+    present_names = {version.folder.name for version in found}
+    found += filter(None, (removed(serving / entry.name) for entry in entries if entry.name not in present_names))
+    return sorted(found, key=lambda version: version.number)
+
+
+def removed(folder: Path) -> Version | None:
+    """Returns what is left of the version that lay in `folder`, if `store.keep_versions` has removed it."""
+    workdir = Workdir(folder.parent.parent)
+    card_file = workdir.provenance / folder.name / REMOVED_CARD
+    if folder.parent.name != workdir.serving.name or not card_file.exists() or (folder / GRAPH).exists():
+        return None
+    return Version(folder, ModelCard.read(card_file), is_removed=True)
+
+
+def removed_numbers(workdir: Workdir) -> set[int]:
+    """Returns the numbers of the versions that `store.keep_versions` has removed."""
+    names = (card_file.parent.name for card_file in workdir.provenance.glob(f"*/{REMOVED_CARD}"))
+    return {int(name) for name in names if not (workdir.serving / name / GRAPH).exists()}
+
+
+def previous(present: Sequence[Version]) -> Version | None:
+    """Returns the version that a rollback goes to by default. It is never one that was itself rolled back from.
+
+    Args:
+        present: The versions that are not removed, oldest first. The last one is being served.
+    """
+    served = present[-1]
+    return next((version for version in reversed(present) if not served.holds_or_abandoned(version.card.key)), None)
 
 
 def latest(serving: Path) -> Version | None:
@@ -200,6 +234,9 @@ def resolve_folder(model: files.Location) -> Path:
     """
     folder = files.path(model)
     if not folder.exists():
+        if version := removed(folder):
+            problem = f"Version {version.number} was removed by store.keep_versions."
+            raise InputError(f"{problem} `tfmill lineage {model}` still shows what made it.")
         raise InputError(f"No such model: {model}")
     if folder.is_file():
         raise InputError(f"{model} is a file. {_HOW_TO_NAME_A_MODEL}")
@@ -211,6 +248,11 @@ def resolve_folder(model: files.Location) -> Path:
     if Workdir(folder).runs.exists():
         raise InputError(f"{model} holds no pushed model yet. `tfmill runs` says what became of each run.")
     raise InputError(f"{model} holds no pushed model. {_HOW_TO_NAME_A_MODEL}")
+
+
+def locate_even_if_removed(model: files.Location) -> Version:
+    """Works like `locate`, for what needs only a version's card and provenance."""
+    return removed(files.path(model)) or locate(model)
 
 
 def locate(model: files.Location) -> Version:
