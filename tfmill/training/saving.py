@@ -11,6 +11,7 @@ from tfmill.modalities.modality import Signature
 from tfmill.models.estimator import FittedModel
 from tfmill.tasks.model import CALL
 from tfmill.tasks.task import BoundTask
+from tfmill.training import frozen_weights
 from tfmill.workarounds import keras_internals
 
 WEIGHTS = "variables"  # the SavedModel's attribute that lists them, in the network's order
@@ -39,7 +40,7 @@ def save(fitted: FittedModel, task: BoundTask, folder: Path) -> None:
         functions[PORTABLE] = Signature(portable.function(fitted), [values], autograph)
     for name, (function, inputs, autograph) in functions.items():
         keras_internals.attach_function(archive, name, tf.function(function, inputs, autograph=autograph))
-    archive.write_out(str(folder), verbose=False)
+    archive.write_out(str(folder), frozen_weights.save_options(fitted), verbose=False)
 
 
 def _traced_once(signature: Signature) -> Callable[..., Any]:
