@@ -20,6 +20,7 @@ from tfmill.modalities.constants import Constants
 from tfmill.modalities.modality import FixedSizeModality
 from tfmill.modalities.windows import Windows
 from tfmill.models import window_pooling
+from tfmill.models.workers import Workers
 from tfmill.store.postprocess_params import PostprocessParams
 from tfmill.store.records import Examples
 from tfmill.store.results import BackboneView, LabelIssues, ResolvedModel, Selection
@@ -97,6 +98,7 @@ class TrainingData(Generic[InputT, TargetT]):
         cache: A folder for features that outlasts the run.
         find_groups: Gives a value for each training example, which near-duplicates share.
         scored_examples: How many the gate will score, which counts in an estimate of the time.
+        workers: Who shares the extraction of frozen features.
     """
 
     spec: RecordSpec[InputT, TargetT]
@@ -110,6 +112,7 @@ class TrainingData(Generic[InputT, TargetT]):
     cache: Path | None = None
     find_groups: Callable[[], np.ndarray] | None = None
     scored_examples: int = 0
+    workers: Workers = dataclasses.field(default_factory=Workers)
     runtime: Runtime = dataclasses.field(default_factory=Runtime)
 
     @property

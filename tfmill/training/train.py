@@ -15,12 +15,13 @@ from tfmill.data.quality.duplicates.fingerprints import Fingerprints
 from tfmill.io import files
 from tfmill.modalities.constants import Constants
 from tfmill.models.estimator import AnyData, FittedModel, TrainingData
+from tfmill.models.workers import Workers
 from tfmill.store import versions
 from tfmill.store.postprocess_params import PostprocessParams
 from tfmill.store.records import Records
 from tfmill.store.results import Trained
 from tfmill.tasks.task import BoundTask
-from tfmill.training import hardware, saving, validation_split
+from tfmill.training import cluster, hardware, saving, validation_split
 from tfmill.training.job import Job
 from tfmill.training.loop import Diverged
 from tfmill.training.runtime import TrainerRuntime
@@ -81,6 +82,7 @@ def prepare(job: Job) -> tuple[TrainerRuntime, AnyData]:
         cache=files.path(job.cache) if job.cache else None,
         find_groups=functools.cache(lambda: grouping.within(examples, task.spec, job.recipe.health.near_copies)),
         scored_examples=len(records.split(records.gate_split)),
+        workers=_workers(job, records),
         runtime=runtime,
     )
     return runtime, data
@@ -99,6 +101,13 @@ def _result(runtime: TrainerRuntime, data: AnyData) -> Trained:
         examples={"train": len(data.train), "validation": len(data.validation or ())},
         parameters=sum(math.prod(weight.shape) for weight in runtime.announced.network.weights),
     )
+
+
+def _workers(job: Job, records: Records) -> Workers:
+    member = cluster.Cluster.from_environment()
+    if member and cluster.choose_strategy(job.settings) == "multi_worker":
+        return Workers(job.recipe.beam, records.everything, member.rank, member.size)
+    return Workers(job.recipe.beam, records.everything)
 
 
 def _save(job: Job, task: BoundTask, fitted: FittedModel, data: AnyData) -> None:
