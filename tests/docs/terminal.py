@@ -99,7 +99,7 @@ def _refuse_other_hosts(program, arguments):
 
 def _missing_settings(recipe: Recipe) -> dict[str, object]:
     """The tiny settings, except those that the page's own recipe sets. A search is always cut short."""
-    defaults = tfmill.load_recipe("builtin:digits").settings()  # which sets nothing but its data
+    defaults = tfmill.load_recipe(".").settings()  # a folder sets nothing but the data
     settings = recipe.settings()
     tiny_settings = samples.tiny_settings(recipe.data.path)
     if recipe.data.path.startswith("builtin:") or recipe.train.model == "forest":
