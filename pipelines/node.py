@@ -9,7 +9,7 @@ from tfmill.base.errors import exit_on_error
 from tfmill.config import shipping
 from tfmill.pipelines import failures
 from tfmill.store.run import RUN, Run, new_id
-from tfmill.workarounds import heap
+from tfmill.workarounds import heap, lazy_imports
 
 
 def main(step_name: str, packed_recipe: str, state_json: str, state_file: str) -> None:
@@ -25,7 +25,7 @@ def main(step_name: str, packed_recipe: str, state_json: str, state_file: str) -
     run_id = state.setdefault(RUN, new_id())
     run = Run(shipping.unpack(packed_recipe), run_id)
     with signals.unwind_on_sigterm(), failures.recorded(run):
-        with heap.freezing_imports():
+        with heap.freezing_imports(), lazy_imports.deferring():
             from tfmill.pipelines import dag  # and TFX, which may fail to load
 
         (node,) = (node for node in dag.nodes(run.recipe) if node.id == step_name)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tfmill import platform_check
 from tfmill.base import TfmillError
-from tfmill.workarounds import heap
+from tfmill.workarounds import heap, lazy_imports
 
 PINS = Path(__file__).parent / "requirements.txt"
 # The release series in which these libraries work with each other. Of the rest, it is enough that they import.
@@ -42,7 +42,7 @@ def checked() -> Iterator[None]:
     """Wraps work that imports the libraries: checks their versions first, and explains a failed import."""
     check()
     try:
-        with heap.collecting_rarely():
+        with heap.collecting_rarely(), lazy_imports.deferring():
             yield
     except ImportError as error:
         raise install_error(str(error)) from error
