@@ -8,6 +8,7 @@ import contextlib
 import functools
 import importlib.util
 import os
+import re
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
@@ -18,6 +19,8 @@ from tfmill.config import user_code
 from tfmill.config.recipe import USER_CODE_PREFIXES, Recipe
 
 _SOURCE_SUFFIXES = (".py", ".js", ".html", ".css")
+_DEFINITION = re.compile(rb"^(?:def |class |@)", re.MULTILINE)
+_MODULE_GETATTR = re.compile(rb"^def __getattr__\(", re.MULTILINE)
 
 
 def imported_modules(references: Iterable[str], without: Collection[str] = ()) -> dict[str, Path]:
@@ -126,10 +129,19 @@ def _file_of(root: Path, module: str) -> Path | None:
 @functools.cache
 def _imports_of(file: Path, package: str) -> list[str]:
     """The full name of each thing that the file imports, which is a module or a name within one."""
-    tree = ast.parse(file.read_bytes())
+    source = file.read_bytes()
     # A module that imports its names on first use, as tfmill.plugins does, declares them for type checkers alone.
-    is_lazy = any(isinstance(node, ast.FunctionDef) and node.name == "__getattr__" for node in tree.body)
-    return list(_imports_in(tree, package, with_type_checking=is_lazy))
+    is_lazy = bool(_MODULE_GETATTR.search(source))
+    return list(_imports_in(_parse_through_imports(source), package, with_type_checking=is_lazy))
+
+
+def _parse_through_imports(source: bytes) -> ast.Module:
+    """Parses the source as far as its last import. Parsing all that a run's steps import takes a quarter second."""
+    next_definition = _DEFINITION.search(source, source.rfind(b"import") + 1)
+    if next_definition:
+        with contextlib.suppress(SyntaxError):  # the cut fell within a string, or after a decorator
+            return ast.parse(source[: next_definition.start()])
+    return ast.parse(source)
 
 
 def _imports_in(node: ast.AST, package: str, with_type_checking: bool) -> Iterator[str]:
