@@ -9,7 +9,7 @@ from tfmill.base import counted, number_format
 from tfmill.io.savedmodel.feeds import Outputs
 from tfmill.store.records import Examples, Records
 from tfmill.store.results import Check
-from tfmill.tasks import significance
+from tfmill.tasks import precision_recall, significance
 from tfmill.tasks.classification import class_faults
 from tfmill.tasks.classification.target import ClassificationTarget
 from tfmill.tasks.metrics import Columns, Defect, FindRepeats, Metric, Metrics, RivalScores
@@ -152,15 +152,14 @@ def _class_scores(columns: Columns) -> _ClassScores:
 
 def pr_auc(columns: Columns) -> float:
     """Average precision: of the rarer class if there are two, and else the mean over the classes."""
-    from sklearn.metrics import average_precision_score
-
     labels = columns["label"]
     counts = np.bincount(labels)
     ids = np.flatnonzero(counts).tolist()
     if len(ids) == 2:
         ids = [min(reversed(ids), key=counts.__getitem__)]  # the second, if they are equal
     precisions = [
-        average_precision_score(labels == class_id, columns["probabilities"][:, class_id]) for class_id in ids
+        precision_recall.average_precision(labels == class_id, columns["probabilities"][:, class_id])
+        for class_id in ids
     ]
     return float(np.mean(precisions))
 
