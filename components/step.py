@@ -44,6 +44,7 @@ class Executor(base_executor.BaseExecutor, Generic[R]):
         run: The run that this step is part of.
         is_managed: Whether the step runs in a container of its own, on Vertex AI or Kubeflow.
         inputs: The artifact of each input channel that holds one.
+        started: When the step's work began, by `time.monotonic`.
         produce: Does the step's work, or finds it done. It takes what `open` makes of each input, under the name of
             its channel.
 
@@ -60,6 +61,7 @@ class Executor(base_executor.BaseExecutor, Generic[R]):
     run: Run
     is_managed: bool
     inputs: dict[str, types.Artifact]
+    started: float
     produce: Callable[..., Output[R]]
 
     def __init_subclass__(cls) -> None:
@@ -134,7 +136,7 @@ class Executor(base_executor.BaseExecutor, Generic[R]):
         gpus.leave_to_workers(self.recipe.train)
 
     def _execute(self, input_dict: Artifacts, output_dict: Artifacts) -> None:
-        started = time.monotonic()
+        self.started = time.monotonic()
         self.inputs = {
             name: channels.single_artifact(name, artifacts) for name, artifacts in input_dict.items() if artifacts
         }
@@ -147,7 +149,7 @@ class Executor(base_executor.BaseExecutor, Generic[R]):
         self.describe(output.result, **outputs)
         if self.is_managed or not self.run.plan:  # otherwise TFX records it in the work folder
             self._record_lineage(outputs)
-        seconds = time.monotonic() - started
+        seconds = time.monotonic() - self.started
         self.run.record(output, seconds)
         self._print_outcome(output, seconds)
 

@@ -1,10 +1,12 @@
 """ExampleGen: detects the format of raw files, and converts them to sharded TFRecords on Beam."""
 
 import json
+import time
 
 from tfx import types
 
 from tfmill.components import step
+from tfmill.components.example_gen import head_start
 from tfmill.data.records import ingestion
 from tfmill.store import lineage, publishing
 from tfmill.store.results import Converted
@@ -13,6 +15,10 @@ from tfmill.store.reuse import Output
 
 class Executor(step.Executor[Converted]):
     def produce(self) -> Output[Converted]:
+        ingested = head_start.collect()
+        if ingested:
+            self.started = time.monotonic() - ingested.seconds
+            return ingested.output
         publishing.recover(self.run.workdir)  # before any step looks at what is being served
         return ingestion.ingest(self.run, self.recipe.data)
 

@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Callable
 
 from tfmill.base import InputError, events, signals
+from tfmill.components.example_gen import head_start
 from tfmill.config.recipe import Recipe
 from tfmill.io import files
 from tfmill.pipelines import failures
@@ -93,7 +94,7 @@ def _run_dag(run: Run, key: str, push: bool, name: str | None, launch: Callable[
             if launch:
                 launch(run.id)
             else:
-                _launch(run.recipe, push, run.id)
+                _launch(run, push)
     except BaseException as error:
         closing.fail(run, error)
         with contextlib.suppress(Exception):  # the disk may be full, or the serving model's card damaged
@@ -106,14 +107,15 @@ def _run_dag(run: Run, key: str, push: bool, name: str | None, launch: Callable[
     return _complete_summary(run, name, summary_key)
 
 
-def _launch(recipe: Recipe, push: bool, run_id: str) -> None:
-    with events.listener().progress("Loading TFX", None), heap.freezing_imports():
-        from tfmill.pipelines import dag
-        from tfmill.pipelines.runners import local_dag
+def _launch(run: Run, push: bool) -> None:
+    with heap.unfreezing_afterwards(), contextlib.ExitStack() as stack:
+        with events.listener().progress("Loading TFX", None), heap.freezing_imports():
+            stack.enter_context(head_start.converting(run))
+            from tfmill.pipelines import dag
+            from tfmill.pipelines.runners import local_dag
 
-        pipeline = dag.local_pipeline(recipe, push)
-    with heap.unfreezing_afterwards():
-        local_dag.RunnerWithId(run_id).run(pipeline)
+            pipeline = dag.local_pipeline(run.recipe, push)
+        local_dag.RunnerWithId(run.id).run(pipeline)
 
 
 def _complete_summary(run: Run, name: str | None, summary_key: str | None) -> Summary:

@@ -92,9 +92,17 @@ class Console(events.Listener, contextlib.AbstractContextManager["Console"]):
         """Shows a progress bar if stderr is a terminal, and yields the function that advances it."""
         from tqdm import tqdm
 
+        tqdm.monitor_interval = 0  # with `miniters` set it is not needed, and its thread would rule out a fork
         bar_format = _BAR_FORMAT if total else _BAR_FORMAT_WITHOUT_TOTAL
         bar = tqdm(
-            desc=label, total=total, initial=done, file=self._stderr, disable=None, leave=False, bar_format=bar_format
+            desc=label,
+            total=total,
+            initial=done,
+            file=self._stderr,
+            disable=None,
+            leave=False,
+            miniters=1,
+            bar_format=bar_format,
         )
 
         def advance(amount: int) -> None:

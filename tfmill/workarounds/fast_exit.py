@@ -15,6 +15,11 @@ def discard_stderr() -> None:
         os.dup2(null_device.fileno(), 2)
 
 
+def forget_exit_handlers() -> None:
+    """Drops the exit handlers so far. In a forked child they are the parent's, and would remove its files."""
+    atexit._clear()
+
+
 def exit_without_teardown(status: int) -> NoReturn:
     """Runs the exit handlers, which remove temporary files, and ends the process at once."""
     discard_stderr()
