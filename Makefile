@@ -61,7 +61,6 @@ lock:
 	sed -i -E "s/ (;|and) sys_platform == 'linux'//" requirements.txt requirements-dev.txt
 	rm uv.lock
 
-# DATA is the folder cifar-10-batches-bin, and PHOTOS that of the ants and bees. See docs/benchmarks.md.
+# DATA is the folder cifar-10-batches-bin. See docs/benchmarks.md.
 bench: setup
-	$(BIN)/python -m benchmarks.speed $(or $(DATA),$(error give DATA=path/to/cifar-10-batches-bin)) \
-		$(if $(PHOTOS),--photos $(PHOTOS)) $(ARGS)
+	$(BIN)/python -m benchmarks.speed $(or $(DATA),$(error give DATA=path/to/cifar-10-batches-bin)) $(ARGS)

@@ -15,18 +15,18 @@ import sys
 import tempfile
 import time
 import urllib.request
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from benchmarks.measuring import print_row, run_tfmill
 from tfmill.io import files
 from tfmill.store import publishing, versions
 from tfmill.store.workdir import Workdir
 
-_CLIENTS = 16
+CLIENTS = 16
 _ROUNDS = 3  # after one to warm up
-_REQUESTS_PER_ROUND = 3000
+_SECONDS_PER_ROUND = 3
 _REQUESTS_PER_VERSION = 4000
 _MAX_IMAGES = 10_000
 _POLL_SECONDS = 0.05
@@ -39,10 +39,10 @@ class Response(NamedTuple):
 
 
 @contextlib.contextmanager
-def running_server(workdir: Path, *options: str) -> Iterator[int]:
-    """Runs `tfmill serve`, and yields its port."""
-    command = [sys.executable, "-m", "tfmill", "serve", str(workdir), "--port=0", *options]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as server:
+def running_server(model: Path, *flags: str, python: str | Path = sys.executable, **options: Any) -> Iterator[int]:
+    """Runs `tfmill serve` with that interpreter, and yields its port. `options` are for `subprocess.Popen`."""
+    command = [python, "-m", "tfmill", "serve", model, "--port=0", *flags]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, **options) as server:
         assert server.stderr
         try:
             matches = (re.match(r"Serving.*?:(\d+)/", line) for line in server.stderr)
@@ -58,7 +58,9 @@ def raw_request(image: Path) -> bytes:
     return f"{head}\r\n\r\n{body}".encode()
 
 
-async def send_until(is_done: Callable[[], bool], port: int, requests: list[bytes], responses: list[Response]) -> None:
+async def send_until(
+    is_done: Callable[[], bool], port: int, requests: Iterable[bytes], responses: list[Response], clients: int = CLIENTS
+) -> None:
     """Has each client send one request after another, and appends to `responses` as they arrive."""
     endless_requests = itertools.cycle(requests)
 
@@ -75,14 +77,14 @@ async def send_until(is_done: Callable[[], bool], port: int, requests: list[byte
             responses.append(Response(status, int(headers["X-Model-Version"]), time.perf_counter() - started))
         writer.close()
 
-    await asyncio.gather(*(client() for _ in range(_CLIENTS)))
+    await asyncio.gather(*(client() for _ in range(clients)))
 
 
-def run_round(port: int, requests: list[bytes]) -> tuple[float, float]:
+def run_round(port: int, requests: Iterable[bytes], seconds: float, clients: int = CLIENTS) -> tuple[float, float]:
     """Returns the requests per second, and the median latency in seconds."""
     responses: list[Response] = []
     started = time.perf_counter()
-    asyncio.run(send_until(lambda: len(responses) >= _REQUESTS_PER_ROUND, port, requests, responses))
+    asyncio.run(send_until(lambda: time.perf_counter() > started + seconds, port, requests, responses, clients))
     throughput = len(responses) / (time.perf_counter() - started)
     assert {response.status for response in responses} == {200}
     return throughput, statistics.median(response.seconds for response in responses)
@@ -95,7 +97,7 @@ def compare_batching(workdir: Path, requests: list[bytes]) -> None:
         rounds: dict[str, list[tuple[float, float]]] = {title: [] for title in ports}
         for _ in range(1 + _ROUNDS):
             for title, port in ports.items():
-                rounds[title].append(run_round(port, requests))
+                rounds[title].append(run_round(port, requests, _SECONDS_PER_ROUND))
     for title, results in rounds.items():
         throughputs, latencies = zip(*results[1:], strict=True)
         milliseconds = 1000 * statistics.median(latencies)

@@ -23,7 +23,7 @@ class Measurement(NamedTuple):
 
 
 def run_python(
-    *arguments: str | Path, statuses: tuple[int, ...] = (0,), python: str | Path = sys.executable
+    *arguments: str | Path, statuses: tuple[int, ...] = (0,), python: str | Path = sys.executable, **options: Any
 ) -> Measurement:
     """Runs Python in a new process, and measures it.
 
@@ -34,10 +34,11 @@ def run_python(
         *arguments: The interpreter's arguments.
         statuses: The expected exit statuses. Any other ends the benchmark.
         python: The interpreter.
+        **options: For `subprocess.Popen`, such as `env`.
     """
     with tempfile.TemporaryFile("w+") as stdout, tempfile.TemporaryFile("w+") as stderr:
         started = time.monotonic()
-        process = subprocess.Popen([python, *map(str, arguments)], stdout=stdout, stderr=stderr)
+        process = subprocess.Popen([python, *map(str, arguments)], stdout=stdout, stderr=stderr, **options)
         _, wait_status, usage = os.wait4(process.pid, 0)
         seconds = time.monotonic() - started
         process.returncode = os.waitstatus_to_exitcode(wait_status)

@@ -1,6 +1,5 @@
 """Measures what a run costs apart from training: start-up, conversion, and a rerun on slightly more data."""
 
-import statistics
 import sys
 from pathlib import Path
 
@@ -8,24 +7,20 @@ from benchmarks.measuring import (
     REFUSED,
     Measurement,
     print_comparison,
-    print_figure,
     run_python,
     run_tfmill,
     step_seconds,
 )
 
 _TINY_MODEL = ("--set=train.model=linear", "--set=train.epochs=1")
-_ROUNDS = 3  # after a first one, which compiles the source
 
 
 def measure_start_up(scratch: Path) -> None:
-    """Times a tiny run, and the commands that should end without loading TensorFlow."""
-    tiny_runs = [run_tfmill("run", f"--workdir={scratch}/tiny-{number}", *_TINY_MODEL) for number in range(1 + _ROUNDS)]
-    print_figure("a tiny run", statistics.median(run.seconds for run in tiny_runs[1:]))
-
+    """Times the commands that should end without loading TensorFlow."""
+    run_tfmill("run", f"--workdir={scratch}/tiny", *_TINY_MODEL)
     import_seconds = run_python("-c", "import tensorflow").seconds
     commands = {
-        "nothing changed": run_tfmill("run", f"--workdir={scratch}/tiny-0", *_TINY_MODEL),
+        "nothing changed": run_tfmill("run", f"--workdir={scratch}/tiny", *_TINY_MODEL),
         "`--help`": run_python("-m", "tfmill", "--help"),
         "a bad recipe": run_tfmill("run", "--set=train.optimizer=adamm", statuses=(2,)),
     }

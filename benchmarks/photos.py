@@ -1,6 +1,6 @@
 """Scores the default model on a folder of photos, over several seeds.
 
-Options add the out-of-distribution test, a rerun with 5% more images, and the search for wrong labels.
+Options add the out-of-distribution test and the search for wrong labels.
 """
 
 import argparse
@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 import tfmill
-from benchmarks.measuring import REFUSED, Measurement, metrics_with_leaks, print_row, run_tfmill, step_seconds
+from benchmarks.measuring import Measurement, metrics_with_leaks, print_row, run_tfmill
 from tfmill.tasks.classification.reliability import Reliability
 
 
@@ -56,20 +56,6 @@ def count_unsure(workdir: Path, folder: Path) -> None:
     print_row(f"unsure on {folder.name}", f"{unsure} of {len(predictions)}")
 
 
-def measure_growth(data: Path, training_images: list[Path], workdir: Path) -> None:
-    """Times the Trainer without every 21st training image, and again once those are added."""
-    withheld = {link: link.readlink() for link in training_images[::21]}
-    for link in withheld:
-        link.unlink()
-    first_run = run_tfmill("run", data, "--workdir", workdir)
-    for link, target in withheld.items():
-        link.symlink_to(target)
-    rerun = run_tfmill("run", data, "--workdir", workdir, statuses=(0, REFUSED))
-    before = step_seconds(first_run, "Trainer")
-    after = step_seconds(rerun, "Trainer")
-    print_row("the Trainer", f"{before} s", f"{after} s with {len(withheld)} more", f"{after / before:.2f}")
-
-
 def find_flipped_labels(data: Path, training_images: list[Path], count: int) -> None:
     """Moves images to a wrong class, and prints how many of them `tfmill check` ranks near the top."""
     generator = random.Random(0)
@@ -91,7 +77,6 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=3, help="how many runs to score; 0 skips them")
     parser.add_argument("--per-class", type=int, help="train on only this many images of each class")
     parser.add_argument("--ood", type=Path, help="out-of-distribution images, which should be marked as unsure")
-    parser.add_argument("--grow", action="store_true", help="time a rerun with 5%% more images")
     parser.add_argument("--flip", type=int, default=0, help="mislabel this many training images, and look for them")
     arguments = parser.parse_args()
 
@@ -105,8 +90,6 @@ def main() -> None:
             held_out_splits = [split for split in data.iterdir() if split.name != "train"]
             for folder in [arguments.ood, *held_out_splits]:
                 count_unsure(scratch / "work-0", folder)
-        if arguments.grow:
-            measure_growth(data, training_images, scratch / "growing")
         if arguments.flip:
             find_flipped_labels(data, training_images, arguments.flip)
 

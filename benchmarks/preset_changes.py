@@ -26,7 +26,7 @@ def run_trial(data: Path, preset: str, seed: int, label_noise: float) -> tuple[f
     train = (images[~is_validation], noisy_labels[~is_validation])
     validation = (images[is_validation], labels[is_validation])
 
-    settings = {"train.preset": preset, "train.seed": seed, "health.near_copies": False}
+    settings = {"train.model": "fast", "train.preset": preset, "train.seed": seed, "health.near_copies": False}
     with tempfile.TemporaryDirectory() as workdir:  # a new one, because the step cache cannot see a patched preset
         summary = tfmill.run((train, validation), workdir=workdir, settings=settings, push=False)
     return metrics_with_leaks(summary)["accuracy"], summary["steps"]["Trainer"]["seconds"]

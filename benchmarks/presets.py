@@ -1,4 +1,4 @@
-"""Measures each preset on CIFAR-10, and compares the runs with PyTorch and with a textbook TFX pipeline."""
+"""Measures each preset of `fast` on CIFAR-10, and compares the runs with PyTorch and with a textbook TFX pipeline."""
 
 import json
 import os
@@ -77,7 +77,7 @@ def compare_with_textbook(data: Path, scratch: Path, runs_by_preset: Mapping[str
 
 def _run_preset(data: Path, scratch: Path, preset: str, seed: int) -> Measurement:
     """The table takes hours, so each run is also reported on stderr as it ends."""
-    settings = (f"--set=train.preset={preset}", f"--set=train.seed={seed}")
+    settings = ("--set=train.model=fast", f"--set=train.preset={preset}", f"--set=train.seed={seed}")
     run = run_tfmill("run", data, f"--workdir={scratch}/{preset}{seed}", *settings)
     accuracy = metrics_with_leaks(run.output)["accuracy"]
     steps = {step: step_seconds(run, step) for step in run.output["steps"]}

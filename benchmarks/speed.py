@@ -1,39 +1,15 @@
 """Times tfmill beside PyTorch, a textbook TFX pipeline and a plain conversion loop. `make bench` runs this."""
 
 import argparse
-import statistics
 import tempfile
 from pathlib import Path
 
-from benchmarks import environments, overheads, presets
+from benchmarks import overheads, presets
 from benchmarks.measuring import (
-    format_scores,
-    metrics_with_leaks,
-    print_comparison,
     print_header,
-    run_python,
-    run_tfmill,
 )
 
 _PARTS = ("start-up", "conversion", "presets", "pytorch", "textbook")
-
-
-def compare_photos_with_pytorch(data: Path, scratch: Path) -> None:
-    """Times whole commands, which take turns. The first of each downloads its weights if they are not cached."""
-    python = environments.pytorch_python()
-    tfmill_runs = []
-    pytorch_runs = []
-    for seed in range(3):
-        tfmill_runs.append(run_tfmill("run", data, f"--workdir={scratch}/photos{seed}", f"--set=train.seed={seed}"))
-        pytorch_runs.append(run_python("-m", "benchmarks.pytorch.photos", data, str(seed), python=python))
-    tfmill_scores = format_scores([metrics_with_leaks(run.output)["accuracy"] for run in tfmill_runs])
-    pytorch_scores = format_scores([run.output["accuracy"] for run in pytorch_runs])
-    print_comparison(
-        f"photos, the default: {tfmill_scores}",
-        statistics.median(run.seconds for run in tfmill_runs),
-        f"PyTorch's ResNet-18, {pytorch_scores}",
-        statistics.median(run.seconds for run in pytorch_runs),
-    )
 
 
 def _seed_counts(text: str) -> dict[str, int]:
@@ -44,7 +20,6 @@ def _seed_counts(text: str) -> dict[str, int]:
 def _parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder cifar-10-batches-bin")
-    parser.add_argument("--photos", type=Path, help="a folder with train/ and val/, such as the ants and bees")
     parser.add_argument("--keep", type=Path, help="a new folder in which to leave the runs")
     parser.add_argument("--seeds", type=_seed_counts, default="quick=3,standard=3,best=2", help="runs of each preset")
     parser.add_argument("--skip", nargs="+", default=[], choices=_PARTS, help="the last two need the presets")
@@ -63,8 +38,6 @@ def main() -> None:
             overheads.measure_start_up(scratch)
         if "conversion" in parts:
             overheads.measure_conversion(data, scratch)
-        if arguments.photos:
-            compare_photos_with_pytorch(arguments.photos, scratch)
         if "presets" not in parts:
             return
         runs_by_preset = presets.measure_presets(data, scratch, arguments.seeds)

@@ -1,7 +1,7 @@
 """Models with the same frozen backbone share its weights' file, through hard links.
 
 Linked files share their damage too. So a work folder has two copies that are never linked to each other: one for the
-Trainer's outputs, and one for the versions. Trained weights are never shared, since they may never come out the same again.
+Trainer's outputs, and one for the versions. Trained weights are never shared, as they may be irreplaceable.
 """
 
 import contextlib
