@@ -22,7 +22,7 @@ from tfmill.data.record_spec import RecordSpec
 from tfmill.data.records import relabelling
 from tfmill.modalities import augmentation
 from tfmill.modalities.image.image_spec import ImageSpec
-from tfmill.models import losses
+from tfmill.models import lbfgs, linear_head, losses
 from tfmill.store.records import Examples
 from tfmill.tasks.multilabel import metrics, thresholds
 from tfmill.tasks.multilabel.estimator import MultiLabelObjective
@@ -105,15 +105,17 @@ def test_the_baselines_go_by_the_known_cells():
     assert metrics.macro_f1(always) == pytest.approx(2 / 3)
 
 
-def test_a_probe_learns_nothing_from_unknown_cells():
+def test_a_probe_learns_nothing_from_unknown_cells(monkeypatch):
+    monkeypatch.setattr(lbfgs, "_TOLERANCE", 1e-7)
     labels, features = partly_known()
     labels = labels[:, :1]
     probe = MultiHotLabels.of(labels, np.arange(len(labels)), 1, Train())
-    on_all = probe.fit(features, np.ones(len(labels), bool), 1)
-    on_known = probe.fit(features, labels[:, 0] >= 0, 1)
+    is_known = labels[:, 0] >= 0
+    on_all = linear_head.fit(features, probe, [10]).final
+    on_known = linear_head.fit(features[is_known], probe.take(is_known), [10]).final
     assert on_all(features) == pytest.approx(on_known(features), abs=0.01)
-    per_example = probe.losses(tf.constant(labels), tf.constant(features[:, None, :1])).numpy()[:, 0]
-    assert ((per_example == 0) == (labels[:, 0] < 0)).all()
+    loss = probe.training_loss(slice(None), features[None, None, :, 0], np.ones((1, len(labels))))
+    assert ((loss.gradient[0, 0] != 0) == is_known).all()
 
 
 @pytest.mark.parametrize("name", ["crossentropy", "focal", "mine.py:loss"])

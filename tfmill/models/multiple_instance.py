@@ -6,14 +6,14 @@ import numpy as np
 import tensorflow as tf
 
 from tfmill.models.linear_head import CrossValidatedHead, feature_moments
-from tfmill.models.probe_labels import ABSENT_LOGIT, FOLDS, LocalLabels
+from tfmill.models.probe_labels import FOLDS, LocalLabels
 from tfmill.models.ridge import Linear
-from tfmill.models.rows import Rows
+from tfmill.models.rows import Rows, blocks, evenly_spaced
 
 STEPS = 40
 _LEARNING_RATE = 0.4  # for a whole kernel, whatever its depth
 _WEIGHT_DECAY = 0.3
-_VALUES_AT_ONCE = 2**22
+_WHITENED_BY = 250  # images, of which every fifth cell counts
 
 
 def logsumexp_pool(cell_logits: tf.Tensor) -> tf.Tensor:
@@ -26,46 +26,64 @@ def fit(maps: Rows, labels: LocalLabels, advance: Callable[[int], object]) -> Cr
 
     The heads of the folds and the final one are fitted side by side, as the time goes into reading the maps.
     """
-    _, cells, depth = maps.shape
-    heads = FOLDS + 1  # the last leaves no example out
-    columns = heads * labels.outputs
-    mean, whitener = _whitening(
-        maps[np.arange(0, len(maps), max(1, len(maps) // 200))][:, ::5].reshape(-1, depth).astype(np.float32)
-    )
-    weights = np.stack([labels.weights(labels.folds != fold) for fold in range(heads)], 1)
-    absent_bias = np.stack([labels.absent(of_head) for of_head in weights.T]) * np.float32(ABSENT_LOGIT)
-    parameters = tf.Variable(tf.zeros((depth + 1, columns)))  # the bias is the last row
+    count, cells, depth = maps.shape
+    mean, whitener = _whitening(_sample_of_cells(maps))
+    weights = labels.weights_by_head()
+    fixed_bias = labels.fixed_bias(weights)
+    learned = np.flatnonzero(~labels.absent(weights[FOLDS]))  # the other outputs cost no time
+    parameters = np.zeros((FOLDS + 1, len(learned), depth + 1), np.float32)  # the bias is last
+    decay = np.append(np.full(depth, _WEIGHT_DECAY, np.float32), np.float32(0))
+    out_of_fold_logits = np.zeros((count, labels.outputs), np.float32)
 
-    @tf.function(autograph=False, reduce_retracing=True)
-    def gradient_and_logits(part: tf.Tensor, targets: tf.Tensor, part_weights: tf.Tensor) -> tuple[tf.Tensor, ...]:
-        with tf.GradientTape() as tape:
-            kernel = tf.matmul(whitener, parameters[:-1])
-            cell_logits = tf.reshape(tf.reshape(tf.cast(part, tf.float32), [-1, depth]) @ kernel, [-1, cells, columns])
-            pooled = logsumexp_pool(cell_logits) + parameters[-1] - mean[None] @ kernel
-            logits = tf.reshape(pooled, [-1, heads, labels.outputs]) + absent_bias
-            loss = tf.reduce_sum(labels.losses(targets, logits) * part_weights)
-        return tape.gradient(loss, parameters), logits
+    def for_raw_cells() -> tuple[np.ndarray, np.ndarray]:
+        kernel = np.zeros((FOLDS + 1, labels.outputs, depth), np.float32)
+        kernel[:, learned] = parameters[..., :-1] @ whitener.T
+        bias = fixed_bias - kernel @ mean
+        bias[:, learned] += parameters[..., -1]
+        return kernel, bias
 
-    size = max(1, _VALUES_AT_ONCE // (cells * max(depth, columns)))
-    parts = [slice(start, start + size) for start in range(0, len(maps), size)]
-    decay = np.append(np.full(depth, _WEIGHT_DECAY), 0)[:, None]
+    def loss_gradient() -> np.ndarray:
+        """It also fills in the out-of-fold logits."""
+        kernel, bias = for_raw_cells()
+        kernel = tf.constant(kernel[:, learned].reshape(-1, depth))
+        of_kernel = tf.zeros_like(kernel)
+        of_bias = np.zeros((len(kernel), 1), np.float32)
+        for block in blocks(maps, cells * len(kernel)):
+            size = block.stop - block.start
+            inputs = tf.cast(maps[block].reshape(-1, depth), tf.float32)
+            cell_logits = tf.matmul(kernel, inputs, transpose_b=True)
+            pooled, attention = _pool(tf.reshape(cell_logits, [len(kernel), size, cells]))
+            logits = np.repeat(bias[..., None], size, -1)
+            logits[:, learned] += pooled.reshape(FOLDS + 1, -1, size)
+            out_of_fold_logits[block] = logits[labels.folds[block], :, np.arange(size)]
+            by_logit = labels.training_loss(block, logits, weights[:, block]).gradient[:, learned].reshape(-1, size)
+            by_cell_logit = tf.reshape(attention * by_logit[..., None], cell_logits.shape)
+            of_kernel += tf.matmul(by_cell_logit, inputs)
+            of_bias += by_logit.sum(1, keepdims=True)
+        return np.hstack([(of_kernel.numpy() - of_bias * mean) @ whitener, of_bias]).reshape(parameters.shape)
+
     adam = _Adam()
     for step in range(1, STEPS + 1):
-        results = (gradient_and_logits(maps[part], labels.labels[part], weights[part]) for part in parts)
-        gradients, logits = zip(*results, strict=True)
         decay_warm_up = min(1.0, 2 * step / STEPS) ** 2  # at full strength, it would hold a rare cell's weights at 0
-        direction = adam.direction(np.sum(gradients, 0) + decay_warm_up * decay * parameters.numpy(), step)
+        direction = adam.direction(loss_gradient() + decay_warm_up * decay * parameters, step)
         rate = _LEARNING_RATE / depth**0.5 * (1 - step / STEPS)  # it falls to 0, so that the last logits are final
-        parameters.assign_sub((rate * direction).astype(np.float32))
+        parameters -= rate * direction
         advance(1)
 
-    fitted = parameters.numpy().reshape(depth + 1, heads, labels.outputs)
+    kernel, bias = for_raw_cells()
+    return CrossValidatedHead(Linear(kernel[FOLDS].T, bias[FOLDS]), Linear(kernel[0].T, bias[0]), out_of_fold_logits)
 
-    def head(number: int) -> Linear:
-        kernel = whitener @ fitted[:-1, number]
-        return Linear(kernel, fitted[-1, number] + absent_bias[number] - mean @ kernel)
 
-    return CrossValidatedHead(head(FOLDS), head(0), np.concatenate(logits)[np.arange(len(maps)), labels.folds])
+def _pool(cell_logits: tf.Tensor) -> tuple[np.ndarray, tf.Tensor]:
+    """`logsumexp_pool` over the last axis, and its derivative, which is the softmax. They share one exponential."""
+    attention = tf.nn.softmax(cell_logits)
+    pooled = tf.reduce_max(cell_logits, -1) - tf.math.log(tf.reduce_max(attention, -1) * cell_logits.shape[-1])
+    return pooled.numpy(), attention
+
+
+def _sample_of_cells(maps: Rows) -> np.ndarray:
+    rows = evenly_spaced(len(maps), _WHITENED_BY)
+    return np.concatenate([maps[row : row + 1][0, ::5].astype(np.float32) for row in rows])
 
 
 class _Adam:

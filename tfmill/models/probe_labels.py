@@ -2,18 +2,18 @@
 
 import abc
 import dataclasses
-import warnings
-from typing import Self
+from collections.abc import Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
-import tensorflow as tf
-from scipy import special
 
 from tfmill.config.settings import Train
-from tfmill.models.ridge import Linear
+from tfmill.models.rows import Rows, blocks
 
 FOLDS = 5
 ABSENT_LOGIT = -30.0  # for a class without examples
+_LOWEST_EXPONENT = -50.0  # below it come subnormal numbers, on which some CPUs are very slow
+_LOGIT_SCALES = np.geomspace(0.25, 8, 11).tolist()  # inverse temperatures
 
 
 def assign_folds(strata: np.ndarray, groups: np.ndarray, seed: int) -> np.ndarray:
@@ -21,6 +21,14 @@ def assign_folds(strata: np.ndarray, groups: np.ndarray, seed: int) -> np.ndarra
     _, first_rows, group_ids = np.unique(groups, return_index=True, return_inverse=True)
     order = np.lexsort((np.random.default_rng(seed).random(len(first_rows)), strata[first_rows]))
     return np.asarray((np.argsort(order) % FOLDS)[group_ids])
+
+
+class TrainingLoss(NamedTuple):
+    """The weighted loss of several heads on some examples, with its derivatives by the logits."""
+
+    total: float
+    gradient: np.ndarray  # heads x outputs x examples
+    curvature: np.ndarray  # heads x outputs: the second derivatives, summed over the examples
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,26 +61,40 @@ class ProbeLabels(abc.ABC):
         """A value for each example, whose range each fold should cover."""
 
     @abc.abstractmethod
-    def fit(self, features: np.ndarray, chosen: np.ndarray, inverse_penalty: float) -> Linear:
-        """Fits a head on the chosen rows. `inverse_penalty` is scikit-learn's C."""
+    def training_loss(self, rows: slice, logits: np.ndarray, weights: np.ndarray) -> TrainingLoss:
+        """What a head is fitted by. It must be convex in the logits.
+
+        Args:
+            rows: Which examples the logits are for.
+            logits: Heads x outputs x examples.
+            weights: Heads x examples.
+        """
 
     @abc.abstractmethod
-    def example_scores(self, logits: np.ndarray) -> np.ndarray:
+    def example_scores(self, logits: Rows) -> np.ndarray:
         """How good each prediction is; 1 at best."""
 
-    def score(self, logits: np.ndarray) -> float:
+    def score(self, logits: Rows) -> float:
         return float(self.weights() @ self.example_scores(logits))
 
-    def loss(self, logits: np.ndarray) -> float:
+    def loss(self, logits: Rows) -> float:
         """What heads are compared by."""
         return 1 - self.score(logits)
+
+    def weights_by_head(self) -> np.ndarray:
+        """The examples' weights for the head without each fold, and last, for the head on all of them."""
+        return np.stack([self.weights(self.folds != fold) for fold in range(FOLDS + 1)])
+
+    def fixed_bias(self, weights_by_head: np.ndarray) -> np.ndarray:
+        """Heads x outputs: a part of the logits that is not learned."""
+        return np.zeros((len(weights_by_head), self.outputs), np.float32)
 
     def weights(self, chosen: np.ndarray | bool = True) -> np.ndarray:
         """Of the chosen examples; they add up to 1."""
         weights = self._balanced(np.broadcast_to(chosen, len(self.labels)).astype(np.float32))
         return np.asarray(weights / max(weights.sum(), 1e-9), np.float32)
 
-    def gain(self, logits: np.ndarray, baseline_logits: np.ndarray) -> tuple[float, float]:
+    def gain(self, logits: Rows, baseline_logits: Rows) -> tuple[float, float]:
         """How much better the logits score than the baseline's, and the standard error of that, by group."""
         gains = self.weights() * (self.example_scores(logits) - self.example_scores(baseline_logits))
         return float(gains.sum()), float(np.linalg.norm(np.bincount(self.groups, gains)))
@@ -94,9 +116,9 @@ class LocalLabels(ProbeLabels):
     def absent(self, weights: np.ndarray) -> np.ndarray:
         """Which outputs have no example of any weight."""
 
-    @abc.abstractmethod
-    def losses(self, labels: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
-        """For several heads at once: from logits of batch x heads x outputs to batch x heads."""
+    def fixed_bias(self, weights_by_head: np.ndarray) -> np.ndarray:
+        """It rules out what a head has no example of."""
+        return np.stack([self.absent(weights) for weights in weights_by_head]) * np.float32(ABSENT_LOGIT)
 
 
 class ClassLabels(LocalLabels):
@@ -106,38 +128,40 @@ class ClassLabels(LocalLabels):
     def strata(cls, labels: np.ndarray) -> np.ndarray:
         return labels
 
-    def fit(self, features: np.ndarray, chosen: np.ndarray, inverse_penalty: float) -> Linear:
-        from sklearn.linear_model import LogisticRegression
+    def training_loss(self, rows: slice, logits: np.ndarray, weights: np.ndarray) -> TrainingLoss:
+        of_label = (slice(None), self.labels[rows], np.arange(logits.shape[-1]))
+        shifted = logits - logits.max(1, keepdims=True)
+        probabilities = np.exp(np.maximum(shifted, _LOWEST_EXPONENT))
+        totals = probabilities.sum(1)
+        probabilities /= totals[:, None]
+        crossentropy = np.log(totals) - shifted[of_label]
+        gradient = probabilities * weights[:, None]
+        curvature = np.vecdot(gradient, 1 - probabilities)
+        gradient[of_label] -= weights
+        return TrainingLoss(float(np.sum(weights * crossentropy, dtype=float)), gradient, curvature)
 
-        kernel = np.zeros((features.shape[1], self.outputs), np.float32)
-        bias = np.full(self.outputs, ABSENT_LOGIT, np.float32)
-        present = np.unique(self.labels[chosen])
-        bias[present] = 0
-        if len(present) > 1:
-            weights = self.weights(chosen)[chosen] * chosen.sum()
-            with warnings.catch_warnings(action="ignore"):  # the last digits of the weights do not matter
-                fitted = LogisticRegression(C=inverse_penalty).fit(features[chosen], self.labels[chosen], weights)
-            with_weights = present[-len(fitted.coef_) :]  # of two classes, only the second has any
-            kernel[:, with_weights] = fitted.coef_.T
-            bias[with_weights] = fitted.intercept_
-        return Linear(kernel, bias)
+    def example_scores(self, logits: Rows) -> np.ndarray:
+        predicted = np.concatenate([logits[block].argmax(1) for block in blocks(logits)])
+        return np.asarray(predicted == self.labels, float)
 
-    def example_scores(self, logits: np.ndarray) -> np.ndarray:
-        return np.asarray(logits.argmax(1) == self.labels, float)
-
-    def loss(self, logits: np.ndarray) -> float:
+    def loss(self, logits: Rows) -> float:
         """The cross-entropy at the best temperature, bounded so that a few wrong labels do not decide."""
-        losses = []
-        for scale in np.geomspace(0.25, 8, 11):
-            of_label = special.softmax(logits * scale, 1)[np.arange(len(logits)), self.labels]
-            losses.append(float(self.weights() @ -np.log(of_label + 0.01)))
-        return min(losses)
+        of_label = self.label_probabilities(logits, _LOGIT_SCALES)
+        return float(np.min(-np.log(of_label + 0.01) @ self.weights()))
+
+    def label_probabilities(self, logits: Rows, scales: Sequence[float]) -> np.ndarray:
+        """Scales x examples: the probability of each example's label, when its logits are multiplied by the scale."""
+        probabilities = np.zeros((len(scales), len(logits)))
+        for block in blocks(logits):
+            values = logits[block]
+            shifted = values - values.max(1, keepdims=True)
+            for of_scale, scale in zip(probabilities, scales, strict=True):
+                odds = np.exp(shifted * scale)
+                of_scale[block] = odds[np.arange(len(odds)), self.labels[block]] / odds.sum(1)
+        return probabilities
 
     def absent(self, weights: np.ndarray) -> np.ndarray:
         return np.asarray(np.bincount(self.labels, weights, self.outputs) == 0)
-
-    def losses(self, labels: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
-        return -tf.reduce_sum(tf.nn.log_softmax(logits) * tf.one_hot(labels, self.outputs)[:, None], -1)
 
     def _balanced(self, is_counted: np.ndarray) -> np.ndarray:
         if not self.is_balanced:

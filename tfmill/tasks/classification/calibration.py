@@ -5,6 +5,7 @@ from scipy import optimize, special
 
 from tfmill.models import view_averaging
 from tfmill.models.network_runner import LabelledOutputs
+from tfmill.models.rows import Rows, affordable_rows, blocks
 from tfmill.store.postprocess_params import PostprocessParams
 from tfmill.tasks.classification import postprocessing
 from tfmill.tasks.classification.metrics import OF_DECISIONS
@@ -35,14 +36,18 @@ def tune(params: PostprocessParams, outputs: LabelledOutputs, metric: str | None
     return params
 
 
-def temperature(logits: np.ndarray, labels: np.ndarray) -> float:
+def temperature(logits: Rows, labels: np.ndarray) -> float:
     """Temperature scaling (Guo et al., 2017): the divisor under which the confidence best foretells being right."""
-    logits = logits.astype(np.float64) - logits.max(1, keepdims=True)
+    rows = affordable_rows(logits)
+    sample = logits[rows]
+    sample = sample - sample.max(1, keepdims=True)
     # As if one more prediction had been wrong, and one right: a few flawless ones are no ground for certainty.
-    is_right = ((logits.argmax(1) == labels) * len(labels) + 1) / (len(labels) + 2)
+    is_right = ((sample.argmax(1) == labels[rows]) * len(rows) + 1) / (len(rows) + 2)
 
     def loss(log_temperature: float) -> float:
-        confidence = np.exp(-special.logsumexp(logits / np.exp(log_temperature), axis=1)).clip(1e-9, 1 - 1e-9)
+        scale = float(np.exp(-log_temperature))
+        totals = np.concatenate([np.exp(sample[block] * scale, dtype=float).sum(1) for block in blocks(sample)])
+        confidence = (1 / totals).clip(1e-9, 1 - 1e-9)
         return float(-np.mean(is_right * np.log(confidence) + (1 - is_right) * np.log1p(-confidence)))
 
     return float(np.exp(optimize.minimize_scalar(loss, bounds=(-4, 4), method="bounded").x))

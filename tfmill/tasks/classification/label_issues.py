@@ -3,14 +3,13 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import special
 
 from tfmill.base import limits
 from tfmill.models import knn, linear_head
 from tfmill.models.estimator import AnyData
 from tfmill.models.linear_probe import LinearProbe, Probe
-from tfmill.models.probe_labels import ClassLabels, ProbeLabels
-from tfmill.models.rows import Rows
+from tfmill.models.probe_labels import ClassLabels
+from tfmill.models.rows import Rows, blocks
 from tfmill.store.results import LabelIssue, LabelIssues
 from tfmill.tasks.classification import calibration
 from tfmill.tasks.classification.target import ClassificationTarget
@@ -34,6 +33,7 @@ def without_training(data: AnyData) -> LabelIssues:
 
 
 def by_probe(probe: Probe, target: ClassificationTarget) -> LabelIssues:
+    assert isinstance(probe.labels, ClassLabels)
     digests = probe.examples.column("digest")
     outliers = digests[knn.outliers(probe.features, probe.labels.labels, probe.labels.groups)[:_MOST_LISTED]].tolist()
     found = suspects(probe.features, probe.head.out_of_fold_logits, probe.labels, digests, target.classes)
@@ -57,15 +57,17 @@ def by_raw_features(data: AnyData) -> LabelIssues:
     labels = _class_labels(data, examples.column("fold"))
     usual_penalty = linear_head.INVERSE_PENALTIES[:1]
     first = labels.first(_FIRST_TRY)
-    if first.score(linear_head.fit(features[:_FIRST_TRY], first, usual_penalty).out_of_fold_logits) < _FAIR_RECALL:
+    logits = linear_head.fit(features[:_FIRST_TRY], first, usual_penalty).out_of_fold_logits
+    if first.score(logits) < _FAIR_RECALL:
         return LabelIssues(note=_NEEDS_BACKBONE)
-    logits = linear_head.fit(features, labels, usual_penalty).out_of_fold_logits
+    if len(examples) > _FIRST_TRY:
+        logits = linear_head.fit(features, labels, usual_penalty).out_of_fold_logits
     found = suspects(features, logits, labels, examples.column("digest"), data.spec.target.classes)
     return LabelIssues(note=_NEEDS_BACKBONE) if found is None else LabelIssues(suspects=found)
 
 
 def suspects(
-    features: Rows, logits: np.ndarray, labelled: ProbeLabels, digests: np.ndarray, classes: Sequence[str]
+    features: Rows, logits: Rows, labelled: ClassLabels, digests: np.ndarray, classes: Sequence[str]
 ) -> list[LabelIssue] | None:
     """The least likely label first, or None if the model that gave the out-of-fold logits is no judge of them.
 
@@ -75,9 +77,8 @@ def suspects(
     if labelled.score(logits) < _FAIR_RECALL:
         return None
     labels = labelled.labels
-    probabilities = special.softmax(logits / calibration.temperature(logits, labels), 1)
-    of_label = probabilities[np.arange(len(labels)), labels]
-    predicted = probabilities.argmax(1)
+    (of_label,) = labelled.label_probabilities(logits, [1 / calibration.temperature(logits, labels)])
+    predicted = np.concatenate([logits[block].argmax(1) for block in blocks(logits)])
     mistakes = np.flatnonzero((predicted != labels) & (np.bincount(labels)[labels] > knn.NEIGHBOURS))
     mistakes = mistakes[np.argsort(of_label[mistakes], kind="stable")][:_MOST_EXAMINED]
 
@@ -87,8 +88,8 @@ def suspects(
     one_has_the_prediction = (neighbours == predicted[mistakes, None]).any(1)
     accused = mistakes[none_has_its_label & one_has_the_prediction]
 
-    others = np.setdiff1d(np.arange(len(labels)), accused)
-    if labelled.take(others).score(logits[others]) < _GOOD_RECALL:
+    is_cleared = np.isin(np.arange(len(labels)), accused, invert=True)
+    if labelled.weights(is_cleared) @ (predicted == labels) < _GOOD_RECALL:
         return None
     if len(accused) < _STANDS_OUT * len(mistakes):
         return []

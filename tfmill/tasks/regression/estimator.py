@@ -7,11 +7,12 @@ import numpy as np
 import tensorflow as tf
 
 from tfmill.modalities.image import flipping
-from tfmill.models import losses, ridge
+from tfmill.models import losses
 from tfmill.models.estimator import AnyData, FittedModel
 from tfmill.models.losses import Loss
 from tfmill.models.network_runner import LabelledOutputs, NetworkRunner
-from tfmill.models.probe_labels import ProbeLabels
+from tfmill.models.probe_labels import ProbeLabels, TrainingLoss
+from tfmill.models.rows import Rows
 from tfmill.store.records import Examples
 from tfmill.tasks.pooled.estimator import PooledEstimator
 from tfmill.tasks.pooled.objective import PooledObjective
@@ -29,15 +30,15 @@ class ValueLabels(ProbeLabels):
     def strata(cls, labels: np.ndarray) -> np.ndarray:
         return labels[:, 0]
 
-    def example_scores(self, logits: np.ndarray) -> np.ndarray:
+    def example_scores(self, logits: Rows) -> np.ndarray:
         """What is saved of the median's mean absolute error."""
         baseline_error = np.abs(self.labels - np.median(self.labels)).mean()
-        return np.asarray(1 - np.abs(logits - self.labels)[:, 0] / max(baseline_error, 1e-9))
+        return np.asarray(1 - np.abs(logits[:] - self.labels)[:, 0] / max(baseline_error, 1e-9))
 
-    def fit(self, features: np.ndarray, chosen: np.ndarray, inverse_penalty: float) -> ridge.Linear:
-        if not chosen.any():  # all the examples are one group
-            chosen = ~chosen
-        return ridge.fit(features[chosen], self.labels[chosen], 1 / inverse_penalty).in_float32()
+    def training_loss(self, rows: slice, logits: np.ndarray, weights: np.ndarray) -> TrainingLoss:
+        errors = logits - self.labels[rows].T.astype(np.float32)
+        gradient = weights[:, None] * errors
+        return TrainingLoss(float(np.sum(gradient * errors, dtype=float)) / 2, gradient, weights.sum(1, keepdims=True))
 
 
 class RegressionObjective(PooledObjective):
