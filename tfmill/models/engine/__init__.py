@@ -1,0 +1,1 @@
+"""Engines, which run a frozen backbone: for training, for evaluation and for predictions."""

@@ -1,0 +1,122 @@
+"""The engine for CPUs: OpenVINO, with one input on each core."""
+
+import functools
+import io
+import os
+import threading
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from tfmill.io import temp_folders
+from tfmill.models.engine import backbone_graph
+from tfmill.models.engine.backbone_graph import BackboneGraph
+from tfmill.models.engine.contract import Engine, FeatureArrays, no_maps
+from tfmill.workarounds.openvino_import import openvino
+
+_DEVICE = "CPU"
+
+
+@functools.cache
+def core() -> Any:
+    return openvino.Core()
+
+
+def read(graph: BackboneGraph) -> Any:
+    """The graph as an OpenVINO model that takes one input, and shares the weights' memory.
+
+    Raises:
+        RuntimeError: OpenVINO lacks one of its operations.
+    """
+    with temp_folders.for_block() as folder:
+        file = folder / "backbone.pb"
+        file.write_bytes(graph.graph_def(as_values=True).SerializeToString())
+        model = core().read_model(file)
+    weights = dict(zip(graph.weight_names, graph.weights, strict=True))
+    parameters = {parameter.friendly_name.removesuffix(":0"): parameter for parameter in model.get_parameters()}
+    values = parameters.pop(backbone_graph.INPUT)
+    for name, parameter in parameters.items():
+        weight = np.require(weights[name], requirements=["C", "W"])
+        parameter.output(0).replace(openvino.op.Constant(weight, shared_memory=True).output(0))
+    model = openvino.Model([model.output(f"{name}:0").get_node() for name in graph.output_names], [], [values])
+    model.reshape([1, *graph.values_shape])
+    passes = openvino.passes.Manager()
+    passes.register_pass(openvino.passes.ConstantFolding())
+    passes.run_passes(model)
+    return model
+
+
+class OpenVinoEngine(Engine):
+    """A compiled model. Make one with `compile` or `load`."""
+
+    def __init__(self, compiled: Any, precision: str) -> None:
+        self.precision = precision
+        self.title = f"OpenVINO in {precision}"
+        self._compiled = compiled
+        self._lock = threading.Lock()
+        self._queue = openvino.AsyncInferQueue(compiled)
+        self._queue.set_callback(_deliver)
+
+    @classmethod
+    def compile(cls, model: Any, precision: str) -> Self:
+        """`precision` is float32, bfloat16, or int8 for a model that is quantized already."""
+        hint = {"INFERENCE_PRECISION_HINT": "bf16"} if precision == "bfloat16" else {"EXECUTION_MODE_HINT": "ACCURACY"}
+        return cls(core().compile_model(model, _DEVICE, _settings(_cores()) | hint), precision)
+
+    @classmethod
+    def load(cls, content: bytes, precision: str) -> Self:
+        """From what `dump` gave on this kind of CPU."""
+        return cls(core().import_model(io.BytesIO(content), _DEVICE, _settings(_cores())), precision)
+
+    def dump(self) -> bytes:
+        return bytes(self._compiled.export_model().getvalue())
+
+    def outputs(self, values: np.ndarray, most: int | None = None) -> list[np.ndarray]:
+        """The model's first outputs, or all of them, each with a row for every input."""
+        outputs = self._allocate(len(values), most)
+        with self._lock:
+            for row, one in enumerate(values):
+                self._queue.start_async([one[None].astype(np.float32)], (outputs, row))
+            self._queue.wait_all()
+        return outputs
+
+    def run(self, values: np.ndarray, with_maps: bool) -> FeatureArrays:
+        return _as_features(self.outputs(values, 1 + with_maps))
+
+    def run_soon(self, values: np.ndarray, with_maps: bool) -> FeatureArrays:
+        if 2 * len(values) > _cores():
+            return self.run(values, with_maps)
+        outputs = self._allocate(len(values), 1 + with_maps)
+        with self._lock:
+            for row, one in enumerate(values):
+                self._request_on_all_cores.infer([one[None].astype(np.float32)], share_outputs=True)
+                _deliver(self._request_on_all_cores, (outputs, row))
+        return _as_features(outputs)
+
+    @functools.cached_property
+    def _request_on_all_cores(self) -> Any:
+        return core().import_model(self._compiled.export_model(), _DEVICE, _settings(1)).create_infer_request()
+
+    def _allocate(self, count: int, most: int | None) -> list[np.ndarray]:
+        return [np.empty((count, *list(port.shape)[1:]), np.float32) for port in self._compiled.outputs[:most]]
+
+
+def _deliver(request: Any, place: tuple[Sequence[np.ndarray], int]) -> None:
+    outputs, row = place
+    for number, output in enumerate(outputs):
+        output[row] = request.get_output_tensor(number).data[0]
+
+
+def _as_features(outputs: Sequence[np.ndarray]) -> FeatureArrays:
+    pooled, *maps = outputs
+    return FeatureArrays(pooled, maps[0] if maps else no_maps(len(pooled)))
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0))
+
+
+def _settings(streams: int) -> dict[str, object]:
+    """Its threads are not pinned, as those of two processes would be pinned to the same cores."""
+    return {"NUM_STREAMS": streams, "INFERENCE_NUM_THREADS": _cores(), "ENABLE_CPU_PINNING": False}
