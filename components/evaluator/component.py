@@ -15,10 +15,13 @@ from tfmill.data.quality.duplicates import trained_groups
 from tfmill.data.quality.duplicates.fingerprints import Fingerprints
 from tfmill.evaluation import leaks, scoring, tfma_files
 from tfmill.evaluation.distributed_scoring import ScoringRunner
+from tfmill.evaluation.engine_session import EngineSession
 from tfmill.evaluation.gate import verdict
 from tfmill.evaluation.gate_inputs import GateInputBuilder
+from tfmill.evaluation.model_scoring import ScoredModel, Scorer
 from tfmill.evaluation.stored_scores import StoredScores
 from tfmill.io.savedmodel.session import SavedModelSession
+from tfmill.models.workers import Workers
 from tfmill.store import given_model, reuse, versions
 from tfmill.store.records import Records
 from tfmill.store.results import Converted, Evaluated, Examined, Trained
@@ -138,11 +141,14 @@ class Executor(step.Executor[Evaluated]):
         leak_masks = leaks.LeakMasks(repeats, records.in_trained_groups(held_out))
 
         runner = ScoringRunner(self.recipe.beam, records.everything.shards, folder / ".scratch")
-        with SavedModelSession(inputs.model.folder / Trained.MODEL) as model:
-            builder = GateInputBuilder(self.recipe, records, task.metrics, model, runner, held_out, leak_masks)
+        scorer = Scorer(runner, self.run.workdir.features, Workers(self.recipe.beam, records.everything))
+        with SavedModelSession(inputs.model.folder / Trained.MODEL) as saved:
+            session = EngineSession(saved, task.model, task.metrics.needs_exact_outputs(self.recipe.gate))
+            model = ScoredModel(session, task.spec, inputs.model.result.view, bool(self.recipe.transform.preprocessing))
+            builder = GateInputBuilder(self.recipe, records, task.metrics, model, scorer, held_out, leak_masks)
             candidate, reference_models = builder.build(references, served)
-            scoring.check_signatures(model, task, held_out)
-            signatures = model.describe()
+            scoring.check_signatures(saved, task, held_out)
+            signatures = saved.describe()
 
         decision = verdict.judge(candidate, reference_models)
         has_leaks = leak_masks.mask.any()

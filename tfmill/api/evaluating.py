@@ -40,7 +40,9 @@ def evaluate(model: Location, recipe: Recipe, split: str | None) -> Evaluation:
     data = recipe.data
     fingerprint = fetch.fingerprint(data)  # first, so that a wrong path fails before the slow imports
     from tfmill.api import model_data
-    from tfmill.evaluation import scoring, statistics
+    from tfmill.evaluation import statistics
+    from tfmill.evaluation.distributed_scoring import ScoringRunner
+    from tfmill.evaluation.model_scoring import ScoredModel, Scorer
     from tfmill.io.savedmodel.session import SavedModelSession
 
     model_spec = tasks.restore(version.card).spec
@@ -60,7 +62,9 @@ def evaluate(model: Location, recipe: Recipe, split: str | None) -> Evaluation:
                 "or shares its group with one.",
                 "Give other data. For the score on training examples, use --split train.",
             )
-        columns = scoring.score(session, model_spec.renamed(data), task.metrics, examples)
+        scorer = Scorer(ScoringRunner(recipe.beam.on_this_machine(), examples.shards, folder / ".scratch"))
+        scored = ScoredModel.of_version(session, version.card, model_spec.renamed(data), is_exact=False)
+        columns = scorer.score(scored, task.metrics, examples)
     show_skipped(description.skipped)
     warnings = [*description.notes, *leak_warnings]
     if not version.provenance.is_known:

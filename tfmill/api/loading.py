@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import threading
 import weakref
 from collections.abc import Iterable, Iterator
@@ -42,7 +43,7 @@ class Loaded:
         ```
     """
 
-    def __init__(self, model: Location) -> None:
+    def __init__(self, model: Location, is_for_one_call: bool = False) -> None:
         self._resources = contextlib.ExitStack()
         weakref.finalize(self, self._resources.close)  # at the latest on exit, while the modules are still there
         path = files.path(model)
@@ -54,6 +55,8 @@ class Loaded:
         self.task = about.task
         self.classes = about.classes
         self.writes_files = self._model.WRITES_FILES
+        if not is_for_one_call:
+            self._run = self._with_engine(run, math.inf)
 
     @files.explaining_path_errors()
     def predict(self, inputs: Iterable[Any] | Any, *, out: Location | None = None) -> list[Prediction]:
@@ -88,6 +91,7 @@ class Loaded:
             advice = "To keep these predictions, use --csv FILE or --json."
             raise InputError(f"--out is for restored images and masks. {advice}")
         entries = list_inputs(inputs, out, self._model.spec.input)
+        run = self._with_engine(run, len(entries))
         predictions: list[Prediction] = []
         with contextlib.ExitStack() as stack:
             out_files = None
@@ -103,6 +107,15 @@ class Loaded:
                 predictions.append({"path": entries[index].path, **prediction})
                 advance(1)
         return predictions
+
+    def _with_engine(self, run: RunSignature, inputs: float) -> RunSignature:
+        """An engine takes seconds to load and check, so a few inputs go to the SavedModel itself."""
+        from tfmill.evaluation.engine_session import FEWEST_INPUTS, EngineSession
+        from tfmill.io.savedmodel.session import SavedModelSession
+
+        if isinstance(run, SavedModelSession) and inputs >= FEWEST_INPUTS:
+            return EngineSession(run, self._model).load()
+        return run
 
     def close(self) -> None:
         """Frees the model's memory. `predict` then raises `InputError`. Closing it again does nothing."""

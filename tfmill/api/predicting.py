@@ -23,7 +23,7 @@ def predict(model: Location, inputs: Any, out: Location | None, csv: Location | 
     table = None if csv is None else files.path(csv)
     if table:
         _check_writable(table, outputs)  # before the work starts
-    with Loaded(model) as loaded:
+    with Loaded(model, is_for_one_call=True) as loaded:
         if out is None and loaded.writes_files:
             raise InputError("This model's predictions are images. Say where they go, with --out DIR.")
         predictions = loaded.predict(inputs, out=out)

@@ -13,7 +13,7 @@ from tfmill.data.record_spec import AnySpec
 from tfmill.evaluation import scoring
 from tfmill.io import files
 from tfmill.io.beam import parts
-from tfmill.io.savedmodel.session import SavedModelSession
+from tfmill.modalities.modality import RunSignature
 from tfmill.store import records
 from tfmill.store.records import Examples
 from tfmill.tasks.metrics import AnyMetrics, Columns
@@ -39,7 +39,7 @@ class ScoringRunner:
 
     def score(
         self,
-        model: SavedModelSession,
+        model: RunSignature,
         model_spec: AnySpec,
         metrics: AnyMetrics,
         examples: Examples,
@@ -66,7 +66,7 @@ class ScoringRunner:
 class _ScorePart:
     """What a worker runs: it reads one part's index from `folder`, and writes that part's scores there."""
 
-    model: SavedModelSession
+    model: RunSignature
     model_spec: AnySpec
     metrics: AnyMetrics
     shards: Sequence[str]

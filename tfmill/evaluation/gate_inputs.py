@@ -13,9 +13,9 @@ from tfmill.data.quality.duplicates import fingerprints
 from tfmill.data.quality.duplicates.fingerprints import Fingerprints
 from tfmill.data.record_spec import AnySpec
 from tfmill.evaluation import slicing
-from tfmill.evaluation.distributed_scoring import ScoringRunner
 from tfmill.evaluation.gate.candidate import MIN_EXAMPLES, Candidate, ExampleScores, Mask, ReferenceModel, SpanExamples
 from tfmill.evaluation.leaks import LeakMasks
+from tfmill.evaluation.model_scoring import ScoredModel, Scorer
 from tfmill.io.savedmodel.session import SavedModelSession
 from tfmill.store.records import Examples, Records, span_masks
 from tfmill.store.versions import Version
@@ -63,7 +63,7 @@ class GateInputBuilder:
         records: The data set.
         metrics: The task's metrics, for the data set's spec.
         model: The new model.
-        runner: Runs each model.
+        scorer: Runs each model.
         held_out: The examples of the gate's split, with the leaks.
         leaks: Which of them are leaks.
     """
@@ -71,15 +71,15 @@ class GateInputBuilder:
     recipe: Recipe
     records: Records
     metrics: AnyMetrics
-    model: SavedModelSession
-    runner: ScoringRunner
+    model: ScoredModel
+    scorer: Scorer
     held_out: Examples
     leaks: LeakMasks
 
     @functools.cached_property
     def scores_with_leaks(self) -> Columns:
         """The new model's scores on all of `held_out`."""
-        return self.runner.score(self.model, self.metrics.spec, self.metrics, self.held_out)
+        return self.scorer.score(self.model, self.metrics, self.held_out)
 
     @functools.cached_property
     def examples(self) -> Examples:
@@ -136,7 +136,7 @@ class GateInputBuilder:
         columns = self._score_version(earlier, unseen) if len(unseen) else {}
         restricted_columns = None
         if has_new_classes and len(unseen):
-            restricted_columns = self.runner.score(self.model, spec, restricted_metrics, unseen)
+            restricted_columns = self.scorer.score(self.model, restricted_metrics, unseen)
 
         score_when_pushed = None
         if not spec.input.stores_like(earlier.spec.input):
@@ -197,8 +197,10 @@ class GateInputBuilder:
         return sample.where(~served.trained_on.recognizes(sample, self.metrics.spec))
 
     def _score_version(self, earlier: _EarlierVersion, examples: Examples) -> Columns:
-        with SavedModelSession(earlier.version.folder) as model:
-            return self.runner.score(model, earlier.spec, self.metrics, examples, f"Scoring {earlier.version.title}")
+        version = earlier.version
+        with SavedModelSession(version.folder) as saved:
+            model = ScoredModel.of_version(saved, version.card, earlier.spec, self.model.session.is_exact)
+            return self.scorer.score(model, self.metrics, examples, f"Scoring {version.title}")
 
 
 def _groups(examples: Examples) -> np.ndarray:

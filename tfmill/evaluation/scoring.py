@@ -1,6 +1,7 @@
 """Runs a SavedModel on stored records, and turns its predictions into per-example scores."""
 
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
@@ -8,18 +9,19 @@ from tfmill.base import InputError, TfmillError, Unreadable, events
 from tfmill.data.record_spec import AnySpec
 from tfmill.io.savedmodel.feeds import Outputs
 from tfmill.io.savedmodel.session import SavedModelSession
+from tfmill.modalities.modality import RunSignature
 from tfmill.store.records import Examples
 from tfmill.tasks.metrics import AnyMetrics, Columns
 from tfmill.tasks.task import BoundTask
 
 Adapt = Callable[[bytes], bytes]
-_BATCH_SIZE = 128
+BATCH_SIZE = 128
 _SIGNATURE_CHECK_EXAMPLES = 3
 _SIGNATURE_CHECK_BYTES = 2**22
 
 
 def score(
-    model: SavedModelSession, model_spec: AnySpec, metrics: AnyMetrics, examples: Examples, label: str = "Scoring"
+    model: RunSignature, model_spec: AnySpec, metrics: AnyMetrics, examples: Examples, label: str = "Scoring"
 ) -> Columns:
     """Returns a model's scores, with one row for each example.
 
@@ -34,7 +36,7 @@ def score(
 
 
 def predict(
-    model: SavedModelSession, examples: Examples, label: str, adapt: Adapt = bytes
+    model: RunSignature, examples: Examples, label: str, adapt: Adapt = bytes
 ) -> Iterator[tuple[Examples, Outputs]]:
     """Yields each batch of the examples, with the outputs of the model's signature `examples`.
 
@@ -45,12 +47,23 @@ def predict(
         TfmillError: An output is not finite.
     """
     with events.listener().progress(label, len(examples)) as advance:
-        for batch in examples.batches(_BATCH_SIZE):
-            outputs = _predict_batch(model, batch, adapt)
-            if any(values.dtype.kind == "f" and not np.isfinite(values).all() for values in outputs.values()):
-                raise TfmillError("The model predicts NaN or infinity, so nothing was pushed.")
-            yield batch, outputs
+        for batch in examples.batches(BATCH_SIZE):
+            yield batch, predict_batch(model, batch, adapt)
             advance(len(batch))
+
+
+def predict_batch(model: RunSignature, batch: Examples, adapt: Adapt = bytes) -> Outputs:
+    """What `predict` does for each batch."""
+    try:
+        outputs = model("examples", {"examples": np.array(list(map(adapt, batch.read())), object)})
+    except Unreadable as reason:
+        if len(batch) > 1:
+            for example in batch.batches(1):  # one at a time, so that the error names the example at fault
+                predict_batch(model, example, adapt)
+        raise InputError(f"Cannot score {batch.column('source')[0]}: {reason}.") from reason
+    if any(values.dtype.kind == "f" and not np.isfinite(values).all() for values in outputs.values()):
+        raise TfmillError("The model predicts NaN or infinity, so nothing was pushed.")
+    return outputs
 
 
 def score_predictions(
@@ -72,20 +85,12 @@ def check_signatures(model: SavedModelSession, task: BoundTask, examples: Exampl
         TfmillError: Two signatures disagree.
     """
     for record in examples.sample(_SIGNATURE_CHECK_EXAMPLES, _SIGNATURE_CHECK_BYTES).read():
-        by_signature = {name: model(name, request) for name, request in task.modality.requests(record).items()}
+        requests = task.modality.requests(record)
+        with ThreadPoolExecutor() as pool:  # a signature's first call optimizes its graph, on one core
+            by_signature = dict(zip(requests, pool.map(model, requests, requests.values()), strict=True))
         for name, outputs in by_signature.items():
             if not task.model.agree(by_signature["examples"], outputs):
                 raise TfmillError(
                     f"The exported model's signatures {name} and examples predict differently for one example, "
                     "so nothing was pushed. Is there a layer that stays random outside training?"
                 )
-
-
-def _predict_batch(model: SavedModelSession, batch: Examples, adapt: Adapt) -> Outputs:
-    try:
-        return model("examples", {"examples": np.array(list(map(adapt, batch.read())), object)})
-    except Unreadable as reason:
-        if len(batch) > 1:
-            for example in batch.batches(1):  # one at a time, so that the error names the example at fault
-                _predict_batch(model, example, adapt)
-        raise InputError(f"Cannot score {batch.column('source')[0]}: {reason}.") from reason

@@ -22,12 +22,22 @@ class BackboneBody(keras.Layer):
         self._untracked: Callable[[], tuple[FeatureExtractor, Constants]] = lambda: (extractor, constants)  # by Keras
         self.built = True
 
+    @property
+    def graph(self) -> Any:
+        """The concrete function through which it calls the backbone outside training."""
+        return self._untracked()[0].graph
+
     def call(self, inputs: tf.Tensor, training: bool = False, with_map: bool = False) -> Any:
         """The pooled features, or `with_map`, all the `Features`."""
         extractor, constants = self._untracked()
         extract = extractor if training else extractor.graph
         features = extract(constants.denormalize(inputs))
         return features if with_map else features.pooled
+
+
+def backbone_function(network: keras.Model) -> Any:
+    """The concrete function of a network's pretrained backbone, or None if it has none."""
+    return next((layer.graph for layer in network.layers if isinstance(layer, BackboneBody)), None)
 
 
 class TransferNetwork(NetworkWithHead):

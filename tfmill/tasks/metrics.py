@@ -7,6 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from tfmill.config.settings import Gate
 from tfmill.data.record_spec import AnySpec, RecordSpec
 from tfmill.io.savedmodel.feeds import Outputs
 from tfmill.store.records import Examples, Records
@@ -68,9 +69,11 @@ class Metrics(Part[InputT, TargetT]):
 
     Attributes:
         PER_CLASS: The kinds of figure that `per_class` gives for each class, such as "recall".
+        OF_PROBABILITIES: The starts of the names of the metrics that depend on more than the model's decisions.
     """
 
     PER_CLASS: ClassVar[tuple[str, ...]] = ()
+    OF_PROBABILITIES: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, spec: RecordSpec[InputT, TargetT], among: frozenset[str] | None = None) -> None:
         super().__init__(spec)
@@ -100,6 +103,10 @@ class Metrics(Part[InputT, TargetT]):
     def default_metric(self, train: Examples) -> str:
         """The one that the gate goes by, unless the recipe names another."""
         return next(iter(self.definitions()))
+
+    def needs_exact_outputs(self, gate: Gate) -> bool:
+        """Whether the verdict rests on a metric that an engine of a lower precision would change."""
+        return any(name.startswith(self.OF_PROBABILITIES) for name in (gate.metric or "", *gate.min, *gate.max))
 
     def per_class(self, columns: Columns) -> dict[str, float]:
         """Further figures that a recipe can bound, such as recall.cat."""

@@ -68,11 +68,13 @@ class Model(Part[InputT, TargetT]):
         FROM_SCRATCH: The model that `train.model=auto` stands for, where no pretrained one is taken.
         SEARCH_SPACES: What a search tries for each kind of model, where the recipe does not say.
         WRITES_FILES: Whether a prediction is a file, such as a mask.
+        HAS_MARGINS: Whether it implements `margins`. Only then may its backbone predict in a lower precision.
     """
 
     FROM_SCRATCH: ClassVar[str] = ""
     SEARCH_SPACES: ClassVar[Mapping[str, Space]] = {}
     WRITES_FILES: ClassVar[bool] = False
+    HAS_MARGINS: ClassVar[bool] = False
 
     @abc.abstractmethod
     def estimator(self) -> Estimator:
@@ -98,6 +100,10 @@ class Model(Part[InputT, TargetT]):
     def predictions(self, outputs: Outputs, outs: Sequence[Path]) -> list[Prediction]:
         """From what the `examples` signature gave for a batch. `outs` are names without a suffix, for files."""
         return by_row(outputs)
+
+    def margins(self, outputs: Outputs) -> np.ndarray:
+        """A row of log-odds for each input, such that its decision changes only if one of them changes its sign."""
+        raise NotImplementedError
 
     def output_file(self, input_file: str, out: Path) -> Path:
         """Where the prediction for a file goes, if it is a file and cannot always have the name `out`."""

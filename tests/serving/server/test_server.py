@@ -45,8 +45,6 @@ def release(server, monkeypatch):
     released = threading.Event()
 
     class Held:
-        signatures = model.signatures
-
         def __call__(self, *request):
             released.wait(60)
             return model(*request)

@@ -3,11 +3,12 @@
 import contextlib
 import functools
 import re
+import threading
 import uuid
 import weakref
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import tensorflow as tf
 
@@ -17,6 +18,7 @@ from tfmill.io.savedmodel.feeds import Outputs
 from tfmill.io.savedmodel.signatures import Signatures, TensorType
 from tfmill.workarounds import tf_deprecations
 
+T = TypeVar("T")
 Feed = Mapping[str, Any]  # whatever a Session takes for each input
 
 
@@ -35,16 +37,21 @@ class SavedModelSession(contextlib.AbstractContextManager["SavedModelSession"]):
 
     Attributes:
         signatures: The model's SignatureDefs, by name.
+        meta_graph: Its MetaGraphDef.
+        local_folder: Where TensorFlow read it from.
     """
 
     def __init__(self, folder: Path) -> None:
         # The random part is for a worker that outlives the model that a folder held.
         self._identity = (str(folder), uuid.uuid4().hex)
         _open_sessions[self._identity] = self
-        self._session = tf.compat.v1.Session(graph=tf.Graph())
+        self._session = tf.compat.v1.Session(graph=tf.Graph(), config=_config())
         with self._session.graph.as_default(), loading(folder) as path, tf_deprecations.silenced():
-            graph = tf.compat.v1.saved_model.load(self._session, ["serve"], path)
-            self.signatures = graph.signature_def
+            self.meta_graph = tf.compat.v1.saved_model.load(self._session, ["serve"], path)
+        self.signatures = self.meta_graph.signature_def
+        self.local_folder = Path(path)
+        self._kept: dict[Hashable, Any] = {}
+        self._keeping = threading.RLock()
 
     def __call__(self, signature: str, inputs: Feed) -> Outputs:
         """Runs one signature, and returns its outputs by name.
@@ -78,6 +85,13 @@ class SavedModelSession(contextlib.AbstractContextManager["SavedModelSession"]):
             }
         return dict(self._session.run(reads))
 
+    def keep(self, name: Hashable, make: Callable[[], T]) -> T:
+        """Returns something that is made from the model once, and is kept until the session is closed."""
+        with self._keeping:
+            if name not in self._kept:
+                self._kept[name] = make()
+            return cast(T, self._kept[name])
+
     def describe(self) -> Signatures:
         """Returns the model's signatures as plain values."""
         return describe(self.signatures)
@@ -87,7 +101,21 @@ class SavedModelSession(contextlib.AbstractContextManager["SavedModelSession"]):
 
     def __exit__(self, *error: object) -> None:
         _open_sessions.pop(self._identity, None)
+        for kept in self._kept.values():
+            if kept is not self and isinstance(kept, contextlib.AbstractContextManager):
+                kept.__exit__(None, None, None)
+        self._kept.clear()
         self._session.close()
+
+
+def _config() -> tf.compat.v1.ConfigProto:
+    """Grappler works on each signature at its first call. What is left out doubles that time, and speeds up no call."""
+    config = tf.compat.v1.ConfigProto()
+    rewrites = config.graph_options.rewrite_options
+    rewrites.meta_optimizer_iterations = rewrites.ONE
+    rewrites.memory_optimization = rewrites.NO_MEM_OPT
+    rewrites.disable_tfg_optimizer = True
+    return config
 
 
 @contextlib.contextmanager

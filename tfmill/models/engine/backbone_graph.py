@@ -12,6 +12,7 @@ import xxhash
 from tensorflow.core.framework import function_pb2
 from tensorflow.core.protobuf import trackable_object_graph_pb2
 
+from tfmill.io import files
 from tfmill.store import reuse
 
 ATTRIBUTE = "backbone"  # the SavedModel's function, from a batch of float values to pooled features and maps
@@ -22,7 +23,7 @@ _CHECKPOINT_OBJECTS = "_CHECKPOINTABLE_OBJECT_GRAPH"
 
 @dataclasses.dataclass(frozen=True)
 class BackboneGraph:
-    """A TensorFlow function and its weights. It can be pickled.
+    """A TensorFlow function and its weights.
 
     Attributes:
         library: A serialized FunctionDefLibrary: the backbone's function, and then those that it calls.
@@ -46,7 +47,7 @@ class BackboneGraph:
     def of_saved_model(cls, meta_graph: Any, folder: Path, values_shape: tuple[int, ...]) -> Self:
         """From a SavedModel on this machine that `has_backbone`."""
         objects = meta_graph.object_graph_def
-        name = objects.nodes[_attributes(meta_graph)[ATTRIBUTE]].bare_concrete_function.concrete_function_name
+        name = function_name(meta_graph)
         checkpoint = tf.train.load_checkpoint(str(folder / _CHECKPOINT))
         stored = trackable_object_graph_pb2.TrackableObjectGraph.FromString(checkpoint.get_tensor(_CHECKPOINT_OBJECTS))
         nodes = {node.name: node for node in meta_graph.graph_def.node}
@@ -61,10 +62,16 @@ class BackboneGraph:
         weights = map(value, objects.concrete_functions[name].bound_inputs)
         return cls(_library(function, library), tuple(weights), values_shape)
 
-    @property
-    def name(self) -> str:
-        """The function's, which differs from one process to the next."""
-        return str(self._functions().function[0].signature.name)
+    @classmethod
+    def read(cls, file: Path) -> Self:
+        """From what `write` wrote."""
+        with file.open("rb") as stream, np.load(stream) as content:
+            library, values_shape, *weights = content.values()
+        return cls(library.tobytes(), tuple(weights), tuple(values_shape.tolist()))
+
+    def write(self, file: Path) -> None:
+        with files.atomic_write(file) as partial, partial.open("wb") as stream:
+            np.savez(stream, np.frombuffer(self.library, np.uint8), self.values_shape, *self.weights)
 
     @functools.cached_property
     def key(self) -> str:
@@ -118,9 +125,24 @@ def has_backbone(meta_graph: Any) -> bool:
     return ATTRIBUTE in _attributes(meta_graph)
 
 
+def function_name(meta_graph: Any) -> str:
+    """That function's name in the SavedModel's library."""
+    node = meta_graph.object_graph_def.nodes[_attributes(meta_graph)[ATTRIBUTE]]
+    return str(node.bare_concrete_function.concrete_function_name)
+
+
+def map_shape(meta_graph: Any) -> tuple[int, ...] | None:
+    """The rows, columns and depth of the feature map that it gives for an input, if it gives one."""
+    outputs = meta_graph.object_graph_def.concrete_functions[function_name(meta_graph)].output_signature
+    feature_map = outputs.named_tuple_value.values[1].value.tensor_spec_value
+    return tuple(side.size for side in feature_map.shape.dim[1:]) or None
+
+
 def _attributes(meta_graph: Any) -> dict[str, int]:
     """The numbers of the root object's children, by name."""
-    return {child.local_name: child.node_id for root in meta_graph.object_graph_def.nodes[:1] for child in root.children}
+    return {
+        child.local_name: child.node_id for root in meta_graph.object_graph_def.nodes[:1] for child in root.children
+    }
 
 
 def _library(function: Any, library: Any) -> bytes:

@@ -50,10 +50,11 @@ def read(graph: BackboneGraph) -> Any:
 class OpenVinoEngine(Engine):
     """A compiled model. Make one with `compile` or `load`."""
 
-    def __init__(self, compiled: Any, precision: str) -> None:
+    def __init__(self, compiled: Any, precision: str, content: bytes | None = None) -> None:
         self.precision = precision
         self.title = f"OpenVINO in {precision}"
         self._compiled = compiled
+        self._content = content
         self._lock = threading.Lock()
         self._queue = openvino.AsyncInferQueue(compiled)
         self._queue.set_callback(_deliver)
@@ -61,16 +62,16 @@ class OpenVinoEngine(Engine):
     @classmethod
     def compile(cls, model: Any, precision: str) -> Self:
         """`precision` is float32, bfloat16, or int8 for a model that is quantized already."""
-        hint = {"INFERENCE_PRECISION_HINT": "bf16"} if precision == "bfloat16" else {"EXECUTION_MODE_HINT": "ACCURACY"}
-        return cls(core().compile_model(model, _DEVICE, _settings(_cores()) | hint), precision)
+        return cls(core().compile_model(model, _DEVICE, _settings(precision, _cores())), precision)
 
     @classmethod
     def load(cls, content: bytes, precision: str) -> Self:
         """From what `dump` gave on this kind of CPU."""
-        return cls(core().import_model(io.BytesIO(content), _DEVICE, _settings(_cores())), precision)
+        return cls(_import(content, precision, _cores()), precision, content)
 
     def dump(self) -> bytes:
-        return bytes(self._compiled.export_model().getvalue())
+        """A model that OpenVINO has imported, it cannot export again."""
+        return self._content or bytes(self._compiled.export_model().getvalue())
 
     def outputs(self, values: np.ndarray, most: int | None = None) -> list[np.ndarray]:
         """The model's first outputs, or all of them, each with a row for every input."""
@@ -96,7 +97,7 @@ class OpenVinoEngine(Engine):
 
     @functools.cached_property
     def _request_on_all_cores(self) -> Any:
-        return core().import_model(self._compiled.export_model(), _DEVICE, _settings(1)).create_infer_request()
+        return _import(self.dump(), self.precision, streams=1).create_infer_request()
 
     def _allocate(self, count: int, most: int | None) -> list[np.ndarray]:
         return [np.empty((count, *list(port.shape)[1:]), np.float32) for port in self._compiled.outputs[:most]]
@@ -117,6 +118,12 @@ def _cores() -> int:
     return len(os.sched_getaffinity(0))
 
 
-def _settings(streams: int) -> dict[str, object]:
+def _import(content: bytes, precision: str, streams: int) -> Any:
+    return core().import_model(io.BytesIO(content), _DEVICE, _settings(precision, streams))
+
+
+def _settings(precision: str, streams: int) -> dict[str, object]:
     """Its threads are not pinned, as those of two processes would be pinned to the same cores."""
-    return {"NUM_STREAMS": streams, "INFERENCE_NUM_THREADS": _cores(), "ENABLE_CPU_PINNING": False}
+    as_written = {"EXECUTION_MODE_HINT": "ACCURACY"}  # by default, it takes bfloat16 wherever the CPU has it
+    types = {"INFERENCE_PRECISION_HINT": "bf16"} if precision == "bfloat16" else as_written
+    return {"NUM_STREAMS": streams, "INFERENCE_NUM_THREADS": _cores(), "ENABLE_CPU_PINNING": False, **types}

@@ -47,14 +47,18 @@ class TensorFlowEngine(Engine):
         function = self._free.get()
         try:
             pooled, *maps = function(whole.astype(np.float32))
-            return FeatureArrays(pooled.numpy()[:count], maps[0].numpy()[:count] if with_maps and maps else no_maps(count))
+            return FeatureArrays(
+                pooled.numpy()[:count], maps[0].numpy()[:count] if with_maps and maps else no_maps(count)
+            )
         finally:
             self._free.put(function)
 
 
 def _function_on(device: str, graph: BackboneGraph) -> Any:
     graph_def = graph.graph_def(as_values=False)
-    handles = {node.name for node in graph_def.node if node.op == "Placeholder" and node.attr["dtype"].type == tf.resource}
+    handles = {
+        node.name for node in graph_def.node if node.op == "Placeholder" and node.attr["dtype"].type == tf.resource
+    }
     with tf.device(device):
         weights = {
             name: tf.Variable(weight, trainable=False) if name in handles else tf.constant(weight)

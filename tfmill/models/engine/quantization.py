@@ -61,7 +61,9 @@ def _moments(model: Any, layers: list[Any], inputs: np.ndarray) -> list[tuple[np
         outputs += [ops.reduce_mean(power, _axis(0), True) for power in (tokens, ops.multiply(tokens, tokens))]
     engine = OpenVinoEngine.compile(openvino.Model(outputs, model.get_parameters()).clone(), "float32")
     means = [output.mean(0) for output in engine.outputs(inputs)]
-    return [(mean, np.sqrt(np.maximum(square - mean**2, 0))) for mean, square in zip(means[::2], means[1::2], strict=True)]
+    return [
+        (mean, np.sqrt(np.maximum(square - mean**2, 0))) for mean, square in zip(means[::2], means[1::2], strict=True)
+    ]
 
 
 def _in_int8(layer: Any, mean: np.ndarray, deviation: np.ndarray) -> Any:

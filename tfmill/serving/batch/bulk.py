@@ -12,6 +12,7 @@ from tfmill.base import InputError, TfmillError, counted, events, short_list, te
 from tfmill.config.recipe import Recipe
 from tfmill.data.formats import tfrecords
 from tfmill.data.formats.tree import PREDICTIONS_MARKER, Tree
+from tfmill.evaluation.engine_session import FEWEST_INPUTS, EngineSession
 from tfmill.io import archives, files, temp_folders
 from tfmill.io.beam import parts
 from tfmill.io.savedmodel.session import SavedModelSession
@@ -53,7 +54,8 @@ def infer(version: Version, location: str, recipe: Recipe, folder: Path) -> Infe
         stack.callback(files.remove, scratch)
         tree = _list_files(location, recipe.workdir, scratch)
         shards = tfrecords.shards(tree)
-        session = stack.enter_context(SavedModelSession(version.folder))
+        saved = stack.enter_context(SavedModelSession(version.folder))
+        session = EngineSession(saved, model) if shards or len(tree.names) >= FEWEST_INPUTS else saved
         part_sizes = _write_part_lists(tree, shards, model, scratch)
         finished = len(list((folder / _ROWS_FOLDER).glob("[0-9]*.jsonl")))
         if finished:

@@ -16,7 +16,8 @@ from tfmill.config.settings import Data
 from tfmill.data.formats import record_features
 from tfmill.io import example_proto, files, tfrecord
 from tfmill.io.example_proto import Features
-from tfmill.io.savedmodel.session import InvalidFeed, SavedModelSession
+from tfmill.io.savedmodel.session import InvalidFeed
+from tfmill.modalities.modality import RunSignature
 from tfmill.serving import predictor
 from tfmill.serving.batch import record_adapters
 from tfmill.tasks.model import Model
@@ -39,14 +40,14 @@ class BatchPredictor:
     """Predicts for files below one folder. Every prediction has its `path`, and a failed one its `error`.
 
     Attributes:
-        session: The served version's SavedModel.
+        session: Runs the served version.
         model: The task's model.
         root: The folder that the files' names are relative to.
         output_folder: Where predictions that are files go.
         data: The recipe's `data` settings, which say how records hold their inputs.
     """
 
-    session: SavedModelSession
+    session: RunSignature
     model: Model[Any, Any]
     root: str
     output_folder: str

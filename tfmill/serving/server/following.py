@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import itertools
 import threading
 import time
 import weakref
@@ -13,6 +14,7 @@ import numpy as np
 
 from tfmill import tasks
 from tfmill.base import InputError, TfmillError, events
+from tfmill.evaluation.engine_session import EngineSession
 from tfmill.io import files, temp_folders
 from tfmill.io.savedmodel.session import SavedModelSession
 from tfmill.serving import warm_up
@@ -39,11 +41,13 @@ class LiveVersion:
         self.number = number
         self.card = versions.Version.open(folder).card
         self.task = tasks.restore(self.card)
-        self.session = SavedModelSession(folder)
+        saved = SavedModelSession(folder)
+        weakref.finalize(self, saved.__exit__)
+        self.signatures = saved.signatures
+        self.session = EngineSession(saved, self.task.model).load()
         self.predictor = Predictor(self.task.model, self.session)
-        weakref.finalize(self, self.session.__exit__)
-        for signature, feed in warm_up.read(folder / Exported.FOLDER):
-            for output in self.session(signature, feed).values():
+        for session, request in itertools.product({saved, self.session}, warm_up.read(folder / Exported.FOLDER)):
+            for output in session(*request).values():
                 if output.dtype.kind == "f" and not np.isfinite(output).all():
                     raise InputError("it predicts NaN or infinity")
 

@@ -141,7 +141,7 @@ class Routes:
             raise _malformed(request)
         self._check_model_spec(match, live, is_status=not match["metadata"])
         if match["metadata"]:
-            return _json_response(rest.metadata_response(self._model_name, live.number, live.session.signatures))
+            return _json_response(rest.metadata_response(self._model_name, live.number, live.signatures))
         return _json_response(rest.status_response(live.number))
 
     async def _post(self, request: web.Request, live: LiveVersion) -> web.Response:
@@ -159,7 +159,7 @@ class Routes:
             return await self._predict_json(live, body)
 
     async def _predict_json(self, live: LiveVersion, body: bytes) -> web.Response:
-        request = await self._offload(len(body), lambda: rest.parse_request(body, live.session.signatures))
+        request = await self._offload(len(body), lambda: rest.parse_request(body, live.signatures))
         outputs = await self._batcher.run(live.session, request.signature, request.feed)
         if isinstance(outputs, Unreadable):
             raise Rejected(str(outputs))

@@ -35,6 +35,7 @@ _MOST_TO_CALIBRATE = 1500  # examples, which settle one number well enough
 class ClassificationModel(PooledModel[ClassificationTarget]):
     """Its signatures give `label`, `probabilities` and `unsure`."""
 
+    HAS_MARGINS: ClassVar = True
     SEARCH_SPACES: ClassVar = PooledModel.SEARCH_SPACES | {
         "fast": {
             "learning_rate": Range(0.01, 0.5),
@@ -94,6 +95,12 @@ class ClassificationModel(PooledModel[ClassificationTarget]):
 
     def agree(self, from_record: Outputs, other: Outputs) -> bool:
         return bool(np.allclose(from_record["probabilities"], other["probabilities"], atol=1e-4))
+
+    def margins(self, outputs: Outputs) -> np.ndarray:
+        """Of each class against the likeliest of the others."""
+        logs = np.log(np.maximum(outputs["probabilities"], np.finfo(np.float32).tiny))
+        second, first = np.partition(logs, -2, 1)[:, -2:].T[..., None]
+        return np.asarray(logs - np.where(logs == first, second, first))
 
     def predictions(self, outputs: Outputs, outs: Sequence[Path]) -> list[Prediction]:
         predictions = []

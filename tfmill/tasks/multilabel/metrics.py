@@ -24,6 +24,7 @@ class MultiLabelMetrics(Metrics[Any, MultiLabelTarget]):
     """
 
     PER_CLASS: ClassVar = ("recall", "precision", "f1", "ap")
+    OF_PROBABILITIES: ClassVar = ("map", "ap.")
 
     def score(self, outputs: Outputs, examples: Examples, model_target: MultiLabelTarget) -> Columns:
         probabilities = np.zeros((len(examples), len(self.target.classes) + 1), np.float32)  # the last does not count

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import ClassVar
 
 import numpy as np
 import tensorflow as tf
@@ -26,6 +27,8 @@ _MOST_TO_TUNE = 5000  # examples, for the thresholds
 
 class MultiLabelModel(PooledModel[MultiLabelTarget]):
     """Its signatures give `labels`, as one text, and `probabilities`."""
+
+    HAS_MARGINS: ClassVar = True
 
     @property
     def head(self) -> HeadConfig:
@@ -54,6 +57,10 @@ class MultiLabelModel(PooledModel[MultiLabelTarget]):
 
     def agree(self, from_record: Outputs, other: Outputs) -> bool:
         return bool(np.allclose(from_record["probabilities"], other["probabilities"], atol=1e-4))
+
+    def margins(self, outputs: Outputs) -> np.ndarray:
+        with np.errstate(divide="ignore"):
+            return np.asarray(np.log(outputs["probabilities"]) - np.log1p(-outputs["probabilities"]))
 
     def predictions(self, outputs: Outputs, outs: Sequence[Path]) -> list[Prediction]:
         predictions = []
