@@ -31,7 +31,7 @@ __all__ = list(_MODULES)
 
 
 def __getattr__(name: str) -> Any:
-    # Loaded on first use: importing TFX takes ten seconds, and much of this package needs none of it.
+    # Loaded on first use: importing TFX takes seconds, and much of this package needs none of it.
     if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     module = importlib.import_module(f"{__name__}.{_MODULES[name]}.component")

@@ -16,7 +16,7 @@ from tfmill.cli import cloud, data, history, inspect, lineage, models, run, serv
 from tfmill.cli.commands import Outcome
 from tfmill.cli.console import Console
 from tfmill.io import files
-from tfmill.workarounds import fast_exit
+from tfmill.workarounds import fast_exit, heap
 
 # In the order of `tfmill --help`.
 COMMANDS = [
@@ -94,6 +94,7 @@ def entry() -> None:
     """The `tfmill` executable: `main`, with the changes that only suit a process of our own. It does not return."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     logging.setLogRecordFactory(_ScrubbedRecord)
+    heap.expect_exit()
     fast_exit.exit_without_teardown(main())
 
 

@@ -4,7 +4,7 @@ import argparse
 
 from tfmill import stack
 from tfmill.cli.commands import Option, Outcome, command
-from tfmill.workarounds import fast_exit
+from tfmill.workarounds import fast_exit, lazy_imports
 
 
 @command(
@@ -45,5 +45,6 @@ def serve(arguments: argparse.Namespace) -> Outcome:
         max_batch=arguments.max_batch,
         allowed_hosts=arguments.allow_host,
     )
-    version = running.serve(arguments.model, options)
+    with lazy_imports.deferring():
+        version = running.serve(arguments.model, options)
     return Outcome({"status": "stopped", "version": version}, [f"Stopped   at version {version}"])

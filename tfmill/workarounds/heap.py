@@ -5,6 +5,8 @@ import ctypes
 import gc
 from collections.abc import Iterator
 
+_is_one_command = False
+
 
 @contextlib.contextmanager
 def freezing_imports() -> Iterator[None]:
@@ -39,7 +41,14 @@ def collecting_rarely() -> Iterator[None]:
     try:
         yield
     finally:
-        gc.set_threshold(*thresholds)
+        if not _is_one_command:
+            gc.set_threshold(*thresholds)
+
+
+def expect_exit() -> None:
+    """Lets `collecting_rarely` last until the process ends. Collecting after it would take 0.2 s for nothing."""
+    global _is_one_command
+    _is_one_command = True
 
 
 def trim() -> None:

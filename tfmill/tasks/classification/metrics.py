@@ -21,6 +21,7 @@ class ClassificationMetrics(Metrics[Any, ClassificationTarget]):
     """Its columns are `label`, `predicted`, `confidence`, `probability_of_label`, and mostly `probabilities`."""
 
     PER_CLASS: ClassVar = ("recall", "precision", "f1")
+    OF_PROBABILITIES: ClassVar = ("pr_auc",)
 
     def score(self, outputs: Outputs, examples: Examples, model_target: ClassificationTarget) -> Columns:
         ids = self.target.ids
