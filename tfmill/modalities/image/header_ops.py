@@ -1,19 +1,44 @@
 """Reads image headers with TensorFlow operations, to refuse files that are too large or would be decoded wrongly.
 
 Functions that return the file do so behind an assertion, which fails the request before any decoder runs.
+Every operation here slows the saving, the loading and the first call of each model, so tests are made in batches.
 """
+
+import enum
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import tensorflow as tf
 
 from tfmill.base import limits
 from tfmill.modalities.bounded_ops import checked
 
-# The bytes with which each format begins.
-JPEG = b"\xff\xd8\xff"
+JPEG = b"\xff\xd8\xff"  # the bytes with which it begins
 PNG = b"\x89PNG"
-BMP = b"BM"
-GIF = b"GIF8"
+Mark = tuple[bytes, int]  # some bytes, and their offset in a file's header
 
+
+class Format(enum.IntEnum):
+    """The formats that a model decodes. Later TensorFlows know further ones, whose size would go unchecked."""
+
+    JPEG = 0
+    PNG = 1
+    BMP = 2
+    GIF = 3
+    LOSSY_WEBP = 4
+    LOSSLESS_WEBP = 5
+    EXTENDED_WEBP = 6
+
+
+_MARKS: dict[Format, tuple[Mark, Mark]] = {  # an empty mark is in every file
+    Format.JPEG: ((JPEG, 0), (b"", 0)),
+    Format.PNG: ((PNG, 0), (b"IHDR", 12)),
+    Format.BMP: ((b"BM", 0), (b"", 0)),
+    Format.GIF: ((b"GIF8", 0), (b"", 0)),
+    Format.LOSSY_WEBP: ((b"RIFF", 0), (b"WEBPVP8 ", 8)),
+    Format.LOSSLESS_WEBP: ((b"RIFF", 0), (b"WEBPVP8L", 8)),
+    Format.EXTENDED_WEBP: ((b"RIFF", 0), (b"WEBPVP8X", 8)),
+}
 _HEADER_BYTES = 72
 _GIF_EXTENSION = 0x21
 _GIF_FRAME = 0x2C
@@ -25,10 +50,27 @@ _BMP_BGR_MASKS = b"\0\0\xff\0\0\xff\0\0\xff\0\0\0"
 _BMP_ALPHA_MASK = b"\0\0\0\xff"
 
 
-def has(data: tf.Tensor, magic: bytes, at: int = 0) -> tf.Tensor:
-    """Returns whether a file's header has the bytes `magic` at the offset `at`. The file may be shorter than that."""
+def has(data: tf.Tensor, *marks: Mark) -> tf.Tensor:
+    """Returns for each mark whether the file's header has it. The file may be shorter than that."""
     padded_header = tf.strings.substr(data, 0, _HEADER_BYTES) + " " * _HEADER_BYTES
-    return tf.strings.substr(padded_header, at, len(magic)) == magic
+    magics, offsets = zip(*marks, strict=True)
+    return tf.strings.substr(padded_header, offsets, list(map(len, magics))) == magics
+
+
+def format_of(data: tf.Tensor) -> tf.Tensor:
+    """Returns the number of the file's `Format`, unless it has none."""
+    found = has(data, *(mark for file_format in Format for mark in _MARKS[file_format]))
+    matches = tf.reduce_all(tf.reshape(found, [len(Format), 2]), 1)
+    return checked(tf.argmax(matches, 0, tf.int32), tf.reduce_any(matches), "Send a JPEG, PNG, GIF, BMP or WebP.")
+
+
+def by_format(
+    file_format: tf.Tensor, branches: Mapping[Format, Callable[[], Any]], otherwise: Callable[[], Any]
+) -> Any:
+    """Runs the branch for a number from `format_of`, or `otherwise` if it has none."""
+    listed = list(branches)
+    branch_of_format = [listed.index(each) if each in branches else len(listed) for each in Format]
+    return tf.switch_case(tf.gather(branch_of_format, file_format), [*branches.values(), otherwise])
 
 
 def permitted(data: tf.Tensor) -> tf.Tensor:
@@ -64,35 +106,38 @@ def size(data: tf.Tensor) -> tf.Tensor:
     def lossless_webp() -> tf.Tensor:  # each side less one, in 14 bits
         return two_integers(21, [1, 2**8, 2**16, 2**24])[0] // [1, 2**14] % 2**14 + 1
 
-    is_webp = has(data, b"RIFF") & has(data, b"WEBP", 8)
-    readers = [
-        (has(data, JPEG), lambda: tf.io.extract_jpeg_shape(data, tf.int64)[:2]),
-        (has(data, PNG) & has(data, b"IHDR", 12), lambda: two_integers(16, [2**24, 2**16, 2**8, 1])),
-        (has(data, BMP), bmp),
-        (has(data, GIF), gif),
-        (is_webp & has(data, b"VP8 ", 12), lambda: two_integers(26, [1, 2**8]) % 2**14),
-        (is_webp & has(data, b"VP8L", 12), lossless_webp),
-        (is_webp & has(data, b"VP8X", 12), lambda: two_integers(24, [1, 2**8, 2**16]) + 1),
-    ]
-    # Later TensorFlows decode further formats, whose size would go unchecked.
-    is_known = tf.stack([matches for matches, _ in readers])
-    index = checked(tf.argmax(is_known, 0, tf.int32), tf.reduce_any(is_known), "Send a JPEG, PNG, GIF, BMP or WebP.")
-    sides = tf.switch_case(index, [read for _, read in readers])
+    def extended_webp() -> tf.Tensor:
+        return two_integers(24, [1, 2**8, 2**16]) + 1
+
+    readers = {
+        Format.JPEG: lambda: tf.io.extract_jpeg_shape(data, tf.int64)[:2],
+        Format.PNG: lambda: two_integers(16, [2**24, 2**16, 2**8, 1]),
+        Format.BMP: bmp,
+        Format.GIF: gif,
+        Format.LOSSY_WEBP: lambda: two_integers(26, [1, 2**8]) % 2**14,
+        Format.LOSSLESS_WEBP: lossless_webp,
+    }
+    sides = by_format(format_of(data), readers, extended_webp)
     return tf.cast(tf.ensure_shape(sides, [2]), tf.float64)
 
 
 def with_few_texts(png: tf.Tensor) -> tf.Tensor:
     """Returns the PNG, unless it has too many text chunks: libpng unpacks and keeps each, at up to 8 MB."""
-    counts = [tf.size(tf.strings.split(png, name, limits.PNG_TEXT_CHUNKS + 1)) - 1 for name in ("zTXt", "iTXt")]
+    counts = [tf.size(split(png, name, limits.PNG_TEXT_CHUNKS + 1)) - 1 for name in (b"zTXt", b"iTXt")]
     return checked(
         png, sum(counts) <= limits.PNG_TEXT_CHUNKS, f"The PNG is over the limit of {limits.PNG_TEXT_CHUNKS} texts."
     )
 
 
+def split(data: tf.Tensor, separator: bytes, most_splits: int) -> tf.Tensor:
+    """Returns the pieces between the separators. `tf.strings.split` takes dozens of operations for the same."""
+    return tf.raw_ops.StringSplitV2(input=tf.expand_dims(data, 0), sep=separator, maxsplit=most_splits).values
+
+
 def still(webp: tf.Tensor) -> tf.Tensor:
     """Returns the WebP, unless it is animated: on decoding its first frame, TensorFlow 2.21 aborts the process."""
     flags = tf.io.decode_raw(webp, tf.uint8, fixed_length=32)[20]
-    is_animated = has(webp, b"VP8X", 12) & (flags // 2 % 2 == 1)
+    is_animated = has(webp, (b"VP8X", 12))[0] & (flags // 2 % 2 == 1)
     return checked(webp, ~is_animated, "Send a WebP that is not animated.")
 
 
@@ -101,16 +146,16 @@ def true_colour(bmp: tf.Tensor) -> tf.Tensor:
 
     TensorFlow would return a palette's indices as grey, and takes any bit masks for the usual ones.
     """
-    has_usual_masks = has(bmp, _BMP_BITFIELDS, 30) & has(bmp, _BMP_BGR_MASKS, 54)
-    is_bgr = has(bmp, _BMP_UNCOMPRESSED, 30) | has_usual_masks
-    has_24_or_32_bits = has(bmp, b"\x18\0", 28) | has(bmp, b"\x20\0", 28)
-    return checked(bmp, has_24_or_32_bits & is_bgr, "Send a 24-bit BMP, or a PNG.")
+    marks = [(_BMP_UNCOMPRESSED, 30), (_BMP_BITFIELDS, 30), (_BMP_BGR_MASKS, 54), (b"\x18\0", 28), (b"\x20\0", 28)]
+    is_uncompressed, has_masks, are_masks_usual, has_24_bits, has_32_bits = tf.unstack(has(bmp, *marks))
+    is_bgr = is_uncompressed | (has_masks & are_masks_usual)
+    return checked(bmp, (has_24_bits | has_32_bits) & is_bgr, "Send a 24-bit BMP, or a PNG.")
 
 
 def bmp_channels(bmp: tf.Tensor) -> tf.Tensor:
     """Returns 3 or 4. A pixel's fourth byte is padding, unless a header of at least 56 bytes has a mask for alpha."""
     header_bytes = tf.io.decode_raw(bmp, tf.uint8, fixed_length=16)[14]
-    has_alpha = has(bmp, _BMP_BITFIELDS, 30) & (header_bytes >= 56) & has(bmp, _BMP_ALPHA_MASK, 66)
+    has_alpha = tf.reduce_all(has(bmp, (_BMP_BITFIELDS, 30), (_BMP_ALPHA_MASK, 66))) & (header_bytes >= 56)
     return tf.where(has_alpha, 4, 3)
 
 
@@ -158,11 +203,11 @@ def _bytes(data: tf.Tensor) -> tf.Tensor:
 
 def _byte_at(raw: tf.Tensor, position: tf.Tensor | int) -> tf.Tensor:
     """Past the end, the request fails."""
-    return tf.cast(raw[position], tf.int32)
+    return tf.cast(tf.gather(raw, position), tf.int32)
 
 
 def _palette_bytes(flags: tf.Tensor) -> tf.Tensor:
-    return flags // 128 * 3 * 2 ** (flags % 8 + 1)
+    return tf.gather([byte // 128 * 3 * 2 ** (byte % 8 + 1) for byte in range(256)], flags)
 
 
 def _after_blocks(raw: tf.Tensor, start: tf.Tensor) -> tf.Tensor:

@@ -10,6 +10,7 @@ import tensorflow as tf
 from tfmill.modalities.bounded_ops import checked, in_pieces
 from tfmill.modalities.image import header_ops, image_codec, orientation_ops, value_ranges
 from tfmill.modalities.image.decoding import DEFAULT_DECODING, Decoding
+from tfmill.modalities.image.header_ops import Format
 from tfmill.modalities.image.image_codec import Pixels
 from tfmill.modalities.image.rasters import GREY_OR_COLOUR
 
@@ -59,8 +60,7 @@ def _map_pixels(function: Callable[[tf.Tensor], tf.Tensor], pixels: tf.Tensor) -
 def _convert_channels(pixels: tf.Tensor, channels: int) -> tf.Tensor:
     has_alpha = tf.shape(pixels)[-1] % 2 == 0
     opaque = tf.cond(has_alpha, lambda: _on_white(pixels), lambda: pixels)
-    convert = _grey_to_colour if channels == 3 else _colour_to_grey
-    return tf.cond(tf.shape(opaque)[-1] == channels, lambda: opaque, lambda: convert(opaque))
+    return _as_colour(opaque) if channels == 3 else _as_grey(opaque)
 
 
 def _on_white(pixels: tf.Tensor) -> tf.Tensor:
@@ -69,11 +69,12 @@ def _on_white(pixels: tf.Tensor) -> tf.Tensor:
     return tf.cast((values[..., :-1] * alpha + 255 * (255 - alpha) + 127) // 255, tf.uint8)
 
 
-def _grey_to_colour(pixels: tf.Tensor) -> tf.Tensor:
-    return tf.concat([pixels] * 3, -1)
+def _as_colour(pixels: tf.Tensor) -> tf.Tensor:
+    return tf.tile(pixels, [1, 3 // tf.shape(pixels)[1]])
 
 
-def _colour_to_grey(pixels: tf.Tensor) -> tf.Tensor:
+def _as_grey(pixels: tf.Tensor) -> tf.Tensor:
+    """The weights add up to one, so grey stays as it is."""
     weighted = tf.cast(pixels, tf.int32) * [19595, 38470, 7471]  # ITU-R 601 luma, in 16-bit fixed point
     return tf.cast((tf.reduce_sum(weighted, -1, keepdims=True) + 0x8000) // 0x10000, tf.uint8)
 
@@ -177,33 +178,35 @@ def decode(data: tf.Tensor, decoding: Decoding = DEFAULT_DECODING) -> tf.Tensor:
 
 def _decode(data: tf.Tensor, decoding: Decoding) -> tf.Tensor:
     data = header_ops.permitted(_holding_the_input(data, decoding))
-    decoders = [
-        (header_ops.has(data, header_ops.JPEG), lambda: _decode_jpeg(data)),
-        (header_ops.has(data, header_ops.PNG), lambda: _decode_png(data, decoding)),
-        (header_ops.has(data, header_ops.BMP), lambda: _decode_bmp(data)),
-        (header_ops.has(data, header_ops.GIF), lambda: _decode_gif(data)),
-    ]
-    pixels = tf.case(decoders, default=lambda: _decode_webp(data))
+    file_format = header_ops.format_of(data)
+    decoders = {
+        Format.JPEG: lambda: _decode_jpeg(data),
+        Format.PNG: lambda: _decode_png(data, decoding),
+        Format.BMP: lambda: _decode_bmp(data),
+        Format.GIF: lambda: _decode_gif(data),
+    }
+    pixels = header_ops.by_format(file_format, decoders, otherwise=lambda: _decode_webp(data))
     if decoding.bands:
         pixels = _picked(_as_rgba(pixels), tuple(min(band, 4) for band in decoding.bands))
-    upright = orientation_ops.upright(tf.ensure_shape(pixels, [None, None, None]), orientation_ops.of(data))
+    upright = orientation_ops.upright(
+        tf.ensure_shape(pixels, [None, None, None]), orientation_ops.of(data, file_format)
+    )
     return tf.ensure_shape(upright, [None, None, None])
 
 
 def _holding_the_input(data: tf.Tensor, decoding: Decoding) -> tf.Tensor:
     """Returns the file, unless the page or the bands that the model takes cannot be decoded from it here."""
     advice = "Use the signature tensor, tfmill predict, or an upload to tfmill serve, which all take more."
-    is_png = header_ops.has(data, header_ops.PNG)
     if decoding.page > 1:
         return _refused(data, f"This signature decodes only first pages, not page {decoding.page}. {advice}")
     if decoding.band_count or decoding.file_bands > 4:
         return _refused(data, f"This signature cannot decode images with {decoding.file_bands} bands. {advice}")
     if decoding.file_bands == 4:
-        is_rgba = is_png & header_ops.has(data, b"\x06", 25)
+        is_rgba = header_ops.has(data, (header_ops.PNG, 0), (b"\x06", 25))
         return checked(data, is_rgba, f"This signature reads a fourth band only from an RGBA PNG. {advice}")
     if decoding.bands:
-        is_jpeg = header_ops.has(data, header_ops.JPEG)
-        return checked(data, is_png | is_jpeg, f"This signature picks bands only from a JPEG or a PNG. {advice}")
+        is_png_or_jpeg = tf.reduce_any(header_ops.has(data, (header_ops.PNG, 0), (header_ops.JPEG, 0)))
+        return checked(data, is_png_or_jpeg, f"This signature picks bands only from a JPEG or a PNG. {advice}")
     return data
 
 
@@ -239,12 +242,13 @@ def _decode_png(data: tf.Tensor, decoding: Decoding) -> tf.Tensor:
     def decode_sixteen_bits() -> tf.Tensor:
         return _map_pixels(to_eight_bits, tf.io.decode_png(png, 4, dtype=tf.uint16))
 
-    by_bit_depth = [
-        (header_ops.has(data, b"\x10", 24), decode_sixteen_bits),
-        (header_ops.has(data, b"\x08", 24), lambda: tf.io.decode_png(png, 4)),
-    ]
-    # Below 8 bits, TensorFlow 2.21 makes an opaque image nearly transparent if it is asked to add alpha.
-    return tf.case(by_bit_depth, default=lambda: tf.io.decode_png(png))
+    def decode_fewer_bits() -> tf.Tensor:
+        # TensorFlow 2.21 makes such an image nearly transparent if it is opaque and is asked to add alpha.
+        return tf.io.decode_png(png)
+
+    has_16_bits, has_8_bits = tf.unstack(header_ops.has(data, (b"\x10", 24), (b"\x08", 24)))
+    branch = tf.where(has_16_bits, 0, tf.where(has_8_bits, 1, 2))
+    return tf.switch_case(branch, [decode_sixteen_bits, lambda: tf.io.decode_png(png, 4), decode_fewer_bits])
 
 
 def _tables(decoding: Decoding) -> tuple[np.ndarray, np.ndarray]:
@@ -285,16 +289,10 @@ def from_records(serialized: tf.Tensor, finish: Callable[[tf.Tensor], tf.Tensor]
     images = parsed["image"]
     shapes = tf.stack([parsed[dimension] for dimension in dimensions], 1)
 
-    def finish_batch(raw: tf.Tensor, shape: tf.Tensor) -> tf.Tensor:
-        count = tf.size(raw, tf.int64)
-        return finish(tf.reshape(tf.io.decode_raw(raw, tf.uint8), [count, shape[0], shape[1], shape[2]]))
+    def finish_piece(raw_and_shapes: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
+        raw, piece_shapes = raw_and_shapes
+        height, width, channels = tf.unstack(piece_shapes[0], 3)
+        return finish(tf.reshape(tf.io.decode_raw(raw, tf.uint8), [tf.size(raw, tf.int64), height, width, channels]))
 
-    def finish_image(raw_and_shape: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
-        raw, shape = raw_and_shape
-        return finish_batch(raw[None], shape)[0]
-
-    return tf.cond(
-        tf.reduce_all(shapes == shapes[:1]),
-        lambda: finish_batch(images, shapes[0]),
-        lambda: tf.map_fn(finish_image, (images, shapes), fn_output_signature=dtype, parallel_iterations=1),
-    )
+    at_once = tf.where(tf.reduce_all(shapes == shapes[:1]), tf.size(images), 1)
+    return in_pieces(finish_piece, (images, shapes), at_once, dtype)

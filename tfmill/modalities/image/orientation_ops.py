@@ -7,10 +7,12 @@ import tensorflow as tf
 
 from tfmill.modalities.bounded_ops import checked
 from tfmill.modalities.image import header_ops
+from tfmill.modalities.image.header_ops import Format
 
 _EXIF_BYTES = 2**17  # that are searched; in a JPEG, EXIF has at most 64 KiB
 _ORIENTATION_TAG = 0x0112
 _UNSTATED = 0
+_FLIPS = [[False, False], [False, True], [True, True], [True, False]] * 2  # of rows and columns, from orientation 1 on
 _MAX_SEGMENTS = 1024  # a JPEG's segments before its pixels, or a WebP's chunks; ordinary files have a dozen
 _EXIF_MARK = b"Exif\0\0"
 _JPEG_APP1 = 0xE1  # the segment that holds EXIF
@@ -21,20 +23,18 @@ def upright(pixels: tf.Tensor, orientation: tf.Tensor) -> tf.Tensor:
     """Rotates and flips one image as its orientation says. A value outside 1 to 8 leaves it as it is."""
     orientation = tf.where((orientation >= 1) & (orientation <= 8), orientation, 1)
     transposed = tf.cond(orientation >= 5, lambda: tf.transpose(pixels, [1, 0, 2]), lambda: pixels)
-    flips_vertically = (orientation - 1) % 4 >= 2
-    flips_horizontally = orientation % 4 >= 2
-    flipped_axes = tf.boolean_mask([0, 1], tf.stack([flips_vertically, flips_horizontally]))
-    return tf.reverse(transposed, flipped_axes)
+    flips = tf.gather(_FLIPS, orientation - 1)
+    return tf.reverse(transposed, tf.reshape(tf.where(flips), [-1]))
 
 
-def of(data: tf.Tensor) -> tf.Tensor:
+def of(data: tf.Tensor, file_format: tf.Tensor) -> tf.Tensor:
     """Returns the orientation that a file of any format states, or a number outside 1 to 8 if it states none."""
-    readers = [
-        (header_ops.has(data, header_ops.JPEG), lambda: _jpeg_metadata(data)),
-        (header_ops.has(data, header_ops.PNG), lambda: _png_metadata(data)),
-        (header_ops.has(data, b"VP8X", 12), lambda: _webp_metadata(data)),
-    ]
-    exif, around_xmp = tf.case(readers, default=lambda: (tf.constant(""), tf.constant("")))
+    readers = {
+        Format.JPEG: lambda: _jpeg_metadata(data),
+        Format.PNG: lambda: _png_metadata(data),
+        Format.EXTENDED_WEBP: lambda: _webp_metadata(data),
+    }
+    exif, around_xmp = header_ops.by_format(file_format, readers, lambda: (tf.constant(""), tf.constant("")))
     stated = tf.cond(exif == "", lambda: _UNSTATED, lambda: _exif_orientation(exif))
     return tf.cond(stated == _UNSTATED, lambda: _xmp_orientation(around_xmp), lambda: stated)
 
@@ -89,12 +89,14 @@ def _webp_metadata(webp: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
 def _exif_orientation(exif: tf.Tensor) -> tf.Tensor:
     """From the first directory of its TIFF structure."""
     tiff = _substring(exif, tf.where(_substring(exif, 0, 6) == _EXIF_MARK, 6, 0), _EXIF_BYTES)
-    raw = tf.cast(tf.io.decode_raw(tiff + " ", tf.uint8), tf.int32)
+    raw = tf.cast(tf.io.decode_raw(tiff + "  ", tf.uint8), tf.int32)
     is_little_endian = raw[0] == ord("I")
+    first_weight, second_weight = tf.unstack(tf.where(is_little_endian, [1, 256], [256, 1]))
+    uint16s = raw[:-1] * first_weight + raw[1:] * second_weight
+    last_position = tf.size(uint16s) - 1
 
     def uint16_at(position: tf.Tensor) -> tf.Tensor:
-        first, second = (tf.gather(raw, tf.minimum(position + step, tf.size(raw) - 1)) for step in (0, 1))
-        return tf.where(is_little_endian, first + 256 * second, 256 * first + second)
+        return tf.gather(uint16s, tf.minimum(position, last_position))
 
     directory = uint16_at(tf.where(is_little_endian, 4, 6))
     entries = directory + 2 + 12 * tf.range(uint16_at(directory))
@@ -113,9 +115,9 @@ def _xmp_orientation(text: tf.Tensor) -> tf.Tensor:
 
 def _after_marker(data: tf.Tensor, marker: bytes, start: bytes) -> tf.Tensor:
     """What follows the first `marker` that `start` follows, or nothing."""
-    pieces = tf.raw_ops.StringSplitV2(input=data[None], sep=marker + start, maxsplit=1).values
-    last_piece = tf.concat([[""], pieces], 0)[-1]
-    return tf.where(tf.size(pieces) == 2, start + _substring(last_piece, 0, _EXIF_BYTES), "")
+    pieces = header_ops.split(data, marker + start, 1)
+    rest = tf.strings.reduce_join(tf.strings.substr(pieces[1:], 0, _EXIF_BYTES))
+    return tf.where(tf.size(pieces) == 2, start + rest, "")
 
 
 def _substring(data: tf.Tensor, start: tf.Tensor | int, length: tf.Tensor | int) -> tf.Tensor:

@@ -69,7 +69,7 @@ class ImagePairModality(image_inputs.BaseImageModality[ImagePairSpec]):
             return {"pixels": image_to_image(pixels)}
 
         def from_records(examples: tf.Tensor) -> Tensors:
-            return {"image_bytes": image_ops.from_records(examples, to_files, tf.string)}
+            return {"image_bytes": tf.ensure_shape(image_ops.from_records(examples, to_files, tf.string), [None])}
 
         return image_inputs.signatures(from_files, from_pixels, from_records)
 
