@@ -8,6 +8,8 @@ import keras
 import tensorflow as tf
 
 from tfmill.modalities.modality import Signature
+from tfmill.models import transfer
+from tfmill.models.engine import backbone_graph
 from tfmill.models.estimator import FittedModel
 from tfmill.tasks.model import CALL
 from tfmill.tasks.task import BoundTask
@@ -40,6 +42,8 @@ def save(fitted: FittedModel, task: BoundTask, folder: Path) -> None:
         functions[PORTABLE] = Signature(portable.function(fitted), [values], autograph)
     for name, (function, inputs, autograph) in functions.items():
         keras_internals.attach_function(archive, name, tf.function(function, inputs, autograph=autograph))
+    if backbone := transfer.backbone_function(network):  # for an engine to take its place
+        keras_internals.attach_function(archive, backbone_graph.ATTRIBUTE, backbone)
     archive.write_out(str(folder), frozen_weights.save_options(fitted), verbose=False)
 
 
