@@ -23,22 +23,22 @@ CONFIG = {
 }
 
 
-def dinov2(folder):
+def dinov2(folder, width=32):
     random, layer = np.random.default_rng(0), "encoder.layer.0"
-    shapes = {"embeddings.cls_token": (1, 1, 32), "embeddings.mask_token": (1, 32)}
-    shapes |= {"embeddings.position_embeddings": (1, 17, 32)}
+    shapes = {"embeddings.cls_token": (1, 1, width), "embeddings.mask_token": (1, width)}
+    shapes |= {"embeddings.position_embeddings": (1, 17, width)}
     dense = {
-        f"{layer}.attention.{name}": (32, 32)
+        f"{layer}.attention.{name}": (width, width)
         for name in ("attention.query", "attention.key", "attention.value", "output.dense")
     }
-    dense |= {f"{layer}.mlp.fc1": (64, 32), f"{layer}.mlp.fc2": (32, 64)}
-    dense |= {"embeddings.patch_embeddings.projection": (32, 3, 14, 14)}
-    dense |= dict.fromkeys((f"{layer}.norm1", f"{layer}.norm2", "layernorm"), (32,))
+    dense |= {f"{layer}.mlp.fc1": (2 * width, width), f"{layer}.mlp.fc2": (width, 2 * width)}
+    dense |= {"embeddings.patch_embeddings.projection": (width, 3, 14, 14)}
+    dense |= dict.fromkeys((f"{layer}.norm1", f"{layer}.norm2", "layernorm"), (width,))
     for name, shape in dense.items():
         shapes |= {f"{name}.weight": shape, f"{name}.bias": shape[:1]}
-    shapes |= {f"{layer}.layer_scale{at}.lambda1": (32,) for at in (1, 2)}
+    shapes |= {f"{layer}.layer_scale{at}.lambda1": (width,) for at in (1, 2)}
     tensors = {name: random.normal("norm" in name and "weight" in name, 0.1, shape) for name, shape in shapes.items()}
-    put(folder / "config.json", json.dumps(CONFIG))
+    put(folder / "config.json", json.dumps(CONFIG | {"hidden_size": width}))
     put(folder / "preprocessor_config.json", json.dumps({"image_mean": [0.5] * 3, "image_std": [0.25] * 3}))
     put(folder / "README.md", "---\nlicense: mit\n---\n")
     save_file({name: values.astype(np.float32) for name, values in tensors.items()}, folder / "model.safetensors")
