@@ -126,6 +126,7 @@ def test_scoring_is_exact_where_decisions_do_not_tell_all(built, saved, with_noi
     model = ScoredModel(EngineSession(saved, task.model, is_exact), task.spec, None if case == "maps" else VIEW)
     found, expected = scorer(built).score(model, metrics, examples), scoring.score(saved, task.spec, metrics, examples)
     np.testing.assert_allclose(found["confidence"], expected["confidence"], atol=5e-3)
+    assert np.abs(found["confidence"] - expected["confidence"]).max() > 1e-4  # as the kept features are in float16
 
 
 def test_kept_features_that_are_not_the_models_are_not_used(built, saved, monkeypatch):

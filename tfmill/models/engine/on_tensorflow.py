@@ -69,7 +69,10 @@ def _function_on(device: str, graph: BackboneGraph) -> Any:
     def function(values: tf.Tensor) -> Any:
         inputs = {name: tf.identity(weight.handle if name in handles else weight) for name, weight in weights.items()}
         outputs = [f"{name}:0" for name in graph.output_names]
-        with tf.device(device):
-            return tf.graph_util.import_graph_def(graph_def, inputs | {backbone_graph.INPUT: values}, outputs)
+        return tf.graph_util.import_graph_def(graph_def, inputs | {backbone_graph.INPUT: values}, outputs)
 
-    return function
+    def on_device(values: np.ndarray) -> Any:
+        with tf.device(device):
+            return function(values)
+
+    return on_device
