@@ -20,7 +20,7 @@ from tfmill.evaluation.gate import verdict
 from tfmill.evaluation.gate_inputs import GateInputBuilder
 from tfmill.evaluation.model_scoring import ScoredModel, Scorer
 from tfmill.evaluation.stored_scores import StoredScores
-from tfmill.io.savedmodel.session import SavedModelSession
+from tfmill.io.savedmodel import handing_on
 from tfmill.models.workers import Workers
 from tfmill.store import given_model, reuse, versions
 from tfmill.store.records import Records
@@ -142,7 +142,7 @@ class Executor(step.Executor[Evaluated]):
 
         runner = ScoringRunner(self.recipe.beam, records.everything.shards, folder / ".scratch")
         scorer = Scorer(runner, self.run.workdir.features, Workers(self.recipe.beam, records.everything))
-        with SavedModelSession(inputs.model.folder / Trained.MODEL) as saved:
+        with handing_on.opened(inputs.model.folder / Trained.MODEL) as saved:
             session = EngineSession(saved, task.model, task.metrics.needs_exact_outputs(self.recipe.gate))
             model = ScoredModel(session, task.spec, inputs.model.result.view, bool(self.recipe.transform.preprocessing))
             builder = GateInputBuilder(self.recipe, records, task.metrics, model, scorer, held_out, leak_masks)

@@ -13,6 +13,7 @@ from tfmill.evaluation import engine_session, scoring
 from tfmill.evaluation.distributed_scoring import ScoringRunner
 from tfmill.evaluation.engine_session import EngineSession
 from tfmill.evaluation.model_scoring import ScoredModel, Scorer
+from tfmill.io.savedmodel import handing_on
 from tfmill.io.savedmodel.session import SavedModelSession
 from tfmill.models import feature_cache
 from tfmill.models.engine import choice
@@ -157,3 +158,14 @@ def test_a_model_without_margins_must_agree(built):
     exact = {"value": np.array([1, 2])}
     assert engine_session.reach(model, exact, exact) is not None
     assert engine_session.reach(model, {"value": np.array([1, 3])}, exact) is None
+
+
+def test_the_steps_of_a_run_share_a_loaded_model_until_it_ends(built):
+    feed = {"pixels": PIXELS[:1]}
+    with handing_on.within_run():
+        with handing_on.opened(built.folder) as first:
+            label = first("tensor", feed)["label"]
+        with handing_on.opened(built.folder) as second:
+            assert (second, second("tensor", feed)["label"]) == (first, label)
+    with pytest.raises(RuntimeError, match="closed Session"):
+        first("tensor", feed)
