@@ -5,7 +5,7 @@ from typing import TypedDict
 from tfmill.base import InputError, did_you_mean, short_list
 from tfmill.io import files
 from tfmill.pipelines.recipe_files import WORKDIR_PARENT
-from tfmill.store import summary
+from tfmill.store import summary, versions
 from tfmill.store.summary import Summary
 from tfmill.store.workdir import MARKER, Workdir
 
@@ -15,6 +15,7 @@ class NumberedRun(Summary):
 
     number: int  # from 1
     version: int | None
+    version_removed: bool  # by store.keep_versions
 
 
 class Comparison(TypedDict):
@@ -41,11 +42,14 @@ def find_workdir(location: files.Location | None) -> Workdir:
 
 def list_runs(location: files.Location | None) -> list[NumberedRun]:
     """A work folder's runs, oldest first."""
-    newest_first = list(summary.newest_first(find_workdir(location)))
+    workdir = find_workdir(location)
+    newest_first = list(summary.newest_first(workdir))
+    removed = versions.removed_numbers(workdir)
     runs = []
     for number, run in enumerate(reversed(newest_first), start=1):
         version = int(run.model.rpartition("/")[2]) if run.model else None
-        runs.append(NumberedRun.from_dict(run.to_dict() | {"number": number, "version": version}))
+        added = {"number": number, "version": version, "version_removed": version in removed}
+        runs.append(NumberedRun.from_dict(run.to_dict() | added))
     return runs
 
 

@@ -33,6 +33,7 @@ class Lineage(TypedDict):
     model: str
     version: int
     pushed: str
+    removed: bool  # by store.keep_versions
     restores: int | None  # if it is a rollback: the version that all the rest describes
     started_from: int | None  # the version of a warm start
     run: str
@@ -56,7 +57,7 @@ def workdir_of(version: Version) -> Workdir:
 
 def trace(model: files.Location) -> Lineage:
     """The lineage of a version, or of the newest one in a work folder or a serving folder."""
-    version = versions.locate(model)
+    version = versions.locate_even_if_removed(model)
     workdir = workdir_of(version)
     card = version.card
     locations = version.provenance.locations
@@ -75,6 +76,7 @@ def trace(model: files.Location) -> Lineage:
         "model": str(version.folder),
         "version": version.number,
         "pushed": card.pushed,
+        "removed": version.is_removed,
         "restores": card.restores,
         "started_from": card.started_from,
         "run": run,
@@ -117,9 +119,10 @@ def _first_pushed_as(workdir: Workdir, version: Version) -> int:
     """Follows rollbacks to the number under which a run pushed this model."""
     while version.card.restores:
         folder = workdir.serving / str(version.card.restores)
-        if not folder.exists():
+        restored = versions.removed(folder)
+        if not (restored or folder.exists()):
             return version.card.restores
-        version = Version.open(folder)
+        version = restored or Version.open(folder)
     return version.number
 
 

@@ -79,7 +79,7 @@ def of_file(model: files.Location, file: files.Location) -> Uses:
 
 
 def _workdir_and_versions(model: files.Location) -> tuple[Workdir, list[Version]]:
-    workdir = tracing.workdir_of(versions.locate(model))
+    workdir = tracing.workdir_of(versions.locate_even_if_removed(model))
     return workdir, versions.all_versions(workdir.serving)
 
 
