@@ -34,6 +34,36 @@ def register_onnx_erfc() -> None:
     handler.tf_op("Erfc")(_Erfc)
 
 
+def register_onnx_squeeze_folding() -> None:
+    """Teaches tf2onnx 1.17 to fold `Squeeze` of a constant. Without it, unstacked weights are not plain weights."""
+    from tf2onnx.optimizer import const_fold_optimizer
+
+    const_fold_optimizer._register_func("Squeeze")(_fold_squeeze)
+
+
+def optimize_onnx_in_place(graph: Any) -> Any:
+    """Runs tf2onnx's optimizers on its graph, which is left unusable if one of them raises an error.
+
+    After each of its passes, tf2onnx 1.17 writes every node's attributes to the node's proto again, and protobuf frees
+    none of the earlier copies. Constants are left out of that here: they become initializers without their protos.
+    """
+    from tf2onnx import optimizer
+
+    def update_proto(external_tensor_storage: Any = None) -> None:
+        for node in graph.get_nodes():
+            if not node.is_const():
+                node.update_proto(external_tensor_storage)
+
+    graph.update_proto = update_proto
+    return optimizer.optimize_graph(graph, catch_errors=False)
+
+
+def _fold_squeeze(node: Any, graph: Any) -> list[np.ndarray]:
+    """From opset 13 on, the axes are an optional second input."""
+    values, *axes = (operand.get_tensor_value(as_list=False) for operand in node.inputs if operand)
+    return [np.squeeze(values, tuple(axes[0]) if axes else None)]
+
+
 class _Erfc:
     @classmethod
     def version_9(cls, graph: Any, node: Any, **unused: object) -> None:

@@ -48,6 +48,18 @@ class Portable:
     input: str = "pixels"
     dtype: tf.DType = tf.uint8
 
+    def traced(self, dtype: tf.DType) -> Any:
+        """Traces the model into a concrete function, which reads the weights from their variables.
+
+        Args:
+            dtype: The dtype of the input, which is cast to float32.
+
+        Returns:
+            The concrete function.
+        """
+        with_cast = tf.function(lambda inputs: self.function(tf.cast(inputs, tf.float32)))
+        return with_cast.get_concrete_function(self._input_spec(dtype))
+
     def frozen(self, dtype: tf.DType) -> tuple[Any, set[str]]:
         """Traces the model into one graph that holds its weights as constants.
 
@@ -57,10 +69,21 @@ class Portable:
         Returns:
             The concrete function, and the names of the constants that were variables.
         """
-        with_cast = tf.function(lambda inputs: self.function(tf.cast(inputs, tf.float32)))
-        traced = with_cast.get_concrete_function(self._input_spec(dtype))
+        traced = self.traced(dtype)
         weight_names = {tensor.op.name for tensor in traced.inputs if tensor.dtype == tf.resource}
         return graph_freezing.freeze(traced), weight_names
+
+    def save(self, dtype: tf.DType, folder: Path) -> str:
+        """Saves the model as a SavedModel with variables, which takes far less time and memory than `freeze`.
+
+        Args:
+            dtype: The dtype of the input.
+            folder: Where the SavedModel goes. Its one signature, `serving_default`, maps `input` to `output`.
+
+        Returns:
+            The folder, as the text that converters take.
+        """
+        return self._save(self.traced(dtype), dtype, folder)
 
     def freeze(self, dtype: tf.DType, folder: Path) -> str:
         """Saves the frozen graph as a SavedModel without variables.
@@ -73,12 +96,16 @@ class Portable:
             The folder, as the text that converters take.
         """
         frozen, _ = self.frozen(dtype)
+        return self._save(frozen, dtype, folder)
 
+    def _save(self, function: Any, dtype: tf.DType, folder: Path) -> str:
         @tf.function(input_signature=[self._input_spec(dtype)])
         def signature(inputs: tf.Tensor) -> dict[str, tf.Tensor]:
-            return {self.output: tf.nest.flatten(frozen(inputs))[0]}
+            return {self.output: tf.nest.flatten(function(inputs))[0]}
 
-        tf.saved_model.save(tf.Module(), str(folder), signatures=signature.get_concrete_function())
+        module = tf.Module()
+        module.weights = list(function.variables)
+        tf.saved_model.save(module, str(folder), signatures=signature.get_concrete_function())
         return str(folder)
 
     def _input_spec(self, dtype: tf.DType) -> tf.TensorSpec:

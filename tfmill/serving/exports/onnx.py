@@ -10,11 +10,9 @@ import onnxruntime
 from numpy.typing import NDArray
 
 from tfmill.serving.exports import metadata
-from tfmill.serving.exports.base import Portable, UnsupportedOperations
+from tfmill.serving.exports.base import Portable
 from tfmill.store.versions import ModelInfo
-from tfmill.workarounds import export_converters
 
-_OPSET = 17
 _AXIS_NAMES = ("batch", "height", "width")
 
 ModelProto = Any  # onnx is imported only to convert
@@ -31,7 +29,9 @@ class Onnx:
         pass
 
     def write(self, model: Portable, folder: Path, scratch: Path) -> None:
-        converted = _convert(model)
+        from tfmill.serving.exports import onnx_conversion
+
+        converted = onnx_conversion.convert(model.traced(model.dtype), model.input, model.output)
         _name_dynamic_axes(converted)
         _add_metadata(converted, model.about)
         content = converted.SerializeToString()
@@ -62,29 +62,6 @@ class Runner:
         input_name = self._session.get_inputs()[0].name
         outputs: NDArray[Any] = self._session.run(None, {input_name: inputs})[0]
         return outputs
-
-
-def _convert(model: Portable) -> ModelProto:
-    import onnx
-    from tf2onnx import convert
-
-    export_converters.register_onnx_erfc()
-    frozen, _ = model.frozen(model.dtype)
-    input_name = frozen.inputs[0].name
-    output_name = frozen.outputs[0].name
-    converted, _ = convert.from_graph_def(
-        frozen.graph.as_graph_def(),
-        name="tfmill",
-        input_names=[input_name],
-        output_names=[output_name],
-        opset=_OPSET,
-        tensors_to_rename={input_name: model.input, output_name: model.output},
-    )
-    # tf2onnx only logs an operation that it cannot convert, and leaves it in.
-    unsupported = [node.op_type for node in converted.graph.node if not onnx.defs.has(node.op_type, node.domain)]
-    if unsupported:
-        raise UnsupportedOperations(unsupported)
-    return converted
 
 
 def _name_dynamic_axes(converted: ModelProto) -> None:

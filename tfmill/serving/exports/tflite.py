@@ -27,7 +27,7 @@ class TfLite:
         pass
 
     def write(self, model: Portable, folder: Path, scratch: Path) -> None:
-        saved_model = model.freeze(model.dtype, scratch)
+        saved_model = model.save(model.dtype, scratch)
         content = _convert_to_int8(saved_model, model) if self.is_lossy else _convert_to_float(saved_model)
         folder.mkdir(parents=True)
         (folder / self.file).write_bytes(metadata.attach(content, model.about))
