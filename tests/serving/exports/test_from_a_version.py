@@ -77,6 +77,15 @@ def test_an_operation_that_a_format_lacks_is_named(name):
         converted(name, tf.math.bessel_i0e, (None, 4, 4, 3))
 
 
+@pytest.mark.slow
+def test_a_branch_that_tfjs_cannot_run_is_refused_by_the_conversion():
+    def branching(pixels):
+        return tf.cond(tf.reduce_mean(pixels) > 100, lambda: pixels * 2, lambda: pixels + 1)
+
+    with pytest.raises(InputError, match="converted to tfjs: it lacks the operations Merge, Switch"):
+        converted("tfjs", branching, (None, 4, 4, 3))
+
+
 def layered():
     layers, x = keras.layers, (given := keras.Input((16, 12, 3)))
     x = layers.BatchNormalization()(layers.Conv2D(8, 3, 2, "same", activation="swish")(layers.ZeroPadding2D()(x)))

@@ -1,5 +1,5 @@
-// Runs FOLDER/model.json on the float32 files in-0, in-1, ... whose shapes come on stdin.
-// Writes float32 files out-0, out-1, ... and prints their shapes.
+// Runs FOLDER/model.json on the float32 files in-N, whose shapes come on stdin as a JSON object, by N.
+// Writes float32 files out-N, and prints their shapes in the same way.
 const fs = require("fs");
 const path = require("path");
 const tf = require("@tensorflow/tfjs");
@@ -14,15 +14,15 @@ async function main(folder) {
   const artifacts = tf.io.getModelArtifactsForJSONSync(json, specs, new Uint8Array(weights).buffer);
   const model = await tf.loadGraphModel(tf.io.fromMemory(artifacts));
   const inputShapes = JSON.parse(fs.readFileSync(0));
-  const outputShapes = inputShapes.map((shape, index) =>
+  const outputShapes = Object.entries(inputShapes).map(([index, shape]) =>
     tf.tidy(() => {
       const values = new Float32Array(new Uint8Array(read(`in-${index}`)).buffer);
       const output = model.execute(tf.tensor(values, shape));
       fs.writeFileSync(path.join(folder, `out-${index}`), output.dataSync());
-      return output.shape;
+      return [index, output.shape];
     }),
   );
-  console.log(JSON.stringify(outputShapes));
+  console.log(JSON.stringify(Object.fromEntries(outputShapes)));
 }
 
 main(process.argv[2]).catch((error) => {

@@ -1,12 +1,14 @@
 """The `tfjs` format, run by @tensorflow/tfjs under Node."""
 
 import contextlib
+import functools
 import io
 import json
 import os
 import shutil
 import subprocess
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import filelock
@@ -16,13 +18,18 @@ import tensorflow as tf
 from tfmill.base import InputError, TfmillError, events
 from tfmill.io import files, temp_folders
 from tfmill.serving.exports import metadata
-from tfmill.serving.exports.base import Portable
+from tfmill.serving.exports.base import Portable, UnsupportedOperations
 from tfmill.workarounds import export_converters
 
 VERSION = "4.22.0"
 _PACKAGES = ("@tensorflow/tfjs", "@tensorflow/tfjs-backend-wasm")
 _FOLDER = "tfjs"
 _SCRIPT = Path(__file__).with_name("run_tfjs.js")
+# The converter lets loops and branches through, but `model.execute` does not run them.
+_CONTROL_FLOW = frozenset(["Enter", "Exit", "Merge", "NextIteration", "Switch"])
+_MOST_PROCESSES = 4  # each holds the whole model
+
+_Shapes = dict[int, Sequence[int]]  # by the batch's number
 
 
 class Tfjs:
@@ -38,30 +45,45 @@ class Tfjs:
     def write(self, model: Portable, folder: Path, scratch: Path) -> None:
         converter = export_converters.import_tfjs_converter()
         with contextlib.redirect_stdout(io.StringIO()):
-            saved_model = model.freeze(tf.float32, scratch)
+            saved_model = model.save(tf.float32, scratch)
             converter.convert_tf_saved_model(saved_model, str(folder / _FOLDER), strip_debug_ops=True)
+        nodes = files.read_json(folder / self.file)["modelTopology"]["node"]
+        control_flow = _CONTROL_FLOW.intersection(node["op"] for node in nodes)
+        if control_flow:
+            raise UnsupportedOperations(control_flow)
         model.about.write(folder / _FOLDER / metadata.NAME)
 
     def run(self, folder: Path, inputs: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
-        """All batches go through one Node process, as files. `run_tfjs.js` describes them."""
+        """The batches go to Node as files. WebAssembly has one thread there, so several processes share them."""
+        modules = _node_modules()
         with temp_folders.for_block() as scratch:
             files.copy(folder / _FOLDER, scratch)
             input_shapes = []
             for index, batch in enumerate(inputs):
                 batch.astype(np.float32).tofile(f"{scratch}/in-{index}")
-                input_shapes.append(batch.shape)
-            result = subprocess.run(
-                ["node", str(_SCRIPT), str(scratch)],
-                input=json.dumps(input_shapes),
-                env=os.environ | {"NODE_PATH": str(_node_modules())},
-                capture_output=True,
-                text=True,
-            )
-            if result.returncode:
-                raise TfmillError("The TF.js model fails under Node:", *_last_lines(result.stderr))
-            output_shapes = json.loads(result.stdout.splitlines()[-1])
-            for index, shape in enumerate(output_shapes):
+                input_shapes.append((index, batch.shape))
+            processes = max(1, min(_MOST_PROCESSES, len(os.sched_getaffinity(0)), len(input_shapes)))
+            shares = [dict(input_shapes[first::processes]) for first in range(processes)]
+            output_shapes: _Shapes = {}
+            with ThreadPoolExecutor(processes) as pool:
+                for shapes in pool.map(functools.partial(_run_in_node, scratch, modules), shares):
+                    output_shapes |= shapes
+            for index, shape in sorted(output_shapes.items()):
                 yield np.fromfile(f"{scratch}/out-{index}", np.float32).reshape(shape)
+
+
+def _run_in_node(folder: Path, modules: Path, input_shapes: _Shapes) -> _Shapes:
+    """Runs `run_tfjs.js`, which describes the folder's files, and returns the shapes of the outputs."""
+    result = subprocess.run(
+        ["node", str(_SCRIPT), str(folder)],
+        input=json.dumps(input_shapes),
+        env=os.environ | {"NODE_PATH": str(modules)},
+        capture_output=True,
+        text=True,
+    )
+    if result.returncode:
+        raise TfmillError("The TF.js model fails under Node:", *_last_lines(result.stderr))
+    return {int(index): shape for index, shape in json.loads(result.stdout.splitlines()[-1]).items()}
 
 
 def _node_modules() -> Path:
