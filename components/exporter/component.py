@@ -9,7 +9,7 @@ from tfmill import tasks
 from tfmill.base import text
 from tfmill.components import step
 from tfmill.evaluation.stored_scores import StoredScores
-from tfmill.io.savedmodel.session import SavedModelSession
+from tfmill.io.savedmodel import handing_on
 from tfmill.serving import exports, warm_up
 from tfmill.serving.exports import base, from_model, parity
 from tfmill.store.records import Records
@@ -74,7 +74,7 @@ def _export_and_check(
     for name in formats:
         base.write(name, portable, assets)
     held_out = records.split(records.gate_split).where(~StoredScores.read(blessing.folder).is_leak)
-    with SavedModelSession(saved_model) as session:
+    with handing_on.opened(saved_model) as session:
         original = parity.ParityChecker(session, task, portable_spec, held_out)
         return {name: original.compare(name, assets, blessing.result.metric) for name in formats}
 
