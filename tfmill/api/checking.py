@@ -1,11 +1,14 @@
 """`tfmill check`: the data's quality, from records that are thrown away afterwards."""
 
+import os
+from pathlib import Path
+
 from tfmill import tasks
 from tfmill.base import InputError
 from tfmill.config.recipe import Recipe
 from tfmill.data.formats import fetch
 from tfmill.data.quality.findings import Health, Labels
-from tfmill.io import temp_folders
+from tfmill.io import files, temp_folders
 from tfmill.store.description import show_skipped
 from tfmill.store.workdir import Workdir
 
@@ -33,8 +36,7 @@ def check(recipe: Recipe) -> Health:
             warnings.append(f"A run would stop here: {error}")
         else:
             if recipe.health.labels:
-                workdir = Workdir.at(recipe.workdir)  # which a check never creates
-                feature_cache = workdir.features if workdir.exists() else folder / ".features"
+                feature_cache = _lasting_feature_cache(recipe) or folder / ".features"
                 suspect_labels = label_issues.examine(records, recipe, feature_cache)
     try:
         convert.check_skipped(description, recipe.data.max_skipped)
@@ -43,3 +45,19 @@ def check(recipe: Recipe) -> Health:
     show_skipped(health.skipped)
     stops = [kind for kind in recipe.health.stop_on if kind in health.findings]
     return health.replace(**dict(suspect_labels), left_out=description.left_out, warnings=warnings, stops=stops)
+
+
+def _lasting_feature_cache(recipe: Recipe) -> Path | None:
+    """Where a later run will look for a backbone's features, if a check can write there.
+
+    The folder is made only if a backbone runs, and that does not make it a work folder.
+    """
+    workdir = Workdir.at(recipe.workdir)
+    is_remote = files.is_remote(workdir.root)
+    is_in_data = str(workdir.root).startswith(f"{recipe.data.path}/")  # where readers skip only a real work folder
+    if (is_remote or is_in_data) and not workdir.exists():
+        return None
+    if is_remote:
+        return workdir.features
+    nearest = next(folder for folder in (workdir.features, *workdir.features.parents) if os.path.lexists(folder))
+    return workdir.features if nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK) else None
