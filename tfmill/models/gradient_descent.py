@@ -124,6 +124,10 @@ class Objective(abc.ABC):
     def steps_per_epoch(self, batch_size: int) -> int:
         return self.data.steps_per_epoch(batch_size)
 
+    def step_cost(self, epoch: int) -> float:
+        """The time of this epoch's steps against that of the last epoch's, for an estimate."""
+        return 1.0
+
     def order(self, random: np.random.Generator, steps: int, batch_size: int) -> np.ndarray:
         """An epoch's rows as steps x batch_size. The last batch wraps around, so that no replica goes empty."""
         return np.resize(random.permutation(len(self.data.train)), (steps, batch_size))

@@ -18,6 +18,7 @@ import tensorflow as tf
 from tfmill.base import TfmillError, events, number_format, threads
 from tfmill.models.gradient_descent import Objective
 from tfmill.training.checkpoints import Checkpoints, Progress
+from tfmill.training.forecast import Forecaster
 from tfmill.training.hard_example_sampling import HardExampleSampler
 from tfmill.training.stepper import Losses, Stepper
 
@@ -52,6 +53,7 @@ class Loop:
         epoch_lengths: In steps.
         learning_rates: By step; None if the optimizer follows a schedule of its own.
         validate: Scores the watched examples after each epoch.
+        forecaster: Shows an early score; None where the model is not going to be saved.
         should_prune: Whether a search's trial is to stop after these epochs.
         step: How many have been taken, or skipped for lack of time.
         losses: Of the steps of the current epoch.
@@ -73,6 +75,7 @@ class Loop:
     seconds_left: Callable[[], float]
     should_prune: Callable[[History], bool]
     sampler: HardExampleSampler | None
+    forecaster: Forecaster | None = None
     step: int = 0
     skipped_steps: int = 0
     history: History = field(default_factory=list)
@@ -81,6 +84,7 @@ class Loop:
     _last_rate: float | None = None
     _last_saved: float = 0.0
     _pace: _Pace | None = None
+    _last_seconds_left: float = math.inf  # workers must ask for it equally often, so it is kept
     _queued: collections.deque[_QueuedStep] = field(default_factory=collections.deque)
 
     def resume(self) -> bool:
@@ -115,6 +119,8 @@ class Loop:
         started = time.monotonic()
         self.callbacks.on_epoch_begin(epoch)
         for rows, batch in self._batches(epoch, steps):
+            if self.forecaster:
+                self.forecaster.before_step(self.step, epoch, self._last_seconds_left)
             self._take_step(rows, batch, self.step - steps.start)
             advance(1 + self._skip_to_fit_the_time())
             if self.step >= steps.stop:
@@ -128,6 +134,7 @@ class Loop:
         seconds_left = self.seconds_left()
         if math.isinf(seconds_left):
             return 0
+        self._last_seconds_left = seconds_left
         self._pace = self._pace or _Pace(self.step, seconds_left)
         due_step = total_steps = sum(self.epoch_lengths)
         if seconds_left > 0:
@@ -181,7 +188,7 @@ class Loop:
         if self._last_rate and self.callbacks.callbacks:
             self.rate_factor *= float(optimizer.learning_rate) / self._last_rate
         self._last_rate = float(np.float32(scheduled * self.rate_factor))
-        optimizer.learning_rate = self._last_rate
+        optimizer.learning_rate.assign(self._last_rate)
 
     def _end_epoch(self, epoch: int, started: float) -> None:
         self._read_losses()

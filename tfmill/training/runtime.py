@@ -24,6 +24,7 @@ from tfmill.tasks.task import BoundTask
 from tfmill.training import hardware, options, warm_start
 from tfmill.training.checkpoints import Checkpoints, variables_by_name
 from tfmill.training.clock import Clock
+from tfmill.training.forecast import Forecaster
 from tfmill.training.hard_example_sampling import HardExampleSampler
 from tfmill.training.job import Job
 from tfmill.training.loop import Diverged, History, Loop
@@ -135,6 +136,15 @@ class TrainerRuntime(Runtime):
         )
         sampler = _hard_example_sampler(objective)
         watched = self._watched_examples(objective)
+        validate = functools.partial(objective.validator(network), watched)
+        forecaster = Forecaster(
+            epoch_lengths=epoch_lengths,
+            step_costs=list(map(objective.step_cost, range(config.epochs))),
+            validate=validate,
+            validation_examples=len(watched),
+            scored_examples=objective.data.scored_examples,
+            show=self.forecast,
+        )
         return Loop(
             objective=objective,
             network=network,
@@ -142,7 +152,7 @@ class TrainerRuntime(Runtime):
             batch_size=batch_size,
             epoch_lengths=epoch_lengths,
             learning_rates=learning_rates,
-            validate=functools.partial(objective.validator(network), watched),
+            validate=validate,
             validation_examples=len(watched),
             callbacks=callbacks,
             checkpoints=Checkpoints(
@@ -155,6 +165,7 @@ class TrainerRuntime(Runtime):
             seconds_left=self.seconds_left,
             should_prune=functools.partial(self._should_prune, config.epochs),
             sampler=sampler,
+            forecaster=forecaster if self.is_final else None,
         )
 
     def _run_loop(self, objective: Objective, network: keras.Model) -> None:

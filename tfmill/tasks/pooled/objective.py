@@ -22,6 +22,7 @@ from tfmill.store.postprocess_params import PostprocessParams
 from tfmill.store.records import Examples
 
 _LOW_RESOLUTION = 0.75  # of each side, which halves the work
+_LOW_RESOLUTION_COST = 0.6  # of a step's time, as not all of it depends on the size
 
 
 class PooledObjective(Objective):
@@ -94,6 +95,9 @@ class PooledObjective(Objective):
         if self._low_resolution_epochs:
             smaller = f"{self.data.spec.input.NOUN} are smaller"
             events.listener().add(f"Up to epoch {self._low_resolution_epochs}, {smaller} and the val_ figures lag.")
+
+    def step_cost(self, epoch: int) -> float:
+        return _LOW_RESOLUTION_COST if epoch < self._low_resolution_epochs else 1.0
 
     def batch(self, rows: np.ndarray, noise: np.ndarray, epoch: int) -> Batch:
         noise = noise.copy()
