@@ -109,3 +109,18 @@ def test_best_serves_its_views_in_a_session_and_in_tflite(monkeypatch):
     assert summary["status"] == "pushed"
     assert summary["metrics"]["accuracy"] > 0.9
     assert json.loads(Path(summary["model"], "assets.extra/model_card.json").read_text())["tuned"]["shift"]
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(tf.float32, 1e-5), (tf.bfloat16, 0.01)])
+def test_the_fused_activation_has_the_plain_ones_values_and_gradient(dtype, tolerance):
+    x = tf.cast(tf.linspace(-20.0, 20.0, 161), dtype)
+
+    def values_and_gradient(activation, x):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            y = 2 * activation(x)
+        return tf.cast([y, tape.gradient(y, x)], tf.float32)
+
+    expected = values_and_gradient(convnet_blocks.quick_gelu, tf.cast(x, tf.float32))
+    found = values_and_gradient(convnet_blocks.fused(convnet_blocks.quick_gelu), x)
+    np.testing.assert_allclose(found, expected, rtol=tolerance, atol=1e-5)

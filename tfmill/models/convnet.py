@@ -76,6 +76,7 @@ _HEAD_LEARNING_RATE = 0.67
 _LARGEST_GRID = 80  # the first layer strides until a side has at most this many positions
 _LARGE_GRID = 48  # beyond which the network gets one more stage, and smaller batches
 _WINOGRAD_BEATS_BFLOAT16 = 256  # channels
+_WHITENING_EXAMPLES = 500  # each gives hundreds of patches, for a covariance of a few dozen values
 _WHITENED_DIRECTIONS = 16  # that are kept of a patch; each gives two channels
 
 
@@ -97,11 +98,12 @@ def configure(data: AnyData, head: HeadConfig, may_sample_hard_examples: bool = 
     head_factor = head.learning_rate_factor * _HEAD_LEARNING_RATE * batch_size / rate
 
     uses_winograd = functools.partial(winograd.applies, data.runtime.device, data.runtime.compiles)
+    fuses = preset.activation is not tf.nn.relu and _may_compile_kernels(data)
     may_shrink = data.modality.CAN_RESIZE and not head.measures and short_side // stride >= 24
     shifts_at_test_time = preset.test_time_shift and stride == 1 and short_side >= 16
     return ModelConfig(
         title=f"fast, widths {'-'.join(map(str, widths))}",
-        build=lambda: build(shape, head, widths, stride, momentum, preset.activation, uses_winograd),
+        build=lambda: build(shape, head, widths, stride, momentum, preset.activation, uses_winograd, fuses),
         epochs=epochs,
         batch_size=batch_size,
         optimizer=lambda: Muon(rate, bias_factor, head_factor),
@@ -127,6 +129,7 @@ def build(
     momentum: float,
     activation: Activation,
     uses_winograd: Callable[[tf.Tensor], bool],
+    fuses: bool = False,
 ) -> keras.Model:
     """The untrained network. Each width makes a stage of two blocks, of which the first pools."""
     *sides, channels = shape
@@ -139,8 +142,8 @@ def build(
     for width in widths:
         pool = [2 if side >= 6 else 1 for side in sides]
         sides = [side // size for side, size in zip(sides, pool, strict=True)]
-        blocks.append(Block(depth, width, pool, momentum, activation))
-        blocks.append(Block(width, width, (1, 1), momentum, activation))
+        blocks.append(Block(depth, width, pool, momentum, activation, fuses))
+        blocks.append(Block(width, width, (1, 1), momentum, activation, fuses))
         depth = width
     dense = keras.layers.Dense(
         head.outputs, use_bias=False, kernel_initializer=keras.initializers.RandomNormal(0, 1), dtype="float32"
@@ -149,11 +152,18 @@ def build(
     return NetworkWithHead(body, dense, 2 * depth if head.measures else depth, logit_scale=1 / depth)
 
 
+def _may_compile_kernels(data: AnyData) -> bool:
+    """On a CPU, unless the recipe has its own wish about XLA or about graphs."""
+    return data.runtime.device == "CPU" and data.settings.xla is None and not data.settings.eager
+
+
 def _fit_whitening(layer: keras.layers.Conv2D, data: AnyData) -> None:
     """Sets the filters to the strongest principal components of the training patches, whitened, with both signs."""
     *patch_shape, filters = layer.kernel.shape
     modality = data.modality
-    inputs = modality.network_input(modality.parse(data.train.sample(2000, 2**23).read()), data.constants)
+    inputs = modality.network_input(
+        modality.parse(data.train.sample(_WHITENING_EXAMPLES, 2**23).read()), data.constants
+    )
     sizes = [1, *patch_shape[:2], 1]
     grids = tf.image.extract_patches(windows.rows(inputs), sizes, [1, *layer.strides, 1], [1] * 4, "VALID")
     patches = grids.numpy().reshape(-1, math.prod(patch_shape))

@@ -1,5 +1,6 @@
 """The body of the model `fast`: blocks of convolution, pooling, batch norm and activation."""
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -15,21 +16,30 @@ Activation = Callable[[tf.Tensor], tf.Tensor]
 
 
 class Block(keras.layers.Layer):
-    """A 3x3 convolution from `depth` to `width` channels, max pooling, batch norm and an activation."""
+    """A 3x3 convolution from `depth` to `width` channels, max pooling, batch norm and an activation.
 
-    def __init__(self, depth: int, width: int, pool: Sequence[int], momentum: float, activation: Activation) -> None:
+    If it `fuses`, training computes the activation by `fused`.
+    """
+
+    def __init__(
+        self, depth: int, width: int, pool: Sequence[int], momentum: float, activation: Activation, fuses: bool = False
+    ) -> None:
         super().__init__()
         self.kernel = self.add_weight((3, 3, depth, width), _near_identity, name="kernel")
         self.norm = BatchNorm(momentum)
         self.norm.build((width,))
         self._pool = tuple(pool)
         self._activation = activation
+        self._fuses = fuses
         self.built = True
 
     def call(self, x: tf.Tensor, training: bool = False, by_winograd: bool = False) -> tf.Tensor:
         """With `by_winograd`, the batch is the third axis of the input and of the result."""
         x = self._by_winograd(x) if by_winograd else self._pooled(tf.nn.conv2d(x, self.kernel, 1, "SAME"))
-        return self._activation(self.norm(x, training=training))
+        x = self.norm(x, training=training)
+        if training and self._fuses and x.shape.is_fully_defined():  # XLA compiles anew for each shape
+            return fused(self._activation)(x)
+        return self._activation(x)
 
     def _by_winograd(self, x: tf.Tensor) -> tf.Tensor:
         height, width = (side // size for side, size in zip(x.shape[:2], self._pool, strict=True))
@@ -76,6 +86,28 @@ class Body(keras.Model):
 def quick_gelu(x: tf.Tensor) -> tf.Tensor:
     """Within 0.03 of GELU, at a quarter of the cost on a CPU."""
     return x * tf.sigmoid(1.702 * x)
+
+
+@functools.cache
+def fused(activation: Activation) -> Activation:
+    """The same activation as one XLA kernel, and its gradient as another. Both compute in float32.
+
+    Without that, `quick_gelu` passes over its values eight times a step. XLA's convolutions are slow on a CPU, so the
+    whole step is not compiled there.
+    """
+
+    @tf.function(jit_compile=True, autograph=False)
+    def forward(x: tf.Tensor) -> tf.Tensor:
+        return tf.cast(activation(tf.cast(x, tf.float32)), x.dtype)
+
+    @tf.function(jit_compile=True, autograph=False)
+    def backward(x: tf.Tensor, upstream: tf.Tensor) -> tf.Tensor:
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            y = forward.python_function(x)
+        return tape.gradient(y, x, upstream)
+
+    return tf.custom_gradient(lambda x: (forward(x), functools.partial(backward, x)))  # type: ignore[no-any-return]
 
 
 def _near_identity(shape: tuple[int, ...], dtype: Any = None) -> tf.Tensor:

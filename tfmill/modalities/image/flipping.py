@@ -89,6 +89,6 @@ def _nearest_neighbours(pixels: NDArray[np.uint8]) -> tuple[np.ndarray, np.ndarr
     def nearest(queries: np.ndarray) -> np.ndarray:
         similarity = queries.reshape(len(small), -1) @ vectors.T
         np.fill_diagonal(similarity, -np.inf)
-        return np.argpartition(-similarity, count - 1, axis=1)[:, :count]
+        return np.asarray(tf.math.top_k(similarity, count).indices)
 
     return nearest(small), nearest(small[:, :, ::-1])
