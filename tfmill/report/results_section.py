@@ -1,10 +1,12 @@
 """The report's sections "Results" and "What to try next"."""
 
+import contextlib
 import functools
 import itertools
 from collections.abc import Iterator
 
 from tfmill.evaluation.stored_scores import StoredScores
+from tfmill.io.savedmodel import handing_on
 from tfmill.io.savedmodel.session import SavedModelSession
 from tfmill.report.run_data import RunData
 from tfmill.store.results import Evaluated, Trained
@@ -21,7 +23,8 @@ def results(run: Run, data: RunData | None) -> Iterator[Block]:
         return
     yield from _slice_tables(evaluated)
     if data and evaluated.scored_examples:
-        yield from data.task.report.results(_read_results(run, data, evaluated))
+        with contextlib.ExitStack() as stack:
+            yield from data.task.report.results(_read_results(run, data, evaluated, stack))
 
 
 def advice(run: Run, data: RunData | None) -> Iterator[Block]:
@@ -46,14 +49,15 @@ def _slice_tables(evaluated: Evaluated) -> Iterator[Table]:
         yield Table(f"Scores by {column}", [column, "Examples", *names], rows)
 
 
-def _read_results(run: Run, data: RunData, evaluated: Evaluated) -> Results:
+def _read_results(run: Run, data: RunData, evaluated: Evaluated, stack: contextlib.ExitStack) -> Results:
+    """The model stays open until the stack is closed."""
     columns, is_leak = StoredScores.read(run.folder_of(Evaluated))
     is_counted = ~is_leak
     examples = data.records.split(evaluated.split).where(is_counted)
 
     @functools.cache
     def load_model() -> SavedModelSession:  # on first use, as most tasks have all they need in the columns
-        return SavedModelSession(run.folder_of(Trained) / Trained.MODEL)
+        return stack.enter_context(handing_on.opened(run.folder_of(Trained) / Trained.MODEL))
 
     return Results(
         examples, metrics.rows(columns, is_counted), evaluated.details, lambda *request: load_model()(*request)
