@@ -26,7 +26,7 @@ class Executor(step.Executor[Statistics]):
             for split in records.splits:
                 file = folder / Statistics.FILE.format(split)
                 file.parent.mkdir(exist_ok=True)
-                file.write_bytes(statistics.of(records.shards(split), binary_features).SerializeToString())
+                file.write_bytes(statistics.of_split(records, split, binary_features).SerializeToString())
             return Statistics(splits=records.splits)
 
         return self.obtain(self.key(examples.key, runs=task.code("preprocessing")), build)

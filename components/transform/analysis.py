@@ -1,4 +1,7 @@
-"""Runs tf.Transform's analyzers over the training split on Beam, and reads their results from the graph."""
+"""Runs tf.Transform's analyzers over the training split on Beam, and reads their results from the graph.
+
+Conversion has added up the pixels of images already. Where that leaves no analyzer, no record is read.
+"""
 
 import contextlib
 import dataclasses
@@ -12,7 +15,7 @@ import tensorflow as tf
 import tensorflow_transform as tft
 import tensorflow_transform.beam as tft_beam
 from pydantic import JsonValue
-from tensorflow_transform.tf_metadata import dataset_metadata, schema_utils
+from tensorflow_transform.tf_metadata import dataset_metadata, metadata_io, schema_utils
 from tfx_bsl.coders import example_coder
 from tfx_bsl.public import tfxio
 
@@ -20,12 +23,14 @@ from tfmill.base import InputError, TfmillError
 from tfmill.config import shipping
 from tfmill.config.recipe import Recipe
 from tfmill.config.settings import Beam
+from tfmill.data.quality import summaries
 from tfmill.io import example_proto, files, tfrecord
 from tfmill.io.beam import beam_runner
 from tfmill.modalities import user_graph, user_preprocessing
 from tfmill.modalities.constants import Constants
 from tfmill.modalities.preprocessing import CONSTANT_PREFIX, Preprocessing, Tensors
 from tfmill.store.records import Records, read_shard
+from tfmill.workarounds import transform_in_place
 
 _BATCH_BYTES = 2**20
 _ERROR_CHARACTERS = 800  # shown of a library's error, which ends with its cause
@@ -47,10 +52,32 @@ def analyze(
     Raises:
         InputError: The user's function fails, or cannot be part of a model.
     """
+    train = records.split("train")
+    preprocessing = preprocessing.with_total_sums(summaries.total_power_sums(train))
     if recipe.transform.preprocessing:
         return _analyze_with_user_function(preprocessing, records, recipe, runner, folder)
-    _write_graph(preprocessing, preprocessing.preprocessing_fn, (), records.shards("train"), runner, folder)
-    return _read_constants(folder, records.split("train").read([0]))
+    if preprocessing.total_sums is None or _has_analyzers(preprocessing):
+        _write_graph(preprocessing, preprocessing.preprocessing_fn, (), records.shards("train"), runner, folder)
+    else:
+        _write_graph_in_place(preprocessing, folder)
+    return _read_constants(folder, train.read([0]))
+
+
+def _has_analyzers(preprocessing: Preprocessing[Any]) -> bool:
+    return bool(tft.get_analyze_input_columns(preprocessing.preprocessing_fn, _type_specs(preprocessing)))
+
+
+def _type_specs(preprocessing: Preprocessing[Any]) -> dict[str, tf.TensorSpec]:
+    return {name: tf.TensorSpec([None], dtype) for name, dtype in preprocessing.features().items()}
+
+
+def _write_graph_in_place(preprocessing: Preprocessing[Any], folder: Path) -> None:
+    """Writes what `_write_graph` would, for a function without analyzers, which needs no Beam pipeline."""
+    feature_spec = preprocessing.feature_spec()
+    raw_metadata = dataset_metadata.DatasetMetadata.from_feature_spec(feature_spec)
+    with files.writing_folder(folder) as destination:
+        transform_in_place.write(preprocessing.preprocessing_fn, feature_spec, _type_specs(preprocessing), destination)
+        metadata_io.write_metadata(raw_metadata, str(destination / tft.TFTransformOutput.RAW_METADATA_DIR))
 
 
 def _analyze_with_user_function(

@@ -1,12 +1,14 @@
 """A modality's share of the Transform step, and of `tfmill.dataset`."""
 
 import abc
-from typing import ClassVar, Generic, TypeVar
+import copy
+from typing import ClassVar, Generic, Self, TypeVar
 
 import tensorflow as tf
 
 from tfmill.modalities.constants import Constants
 from tfmill.modalities.label_feature import LabelFeature
+from tfmill.modalities.power_sums import PowerSums
 from tfmill.modalities.spec import InputSpec
 
 Tensors = dict[str, tf.Tensor]
@@ -16,9 +18,14 @@ USER_RESULT = "prepared"  # the input of `preprocessing_fn` that holds the resul
 
 
 class Preprocessing(abc.ABC, Generic[Spec]):
-    """The tf.Transform functions for one kind of input and its label."""
+    """The tf.Transform functions for one kind of input and its label.
+
+    Attributes:
+        total_sums: The total of `InputSpec.power_sums` over the training split, if conversion has provided it.
+    """
 
     SIZE_FEATURES: ClassVar[tuple[str, ...]] = ()  # whose value, or length, a batch for the user's function shares
+    total_sums: PowerSums | None = None
 
     def __init__(self, spec: Spec, label: LabelFeature) -> None:
         self.spec = spec
@@ -30,7 +37,7 @@ class Preprocessing(abc.ABC, Generic[Spec]):
 
     @abc.abstractmethod
     def analyze(self, inputs: Tensors) -> Constants:
-        """Finds the mean and the standard deviation with tf.Transform's analyzers."""
+        """Finds the mean and the standard deviation from `total_sums`, or with tf.Transform's analyzers."""
 
     @abc.abstractmethod
     def apply(self, inputs: Tensors, constants: Constants) -> Tensors:
@@ -39,6 +46,12 @@ class Preprocessing(abc.ABC, Generic[Spec]):
     @abc.abstractmethod
     def batches(self, records: tf.data.Dataset, batch_size: int) -> tf.data.Dataset:
         """Serialized records as batches of inputs and labels, not normalized, for people who train by themselves."""
+
+    def with_total_sums(self, total_sums: PowerSums | None) -> Self:
+        """Returns a copy that knows these sums, and so may analyze without reading the inputs."""
+        informed = copy.copy(self)
+        informed.total_sums = total_sums
+        return informed
 
     def rescale(self, result: tf.Tensor, decoded: tf.Tensor) -> tf.Tensor:
         """Brings the result of the user's function to the scale that models expect, if `analyze` does not."""
@@ -104,7 +117,12 @@ def moments(sums: tf.Tensor) -> Constants:
     """
     import tensorflow_transform as tft
 
-    count, total, squares = tf.unstack(tf.cast(tft.sum(sums, reduce_instance_dims=False), tf.float64), 3)
+    return moments_of_total(tft.sum(sums, reduce_instance_dims=False))
+
+
+def moments_of_total(total_sums: tf.Tensor | PowerSums) -> Constants:
+    """The same from sums that have been added up already: 3 x channels."""
+    count, total, squares = tf.unstack(tf.cast(total_sums, tf.float64), 3)
     mean = total / count
     deviation = tf.sqrt(tf.maximum(squares / count - mean**2, 1.0))  # a constant channel must not divide by 0
     return Constants(tf.cast(mean, tf.float32), tf.cast(deviation, tf.float32))

@@ -12,6 +12,7 @@ import numpy as np
 
 from tfmill.base.registry import Lazy
 from tfmill.config.settings import Data
+from tfmill.modalities.power_sums import PowerSums
 from tfmill.modalities.previews import Preview
 from tfmill.modalities.sample import Sample
 from tfmill.modalities.thumbnails import Thumbnails
@@ -133,6 +134,10 @@ class InputSpec(abc.ABC):
     def stores_verbatim(self, sample: Sample) -> bool:
         """Whether the record's first feature is the sample's bytes, and nothing else in `encode` depends on them."""
         return False
+
+    def power_sums(self, records: list[bytes]) -> PowerSums | None:
+        """What each record adds to the mean and the standard deviation, or None if only Transform can work that out."""
+        return None
 
     def has_near_duplicates(self) -> bool:
         """Whether the thumbnails have enough detail to tell a near-duplicate from a look-alike."""

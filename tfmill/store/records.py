@@ -9,6 +9,7 @@ Every task's index has the columns below, and adds light features of its own, su
 - `check`: a hash of the record without its name and its extra columns
 - `fold`: a number in 0..1 that is shared by examples which must stay in one split: duplicates, a group, and
   near-duplicates where tfmill makes the split
+- `summary:...`: what later steps would otherwise read the record for, as `data/quality/summaries.py` has it
 """
 
 from collections.abc import Iterator, Sequence

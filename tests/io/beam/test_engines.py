@@ -14,7 +14,7 @@ from tests.clusters import flags
 from tests.making import FAST, FAST_FLAGS, LINEAR, class_folders, put, snapshot
 from tests.processes import BIN
 from tests.servers import listening
-from tfmill.data.records import sharding
+from tfmill.data.records import partition, sharding
 from tfmill.io import files
 from tfmill.store import reuse
 from tfmill.store.results import Transformed
@@ -25,7 +25,7 @@ pytestmark = pytest.mark.servers
 def test_dask_gives_the_local_records_though_a_worker_is_killed_and_its_shard_written_again(bucket, cli, monkeypatch):
     import distributed
 
-    monkeypatch.setattr(sharding, "_SHARD_ITEMS", 200)
+    monkeypatch.setattr(partition, "LARGE", partition.LARGE._replace(items=250))
     tfmill.convert(class_folders("data", counts=[("train", 250), ("test", 12)]), "local")
     files.copy(Path("data"), files.path(f"{bucket}/data"))
     port = servers.free_port()

@@ -4,10 +4,10 @@ import itertools
 
 import numpy as np
 
-from tfmill.base import InputError, counted, events, short_list, text
+from tfmill.base import InputError, counted, short_list, text
 from tfmill.config import settings
 from tfmill.data import task_registry
-from tfmill.data.quality import drift, leakage
+from tfmill.data.quality import drift, leakage, summaries
 from tfmill.data.quality.duplicates import thumbnail_store
 from tfmill.data.quality.findings import Conflict, Health, Leak
 from tfmill.data.record_spec import AnySpec
@@ -41,7 +41,7 @@ def check(records: Records, with_near_copies: bool) -> tuple[Health, np.ndarray]
         leaks = _near_leaks(examples, spec, is_train) | leaks
     moments = None
     if spec.input.THUMBNAILS_SHOW_BRIGHTNESS:
-        moments = _mean_and_deviation(examples, spec)
+        moments = summaries.levels(examples, spec)
         contrast = moments[:, 1]
         blank += sources[contrast < _BLANK].tolist()
         nearly_blank = sources[(contrast >= _BLANK) & (contrast < _NEARLY_BLANK)].tolist()
@@ -81,17 +81,6 @@ def _near_leaks(examples: Examples, spec: AnySpec, is_train: np.ndarray) -> leak
     train_first = np.argsort(~is_train, kind="stable")
     with thumbnail_store.memory_mapped(examples.take(train_first), spec) as thumbnails:
         return leakage.near_leaks(thumbnails, train_first, train_count)
-
-
-def _mean_and_deviation(examples: Examples, spec: AnySpec) -> np.ndarray:
-    """Of each image as it is stored, in grey levels."""
-    moments = []
-    with events.listener().progress("Looking at the images", len(examples)) as advance:
-        for thumbnails in thumbnail_store.batches(examples, spec):
-            levels = thumbnails.astype(np.float32)
-            moments.append(np.stack([levels.mean((1, 2)), levels.std((1, 2))], 1))
-            advance(len(thumbnails))
-    return np.concatenate(moments)
 
 
 def _most_similar_first(leaks: leakage.Leaks, sources: np.ndarray) -> list[Leak]:

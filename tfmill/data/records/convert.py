@@ -17,7 +17,7 @@ from tfmill.data.formats import fetch, holdout
 from tfmill.data.formats.base import Scan
 from tfmill.data.quality.duplicates.source_thumbnails import SourceThumbnails
 from tfmill.data.record_spec import AnySpec
-from tfmill.data.records import description_writer, moving, relabelling
+from tfmill.data.records import description_writer, moving, partition, relabelling
 from tfmill.data.records.encoding import Encoder
 from tfmill.data.records.incremental import RecordCache
 from tfmill.data.records.planning import ConversionPlan, Planner
@@ -102,25 +102,28 @@ class Conversion:
     def assign_splits(
         self,
         folder: Path,
-        index: pa.Table,
+        examples: records.Examples,
+        parts: np.ndarray,
         spec: AnySpec,
         origin: Origin,
         free: np.ndarray,
         gated: np.ndarray | None = None,
     ) -> tuple[pa.Table, Origin]:
-        """Chooses the final splits once all the data is there, and moves the records to match.
+        """Chooses the final splits once all the data is there, and puts the records into their shards.
 
         Args:
-            folder: Where the shards lie.
-            index: A row for each record.
+            folder: Where the shards go, and where the thumbnails lie.
+            examples: The records, wherever they lie.
+            parts: The part of each.
             spec: What the records hold.
-            origin: How the data was read, with the shards' names.
+            origin: How the data was read.
             free: The rows to which the data gives no split.
             gated: The rows that the gate scores if they are held out, whatever their split was called.
 
         Returns:
-            The index and the origin afterwards.
+            The index afterwards, and the origin with the shards' names.
         """
+        index = examples.table
         warnings = relabelling.unused_name_warnings(
             self.data, origin.relabelled, spec, self.serving, self._relabelled_before()
         )
@@ -129,19 +132,17 @@ class Conversion:
         origin = origin.replace(source_notes=origin.source_notes + warnings)
 
         order = description_writer.content_order(index).to_numpy()
-        shard_files = [str(folder / name) for name in origin.shards]
-        examples = records.Examples(shard_files, index, str(folder / Description.THUMBNAILS)).take(order)
+        examples = records.Examples(examples.shards, index, str(folder / Description.THUMBNAILS)).take(order)
         free = free[order]
-        index = examples.table
         splits = examples.column("split")
         if free.any():
-            assignment = self.splitter.assign(examples.local(), free, spec, self.data)
-            index = assignment.index
+            assignment = self.splitter.assign(examples, free, spec, self.data)
+            examples = dataclasses.replace(examples, table=assignment.index)
             splits = np.where(free, np.where(assignment.held_out, "eval", "train"), splits)
             origin = origin.replace(related=assignment.related, caveats=assignment.caveats)
         if gated is not None and (splits == "test").any():
             splits = np.where(gated[order] & (splits == "eval"), "test", splits)
-        shards, index = moving.to_splits(folder, origin.shards, index, splits, self.split_prefix)
+        shards, index = moving.to_shards(examples, parts[order], splits, folder, self.split_prefix)
         return index, origin.replace(shards=shards)
 
     def _convert(self, folder: Path, scratch: Path) -> Description:
@@ -149,24 +150,27 @@ class Conversion:
         item_count = len(scan.items) + len(scan.skipped)
         has_own_splits = bool(scan.items[0].split)
         written = self._write_shards(scan, samples, spec, folder, scratch)
-        index = written.index
+        examples = written.examples
         skipped = scan.skipped + written.skipped
-        if index.num_rows + len(skipped) != item_count:
-            counts = f"{item_count:,} items were found, {index.num_rows:,} written and {len(skipped):,} skipped"
+        if len(examples) + len(skipped) != item_count:
+            counts = f"{item_count:,} items were found, {len(examples):,} written and {len(skipped):,} skipped"
             raise TfmillError(f"Beam lost records: {counts}.")
 
         origin = Origin(
             **dict(plan),
             own_splits=has_own_splits,
             skipped=[Skipped(path=path, reason=reason) for path, reason in sorted(skipped)],
-            shards=written.names,
+            shards=[],
             source_notes=scan.notes,
             relabelled=scan.relabelled,
         )
-        del written  # so that its index is freed once a sorted one takes its place
-        if not self.span:  # spans are split together, once they are joined
-            free = np.full(index.num_rows, not has_own_splits)
-            index, origin = self.assign_splits(folder, index, spec, origin, free)
+        parts = written.parts.parts_of(partition.hashes_of(examples.column("source")))
+        if self.span:  # spans are split together, once they are joined
+            shards, index = moving.to_shards(examples, parts, examples.column("split"), folder, self.split_prefix)
+            origin = origin.replace(shards=shards)
+        else:
+            free = np.full(len(examples), not has_own_splits)
+            index, origin = self.assign_splits(folder, examples, parts, spec, origin, free)
         return description_writer.write(folder, index, spec, origin)
 
     def _write_shards(self, scan: Scan, samples: list[Sample], spec: AnySpec, folder: Path, scratch: Path) -> Written:
@@ -181,17 +185,19 @@ class Conversion:
         cache = self.record_cache
         keys = cache.item_keys(scan.items, encoder) if cache else None
         reused = cache.find(keys, scan.items) if cache and keys else None
-        written = (
-            sharder.complete(scan.items, reused, keys, folder) if keys and reused else sharder.write(scan.items, folder)
-        )
-        if not written.names:
+        is_shared = bool(keys or self.span) and not files.is_remote(folder)
+        parts = sharder.divide(scan.items, is_shared)
+        if keys and reused:
+            written = sharder.complete(scan.items, parts, reused, keys)
+        else:
+            written = sharder.write(scan.items, parts, folder)
+        if not len(written.examples):
             reasons = "; ".join(f"{source}: {reason}" for source, reason in written.skipped[:5])
             raise InputError(f"None of the examples can be used. {reasons}")
-        SourceThumbnails(written.thumbnail_files).write(
-            written.index["digest"].to_numpy(), folder / Description.THUMBNAILS
-        )
+        index = written.examples.table
+        SourceThumbnails(written.thumbnail_files).write(index["digest"].to_numpy(), folder / Description.THUMBNAILS)
         if keys:
-            keys.keep(written.index, folder)
+            keys.keep(index, folder)
         return written
 
     def _earlier_settings(self) -> dict[str, object]:

@@ -37,7 +37,7 @@ def write(folder: Path, index: pa.Table, spec: AnySpec, origin: Origin, spans: S
         origin: How the data was read.
         spans: Those that were joined, if the data comes in spans. They are no part of the description's key.
     """
-    index = index.take(content_order(index))
+    index = index.take(content_order(index)).select(sorted(index.column_names))  # both orders are part of the key
     records.write_table(folder / Description.INDEX, index)
     content = _content_by_split(index)
     description = Description(
@@ -71,10 +71,10 @@ def _content_by_split(index: pa.Table) -> dict[str, pa.Table]:
 def _hash_columns(table: pa.Table) -> str:
     hasher = xxhash.xxh3_128()
     for column in table.columns:
-        if pa.types.is_string(column.type):
-            texts = column.cast(pa.large_string()).combine_chunks()
+        if pa.types.is_string(column.type) or pa.types.is_large_binary(column.type):
+            texts = column.cast(pa.large_binary()).combine_chunks()
             single_list = pa.LargeListArray.from_arrays([0, len(texts)], texts)
-            joined = pc.binary_join(single_list, pa.scalar("\0", pa.large_string()))[0]
+            joined = pc.binary_join(single_list, pa.scalar(b"\0", pa.large_binary()))[0]
             hasher.update(joined.as_buffer())
         else:
             hasher.update(column.to_numpy().tobytes())

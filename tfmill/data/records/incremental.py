@@ -1,6 +1,6 @@
 """Incremental conversion: reuses an earlier conversion's records of unchanged files, and decodes only the others.
 
-The result is the same, byte for byte, as that of decoding everything.
+The result is the same, byte for byte, as that of decoding everything. Shards that stay as they were are shared.
 """
 
 from collections.abc import Mapping, Sequence
@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 import xxhash
 
 from tfmill.data.formats.base import SELF_CONTAINED, Item
+from tfmill.data.quality.duplicates import grouping
 from tfmill.data.records import moving
 from tfmill.data.records.encoding import Encoder
 from tfmill.store import records
@@ -95,19 +96,17 @@ class RecordCache:
 
 
 def _without_unused_columns(index: pa.Table, items: Sequence[Item]) -> pa.Table:
-    """Drops the label table's columns that none of these items has a value in."""
+    """Drops the label table's columns that none of these items has a value in, and the one that splitting adds."""
     used = {records.COLUMN + title for item in items for title, _ in item.columns}
     unused = [name for name in index.column_names if name.startswith(records.COLUMN) and name not in used]
-    return index.drop_columns(unused)
+    return index.drop_columns(unused + [name for name in index.column_names if name == grouping.SEARCHED])
 
 
 def concatenate(parts: Sequence[Examples]) -> Examples:
-    """Joins examples from different shards, with the index's columns in the order that a full conversion gives."""
+    """Joins examples from different shards."""
     tables = []
     shards: list[str] = []
     for part in parts:
         tables.append(moving.with_columns(part.table, shard=part.column("shard") + len(shards)))
         shards += part.shards
-    index = records.concatenate_indexes(tables)
-    other_columns = sorted(set(index.column_names) - {"shard"})
-    return Examples(shards, index.select([*other_columns, "shard"]))
+    return Examples(shards, records.concatenate_indexes(tables))

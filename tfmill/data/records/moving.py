@@ -1,83 +1,61 @@
-"""Moves records to another split, by rewriting the shards that hold them."""
+"""Puts records into their final shards, from wherever they lie: new shards, a span's, or an earlier conversion's.
 
-import re
+A shard that is right as it is becomes a hard link, and so may be shared. None is ever changed in place.
+"""
+
+import contextlib
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
+from tfmill.data.records import partition
 from tfmill.data.records.shards import name as shard_name
 from tfmill.data.records.shards import payload_offsets
-from tfmill.io import tfrecord
+from tfmill.io import files, tfrecord
 from tfmill.store.records import Examples
 
-SHARD_BYTES = 2**25  # what a shard is meant to hold at most
-SHARD_ITEMS = 10_000
+_FRAME_BYTES = tfrecord.HEADER + tfrecord.FOOTER
+_RECORDS_AT_ONCE = 10_000
 
 
-def to_splits(
-    folder: Path, shards: list[str], index: pa.Table, splits: np.ndarray, prefix: str
+def to_shards(
+    examples: Examples, parts: np.ndarray, splits: np.ndarray, folder: Path, prefix: str
 ) -> tuple[list[str], pa.Table]:
-    """Puts each record in a shard of its new split.
-
-    A shard may be a link to a span's, so none is changed in place: it is replaced by new ones.
+    """Leaves in `folder` a shard for each part and split, with its records in the order of their names' hashes.
 
     Args:
-        folder: Where the records lie.
-        shards: The shards' names within it.
-        index: A row for each record.
+        examples: The records. Those of their shards that lie in `folder` hold one part each, and may be replaced.
+        parts: The part of each record.
         splits: The split that each record is to be in.
+        folder: Where the shards go.
         prefix: What the name of a split's folder starts with.
 
     Returns:
-        The shards' names and the index afterwards.
+        The shards' names within the folder, and the index afterwards, in the order of `examples`.
     """
-    examples = Examples([str(folder / name) for name in shards], index)
-    shard_of = examples.column("shard")
-    changed_shards = np.unique(shard_of[examples.column("split") != splits])
-    if not len(changed_shards):
-        return shards, index
+    split_names, split_numbers = np.unique(splits.astype(str), return_inverse=True)
+    hashes = partition.hashes_of(examples.column("source"))
+    order = np.lexsort((examples.column("offset"), examples.column("shard"), hashes, split_numbers, parts))
+    locations = Examples(examples.shards, examples.table.select(["shard", "offset", "length"]))
+    lengths = examples.column("length")
 
-    kept_shards = np.setdiff1d(np.arange(len(shards)), changed_shards)
-    stays = ~np.isin(shard_of, changed_shards)
-    names = [shards[shard] for shard in kept_shards]
-    tables = [with_columns(examples.where(stays).table, shard=np.searchsorted(kept_shards, shard_of[stays]))]
+    names: list[str] = []
+    shard_numbers = np.zeros(len(examples), np.int64)
+    offsets = np.zeros(len(examples), np.int64)
+    for part_rows in _runs(order, parts):
+        contents = {}
+        for rows in _runs(part_rows, split_numbers):
+            shard_numbers[rows] = len(names)
+            offsets[rows] = payload_offsets(lengths[rows])
+            names.append(shard_name(prefix, split_names[split_numbers[rows[0]]], parts[rows[0]]))
+            contents[folder / names[-1]] = locations.take(rows)
+        _write_part(contents, folder)
 
-    file_number = max(int(re.findall(r"\d+", name)[-1]) for name in shards)
-    moved = examples.where(~stays).local()
-    moved_splits = splits[~stays]
-    for split in np.unique(moved_splits):
-        for part in moved.where(moved_splits == split).batches(SHARD_ITEMS, SHARD_BYTES):
-            file_number += 1
-            name = shard_name(prefix, split, file_number)
-            tables.append(copy_to_shard(part, folder / name, len(names), split))
-            names.append(name)
-    for shard in changed_shards:
-        (folder / shards[shard]).unlink()
-    return names, pa.concat_tables(tables)
-
-
-def copy_to_shard(examples: Examples, file: Path, shard: int, split: str) -> pa.Table:
-    """Copies records to a new shard without parsing them, and returns their new rows in the index.
-
-    Args:
-        examples: The records, in the order to write them.
-        file: The new shard.
-        shard: Its position in the list of shards.
-        split: The split that it belongs to.
-    """
-    frame_lengths = examples.column("length") + tfrecord.HEADER + tfrecord.FOOTER
-    frames = with_columns(examples.table, offset=examples.column("offset") - tfrecord.HEADER, length=frame_lengths)
-    file.parent.mkdir(parents=True, exist_ok=True)
-    with file.open("wb") as stream:
-        for part in Examples(examples.shards, frames).batches(SHARD_ITEMS):
-            stream.write(b"".join(part.read()))
-    return with_columns(
-        examples.table,
-        offset=payload_offsets(examples.column("length")),
-        shard=np.full(len(examples), shard),
-        split=np.full(len(examples), split),
-    )
+    for shard in set(examples.shards) - {str(folder / name) for name in names}:
+        if _lies_in(files.path(shard), folder):
+            files.path(shard).unlink()
+    return names, with_columns(examples.table, shard=shard_numbers, offset=offsets, split=splits)
 
 
 def with_columns(table: pa.Table, **columns: np.ndarray) -> pa.Table:
@@ -85,3 +63,48 @@ def with_columns(table: pa.Table, **columns: np.ndarray) -> pa.Table:
     for name, values in columns.items():
         table = table.set_column(table.schema.get_field_index(name), name, pa.array(values, table[name].type))
     return table
+
+
+def _runs(rows: np.ndarray, values: np.ndarray) -> list[np.ndarray]:
+    """Cuts a list of rows wherever their value changes."""
+    return np.split(rows, np.flatnonzero(np.diff(values[rows])) + 1)
+
+
+def _write_part(contents: dict[Path, Examples], folder: Path) -> None:
+    """A part's shards may trade records, so none is replaced before all have been read."""
+    to_copy = {}
+    to_link = {}
+    for file, examples in contents.items():
+        source = _whole_shard(examples)
+        if source and not _lies_in(source, folder):
+            to_link[file] = source
+        elif str(source) != str(file):
+            to_copy[file] = examples.local()
+    with contextlib.ExitStack() as stack:
+        for file, examples in to_copy.items():
+            _copy(examples, stack.enter_context(files.atomic_write(file)))
+    for file, source in to_link.items():
+        files.link(source, file)
+
+
+def _whole_shard(examples: Examples) -> Path | None:
+    """The shard that holds these records in this order and no others, if there is one."""
+    shards = examples.column("shard")
+    lengths = examples.column("length")
+    if (shards != shards[0]).any() or (examples.column("offset") != payload_offsets(lengths)).any():
+        return None
+    shard = files.path(examples.shards[shards[0]])
+    return shard if shard.stat().st_size == (lengths + _FRAME_BYTES).sum() else None
+
+
+def _lies_in(shard: Path, folder: Path) -> bool:
+    return str(shard.parent.parent) == str(files.path(folder))
+
+
+def _copy(examples: Examples, file: Path) -> None:
+    """Writes the records to a new shard with their frames as they are, without parsing them."""
+    offsets = examples.column("offset") - tfrecord.HEADER
+    frames = with_columns(examples.table, offset=offsets, length=examples.column("length") + _FRAME_BYTES)
+    with file.open("wb") as stream:
+        for batch in Examples(examples.shards, frames).batches(_RECORDS_AT_ONCE):
+            stream.write(b"".join(batch.read()))

@@ -5,8 +5,6 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-import xxhash
-
 from tfmill.base import InputError, events, limits
 from tfmill.base.questions import Ambiguous, Reading
 from tfmill.config.settings import Data
@@ -14,7 +12,7 @@ from tfmill.data import task_registry
 from tfmill.data.formats import detect
 from tfmill.data.formats.base import Scan, Tree
 from tfmill.data.record_spec import AnySpec, RecordSpec
-from tfmill.data.records import groups, image_decoding, relabelling
+from tfmill.data.records import groups, image_decoding, partition, relabelling
 from tfmill.data.records.sampling import decode_samples
 from tfmill.modalities.image import image_codec
 from tfmill.modalities.sample import Sample
@@ -119,7 +117,7 @@ class Planner:
             groups.by_pattern(scan, self.data.group_by)
         relabelling.refuse_case_variants(scan, self.served)
         _limit_columns(scan)
-        scan.items.sort(key=lambda item: xxhash.xxh3_64_intdigest(item.source.encode()))  # mixes the classes
+        scan.items.sort(key=lambda item: partition.hash_of(item.source))  # mixes the classes
         self._keep_class_names(scan)
 
         samples = decode_samples(plan, scan, self.data)

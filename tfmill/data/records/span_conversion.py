@@ -5,7 +5,6 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
 
 from tfmill.base import InputError, counted, events
 from tfmill.data import task_registry
@@ -13,7 +12,7 @@ from tfmill.data.formats import fetch, holdout
 from tfmill.data.formats.spans import name_of
 from tfmill.data.quality.duplicates.source_thumbnails import SourceThumbnails
 from tfmill.data.record_spec import AnySpec
-from tfmill.data.records import description_writer, moving, shards
+from tfmill.data.records import description_writer, incremental, shards
 from tfmill.data.records.convert import Conversion, registered_code
 from tfmill.io import files
 from tfmill.store import code, plan, records, reuse
@@ -95,19 +94,19 @@ def _join(
     conversion: Conversion, spans: list[Path], outputs: list[_SpanOutput], spec: AnySpec, folder: Path
 ) -> Description:
     results = [output.result for output in outputs]
-    tables, shard_names = _link_shards(outputs, folder, conversion.split_prefix)
-    row_counts = [table.num_rows for table in tables]
+    of_spans = [records.Records.open(output.folder).everything for output in outputs]
+    joined = incremental.concatenate(of_spans)
+    row_counts = list(map(len, of_spans))
     free = np.repeat([not result.own_splits for result in results], row_counts)
     gated = np.repeat(["test" not in result.examples for result in results], row_counts)
-    origin = _joined_origin(results, shard_names)
-    index = records.concatenate_indexes(tables)
+    origin = _joined_origin(results)
     if holdout.split_by(conversion.data):
-        joined = records.Examples([], index)
         columns = {title: joined.column(records.COLUMN + title).tolist() for title in joined.titles()}
         holdout.check_joined(conversion.data, joined.column("source").tolist(), columns)
     thumbnails = SourceThumbnails([output.folder / Description.THUMBNAILS for output in outputs])
-    thumbnails.write(index["digest"].to_numpy(), folder / Description.THUMBNAILS)
-    index, origin = conversion.assign_splits(folder, index, spec, origin, free, gated)
+    thumbnails.write(joined.column("digest"), folder / Description.THUMBNAILS)
+    parts = _parts_of_shards(results)[joined.column("shard")]
+    index, origin = conversion.assign_splits(folder, joined, parts, spec, origin, free, gated)
     if all(output.cached for output in outputs):  # a new span shows its own
         origin.show()
     joined_spans = [
@@ -117,22 +116,16 @@ def _join(
     return description_writer.write(folder, index, spec, origin, joined_spans)
 
 
-def _link_shards(outputs: list[_SpanOutput], folder: Path, split_prefix: str) -> tuple[list[pa.Table], list[str]]:
-    """Links the spans' shards into `folder` under new numbers. Returns each span's index, and the new names."""
-    tables = []
-    names: list[str] = []
-    for output in outputs:
-        index = records.read_table(output.folder / Description.INDEX)
-        tables.append(moving.with_columns(index, shard=index["shard"].to_numpy() + len(names)))
-        for name_in_span in output.result.shards:
-            split = name_in_span.partition("/")[0]
-            name = shards.name(split_prefix, split, len(names))
-            files.link(output.folder / name_in_span, folder / name)
-            names.append(name)
-    return tables, names
+def _parts_of_shards(spans: list[Converted]) -> np.ndarray:
+    """The part of each of the spans' shards, numbered on from one span to the next."""
+    parts: list[int] = []
+    for span in spans:
+        first = max(parts, default=-1) + 1
+        parts += [first + shards.part_of(name) for name in span.shards]
+    return np.array(parts)
 
 
-def _joined_origin(spans: list[Converted], shard_names: list[str]) -> Origin:
+def _joined_origin(spans: list[Converted]) -> Origin:
     newest = spans[-1]
     usual_source, _ = Counter(span.source for span in spans).most_common(1)[0]
     return Origin(
@@ -144,7 +137,7 @@ def _joined_origin(spans: list[Converted], shard_names: list[str]) -> Origin:
         left_out=[entry for span in spans for entry in span.left_out],
         own_splits=all(span.own_splits for span in spans),
         skipped=[entry for span in spans for entry in span.skipped],
-        shards=shard_names,
+        shards=[],
         source_notes=list(dict.fromkeys(note for span in spans for note in span.source_notes)),
         relabelled=sorted({name for span in spans for name in span.relabelled}),
     )

@@ -89,8 +89,9 @@ class Splitter:
             split.keep_class_in_splits(np.unique(group_of[members]), required)
 
         has_relatives = np.bincount(group_of)[group_of] > 1
+        index = moving.with_columns(examples.table, fold=np.where(free, split.final_folds()[group_of], folds))
         return SplitAssignment(
-            index=moving.with_columns(examples.table, fold=np.where(free, split.final_folds()[group_of], folds)),
+            index=index.append_column(grouping.SEARCHED, pa.array(free & self.near_copies)),
             held_out=np.where(free, split.held_out[group_of], was_held_out),
             related=0 if has_named_groups else int(np.count_nonzero(free & has_relatives)),
             caveats=_too_alike_caveats(examples.column("source")[too_alike & free].tolist()),

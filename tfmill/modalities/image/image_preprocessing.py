@@ -13,6 +13,7 @@ from tfmill.modalities.preprocessing import (
     Preprocessing,
     Tensors,
     moments,
+    moments_of_total,
     power_sums,
 )
 
@@ -24,6 +25,8 @@ class ImagePreprocessing(FixedSizePreprocessing[ImageSpec]):
         return pixels_of(stored, self.spec)
 
     def analyze(self, inputs: Tensors) -> Constants:
+        if self.total_sums is not None:
+            return moments_of_total(self.total_sums)
         height, width, channels = self.spec.shape
         pixels = tf.reshape(self.stored_values(inputs["image"]), [-1, height * width, channels])
         return moments(power_sums(pixels))
@@ -48,6 +51,9 @@ class ImagePairPreprocessing(Preprocessing[ImagePairSpec]):
         return tf.cast(tf.reshape(tf.io.decode_raw(inputs["image"], tf.uint8), shape), tf.float32)
 
     def analyze(self, inputs: Tensors) -> Constants:
+        if self.total_sums is not None:
+            return moments_of_total(self.total_sums)
+
         def sums_by_histogram(stored: tf.Tensor) -> tf.Tensor:  # which needs no wide copy of a large photo
             values = tf.cast(tf.io.decode_raw(stored, tf.uint8), tf.int32)
             counts = tf.math.bincount(values, minlength=256, dtype=tf.int64)

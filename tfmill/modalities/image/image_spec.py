@@ -10,13 +10,14 @@ import numpy as np
 from tfmill.base.registry import Lazy
 from tfmill.config.settings import Data
 from tfmill.io import example_proto
-from tfmill.modalities import previews, thumbnails
-from tfmill.modalities.image import image_codec
+from tfmill.modalities import power_sums, previews, thumbnails
+from tfmill.modalities.image import fitting, image_codec
 from tfmill.modalities.image.decoding import LOSSES, Decoding
 from tfmill.modalities.image.image_codec import Pixels
 from tfmill.modalities.image.rasters import GREY_OR_COLOUR
 from tfmill.modalities.image.raw_images import RAW
 from tfmill.modalities.image.value_ranges import ValueRange, as_ranges
+from tfmill.modalities.power_sums import PowerSums
 from tfmill.modalities.sample import Sample
 from tfmill.modalities.spec import Encoded, Facts, InputSpec, tally
 from tfmill.store.records import Examples
@@ -145,11 +146,7 @@ class ImageSpec(BaseImageSpec):
 
     def encode(self, sample: Sample) -> Encoded:
         height, width, channels = self.shape
-        pixels = sample.values
-        if pixels.shape != self.shape:
-            from tfmill.modalities.image import image_ops  # and with it TensorFlow
-
-            pixels = image_ops.fit_array(pixels, self.shape, self.fit)
+        pixels = fitting.fit(sample.values, self.shape, self.fit)
         loses_colour = channels == 1 and not image_codec.is_grey(sample.values)
         return Encoded(
             {"image": pixels.tobytes(), "height": height, "width": width, "channels": channels},
@@ -171,6 +168,10 @@ class ImageSpec(BaseImageSpec):
     def thumbnails(self, records: list[bytes]) -> thumbnails.Thumbnails:
         return thumbnails.of_images(image_codec.viewable(self.values(record)) for record in records)
 
+    def power_sums(self, records: list[bytes]) -> PowerSums:
+        pixels = np.stack([self.values(record) for record in records])
+        return power_sums.of_pixels(pixels.reshape(len(records), -1, self.shape[2]))
+
     def preview(self, record: bytes) -> previews.Preview:
         return previews.Preview([previews.image_url(self.values(record), PREVIEW_SIDE)])
 
@@ -185,7 +186,7 @@ class ImageSpec(BaseImageSpec):
         return math.prod(self.shape)
 
     def encodes_without_tensorflow(self, samples: list[Sample]) -> bool:
-        return all(sample.values.shape == self.shape for sample in samples)
+        return True
 
     def stores_verbatim(self, sample: Sample) -> bool:
         return sample.values.shape == self.shape and not self.bands

@@ -10,10 +10,11 @@ from tfmill.base import InputError, Unreadable, limits
 from tfmill.base.registry import Lazy
 from tfmill.config.settings import Data
 from tfmill.io import example_proto
-from tfmill.modalities import previews, thumbnails
+from tfmill.modalities import power_sums, previews, thumbnails
 from tfmill.modalities.image import image_codec
 from tfmill.modalities.image.image_codec import Pixels
 from tfmill.modalities.image.image_spec import BaseImageSpec, colour_name, file_facts
+from tfmill.modalities.power_sums import PowerSums
 from tfmill.modalities.sample import Sample
 from tfmill.modalities.spec import Encoded, Facts
 from tfmill.store.records import Examples
@@ -111,6 +112,14 @@ class ImagePairSpec(BaseImageSpec):
     def thumbnails(self, records: list[bytes]) -> thumbnails.Thumbnails:
         """Of the targets, since two noisy shots of one scene are the same example."""
         return thumbnails.of_images(self.pair(record).target for record in records)
+
+    def power_sums(self, records: list[bytes]) -> PowerSums:
+        """Over both halves and all channels."""
+        sums = np.zeros((len(records), 3, 1), np.int64)
+        for row, record in enumerate(records):
+            for half in self.pair(record):
+                sums[row] += power_sums.of_pixels(half.reshape(1, -1, 1))[0]
+        return sums
 
     def preview(self, record: bytes) -> previews.Preview:
         return self.preview_of(*self.pair(record))

@@ -12,17 +12,13 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from tfmill.data.quality.duplicates import thumbnail_store
-from tfmill.data.quality.duplicates.filters import filtered
+from tfmill.data.quality.summaries import NO_HASHES, perceptual_hashes
 from tfmill.data.record_spec import AnySpec
-from tfmill.modalities.thumbnails import SIDE
 from tfmill.store.records import Examples
 from tfmill.store.results import Evaluated, Trained, perceptual_hash_file
 from tfmill.store.versions import Version
 
-_FREQUENCIES = 16  # along each axis
-_HASH_BITS = _FREQUENCIES**2
-_NO_HASHES = np.zeros((0, _HASH_BITS // 8), np.uint8)
+_HASH_BITS = 8 * NO_HASHES.shape[1]
 # Hamming distances between perceptual hashes. Between unrelated images, about half of the bits differ.
 _MAX_DISTANCE = 48
 STRICT_DISTANCE = 24  # as in most files that were saved again; two people's handwritten digits can differ by 30
@@ -49,17 +45,17 @@ class Fingerprints:
 
     @classmethod
     def of(cls, examples: Examples, spec: AnySpec) -> Self:
-        return cls(np.unique(examples.column("digest")), _perceptual_hashes(examples, spec))
+        return cls(np.unique(examples.column("digest")), perceptual_hashes(examples, spec))
 
     @classmethod
     def nothing(cls) -> Self:
-        return cls(np.zeros(0, np.int64), _NO_HASHES)
+        return cls(np.zeros(0, np.int64), NO_HASHES)
 
     @classmethod
     def read(cls, file: Path) -> Self:
         """Reads what `write` wrote."""
         hashes_file = perceptual_hash_file(file)  # the first release wrote none
-        return cls(_load(file), _load(hashes_file) if hashes_file.exists() else _NO_HASHES)
+        return cls(_load(file), _load(hashes_file) if hashes_file.exists() else NO_HASHES)
 
     def write(self, file: Path) -> None:
         """Writes the digests to `file`, and the perceptual hashes to a file beside it."""
@@ -67,7 +63,9 @@ class Fingerprints:
         _save(perceptual_hash_file(file), self.perceptual_hashes)
 
     def __or__(self, other: "Fingerprints") -> "Fingerprints":
-        hashes = np.unique(np.concatenate([self.perceptual_hashes, other.perceptual_hashes]), axis=0)
+        rows = np.concatenate([self.perceptual_hashes, other.perceptual_hashes])
+        as_values = rows.view((np.void, rows.shape[1]))  # which sort many times faster than rows do
+        hashes = np.unique(as_values).view(np.uint8).reshape(-1, rows.shape[1])
         return Fingerprints(np.union1d(self.digests, other.digests), hashes)
 
     def recognizes(self, examples: Examples, spec: AnySpec, within: int = _MAX_DISTANCE) -> NDArray[np.bool_]:
@@ -83,7 +81,7 @@ class Fingerprints:
         is_known = np.isin(examples.column("digest"), self.digests)
         if not len(self.perceptual_hashes) or is_known.all():
             return is_known
-        queries = _perceptual_hashes(examples.where(~is_known), spec)
+        queries = perceptual_hashes(examples.where(~is_known), spec)
         neighbours = min(_LOOK_ALIKE_RANK, len(self.perceptual_hashes))
         distances, _ = faiss.knn_hamming(queries, self.perceptual_hashes, neighbours)
         nearest = distances[:, 0]
@@ -110,15 +108,6 @@ def leaked(version: Version) -> Fingerprints:
 def _stored_with(version: Version, name: str) -> Fingerprints:
     file = version.provenance.fingerprint_files.get(name)
     return Fingerprints.read(file) if file else Fingerprints.nothing()
-
-
-def _perceptual_hashes(examples: Examples, spec: AnySpec) -> NDArray[np.uint8]:
-    cosines = np.cos(np.pi * np.outer(np.arange(_FREQUENCIES), np.arange(SIDE) + 0.5) / SIDE).astype(np.float32)
-    hashes = [_NO_HASHES]
-    for thumbnails in thumbnail_store.batches(examples.local(), spec):
-        coefficients = filtered(thumbnails, cosines).reshape(len(thumbnails), -1)
-        hashes.append(np.packbits(coefficients > 0, axis=1))
-    return np.concatenate(hashes)
 
 
 def _load(file: Path) -> Any:

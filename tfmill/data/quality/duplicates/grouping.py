@@ -13,6 +13,7 @@ from tfmill.data.quality.duplicates import near_duplicates, thumbnail_store
 from tfmill.data.record_spec import AnySpec
 from tfmill.store.records import Examples
 
+SEARCHED = "searched"  # a column of the index: whether the example's near-duplicates were found, and given its fold
 _BURST_SIZE = 12  # this many similar images may be of one object, however small their class
 _CLOSE_SIMILARITY = 0.96
 _VIDEO_SIMILARITY = 0.99  # of a video's consecutive frames, none of which stands out from the rest
@@ -68,7 +69,8 @@ def find(
 
 def within(examples: Examples, spec: AnySpec, with_near_copies: bool) -> np.ndarray:
     """Returns each example's group within one split. In splits that came with the data, nothing has looked yet."""
-    should_search = with_near_copies and len(examples) <= _MAX_SEARCHED_WITHIN
+    was_searched = SEARCHED in examples.table.column_names and examples.column(SEARCHED).all()
+    should_search = with_near_copies and not was_searched and len(examples) <= _MAX_SEARCHED_WITHIN
     all_free = np.ones(len(examples), bool)
     return find(examples, all_free, class_ids(examples, spec), spec if should_search else None).ids
 

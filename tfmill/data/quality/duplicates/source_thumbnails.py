@@ -51,4 +51,7 @@ class SourceThumbnails:
         with file.open("wb") as stream:
             for start in range(0, len(kept), _ENTRIES_AT_ONCE):
                 batch = kept[start : start + _ENTRIES_AT_ONCE]
-                stream.write(serialize(dict(zip(batch.tolist(), self.read(batch), strict=True))))
+                entries = np.empty(len(batch), _ENTRY)
+                entries["digest"] = batch
+                entries["thumbnail"] = self.read(batch)
+                stream.write(entries.tobytes())

@@ -1,7 +1,7 @@
 """TFDV's statistics of a split's records."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,13 +11,25 @@ from tensorflow_data_validation.statistics import stats_impl, stats_options
 from tensorflow_metadata.proto.v0 import statistics_pb2
 from tfx_bsl.coders import example_coder
 
+from tfmill.data.quality import summaries
 from tfmill.io import tfrecord
 from tfmill.store import records
+from tfmill.store.records import Records
 from tfmill.store.results import Statistics
 from tfmill.store.reuse import Output
 
 _BATCH_BYTES = 2**22
 _LISTED_VALUES = 1000  # of a text feature; up to so many, a held-out class must be one of the training split's
+
+
+def of_split(data: Records, split: str, heavy: Collection[str]) -> Any:
+    """Returns what `of` would for the split's shards, from the outlines in the index where it has them."""
+    examples = data.split(split)
+    lengths = summaries.emptied_lengths(examples, heavy)
+    if lengths is None:
+        return of(data.shards(split), heavy)
+    outlines = examples.column(summaries.OUTLINE).tolist()
+    return _generate(example_coder.ExamplesToRecordBatchDecoder().DecodeBatch(outlines), lengths)
 
 
 def of(shards: Iterable[str], heavy: Collection[str]) -> Any:
@@ -28,12 +40,17 @@ def of(shards: Iterable[str], heavy: Collection[str]) -> Any:
         heavy: The features with pixels or audio samples. Only their lengths are kept in memory, and described.
     """
     table, lengths = _read_without_heavy_values(shards, heavy)
+    return _generate(table, {name: np.concatenate(parts) for name, parts in lengths.items()})
+
+
+def _generate(table: pa.RecordBatch, lengths: Mapping[str, np.ndarray]) -> Any:
+    """From records whose heavy features are empty, and the lengths that those had."""
     options = stats_options.StatsOptions(num_rank_histogram_buckets=_LISTED_VALUES)
     statistics = stats_impl.generate_statistics_in_memory(table, options)
     for feature in statistics.datasets[0].features:
         name = feature.path.step[0]
-        if name in heavy:
-            _describe_as_bytes(feature, np.concatenate(lengths[name]))
+        if name in lengths:
+            _describe_as_bytes(feature, lengths[name])
     return statistics
 
 
