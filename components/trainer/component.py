@@ -2,7 +2,6 @@
 
 import dataclasses
 from pathlib import Path
-from typing import NamedTuple
 
 from tfmill.base import events
 from tfmill.components import step
@@ -17,11 +16,6 @@ from tfmill.training.starting import Starter
 from tfmill.training.tuning import hyperparameters as hyperparameter_file
 
 
-class _Keys(NamedTuple):
-    inputs: str  # a hash of all that the model depends on, apart from a warm start
-    output: str  # under which it is cached
-
-
 class Executor(step.Executor[Trained]):
     def produce(
         self, examples: Output[Converted], transform_graph: Output[Transformed], hyperparameters: Path | None = None
@@ -33,20 +27,21 @@ class Executor(step.Executor[Trained]):
         self.recipe = self.recipe.with_train(search_space.decode(tuned_values, self.recipe.tune))
         task.definition.choices.check_training(self.recipe, f" for {data.task}")
 
-        resolved = starter.resolve(self.recipe)
-        if resolved.reason:
-            events.listener().say(f"Auto      {resolved.model}, as {resolved.reason}.")
+        resolved = starter.resolve(self.recipe, with_rivals=not hyperparameters)  # a search was for one model
         # Only a model that is yet to be trained needs its weights, and so the hub.
-        keys = self._keys(starter, resolved)
-        if not reuse.find(self.run.workdir.steps / Trained.STEP / keys.output, Trained):
+        key = self._output_key(starter, resolved)
+        if not reuse.find(self.run.workdir.steps / Trained.STEP / key, Trained):
             resolved = starter.fetch(resolved)
-            keys = self._keys(starter, resolved)
+            key = self._output_key(starter, resolved)
+        if resolved.reason and not resolved.rivals:
+            events.listener().say(f"Auto      {resolved.model}, as {resolved.reason}.")
 
         def build(folder: Path) -> Trained:
             learned = task.spec.classes_among(Records.open(examples.folder).split("train"))
             trained = starter.train(self.recipe, resolved, folder)
+            winner = next(model for model in resolved.candidates() if model.weights == trained.backbone)
             return trained.replace(
-                inputs=keys.inputs,
+                inputs=self._inputs(starter, winner.replace(rivals=())),
                 made=self.run.id,
                 learned=learned,
                 task=data.task,
@@ -54,25 +49,32 @@ class Executor(step.Executor[Trained]):
                 layout=data.layout,
             )
 
-        output = self.obtain(keys.output, build, resumable=True)
-        result = output.result.replace(reason=resolved.reason, hyperparameters=tuned_values)
-        return dataclasses.replace(output, result=result)
+        output = self.obtain(key, build, resumable=True)
+        reason = output.result.reason if resolved.rivals else resolved.reason
+        return dataclasses.replace(output, result=output.result.replace(reason=reason, hyperparameters=tuned_values))
 
-    def _keys(self, starter: Starter, resolved: ResolvedModel) -> _Keys:
+    def _output_key(self, starter: Starter, resolved: ResolvedModel) -> str:
+        if resolved.rivals:
+            return reuse.key([self._inputs(starter, candidate) for candidate in resolved.candidates()])
+        inputs = self._inputs(starter, resolved)
+        parent = starter.parent(self.recipe)
+        key = reuse.key(inputs, parent.card.key if parent else None)
+        if not parent and self.recipe.train.model_choice:
+            return key
+        # While nothing changes, a model must not be started from itself again and again, and one that won against
+        # rivals must be found again once it is served and has none.
+        return self.earlier(lambda result: result.inputs == inputs) or key
+
+    def _inputs(self, starter: Starter, resolved: ResolvedModel) -> str:
+        """A hash of all that one model depends on, apart from a warm start."""
         settings = dataclasses.replace(self.recipe.train, model=resolved.model or None)
         selection = self._selection_inputs(starter, resolved, settings)
         workers = cluster.Cluster.from_environment()
         replicas = [cluster.choose_strategy(settings), workers.size if workers else 1]
         train_content = starter.examples.result.content["train"]
-        inputs = self.key(
+        return self.key(
             train_content, starter.graph.key, settings.fingerprint(), selection, replicas, runs=starter.code()
         )
-        parent = starter.parent(self.recipe)
-        if not parent:
-            return _Keys(inputs, reuse.key(inputs, None))
-        # A model must not be started from itself again and again while nothing changes.
-        earlier_key = self.earlier(lambda result: result.inputs == inputs)
-        return _Keys(inputs, earlier_key or reuse.key(inputs, parent.card.key))
 
     def _selection_inputs(self, starter: Starter, resolved: ResolvedModel, settings: Train) -> dict[str, object]:
         """What model selection and threshold tuning depend on, besides the training split."""

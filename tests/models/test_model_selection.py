@@ -19,15 +19,16 @@ from tests.tasks.classification import tiny
 from tfmill import InputError
 from tfmill.config.settings import Train
 from tfmill.models import linear_head, model_selection
-from tfmill.models.backbones import hub, loading
-from tfmill.models.feature_extractor import FeatureExtractor
+from tfmill.models.backbones import hub, loading, optional
+from tfmill.models.extraction import Method
 from tfmill.models.probe_labels import ClassLabels
 from tfmill.store import versions
-from tfmill.store.results import BackboneView, Weights
+from tfmill.store.results import BackboneView, Selection, Weights
 from tfmill.tasks.classification import label_issues
 from tfmill.tasks.classification.model import ClassificationModel
 
 BACKBONE = model_selection.DEFAULT_BACKBONES["image"]
+LARGER = "hf://facebook/dinov2-base"
 REVISION = hub.PINNED[BACKBONE]
 
 
@@ -61,6 +62,45 @@ def test_little_data_and_large_images_get_a_backbone(side, classes, examples, mo
     for settings in (Train(), Train(model="Auto")):
         choice = resolve(spec(side, classes), examples, settings, None)
         assert (choice.model, bool(choice.reason)) == (model, True)
+
+
+@pytest.mark.parametrize(
+    ("side", "examples", "settings", "models"),
+    [
+        (32, 50_000, {}, ["fast", BACKBONE]),
+        (28, 60_000, {}, ["fast", BACKBONE]),
+        (32, 1000, {}, [BACKBONE, "fast"]),
+        (32, 50_000, {"preset": "best", "minutes": 30}, ["fast", BACKBONE, LARGER]),
+        (224, 245, {"preset": "best"}, [BACKBONE, LARGER]),
+        (224, 50_000, {}, [BACKBONE]),
+        (32, 999, {}, [BACKBONE]),
+        (8, 50_000, {"preset": "best"}, ["fast"]),
+        (32, 50_000, {"model": "fast"}, ["fast"]),
+        (32, 50_000, {"epochs": 3}, ["fast"]),
+        (32, 50_000, {"minutes": 0.5}, ["fast"]),
+    ],
+    ids=str,
+)
+def test_auto_measures_every_model_that_might_win(side, examples, settings, models):
+    resolved = resolve(spec(side, 10), examples, Train(**settings), None)
+    assert [candidate.model for candidate in resolved.candidates()] == models
+
+
+def test_a_work_folder_measures_again_only_when_the_data_or_the_preset_has_changed(pushed):
+    version = versions.locate(pushed.workdir)
+    selection = Selection(examples=50_000, sample=4000, rejected_fine_tuning=True)
+    view = BackboneView(size=(126, 126), spots=False)
+    card = version.card.replace(
+        key="another", layout=spec(32).to_dict(), backbone=hub.named(BACKBONE), view=view, selection=selection
+    )
+
+    def settled(examples, classes=2, preset="quick"):
+        resolved = resolve(spec(32, classes), examples, Train(preset=preset), versions.Version(version.folder, card))
+        assert (resolved.model, resolved.rivals) == (BACKBONE, ())
+        return resolved.selection
+
+    assert settled(50_500) == selection
+    assert [settled(70_000), settled(30_000), settled(50_000, classes=3), settled(50_000, preset="best")] == [None] * 4
 
 
 def test_a_work_folder_keeps_its_kind_of_model_until_the_recipe_names_another(pushed):
@@ -112,6 +152,29 @@ def test_a_hub_that_never_answers_stops_the_run_and_the_message_names_the_weaker
         on_loopback(address)
         with pytest.raises(InputError, match=r"(?s)no answer within 0\.2 seconds.*train\.model=fast"):
             fetched()
+
+
+def test_a_backbone_that_is_only_a_rival_is_given_up_after_one_try(on_loopback):
+    asked = []
+
+    def busy(method, path, body):
+        asked.append(path)
+        return 503, b""
+
+    with making.serving(busy) as address:
+        on_loopback(address)
+        assert (optional.fetch(hub.named(BACKBONE)), len(asked)) == (None, 1)
+
+
+@pytest.mark.slow
+def test_the_winner_is_on_the_card_and_is_not_trained_again_once_it_is_served(cached):
+    tiny.tints("data", [("train", 500), ("test", 10)])
+    settings = {"health.near_copies": False}
+    first = tfmill.run("data", workdir="work", settings=settings)
+    assert set(first["trained"]["trials"]) == {"fast", BACKBONE}
+    card = making.card(first["model"])
+    assert (card["backbone"]["name"], card["selection"]) == (BACKBONE, {"examples": 1000, "sample": 1000})
+    assert "Trainer" in making.cached(tfmill.run("data", workdir="work", settings=settings, push=False))
 
 
 def test_a_busy_hub_is_asked_again_and_damaged_weights_are_fetched_again(on_loopback):
@@ -199,13 +262,13 @@ def test_check_ranks_flipped_training_labels_first(cached, cli):
 @pytest.mark.slow
 def test_the_next_run_pays_only_for_new_images_and_never_falls_back(cached, monkeypatch):
     looked = []
-    compute = FeatureExtractor._compute
+    values = Method.values
 
-    def counting(self, data, batch, *options):
-        looked.extend(batch.read())
-        return compute(self, data, batch, *options)
+    def counting(self, examples):
+        looked.extend(examples.read())
+        return values(self, examples)
 
-    monkeypatch.setattr(FeatureExtractor, "_compute", counting)
+    monkeypatch.setattr(Method, "values", counting)
     first = tfmill.run(tiny.tints("data"), workdir="work", settings={"export.formats": "tflite,tflite-int8,tfjs"})
     card = making.card(first["model"])
     assert first["trained"]["tuned"]["weights_only"] is True
@@ -222,7 +285,7 @@ def test_the_next_run_pays_only_for_new_images_and_never_falls_back(cached, monk
     second = tfmill.run(tiny.tints("data", [("train", 2)], start=30), workdir="work")
     assert (second["status"], len(looked)) == ("pushed", 64)
     assert "train/green/moved.png" in Path(second["report"]).read_text().partition("Suspect training labels")[2]
-    next(Path("work/.features").glob("*/*.npz")).write_bytes(b"damaged")
+    next(Path("work/.features").glob("*/*.npy")).write_bytes(b"damaged")
     assert np.isclose(tfmill.run("data", workdir="work", settings={"train.seed": 1})["metrics"]["accuracy"], 1)
 
     shutil.rmtree(cached)

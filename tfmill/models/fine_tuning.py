@@ -6,13 +6,15 @@ import math
 import keras
 import numpy as np
 
-from tfmill.models.estimator import AnyData
+from tfmill.models.candidates import Trial
+from tfmill.models.estimator import AnyData, Runtime
 from tfmill.models.feature_extractor import FeatureExtractor, load_backbone
 from tfmill.models.gradient_descent import GradientDescent, MakeObjective, ModelConfig
-from tfmill.models.linear_probe import GOOD_SCORE, LinearProbe, Probe, TransferModel
+from tfmill.models.linear_probe import LinearProbe, Probe, TransferModel
 from tfmill.models.network_runner import NetworkRunner
 from tfmill.models.transfer import BackboneBody, TransferNetwork
 
+GOOD_SCORE = 0.9  # from which no fine-tuning is tried unasked
 _AFFORDABLE_PIXELS = (0, 4e7, 2e8)  # by preset: how many a CPU goes through on a trial that nobody asked for
 _FEWEST_GROUPS = 100  # of which a fifth must tell whether it helped
 _PIXELS_PER_STEP = 2**20  # a step keeps every layer's output
@@ -41,11 +43,15 @@ class ProbeThenFineTune:
         data.runtime.note(f"The backbone stays frozen{reason}.")
         return frozen
 
+    def try_briefly(self, data: AnyData, runtime: Runtime) -> Trial:
+        return self.probe.try_briefly(data, runtime)
+
     def _fine_tune(self, data: AnyData, frozen: TransferModel, config: ModelConfig) -> TransferModel:
         probe = frozen.probe
-        in_first_fold = probe.labels.folds == 0
-        is_held_out = np.pad(in_first_fold, (0, len(data.train) - len(in_first_fold)))
-        first_fold = data.train.where(is_held_out)
+        in_first_fold = np.flatnonzero(probe.labels.folds == 0)
+        first_fold = probe.examples.take(in_first_fold)
+        groups = data.groups()
+        is_held_out = np.isin(groups, groups[probe.rows[in_first_fold]])  # with near-duplicates outside the sample
         rest = dataclasses.replace(data, train=data.train.where(~is_held_out), validation=data.validation or first_fold)
         trained = GradientDescent(lambda _: config, self.objective).fit(rest)
         frozen = dataclasses.replace(frozen, trained_on=rest.train)
@@ -57,10 +63,13 @@ class ProbeThenFineTune:
         tuned = dataclasses.replace(tuned, held_out=NetworkRunner(tuned, data.modality)(first_fold, labels.labels))
         if data.settings.freeze is not None:
             return tuned
-        gain, error = labels.gain(tuned.held_out.logits, probe.head.out_of_fold_logits[in_first_fold])
+        gain, error = labels.gain(tuned.held_out.logits, probe.logits[in_first_fold])
         outcome = "it is kept" if gain > error else "the backbone stays frozen (train.freeze=false overrules that)"
         data.runtime.note(f"Fine-tuning changed the validation score by {gain:+.3f} (±{error:.3f}), so {outcome}.")
-        return tuned if gain > error else frozen
+        if gain > error:
+            return tuned
+        selection = frozen.selection.replace(rejected_fine_tuning=True) if frozen.selection else None
+        return dataclasses.replace(frozen, selection=selection)
 
 
 def _configure(data: AnyData, frozen: TransferModel) -> ModelConfig:
@@ -93,6 +102,8 @@ def _obstacle(data: AnyData, probe: Probe, config: ModelConfig) -> str:
     pixels = 0.8 * len(data.train) * config.epochs * math.prod(probe.view.size)
     if data.settings.preset == "quick":
         return "the quick preset tries no fine-tuning"
+    if data.resolved.selection and data.resolved.selection.rejected_fine_tuning:
+        return "fine-tuning did not help the served model, and the data has hardly changed"
     if probe.labels.groups.max() < _FEWEST_GROUPS:
         return f"judging fine-tuning takes over {_FEWEST_GROUPS} unrelated training {data.spec.input.NOUN}"
     if data.runtime.device == "CPU" and pixels > data.by_preset(*_AFFORDABLE_PIXELS):

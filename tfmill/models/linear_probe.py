@@ -1,26 +1,36 @@
-"""The linear probe: a head on a frozen backbone, whose resolution and pooling are chosen by cross-validation."""
+"""The linear probe: a head on a frozen backbone. Cross-validation chooses its sample, resolution and pooling."""
 
 import dataclasses
+import functools
 import math
+import time
 from collections.abc import Callable
 
 import numpy as np
 
 from tfmill.base import events, number_format
-from tfmill.models import linear_head, multiple_instance
+from tfmill.models import linear_head, multiple_instance, probe_sample
 from tfmill.models.backbones.backbone import Backbone
-from tfmill.models.estimator import AnyData, FittedModel
+from tfmill.models.candidates import TRIAL_EXAMPLES, Trial, with_fewer_errors
+from tfmill.models.estimator import AnyData, FittedModel, Runtime
+from tfmill.models.feature_cache import StoredFeatures
 from tfmill.models.feature_extractor import FeatureExtractor, load_backbone, quantization_params
+from tfmill.models.model_selection import LARGE_SIDE
 from tfmill.models.network_runner import LabelledOutputs
 from tfmill.models.probe_labels import LocalLabels, ProbeLabels
+from tfmill.models.rows import Rows
 from tfmill.models.transfer import BackboneBody, TransferNetwork
 from tfmill.store.records import Examples
-from tfmill.store.results import BackboneView
+from tfmill.store.results import BackboneView, Selection
 
-GOOD_SCORE = 0.9  # from which no costlier way is tried
+_NEEDS_NO_CLOSER_LOOK = 0.9  # a score
+_CLOSER_TRIAL_EXAMPLES = 1000
+_MOST_OUTPUTS_FOR_CELLS = 100  # with more, that head costs many times what the features do
+_SMALL_IMAGES_PER_OUTPUT = (200, 400, 0)  # by preset: the sample's budget; 0 for none
+_PROBE_EXPONENT = 0.25  # the odds of an error fall at best as this power of the number of examples
+_WARM_UP = 32  # examples that are not timed, as the first wait for the engine to be compiled
 _OVERVIEW_SIDES = (154, 196, 252)  # by preset: the side of a square with as many pixels as the first view
 _OVERVIEW_ENLARGEMENTS = (3, 4, 5)  # by preset: how many times a small image is enlarged at most
-_SMALLEST_FOR_CELLS = 96  # pixels that an image's longer side must have for multiple-instance pooling
 _CELL_COUNTS = (400, 1024)  # at most, in the views for that; `standard` tries the first, and `best` both
 _CELL_ENLARGEMENT = 3  # at most, in those views: a defect that fills more of its cell stands out more
 _TIME_FOR_HEADS = 0.25  # the fraction of train.minutes that feature extraction leaves
@@ -32,14 +42,20 @@ class Probe:
 
     extractor: FeatureExtractor
     view: BackboneView
-    examples: Examples  # the first of the training examples, and mostly all
+    rows: np.ndarray  # of the training examples that it was fitted on
+    examples: Examples  # in those rows
     labels: ProbeLabels
-    features: np.ndarray  # pooled
+    features: Rows  # pooled
     head: linear_head.CrossValidatedHead
 
     @property
+    def logits(self) -> Rows:
+        """Out of fold."""
+        return self.head.out_of_fold_logits
+
+    @functools.cached_property
     def score(self) -> float:
-        return self.labels.score(self.head.out_of_fold_logits)
+        return self.labels.score(self.logits)
 
     def describe(self) -> str:
         height, width = self.view.size
@@ -72,74 +88,175 @@ class LinearProbe:
     Attributes:
         labels: Gives the training labels with their folds.
         tries_cells: Whether multiple-instance pooling is tried where the probe on the whole image does poorly.
+        may_sample: Whether it may do with a part of the examples.
     """
 
     labels: Callable[[AnyData], ProbeLabels]
     tries_cells: bool = True
+    may_sample: bool = False
 
     def fit(self, data: AnyData) -> TransferModel:
-        labels = self.labels(data)
-        backbone = load_backbone(data)
-        reserve = _TIME_FOR_HEADS * data.runtime.seconds_left()
+        search = _Search(data, self.labels(data), self.may_sample)
+        search.forecast()
+        probe = search.grow()
+        return search.as_model(search.look_closer(probe) if self.tries_cells else probe)
 
-        def has_time() -> bool:
-            return data.runtime.seconds_left() >= reserve
+    def try_briefly(self, data: AnyData, runtime: Runtime) -> Trial:
+        """The features that it extracts are cached, and the full training starts with them."""
+        search = _Search(data, self.labels(data), self.may_sample)
+        search.forecast()
+        probe = search.fit(search.view, probe_sample.at_least(TRIAL_EXAMPLES, search.labels), is_rough=True)
+        probe = search.look_closer(probe) if self.tries_cells else probe
+        factor = max(1, search.most / len(probe.examples)) ** _PROBE_EXPONENT
+        return Trial(probe.score, len(probe.examples), with_fewer_errors(probe.score, factor))
 
-        def fit_view(view: BackboneView) -> Probe:
-            return _fit_view(data, backbone, view, labels, has_time)
 
-        best = fit_view(data.resolved.view or _overview(backbone, data))
-        may_look_closer = self.tries_cells and isinstance(labels, LocalLabels) and not data.resolved.view
-        for view in _cell_views(backbone, data) if may_look_closer else ():
-            if best.score >= GOOD_SCORE or not has_time():
+class _Search:
+    """Fits probes on one backbone, each on the first of the training examples in the sample's order.
+
+    Attributes:
+        labels: Of all the training examples, in that order.
+        view: The first to be tried.
+        most: The size of the largest sample.
+    """
+
+    def __init__(self, data: AnyData, labels: ProbeLabels, may_sample: bool) -> None:
+        self._data = data
+        self._rows = probe_sample.order(labels, data.train.column("digest"))
+        self._backbone = load_backbone(data)
+        self._extractors: dict[tuple[int, int], FeatureExtractor] = {}
+        self._reserve = _TIME_FOR_HEADS * data.runtime.seconds_left()
+        self._ran_out_of_time = False
+        self.labels = labels.take(self._rows)
+        self.view = data.resolved.view or _overview(self._backbone, data)
+        self.most = _largest_sample(data, labels) if may_sample else len(data.train)
+        self._may_stop_early = may_sample and not data.resolved.selection and not self.view.spots
+
+    def forecast(self) -> None:
+        """Shows the score of a small sample, and from its pace how long the rest will take."""
+        data = self._data
+        count = probe_sample.at_least(min(TRIAL_EXAMPLES, self.most // 6), self.labels)
+        if not _WARM_UP < count <= self.most / 2 or self.view.spots or data.resolved.selection:
+            return
+        self._extract(self.view, _WARM_UP)
+        started = time.monotonic()
+        count = len(self._extract(self.view, count).pooled)
+        pace = (time.monotonic() - started) / max(1, count - _WARM_UP)
+        seconds = min(pace * (self.most - count), data.runtime.seconds_left()) + pace * data.scored_examples
+        probe = self.fit(self.view, count, is_rough=True)
+        score = number_format.fraction(probe.score, count)
+        data.runtime.forecast(f"On {count:,} {data.spec.input.NOUN}, a linear probe scores {score}.", seconds)
+
+    def grow(self) -> Probe:
+        """Doubles the sample until the score levels off, or the examples, the budget or the time run out."""
+        smaller = None
+        for count in probe_sample.doublings(self.labels, self.most) if self._may_stop_early else ():
+            larger = self.fit(self.view, count, is_rough=True)
+            if self._ran_out_of_time:
                 break
-            best = _better(best, fit_view(view))
-        return _as_model(best, data)
+            if smaller and probe_sample.has_levelled_off(smaller.labels, smaller.logits, larger.logits):
+                return self.fit(self.view, count)
+            smaller = larger
+        return self.fit(self.view, self.most)
+
+    def look_closer(self, best: Probe) -> Probe:
+        """Tries multiple-instance pooling while the score is poor: on a sample, and in full if it wins there."""
+        might_be_local = isinstance(self.labels, LocalLabels) and self.labels.outputs <= _MOST_OUTPUTS_FOR_CELLS
+        if self._data.resolved.view or not might_be_local:
+            return best
+        whole = len(best.examples)
+        count = min(whole, probe_sample.at_least(_CLOSER_TRIAL_EXAMPLES, self.labels))
+        for view in _cell_views(self._backbone, self._data):
+            if best.score >= _NEEDS_NO_CLOSER_LOOK or not self._has_time():
+                break
+            challenger = self.fit(view, count)
+            if count < whole and _has_lower_loss(challenger, self.fit(best.view, count)):
+                challenger = self.fit(view, whole)
+            winner, loser = (challenger, best) if _has_lower_loss(challenger, best) else (best, challenger)
+            events.listener().add(f"{loser.describe()} Another candidate has a lower loss, and is taken instead.")
+            best = winner
+        return best
+
+    def fit(self, view: BackboneView, count: int, is_rough: bool = False) -> Probe:
+        """On so many examples, or as many as time and memory allow. A rough head does not choose its penalty."""
+        features = self._extract(view, count)
+        rows = self._rows[: len(features.pooled)]
+        labels = self.labels.first(len(rows))
+        with events.listener().progress("Fitting the head", multiple_instance.STEPS if view.spots else None) as advance:
+            if view.spots:
+                assert isinstance(labels, LocalLabels)
+                head = multiple_instance.fit(features.maps, labels, advance)
+            else:
+                head = linear_head.fit(
+                    features.pooled, labels, linear_head.INVERSE_PENALTIES[: 1 if is_rough else None]
+                )
+        return Probe(self._extractor(view), view, rows, self._data.train.take(rows), labels, features.pooled, head)
+
+    def as_model(self, probe: Probe) -> TransferModel:
+        data = self._data
+        data.runtime.note(probe.describe())
+        if len(probe.examples) < len(data.train):
+            seen = f"{len(probe.examples):,} of the {len(data.train):,} {data.spec.input.NOUN}"
+            data.runtime.note(f"The head saw {seen}, {self._why_no_more(probe)}.")
+        selection = data.resolved.selection or Selection(examples=len(data.train), sample=len(probe.examples))
+        return TransferModel(
+            f"{data.settings.model}, pretrained",
+            TransferNetwork(BackboneBody(probe.extractor, data.constants), probe.head.final, probe.view.spots),
+            data.constants,
+            quantization_params(probe.extractor.backbone),
+            view=probe.view,
+            selection=None if self._ran_out_of_time else selection,
+            probe=probe,
+            is_frozen=True,
+            held_out=probe.head.held_out(probe.labels, probe.features),
+            trained_on=data.train,
+        )
+
+    def _why_no_more(self, probe: Probe) -> str:
+        if self._ran_out_of_time:
+            return "for lack of train.minutes"
+        if probe.view.spots and len(probe.examples) == probe.extractor.most_maps():
+            return "for lack of memory"
+        if self._data.resolved.selection:
+            return "like the served model's"
+        if len(probe.examples) < self.most:
+            return "as its score had stopped growing"
+        return "which is the preset's budget; train.preset=best has none"
+
+    def _extract(self, view: BackboneView, count: int) -> StoredFeatures:
+        extractor = self._extractor(view)
+        count = min(count, extractor.most_maps()) if view.spots else count
+        features = extractor.extract(self._data, self._data.train.take(self._rows[:count]), view.spots, self._has_time)
+        self._ran_out_of_time |= len(features.pooled) < count
+        return features
+
+    def _extractor(self, view: BackboneView) -> FeatureExtractor:
+        if view.size not in self._extractors:
+            self._extractors[view.size] = FeatureExtractor(self._backbone, self._data.modality.values_shape, view.size)
+        return self._extractors[view.size]
+
+    def _has_time(self) -> bool:
+        return self._data.runtime.seconds_left() >= self._reserve
 
 
-def _fit_view(
-    data: AnyData, backbone: Backbone, view: BackboneView, labels: ProbeLabels, has_time: Callable[[], bool]
-) -> Probe:
-    extractor = FeatureExtractor(backbone, data.modality.values_shape, view.size)
-    most = min(extractor.most_maps(), len(data.train)) if view.spots else len(data.train)
-    features = extractor.extract(data, data.train.take(range(most)), view.spots, has_time)
-    count = len(features.pooled)
-    labels = labels.first(count)
-    with events.listener().progress("Fitting the head", multiple_instance.STEPS if view.spots else None) as advance:
-        if view.spots:
-            assert isinstance(labels, LocalLabels)
-            head = multiple_instance.fit(features.maps, labels, advance)
-        else:
-            head = linear_head.fit(features.pooled, labels)
-    return Probe(extractor, view, data.train.take(range(count)), labels, features.pooled, head)
-
-
-def _better(best: Probe, challenger: Probe) -> Probe:
-    """By the loss on the examples that both saw. It tells of the other."""
+def _has_lower_loss(challenger: Probe, best: Probe) -> bool:
+    """On the examples that both saw."""
     count = min(len(best.examples), len(challenger.examples))
     labels = challenger.labels.first(count)
-    best_loss, challenger_loss = (labels.loss(probe.head.out_of_fold_logits[:count]) for probe in (best, challenger))
-    winner, loser = (challenger, best) if challenger_loss < best_loss else (best, challenger)
-    events.listener().add(f"{loser.describe()} Another candidate has a lower loss, and is taken instead.")
-    return winner
-
-
-def _as_model(probe: Probe, data: AnyData) -> TransferModel:
-    data.runtime.note(probe.describe())
-    if len(probe.examples) < len(data.train):
-        cause = "train.minutes" if data.settings.minutes else "memory"
-        data.runtime.note(f"For lack of {cause}, the head saw only {len(probe.examples):,} {data.spec.input.NOUN}.")
-    return TransferModel(
-        f"{data.settings.model}, pretrained",
-        TransferNetwork(BackboneBody(probe.extractor, data.constants), probe.head.final, probe.view.spots),
-        data.constants,
-        quantization_params(probe.extractor.backbone),
-        view=probe.view,
-        probe=probe,
-        is_frozen=True,
-        held_out=LabelledOutputs(probe.labels.labels, probe.head.out_of_fold_logits, probe.features),
-        trained_on=data.train,
+    return labels.loss(probe_sample.first(challenger.logits, count)) < labels.loss(
+        probe_sample.first(best.logits, count)
     )
+
+
+def _largest_sample(data: AnyData, labels: ProbeLabels) -> int:
+    """Only small images have a budget: enlarged for the backbone, they cost many times what their number suggests."""
+    settled = data.resolved.selection
+    if settled:
+        return min(settled.sample, len(data.train)) if settled.sample < settled.examples else len(data.train)
+    per_output = data.by_preset(*_SMALL_IMAGES_PER_OUTPUT)
+    if per_output and max(data.modality.network_shape[:2]) < LARGE_SIDE:
+        return probe_sample.budget(labels, per_output)
+    return len(data.train)
 
 
 def _overview(backbone: Backbone, data: AnyData) -> BackboneView:
@@ -151,7 +268,7 @@ def _overview(backbone: Backbone, data: AnyData) -> BackboneView:
 
 def _cell_views(backbone: Backbone, data: AnyData) -> list[BackboneView]:
     stride = backbone.stride
-    if not stride or max(data.modality.network_shape[:2]) < _SMALLEST_FOR_CELLS:
+    if not stride or max(data.modality.network_shape[:2]) < LARGE_SIDE:
         return []
     cell_counts = _CELL_COUNTS[: data.by_preset(0, 1, 2)]
     sizes = {_size(data, cells * stride**2, _CELL_ENLARGEMENT, stride) for cells in cell_counts}

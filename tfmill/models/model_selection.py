@@ -1,4 +1,7 @@
-"""What `train.model=auto` stands for. It is apart from the networks, so the report's advice does not load them."""
+"""What `train.model=auto` stands for before anything is measured, and which rivals the Trainer then tries.
+
+It is apart from the networks, so the report's advice does not load them.
+"""
 
 from typing import Any, NamedTuple
 
@@ -15,8 +18,13 @@ from tfmill.store.versions import Version
 
 FAST = "fast"
 DEFAULT_BACKBONES = {"image": "hf://facebook/dinov2-small"}  # by the input's feature
-_SMALLEST_SIDE = 32  # smaller images are digits and icons, which are nothing like a backbone's photos
-_LARGE_SIDE = 96
+LARGE_SIDE = 96  # from which an image is too large to learn quickly from scratch
+_LARGER_BACKBONE = "hf://facebook/dinov2-base"
+_SMALLEST_SIDE = 32  # smaller images are mostly digits and icons, which are nothing like a backbone's photos
+_SMALLEST_SIDE_TRIED = 28
+_FEWEST_TO_TRY_SCRATCH = 1000  # examples, of which some must be set aside to judge it
+_FEWEST_MINUTES = 1  # of a time budget that has room for trials
+_MUCH_CHANGED = 1.25  # the factor in the number of examples from which a retraining measures again
 _FEW_PER_OUTPUT = 500
 _FEW = 20_000
 
@@ -27,7 +35,7 @@ class Suggestion(NamedTuple):
 
 
 def suggest(input_spec: Any, outputs: int, examples: int) -> Suggestion:
-    """The model that suits so many training examples of a fixed size, for a head with so many outputs."""
+    """The model that mostly suits so many training examples of a fixed size, for a head with so many outputs."""
     backbone = DEFAULT_BACKBONES.get(input_spec.FEATURE)
     if not backbone:
         return Suggestion(FAST, f"no pretrained model is offered for {input_spec.FEATURE}")
@@ -39,9 +47,30 @@ def suggest(input_spec: Any, outputs: int, examples: int) -> Suggestion:
         return Suggestion(FAST, f"{inputs} of {width}x{height} are too small for a pretrained model")
     if _is_little(outputs, examples):
         return Suggestion(backbone, f"{examples:,} {inputs} are too few to learn from scratch")
-    if max(height, width) >= _LARGE_SIDE:
+    if max(height, width) >= LARGE_SIDE:
         return Suggestion(backbone, f"{inputs} of {width}x{height} are too large to learn quickly from scratch")
     return Suggestion(FAST, f"{examples:,} small {inputs} are enough to learn from scratch")
+
+
+def with_rivals(resolved: ResolvedModel, input_spec: Any, examples: int, settings: Train) -> ResolvedModel:
+    """Adds the models that might beat the suggested one. Settings that are meant for one kind of model leave none."""
+    backbone = DEFAULT_BACKBONES.get(input_spec.FEATURE)
+    is_left_open = not (settings.model_choice or settings.gradient_descent_keys()) and settings.freeze is None
+    has_time = not settings.minutes or settings.minutes >= _FEWEST_MINUTES
+    if not backbone or _unusual_bands(input_spec) or not is_left_open or not has_time:
+        return resolved
+    short_side, long_side = sorted(input_spec.shape[:2])
+    models = [resolved.model]
+    if short_side >= _SMALLEST_SIDE_TRIED and long_side < LARGE_SIDE and examples >= _FEWEST_TO_TRY_SCRATCH:
+        models += [backbone, FAST]
+    if backbone in models and settings.preset == "best":
+        models.append(_LARGER_BACKBONE)
+    rivals = [
+        ResolvedModel(model=model, weights=None if model == FAST else hub.named(model))
+        for model in models
+        if model != resolved.model
+    ]
+    return resolved.replace(rivals=rivals) if rivals else resolved
 
 
 def little_data_note(input_spec: Any, outputs: int, examples: int) -> str:
@@ -90,6 +119,15 @@ def resolve(
         weights=served_weights if keeps_revision else weights,
         view=served.card.view if has_same_preset and has_same_shape else None,
     )
+
+
+def with_selection(resolved: ResolvedModel, spec: AnySpec, examples: int, served: Version) -> ResolvedModel:
+    """Adds what measuring settled for the served model, if its view is kept and the data has hardly changed."""
+    selection = served.card.selection
+    if not selection or not resolved.view or served.card.layout != spec.to_dict():
+        return resolved
+    has_changed_much = max(examples, selection.examples) >= _MUCH_CHANGED * min(examples, selection.examples)
+    return resolved if has_changed_much else resolved.replace(selection=selection)
 
 
 def check_bands(input_spec: InputSpec, settings: Train) -> None:

@@ -177,6 +177,11 @@ class ResolvedModel(Stored):
     selection: Selection | None = None  # the serving model's, if it still holds
     rivals: Sequence["ResolvedModel"] = ()  # that the Trainer measures it against, and that may take its place
 
+    def candidates(self) -> list["ResolvedModel"]:
+        """Returns this model and its rivals, each with the others as its own."""
+        models = [self.replace(rivals=()), *self.rivals]
+        return [model.replace(rivals=[other for other in models if other is not model]) for model in models]
+
 
 class LabelIssue(Stored):
     """A training example whose label may be wrong."""
@@ -203,6 +208,7 @@ class HowTrained(Stored):
     notes: list[str]
     tuned: PostprocessParams
     reason: str = ""  # why `auto` chose this model
+    trials: dict[str, float] = {}  # the scores of the candidates that `auto` tried briefly, by `train.model`
     backbone: Weights | None = None
     view: BackboneView | None = None
     selection: Selection | None = None

@@ -56,3 +56,12 @@ class Job:
     def settings(self) -> Train:
         """The recipe's `train` settings, with `auto` resolved."""
         return dataclasses.replace(self.recipe.train, model=self.resolved.model or self.recipe.train.model)
+
+    def for_candidates(self) -> list["Job"]:
+        """A job for its model and for each rival. A rival's checkpoints and logs go to a folder of their own."""
+        return [
+            dataclasses.replace(
+                self, chosen=model.to_dict(), folder=f"{self.folder}/rival-{position}" if position else self.folder
+            )
+            for position, model in enumerate(self.resolved.candidates())
+        ]

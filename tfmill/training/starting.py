@@ -8,10 +8,10 @@ from pathlib import Path
 from pydantic import JsonValue
 
 from tfmill import tasks
-from tfmill.base import InputError
+from tfmill.base import InputError, events
 from tfmill.config import shipping
 from tfmill.config.recipe import Recipe
-from tfmill.models.backbones import loading
+from tfmill.models.backbones import loading, optional
 from tfmill.store import versions
 from tfmill.store.results import Converted, ResolvedModel, Trained, Transformed
 from tfmill.store.reuse import Output
@@ -47,16 +47,33 @@ class Starter:
         """What training reaches only by name, for a step's key."""
         return [*self.task.code("model"), launch.WORKER]
 
-    def resolve(self, recipe: Recipe) -> ResolvedModel:
-        """What the recipe's `train.model` comes to. It needs no network."""
+    def resolve(self, recipe: Recipe, with_rivals: bool = False) -> ResolvedModel:
+        """What the recipe's `train.model` comes to. It needs no network.
+
+        Args:
+            recipe: The run's, or a trial's.
+            with_rivals: Whether `auto` may leave the last word to measurement. Several workers get no rivals, since
+                each reaches the hub and scores by itself, and all must take the same steps.
+        """
         served = versions.latest(self.workdir.serving)
         if served and served.card.task != self.examples.result.task:
             served = None
-        return self.task.model.resolve(self.examples.result.examples["train"], recipe.train, served)
+        resolved = self.task.model.resolve(self.examples.result.examples["train"], recipe.train, served)
+        if with_rivals and cluster.choose_strategy(recipe.train) not in ("multi_worker", "tpu"):
+            return resolved
+        return resolved.replace(rivals=())
 
     def fetch(self, resolved: ResolvedModel) -> ResolvedModel:
-        """Downloads the pretrained weights, if the model has any that are not at hand."""
-        return loading.fetch(resolved, self.task.model.FROM_SCRATCH)
+        """Downloads the pretrained weights, if the model has any that are not at hand. It drops a rival without."""
+        resolved = loading.fetch(resolved, self.task.model.FROM_SCRATCH)
+        rivals = []
+        for rival in resolved.rivals:
+            weights = optional.fetch(rival.weights) if rival.weights else None
+            if weights or not rival.weights:
+                rivals.append(rival.replace(weights=weights))
+            else:
+                events.listener().warn(f"{rival.model} might score higher, but is not tried: it cannot be downloaded.")
+        return resolved.replace(rivals=rivals)
 
     def parent(self, recipe: Recipe) -> versions.Version | None:
         """The version that a warm start begins from."""

@@ -1,5 +1,6 @@
 """Runs a job: fits the task's estimator, and saves the model."""
 
+import dataclasses
 import functools
 import math
 import operator
@@ -12,8 +13,9 @@ from tfmill.base import events
 from tfmill.config.choices import PRETRAINED
 from tfmill.data.quality.duplicates import fingerprints, grouping
 from tfmill.data.quality.duplicates.fingerprints import Fingerprints
-from tfmill.io import files
+from tfmill.io import files, temp_folders
 from tfmill.modalities.constants import Constants
+from tfmill.models.candidates import Candidate
 from tfmill.models.estimator import AnyData, FittedModel, TrainingData
 from tfmill.models.workers import Workers
 from tfmill.store import versions
@@ -21,7 +23,7 @@ from tfmill.store.postprocess_params import PostprocessParams
 from tfmill.store.records import Records
 from tfmill.store.results import Trained
 from tfmill.tasks.task import BoundTask
-from tfmill.training import cluster, hardware, saving, validation_split
+from tfmill.training import cluster, contest, hardware, saving, validation_split
 from tfmill.training.job import Job
 from tfmill.training.loop import Diverged
 from tfmill.training.runtime import TrainerRuntime
@@ -37,6 +39,8 @@ def train(job: Job, agree: Callable[[str], None] = lambda digest: None) -> Train
     Raises:
         Diverged: The loss or the weights became NaN. A search's trial returns without a score instead.
     """
+    if job.resolved.rivals:
+        return _train_the_best(job, agree)
     runtime, data = prepare(job)
     try:
         fitted = runtime.task.model.estimator().fit(data)
@@ -45,25 +49,17 @@ def train(job: Job, agree: Callable[[str], None] = lambda digest: None) -> Train
             raise
         agree("")
         return _result(runtime, data)
-    runtime.finish(fitted)
-    agree(runtime.weights_digest)
-    result = _result(runtime, data)
-    if job.is_trial:
-        assert fitted.validate and data.validation
-        scores = fitted.validate(data.validation)
-        is_finite = np.isfinite(list(scores.values())).all()
-        return result.replace(validated=scores if is_finite else {}, epochs=runtime.epochs)
-    if not runtime.is_final:
-        return result
-    _save(job, runtime.task, fitted, data)
-    return result.replace(**_about_the_saved(job, runtime, fitted))
+    return _finish(job, runtime, data, fitted, agree)
 
 
 def prepare(job: Job) -> tuple[TrainerRuntime, AnyData]:
     """Sets up the hardware, which must come before any other use of TensorFlow, and gathers the examples."""
+    machine = hardware.set_up(job.settings, job.accelerator)
+    return _gather(job, machine, Records.open(files.path(job.examples)))
+
+
+def _gather(job: Job, machine: hardware.Hardware, records: Records) -> tuple[TrainerRuntime, AnyData]:
     settings = job.settings
-    machine = hardware.set_up(settings, job.accelerator)
-    records = Records.open(files.path(job.examples))
     task = tasks.restore(records.description)
     examples, validation = validation_split.split(records, task, settings, job.resolved, job.is_trial)
     examples = examples.local()
@@ -86,6 +82,45 @@ def prepare(job: Job) -> tuple[TrainerRuntime, AnyData]:
         runtime=runtime,
     )
     return runtime, data
+
+
+def _train_the_best(job: Job, agree: Callable[[str], None]) -> Trained:
+    """Each candidate gets the examples and the runtime that it would get if the recipe named it."""
+    machine = hardware.set_up(job.settings, job.accelerator)
+    records = Records.open(files.path(job.examples))
+    jobs = job.for_candidates()
+    runtimes, entrants = zip(*(_gather(one, machine, records) for one in jobs), strict=True)
+    task = runtimes[0].task
+    estimator = task.model.estimator()
+    assert isinstance(estimator, Candidate)
+    with temp_folders.for_block() as scratch:
+
+        def trial_runtime(position: int) -> TrainerRuntime:
+            trial = dataclasses.replace(jobs[position], folder=str(scratch / str(position)), export_check=None)
+            runtime = TrainerRuntime(trial, machine, records, task)
+            runtime.is_final = False
+            return runtime
+
+        best, fitted, reason, trials = contest.run(estimator, entrants, trial_runtime)
+    winner = dataclasses.replace(jobs[best], folder=job.folder)
+    return _finish(winner, runtimes[best], entrants[best], fitted, agree).replace(reason=reason, trials=trials)
+
+
+def _finish(
+    job: Job, runtime: TrainerRuntime, data: AnyData, fitted: FittedModel, agree: Callable[[str], None]
+) -> Trained:
+    runtime.finish(fitted)
+    agree(runtime.weights_digest)
+    result = _result(runtime, data)
+    if job.is_trial:
+        assert fitted.validate and data.validation
+        scores = fitted.validate(data.validation)
+        is_finite = np.isfinite(list(scores.values())).all()
+        return result.replace(validated=scores if is_finite else {}, epochs=runtime.epochs)
+    if not runtime.is_final:
+        return result
+    _save(job, runtime.task, fitted, data)
+    return result.replace(**_about_the_saved(job, runtime, fitted))
 
 
 def _result(runtime: TrainerRuntime, data: AnyData) -> Trained:
@@ -126,6 +161,7 @@ def _about_the_saved(job: Job, runtime: TrainerRuntime, fitted: FittedModel) -> 
         "tuned": fitted.params,
         "backbone": job.resolved.weights,
         "view": fitted.view,
+        "selection": fitted.selection,
         "examined": fitted.label_issues,
     }
     if job.warm_start:

@@ -8,9 +8,11 @@ from tfmill.base import InputError
 from tfmill.config.settings import Train
 from tfmill.store.records import Examples, Records
 from tfmill.store.results import ResolvedModel
+from tfmill.tasks.pooled.model import highest_folds
 from tfmill.tasks.task import BoundTask
 
 _VALIDATION_FROM = 0.85  # the folds above this; the eval split takes the lowest
+_ENOUGH_TO_JUDGE = 1000  # examples
 
 
 class Split(NamedTuple):
@@ -23,16 +25,29 @@ def split(
 ) -> Split:
     """If the gate scores a test split, `eval` is free to validate on. Otherwise a part of `train` is set aside."""
     train = records.split("train")
+    resolved = resolved or ResolvedModel()
+    is_judged = bool(resolved.rivals) and not resolved.weights  # against its rivals; a linear probe cross-validates
+    if not (settings.callbacks or is_trial):  # which must never be left to watch the gate's split
+        usual = _usual_split(records, task, resolved, is_judged)
+        if usual.validation or not is_judged:
+            return usual
+    if records.gate_split == "test":
+        return Split(train, records.split("eval"))
+    return _required_split(train, task.spec.target.CLASS_COLUMN)
+
+
+def _usual_split(records: Records, task: BoundTask, resolved: ResolvedModel, is_judged: bool) -> Split:
+    """With the validation examples that the model asks for, if they can be spared."""
+    train = records.split("train")
     has_test_split = records.gate_split == "test"
     class_column = task.spec.target.CLASS_COLUMN
-    if settings.callbacks or is_trial:  # they must never be left to watch the gate's split
-        return Split(train, records.split("eval")) if has_test_split else _required_split(train, class_column)
-
     offered = records.split("eval") if has_test_split else train.where(train.column("fold") >= _VALIDATION_FROM)
     leaves_nothing = not has_test_split and len(offered) == len(train)
     if not len(offered) or leaves_nothing:
         return Split(train, None)
-    wanted = task.model.validation_request(offered, resolved or ResolvedModel()).examples
+    wanted = task.model.validation_request(offered, resolved).examples
+    if wanted is None and is_judged:
+        wanted = highest_folds(offered, _ENOUGH_TO_JUDGE)
     if wanted is None:
         return Split(train, None)
     if has_test_split:

@@ -13,7 +13,7 @@ from tfmill.modalities.image.image_spec import PREVIEW_SIDE
 from tfmill.models import model_selection
 from tfmill.store.records import Examples
 from tfmill.store.results import Evaluated, Trained
-from tfmill.tasks import charts
+from tfmill.tasks import charts, precision_recall
 from tfmill.tasks.blocks import Block, Gallery, Table
 from tfmill.tasks.classification.reliability import Reliability
 from tfmill.tasks.classification.target import ClassificationTarget
@@ -59,7 +59,7 @@ class ClassificationReport(Report[Any, ClassificationTarget]):
     ) -> Iterator[Advice]:
         inputs = self.spec.input.NOUN
         model = model_selection.suggest(self.spec.input, len(self.target.classes), len(train)).model
-        if not trained.backbone and model != model_selection.FAST:
+        if not trained.backbone and model != model_selection.FAST and model not in trained.trials:
             yield Advice(f"--set train.model={model}", "On such data a pretrained model is usually much better.")
         keys = {name: f"recall.{name}" for name in self.target.classes}
         recalls = {name: scored.details[key] for name, key in keys.items() if key in scored.details}
@@ -120,13 +120,11 @@ class ClassificationReport(Report[Any, ClassificationTarget]):
         return Table("Scores by class", ["Class", "Examples", "Recall", "Precision", "F1"], rows, "Weakest first.")
 
     def _precision_recall_curves(self, columns: Columns, names: list[str]) -> Block:
-        from sklearn.metrics import precision_recall_curve
-
         curves = {}
         for name in names:
             class_id = self.target.ids[name]
             is_class = columns["label"] == class_id
-            precision, recall, _ = precision_recall_curve(is_class, columns["probabilities"][:, class_id])
+            precision, recall = precision_recall.curve(is_class, columns["probabilities"][:, class_id])
             step = 1 + len(recall) // 400
             curves[name] = (recall[::step], precision[::step])
         which = ", for the weakest" if len(self.target.classes) > _MOST_CURVES else ""

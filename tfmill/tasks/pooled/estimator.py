@@ -9,7 +9,8 @@ import numpy as np
 
 from tfmill.config.choices import FUNCTION, PRETRAINED
 from tfmill.models import convnet, mlp, model_selection, user_model
-from tfmill.models.estimator import AnyData, Estimator, FittedModel, Validator
+from tfmill.models.candidates import Candidate, FromScratch, Trial
+from tfmill.models.estimator import AnyData, Estimator, FittedModel, Runtime, Validator
 from tfmill.models.fine_tuning import ProbeThenFineTune
 from tfmill.models.gradient_descent import GradientDescent, ModelConfig, Objective
 from tfmill.models.head_config import HeadConfig
@@ -63,7 +64,7 @@ class PooledEstimator(abc.ABC, Generic[TargetT]):
         data.modality.check(data.settings)
         kind = data.settings.model_choice or model_selection.FAST
         note = model_selection.little_data_note(data.spec.input, self.head.outputs, len(data.train))
-        if note and kind != PRETRAINED:
+        if note and kind != PRETRAINED and not data.resolved.rivals:
             data.runtime.note(note)
         fitted = self.estimators()[kind].fit(data)
         fitted = dataclasses.replace(
@@ -75,9 +76,21 @@ class PooledEstimator(abc.ABC, Generic[TargetT]):
             return fitted
         run = NetworkRunner(fitted, data.modality)
         if isinstance(fitted, TransferModel):
-            return self.calibrate(fitted, fitted.held_out, run, dataclasses.replace(data, train=fitted.trained_on))
-        held_out = run(data.validation, self.labels_of(data.validation)) if data.validation else None
+            held_out: LabelledOutputs | None = fitted.held_out
+            data = dataclasses.replace(data, train=fitted.trained_on)
+        else:
+            held_out = run(data.validation, self.labels_of(data.validation)) if data.validation else None
+        if held_out and data.resolved.rivals:
+            fitted = dataclasses.replace(fitted, score=self._score(held_out, data))
         return self.calibrate(fitted, held_out, run, data)
+
+    def try_briefly(self, data: AnyData, runtime: Runtime) -> Trial:
+        """Makes it a `Candidate`, for the kinds of model that `auto` chooses among."""
+        data.modality.check(data.settings)
+        estimator = self.estimators()[data.settings.model_choice]
+        if not isinstance(estimator, Candidate):
+            estimator = FromScratch(estimator, self.probe_labels, self._validation_score)
+        return estimator.try_briefly(data, runtime)
 
     def estimators(self) -> dict[str, Estimator]:
         """By the kind of `train.model`."""
@@ -86,11 +99,20 @@ class PooledEstimator(abc.ABC, Generic[TargetT]):
             "linear": self._by_gradient_descent(mlp.linear),
             "dense": self._by_gradient_descent(mlp.dense),
             FUNCTION: self._by_gradient_descent(user_model.configure),
-            PRETRAINED: ProbeThenFineTune(LinearProbe(self.probe_labels), self._objective),
+            PRETRAINED: ProbeThenFineTune(LinearProbe(self.probe_labels, may_sample=True), self._objective),
         }
 
     def probe_labels(self, data: AnyData) -> ProbeLabels:
         return self.PROBE_LABELS.of(self.labels_of(data.train), data.groups(), self.head.outputs, data.settings)
+
+    def _score(self, outputs: LabelledOutputs, data: AnyData) -> float:
+        """On the scale of a linear probe's cross-validation."""
+        groups = np.arange(len(outputs.labels))
+        return self.PROBE_LABELS.of(outputs.labels, groups, self.head.outputs, data.settings).score(outputs.logits)
+
+    def _validation_score(self, fitted: FittedModel, data: AnyData) -> float:
+        assert data.validation
+        return self._score(NetworkRunner(fitted, data.modality)(data.validation, self.labels_of(data.validation)), data)
 
     def _by_gradient_descent(self, configure: Configure) -> GradientDescent:
         return GradientDescent(lambda data: configure(data, self.head), self._objective)

@@ -67,7 +67,10 @@ class PooledModel(Model[Any, TargetT]):
         if self.FROM_SCRATCH != model_selection.FAST:
             return super().resolve(examples, settings, served)
         suggestion = model_selection.suggest(self.spec.input, self.head.outputs, examples)
-        return model_selection.resolve(suggestion, self.FROM_SCRATCH, self.spec, settings, served)
+        resolved = model_selection.resolve(suggestion, self.FROM_SCRATCH, self.spec, settings, served)
+        if served:
+            return model_selection.with_selection(resolved, self.spec, examples, served)
+        return model_selection.with_rivals(resolved, self.spec.input, examples, settings)
 
     def signatures(self, fitted: FittedModel) -> dict[str, Signature]:
         def endpoint(name: str, to_values: TensorFunction) -> Callable[[tf.Tensor], Tensors]:
