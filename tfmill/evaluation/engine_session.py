@@ -16,7 +16,7 @@ from tfmill.base import events
 from tfmill.io.savedmodel.feeds import Outputs
 from tfmill.io.savedmodel.session import Feed, SavedModelSession
 from tfmill.modalities.modality import FixedSizeModality, RunSignature
-from tfmill.models.engine import backbone_graph, swapping
+from tfmill.models.engine import backbone_graph, choice, swapping
 from tfmill.models.engine.backbone_graph import BackboneGraph
 from tfmill.store.records import Examples
 from tfmill.tasks.model import Model
@@ -87,8 +87,6 @@ class EngineSession:
 
     def engine_choices(self) -> list[str]:
         """The fastest engine that this model may have, and then the exact one, as `choice.requested` names them."""
-        from tfmill.models.engine import choice
-
         is_exact = self.is_exact or not self.model.HAS_MARGINS
         return list(dict.fromkeys([choice.requested(is_exact), choice.requested(is_exact=True)]))
 
@@ -116,8 +114,6 @@ class EngineSession:
         return self.saved.keep("swapped", lambda: swapping.SwappedSession(self.saved))
 
     def _checked_engine(self) -> RunSignature:
-        from tfmill.models.engine import choice
-
         sample = self.sample or Sample.synthetic(self.modality)
         for fastest in itertools.filterfalse(choice.uses_tensorflow, self.engine_choices()):
             engine = choice.obtain(self.graph(), self.modality, fastest)

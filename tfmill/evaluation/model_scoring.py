@@ -19,6 +19,7 @@ from tfmill.io.savedmodel.session import Feed, SavedModelSession
 from tfmill.modalities.constants import Constants
 from tfmill.models.engine import backbone_graph
 from tfmill.models.engine.contract import FeatureArrays, no_maps
+from tfmill.models.extraction import Extraction, Method
 from tfmill.models.feature_cache import StoredFeatures
 from tfmill.models.workers import Workers
 from tfmill.store.records import Examples
@@ -86,8 +87,6 @@ class Scorer:
         self, model: ScoredModel, session: EngineSession, metrics: AnyMetrics, examples: Examples
     ) -> "_Stored | None":
         """None where the backbone gets other values than the records hold, or its maps would take too much room."""
-        from tfmill.models.extraction import Extraction, Method
-
         if not self.features or model.has_own_preprocessing or model.spec.input != metrics.spec.input:
             return None
         graph = session.graph()

@@ -10,8 +10,10 @@ import tensorflow as tf
 from tfmill.io import temp_folders
 from tfmill.models.backbones import hub, loading
 from tfmill.models.backbones.backbone import Backbone, Features
+from tfmill.models.engine import choice
 from tfmill.models.engine.backbone_graph import BackboneGraph
 from tfmill.models.estimator import AnyData
+from tfmill.models.extraction import Extraction, Method
 from tfmill.models.feature_cache import StoredFeatures
 from tfmill.store.postprocess_params import PostprocessParams
 from tfmill.store.records import Examples
@@ -46,7 +48,7 @@ class FeatureExtractor:
         self.size = size
         self._values_shape = values_shape
         self._dense = dense
-        self._extractions: dict[bool, Any] = {}  # by whether they keep the maps
+        self._extractions: dict[bool, Extraction] = {}  # by whether they keep the maps
 
     def __call__(self, values: tf.Tensor) -> Features:
         """The features of a batch of float values, such as pixels in 0..255."""
@@ -77,9 +79,6 @@ class FeatureExtractor:
         Each is computed once, and kept in the work folder by the example's content.
         """
         if with_maps not in self._extractions:
-            from tfmill.models.engine import choice
-            from tfmill.models.extraction import Extraction, Method
-
             fastest = choice.requested(is_exact=data.settings.precision == "float32")
             method = Method(data.modality, data.constants, with_maps, fastest)
             root = data.cache or temp_folders.until_exit()

@@ -139,4 +139,5 @@ def test_openvinos_telemetry_is_never_imported_even_if_it_is_installed():
             [sys.executable, "-c", f"import {module}"], env=os.environ | {"PYTHONPATH": "site"}
         ).returncode
 
-    assert (status("openvino"), status("tfmill.workarounds.openvino_import")) == (7, 0)
+    ours = "tfmill.workarounds.openvino_import"
+    assert (status("openvino"), status(ours), status(f"{ours}, openvino; openvino.convert_model")) == (7, 0, 7)

@@ -81,7 +81,7 @@ class BackboneGraph:
             for node in function.node_def:
                 hasher.update(b"".join(_without_names(node)))
         for weight in self.weights:
-            hasher.update(np.ascontiguousarray(weight))
+            hasher.update(np.ascontiguousarray(weight).data)
         return reuse.digest(hasher.hexdigest(), self.values_shape)
 
     def graph_def(self, as_values: bool) -> Any:

@@ -92,18 +92,21 @@ def _on_openvino(graph: BackboneGraph, modality: Modality[Any], candidates: Sequ
 
 
 def _build(model: Any, candidates: Sequence[str], inputs: np.ndarray) -> OpenVinoEngine:
-    exact = OpenVinoEngine.compile(model, "float32")
-    calibration, check = np.split(inputs, [_CALIBRATED_ON])
-    expected = exact.run(check, with_maps=False).pooled
-    for precision in candidates[:-1]:
-        if precision == "int8" and not quantization.dense_layers(model):
+    *lower, exact = candidates
+    if not lower:
+        return OpenVinoEngine.compile(model, exact)
+    pooled, *moments = OpenVinoEngine.compile(quantization.with_moments(model), exact).outputs(inputs)
+    calibration = [values[:_CALIBRATED_ON] for values in moments]
+    expected = pooled[_CALIBRATED_ON:]
+    for precision in lower:
+        if precision == "int8" and not moments:
             continue
-        lowered = quantization.quantize(model, calibration, "bfloat16" in candidates) if precision == "int8" else model
+        lowered = quantization.quantize(model, calibration, "bfloat16" in lower) if precision == "int8" else model
         engine = OpenVinoEngine.compile(lowered, precision)
-        error = engine.run(check, with_maps=False).pooled - expected
+        error = engine.run(inputs[_CALIBRATED_ON:], with_maps=False).pooled - expected
         if np.square(error).mean() <= _LARGEST_ERROR**2 * expected.var(0).mean():
             return engine
-    return exact
+    return OpenVinoEngine.compile(model, exact)
 
 
 def _load(folder: Path, key: str) -> OpenVinoEngine | None:

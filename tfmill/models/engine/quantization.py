@@ -6,11 +6,11 @@ into the weights (SmoothQuant; Xiao et al., 2023). Only that part is calibrated,
 synthetic inputs will do: an engine is the same for all data.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from tfmill.models.engine.on_openvino import OpenVinoEngine
 from tfmill.workarounds.openvino_import import openvino
 
 ops = openvino.opset13
@@ -24,17 +24,33 @@ def dense_layers(model: Any) -> list[Any]:
     return [product for product in products if _is_dense_layer(product)]
 
 
-def quantize(model: Any, inputs: np.ndarray, attends_in_bfloat16: bool) -> Any:
+def with_moments(model: Any) -> Any:
+    """A copy of the model whose first output is followed by what `quantize` is calibrated on.
+
+    That is, for each of its `dense_layers`, each input channel's mean and then its mean square.
+    """
+    model = model.clone()
+    outputs = [model.get_results()[0].input_value(0)]
+    for layer in dense_layers(model):
+        tokens = layer.input_value(0)
+        outputs += [
+            ops.reduce_mean(power, _axis(0), True).output(0) for power in (tokens, ops.multiply(tokens, tokens))
+        ]
+    return openvino.Model(outputs, model.get_parameters())
+
+
+def quantize(model: Any, moments: Sequence[np.ndarray], attends_in_bfloat16: bool) -> Any:
     """A copy of the model with its `dense_layers` in int8.
 
     Args:
         model: In float32.
-        inputs: A few, to calibrate on.
+        moments: The further outputs of `with_moments`, with a row for each of a few inputs.
         attends_in_bfloat16: Whether attention's own two products, which have no weights, are made in bfloat16.
     """
     model = model.clone()
-    layers = dense_layers(model)
-    for layer, (mean, deviation) in zip(layers, _moments(model, layers, inputs), strict=True):
+    for layer, means, squares in zip(dense_layers(model), moments[::2], moments[1::2], strict=True):
+        mean = means.mean(0)
+        deviation = np.sqrt(np.maximum(squares.mean(0) - mean**2, 0))
         layer.output(0).replace(_in_int8(layer, mean, deviation).output(0))
     if attends_in_bfloat16:
         for softmax in [node for node in model.get_ordered_ops() if node.get_type_name() == "Softmax"]:
@@ -53,22 +69,9 @@ def _is_dense_layer(product: Any) -> bool:
     )
 
 
-def _moments(model: Any, layers: list[Any], inputs: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
-    """For each layer, the mean and the standard deviation of each channel of its input."""
-    outputs = []
-    for layer in layers:
-        tokens = layer.input_value(0)
-        outputs += [ops.reduce_mean(power, _axis(0), True) for power in (tokens, ops.multiply(tokens, tokens))]
-    engine = OpenVinoEngine.compile(openvino.Model(outputs, model.get_parameters()).clone(), "float32")
-    means = [output.mean(0) for output in engine.outputs(inputs)]
-    return [
-        (mean, np.sqrt(np.maximum(square - mean**2, 0))) for mean, square in zip(means[::2], means[1::2], strict=True)
-    ]
-
-
 def _in_int8(layer: Any, mean: np.ndarray, deviation: np.ndarray) -> Any:
     kernel = layer.input_value(1).get_node().data
-    smoothing = np.sqrt((deviation + 1e-3) / (np.sqrt(np.square(kernel).mean(1)) + 1e-6))
+    smoothing = np.sqrt((deviation + 1e-3) / (np.sqrt(np.einsum("ij,ij->i", kernel, kernel) / kernel.shape[1]) + 1e-6))
     smoothed_kernel = kernel * smoothing[:, None]
     kernel_scales = np.abs(smoothed_kernel).max(0, keepdims=True) / _LEVELS + 1e-12
     whole_numbers = ops.constant(np.round(smoothed_kernel / kernel_scales).astype(np.int8))

@@ -17,6 +17,7 @@ from tfmill.base import InputError, TfmillError, events
 from tfmill.evaluation.engine_session import EngineSession
 from tfmill.io import files, temp_folders
 from tfmill.io.savedmodel.session import SavedModelSession
+from tfmill.modalities.modality import RunSignature
 from tfmill.serving import warm_up
 from tfmill.serving.predictor import Predictor
 from tfmill.store import versions
@@ -46,7 +47,8 @@ class LiveVersion:
         self.signatures = saved.signatures
         self.session = EngineSession(saved, self.task.model).load()
         self.predictor = Predictor(self.task.model, self.session)
-        for session, request in itertools.product({saved, self.session}, warm_up.read(folder / Exported.FOLDER)):
+        sessions: set[RunSignature] = {saved, self.session}
+        for session, request in itertools.product(sessions, warm_up.read(folder / Exported.FOLDER)):
             for output in session(*request).values():
                 if output.dtype.kind == "f" and not np.isfinite(output).all():
                     raise InputError("it predicts NaN or infinity")
