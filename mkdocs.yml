@@ -41,6 +41,7 @@ nav:
       - recipes.md
       - training.md
       - pretrained.md
+      - engine.md
       - tuning.md
       - gate.md
       - pipeline.md
