@@ -14,7 +14,7 @@ from tfmill.store.workdir import Workdir
 OUTPUTS_PER_STEP = 3
 LOGS = 20
 REPORTS = 100
-FEATURE_SETS = 4  # a run makes up to two
+FEATURE_SETS = 6  # a run makes one for each view that it tries, and for a fine-tuned backbone
 
 
 def clear(workdir: Workdir, in_use: Collection[str], spans_in_use: Collection[str] = ()) -> None:
