@@ -96,6 +96,19 @@ def test_values_get_scikit_learns_ridge_regression(little_memory):
     assert head.final(features)[:, 0] == pytest.approx(Ridge(5).fit(inputs, classes).predict(inputs), abs=0.02)
 
 
+@pytest.mark.parametrize("kind", [ClassLabels, MultiHotLabels])
+def test_a_penalty_that_is_chosen_on_some_outputs_gives_a_head_for_all(monkeypatch, kind):
+    features, classes = examples()
+    classes = 2 - classes  # the rarest is first
+    labels = labelled(kind, classes if kind is ClassLabels else np.eye(3, dtype=np.int8)[classes], 3)
+    kept_rows, fewer = labels.with_fewer_outputs(2)
+    expected = classes[kept_rows] - 1 if kind is ClassLabels else labels.labels[:, 1:]
+    assert np.array_equal(fewer.labels, expected)
+    on_all = linear_head.fit(features, labels, [0.2]).final(features)
+    monkeypatch.setattr(linear_head, "_CHOSEN_FOR", 2)
+    assert linear_head.fit(features, labels, [0.2]).final(features) == pytest.approx(on_all, abs=1e-3)
+
+
 def test_logits_that_do_not_fit_in_memory_are_judged_whole_and_calibrated_on_a_sample(little_memory):
     features, classes = examples()
     labels = labelled(ClassLabels, classes, 3)
@@ -170,3 +183,15 @@ def test_features_that_are_not_numbers_give_no_head(little_memory):
     features[-1, 0] = np.nan
     with pytest.raises(ValueError, match="NaN"):
         linear_head.fit(features, labelled(ClassLabels, classes, 3))
+
+
+@pytest.mark.parametrize(
+    ("kind", "labels"),
+    [(ClassLabels, [1]), (ClassLabels, [0, 1, 1]), (MultiHotLabels, [[0, -1]] * 3), (MultiHotLabels, [[1, 1]] * 3)],
+)
+def test_one_group_of_blank_images_gives_finite_heads(kind, labels):
+    labels = kind.of(np.array(labels), np.zeros(len(labels)), 2, Train())
+    maps = np.ones((len(labels.labels), 4, 8), np.float16)
+    for head in (linear_head.fit(maps[:, 0], labels), multiple_instance.fit(maps, labels, lambda steps: None)):
+        assert np.isfinite(head.final(maps[:, 0])).all()
+        assert np.isfinite(head.out_of_fold_logits[:]).all()

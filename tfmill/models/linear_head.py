@@ -21,6 +21,7 @@ from tfmill.models.rows import ComputedRows, Rows, affordable_rows, blocks, even
 INVERSE_PENALTIES = (0.02, 0.002, 0.2)  # scikit-learn's C, the usual one first
 _BIAS_PENALTY = 0.01  # keeps the bias finite for a tag that every example has
 _CHOSEN_ON = 2000  # examples, on which the penalty is chosen
+_CHOSEN_FOR = 200  # outputs at most, so that each class still has some of those examples
 _STANDARDIZED_BY = 4000  # examples, which also give the principal components
 _COMPONENTS = 128
 _WORTH_THREADS = 2**22  # features times examples; on fewer, threads only get in each other's way
@@ -48,10 +49,13 @@ def fit(
         mean, deviation = feature_moments(sample)
         covariance = _Covariance.of((sample - mean) / deviation)
         inputs = _standardized(features, mean, deviation)
-        first = _Solver(inputs[:_CHOSEN_ON], labels.first(_CHOSEN_ON), covariance)
-        inverse_penalty, parameters = first.fit_best(inverse_penalties)
+        rows, fewer = labels.with_fewer_outputs(_CHOSEN_FOR)
+        trial = _Solver(inputs[rows[:_CHOSEN_ON]], fewer.first(_CHOSEN_ON), covariance)
+        inverse_penalty, parameters = trial.fit_best(inverse_penalties)
         solver = _Solver(inputs, labels, covariance)
-        if count > _CHOSEN_ON:
+        if fewer.outputs < labels.outputs:
+            parameters = solver.fit(inverse_penalty, solver.zeros())
+        elif count > _CHOSEN_ON:
             parameters = solver.fit(inverse_penalty, parameters)
         heads = [head.before_standardizing(mean, deviation) for head in solver.heads(parameters)]
         return CrossValidatedHead(heads[FOLDS], heads[0], solver.out_of_fold_logits(parameters))
@@ -113,9 +117,12 @@ class _Solver:
         self._weights = weights * np.count_nonzero(weights, axis=1, keepdims=True).astype(np.float32)
         self._fixed_bias = labels.fixed_bias(weights)
 
+    def zeros(self) -> np.ndarray:
+        return np.zeros((FOLDS + 1, self._labels.outputs, self._inputs.shape[1] + 1), np.float32)
+
     def fit_best(self, inverse_penalties: Sequence[float]) -> tuple[float, np.ndarray]:
         """The value with the lowest cross-validated loss, and its parameters. Each fit starts from the last."""
-        parameters = np.zeros((FOLDS + 1, self._labels.outputs, self._inputs.shape[1] + 1), np.float32)
+        parameters = self.zeros()
         fitted = {}
         for value in sorted(inverse_penalties):
             parameters = self.fit(value, parameters)

@@ -105,6 +105,10 @@ class ProbeLabels(abc.ABC):
     def first(self, count: int) -> Self:
         return self.take(slice(count))
 
+    def with_fewer_outputs(self, most: int) -> tuple[np.ndarray, Self]:
+        """A smaller problem of the same kind, with the most frequent outputs: its rows, and their labels."""
+        return np.arange(len(self.labels)), self
+
     def _balanced(self, is_counted: np.ndarray) -> np.ndarray:
         return is_counted
 
@@ -118,7 +122,7 @@ class LocalLabels(ProbeLabels):
 
     def fixed_bias(self, weights_by_head: np.ndarray) -> np.ndarray:
         """It rules out what a head has no example of."""
-        return np.stack([self.absent(weights) for weights in weights_by_head]) * np.float32(ABSENT_LOGIT)
+        return np.where([self.absent(weights) for weights in weights_by_head], np.float32(ABSENT_LOGIT), np.float32(0))
 
 
 class ClassLabels(LocalLabels):
@@ -159,6 +163,12 @@ class ClassLabels(LocalLabels):
                 odds = np.exp(shifted * scale)
                 of_scale[block] = odds[np.arange(len(odds)), self.labels[block]] / odds.sum(1)
         return probabilities
+
+    def with_fewer_outputs(self, most: int) -> tuple[np.ndarray, Self]:
+        kept = np.sort(np.argsort(-np.bincount(self.labels, minlength=self.outputs), kind="stable")[:most])
+        rows = np.flatnonzero(np.isin(self.labels, kept))
+        class_ids = np.searchsorted(kept, self.labels[rows])
+        return rows, dataclasses.replace(self.take(rows), labels=class_ids, outputs=len(kept))
 
     def absent(self, weights: np.ndarray) -> np.ndarray:
         return np.asarray(np.bincount(self.labels, weights, self.outputs) == 0)

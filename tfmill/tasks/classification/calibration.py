@@ -1,7 +1,9 @@
 """Tunes a classifier's `PostprocessParams` on examples that did not shape its weights."""
 
+import bisect
+
 import numpy as np
-from scipy import optimize, special
+from scipy import special
 
 from tfmill.models import view_averaging
 from tfmill.models.network_runner import LabelledOutputs
@@ -12,6 +14,7 @@ from tfmill.tasks.classification.metrics import OF_DECISIONS
 
 FEWEST_FOR_TEMPERATURE = 20  # validation examples
 FEWEST_FOR_THRESHOLD = 5  # of each class
+_LOG_TEMPERATURE_STEP = 1e-3
 _THRESHOLD_RESAMPLES = 51
 _FEWEST_CHANGED = 20  # predictions that the other views change, for those to fade out
 _CHANGES_KEPT = 0.95  # the fraction of those that lie where the other views count in full
@@ -50,7 +53,10 @@ def temperature(logits: Rows, labels: np.ndarray) -> float:
         confidence = (1 / totals).clip(1e-9, 1 - 1e-9)
         return float(-np.mean(is_right * np.log(confidence) + (1 - is_right) * np.log1p(-confidence)))
 
-    return float(np.exp(optimize.minimize_scalar(loss, bounds=(-4, 4), method="bounded").x))
+    # Bisection finds where the loss starts to rise, in less time than importing `scipy.optimize` takes.
+    grid = np.arange(-4, 4, _LOG_TEMPERATURE_STEP).tolist()
+    lowest = bisect.bisect(grid, 0, hi=len(grid) - 1, key=lambda at: loss(at + _LOG_TEMPERATURE_STEP) - loss(at))
+    return float(np.exp(grid[lowest]))
 
 
 def threshold(probabilities: np.ndarray, labels: np.ndarray, metric: str) -> float:

@@ -1,6 +1,8 @@
 """Multi-hot labels as a linear probe is fitted to them: a logistic regression for each tag."""
 
+import dataclasses
 import functools
+from typing import Self
 
 import numpy as np
 from scipy import special
@@ -51,6 +53,10 @@ class MultiHotLabels(LocalLabels):
         probabilities = (1 + np.tanh(logits / 2)) / 2  # the sigmoid, several times as fast as SciPy's
         curvature = np.vecdot(cell_weights, probabilities * (1 - probabilities))
         return TrainingLoss(float(total), cell_weights * (probabilities - has_tag), curvature)
+
+    def with_fewer_outputs(self, most: int) -> tuple[np.ndarray, Self]:
+        kept = np.sort(np.argsort(-cells.present(self.labels).sum(0), kind="stable")[:most])
+        return np.arange(len(self.labels)), dataclasses.replace(self, labels=self.labels[:, kept], outputs=len(kept))
 
     def absent(self, weights: np.ndarray) -> np.ndarray:
         totals = sum(weights[block] @ cells.present(self.labels[block]) for block in blocks(self.labels))
