@@ -34,6 +34,18 @@ def paired_p_value(gains: np.ndarray) -> float:
     return permutation_p_value(gains.sum(), lambda random: (gains * random.choice([-1, 1], len(gains))).sum())
 
 
+def fisher_p_value(table: np.ndarray) -> float:
+    """Fisher's exact test of a 2x2 table of counts: how often the first count is as high by chance."""
+    from scipy import special  # scipy.stats has the test, and takes a fifth of a second longer to import
+
+    first_row, second_row = table.sum(axis=1)
+    first_column = table[:, 0].sum()
+    counts = np.arange(max(0, first_column - second_row), min(first_row, first_column) + 1)
+    cells = [counts, first_row - counts, first_column - counts, second_row - first_column + counts]
+    probabilities = special.softmax(-special.gammaln(np.array(cells) + 1).sum(axis=0))  # hypergeometric
+    return float(probabilities[counts >= table[0, 0]].sum())
+
+
 def is_significant_gain(gains: np.ndarray) -> bool:
     return paired_p_value(gains) <= ALPHA
 

@@ -9,7 +9,7 @@ from tfmill.base import number_format, short_list
 from tfmill.store.records import Examples
 from tfmill.store.results import Check
 from tfmill.tasks.metrics import Columns, FindRepeats, RivalScores
-from tfmill.tasks.significance import ALPHA, FAMILY_WISE_ALPHA
+from tfmill.tasks.significance import ALPHA, FAMILY_WISE_ALPHA, fisher_p_value
 
 _COLLAPSE = 0.5  # the fraction of a class's recall that is left
 _LEAST_LOSS = 0.2  # of recall, that is held against a model
@@ -104,7 +104,5 @@ def copied(examples: Examples, names: Sequence[str], columns: Columns, find_repe
 
 def _tells_apart(columns: Columns, old: int, new: int) -> bool:
     """Whether the new class is predicted more often for its own examples than for the old one's, by Fisher's test."""
-    from scipy import stats
-
     table = [np.bincount(columns["predicted"][columns["label"] == label] == new, minlength=2) for label in (old, new)]
-    return bool(stats.fisher_exact(table, "greater").pvalue <= ALPHA)
+    return fisher_p_value(np.array(table)) <= ALPHA
