@@ -2,6 +2,7 @@
 
 import contextlib
 import sys
+import threading
 import time
 from collections.abc import Iterator
 from contextvars import ContextVar
@@ -27,13 +28,13 @@ _call: ContextVar[forking.Call[Ingested] | None] = ContextVar("head_start", defa
 def converting(run: Run) -> Iterator[None]:
     """Starts to convert the run's data, if that is safe. The ExampleGen within the block collects the outcome.
 
-    The caller holds the work folder's lock, and has recovered any push that was cut short.
+    The caller holds the work folder's lock, has recovered any push that was cut short, and found that the process had
+    one thread when the run began. The threads that numpy and Arrow start later are safe in a fork.
     """
     if not _can_fork(run):
         yield
         return
-    # Before the fork, so that Beam is imported once. The threads that numpy and Arrow start now are safe in a fork.
-    from tfmill.data.records import ingestion
+    from tfmill.data.records import ingestion  # before the fork, so that Beam is imported once
 
     def ingest() -> Ingested:
         started = time.monotonic()
@@ -58,4 +59,4 @@ def _can_fork(run: Run) -> bool:
     """Connections to a bucket or a cluster cannot be shared with a child, and a loaded TensorFlow leaves no gain."""
     recipe = run.recipe
     is_remote = files.is_remote(run.workdir.root) or files.is_remote(recipe.data.path) or recipe.beam.runner != "local"
-    return not is_remote and "tensorflow" not in sys.modules and forking.has_one_thread()
+    return not is_remote and "tensorflow" not in sys.modules and threading.active_count() == 1

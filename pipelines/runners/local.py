@@ -6,7 +6,7 @@ from collections.abc import Callable
 from tfmill.base import InputError, events, signals
 from tfmill.components.example_gen import head_start
 from tfmill.config.recipe import Recipe
-from tfmill.io import files
+from tfmill.io import files, forking
 from tfmill.pipelines import failures
 from tfmill.pipelines.runners import run_cache
 from tfmill.report import announcing, closing
@@ -17,7 +17,7 @@ from tfmill.store.summary import Summary
 from tfmill.store.workdir import Workdir
 from tfmill.training import cluster
 from tfmill.training import launch as launch_training
-from tfmill.workarounds import heap
+from tfmill.workarounds import heap, lazy_imports
 
 
 class WorkerSummary(Stored):
@@ -46,6 +46,11 @@ def run(
     Returns:
         The run's summary. In multi-worker training, only the chief gets one, and the others a `WorkerSummary`.
     """
+    had_one_thread = forking.has_one_thread()  # now, since hashing the data may import numpy, which starts some
+
+    def load_and_launch(run_id: str) -> None:
+        _launch(Run(recipe, run_id), push, had_one_thread)
+
     with signals.unwind_on_sigterm(), contextlib.ExitStack() as stack:
         with failures.recorded(Run(recipe, new_id()), name):
             workdir = Workdir.at(recipe.workdir)
@@ -61,7 +66,7 @@ def run(
             if had_to_wait:
                 key = run_cache.inputs_key(recipe, push)
             publishing.recover(workdir)
-            return _repeat(locked_run, key, name) or _run_dag(locked_run, key, push, name, launch)
+            return _repeat(locked_run, key, name) or _run_dag(locked_run, key, push, name, launch or load_and_launch)
 
 
 def check(recipe: Recipe) -> str:
@@ -85,16 +90,13 @@ def _repeat(run: Run, key: str, name: str | None) -> Summary | None:
     return summary.save(run.workdir)
 
 
-def _run_dag(run: Run, key: str, push: bool, name: str | None, launch: Callable[[str], None] | None) -> Summary:
+def _run_dag(run: Run, key: str, push: bool, name: str | None, launch: Callable[[str], None]) -> Summary:
     workdir = run.workdir
     schema_before = run_cache.schema_hash(workdir)
     events.listener().loading(workdir.logs / f"{run.id}.log")
     try:
         with lineage.synced(workdir):
-            if launch:
-                launch(run.id)
-            else:
-                _launch(run, push)
+            launch(run.id)
     except BaseException as error:
         closing.fail(run, error)
         with contextlib.suppress(Exception):  # the disk may be full, or the serving model's card damaged
@@ -107,10 +109,12 @@ def _run_dag(run: Run, key: str, push: bool, name: str | None, launch: Callable[
     return _complete_summary(run, name, summary_key)
 
 
-def _launch(run: Run, push: bool) -> None:
+def _launch(run: Run, push: bool, had_one_thread: bool) -> None:
     with heap.unfreezing_afterwards(), contextlib.ExitStack() as stack:
         with events.listener().progress("Loading TFX", None), heap.freezing_imports():
-            stack.enter_context(head_start.converting(run))
+            stack.enter_context(lazy_imports.deferring())
+            if had_one_thread:
+                stack.enter_context(head_start.converting(run))
             from tfmill.pipelines import dag
             from tfmill.pipelines.runners import local_dag
 

@@ -1,10 +1,12 @@
-"""TFX's LocalDagRunner, under a run id of ours."""
+"""TFX's LocalDagRunner, under a run id of ours, and with its steps sharing the models that they load."""
 
 from typing import Any
 
 from tfx.dsl.compiler import constants
 from tfx.orchestration.local import local_dag_runner
 from tfx.orchestration.portable import runtime_parameter_utils
+
+from tfmill.io.savedmodel import handing_on
 
 
 class RunnerWithId(local_dag_runner.LocalDagRunner):
@@ -17,4 +19,5 @@ class RunnerWithId(local_dag_runner.LocalDagRunner):
     def run_with_ir(self, pipeline: Any, run_options: Any = None) -> None:
         parameters = {constants.PIPELINE_RUN_ID_PARAMETER_NAME: self._run_id}
         runtime_parameter_utils.substitute_runtime_parameter(pipeline, parameters)
-        super().run_with_ir(pipeline, run_options)
+        with handing_on.within_run():
+            super().run_with_ir(pipeline, run_options)

@@ -32,8 +32,10 @@ DEFERRED = {
     "tensorflow_data_validation.utils.display_util": {"IPython.display.display", "IPython.display.HTML"},
     "tf_keras.src.preprocessing.image": {"scipy.linalg", "scipy.ndimage"},
 }
-# These want three constants of the stock components. On an ImportError, they use copies of their own.
+# These get an ImportError for a module that nobody has loaded, and then come to the same result without it.
 WITHHELD = {
+    "apache_beam.utils.interactive_utils": {"IPython.get_ipython"},  # to ask whether it runs in a notebook
+    # For three constants, of which they have copies.
     "tfx.dsl.input_resolution.strategies.latest_blessed_model_strategy": {"tfx.components.evaluator.constants"},
     "tfx.dsl.input_resolution.strategies.span_range_strategy": {"tfx.components.example_gen.utils"},
 }
@@ -79,14 +81,12 @@ class _Loader(SourceFileLoader):
     """Runs a module with an `__import__` of its own."""
 
     def exec_module(self, module: types.ModuleType) -> None:
-        own_builtins = vars(builtins) | {"__import__": self._import}
-        vars(module)["__builtins__"] = own_builtins
+        vars(module)["__builtins__"] = vars(builtins) | {"__import__": self._import}
         super().exec_module(module)
-        own_builtins["__import__"] = builtins.__import__  # for the imports inside its functions
 
     def _import(self, name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0) -> Any:
         full_names = {f"{name}.{member}" for member in fromlist} if fromlist else {name}
-        if full_names <= WITHHELD.get(self.name, set()):
+        if full_names <= WITHHELD.get(self.name, set()) and name not in sys.modules:
             raise ImportError(f"{self.name} does without {name}")
         if not full_names <= DEFERRED.get(self.name, set()):
             return builtins.__import__(name, globals, locals, fromlist, level)
