@@ -55,7 +55,7 @@ def _run_row(run: NumberedRun) -> list[str]:
         f"{sum(run.examples.values()):,}",
         f"{run.metric} {run.shown(run.metric)}" if run.metric else "",
         run.status,
-        str(run.version or ""),
+        f"{run.version} (removed)" if run.version_removed else str(run.version or ""),
     ]
 
 

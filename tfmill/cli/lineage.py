@@ -46,6 +46,8 @@ def _lineage_lines(lineage: Lineage) -> list[str]:
     libraries = ", ".join(f"{name} {version}" for name, version in lineage["libraries"].items())
 
     lines = headed("Version", [f"{lineage['version']}, pushed {lineage['pushed']}"])
+    if lineage["removed"]:
+        lines += headed("Removed", ["by store.keep_versions, so it can no longer be served"])
     if lineage["restores"]:
         lines += headed("Restores", [f"version {lineage['restores']}, which is described here"])
     if lineage["started_from"]:
