@@ -5,6 +5,7 @@ which light and colour hardly change. It is whitened, and reduced by PCA. A quer
 each also flipped horizontally.
 """
 
+from concurrent.futures import Executor
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,12 +33,12 @@ class Proposals(NamedTuple):
 
 
 class Index:
-    """A Faiss index of the descriptors of the `known` images, searched by cosine similarity."""
+    """A Faiss index of the descriptors of the `known` images, which `pool` computes. It is searched by cosine."""
 
-    def __init__(self, known: Thumbnails) -> None:
+    def __init__(self, known: Thumbnails, pool: Executor) -> None:
         self._mean, self._projection = _fit_whitening(known[:: max(1, len(known) // 2000)])
         chunks = (known[start : start + _CHUNK] for start in range(0, len(known), _CHUNK))
-        self._index = _faiss_index(np.concatenate([self._descriptors(chunk) for chunk in chunks]))
+        self._index = _faiss_index(np.concatenate(list(pool.map(self._descriptors, chunks))))
 
     def propose(self, queries: Thumbnails, count: int, excluded_rows: np.ndarray) -> Proposals:
         """Finds the most similar known images for each query.

@@ -3,6 +3,7 @@
 `candidates` retrieves the nearest neighbours of each query, and `alignment` verifies them, from coarse to fine.
 """
 
+import functools
 import os
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
@@ -42,10 +43,11 @@ def find(known: Thumbnails, queries: Thumbnails, own_rows: np.ndarray | None = N
         queries: The images to search for.
         own_rows: If the queries are among the known images, their rows there, so that none matches itself.
     """
-    index = candidates.Index(known)
+    import faiss  # noqa: F401  # now, so that the limits on threads below cover its libraries
+
     excluded_rows = np.full(len(queries), -1) if own_rows is None else own_rows
 
-    def search_chunk(start: int) -> Matches:
+    def search_chunk(index: candidates.Index, start: int) -> Matches:
         chunk = queries[start : start + _CHUNK]
         proposals = index.propose(chunk, _CANDIDATES, excluded_rows[start : start + _CHUNK])
         matches = _verify(known, chunk, proposals)
@@ -60,7 +62,8 @@ def find(known: Thumbnails, queries: Thumbnails, own_rows: np.ndarray | None = N
         threadpool_limits(1),
         ThreadPoolExecutor(cores, initializer=threadpool_limits, initargs=(1,)) as pool,
     ):
-        for start, matches in zip(starts, pool.map(search_chunk, starts), strict=True):
+        search = functools.partial(search_chunk, candidates.Index(known, pool))
+        for start, matches in zip(starts, pool.map(search, starts), strict=True):
             chunk_matches.append(matches)
             advance(min(_CHUNK, len(queries) - start))
     columns = zip(*chunk_matches, strict=True)
