@@ -108,7 +108,8 @@ class Examples:
         """Copies their shards from a bucket to this machine, as reading them there takes a request for each record."""
         shards = list(self.shards)
         for number in np.unique(self.column("shard")).tolist():
-            shards[number] = str(files.local_path(files.path(shards[number])))
+            if files.is_remote(shards[number]):
+                shards[number] = str(files.local_path(files.path(shards[number])))
         return replace(self, shards=shards)
 
     def sample(self, most: int, most_bytes: int = 2**28) -> "Examples":

@@ -71,7 +71,7 @@ def _runs(rows: np.ndarray, values: np.ndarray) -> list[np.ndarray]:
 
 
 def _write_part(contents: dict[Path, Examples], folder: Path) -> None:
-    """A part's shards may trade records, so none is replaced before all have been read."""
+    """Keeps, links or rewrites each shard of one part."""
     to_copy = {}
     to_link = {}
     for file, examples in contents.items():
@@ -79,12 +79,20 @@ def _write_part(contents: dict[Path, Examples], folder: Path) -> None:
         if source and not _lies_in(source, folder):
             to_link[file] = source
         elif str(source) != str(file):
-            to_copy[file] = examples.local()
-    with contextlib.ExitStack() as stack:
-        for file, examples in to_copy.items():
-            _copy(examples, stack.enter_context(files.atomic_write(file)))
+            to_copy[file] = examples
+    if to_copy:
+        _rewrite(to_copy)
     for file, source in to_link.items():
         files.link(source, file)
+
+
+def _rewrite(contents: dict[Path, Examples]) -> None:
+    """A part's shards may trade records, so none is replaced before all have been read."""
+    shards = next(iter(contents.values())).shards
+    local_shards = Examples(shards, pa.concat_tables(examples.table for examples in contents.values())).local().shards
+    with contextlib.ExitStack() as stack:
+        for file, examples in contents.items():
+            _copy(Examples(local_shards, examples.table), stack.enter_context(files.atomic_write(file)))
 
 
 def _whole_shard(examples: Examples) -> Path | None:
