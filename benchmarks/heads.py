@@ -1,7 +1,8 @@
 """Measures the time and peak memory of fitting heads on synthetic features that are read from disk.
 
 Each case runs in a process of its own, which first imports TensorFlow and TFX, as a run does. A classifier is also
-calibrated, gets its outlier detector and has its labels checked, as in a run. A million examples take 2.3 GB of disk.
+calibrated, gets its outlier detector and has its labels checked, as in a run.
+A million examples take 2.3 GB of disk, and several minutes.
 
     python -m benchmarks.heads [CASE ...]
 """
@@ -37,6 +38,7 @@ CASES = {
     "million-values": Case("values", 1_000_000, 1),
     "200-classes": Case("classes", 10_000, 200),
     "2000-classes": Case("classes", 5000, 2000),
+    "2000-classes-20k": Case("classes", 20_000, 2000),
     "2000-tags": Case("tags", 5000, 2000),
     "2000-classes-maps": Case("classes", 100, 2000, _MAP),
 }
