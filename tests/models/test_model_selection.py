@@ -256,7 +256,7 @@ def test_check_ranks_flipped_training_labels_first(cached, cli):
     expected = [{"path": f"train/green/was-red-{at}.png", "label": "green", "suggested": "red"} for at in range(3)]
     assert sorted(suspects[:3], key=lambda one: one["path"]) == expected
     assert tfmill.check("data", settings={"health.labels": False})["suspect_labels"] == []
-    assert not Path("tfmill-work").exists()
+    assert [entry.name for entry in Path("tfmill-work/data").iterdir()] == [".features"]
 
 
 @pytest.mark.slow

@@ -1,6 +1,7 @@
 """The candidate contract: a model that can be tried briefly, so that `auto` spends the preset's time on the best."""
 
 import dataclasses
+import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol, runtime_checkable
 
@@ -14,9 +15,7 @@ from tfmill.models.probe_labels import ProbeLabels
 TRIAL_EXAMPLES = 500
 _TRIAL_STEPS = 40
 _TRIAL_BATCH = 64
-# The odds of an error fall as a power of the number of examples. These are for a network from scratch, and hopeful.
-_SCRATCH_EXPONENT = 0.5
-_GAIN_FROM_FULL_TRAINING = (1, 2, 3)  # by preset: how many times smaller those odds get than in a trial
+_GAIN_FROM_FULL_TRAINING = (1, 2, 3)  # by preset: how many times smaller the odds of an error get than in a trial
 
 
 class Trial(NamedTuple):
@@ -36,6 +35,11 @@ class Candidate(Protocol):
 
     def fit(self, data: AnyData) -> FittedModel:
         """Trains in full."""
+
+
+def gain_from_data(examples: int, more: int) -> float:
+    """How many times smaller the odds of an error may get. Learning curves are power laws, and few are steeper."""
+    return math.sqrt(max(1, more / examples))
 
 
 def with_fewer_errors(score: float, factor: float) -> float:
@@ -92,5 +96,5 @@ class FromScratch:
         brief = dataclasses.replace(data, train=repeated, validation=validation, settings=settings, runtime=runtime)
         with events.listener().progress("Trying from scratch", None), events.listening(events.Listener()):
             score = self.score(self.estimator.fit(brief), brief)
-        factor = (len(data.train) / len(rows)) ** _SCRATCH_EXPONENT * data.by_preset(*_GAIN_FROM_FULL_TRAINING)
+        factor = gain_from_data(len(rows), len(data.train)) * data.by_preset(*_GAIN_FROM_FULL_TRAINING)
         return Trial(score, len(rows), with_fewer_errors(score, factor))

@@ -11,7 +11,7 @@ import numpy as np
 from tfmill.base import events, number_format
 from tfmill.models import linear_head, multiple_instance, probe_sample
 from tfmill.models.backbones.backbone import Backbone
-from tfmill.models.candidates import TRIAL_EXAMPLES, Trial, with_fewer_errors
+from tfmill.models.candidates import TRIAL_EXAMPLES, Trial, gain_from_data, with_fewer_errors
 from tfmill.models.estimator import AnyData, FittedModel, Runtime
 from tfmill.models.feature_cache import StoredFeatures
 from tfmill.models.feature_extractor import FeatureExtractor, load_backbone, quantization_params
@@ -27,7 +27,7 @@ _NEEDS_NO_CLOSER_LOOK = 0.9  # a score
 _CLOSER_TRIAL_EXAMPLES = 1000
 _MOST_OUTPUTS_FOR_CELLS = 100  # with more, that head costs many times what the features do
 _SMALL_IMAGES_PER_OUTPUT = (200, 400, 0)  # by preset: the sample's budget; 0 for none
-_PROBE_EXPONENT = 0.25  # the odds of an error fall at best as this power of the number of examples
+_MOST_GAIN = 2.5  # from data, after a trial: a linear head soon learns all that frozen features hold
 _WARM_UP = 32  # examples that are not timed, as the first wait for the engine to be compiled
 _OVERVIEW_SIDES = (154, 196, 252)  # by preset: the side of a square with as many pixels as the first view
 _OVERVIEW_ENLARGEMENTS = (3, 4, 5)  # by preset: how many times a small image is enlarged at most
@@ -106,9 +106,10 @@ class LinearProbe:
         search = _Search(data, self.labels(data), self.may_sample)
         search.forecast()
         probe = search.fit(search.view, probe_sample.at_least(TRIAL_EXAMPLES, search.labels), is_rough=True)
-        probe = search.look_closer(probe) if self.tries_cells else probe
-        factor = max(1, search.most / len(probe.examples)) ** _PROBE_EXPONENT
-        return Trial(probe.score, len(probe.examples), with_fewer_errors(probe.score, factor))
+        ceiling = with_fewer_errors(probe.score, min(gain_from_data(len(probe.examples), search.most), _MOST_GAIN))
+        if self.tries_cells and search.closer_views():  # too costly for a trial, and they may mend any poor score
+            ceiling = max(ceiling, _NEEDS_NO_CLOSER_LOOK)
+        return Trial(probe.score, len(probe.examples), ceiling)
 
 
 class _Search:
@@ -159,14 +160,16 @@ class _Search:
             smaller = larger
         return self.fit(self.view, self.most)
 
+    def closer_views(self) -> list[BackboneView]:
+        """Those for multiple-instance pooling. There are none if the served model's view is to stay."""
+        might_be_local = isinstance(self.labels, LocalLabels) and self.labels.outputs <= _MOST_OUTPUTS_FOR_CELLS
+        return _cell_views(self._backbone, self._data) if might_be_local and not self._data.resolved.view else []
+
     def look_closer(self, best: Probe) -> Probe:
         """Tries multiple-instance pooling while the score is poor: on a sample, and in full if it wins there."""
-        might_be_local = isinstance(self.labels, LocalLabels) and self.labels.outputs <= _MOST_OUTPUTS_FOR_CELLS
-        if self._data.resolved.view or not might_be_local:
-            return best
         whole = len(best.examples)
         count = min(whole, probe_sample.at_least(_CLOSER_TRIAL_EXAMPLES, self.labels))
-        for view in _cell_views(self._backbone, self._data):
+        for view in self.closer_views():
             if best.score >= _NEEDS_NO_CLOSER_LOOK or not self._has_time():
                 break
             challenger = self.fit(view, count)
