@@ -48,10 +48,18 @@ def test_added_examples_displace_only_their_share_of_a_sample(kind):
 
 @pytest.mark.parametrize(
     ("counts", "size"),
-    [([25_000] * 2, 4000), ([5000] * 10, 4000), ([500] * 100, 20_000), ([48_000, 2000], 10_000), ([300] * 2, 600)],
+    [([25_000] * 2, 4000), ([5000] * 10, 4000), ([500] * 100, 20_000), ([49_500, 500], 10_000), ([300] * 2, 600)],
 )
 def test_the_budget_grows_with_the_classes_and_their_imbalance(counts, size):
     assert probe_sample.budget(classes(np.repeat(np.arange(len(counts)), counts)), 400) == size
+
+
+@pytest.mark.parametrize(
+    ("counts", "sizes"),
+    [([5000, 5000], [1000, 2000, 4000]), ([99_800, 200], [10_000, 20_000, 40_000]), ([1400, 1400], [])],
+)
+def test_growth_is_judged_only_on_samples_with_enough_of_the_rarest_class(counts, sizes):
+    assert probe_sample.doublings(classes(np.repeat([0, 1], counts)), sum(counts)) == sizes
 
 
 @pytest.fixture

@@ -185,14 +185,13 @@ class _Search:
         features = self._extract(view, count)
         rows = self._rows[: len(features.pooled)]
         labels = self.labels.first(len(rows))
+        penalties = linear_head.INVERSE_PENALTIES[:1] if is_rough else linear_head.INVERSE_PENALTIES
         with events.listener().progress("Fitting the head", multiple_instance.STEPS if view.spots else None) as advance:
             if view.spots:
                 assert isinstance(labels, LocalLabels)
                 head = multiple_instance.fit(features.maps, labels, advance)
             else:
-                head = linear_head.fit(
-                    features.pooled, labels, linear_head.INVERSE_PENALTIES[: 1 if is_rough else None]
-                )
+                head = linear_head.fit(features.pooled, labels, penalties)
         return Probe(self._extractor(view), view, rows, self._data.train.take(rows), labels, features.pooled, head)
 
     def as_model(self, probe: Probe) -> TransferModel:
@@ -246,9 +245,8 @@ def _has_lower_loss(challenger: Probe, best: Probe) -> bool:
     """On the examples that both saw."""
     count = min(len(best.examples), len(challenger.examples))
     labels = challenger.labels.first(count)
-    return labels.loss(probe_sample.first(challenger.logits, count)) < labels.loss(
-        probe_sample.first(best.logits, count)
-    )
+    challenger_loss = labels.loss(probe_sample.first(challenger.logits, count))
+    return challenger_loss < labels.loss(probe_sample.first(best.logits, count))
 
 
 def _largest_sample(data: AnyData, labels: ProbeLabels) -> int:

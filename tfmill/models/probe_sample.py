@@ -8,6 +8,8 @@ from tfmill.models.probe_labels import FOLDS, LocalLabels, ProbeLabels
 from tfmill.models.rows import ComputedRows, Rows
 
 _FIRST_COMPARED = 1000  # examples; on fewer, a gain drowns in noise
+_RAREST_COMPARED = 20  # examples of the rarest class; with fewer, it could not show that it needs more
+_RAREST_IN_BUDGET = 100
 _SMALLEST_STEP = 1.5  # the factor by which a sample grows at least
 _NO_GAIN = 0.003  # in the score and in the loss, from twice the examples
 _BUDGET_OUTPUTS = (10, 50)  # a budget counts at least and at most so many outputs
@@ -36,16 +38,23 @@ def at_least(count: int, labels: ProbeLabels) -> int:
 
 
 def budget(labels: ProbeLabels, per_output: int) -> int:
-    """The size of a sample with about so many examples of the rarest class."""
-    outputs: float = labels.outputs
-    if isinstance(labels, LocalLabels):
-        outputs = len(labels.labels) / np.unique(labels.strata(labels.labels), return_counts=True)[1].min()
-    return at_least(round(per_output * np.clip(outputs, *_BUDGET_OUTPUTS)), labels)
+    """The size of a sample with about so many examples for each output, or more if a class is rare."""
+    usual = per_output * int(np.clip(labels.outputs, *_BUDGET_OUTPUTS))
+    return at_least(max(usual, _size_with_rarest(labels, _RAREST_IN_BUDGET)), labels)
+
+
+def _size_with_rarest(labels: ProbeLabels, count: int) -> int:
+    """Of a sample with so many examples of the rarest class. One that every sample holds in full does not count."""
+    if not isinstance(labels, LocalLabels):
+        return count
+    counts = np.unique(labels.strata(labels.labels), return_counts=True)[1]
+    total = len(labels.labels)
+    return math.ceil(count * total / counts[counts > FOLDS].min(initial=total))
 
 
 def doublings(labels: ProbeLabels, most: int) -> list[int]:
     """The sizes below `most` at which the score is measured. It takes two to see that it has stopped growing."""
-    smallest = at_least(_FIRST_COMPARED, labels)
+    smallest = at_least(max(_FIRST_COMPARED, _size_with_rarest(labels, _RAREST_COMPARED)), labels)
     count = math.floor(math.log2(most / _SMALLEST_STEP / smallest)) + 1
     return [smallest * 2**step for step in range(count)] if count > 1 else []
 
