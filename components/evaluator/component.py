@@ -3,6 +3,7 @@
 import dataclasses
 import logging
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -142,12 +143,13 @@ class Executor(step.Executor[Evaluated]):
 
         runner = ScoringRunner(self.recipe.beam, records.everything.shards, folder / ".scratch")
         scorer = Scorer(runner, self.run.workdir.features, Workers(self.recipe.beam, records.everything))
-        with handing_on.opened(inputs.model.folder / Trained.MODEL) as saved:
+        with handing_on.opened(inputs.model.folder / Trained.MODEL) as saved, ThreadPoolExecutor(1) as pool:
+            signature_check = pool.submit(scoring.check_signatures, saved, task, held_out)
             session = EngineSession(saved, task.model, task.metrics.needs_exact_outputs(self.recipe.gate))
             model = ScoredModel(session, task.spec, inputs.model.result.view, bool(self.recipe.transform.preprocessing))
             builder = GateInputBuilder(self.recipe, records, task.metrics, model, scorer, held_out, leak_masks)
             candidate, reference_models = builder.build(references, served)
-            scoring.check_signatures(saved, task, held_out)
+            signature_check.result()
             signatures = saved.describe()
 
         decision = verdict.judge(candidate, reference_models)

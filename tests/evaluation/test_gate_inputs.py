@@ -18,8 +18,8 @@ from tfmill.store.records import Records
 from tfmill.store.results import Evaluated, Trained
 
 
-class PerfectRunner:
-    def score(self, model, model_spec, metrics, examples, label="Scoring"):
+class PerfectScorer:
+    def score(self, model, metrics, examples, label="Scoring"):
         return {"label": examples.column("label"), "predicted": examples.column("label")}
 
 
@@ -44,6 +44,7 @@ def version_of_the_data():
         files[name] = Path(name)
         Fingerprints.of(records.split(split), spec).write(files[name])
     card = SimpleNamespace(task=description.task, layout=description.layout, classes=CLASSES, learned=CLASSES)
+    card.view, card.recipe = None, {}
     provenance = SimpleNamespace(is_known=True, fingerprint_files=files)
     return SimpleNamespace(number=1, title="version 1", folder=Path("1"), card=card, provenance=provenance)
 
@@ -55,8 +56,9 @@ def build(version, settings=None):
     held_out = records.split(records.gate_split)
     no_leaks = np.zeros(len(held_out), bool)
     metrics = tasks.restore(records.description).metrics
+    model = SimpleNamespace(session=SimpleNamespace(is_exact=False))
     builder = gate_inputs.GateInputBuilder(
-        recipe, records, metrics, None, PerfectRunner(), held_out, LeakMasks(no_leaks, no_leaks)
+        recipe, records, metrics, model, PerfectScorer(), held_out, LeakMasks(no_leaks, no_leaks)
     )
     candidate, (reference,) = builder.build([version], version)
     return candidate, reference

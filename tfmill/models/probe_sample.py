@@ -49,7 +49,7 @@ def _size_with_rarest(labels: ProbeLabels, count: int) -> int:
         return count
     counts = np.unique(labels.strata(labels.labels), return_counts=True)[1]
     total = len(labels.labels)
-    return math.ceil(count * total / counts[counts > FOLDS].min(initial=total))
+    return math.ceil(count * total / int(counts[counts > FOLDS].min(initial=total)))
 
 
 def doublings(labels: ProbeLabels, most: int) -> list[int]:

@@ -55,7 +55,7 @@ def temperature(logits: Rows, labels: np.ndarray) -> float:
 
     # Bisection finds where the loss starts to rise, in less time than importing `scipy.optimize` takes.
     grid = np.arange(-4, 4, _LOG_TEMPERATURE_STEP).tolist()
-    lowest = bisect.bisect(grid, 0, hi=len(grid) - 1, key=lambda at: loss(at + _LOG_TEMPERATURE_STEP) - loss(at))
+    lowest = bisect.bisect(grid, 0.0, hi=len(grid) - 1, key=lambda at: loss(at + _LOG_TEMPERATURE_STEP) - loss(at))
     return float(np.exp(grid[lowest]))
 
 
