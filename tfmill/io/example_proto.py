@@ -84,19 +84,25 @@ def serialize_features(values: Mapping[str, bytes | str | float]) -> bytes:
     Records' hashes are stored, so the bytes may not change. Protobuf writes a map in no fixed order; each feature is
     therefore serialized alone, in the order of `values`. Concatenated messages parse as their union.
     """
-    features_class = _message_classes()["Features"]
-    parts = []
-    for name, value in values.items():
-        message = features_class()
-        feature = message.feature[name]
-        if isinstance(value, int):
-            feature.int64_list.value.append(int(value))
-        elif isinstance(value, float):
-            feature.float_list.value.append(value)
-        else:
-            feature.bytes_list.value.append(value.encode() if isinstance(value, str) else value)
-        parts.append(message.SerializeToString())
-    return b"".join(parts)
+    return b"".join(
+        (_serialize_recurring if isinstance(value, int | str) or value == b"" else _serialize_feature)(name, value)
+        for name, value in values.items()
+    )
+
+
+def _serialize_feature(name: str, value: bytes | str | float) -> bytes:
+    message = _message_classes()["Features"]()
+    feature = message.feature[name]
+    if isinstance(value, int):
+        feature.int64_list.value.append(int(value))
+    elif isinstance(value, float):
+        feature.float_list.value.append(value)
+    else:
+        feature.bytes_list.value.append(value.encode() if isinstance(value, str) else value)
+    return bytes(message.SerializeToString())
+
+
+_serialize_recurring = functools.lru_cache(maxsize=256)(_serialize_feature)  # such as a label, or an image's height
 
 
 def wrap_features(serialized_features: bytes) -> bytes:

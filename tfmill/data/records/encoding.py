@@ -22,6 +22,7 @@ from tfmill.modalities.spec import Encoded
 from tfmill.store import records
 
 IndexRow = dict[str, bytes | str | float]  # without its place in a shard
+_SMALL_BYTES = 2**14  # of a decoded image
 
 
 class _Record(NamedTuple):
@@ -96,22 +97,32 @@ class Encoder:
 
     def _records(self, items: list[Item], slices: files.Slices, skipped: list[tuple[str, str]]) -> list[_Record]:
         """Returns the record of each readable item, and adds the others to `skipped`."""
-        made = []
+        made: list[_Record] = []
+        small: dict[int, Sample] = {}  # by their places in `made`
         for item in items:
             try:
                 with threads.DECODING_BUDGET.sharing():
-                    made.append(self._record(item, slices))
+                    record, small_sample = self._record(item, slices)
             except Unreadable as reason:
                 skipped.append((item.source, str(reason)))
+                continue
+            if small_sample:
+                small[len(made)] = small_sample
+            made.append(record)
+        for at, thumbnail in zip(small, thumbnails.of_samples(small.values()), strict=True):
+            made[at] = made[at]._replace(thumbnail=thumbnail)
         if made:
             self._summarize(made)
         return made
 
-    def _record(self, item: Item, slices: files.Slices) -> _Record:
+    def _record(self, item: Item, slices: files.Slices) -> tuple[_Record, Sample | None]:
+        """A small image comes back in place of its thumbnail, as those are made far faster together."""
         sample = self.reader(item, slices)
         content = _Content.of(self.spec.encode(item, sample))
         payload, row = self._with_metadata(item, content, content_hash(sample.content))
-        return _Record(payload, row, *_thumbnails([sample]))
+        if sample.content.nbytes <= _SMALL_BYTES and thumbnails.searchable(sample):
+            return _Record(payload, row, None), sample
+        return _Record(payload, row, *_thumbnails([sample])), None
 
     def _summarize(self, made: list[_Record]) -> None:
         payloads = [record.payload for record in made]
