@@ -26,6 +26,7 @@ FEWEST_INPUTS = 4 * SAMPLE_SIZE  # for which an engine is worth loading and chec
 _SAMPLE_BYTES = 2**25
 _SIGNATURES = ("serving_default", "tensor", "examples")
 _DEVIATIONS = 4  # of the engine's error, that its reach covers
+_REAL_TO_SYNTHETIC = 1.5  # how much further an engine moves photos than synthetic inputs
 _SHORTEST_REACH = 0.02  # in log-odds; stored features are rounded to float16
 _LONGEST_REACH = 3.0  # beyond which an engine is too coarse
 
@@ -121,7 +122,7 @@ class EngineSession:
             reach = self.reach(sample, backbone)
             if reach is not None:
                 events.listener().say(f"Engine    {engine.title}, checked against the SavedModel")
-                return functools.partial(self.run, backbone, reach)
+                return functools.partial(self.run, backbone, reach if self.sample else reach * _REAL_TO_SYNTHETIC)
             events.listener().say(f"Engine    {engine.title} differs too much from the SavedModel, and is not used.")
         return self.saved
 
