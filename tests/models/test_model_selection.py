@@ -15,11 +15,14 @@ from tests import making
 from tests.estimators import classifier_spec
 from tests.making import put
 from tests.pipelines.hooks import trickling
+from tests.serving.server.hosting import hosted
 from tests.tasks.classification import tiny
 from tfmill import InputError
 from tfmill.config.settings import Train
+from tfmill.evaluation import engine_session
 from tfmill.models import linear_head, model_selection
 from tfmill.models.backbones import hub, loading, optional
+from tfmill.models.engine.on_openvino import OpenVinoEngine
 from tfmill.models.extraction import Method
 from tfmill.models.probe_labels import ClassLabels
 from tfmill.store import versions
@@ -259,6 +262,26 @@ def test_check_ranks_flipped_training_labels_first(cached, cli):
     assert [entry.name for entry in Path("tfmill-work/data").iterdir()] == [".features"]
 
 
+def check_that_load_and_serve_use_an_engine(file, expected, monkeypatch):
+    batch_sizes = []
+    run_soon = OpenVinoEngine.run_soon
+
+    def counting(self, values, with_maps):
+        batch_sizes.append(len(values))
+        return run_soon(self, values, with_maps)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(OpenVinoEngine, "run_soon", counting)
+        with tfmill.load("work") as model, hosted("work") as server:
+            assert sum(batch_sizes) >= 2 * engine_session.SAMPLE_SIZE
+            batch_sizes.clear()
+            answers = [model.predict(file)[0], server.upload(file).json()["predictions"][0]]
+    assert batch_sizes == [1, 1]
+    for answer in answers:
+        assert answer["label"] == expected["label"]
+        assert answer["probability"] == pytest.approx(expected["probability"], abs=0.02)
+
+
 @pytest.mark.slow
 def test_the_next_run_pays_only_for_new_images_and_never_falls_back(cached, monkeypatch):
     looked = []
@@ -280,6 +303,7 @@ def test_the_next_run_pays_only_for_new_images_and_never_falls_back(cached, monk
     )
     assert (lite["probability"], full["unsure"]) == (pytest.approx(full["probability"], abs=1e-4), False)
     assert tfmill.predict("work", put("blue.png", tiny.tinted(0, 2)))[0]["unsure"] is True
+    check_that_load_and_serve_use_an_engine("data/test/red/0.png", full, monkeypatch)
 
     shutil.move("data/train/red/0.png", "data/train/green/moved.png")
     second = tfmill.run(tiny.tints("data", [("train", 2)], start=30), workdir="work")
