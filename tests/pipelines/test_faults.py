@@ -45,7 +45,7 @@ def test_killed_in_step_after_step_the_same_command_carries_on(cli):
     class_folders("data")
     moments = [
         ("steps/ExampleGen/*/Split-train", signal.SIGKILL),
-        ("steps/Transform/*/.scratch", signal.SIGKILL),
+        ("steps/Transform/*", signal.SIGKILL),
         ("steps/Trainer/*/checkpoints/latest.json", signal.SIGINT),
         ("steps/Trainer/*/Format-Serving", signal.SIGKILL),
     ]

@@ -38,7 +38,7 @@ class ScoredModel:
         session: Its SavedModel and its task.
         spec: That it was trained with, with its classes under their present names.
         view: How its backbone looks at an image.
-        has_own_preprocessing: Whether a function of the user's comes before the backbone.
+        has_own_preprocessing: Whether a function of the user's comes before the backbone, or that is unknown.
     """
 
     session: EngineSession
@@ -49,7 +49,8 @@ class ScoredModel:
     @classmethod
     def of_version(cls, saved: SavedModelSession, card: ModelCard, spec: AnySpec, is_exact: bool) -> "ScoredModel":
         session = EngineSession(saved, tasks.restore(card).model, is_exact)
-        return cls(session, spec, card.view, bool(card.recipe.get("transform.preprocessing")))
+        has_own_preprocessing = not card.recipe or bool(card.recipe.get("transform.preprocessing"))
+        return cls(session, spec, card.view, has_own_preprocessing)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -29,6 +29,8 @@ _MOST_OUTPUTS_FOR_CELLS = 100  # with more, that head costs many times what the 
 _SMALL_IMAGES_PER_OUTPUT = (200, 400, 0)  # by preset: the sample's budget; 0 for none
 _MOST_GAIN = 2.5  # from data, after a trial: a linear head soon learns all that frozen features hold
 _WARM_UP = 32  # examples that are not timed, as the first wait for the engine to be compiled
+_SCORING_COST = 1.3  # of an example, in extractions: those near a boundary also go through the SavedModel
+_FIXED_COST = 700  # in extractions: fitting the head, saving and loading the model, and the report
 _OVERVIEW_SIDES = (154, 196, 252)  # by preset: the side of a square with as many pixels as the first view
 _OVERVIEW_ENLARGEMENTS = (3, 4, 5)  # by preset: how many times a small image is enlarged at most
 _CELL_COUNTS = (400, 1024)  # at most, in the views for that; `standard` tries the first, and `best` both
@@ -143,7 +145,8 @@ class _Search:
         started = time.monotonic()
         count = len(self._extract(self.view, count).pooled)
         pace = (time.monotonic() - started) / max(1, count - _WARM_UP)
-        seconds = min(pace * (self.most - count), data.runtime.seconds_left()) + pace * data.scored_examples
+        seconds = min(pace * (self.most - count), data.runtime.seconds_left())
+        seconds += pace * (_SCORING_COST * data.scored_examples + _FIXED_COST)
         probe = self.fit(self.view, count, is_rough=True)
         score = number_format.fraction(probe.score, count)
         data.runtime.forecast(f"On {count:,} {data.spec.input.NOUN}, a linear probe scores {score}.", seconds)

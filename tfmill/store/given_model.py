@@ -3,6 +3,7 @@
 import functools
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from tfmill.base import InputError
 from tfmill.store import reuse
@@ -62,6 +63,10 @@ def _evaluation_of(trained: Output[Trained]) -> Path | None:
 
 
 def _partial_card(trained: Output[Trained]) -> ModelCard:
-    """Holds what the Trainer knows, and no scores. It is not validated, since it lacks what a push would add."""
+    """Holds what the Trainer knows, and neither scores nor a recipe.
+
+    It is not validated, since it lacks what a push would add.
+    """
     fields = {name: value for name, value in trained.result if name in ModelCard.model_fields}
-    return ModelCard.model_construct(**fields, key=trained.key, run=None, metrics={}, intervals={}, scored_examples=0)
+    unknown: dict[str, Any] = {"recipe": {}, "run": None, "metrics": {}, "intervals": {}, "scored_examples": 0}
+    return ModelCard.model_construct(**fields, **unknown, key=trained.key)
