@@ -76,7 +76,6 @@ class Extraction:
         self._graph = graph
         self._method = method
         self._workers = workers
-        self._is_first_call = True
         how = [repr(method.modality.spec), method.constants.own_graph, method.with_maps, method.fastest]
         self._cache = FeatureCache(root / reuse.key(code.digest([__name__]), choice.version(), graph.key, how))
         self._cache.refresh()
@@ -91,14 +90,16 @@ class Extraction:
         events.listener().add(f"The frozen backbone runs on {engine.title}.")
         return engine
 
+    def announce_kept(self, examples: Examples) -> None:
+        """Says how much earlier runs have left, if it spares these examples any work."""
+        if self._cache.holds(examples.column("digest")).any():
+            kept = counted(len(self._cache), self._method.modality.spec.NOUN)
+            events.listener().add(f"The features of {kept} are kept, and are not extracted again.")
+
     def features(self, examples: Examples, has_time: Callable[[], bool] | None = None) -> StoredFeatures:
         """The features of the examples, or of as many of the first as there is time for."""
         digests = examples.column("digest")
         missing = self._missing(examples)
-        if self._is_first_call and self._cache.holds(digests).any():
-            kept = counted(len(self._cache), self._method.modality.spec.NOUN)
-            events.listener().add(f"The features of {kept} are kept, and are not extracted again.")
-        self._is_first_call = False
         parts = list(missing.batches(_PART_EXAMPLES, _PART_BYTES))
         self._extract(parts[self._workers.rank :: self._workers.count], has_time)
         if self._workers.count > 1:  # what the others have not finished by now; at least the first part

@@ -83,4 +83,5 @@ class FeatureExtractor:
             method = Method(data.modality, data.constants, with_maps, fastest)
             root = data.cache or temp_folders.until_exit()
             self._extractions[with_maps] = Extraction(BackboneGraph.of_function(self.graph), method, root, data.workers)
+            self._extractions[with_maps].announce_kept(examples)
         return self._extractions[with_maps].features(examples, has_time if data.settings.minutes else None)

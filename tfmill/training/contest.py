@@ -55,7 +55,7 @@ def run(estimator: Candidate, entrants: Sequence[AnyData], trial_runtime: Callab
     def outcome(position: int) -> str:
         if position in models:
             return f"{models[position].score:.3f} for {names[position]}"
-        return f"an estimate of {trials[position].ceiling:.2f} at best for {names[position]}"
+        return f"an estimate of {trials[position].ceiling:.3f} at best for {names[position]}"
 
     best = candidates.train_the_best([trials[position] for position in sorted(trials)], train)
     others = " and ".join(outcome(position) for position in sorted(trials) if position != best)
