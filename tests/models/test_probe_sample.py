@@ -104,10 +104,11 @@ def test_a_retraining_keeps_the_served_models_sample(fit, settled, size):
     assert (len(model.probe.examples), model.selection) == (size, selection)
 
 
-def test_the_estimate_counts_the_rest_of_the_sample_and_the_gates_split(fit, monkeypatch):
+def test_the_estimate_counts_the_rest_of_the_sample_the_gates_split_and_fixed_costs(fit, monkeypatch):
     forecasts = []
     ticks = iter([0, 4.68])  # a hundredth of a second for each of the images that are timed
     monkeypatch.setattr(linear_probe, "time", SimpleNamespace(monotonic=lambda: next(ticks)))
     monkeypatch.setattr(Runtime, "forecast", lambda self, *told: forecasts.append(told))
     fit(3000, noise=0.3, scored_examples=1000)
-    assert forecasts == [("On 500 images, a linear probe scores 1.00.", pytest.approx(35))]
+    rest, gate, fixed = 25, 13, 7
+    assert forecasts == [("On 500 images, a linear probe scores 1.00.", pytest.approx(rest + gate + fixed))]
