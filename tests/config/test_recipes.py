@@ -45,7 +45,7 @@ def test_set_overrides_the_recipe_and_reads_toml_or_text():
         ("gate.min.accuracy=95", "Did you mean 0.95"),
         ("gate.min=0.9", "needs a name"),
         ("data.max_skipped=nan", "a number from 0 to 1"),
-        ("data.image_size=99999", "from 1 to 2048"),
+        ("data.image_size=99999", "from 1 to 4096"),
         ("train.epochs", "KEY=VALUE"),
         ("train.epochs.most=3", "Unknown setting train.epochs.most"),
     ],

@@ -273,8 +273,8 @@ def predict(
         model: The model, in any form that `load` takes.
         files: The inputs: files, folders of files, the bytes of files, open binary files, PIL images or arrays; or a
             data frame with a `path` column.
-        out: The output folder for segmentation masks and restored images. These two tasks need it, and the others
-            refuse it.
+        out: The output folder for segmentation masks and restored images. These two tasks need it. A detector
+            writes drawn images, a table and a COCO file there, and the other tasks refuse it.
         csv: A file to write the predictions to, as a CSV table.
 
     Returns:

@@ -72,7 +72,7 @@ def evaluate(model: Location, recipe: Recipe, split: str | None) -> Evaluation:
     unknown_classes = _unknown_classes(task.spec, model_spec.relabelled(data))
     if unknown_classes:
         warnings.append(f"The model does not know {short_list(unknown_classes)}; those examples count as mistakes.")
-    scores = statistics.measure_with_intervals(task.metrics.definitions(), columns, examples.column("fold"))
+    scores = statistics.measure_task(task.metrics, columns, examples.column("fold"))
     return {
         "model": str(version.folder),
         "task": description.task,

@@ -16,7 +16,7 @@ from tfmill.api.inputs import list_inputs
 from tfmill.base import InputError, Unreadable, events
 from tfmill.io import files
 from tfmill.io.files import Location
-from tfmill.serving import exports
+from tfmill.serving import exports, prediction_table
 from tfmill.store import versions
 
 if TYPE_CHECKING:
@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from tfmill.io.savedmodel.session import Feed
     from tfmill.modalities.modality import RunSignature
     from tfmill.tasks.prediction import Prediction
+
+_TABLE = "predictions.csv"  # beside a task's `SUMMARY_FILE`
 
 
 class Loaded:
@@ -66,7 +68,8 @@ class Loaded:
             inputs: Files, folders of files, the bytes of files, open binary files, PIL images, arrays, or pairs of a
                 waveform and its sample rate; or a data frame with a `path` column, or one of a data frame's columns.
             out: The output folder for segmentation masks and restored images. Without it, a prediction holds them
-                as an array, under `mask` or `pixels`. Other tasks refuse it.
+                as an array, under `mask` or `pixels`. A detector writes drawn images, a table and a COCO file there.
+                Other tasks refuse it.
 
         Returns:
             A list, even for one input, with a dict for each input in order. It has the `path` (None for an input in
@@ -87,16 +90,17 @@ class Loaded:
         run = self._run
         if not run:
             raise InputError("This model has been closed. Load it again.")
-        if out is not None and not self.writes_files:
+        if out is not None and not (self.writes_files or self._model.MAY_WRITE_FILES):
             advice = "To keep these predictions, use --csv FILE or --json."
-            raise InputError(f"--out is for restored images and masks. {advice}")
+            raise InputError(f"--out is for restored images, masks and boxes. {advice}")
         entries = list_inputs(inputs, out, self._model.spec.input)
         run = self._with_engine(run, len(entries))
         predictions: list[Prediction] = []
         with contextlib.ExitStack() as stack:
             out_files = None
             if out is not None:
-                plan = output_files.plan(entries, files.path(out), self._model.output_file, self._version)
+                summaries = [_TABLE, self._model.SUMMARY_FILE] if self._model.SUMMARY_FILE else []
+                plan = output_files.plan(entries, files.path(out), self._model.output_file, self._version, summaries)
                 out_files = stack.enter_context(plan)
             advance = stack.enter_context(events.listener().progress("Predicting", len(entries)))
             raw_inputs = [entry.raw for entry in entries]
@@ -106,6 +110,10 @@ class Loaded:
                     prediction["output"] = out_files.deliver(index)
                 predictions.append({"path": entries[index].path, **prediction})
                 advance(1)
+            if out_files and out_files.summaries:
+                table, summary = out_files.summaries
+                out_files.outputs.write(table, prediction_table.encode(predictions))
+                out_files.outputs.write(summary, self._model.summary(predictions))
         return predictions
 
     def _with_engine(self, run: RunSignature, inputs: float) -> RunSignature:

@@ -24,6 +24,7 @@ class OutputFiles:
     drafts: list[Path]
     targets: list[Path]
     outputs: Outputs
+    summaries: list[Path]  # the files that are about all the inputs
 
     def deliver(self, index: int) -> str:
         """Moves one input's draft to its target, and returns the target's path."""
@@ -33,7 +34,9 @@ class OutputFiles:
 
 
 @contextlib.contextmanager
-def plan(inputs: Sequence[Input], out: Path, naming: Naming, version: Version | None) -> Iterator[OutputFiles]:
+def plan(
+    inputs: Sequence[Input], out: Path, naming: Naming, version: Version | None, summary_names: Sequence[str] = ()
+) -> Iterator[OutputFiles]:
     """Chooses a file for each input, and checks them all before any prediction is made.
 
     Args:
@@ -41,22 +44,24 @@ def plan(inputs: Sequence[Input], out: Path, naming: Naming, version: Version | 
         out: The output folder.
         naming: Gives the file for an input that is itself a file.
         version: The model, whose training data is protected. None for an exported file, which does not know its data.
+        summary_names: Of further files in the output folder.
 
     Raises:
         InputError: A file would overwrite an input, another prediction, the training data or a file of the user's.
     """
     out_folder.require_folder(out)
     targets = _choose_targets(inputs, out, naming)
+    summaries = [out / name for name in summary_names]
     if version:
-        out_folder.protect_training_data(out, targets, version)
+        out_folder.protect_training_data(out, targets + summaries, version)
     outputs = Outputs("--out")
-    outputs.check(targets)
-    existing = [str(target) for target in targets if target.exists()]
+    outputs.check(targets + summaries)
+    existing = [str(target) for target in targets + summaries if target.exists()]
     if existing:
         events.listener().say(f"Replacing {short_list(existing, 3)}")
     with temp_folders.for_block() as scratch:
         drafts = [scratch / str(index) for index in range(len(targets))]
-        yield OutputFiles(drafts, targets, outputs)
+        yield OutputFiles(drafts, targets, outputs, summaries)
 
 
 def _choose_targets(inputs: Sequence[Input], out: Path, naming: Naming) -> list[Path]:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from tfmill.api.loading import Loaded
 from tfmill.base import InputError
-from tfmill.io import files, temp_folders
+from tfmill.io import files
 from tfmill.io.files import Location
 from tfmill.io.outputs import Outputs
 from tfmill.serving import prediction_table
@@ -29,10 +29,7 @@ def predict(model: Location, inputs: Any, out: Location | None, csv: Location | 
         predictions = loaded.predict(inputs, out=out)
     if table:
         predictions = [prediction for prediction in predictions if not _is_earlier_table(prediction, table)]
-        with temp_folders.for_block() as scratch:
-            draft = scratch / table.name
-            prediction_table.write(lambda: predictions, draft)
-            outputs.write(table, draft.read_bytes())
+        outputs.write(table, prediction_table.encode(predictions))
     return predictions
 
 

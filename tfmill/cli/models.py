@@ -1,6 +1,7 @@
 """`tfmill predict`, `explain`, `evaluate` and `export`: the commands that use a pushed model."""
 
 import argparse
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
 from tfmill import api
@@ -18,14 +19,15 @@ from tfmill.serving import prediction_table
         help="a work folder, its serving folder, one version in it, or an exported .tflite, .onnx or .keras file",
     ),
     Option("files", nargs="+", metavar="FILE", help="the input files, or folders of them"),
-    Option("--out", metavar="DIR", help="the output folder for segmentation masks and restored images"),
+    Option("--out", metavar="DIR", help="the output folder for masks, restored images, or images with their boxes"),
     Option("--csv", metavar="FILE", help="write the predictions to this CSV file instead of printing them"),
 )
 def predict(arguments: argparse.Namespace) -> Outcome:
     predictions = api.predict(arguments.model, arguments.files, out=arguments.out, csv=arguments.csv)
     status = _report_errors(predictions)
     if arguments.csv is not None:
-        return Outcome(predictions, [f"Wrote     {counted(len(predictions), 'rows')} to {arguments.csv}"], status)
+        row_count = sum(1 for _ in prediction_table.lines(predictions))
+        return Outcome(predictions, [f"Wrote     {counted(row_count, 'rows')} to {arguments.csv}"], status)
     return Outcome(predictions, _prediction_lines(predictions), status)
 
 
@@ -66,6 +68,11 @@ def _field_text(key: str, value: object) -> str:
         return ", ".join(f"{name} {fraction:.2%}" for name, fraction in value.items() if fraction)
     if isinstance(value, bool):
         return key if value else ""
+    if key in ("height", "width"):
+        return ""
+    if key == "detections" and isinstance(value, list):
+        counts = Counter(detection["label"] for detection in value)
+        return ", ".join(f"{count:,} {label}" for label, count in counts.most_common()) or "no object"
     if isinstance(value, list):
         return prediction_table.format_labels(value) or "no tag"
     if isinstance(value, float):

@@ -103,6 +103,12 @@ class Data:
         checks.one_of("stored", "upright"),
         "Masks were drawn on their photos as those are stored (stored), or as EXIF turns them (upright).",
     )
+    box_format: str | None = _key(
+        None,
+        checks.one_of("xyxy", "xywh", "cxcywh"),
+        "In a table, a box's numbers are its corners (xyxy), its top left corner and size (xywh), or its centre and "
+        "size (cxcywh).",
+    )
     image_size: tuple[int, int] | None = _key(
         None, checks.image_size, "Images are stored at this size in pixels: one side, or [height, width]."
     )

@@ -73,6 +73,10 @@ class Target(abc.ABC):
     def label_feature(self, input_spec: InputSpec) -> LabelFeature:
         """How TensorFlow reads the stored target."""
 
+    def adapt_input(self, planned: InputSpec, scan: Scan, samples: list[Sample], data: Data) -> InputSpec:
+        """The spec of a new data set's inputs, where the annotations have a say in it, as the size of boxes has."""
+        return planned
+
     def continues(self, scan: Scan) -> bool:
         """Whether the data is this target's, grown or changed, and not something else altogether."""
         return True

@@ -24,6 +24,7 @@ BUILT_IN = {
     "tagging": "tfmill.tasks.multilabel.task:TASK",
     "regression": "tfmill.tasks.regression.task:TASK",
     "segmentation": "tfmill.tasks.segmentation.task:TASK",
+    "detection": "tfmill.tasks.detection.task:TASK",
     "restoration": "tfmill.tasks.restoration.task:TASK",
     "transcription": "tfmill.tasks.transcription.task:TASK",
 }

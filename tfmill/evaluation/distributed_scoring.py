@@ -6,11 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
 from tfmill.config.settings import Beam
 from tfmill.data.record_spec import AnySpec
-from tfmill.evaluation import scoring
+from tfmill.evaluation import scoring, stored_scores
 from tfmill.io import files
 from tfmill.io.beam import parts
 from tfmill.modalities.modality import RunSignature
@@ -77,7 +75,7 @@ class _ScorePart:
         examples = Examples(self.shards, records.read_table(_index_file(folder, part)))
         columns = scoring.score(self.model, self.model_spec, self.metrics, examples)
         with files.atomic_write(_scores_file(folder, part)) as partial, partial.open("wb") as stream:
-            np.savez(stream, allow_pickle=False, **columns)
+            stored_scores.save(columns, stream)
 
 
 def _index_file(folder: Path, part: int) -> Path:
@@ -90,4 +88,4 @@ def _scores_file(folder: Path, part: int) -> Path:
 
 def _read_scores(file: Path) -> Columns:
     with file.open("rb") as stream:
-        return dict(np.load(stream))
+        return stored_scores.load(stream)

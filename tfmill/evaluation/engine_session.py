@@ -7,6 +7,7 @@ an input that lies within reach of a boundary gets the SavedModel's own outputs.
 import dataclasses
 import functools
 import itertools
+import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -43,8 +44,9 @@ class Sample(NamedTuple):
 
     @classmethod
     def synthetic(cls, modality: FixedSizeModality[Any]) -> "Sample":
-        """The last ones, since engines are calibrated on the first."""
-        batches = list(modality.synthetic_inputs((1, *modality.values_shape)))[-SAMPLE_SIZE:]
+        """Later ones, since engines are calibrated on the first."""
+        count = np.clip(_SAMPLE_BYTES // math.prod(modality.values_shape), 1, SAMPLE_SIZE)
+        batches = list(itertools.islice(modality.synthetic_inputs((1, *modality.values_shape)), count, 2 * count))
         return cls("tensor", {modality.TENSOR_NAME: np.concatenate(batches)})
 
 
@@ -84,7 +86,7 @@ class EngineSession:
         return modality
 
     def graph(self) -> BackboneGraph:
-        return BackboneGraph.of_saved_model(self.saved.meta_graph, self.saved.local_folder, self.modality.values_shape)
+        return BackboneGraph.of_saved_model(self.saved.meta_graph, self.saved.local_folder)
 
     def engine_choices(self) -> list[str]:
         """The fastest engine that this model may have, and then the exact one, as `choice.requested` names them."""

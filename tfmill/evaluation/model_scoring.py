@@ -90,6 +90,8 @@ class Scorer:
         """None where the backbone gets other values than the records hold, or its maps would take too much room."""
         if not self.features or model.has_own_preprocessing or model.spec.input != metrics.spec.input:
             return None
+        if backbone_graph.input_shape(session.saved.meta_graph) != session.modality.values_shape:  # it takes tiles
+            return None
         graph = session.graph()
         needs_maps = not model.view or model.view.spots
         map_shape = backbone_graph.map_shape(session.saved.meta_graph) if needs_maps else None

@@ -4,13 +4,13 @@ Copies, near-duplicates and the examples of one patient or speaker are not indep
 bootstrap resamples whole groups (a cluster bootstrap). All resampling is seeded, so results can be reproduced.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from tfmill.base import number_format
 from tfmill.store.scores import Measured
-from tfmill.tasks.metrics import Columns, Metric, rows
+from tfmill.tasks.metrics import AnyMetrics, Columns, Metric, rows
 
 _BOOTSTRAP_RESAMPLES = 200
 _COMPARISON_SAMPLES = 100
@@ -37,6 +37,20 @@ def measure_with_intervals(metrics: dict[str, Metric], columns: Columns, groups:
     return Measured(metrics=values, intervals=intervals, scored_examples=len(groups))
 
 
+def measure_task(metrics: AnyMetrics, columns: Columns, groups: np.ndarray) -> Measured:
+    """The same for all of a task's metrics. The intervals of its figures by class are added, if it has them."""
+    measured = measure_with_intervals(metrics.definitions(), columns, groups)
+    if not metrics.HAS_CLASS_INTERVALS or len(groups) < 2:
+        return measured
+    ids = group_ids(groups)
+    resampled = [metrics.per_class(rows(columns, resample)) for resample in _resamples(ids)]
+    intervals = dict(measured.intervals)
+    for name, value in metrics.per_class(columns).items():
+        estimates = [figures[name] for figures in resampled if name in figures]  # a resample may lack the class
+        intervals[name] = _t_interval(value, _spread(estimates, ids), ids, (0, 1))
+    return measured.replace(intervals=intervals)
+
+
 def group_ids(groups: np.ndarray) -> np.ndarray:
     """Numbers the groups from 0, and returns each example's number."""
     return np.unique(groups, return_inverse=True)[1]
@@ -59,15 +73,22 @@ def standard_error(statistic: Callable[[np.ndarray], float], ids: np.ndarray) ->
         statistic: Computes the statistic from the row numbers of a resample.
         ids: Each example's group, from `group_ids`. If there is only one group, single examples are resampled.
     """
+    return _spread(list(map(statistic, _resamples(ids))), ids)
+
+
+def _resamples(ids: np.ndarray) -> Iterator[np.ndarray]:
     all_rows = np.arange(len(ids))
     if not ids.max():
         ids = all_rows
     group_count = ids.max() + 1
     random = np.random.default_rng(0)
-    estimates = []
     for _ in range(_BOOTSTRAP_RESAMPLES):
         times_drawn = np.bincount(random.integers(0, group_count, group_count), minlength=group_count)
-        estimates.append(statistic(np.repeat(all_rows, times_drawn[ids])))
+        yield np.repeat(all_rows, times_drawn[ids])
+
+
+def _spread(estimates: list[float], ids: np.ndarray) -> float:
+    group_count = ids.max() + 1 if ids.max() else len(ids)
     bessel_correction = np.sqrt(group_count / max(1, group_count - 1))
     return float(np.std(estimates) * bessel_correction)
 
@@ -84,16 +105,20 @@ def is_far_worse(metric: Metric, subset: Columns, others: Columns) -> bool:
 
 def _confidence_interval(metric: Metric, columns: Columns, ids: np.ndarray, value: float) -> list[float] | None:
     """Wilson's interval for a fraction, and else Student's t interval with the bootstrap's standard error."""
-    from scipy import special
-
     if metric.trials and 0 <= value <= 1:
         trials = _effective_trials(metric, metric.trials, columns, ids, value)
         return list(number_format.wilson_interval(value, trials))
     if len(ids) < 2:
         return None
+    return _t_interval(value, _metric_standard_error(metric, columns, ids), ids, metric.range)
+
+
+def _t_interval(value: float, error: float, ids: np.ndarray, bounds: tuple[float, float]) -> list[float]:
+    from scipy import special
+
     degrees_of_freedom = ids.max() or len(ids) - 1
-    half_width = float(special.stdtrit(degrees_of_freedom, 0.975)) * _metric_standard_error(metric, columns, ids)
-    lowest, highest = metric.range
+    half_width = float(special.stdtrit(degrees_of_freedom, 0.975)) * error
+    lowest, highest = bounds
     return [max(value - half_width, lowest), min(value + half_width, highest)]
 
 

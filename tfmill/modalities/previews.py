@@ -31,9 +31,18 @@ def image_url(pixels: Pixels, longest_side: int) -> str:
     image = Image.fromarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels)
     is_exact = max(image.size) <= longest_side
     image.thumbnail((longest_side, longest_side))
+    return _file_url(image, "PNG") if is_exact else photo_url(image)
+
+
+def photo_url(image: Image.Image) -> str:
+    """A JPEG of the image as it is."""
+    return _file_url(image, "JPEG")
+
+
+def _file_url(image: Image.Image, file_format: str) -> str:
     stream = io.BytesIO()
-    image.save(stream, "PNG" if is_exact else "JPEG", quality=88)
-    return data_url("image/png" if is_exact else "image/jpeg", stream.getvalue())
+    image.save(stream, file_format, quality=88)
+    return data_url(f"image/{file_format.lower()}", stream.getvalue())
 
 
 def audio_url(waveform: audio_codec.Waveform, rate: int) -> str:

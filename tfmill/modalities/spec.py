@@ -31,6 +31,7 @@ class Encoded(NamedTuple):
 
     features: dict[str, bytes | str | float]  # of the tf.train.Example, in the order in which they are written
     index_row: dict[str, str | int | float]  # small values for the index, which is read without the records
+    frame: tuple[int, int, int, int] | None = None  # of an image: the original's edges, in pixels of the stored one
 
 
 @dataclass(frozen=True)

@@ -121,6 +121,9 @@ class Objective(abc.ABC):
     def setup(self) -> None:  # noqa: B027
         """Makes whatever else may hold variables, such as the user's layers. It runs under the strategy's scope."""
 
+    def begin(self, network: keras.Model) -> None:  # noqa: B027
+        """Prepares what depends on the weights that training starts or resumes from."""
+
     def steps_per_epoch(self, batch_size: int) -> int:
         return self.data.steps_per_epoch(batch_size)
 

@@ -41,6 +41,21 @@ class BatchNorm(keras.layers.Layer):
         return shape
 
 
+class ConvUnit(keras.Layer):
+    """Convolution, batch norm and ReLU."""
+
+    def __init__(self, depth: int, width: int, side: int = 3, stride: int = 1) -> None:
+        super().__init__()
+        self.kernel = self.add_weight((side, side, depth, width), "he_normal", name="kernel")
+        self.norm = BatchNorm(0.9)
+        self.norm.build((width,))
+        self._stride = stride
+        self.built = True
+
+    def call(self, x: tf.Tensor, training: bool = False) -> tf.Tensor:
+        return tf.nn.relu(self.norm(tf.nn.conv2d(x, self.kernel, self._stride, "SAME"), training=training))
+
+
 class Activations(NamedTuple):
     """What a network with a head computes on the way to its logits."""
 

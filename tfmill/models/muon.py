@@ -62,6 +62,24 @@ class MuonWithAdam(keras.optimizers.Adam):
         self.assign_sub(variable, learning_rate * size * tf.reshape(_orthogonalized(direction), variable.shape))
 
 
+class MuonWithBackbone(MuonWithAdam):
+    """The same for a network whose first variables are pretrained. Those take smaller steps, and do not decay."""
+
+    def __init__(self, pretrained_count: int, rate_factor: float, **options: Any) -> None:
+        super().__init__(**options)
+        self._pretrained_count = pretrained_count
+        self._rate_factor = rate_factor
+
+    def build(self, variables: list[keras.Variable]) -> None:
+        if not self.built:
+            self.exclude_from_weight_decay(variables[: self._pretrained_count])
+        super().build(variables)
+
+    def update_step(self, gradient: tf.Tensor, variable: tf.Variable, learning_rate: tf.Tensor) -> None:
+        is_pretrained = keras_internals.variable_index(self, variable) < self._pretrained_count
+        super().update_step(gradient, variable, learning_rate * self._rate_factor if is_pretrained else learning_rate)
+
+
 def _nesterov(
     owner: keras.optimizers.Optimizer, stored: tf.Variable, gradient: tf.Tensor, momentum: float
 ) -> tf.Tensor:

@@ -59,6 +59,5 @@ def _read_results(run: Run, data: RunData, evaluated: Evaluated, stack: contextl
     def load_model() -> SavedModelSession:  # on first use, as most tasks have all they need in the columns
         return stack.enter_context(handing_on.opened(run.folder_of(Trained) / Trained.MODEL))
 
-    return Results(
-        examples, metrics.rows(columns, is_counted), evaluated.details, lambda *request: load_model()(*request)
-    )
+    columns = metrics.rows(columns, is_counted)
+    return Results(examples, columns, evaluated.details, lambda *request: load_model()(*request), evaluated.intervals)

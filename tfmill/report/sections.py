@@ -59,7 +59,7 @@ class Sections:
         spec = task.spec.input
         takes_plain_files = not isinstance(spec, BaseImageSpec) or spec.decoding.takes_plain_files
         file = spec.SAMPLE_FILE if takes_plain_files else "image.tif"
-        out_flag = " --out predictions" if task.model.WRITES_FILES else ""
+        out_flag = " --out predictions" if task.model.WRITES_FILES or task.model.MAY_WRITE_FILES else ""
         yield Code("From a shell", f"tfmill predict {shlex.quote(model)} {file}{out_flag}")
         if not takes_plain_files:  # TensorFlow decodes no TIFF
             return

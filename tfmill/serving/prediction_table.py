@@ -2,12 +2,14 @@
 
 import csv
 import io
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import IO, Any, cast
 
 from tfmill.base import text
 
 INPUT_COLUMNS = ("path", "id")  # they say which input a row is about
+_EDGES = ("left", "top", "right", "bottom")
 _PATH_COLUMNS = ("path", "output")
 _FORMULA_PREFIXES = ("=", "+", "-", "@", "\t", "\r")  # a spreadsheet runs text that starts with one of these
 
@@ -22,12 +24,36 @@ def write(rows: Callable[[], Iterable[Row]], file: Path) -> None:
             has to be kept in memory.
         file: The file to write.
     """
-    columns = _columns(rows())
-    with file.open("wb") as stream, io.TextIOWrapper(stream, "utf-8", "backslashreplace", newline="") as text_stream:
-        writer = csv.DictWriter(text_stream, columns)
-        writer.writeheader()
-        for row in rows():
-            writer.writerow({column: _cell(column, value) for column, value in _flatten(row).items()})
+    with file.open("wb") as stream:
+        _write(rows, stream)
+
+
+def encode(rows: Sequence[Row]) -> bytes:
+    """The content that `write` would give the file."""
+    stream = io.BytesIO()
+    _write(lambda: rows, stream)
+    return stream.getvalue()
+
+
+def lines(rows: Iterable[Row]) -> Iterator[Row]:
+    """A line for each prediction, or for each of its detections. An image without any has one line, with no label."""
+    for row in rows:
+        if "detections" not in row:
+            yield _flatten(row)
+            continue
+        for detection in cast(list[dict[str, Any]], row["detections"]) or [{"box": [None] * len(_EDGES)}]:
+            cells = {key: detection.get(key) for key in ("label", "score")}
+            cells |= zip(_EDGES, detection["box"], strict=True)
+            yield {key: value for key, value in row.items() if key in INPUT_COLUMNS} | cells
+
+
+def _write(rows: Callable[[], Iterable[Row]], stream: IO[bytes]) -> None:
+    text_stream = io.TextIOWrapper(stream, "utf-8", "backslashreplace", newline="")
+    writer = csv.DictWriter(text_stream, _columns(lines(rows())))
+    writer.writeheader()
+    for line in lines(rows()):
+        writer.writerow({column: _cell(column, value) for column, value in line.items()})
+    text_stream.detach()
 
 
 def format_number(value: float) -> str:
@@ -43,7 +69,7 @@ def format_labels(labels: Iterable[str]) -> str:
 def _columns(rows: Iterable[Row]) -> list[str]:
     names = dict.fromkeys(["path"])  # a set that keeps the order of first appearance
     for row in rows:
-        names.update(dict.fromkeys(_flatten(row)))
+        names.update(dict.fromkeys(row))
     leading = [name for name in names if name in INPUT_COLUMNS]
     others = [name for name in names if name not in (*INPUT_COLUMNS, "error")]
     return [*leading, *others, "error"]

@@ -13,10 +13,12 @@ class PostprocessParams(Stored):
         shift: Whether it adds two shifted images.
         views_fade: The confidences of the first view between which the other views fade out.
         evidence: Whether the network gives a class activation map.
-        threshold: For two classes, the probability from which the second is predicted.
+        threshold: For two classes, the probability from which the second is predicted. For detection, the score from
+            which a box is.
         temperature: The divisor of the logits that calibrates the probabilities.
         thresholds: For multi-label, the logit from which each label is predicted.
         bounds: For regression, the lowest and highest prediction on the network's own scale.
+        candidates: For detection, how many boxes of an image go into suppression.
     """
 
     weights_only: bool = False
@@ -29,3 +31,4 @@ class PostprocessParams(Stored):
     temperature: float = 1.0
     thresholds: list[float] | None = None
     bounds: tuple[float, float] | None = None
+    candidates: int = 0

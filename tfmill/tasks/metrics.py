@@ -14,7 +14,7 @@ from tfmill.store.records import Examples, Records
 from tfmill.store.results import Check
 from tfmill.tasks.part import InputT, Part, TargetT
 
-Columns = dict[str, np.ndarray]  # per-example scores: each array has one row for each example
+Columns = dict[str, np.ndarray]  # per-example scores: each has a row for each example, or `bytes` of any length
 FindRepeats = Callable[
     [Examples, Examples], NDArray[np.bool_]
 ]  # which of the first are among the second, however saved
@@ -69,10 +69,12 @@ class Metrics(Part[InputT, TargetT]):
 
     Attributes:
         PER_CLASS: The kinds of figure that `per_class` gives for each class, such as "recall".
+        HAS_CLASS_INTERVALS: Whether those get confidence intervals too, by a bootstrap.
         OF_PROBABILITIES: The starts of the names of the metrics that depend on more than the model's decisions.
     """
 
     PER_CLASS: ClassVar[tuple[str, ...]] = ()
+    HAS_CLASS_INTERVALS: ClassVar[bool] = False
     OF_PROBABILITIES: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, spec: RecordSpec[InputT, TargetT], among: frozenset[str] | None = None) -> None:

@@ -50,6 +50,7 @@ class PortableSpec:
         function: Makes the function for a fitted model.
         to_outputs: From that tensor to what the signatures would have given, as far as it tells.
         same_predictions: For each example, whether two such outputs mean the same to a user.
+        stable_part: The numbers of that tensor which rounding changes only a little. Without data, they are compared.
     """
 
     output: str
@@ -57,6 +58,7 @@ class PortableSpec:
     function: Callable[[FittedModel], TensorFunction]
     to_outputs: Callable[[np.ndarray], Outputs]
     same_predictions: Callable[[Outputs, Outputs], list[bool]]
+    stable_part: Callable[[np.ndarray], np.ndarray] = np.asarray
 
 
 class Model(Part[InputT, TargetT]):
@@ -68,12 +70,16 @@ class Model(Part[InputT, TargetT]):
         FROM_SCRATCH: The model that `train.model=auto` stands for, where no pretrained one is taken.
         SEARCH_SPACES: What a search tries for each kind of model, where the recipe does not say.
         WRITES_FILES: Whether a prediction is a file, such as a mask.
+        MAY_WRITE_FILES: Whether a prediction can be shown in a file too, such as an image with its boxes.
+        SUMMARY_FILE: The name of the file that `summary` makes, which goes beside those files, with a table.
         HAS_MARGINS: Whether it implements `margins`. Only then may its backbone predict in a lower precision.
     """
 
     FROM_SCRATCH: ClassVar[str] = ""
     SEARCH_SPACES: ClassVar[Mapping[str, Space]] = {}
     WRITES_FILES: ClassVar[bool] = False
+    MAY_WRITE_FILES: ClassVar[bool] = False
+    SUMMARY_FILE: ClassVar[str] = ""
     HAS_MARGINS: ClassVar[bool] = False
 
     @abc.abstractmethod
@@ -108,6 +114,10 @@ class Model(Part[InputT, TargetT]):
     def output_file(self, input_file: str, out: Path) -> Path:
         """Where the prediction for a file goes, if it is a file and cannot always have the name `out`."""
         return out
+
+    def summary(self, predictions: Sequence[Prediction]) -> bytes:
+        """The content of `SUMMARY_FILE`, from all the predictions of one call."""
+        raise NotImplementedError
 
     def portable(self, params: PostprocessParams) -> PortableSpec | None:
         """How the model is exported to ONNX, TFLite and the like, if it can be."""

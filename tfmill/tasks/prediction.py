@@ -6,6 +6,14 @@ from typing import Any, TypedDict, cast
 import numpy as np
 
 
+class Detection(TypedDict):
+    """One object that a detector has found."""
+
+    label: str
+    score: float
+    box: list[float]  # left, top, right and bottom, in pixels of the upright original
+
+
 class Prediction(TypedDict, total=False):
     """One entry of what `predict` returns, and of what `--json` prints. Each task fills in its own keys.
 
@@ -22,8 +30,11 @@ class Prediction(TypedDict, total=False):
         transcript: Transcription.
         shares: Segmentation: each class's fraction of the pixels.
         mask: Segmentation: each pixel's class id, unless it went to a file.
+        detections: Detection: the objects, the highest score first.
+        height: Detection: of the upright original, if its boxes were drawn to a file.
+        width: Likewise.
         pixels: Restoration: the restored image, unless it went to a file.
-        output: The file that a mask or a restored image went to.
+        output: The file that a mask, a restored image or an image with its boxes went to.
         out: The file that `explain` wrote.
         mask_bytes: Over HTTP, the mask as a PNG file.
         image_bytes: Over HTTP, the restored image as a PNG file.
@@ -41,6 +52,9 @@ class Prediction(TypedDict, total=False):
     transcript: str
     shares: dict[str, float]
     mask: np.ndarray
+    detections: list[Detection]
+    height: int
+    width: int
     pixels: np.ndarray
     output: str
     out: str

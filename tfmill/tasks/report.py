@@ -1,7 +1,7 @@
 """The fourth part of a task: what the report shows of its results."""
 
 import abc
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +22,7 @@ class Results(NamedTuple):
     columns: Columns  # from `Metrics.score`
     per_class: dict[str, float]  # from `Metrics.per_class`
     model: RunSignature  # it is loaded on first use
+    intervals: Mapping[str, Sequence[float]] = {}  # by metric, or by a name in `per_class`
 
 
 class Advice(NamedTuple):

@@ -181,6 +181,7 @@ class TrainerRuntime(Runtime):
                 objective.config.initialize(network)
                 if self._job.warm_start:
                     warm_start.apply(network, files.path(self._job.warm_start))
+            objective.begin(network)
             first_step = loop.step
             loop.run()
         self.epochs = objective.config.epochs

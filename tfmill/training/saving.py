@@ -58,7 +58,7 @@ def _with_strings_in_rows(endpoint: Callable[..., Any]) -> Callable[..., Any]:
 
     def reshaped(examples: tf.Tensor) -> dict[str, tf.Tensor]:
         return {
-            name: tf.reshape(output, [-1, 1]) if output.dtype == tf.string else output
+            name: tf.reshape(output, [-1, 1]) if output.dtype == tf.string and output.shape.rank != 2 else output
             for name, output in endpoint(examples).items()
         }
 

@@ -1,6 +1,7 @@
 """One training step under a strategy. Keras 3's `fit` crashes with several workers, and `strategy.run` does not."""
 
 import functools
+import itertools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -84,7 +85,10 @@ class Stepper:
         optimizer = self._network.optimizer
         if isinstance(optimizer, keras.optimizers.LossScaleOptimizer):
             gradients = _overflowing_together(gradients)
-        optimizer.apply(gradients, self._variables)
+        is_used = [gradient is not None for gradient in gradients]  # a backbone may sit out the first epochs
+        optimizer.apply(
+            list(itertools.compress(gradients, is_used)), list(itertools.compress(self._variables, is_used))
+        )
         return losses
 
     def _losses_and_gradients(self, batch: Tensors) -> tuple[Losses, Gradients]:

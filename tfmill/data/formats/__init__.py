@@ -39,6 +39,7 @@ _BUILT_IN = {
     "names": f"{__name__}.name_labels:LabelsInNames",
     "masks": f"{__name__}.masks:Masks",
     "pairs": f"{__name__}.pairs:Pairs",
+    "boxes": f"{__name__}.box_tables:BoxTable",
     "csv": f"{__name__}.label_tables:LabelTable",
     "folders": f"{__name__}.folders:ClassFolders",
 }

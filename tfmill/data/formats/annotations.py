@@ -23,7 +23,6 @@ class Annotation(enum.StrEnum):
 
 # Annotations that are read, and that no task learns from yet: the task's name, and what messages call them.
 _WITHOUT_TASK: dict[str, tuple[str, str]] = {
-    Annotation.BOXES: ("detection", "boxes around objects"),
     Annotation.DEFECT: ("anomaly", "only good examples to train on, and defects to test with"),
 }
 

@@ -26,6 +26,10 @@ class Box(NamedTuple):
     bottom: float
     is_crowd: bool = False
 
+    @property
+    def edges(self) -> tuple[float, float, float, float]:
+        return self.left, self.top, self.right, self.bottom
+
 
 def packed(boxes: Iterable[Box]) -> str:
     """Returns the `Item.label` of an image with these boxes. That of an image without any is not empty.

@@ -12,9 +12,10 @@ from tfmill.store.plan import Plan
 
 _FORMAT_SPECIFIC_KEYS = (
     *("input", "label", "label_from", "encoding", "minus_one", "mask_values", "mask_orientation"),
-    *("shape", "dtype", "noise", "downscale"),
+    *("box_format", "shape", "dtype", "noise", "downscale"),
 )
-_ALSO_COVERS = {"folders": ["sounds"], "csv": ["coco"]}  # class folders of audio, and COCO as a table of labels
+# Class folders may hold audio. A table may list boxes, and COCO can be read as a table of labels.
+_COVERS = {"folders": ["folders", "sounds"], "csv": ["boxes", "csv", "coco"]}
 _LABEL_KEYS = ("label", "label_from")  # if one of these is ignored, the model learns something else
 
 
@@ -63,7 +64,7 @@ def _choose_source(tree: Tree, data: Data) -> tuple[str, Source]:
         hidden = f" These are hidden by a dot: {short_list(tree.hidden)}." if tree.hidden else ""
         raise InputError(f"{tree.shown} holds no data files.{hidden}")
     if data.format:
-        format_names = [data.format, *_ALSO_COVERS.get(data.format, ())]
+        format_names = _COVERS.get(data.format, [data.format])
     elif data.noise or data.downscale:
         format_names = ["clean"]
     else:

@@ -90,7 +90,9 @@ def find(tables: Sequence[Table], in_folders: Sequence[FolderLabel], data: Data)
     folder_classes = {example.name: example.label for example in in_folders}
     usable = [table for table in tables if table.value_columns() and not _matches_files_by_chance(table)]
     if not wanted(data):
-        usable = _without_shape_tables(usable, folder_classes, data)
+        if of_objects := about_objects(usable, in_folders, data):
+            raise shape_tables.refusal(of_objects[0])
+        usable = _without_accompanying_shapes(usable, data)
     if data.label:
         return _in_named_columns(usable, data.label, data)
     titled = list(filter(None, (_in_titled_column(table) for table in usable)))
@@ -186,19 +188,33 @@ def _matches_files_by_chance(table: Table) -> bool:
     return is_numbered and are_unique and 2 * len(table.rows) < table.finder.file_count
 
 
-def _without_shape_tables(tables: list[Table], folder_classes: Mapping[str, str], data: Data) -> list[Table]:
-    """Refuses tables of boxes or outlines, unless something else shows that the images have one class each."""
+def about_objects(tables: Sequence[Table], in_folders: Sequence[FolderLabel], data: Data) -> list[Table]:
+    """Returns the tables of boxes or outlines, unless something shows that the images have one class each."""
+    folder_classes = {example.name: example.label for example in in_folders}
+    return [
+        table
+        for table in _without_accompanying_shapes(tables, data)
+        if _has_shapes(table)
+        and not shape_tables.give_each_image_a_class(
+            table, _class_column(table, data), folder_classes, bool(data.label)
+        )
+    ]
 
-    def class_column(table: Table) -> int | None:
-        return table.column_named(data.label) if data.label else next(iter(table.columns_titled(LABEL_TITLES)), None)
 
-    with_shapes = [table for table in tables if table.files and shape_tables.has_shapes(table)]
+def _without_accompanying_shapes(tables: Sequence[Table], data: Data) -> list[Table]:
+    """A table of classes counts for more than one of shapes beside it."""
+    with_shapes = list(filter(_has_shapes, tables))
     others = [table for table in tables if table not in with_shapes]
-    if any(table.files and class_column(table) is not None for table in others):
-        return others
-    for table in with_shapes:
-        shape_tables.refuse(table, class_column(table), folder_classes, is_named=bool(data.label))
-    return others + with_shapes
+    has_classes = any(table.files and _class_column(table, data) is not None for table in others)
+    return others if has_classes else others + with_shapes
+
+
+def _has_shapes(table: Table) -> bool:
+    return bool(table.files) and shape_tables.has_shapes(table)
+
+
+def _class_column(table: Table, data: Data) -> int | None:
+    return table.column_named(data.label) if data.label else next(iter(table.columns_titled(LABEL_TITLES)), None)
 
 
 def _with_same_classes(table: Table, known: Sequence[TableLabels]) -> TableLabels | None:

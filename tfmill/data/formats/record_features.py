@@ -12,7 +12,7 @@ import numpy as np
 
 from tfmill.base import InputError, Unreadable, did_you_mean
 from tfmill.base.questions import Ambiguous, Reading
-from tfmill.data.formats import annotations, label_columns, record_labels, shape_tables, splits
+from tfmill.data.formats import label_columns, record_labels, shape_tables, splits
 from tfmill.data.formats.annotations import Annotation, wanted
 from tfmill.data.formats.base import Columns, Data
 from tfmill.data.formats.file_names import base_name
@@ -132,7 +132,10 @@ def _may_be_metadata(key: str) -> bool:
 def _only_label_key(keys: list[str], data: Data, shown: str) -> str:
     box_keys = [key for key in keys if "bbox" in key or shape_tables.are_box_titles([key])]
     if box_keys and not wanted(data):
-        raise annotations.no_task_error(Annotation.BOXES, f"The feature {box_keys[0]} in {shown}")
+        raise InputError(
+            f"The feature {box_keys[0]} in {shown} holds boxes, and the records are not laid out as those of the "
+            "TensorFlow Object Detection API or TensorFlow Datasets. docs/detection.md lists the formats that are read."
+        )
     titled = [key for key in keys if base_name(key).lower() in label_columns.LABEL_TITLES]
     candidates = titled or list(filter(_may_be_label, keys))
     if len(candidates) == 1:

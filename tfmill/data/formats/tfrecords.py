@@ -1,4 +1,4 @@
-"""Existing TFRecords of tf.train.Examples: an image with a label or a target image, or audio with its label."""
+"""Existing TFRecords of tf.train.Examples: an image with a label, boxes or a target image, or audio with its label."""
 
 import contextlib
 import itertools
@@ -12,6 +12,7 @@ from tfmill.base import InputError, Unreadable, text
 from tfmill.data.formats import (
     mask_legend,
     record_audio,
+    record_boxes,
     record_classes,
     record_features,
     record_images,
@@ -56,6 +57,8 @@ class TFRecords:
         records = unknown_tags.take_from(_records(tree, unpacked))
         if audio_label_key := record_audio.label_key(probes):
             scan = _scan_audio(records, audio_label_key)
+        elif box_key := record_boxes.marking_key(probes, data):
+            scan = _scan_boxes(records, box_key, probes, tree, data)
         else:
             scan = _scan_images(records, probes, names, tree, data)
         unknown_tags.add_to(scan)
@@ -124,6 +127,15 @@ def _scan_audio(records: _Records, label_key: str) -> Scan:
         items.append(item._replace(label=label, columns=record_features.metadata_columns(features, used_keys)))
     task = record_audio.ANNOTATION_BY_KEY[label_key]
     return Scan(task, items, record_audio.read, labels_from=f"the feature {label_key}", heeded=(), input=SOUND)
+
+
+def _scan_boxes(records: _Records, box_key: str, probes: list[Features], tree: Tree, data: Data) -> Scan:
+    input_keys = record_features.choose_input(probes, data, tree.shown)
+    image = record_images.image_feature(probes, input_keys, data, tree.shown, is_target=False)
+    scan = Scan(Annotation.BOXES, [], record_images.RecordReader(image), heeded=("input", "shape", "dtype"))
+    scan.labels_from = f"the boxes of the feature {box_key}, for the image in {_key_in_use(input_keys, probes)}"
+    record_boxes.add_items(records, box_key, input_keys, tree, scan)
+    return scan
 
 
 def _scan_images(records: _Records, probes: list[Features], shard_names: list[str], tree: Tree, data: Data) -> Scan:

@@ -135,6 +135,8 @@ class Planner:
         input_spec = task.input.load().plan(samples, data, remembered.input if remembered else None)
         if self.in_detail and not remembered and not self.data.image_size:
             input_spec = input_spec.in_detail(samples, len(scan.items))
+        if not remembered:
+            input_spec = target.adapt_input(input_spec, scan, samples, data)
         return RecordSpec(plan.task, input_spec, target)
 
     def _detect(self, tree: Tree, scratch: Path) -> tuple[Plan, Scan]:

@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from tfmill.base import InputError, did_you_mean
 from tfmill.config.settings import Data
-from tfmill.data.formats import tag_lists
+from tfmill.data.formats import boxes, tag_lists
 from tfmill.data.formats.annotations import Annotation
 from tfmill.data.formats.base import Item, Scan
 from tfmill.data.record_spec import AnySpec
@@ -54,6 +54,8 @@ def _drop_and_rename(scan: Scan, data: Data, data_name: str) -> list[LeftOut]:
     dropped = Counter[str]()
     if scan.annotation == Annotation.TAGS:
         scan.items = [_with_remaining_tags(item, data) for item in scan.items]
+    elif scan.annotation == Annotation.BOXES:
+        scan.items = [_with_remaining_boxes(item, data) for item in scan.items]
     elif not scan.legend:  # a mask's classes are dropped and renamed by its target
         dropped.update(item.label for item in scan.items if item.label in data.drop)
         new_names = ((item, data.class_name(item.label)) for item in scan.items)
@@ -71,7 +73,7 @@ def refuse_case_variants(scan: Scan, served: AnySpec | None) -> None:
 
     Cat and cat are mostly one class that was typed twice, and sometimes two. A and a are two letters.
     """
-    if scan.annotation not in (Annotation.CLASS, Annotation.TAGS):
+    if scan.annotation not in (Annotation.CLASS, Annotation.TAGS, Annotation.BOXES):
         return
     training_labels = {item.label for item in scan.items if item.split in ("", "train")}
     spellings = defaultdict(list)
@@ -124,9 +126,17 @@ def class_names_of(spec: AnySpec | None) -> set[str]:
 
 
 def _class_names(scan: Scan, label: str) -> list[str]:
+    if scan.annotation == Annotation.BOXES:
+        return [box.label for box in boxes.unpacked(label)]
     if scan.annotation != Annotation.TAGS:
         return [label]
     return [*tag_lists.unpacked(label), *tag_lists.unknown(label)]
+
+
+def _with_remaining_boxes(item: Item, data: Data) -> Item:
+    """The image stays, and the objects of a dropped class become background."""
+    named = ((box, data.class_name(box.label)) for box in boxes.unpacked(item.label))
+    return item._replace(label=boxes.packed(box._replace(label=name) for box, name in named if name))
 
 
 def _with_remaining_tags(item: Item, data: Data) -> Item:

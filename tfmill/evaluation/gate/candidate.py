@@ -112,7 +112,7 @@ class Candidate:
     @functools.cached_property
     def measured(self) -> Measured:
         """Every metric of the task, with its confidence interval."""
-        return statistics.measure_with_intervals(self.metrics.definitions(), self.columns, self.scores.groups)
+        return statistics.measure_task(self.metrics, self.columns, self.scores.groups)
 
     @functools.cached_property
     def per_class(self) -> dict[str, float]:

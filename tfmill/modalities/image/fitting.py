@@ -19,6 +19,20 @@ _MOST_INTERMEDIATE_PIXELS = 2**23
 _STRIP_VALUES = 2**17  # that are resized at a time, so that their floats stay in the processor's cache
 _LEAST_STRIP_HEIGHT = 8  # rows of the result
 
+Frame = tuple[int, int, int, int]  # left, top, right and bottom
+
+
+@functools.lru_cache(maxsize=64)
+def frame(size: tuple[int, ...], shape: tuple[int, int, int], how: str) -> Frame:
+    """Where `fit` puts the edges of an image of this height and width. After `crop`, two lie outside the result."""
+    sides = np.array(size, np.float32)
+    ratios = np.array(shape[:2], np.float32) / sides
+    scale = {"stretch": ratios, "crop": ratios.max(), "pad": ratios.min()}[how]
+    height, width = (max(1, int(side)) for side in np.rint(sides * scale))
+    top = int((shape[0] - height) / 2)
+    left = int((shape[1] - width) / 2)
+    return left, top, left + width, top + height
+
 
 def fit(pixels: Pixels, shape: tuple[int, int, int], how: str) -> Pixels:
     """Resizes one image, bilinearly and with antialiasing.
@@ -30,10 +44,9 @@ def fit(pixels: Pixels, shape: tuple[int, int, int], how: str) -> Pixels:
     """
     if pixels.shape == shape:
         return pixels
-    sides = np.array(pixels.shape[:2], np.float32)
-    ratios = np.array(shape[:2], np.float32) / sides
-    scale = {"stretch": ratios, "crop": ratios.max(), "pad": ratios.min()}[how]
-    height, width = (max(1, int(side)) for side in np.rint(sides * scale))
+    left, top, right, bottom = frame(pixels.shape[:2], shape, how)
+    height = bottom - top
+    width = right - left
 
     has_usual_channels = pixels.shape[2] == shape[2] or {pixels.shape[2], shape[2]} <= set(GREY_OR_COLOUR)
     intermediate_pixels = height * max(width, pixels.shape[1])
@@ -45,12 +58,10 @@ def fit(pixels: Pixels, shape: tuple[int, int, int], how: str) -> Pixels:
     if shape[2] == 1:  # grey becomes colour only at the end, where it is small
         pixels = image_codec.with_channels(pixels, 1)
     resized = _resize(pixels, height, width)
-    top = abs(height - shape[0]) // 2
-    left = abs(width - shape[1]) // 2
     if how == "pad":
-        fitted = np.pad(resized, [(top, shape[0] - height - top), (left, shape[1] - width - left), (0, 0)])
+        fitted = np.pad(resized, [(top, shape[0] - bottom), (left, shape[1] - right), (0, 0)])
     else:
-        fitted = resized[top : top + shape[0], left : left + shape[1]]
+        fitted = resized[-top : shape[0] - top, -left : shape[1] - left]
     return image_codec.with_channels(fitted, shape[2])
 
 

@@ -103,12 +103,10 @@ def _fit(pixels: tf.Tensor, shape: tuple[int, int, int], how: str) -> tf.Tensor:
     target_size = tf.constant(shape[:2])
 
     def fit_image(image: tf.Tensor) -> tf.Tensor:
-        ratios = tf.cast(target_size, tf.float32) / tf.cast(tf.shape(image)[1:3], tf.float32)
-        scale = {"stretch": ratios, "crop": tf.reduce_max(ratios), "pad": tf.reduce_min(ratios)}[how]
+        scale = _scale(tf.shape(image)[1:3], target_size, how)
         if how == "crop":  # a thin image would be enlarged whole, only to lose its ends
             image = _centre_crop(image, tf.cast(_MAX_FLOAT_PIXELS // target_size[::-1], tf.float32) / scale)
-        exact_size = tf.cast(tf.shape(image)[1:3], tf.float32) * scale
-        size = tf.maximum(tf.cast(tf.round(exact_size), tf.int32), 1)
+        size = _scaled(tf.shape(image)[1:3], scale)
         resized = tf.saturate_cast(tf.round(_resize(image, size)), tf.uint8)
         margin = tf.abs(size - target_size) // 2
         if how == "pad":
@@ -119,6 +117,23 @@ def _fit(pixels: tf.Tensor, shape: tuple[int, int, int], how: str) -> tf.Tensor:
     already_fits = tf.reduce_all(tf.shape(pixels)[1:3] == target_size)
     fitted = tf.cond(already_fits, lambda: pixels, lambda: in_pieces(fit_image, pixels, 1, tf.uint8))
     return tf.ensure_shape(fitted, [None, *shape])
+
+
+def frame(size: tf.Tensor, shape: tuple[int, int, int], how: str) -> tf.Tensor:
+    """Does what `fitting.frame` does, inside a graph."""
+    target_size = tf.constant(shape[:2])
+    fitted_size = _scaled(size, _scale(size, target_size, how))
+    top_left = tf.truncatediv(target_size - fitted_size, 2)
+    return tf.concat([top_left[::-1], (top_left + fitted_size)[::-1]], 0)
+
+
+def _scale(size: tf.Tensor, target_size: tf.Tensor, how: str) -> tf.Tensor:
+    ratios = tf.cast(target_size, tf.float32) / tf.cast(size, tf.float32)
+    return {"stretch": ratios, "crop": tf.reduce_max(ratios), "pad": tf.reduce_min(ratios)}[how]
+
+
+def _scaled(size: tf.Tensor, scale: tf.Tensor) -> tf.Tensor:
+    return tf.maximum(tf.cast(tf.round(tf.cast(size, tf.float32) * scale), tf.int32), 1)
 
 
 def _centre_crop(pixels: tf.Tensor, max_size: tf.Tensor) -> tf.Tensor:

@@ -156,6 +156,7 @@ class ImageSpec(BaseImageSpec):
                 "format": sample.format,
                 **sample.lost.flags(loses_colour),
             },
+            fitting.frame(sample.values.shape[:2], self.shape, self.fit),
         )
 
     def values(self, record: bytes) -> Pixels:

@@ -44,7 +44,7 @@ class BackboneGraph:
         return cls(library, tuple(weights), tuple(function.inputs[0].shape[1:]))
 
     @classmethod
-    def of_saved_model(cls, meta_graph: Any, folder: Path, values_shape: tuple[int, ...]) -> Self:
+    def of_saved_model(cls, meta_graph: Any, folder: Path) -> Self:
         """From a SavedModel on this machine that `has_backbone`."""
         objects = meta_graph.object_graph_def
         name = function_name(meta_graph)
@@ -60,7 +60,7 @@ class BackboneGraph:
         library = meta_graph.graph_def.library
         function = next(function for function in library.function if function.signature.name == name)
         weights = map(value, objects.concrete_functions[name].bound_inputs)
-        return cls(_library(function, library), tuple(weights), values_shape)
+        return cls(_library(function, library), tuple(weights), input_shape(meta_graph))
 
     @classmethod
     def read(cls, file: Path) -> Self:
@@ -129,6 +129,13 @@ def function_name(meta_graph: Any) -> str:
     """That function's name in the SavedModel's library."""
     node = meta_graph.object_graph_def.nodes[_attributes(meta_graph)[ATTRIBUTE]]
     return str(node.bare_concrete_function.concrete_function_name)
+
+
+def input_shape(meta_graph: Any) -> tuple[int, ...]:
+    """The shape of one of its inputs, which may be a tile of the model's."""
+    inputs = meta_graph.object_graph_def.concrete_functions[function_name(meta_graph)].canonicalized_input_signature
+    values = inputs.tuple_value.values[0].tuple_value.values[0].tensor_spec_value
+    return tuple(side.size for side in values.shape.dim[1:])
 
 
 def map_shape(meta_graph: Any) -> tuple[int, ...] | None:

@@ -22,6 +22,7 @@ _TENSOR_TYPES = {
     float: (types_pb2.DT_FLOAT, "float_val"),
 }
 _DOUBLE = (types_pb2.DT_DOUBLE, "double_val")
+_DETECTION_KEYS = {"labels": "label", "scores": "score", "boxes": "box"}
 
 
 def write_part(predictions: Iterable[Prediction], shard: Path, rows: Path, scratch: Path) -> None:
@@ -53,34 +54,46 @@ def read_rows(row_files: Iterable[Path]) -> Iterator[Prediction]:
 
 
 def _table_row(prediction: Prediction) -> dict[str, object]:
-    """Each class's probability stays out, and so does every list but a multi-label model's `labels`."""
+    """Each class's probability stays out, and so does every list but `labels` and `detections`."""
     return {
         key: value
         for key, value in prediction.items()
-        if key != "probabilities" and (key == "labels" or not isinstance(value, list))
+        if key != "probabilities" and (key in ("labels", "detections") or not isinstance(value, list))
     }
 
 
 def _prediction_log(prediction: Prediction) -> bytes:
     log = prediction_log_pb2.PredictionLog()
-    for key, value in prediction.items():
+    for key, value in _fields(prediction).items():
         is_input = key in prediction_table.INPUT_COLUMNS
         tensors = log.predict_log.request.inputs if is_input else log.predict_log.response.outputs
         tensors[key].CopyFrom(_tensor(key, value))
     return bytes(log.SerializeToString())
 
 
+def _fields(prediction: Prediction) -> dict[str, Any]:
+    """Detections become the lists that the SavedModel gives."""
+    fields: dict[str, Any] = dict(prediction)
+    if "detections" in prediction:
+        detections = fields.pop("detections")
+        fields |= {name: [one[key] for one in detections] for name, key in _DETECTION_KEYS.items()}
+    return fields
+
+
 def _tensor(key: str, value: Any) -> tensor_pb2.TensorProto:
     """One field of a prediction as a batch of one. A dictionary gives its values, in order."""
     if isinstance(value, dict):
         value = list(value.values())
-    if isinstance(value, list):
+    if key == "boxes":
+        values = [edge for box in value for edge in box]
+        shape = [1, len(value), 4]
+    elif isinstance(value, list):
         values = value
         shape = [1, len(values)]
     else:
         values = [value]
         shape = [1]
-    value_type = type(values[0]) if values else str  # a multi-label model may predict no label
+    value_type = type(values[0]) if values else str if key == "labels" else float
     dtype, field = _DOUBLE if key == "value" else _TENSOR_TYPES[value_type]
     encoded = [text.escape_undecodable(item).encode() if isinstance(item, str) else item for item in values]
     dimensions = [{"size": size} for size in shape]

@@ -134,9 +134,9 @@ def check_on_synthetic(
     actual = list(export_format.run(folder, inputs))
     if [tensor.shape for tensor in expected] != [tensor.shape for tensor in actual]:
         raise InputError(f"As {name}, the model predicts in another shape, or not at all. Do without that format.")
-    flat_expected = np.concatenate([tensor.ravel() for tensor in expected])
-    flat_actual = np.concatenate([tensor.ravel() for tensor in actual])
-    error = np.linalg.norm(flat_actual - flat_expected) / np.linalg.norm(flat_expected)
+    flat_expected = np.concatenate([portable_spec.stable_part(tensor).ravel() for tensor in expected])
+    flat_actual = np.concatenate([portable_spec.stable_part(tensor).ravel() for tensor in actual])
+    error = np.linalg.norm(flat_actual - flat_expected) / (np.linalg.norm(flat_expected) + 1e-12)
     allowed_error = _LOSSY_ERROR if export_format.is_lossy else _LOSSLESS_ERROR
     agreements = [
         portable_spec.same_predictions(portable_spec.to_outputs(first), portable_spec.to_outputs(second))

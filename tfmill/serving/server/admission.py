@@ -16,6 +16,7 @@ MAX_IMAGE_BYTES = 256 * _MIB
 MAX_NUMBER_BYTES = 48 * _MIB  # lower, as numbers are much slower to write
 FLOAT_BYTES = 21  # that one number takes in JSON, with its comma
 INTEGER_BYTES = 5
+DETECTION_BYTES = 80
 
 # All requests together, from their first line until their response.
 MAX_OPEN_REQUESTS = 256

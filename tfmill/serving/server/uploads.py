@@ -126,6 +126,7 @@ class UploadPredictor:
             encoded_file = prediction.get("image_bytes", prediction.get("mask_bytes", {}))
             file_bytes += len(encoded_file.get("b64", ""))
             number_bytes += admission.FLOAT_BYTES * len(prediction.get("probabilities", ()))
+            number_bytes += admission.DETECTION_BYTES * len(prediction.get("detections", ()))
             admission.check_response(number_bytes, file_bytes)
             return {"path": file.name, **prediction}
 

@@ -8,21 +8,12 @@ from tfmill.modalities import previews
 from tfmill.modalities.image import image_codec, mask_codec
 from tfmill.modalities.image.image_spec import ImageSpec
 from tfmill.tasks.blocks import Block, Card, Gallery, Table
+from tfmill.tasks.colours import COLOURS
 from tfmill.tasks.metrics import rows
 from tfmill.tasks.report import Report, Results
 from tfmill.tasks.segmentation.metrics import miou
 from tfmill.tasks.segmentation.target import SegmentationTarget, small_mask
 
-_COLOURS = {  # by class id, from 1 and then round again
-    "red": (255, 40, 40),
-    "blue": (40, 120, 255),
-    "yellow": (255, 220, 0),
-    "green": (0, 200, 80),
-    "purple": (190, 60, 255),
-    "cyan": (0, 230, 230),
-    "orange": (255, 140, 0),
-    "pink": (255, 130, 190),
-}
 _SHOWN = 6
 _SIDE = 256  # pixels
 
@@ -44,7 +35,7 @@ class SegmentationReport(Report[ImageSpec, SegmentationTarget]):
         table = []
         for class_id, name in enumerate(self.target.classes):
             if f"iou.{name}" in per_class:
-                colour = list(_COLOURS)[(class_id - 1) % len(_COLOURS)] if class_id else "none"
+                colour = list(COLOURS)[(class_id - 1) % len(COLOURS)] if class_id else "none"
                 scores = (f"{per_class[f'{kind}.{name}']:.2f}" for kind in ("iou", "recall", "precision"))
                 table.append([name, colour, f"{image_counts[class_id]:,}", *scores])
         return Table(
@@ -64,7 +55,7 @@ class SegmentationReport(Report[ImageSpec, SegmentationTarget]):
 
 def overlay(pixels: image_codec.Pixels, mask: mask_codec.Ids) -> image_codec.Pixels:
     """Tints each class. The first is left as it is, and ignored pixels are whitened."""
-    tints = np.resize(np.roll(list(_COLOURS.values()), 1, 0), (256, 3))
+    tints = np.resize(np.roll(list(COLOURS.values()), 1, 0), (256, 3))
     tints[mask_codec.IGNORED] = 255
     pixels = image_codec.with_channels(pixels, 3)
     return np.asarray(np.where(mask[..., None] > 0, (pixels + tints[mask]) // 2, pixels), np.uint8)

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import ClassVar, NamedTuple
 
 from tfmill.data.formats import mask_legend
-from tfmill.data.formats.annotations import Annotation, no_task_error, wanted
+from tfmill.data.formats.annotations import Annotation, wanted
 from tfmill.data.formats.base import Data, Scan, Tree, read_image
 from tfmill.data.formats.benchmarks import sidecars, voc_classes, voc_lists, voc_xml
 from tfmill.data.formats.benchmarks.sidecars import Sidecars
@@ -153,8 +153,6 @@ def _read_xml(layout: _Layout, tree: Tree, data: Data, scan: Scan) -> None:
     layout.xml.report_ambiguous(scan)
     roles = layout.image_sets.roles(voc_lists.MAIN, xml_of, scan)
     images = layout.xml.read(roles, functools.partial(voc_xml.read, tree, data), tree)
-    if layout.has_boxes and not wanted(data) and all(image.problem for image in images):
-        raise no_task_error(Annotation.BOXES, tree.shown)  # repairing the files would only lead to this
     scan.used.update(image.annotation_file for image in images)
     scan.leave_out(xml_of.values(), "its image is in none of the lists of splits")
     layout.xml.report_orphans(scan, functools.partial(voc_xml.is_annotation, tree))

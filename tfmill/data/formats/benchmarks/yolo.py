@@ -120,8 +120,9 @@ def _refuse_other_rows(tree: Tree, config: yolo_config.Config | None) -> None:
     rows = [row for rows in _sample(tree).values() for row in rows]
     if rows and all(yolo_labels.class_id(row) is None for row in rows):
         raise InputError(
-            f"The label files in {tree.shown} have rows such as {rows[0][:60]!r}. Those are boxes for detection, "
-            "and not YOLO's, which begin with a class id. To classify by folder, set data.task=classification."
+            f"The label files in {tree.shown} have rows such as {rows[0][:60]!r}. Those are not YOLO's, which "
+            "begin with a class id. For detection, convert them to a format in docs/formats.md. To classify by folder, "
+            "set data.task=classification."
         )
     if (config and config.has_keypoints) or yolo_labels.are_keypoints(rows):
         raise InputError(f"{tree.shown} holds keypoints. That is data for pose estimation, which tfmill does not do.")

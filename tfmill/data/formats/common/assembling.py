@@ -65,14 +65,11 @@ def question(finding: str, fitting: Sequence[Annotation] = _REGIONS_OR_BOXES, se
     readings = []
     if Annotation.MASK in fitting:
         readings.append(annotations.reading_as(Annotation.MASK, "a class for each pixel"))
+    if Annotation.BOXES in fitting:
+        readings.append(annotations.reading_as(Annotation.BOXES, "a box around each object"))
     if fitting[-1] in _OF_WHOLE_IMAGES:
         readings.append(annotations.reading_as(fitting[-1], "what each image as a whole is marked with"))
-    else:
-        readings.append(annotations.reading_as(Annotation.TAGS, "which kinds of object each image shows"))
-    asked = f"{finding} Which is to be learned?"
-    if Annotation.BOXES in fitting:
-        asked += " The boxes are data for the task detection, which tfmill does not have yet."
-    return Ambiguous(asked, readings, list(seen))
+    return Ambiguous(f"{finding} Which is to be learned?", readings, list(seen))
 
 
 def _without_withheld(images: list[AnnotatedImage], scan: Scan) -> list[AnnotatedImage]:

@@ -120,9 +120,7 @@ def _which_field_error(export: Export, names: Sequence[str], question: str) -> A
         readings.append(Reading(f"the regions of {' and '.join(outlined)}", {"data.label": ",".join(outlined)}))
     for name in filter(lambda name: export.fields[name].types, names):
         types = _open_types(export, name)
-        if types == [Annotation.BOXES]:  # no task learns from boxes themselves yet
-            readings.append(annotations.reading_as(Annotation.TAGS, f"the classes of {name}, as tags", label=name))
-        elif len(types) > 1:
+        if len(types) > 1:
             readings += [annotations.reading_as(kind, f"{name}, as {_MEANINGS[kind]}", label=name) for kind in types]
         else:
             readings.append(Reading(name, {"data.label": name}))

@@ -8,7 +8,16 @@ from typing import Any
 import numpy as np
 
 from tfmill.base import InputError, Unreadable, questions
-from tfmill.data.formats import boxes, missing_labels, orientation, record_classes, tag_lists, targets, transcripts
+from tfmill.data.formats import (
+    box_forms,
+    boxes,
+    missing_labels,
+    orientation,
+    record_classes,
+    tag_lists,
+    targets,
+    transcripts,
+)
 from tfmill.data.formats.annotations import Annotation, reading_as, wanted
 from tfmill.data.formats.base import SOUND, Data, Scan, Tree
 from tfmill.data.formats.common import split_lists
@@ -19,7 +28,6 @@ from tfmill.data.formats.tables.sheet import as_cell
 from tfmill.io import files
 
 _UNLABELLED_ID = -1
-_UNNAMED_OBJECT = "object"
 
 
 def read(fields: Fields, title: str, tree: Tree, data: Data, scan: Scan) -> list[str]:
@@ -52,20 +60,23 @@ def read(fields: Fields, title: str, tree: Tree, data: Data, scan: Scan) -> list
     return _read_cells(fields, title, where, tree, data, scan)
 
 
-def read_boxes(fields: Fields, title: str, images: Sequence[Blob | None], shown: str, scan: Scan) -> list[str]:
+def read_boxes(
+    fields: Fields, title: str, images: Sequence[Blob | None], shown: str, data: Data, scan: Scan
+) -> list[str]:
     """Does what `read` does for a field of boxes. `images` has each example's image."""
     where = f"In {shown}, {title}"
     values = fields.values(title)
     numbers = [_box_numbers(value, example.source) for example, value in zip(fields.examples, values, strict=True)]
     class_title = objects.class_title(title, fields.titles)
-    names: list[Any] = [[_UNNAMED_OBJECT] * len(rows) for rows in numbers]
+    names: list[Any] = [[box_forms.UNNAMED_CLASS] * len(rows) for rows in numbers]
     if class_title:
         names = _per_shard(fields, class_title, where, _class_names)
         scan.classes = _declared_classes(fields, class_title, {name for row in names for name in row})
-    if any(rows.max(initial=0) > 2 for rows in numbers):  # in pixels
+    in_pixels = not box_forms.are_fractions(np.concatenate(numbers))
+    if in_pixels:
         with files.Slices() as slices:
             numbers = [rows / np.tile(_size(image, slices), 2) for rows, image in zip(numbers, images, strict=True)]
-    form = objects.best_form(np.concatenate(numbers))
+    form = box_forms.choose(np.concatenate(numbers), data, f"{title} of {shown}", list(box_forms.FORMS), in_pixels)
     scan.annotation = Annotation.BOXES
     scan.labels_from += f", as {form.description}"
     labels = []

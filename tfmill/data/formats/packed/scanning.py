@@ -57,7 +57,8 @@ def scan(read: Sequence[Shard], tree: Tree, data: Data, scratch: Path, noun: str
     if targets:
         cells = [_HAS_TARGET if target else "" for target in targets]
     elif label_title in fields.boxes:
-        cells = labels.read_boxes(fields, label_title, fields.blobs(input_title), tree.shown, result)
+        cells = labels.read_boxes(fields, label_title, fields.blobs(input_title), tree.shown, data, result)
+        result.heeded = (*(result.heeded or ()), "box_format")
     else:
         cells = labels.read(fields, label_title, tree, data, result)
     if not any(cells):

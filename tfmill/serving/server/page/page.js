@@ -4,8 +4,9 @@ const byId = (id) => document.getElementById(id);
 const formatPercent = (fraction) => `${(100 * fraction).toFixed(1)}%`;
 const formatCount = (number) => number.toLocaleString("en");
 // By class id, as in the report.
-const MASK_COLORS = [[255, 40, 40], [40, 120, 255], [255, 220, 0], [0, 200, 80], [190, 60, 255], [0, 230, 230], [255, 140, 0], [255, 130, 190]];
+const CLASS_COLORS = [[255, 40, 40], [40, 120, 255], [255, 220, 0], [0, 200, 80], [190, 60, 255], [0, 230, 230], [255, 140, 0], [255, 130, 190]];
 const MAX_CLASSES_SHOWN = 30;
+const MAX_CAPTIONS = 60;
 const MAX_CANVAS_SIDE = 1024;
 let card;
 let latestFile;
@@ -68,7 +69,7 @@ async function maskOverlay(file, href) {
   const layer = context.getImageData(0, 0, width, height);
   for (let offset = 0; offset < layer.data.length; offset += 4) {
     const id = layer.data[offset];
-    layer.data.set(id ? [...MASK_COLORS[(id - 1) % MASK_COLORS.length], 128] : [0, 0, 0, 0], offset);
+    layer.data.set(id ? [...CLASS_COLORS[(id - 1) % CLASS_COLORS.length], 128] : [0, 0, 0, 0], offset);
   }
   context.putImageData(layer, 0, 0);
   context.globalCompositeOperation = "destination-over";
@@ -76,7 +77,39 @@ async function maskOverlay(file, href) {
   return canvas;
 }
 
+async function boxOverlay(file, detections) {
+  const photo = await createImageBitmap(file).catch(() => null); // which is upright, as the boxes are
+  if (!photo) return element("p", { className: "quiet" }, "This browser cannot show the image.");
+  const scale = MAX_CANVAS_SIDE / Math.max(photo.width, photo.height);
+  const [width, height] = [photo.width, photo.height].map((side) => Math.ceil(side * scale));
+  const canvas = element("canvas", { width, height, role: "img", ariaLabel: "The boxes, drawn on your image" });
+  const context = Object.assign(canvas.getContext("2d"), { lineWidth: 4, font: "28px sans-serif", textBaseline: "top" });
+  context.drawImage(photo, 0, 0, width, height);
+  for (const { label, score, box } of detections.toReversed()) {
+    const [left, top, right, bottom] = box.map((edge) => edge * scale);
+    const id = Math.max(0, card?.classes.indexOf(label) ?? 0);
+    context.strokeStyle = context.fillStyle = `rgb(${CLASS_COLORS[id % CLASS_COLORS.length]})`;
+    context.strokeRect(left, top, right - left, bottom - top);
+    if (detections.length > MAX_CAPTIONS) continue;
+    const caption = `${label} ${score.toFixed(2)}`;
+    const captionWidth = context.measureText(caption).width + 8;
+    const [x, y] = [Math.max(0, Math.min(left, width - captionWidth)), Math.max(0, top - 32)];
+    context.fillRect(x, y, captionWidth, 32);
+    context.fillStyle = "black";
+    context.fillText(caption, x + 4, y + 2);
+  }
+  return canvas;
+}
+
+function objectCounts(detections) {
+  const counts = [...Map.groupBy(detections, ({ label }) => label)].map(([label, found]) => `${formatCount(found.length)} ${label}`);
+  return counts.join(", ") || "No object";
+}
+
 async function renderPrediction({ path, ...prediction }, file) {
+  if (prediction.detections) {
+    return [await boxOverlay(file, prediction.detections), element("p", { className: "said" }, objectCounts(prediction.detections))];
+  }
   if (prediction.image_bytes) {
     const href = `data:image/png;base64,${prediction.image_bytes.b64}`;
     return [imageElement(href, "The restored image"), element("a", { href, download: `${path}.restored.png` }, "Save it")];

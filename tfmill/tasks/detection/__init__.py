@@ -1,0 +1,1 @@
+"""Object detection: a class and a box for each object."""
