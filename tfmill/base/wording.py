@@ -13,7 +13,7 @@ _SINGULAR = {
     "exact copies": "an exact copy",
     "copies or near-duplicates": "a copy or near-duplicate",
 }
-_PLURAL_ENDING = re.compile(r"(?<=\w\w)((?<=ss)e)?s\b")  # as in "items" and "classes"
+_PLURAL_ENDING = re.compile(r"(?<=\w\w)(((?<=ss)|(?<=ox))e)?s\b")  # as in "items", "classes" and "boxes"
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:

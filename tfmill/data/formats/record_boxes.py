@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfmill.base import InputError, Unreadable, text
+from tfmill.base import InputError, Unreadable, counted, text
 from tfmill.data.formats import box_forms, boxes, class_order, orientation, record_features, record_labels
 from tfmill.data.formats.annotations import Annotation, wanted
 from tfmill.data.formats.base import Data, Item, Scan, Tree
@@ -65,7 +65,7 @@ def marking_key(probes: Sequence[Features], data: Data) -> str | None:
     keys = {key for features in probes for key in features}
     key = next((key for key in _LAYOUTS if key in keys), None)
     has_class = data.label or not keys.isdisjoint(record_features.LABEL_KEYS)
-    return key if key == _OWN_KEY or wanted(data) == Annotation.BOXES or not (has_class or wanted(data)) else None
+    return key if key == _OWN_KEY or wanted(data) == Annotation.BOXES or not has_class else None
 
 
 def add_items(
@@ -90,7 +90,7 @@ def add_items(
 def _boxes(objects: _Objects, turn: int, name_of: Mapping[int, str]) -> list[boxes.Box]:
     count = len(objects.fractions)
     if len(objects.classes) not in (0, count):
-        raise Unreadable(f"it has {count} boxes, and {len(objects.classes)} classes for them")
+        raise Unreadable(f"it has {counted(count, 'boxes')}, and {counted(len(objects.classes), 'classes')}")
     if count and not box_forms.are_fractions(objects.fractions):
         raise Unreadable("its boxes are not in fractions of the image's width and height")
     names = [_class_name(value, name_of) for value in objects.classes] or [box_forms.UNNAMED_CLASS] * count

@@ -39,7 +39,7 @@ _MOST_CACHED = 4  # times the preset's cells, where each image is to be seen onc
 _MOST_VIEWS = 40  # of a tile, beyond which they hardly differ
 _MOST_PASSES = 300
 _FROZEN_FRACTION = 0.25  # of the epochs, before the backbone is fine-tuned (LP-FT; Kumar et al., 2022)
-_LEARNING_RATE = 6e-3
+_LEARNING_RATE = 1e-2
 _FEWEST_CANDIDATES = 1000
 _AUGMENT = ("flip", "flip_vertical", "shift", "crop", "brightness", "contrast")
 

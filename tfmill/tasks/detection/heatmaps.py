@@ -8,7 +8,7 @@ from tfmill.tasks.detection import geometry
 from tfmill.tasks.detection.geometry import Objects
 from tfmill.tasks.detection.network import STRIDE
 
-SPREAD = 0.12  # a Gaussian's standard deviation, against its box's side
+SPREAD = 0.18  # a Gaussian's standard deviation, against its box's side
 _LEAST_SPREAD = 0.5  # in places
 _REACH = 2.5  # standard deviations, beyond which a place is background
 _AT_EDGE = 1.5  # pixels; a box that ends so near to an image's edge may go on beyond it
