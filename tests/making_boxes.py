@@ -18,7 +18,7 @@ def blocks(random, size=(64, 64), count=2, cell=32):
     for place in random.choice(np.prod(grid), count, replace=False):
         sides = random.integers(12, 22, 2)
         top, left = (cell * np.array(np.unravel_index(place, grid)) + random.integers(0, cell - sides)).tolist()
-        bottom, right = (sides + (top, left)).tolist()
+        bottom, right = np.add(sides, (top, left)).tolist()
         name = str(random.choice(list(TINTS)))
         pixels[top:bottom, left:right] = TINTS[name]
         objects.append((name, left, top, right, bottom))

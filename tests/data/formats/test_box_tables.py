@@ -86,6 +86,17 @@ def test_a_row_may_list_all_the_boxes_of_its_image():
     assert found() == expected() | {NAMES[3]: []}
 
 
+def test_create_ml_gives_the_centre_of_each_box():
+    annotations = [{"label": name, "coordinates": {"x": 100, "y": 50, "width": 20, "height": 10}} for name in CLASSES]
+    put("data/boxes.json", json.dumps([{"image": name, "annotations": annotations} for name in NAMES]))
+    assert found() == {name: [("cat", 90, 45, 110, 55), ("dog", 90, 45, 110, 55)] for name in NAMES}
+
+
+def test_a_spreadsheet_may_have_decimal_commas():
+    table("boxes.csv", "path;label;x1;y1;x2;y2", [(name, "cat", "0,25", "10,0", "40,25", 30) for name in NAMES], ";")
+    assert found() == {name: [("cat", 0, 10, 40, 30)] for name in NAMES}
+
+
 def corners(*row):
     return row
 

@@ -162,8 +162,8 @@ def test_records_may_hold_other_targets(others, task):
     assert task != "regression" or by_source(found)["all.tfrecord#1"]["label"] == np.float32(1 / 7)
 
 
-def test_records_with_boxes_are_refused():
-    write(lambda n: {"image": png(n), "image/object/bbox/xmin": [0.1], "image/object/class/label": [1]})
+def test_records_with_boxes_in_an_unknown_layout_are_refused():
+    write(lambda n: {"image": png(n), "bboxes": [0.1, 0.1, 0.2, 0.2], "kinds": [1]})
     with pytest.raises(InputError, match="detection"):
         converted("data")
 

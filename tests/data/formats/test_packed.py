@@ -194,8 +194,7 @@ def test_objects_are_boxes_and_a_split_without_any_is_withheld(objects):
     data = Data("data")
     scan = Parquet().scan(fetch.tree(data, Path("scratch")), data, Path("scratch"))
     assert [boxes.unpacked(item.label) for item in scan.items] == [[boxes.Box("ant", 0.75, 0.25, 1, 0.75)]]
-    with pytest.raises(InputError, match="detection"):
-        planned()
+    assert planned()[0].task == "detection"
 
 
 def test_parquet_that_names_files_stays_a_table_whatever_previews_it_holds():

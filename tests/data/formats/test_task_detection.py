@@ -126,8 +126,11 @@ def test_a_table_may_list_the_pairs(header):
     assert_paired("a/{}.png")
 
 
+EDGES = "<xmin>1</xmin><ymin>1</ymin><xmax>5</xmax><ymax>5</ymax>"
+
+
 def voc(kind):
-    return f"<annotation><object><name>{kind}</name><pose/><bndbox><xmin>1</xmin></bndbox></object></annotation>"
+    return f"<annotation><object><name>{kind}</name><pose/><bndbox>{EDGES}</bndbox></object></annotation>"
 
 
 def coco(names, **more):
@@ -152,7 +155,15 @@ BOXES = {
     "coco": lambda names: put("data/annotations/instances.json", coco(names, bbox=[1, 2, 3, 4])),
     "create-ml": lambda names: put(
         "data/a.json",
-        json.dumps([{"image": n, "annotations": [{"label": "a", "coordinates": {"x": 1}}] * 2} for n in names]),
+        json.dumps(
+            [
+                {
+                    "image": n,
+                    "annotations": [{"label": "a", "coordinates": dict.fromkeys(("x", "y", "width", "height"), 4)}] * 2,
+                }
+                for n in names
+            ]
+        ),
     ),
     "csv": lambda names: table("a.csv", "filename,class,xmin,ymin,xmax,ymax", ((n, "car", 1, 2, 3, 4) for n in names)),
     "headerless": lambda names: table("a.csv", "", ((name, 1, 2, 3, k, "car") for name in names for k in (4, 5))),
@@ -163,10 +174,9 @@ BOXES = {
 
 
 @pytest.mark.parametrize("kind", BOXES)
-def test_boxes_are_refused_as_detection(kind):
+def test_boxes_are_read_for_detection(kind):
     BOXES[kind](photos([*numbered("cam1/a{}.jpg", 6), *numbered("cam2/b{}.jpg", 6)]))
-    with pytest.raises(InputError, match="detection"):
-        converted("data")
+    assert surveyed().plan.task == "detection"
 
 
 def test_boxes_that_only_repeat_the_class_folders_are_left_out():
@@ -267,7 +277,8 @@ def test_what_looks_like_audio_classes_may_be_transcribed(header):
     [
         ("segmentation", "Which images .* are the masks"),
         ("regression", "holds data for classification"),
-        ("detection", "does not have"),
+        ("anomaly", "does not have"),
+        ("detection", "holds data for classification"),
         ("clasification", "Did you mean classification"),
         ("transcription", "holds data for classification"),
     ],

@@ -47,7 +47,7 @@ def turned_photo():
 def test_boxes(cli, open_page, jars):  # noqa: F811
     data = making_boxes.boxed()
     lines = (data / "boxes.csv").read_text().splitlines()
-    forgotten = [[line for line in lines if line.startswith(f"in/test{number}.png")][0] for number in (0, 4, 8)]
+    forgotten = [next(line for line in lines if line.startswith(f"in/test{number}.png")) for number in (0, 4, 8)]
     put(data / "boxes.csv", "\n".join(line for line in lines if line not in forgotten))
     file, objects = turned_photo()
     empty = put("new/void.png", blocks(np.random.default_rng(6), count=0)[0])

@@ -117,6 +117,14 @@ def test_a_box_may_go_on_beyond_the_edge_of_a_view_and_nowhere_else():
     assert loss_of(further_right, targets) > 0.5
 
 
+@pytest.mark.parametrize("axes", [(0,), (1,), (0, 1)])
+def test_flipped_outputs_are_those_of_the_flipped_boxes(axes):
+    box = np.array([[5.0, 9, 30, 22]])
+    flipped_box = np.where(np.tile([1 in axes, 0 in axes], 2), [64, 48] * 2 - box[:, [2, 3, 0, 1]], box)
+    outputs = perfect(heatmaps.encode(objects_of(box), (48, 64), 1)).flipped(axes)
+    assert decoding.candidates(outputs, (48, 64), 10, 0.5).numpy()[0, :1, :4] == pytest.approx(flipped_box, abs=1e-3)
+
+
 def scenes(pattern, place=lambda random, class_id: random.integers(0, 48, 2)):
     random = np.random.default_rng(0)
     for number in range(24):

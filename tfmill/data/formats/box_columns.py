@@ -20,7 +20,9 @@ _CLASS_TITLES = (*label_columns.LABEL_TITLES, *"categories category_name classes
 _CROWD_TITLES = ("iscrowd", "isgroupof", "difficult")
 _SIZE_TITLES = [(f"{whose}width", f"{whose}height") for whose in ("image", "img", "")]
 _BETWEEN_NUMBERS = re.compile(r"[\s,;|()\[\]]+")
+_DECIMAL_COMMA = re.compile(r"^(-?\d+),(\d+)$")
 _NOTHING = ("", "nan", "none", "null", "no_box", "no box")
+_CREATE_ML = "annotationscoordinatesx"  # whose x and y are the centre
 _ANY_FORM = tuple(box_forms.FORMS)
 
 
@@ -59,10 +61,9 @@ class BoxColumns(NamedTuple):
     def read(self, row: Row) -> RowBoxes:
         """Raises `Unreadable` if the row's boxes are incomplete."""
         cells = [row.cell(column) for column in self.numbers]
-        words = [
-            word for cell in cells if cell.lower() not in _NOTHING for word in _BETWEEN_NUMBERS.split(cell) if word
-        ]
-        numbers = np.array(list(map(documents.as_number, cells if words and len(cells) == 4 else words)))
+        listed = list(map(_numbers_in, cells))
+        are_even = len(set(map(len, listed))) == 1
+        numbers = np.transpose(listed).ravel() if are_even else np.array([np.nan])
         if len(numbers) % 4 or not np.isfinite(numbers).all():
             raise Unreadable(f"a box is not four numbers: {', '.join(cells)[:60]}")
         count = len(numbers) // 4
@@ -103,6 +104,8 @@ def _by_titles(table: Table) -> BoxColumns:
     for titles, forms in shape_tables.COORDINATE_TITLES.items():
         if column_of.keys() >= set(titles):
             found = BoxColumns(table, tuple(column_of[title] for title in titles), forms)
+            if table.title_key(found.numbers[0]) == _CREATE_ML:
+                found = found._replace(forms=("cxcywh",))
             break
     else:
         if len(listing) != 1:
@@ -153,6 +156,12 @@ def _may_hold_classes(table: Table, column: int) -> bool:
     cells = set(table.values(column)) - {""}
     is_measure = _are_numbers(table, column) and not _looks_like_ids(table, column)
     return len(cells) > 1 and not is_measure and not any(cell.startswith("[") for cell in cells)
+
+
+def _numbers_in(cell: str) -> list[float]:
+    """A cell may list several. One with a single comma and nothing else between digits has a decimal comma."""
+    words = [] if cell.lower() in _NOTHING else _BETWEEN_NUMBERS.split(_DECIMAL_COMMA.sub(r"\1.\2", cell))
+    return [documents.as_number(word) for word in words if word]
 
 
 def _names_in(cell: str) -> list[str]:

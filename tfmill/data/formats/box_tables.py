@@ -39,11 +39,11 @@ class BoxTable:
     LOOKS_LIKE: ClassVar = "images with a table of boxes that has the columns path, label, xmin, ymin, xmax and ymax"
 
     def claims(self, tree: Tree, data: Data) -> bool:
-        return bool(_box_tables(tree, data))
+        return bool(find(tree, data))
 
     def scan(self, tree: Tree, data: Data, scratch: Path) -> Scan:
         scan = Scan(Annotation.BOXES, [], read_image, heeded=("input", "label", "encoding", "box_format"))
-        tables = joining.without_overlap(_box_tables(tree, data), scan)
+        tables = joining.without_overlap(find(tree, data), scan)
         reporting.record_use(tables, scan)
         scan.splits_from = reporting.describe_splits(tables)
         listed = [one for table in tables for one in _read(box_columns.find(table, data))]
@@ -57,7 +57,8 @@ class BoxTable:
         return assembling.scan_of(Contents(scan, _with_split_lists(images, others, scan)), tree, data)
 
 
-def _box_tables(tree: Tree, data: Data) -> list[Table]:
+def find(tree: Tree, data: Data) -> list[Table]:
+    """Returns the tables whose boxes are to be learned."""
     is_asked_for = wanted(data) == Annotation.BOXES or data.format == "boxes"
     if wanted(data) and not is_asked_for:
         return []

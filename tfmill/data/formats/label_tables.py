@@ -7,7 +7,16 @@ from typing import ClassVar
 
 from tfmill.base import InputError, short_list, text
 from tfmill.base.questions import Ambiguous, Reading
-from tfmill.data.formats import audio_segments, folder_labels, label_columns, missing_labels, pairs, splits, targets
+from tfmill.data.formats import (
+    audio_segments,
+    box_tables,
+    folder_labels,
+    label_columns,
+    missing_labels,
+    pairs,
+    splits,
+    targets,
+)
 from tfmill.data.formats.annotations import Annotation, wanted
 from tfmill.data.formats.base import SOUND, Data, Scan, Tree, read_image
 from tfmill.data.formats.file_names import base_name, folder_of
@@ -28,7 +37,7 @@ class LabelTable:
 
     def claims(self, tree: Tree, data: Data) -> bool:
         tables = search.find_tables(tree, tree.images, data)
-        if not tables:
+        if not tables or box_tables.find(tree, data):
             return False
         folder_classes = {example.label for example in folder_labels.find_if_unambiguous(tree, tree.images)}
         for labels in _find_labels(tree, tables, data):

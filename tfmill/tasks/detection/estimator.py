@@ -30,8 +30,8 @@ class Preset(NamedTuple):
 
 PRESETS = {
     "quick": Preset(steps=400, cached_cells=2**18, passes=1),
-    "standard": Preset(steps=2000, cached_cells=2**20, passes=4),
-    "best": Preset(steps=8000, cached_cells=2**22, passes=12),
+    "standard": Preset(steps=1600, cached_cells=2**20, passes=4),
+    "best": Preset(steps=6000, cached_cells=3 * 2**20, passes=12),
 }
 _EPOCHS = 8
 _BATCH_CELLS = 3072
@@ -54,6 +54,9 @@ class DetectionEstimator:
         fitted = data.runtime.descend(objective.config, objective)
         if not data.runtime.is_final:
             return fitted
+        if data.settings.preset == "best" and objective.flip_axes:
+            fitted.network.flip_axes = objective.flip_axes
+            data.runtime.note("Each prediction is the mean of two views, the image and the image flipped.")
         examples = data.validation or model.validation_part(data.train, data.spec.input)
         threshold = objective.validation.best_threshold(fitted.network, examples)
         chosen_on = f"{len(examples):,} {'validation' if data.validation else 'training'} images"

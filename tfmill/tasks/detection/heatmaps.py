@@ -8,7 +8,7 @@ from tfmill.tasks.detection import geometry
 from tfmill.tasks.detection.geometry import Objects
 from tfmill.tasks.detection.network import STRIDE
 
-SPREAD = 0.18  # a Gaussian's standard deviation, against its box's side
+_SPREAD = 0.18  # a Gaussian's standard deviation, against its box's side
 _LEAST_SPREAD = 0.5  # in places
 _REACH = 2.5  # standard deviations, beyond which a place is background
 _AT_EDGE = 1.5  # pixels; a box that ends so near to an image's edge may go on beyond it
@@ -64,7 +64,7 @@ def encode(objects: Objects, size: tuple[int, int], classes: int) -> DenseTarget
 
 def _gaussian(centres: np.ndarray, start: float, end: float) -> tuple[slice, np.ndarray]:
     """The places along one axis that a box's Gaussian reaches, and its values there, of which the highest is 1."""
-    deviations = (centres - (start + end) / 2) / max(SPREAD * (end - start), _LEAST_SPREAD * STRIDE)
+    deviations = (centres - (start + end) / 2) / max(_SPREAD * (end - start), _LEAST_SPREAD * STRIDE)
     reached = np.flatnonzero(np.abs(deviations) <= _REACH)
     places = slice(reached[0], reached[-1] + 1)
     values = np.exp(-0.5 * deviations[places] ** 2)

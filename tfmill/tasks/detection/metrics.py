@@ -59,13 +59,18 @@ class DetectionMetrics(Metrics[ImageSpec, DetectionTarget]):
 
     def beats_baseline(self, columns: Columns) -> Check:
         """Its boxes must fit their own images better than others, or it knows only where things usually are."""
+        from scipy import special
+
         found = columns["tp"].sum(1)
+        by_chance = int(columns["shuffled"].sum())
+        # A sign test of the objects, and not of the images: a few large ones may hold thousands.
+        p_value = special.bdtr(by_chance, found.sum() + by_chance, 0.5) if found.any() else 1
         objects = int(found.sum() + columns["fn"].sum())
         weakest = overlap.weakest(columns, self.target.classes, "recall")
         return significance.baseline_check(
-            significance.is_significant_gain(found - columns["shuffled"]),
+            bool(p_value <= significance.ALPHA),
             f"finding {found.sum():,} of {counted(objects, 'objects')}{weakest}",
-            f"its own boxes, shuffled ({columns['shuffled'].sum():,})",
+            f"its own boxes, shuffled ({by_chance:,})",
             f" on {counted(len(found), 'images')}",
         )
 

@@ -5,12 +5,14 @@ of the pixels add a finer level, as in ViT-Adapter (Chen et al., 2023).
 """
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import keras
 import tensorflow as tf
 
 from tfmill.modalities.bounded_ops import in_pieces
+from tfmill.modalities.image import flipping
 from tfmill.modalities.image.grid_spec import CELL
 from tfmill.models.layers import ConvUnit
 from tfmill.models.transfer import BackboneBody
@@ -30,6 +32,16 @@ class DenseOutputs(NamedTuple):
     logits: tf.Tensor  # by class: whether an object's centre is here
     distances: tf.Tensor  # in pixels, from the place's centre to that object's left, top, right and bottom edge
 
+    def flipped(self, axes: Sequence[int]) -> "DenseOutputs":
+        """The outputs for the images flipped along these axes, of which 0 runs from top to bottom."""
+        left, top, right, bottom = tf.unstack(self.distances, 4, -1)
+        if flipping.HORIZONTAL in axes:
+            left, right = right, left
+        if flipping.VERTICAL in axes:
+            top, bottom = bottom, top
+        parts = (self.logits, tf.stack([left, top, right, bottom], -1))
+        return DenseOutputs(*(tf.reverse(part, [1 + axis for axis in axes]) for part in parts))
+
 
 class Detector(keras.Model):
     """From normalized images to `DenseOutputs`.
@@ -39,10 +51,14 @@ class Detector(keras.Model):
         classes: How many there are.
         body: A pretrained backbone that takes one tile, if there is to be one.
         depth: Of its feature map.
+
+    Attributes:
+        flip_axes: Those of the second view that is averaged with the first (test-time augmentation); none for one view.
     """
 
     def __init__(self, channels: int, classes: int, body: BackboneBody | None = None, depth: int = 0) -> None:
         super().__init__(autocast=False)
+        self.flip_axes: tuple[int, ...] = ()
         self.body = body
         if body:
             self.projection = ConvUnit(depth, _WIDTH, side=1)
@@ -69,6 +85,15 @@ class Detector(keras.Model):
             saves_memory: Whether the backbone gets a few tiles at a time, in a loop that not every format can hold.
         """
         images = _padded_to(images, CELL)
+        if not self.flip_axes:
+            return self._one_view(images, training, features, saves_memory)
+        views = tf.concat([images, tf.reverse(images, [1 + axis for axis in self.flip_axes])], 0)
+        halves = (tf.split(part, 2) for part in self._one_view(views, training, None, saves_memory))
+        plain, flipped = map(DenseOutputs._make, zip(*halves, strict=True))
+        pairs = zip(plain, flipped.flipped(self.flip_axes), strict=True)
+        return DenseOutputs(*((first + second) / 2 for first, second in pairs))
+
+    def _one_view(self, images: tf.Tensor, training: bool, features: Any, saves_memory: bool) -> DenseOutputs:
         fine = tf.cast(images, self.compute_dtype)
         for unit in self.stem:
             fine = unit(fine, training=training)

@@ -61,7 +61,10 @@ class DetectionObjective(Objective):
         self._schedule = schedule
         self._extractor = extractor
         self._frozen_epochs = round(schedule.frozen_fraction * config.epochs)
-        self._framing = views.Framing(Tiling(data.spec.input.shape).tile_size, self._framing_names())
+        self.flip_axes = self._decide_on_flipping()
+        flips = {name for name, axis in _FLIP_AXES.items() if axis in self.flip_axes}
+        moves = set(config.augment).difference(_FLIP_AXES) | flips
+        self._framing = views.Framing(Tiling(data.spec.input.shape).tile_size, moves)
         self._cache = ViewCache("float16" if data.constants.own_graph else "uint8")
         self._recolour = tf.function(self._recoloured, autograph=False)
         shows_class = data.spec.target.box_counts(data.train) > 0
@@ -158,8 +161,7 @@ class DetectionObjective(Objective):
             remedy = "more train.minutes" if len(self._cache) < count else "a larger preset, or train.freeze=false"
             self.data.runtime.note(f"Only {counted(len(self._cache), 'images are')} trained on; more need {remedy}.")
 
-    def _framing_names(self) -> set[str]:
-        """The augmentations, without the flips that would change what an object is."""
+    def _decide_on_flipping(self) -> tuple[int, ...]:
         proposed = [_FLIP_AXES[name] for name in self.config.augment if name in _FLIP_AXES]
         sample = self.data.train.sample(300, 2**27)
         images = ((self.data.spec.input.values(record), target.objects_in(record)) for record in sample.read())
@@ -167,8 +169,7 @@ class DetectionObjective(Objective):
         if flips.refused:
             ways = " or ".join(_DIRECTIONS[axis] for axis in sorted(flips.refused))
             self.data.runtime.note(f"Images are not flipped {ways}, as that changes their objects (train.augment).")
-        flip_names = {name for name, axis in _FLIP_AXES.items() if axis in flips.axes}
-        return set(self.config.augment).difference(_FLIP_AXES) | flip_names
+        return tuple(sorted(flips.axes))
 
 
 def repeat_factors(shows_class: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ from tfmill.tasks.detection.geometry import Objects
 _SIDE = 12  # pixels, at which objects are compared
 _MOST_IN_IMAGE = 5  # objects of a class
 _FEWEST = 8  # objects of a class that is judged
-_LESS_ALIKE = 0.08  # the fall in correlation from which a flipped object is something else
+_LESS_ALIKE = 0.13  # a fall in correlation; that of scratches and cells is up to 0.08, and of most digits over 0.2
 _OFF_CENTRE = 0.3  # of a side, between the usual places of two classes
 
 

@@ -63,7 +63,8 @@ class Validation:
                 objects = target.objects_in(record)
                 values = np.asarray(self._data.constants.preprocess(spec.input.values(record)[None]))
                 dense = heatmaps.encode(objects.within((0, 0, width, height)), (height, width), classes)
-                loss, rows = run(values, DenseTargets(*(part[None] for part in dense)), self._map(digest, values[0]))
+                features = None if network.flip_axes else self._map(digest, values[0])
+                loss, rows = run(values, DenseTargets(*(part[None] for part in dense)), features)
                 image_losses.append(float(loss))
                 of_images.append(
                     scores.of_image(Detections.of_rows(rows.numpy()).within(frames[row]), objects, classes)

@@ -248,7 +248,7 @@ def test_boxes_beside_masks_are_asked_about_and_each_has_its_own_lists():
         found[plan.task] = ids_and_splits(scan)
     assert found == {
         "segmentation": {"d": "train", "a": "eval"},
-        "tagging": {"a": "train", "b": "train", "c": "train", "d": "eval"},
+        "detection": {"a": "train", "b": "train", "c": "train", "d": "eval"},
     }
 
 

@@ -169,10 +169,10 @@ def test_captions_are_no_label_files():
 def test_oriented_boxes_and_polygons_among_boxes_are_asked_about(rows):
     for number, row in enumerate(rows):
         labelled(f"images/{number}.jpg", rows=row)
-    with pytest.raises(Ambiguous, match="detection") as raised:
+    with pytest.raises(Ambiguous) as raised:
         surveyed()
     tasks = [reading.settings["data.task"] for reading in raised.value.readings]
-    assert [surveyed(task=task).plan.task for task in tasks] == ["segmentation", "tagging"]
+    assert [surveyed(task=task).plan.task for task in tasks] == ["segmentation", "detection"]
     assert boxes_of(scanned("yolo", task="tagging")[0])["images/0.jpg"] == [("1", 0.25, 0, 0.5, 1)]
 
 

@@ -139,21 +139,20 @@ def test_small_objects_lie_on_large_ones_and_crowds_have_their_class():
 
 
 @pytest.mark.parametrize("segmentation", [[], None, [[8, 8, 16, 8, 16, 12, 8, 12]]])
-def test_boxes_are_refused_by_name_also_where_polygons_repeat_them(segmentation):
+def test_boxes_are_for_detection_also_where_polygons_repeat_them(segmentation):
     coco("a.json", photos(NAMES), [{"category_id": 3, **BOX, "segmentation": segmentation}])
     assert boxes.unpacked(scanned(Coco()).items[0].label) == [boxes.Box("dent", 0.5, 0.5, 1, 0.75)]
-    with pytest.raises(InputError, match="detection"):
-        planned()
+    assert planned()[0].task == "detection"
 
 
 def test_objects_with_only_a_box_are_asked_about_and_then_ignored():
     coco("a.json", photos(NAMES), [{"category_id": 7, **TRIANGLE}, {"category_id": 3, **BOX}])
     with pytest.raises(Ambiguous) as error:
         planned()
-    (_, masks), (_, tags) = (planned(**answer) for answer in answers(error))
+    (_, masks), (_, boxed) = (planned(**answer) for answer in answers(error))
     assert classes_in(masks, "0.jpg")[[2, 10, 14], [2, 12, 12]].tolist() == ["rust", "", "background"]
     assert "3 objects have a box and no outline (dent)" in masks.notes[0]
-    assert tags.items[0].label == '["dent", "rust"]'
+    assert sorted(box.label for box in boxes.unpacked(boxed.items[0].label)) == ["dent", "rust"]
 
 
 def test_annotations_without_places_are_classes_or_tags():

@@ -170,7 +170,7 @@ def test_several_controls_are_asked_about_and_each_answer_works(form):
     box = result("where", x=0, y=0, width=50, height=50, rectanglelabels=["dent"])
     uploads(form, [annotation(result(choices=["bad"]), result("stars", rating=2), box)])
     answers = {labels(answer=answer)["0.png"] for answer in readings()}
-    assert answers == {"bad", "2.0", '["dent"]'}
+    assert answers == {"bad", "2.0", boxes.packed([boxes.Box("dent", 0.0, 0.0, 0.5, 0.5)])}
     assert labels(task="regression") == {"0.png": "2.0"}
     with pytest.raises(InputError, match=r"no control stats. Did you mean stars"):
         planned(label="stats")
@@ -274,13 +274,12 @@ def test_an_ellipse_is_turned_about_its_centre_in_pixels():
     assert (rows.min(), rows.max(), columns.min(), columns.max()) == (0, 7, 6, 9)
 
 
-def test_a_rectangle_is_turned_about_its_corner_and_refused_as_detection():
+def test_a_rectangle_is_turned_about_its_corner():
     uploads("json", [annotation(result(x=50, y=25, width=25, height=50, rotation=90, rectanglelabels=["dent"]))])
     data = Data("data")
     scan = LabelStudio().scan(fetch.tree(data, Path("scratch")), data, Path("scratch"))
     assert boxes.unpacked(scan.items[0].label) == [boxes.Box("dent", 0.25, 0.25, 0.5, 0.75)]
-    with pytest.raises(InputError, match="task detection"):
-        planned()
+    assert planned()[0].task == "detection"
 
 
 def test_a_choice_about_a_region_is_not_the_images_class():

@@ -87,8 +87,7 @@ def test_boxes_of_two_or_four_corners():
     rows("gs://b/0.png,a,0.1,0.2,,,0.5,1,,", "gs://b/0.png,b,0,0,1,0,1,1,0,1", "gs://b/0.png", "gs://b/1.png")
     assert boxes_by_image() == {"0.png": [("a", 0.1, 0.2, 0.5, 1), ("b", 0, 0, 1, 1)]}
     assert labels(task="tagging") == {"0.png": '["a", "b"]'}
-    with pytest.raises(InputError, match="task detection"):
-        planned()
+    assert planned()[0].task == "detection"
 
 
 def test_a_box_may_have_text_for_numbers_and_omit_zeros():

@@ -20,6 +20,7 @@ _ID_TITLES = frozenset(("id", "name"))
 FILE_OR_ID_TITLES = FILE_TITLES | _ID_TITLES
 ROW_NUMBER_TITLES = frozenset(("", "#", "index", "idx", "unnamed0", "row", "no"))
 CONTROL_CODES = re.compile(r"\x1b\[[\d;]*m|\x00")  # a terminal's colours, and padding
+_DELIMITER = re.compile(r"[,;\t|](?=.*/)")  # before a path
 _INVISIBLE = "\ufeff\u200b\u200e\u200f\u202a\u202c"
 
 
@@ -90,9 +91,10 @@ def file_column_scores(
     weights = {column: 2 for column, title in titles if title in _ID_TITLES}
     weights |= {column: 8 for column, title in titles if title in FILE_TITLES}
     distinct_cells = dict.fromkeys(indexed for row in rows[:PROBED_ROWS] for indexed in enumerate(row.cells))
+    # A whole line that ends in a path passes for one. Several lines about one file must not count for more than it.
+    file_cells = {(column, _DELIMITER.split(cell)[-1]) for column, cell in distinct_cells if is_file_name(cell)}
     scores: Counter[int] = Counter()
-    for column, cell in distinct_cells:
-        if is_file_name(cell):
-            suffix_bonus = 8 if "." in cell else 0
-            scores[column] += weights.get(column, 1) + suffix_bonus
+    for column, cell in sorted(file_cells):
+        suffix_bonus = 8 if "." in cell else 0
+        scores[column] += weights.get(column, 1) + suffix_bonus
     return scores
