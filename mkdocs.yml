@@ -26,6 +26,7 @@ nav:
       - classification.md
       - multilabel.md
       - regression.md
+      - detection.md
       - segmentation.md
       - restoration.md
       - audio.md

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tests import making, making_targets
+from tests import making, making_boxes, making_targets
 from tests.making import put
 
 _PATTERNS = {"cat": "bars", "dog": "dots"}
@@ -15,6 +15,7 @@ _SETTINGS = {
     "tagged": {"train.epochs": 12},
     "angles": {"train.epochs": 12},
     "tiles": {"train.epochs": 6, "train.model": "unet"},
+    "cells": making_boxes.QUICK | {"train.epochs": 6},
     "pairs": {"train.epochs": 8},
     "clean": {"train.epochs": 50},
     "recordings": {"train.epochs": 25, "train.batch_size": 8},
@@ -35,6 +36,7 @@ def make_all() -> None:
     _audio(random)
     shutil.move(making_targets.tagged(), "tagged")
     shutil.move(making_targets.measured(), "angles")
+    shutil.move(making_boxes.boxed(), "cells")
 
 
 def _image(label, random):

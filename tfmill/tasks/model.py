@@ -72,6 +72,7 @@ class Model(Part[InputT, TargetT]):
         WRITES_FILES: Whether a prediction is a file, such as a mask.
         MAY_WRITE_FILES: Whether a prediction can be shown in a file too, such as an image with its boxes.
         SUMMARY_FILE: The name of the file that `summary` makes, which goes beside those files, with a table.
+        HAS_BACKBONE_VIEWS: Whether its backbone may get tiles or flips of an input, and not just the input itself.
         HAS_MARGINS: Whether it implements `margins`. Only then may its backbone predict in a lower precision.
     """
 
@@ -80,6 +81,7 @@ class Model(Part[InputT, TargetT]):
     WRITES_FILES: ClassVar[bool] = False
     MAY_WRITE_FILES: ClassVar[bool] = False
     SUMMARY_FILE: ClassVar[str] = ""
+    HAS_BACKBONE_VIEWS: ClassVar[bool] = False
     HAS_MARGINS: ClassVar[bool] = False
 
     @abc.abstractmethod

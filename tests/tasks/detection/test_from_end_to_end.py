@@ -128,5 +128,5 @@ def test_the_backbone_changes_only_if_it_is_fine_tuned_under_the_strategy(freeze
     assert (summary["status"], summary["metrics"]["map50"] > 0.8) == ("pushed", True)
     assert summary["trained"]["strategy"].startswith("mirrored")
     pretrained = load_file(Path(backbone, "model.safetensors"))["embeddings.patch_embeddings.projection.weight"]
-    moved = np.abs(making.weights(summary["model"])[0] - pretrained.transpose(2, 3, 1, 0)).max()
+    moved = np.abs(making.weights(summary["model"])[: pretrained.size] - pretrained.transpose(2, 3, 1, 0).ravel()).max()
     assert moved == 0 if freeze else 0 < moved < 0.01

@@ -43,6 +43,7 @@ class DetectionModel(Model[ImageSpec, DetectionTarget]):
     """Its boxes are in pixels of the image that a signature is given."""
 
     FROM_SCRATCH: ClassVar = "convnet"
+    HAS_BACKBONE_VIEWS: ClassVar = True
     MAY_WRITE_FILES: ClassVar = True
     SUMMARY_FILE: ClassVar = "predictions.coco.json"
 
