@@ -57,7 +57,8 @@ class Predictor:
             return Unreadable(str(reason))  # without the traceback, which holds the pixels
 
     def _read_ahead(self, inputs: Sequence[RawInput], outs: Sequence[Path] | None) -> Iterator[Request | Unreadable]:
-        step = 1 if self.model.WRITES_FILES else _INPUTS_PER_READ
+        has_large_inputs = self.model.WRITES_FILES or self.model.MAY_WRITE_FILES
+        step = 1 if has_large_inputs else _INPUTS_PER_READ
         workers = min(_MOST_THREADS, len(os.sched_getaffinity(0)))
 
         def read(start: int) -> list[Request | Unreadable]:

@@ -40,7 +40,6 @@ def _usual_split(records: Records, task: BoundTask, resolved: ResolvedModel, is_
     """With the validation examples that the model asks for, if they can be spared."""
     train = records.split("train")
     has_test_split = records.gate_split == "test"
-    class_column = task.spec.target.CLASS_COLUMN
     offered = records.split("eval") if has_test_split else train.where(train.column("fold") >= _VALIDATION_FROM)
     leaves_nothing = not has_test_split and len(offered) == len(train)
     if not len(offered) or leaves_nothing:
@@ -53,7 +52,7 @@ def _usual_split(records: Records, task: BoundTask, resolved: ResolvedModel, is_
     if has_test_split:
         return Split(train, offered)
     rest = train.where(~np.isin(train.column("fold"), wanted.column("fold")))
-    loses_a_class = class_column and set(rest.column(class_column)) != set(train.column(class_column))
+    loses_a_class = task.spec.classes_among(rest) != task.spec.classes_among(train)
     return Split(train, None) if loses_a_class else Split(rest, wanted)
 
 
