@@ -38,7 +38,7 @@ def of_image(detections: Detections, objects: Objects, classes: int, area_scale:
     matches = matching.match(detections, objects)
 
     def sizes(boxes: geometry.Edges) -> np.ndarray:
-        return np.digitize(geometry.areas(boxes) * area_scale, list(SIZES.values()))
+        return np.asarray(np.digitize(geometry.areas(boxes) * area_scale, list(SIZES.values())))
 
     found = np.zeros(len(detections.scores), _TABLES["detections"])
     found["box"], found["score"], found["class"], found["is_detected"] = detections
