@@ -47,6 +47,7 @@ class Target(abc.ABC):
 
     LABEL_COLUMN: ClassVar[str | None] = None  # of the index: the label as users see it, on which copies must agree
     CLASS_COLUMN: ClassVar[str | None] = None  # of the index, if each example has one class; splits are balanced by it
+    SCENE_COLUMN: ClassVar[str | None] = None  # of the index, if it `tells_apart`: a hash that copies share
     GROWING_FIELDS: ClassVar[tuple[str, ...]] = ()  # tuples to whose end later data may add
     LOSS_WARNINGS: ClassVar[Mapping[str, str]] = {}  # index columns that flag lost signal, and what to say of them
 
@@ -84,6 +85,10 @@ class Target(abc.ABC):
     def contradict(self, copies: Examples) -> bool:
         """Whether copies of one input, which differ in their `LABEL_COLUMN`, cannot all be labelled rightly."""
         return True
+
+    def tells_apart(self, record: bytes, other: bytes) -> bool:
+        """Whether the targets show that two inputs which look alike in the same frame are not near-duplicates."""
+        return False
 
     def review(self, records: Records) -> list[str]:
         """Warnings about the converted data. Raises `InputError` if nothing can be trained on it."""

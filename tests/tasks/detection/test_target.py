@@ -12,6 +12,7 @@ from tests.making import put, table
 from tests.making_boxes import TINTS, painted
 from tfmill import tasks
 from tfmill.base import InputError
+from tfmill.data.quality.duplicates.fingerprints import Fingerprints
 from tfmill.modalities.image import fitting, image_ops
 from tfmill.store.records import Records
 from tfmill.tasks.detection import sizing, target
@@ -148,6 +149,39 @@ def test_faulty_boxes_are_counted_and_named_and_an_image_without_boxes_is_backgr
     ]
 
 
+def test_an_image_whose_only_box_is_faulty_is_no_background():
+    lay_out(
+        lambda names: table(
+            "boxes.csv", HEADER, [(name, "red", *BOX) for name in names[1:]] + [(names[0], "red", 5, 5, 5, 9)]
+        )
+    )
+    stored(image_size=[64, 96], eval_share=0.5)
+    examples = Records.open(Path("out").resolve()).everything
+    objects = target.objects_in(examples.where(examples.column("source") == "p0.jpg").read()[0])
+    assert (objects.boxes.tolist(), objects.is_crowd.tolist()) == ([[0, 0, 96, 64]], [True])
+
+
+def test_under_a_fixed_camera_only_an_image_with_the_same_objects_is_a_leak():
+    places = {f"train/{at}": (20 + 30 * (at % 7), 20 + 40 * (at // 7)) for at in range(21)}
+    places |= {"test/copy": places["train/3"], "test/other": (35, 200), "test/another": (155, 170)}
+    rows = []
+    for name, (left, top) in places.items():
+        pixels = making.scene(0, (256, 256)).copy()
+        pixels[top : top + 6, left : left + 6] = TINTS["red"]
+        put(f"data/{name}.jpg", making.encoded(pixels, "JPEG", quality=70 if "test" in name else 95))
+        rows.append((f"{name}.jpg", "red", left, top, left + 6, top + 6))
+    table("boxes.csv", HEADER, rows)
+    assert [(leak["train"], leak["eval"]) for leak in tfmill.check("data")["leaks"]] == [
+        ("train/3.jpg", "test/copy.jpg")
+    ]
+    stored()
+    records = Records.open(Path("out").resolve())
+    spec = tasks.restore(records.description).spec
+    held_out = records.split(records.gate_split)
+    is_known = Fingerprints.of(records.split("train"), spec).recognizes(held_out, spec)
+    assert held_out.column("source")[is_known].tolist() == ["test/copy.jpg"]
+
+
 def test_boxes_that_are_mostly_reversed_are_refused():
     lay_out(lambda names: table("boxes.csv", HEADER, [(name, "red", 30, 20, 24, 16) for name in names]))
     with pytest.raises(InputError, match="Of 12 boxes, 12 are reversed"):
@@ -171,6 +205,7 @@ def test_its_own_records_can_be_read_again_and_give_batches():
     assert sorted((boxes.round(3).tolist(), names) for _, boxes, names in second.values()) == sorted(
         (boxes.round(3).tolist(), names) for _, boxes, names in first.values()
     )
+    assert sum(tfmill.inspect("out")["classes"].values()) == sum(len(names) for *_, names in first.values())
     pixels, boxes = next(iter(tfmill.dataset("out", "train", batch_size=60)))
     assert (pixels.shape, boxes.shape) == ((60, 64, 64, 3), (60, 3, 6))
     assert np.bincount((boxes.numpy()[..., 4] >= 0).sum(1)).tolist() == [15] * 4

@@ -80,7 +80,7 @@ def _near_leaks(examples: Examples, spec: AnySpec, is_train: np.ndarray) -> leak
         return {}
     train_first = np.argsort(~is_train, kind="stable")
     with thumbnail_store.memory_mapped(examples.take(train_first), spec) as thumbnails:
-        return leakage.near_leaks(thumbnails, train_first, train_count)
+        return leakage.near_leaks(thumbnails, train_first, train_count, leakage.by_targets(examples, spec))
 
 
 def _most_similar_first(leaks: leakage.Leaks, sources: np.ndarray) -> list[Leak]:

@@ -4,6 +4,7 @@ Conversion computes it while the pixels are at hand, and keeps it in columns of 
 later conversions. Records of an earlier release lack these columns, so each reader here has an answer for them too.
 """
 
+import hashlib
 from collections.abc import Collection, Mapping
 
 import numpy as np
@@ -51,10 +52,18 @@ def emptied_lengths(examples: Examples, names: Collection[str]) -> dict[str, np.
 
 
 def perceptual_hashes(examples: Examples, spec: AnySpec) -> NDArray[np.uint8]:
-    """Returns a row of 256 packed bits for each example: the signs of its thumbnail's lowest frequencies."""
+    """Returns a row of 256 packed bits for each example: the signs of its thumbnail's lowest frequencies.
+
+    Where targets tell scenes apart, each scene flips bits of its own, so that only the hashes of one scene are close.
+    """
     if _PERCEPTUAL_HASH in examples.table.column_names:
-        return _joined(examples, _PERCEPTUAL_HASH, np.uint8).reshape(-1, NO_HASHES.shape[1])
-    return np.concatenate([NO_HASHES, *map(_hashes_of, thumbnail_store.batches(examples.local(), spec))])
+        hashes = _joined(examples, _PERCEPTUAL_HASH, np.uint8).reshape(-1, NO_HASHES.shape[1])
+    else:
+        hashes = np.concatenate([NO_HASHES, *map(_hashes_of, thumbnail_store.batches(examples.local(), spec))])
+    if not spec.target.SCENE_COLUMN:
+        return hashes
+    flips = b"".join(hashlib.sha256(b"%d" % scene).digest() for scene in examples.column(spec.target.SCENE_COLUMN))
+    return np.asarray(hashes ^ np.frombuffer(flips, np.uint8).reshape(hashes.shape))
 
 
 def levels(examples: Examples, spec: AnySpec) -> NDArray[np.float32]:

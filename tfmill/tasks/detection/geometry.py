@@ -58,6 +58,10 @@ def sides(boxes: Edges) -> np.ndarray:
     return np.asarray(boxes[..., 2:] - boxes[..., :2])
 
 
+def centres(boxes: Edges) -> np.ndarray:
+    return np.asarray(boxes[..., :2] + sides(boxes) / 2)
+
+
 def areas(boxes: Edges) -> np.ndarray:
     return np.asarray(sides(boxes).clip(0).prod(-1))
 

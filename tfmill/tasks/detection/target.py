@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
+import xxhash
 
 from tfmill.base import InputError, Unreadable, counted, limits, short_list
 from tfmill.config.settings import Data
@@ -32,6 +33,8 @@ if TYPE_CHECKING:
 
 _COLUMNS = 6  # left, top, right, bottom, class id, and 1 for a crowd
 _TINY = 6  # pixels
+_NEARBY = 0.03  # of an image's width
+_SCENE_CELLS = 11  # to a side
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,7 @@ class DetectionTarget(TargetWithClasses):
     """
 
     LABEL_COLUMN: ClassVar = "objects"
+    SCENE_COLUMN: ClassVar = "scene"
     LOSS_WARNINGS: ClassVar = {
         "lost_detail": f"images have an object of under {_TINY} pixels at the stored size, which is hard to find. "
         "Raise data.image_size."
@@ -79,7 +83,9 @@ class DetectionTarget(TargetWithClasses):
             np.array([self.ids.get(box.label, -1) for box in annotated], np.int64),  # a crowd alone makes no class
             np.array([box.is_crowd for box in annotated], bool),
         )
-        stored = stored.where(repaired.is_usable & (stored.classes >= 0))
+        if not repaired.is_usable.any():  # its objects are somewhere, so it is no background
+            stored = Objects(np.tile(encoded_input.frame, (len(annotated), 1)), stored.classes, ~repaired.is_usable)
+        stored = stored.where((repaired.is_usable | ~repaired.is_usable.any()) & (stored.classes >= 0))
         names = [self.classes[class_id] for class_id in stored.classes]
         singles = stored.without_crowds()
         counts = np.bincount(singles.classes).tolist()
@@ -91,10 +97,19 @@ class DetectionTarget(TargetWithClasses):
             {
                 "objects": self.caption(singles.classes),
                 "box_counts": " ".join(map(str, counts)),
+                "scene": _scene_hash(repaired.fractions[repaired.is_usable]),
                 "lost_detail": int((geometry.areas(singles.boxes) < _TINY**2).any()),
                 **repaired.counts,
             },
         )
+
+    def tells_apart(self, record: bytes, other: bytes) -> bool:
+        """It does if most of their objects have none of their class nearby in the other image."""
+        first, second = objects_in(record), objects_in(other)
+        reach = np.maximum(geometry.sides(first.boxes) / 2, _NEARBY * example_proto.parse(record)["width"][0])
+        offsets = geometry.centres(first.boxes)[:, None] - geometry.centres(second.boxes)
+        is_same = (np.abs(offsets) <= reach[:, None]).all(2) & (first.classes[:, None] == second.classes)
+        return bool(2 * (is_same.any(0).sum() + is_same.any(1).sum()) < sum(is_same.shape))
 
     def describe(self) -> str:
         return f"boxes of {counted(len(self.classes), 'classes')} ({short_list(self.classes, 10)})"
@@ -167,6 +182,12 @@ def source_sizes(examples: Examples) -> list[tuple[int, int]]:
 def frames(examples: Examples, spec: ImageSpec) -> list[fitting.Frame]:
     """Where each example's original lies in its stored image."""
     return [fitting.frame(size, spec.shape, spec.fit) for size in source_sizes(examples)]
+
+
+def _scene_hash(fractions: geometry.Edges) -> int:
+    """Of the cells of a coarse grid that have an object's centre."""
+    cells = np.unique((geometry.centres(fractions) * _SCENE_CELLS).astype(np.uint8), axis=0)
+    return xxhash.xxh32_intdigest(cells.tobytes())
 
 
 def _areas_by_class(scan: Scan) -> dict[str, list[float]]:
