@@ -40,14 +40,19 @@ def measure_with_intervals(metrics: dict[str, Metric], columns: Columns, groups:
 def measure_task(metrics: AnyMetrics, columns: Columns, groups: np.ndarray) -> Measured:
     """The same for all of a task's metrics. The intervals of its figures by class are added, if it has them."""
     measured = measure_with_intervals(metrics.definitions(), columns, groups)
-    if not metrics.HAS_CLASS_INTERVALS or len(groups) < 2:
+    support = metrics.support(columns) if len(groups) > 1 else {}
+    if not support:
         return measured
     ids = group_ids(groups)
     resampled = [metrics.per_class(rows(columns, resample)) for resample in _resamples(ids)]
     intervals = dict(measured.intervals)
-    for name, value in metrics.per_class(columns).items():
+    per_class = metrics.per_class(columns)
+    for name, value in per_class.items():
         estimates = [figures[name] for figures in resampled if name in figures]  # a resample may lack the class
         intervals[name] = _t_interval(value, _spread(estimates, ids), ids, (0, 1))
+    for name, value in (measured.metrics | per_class).items():  # a bootstrap finds no spread where all goes right
+        low, high = number_format.wilson_interval(value, max(1, support[name]))
+        intervals[name] = [min(low, intervals[name][0]), max(high, intervals[name][1])]
     return measured.replace(intervals=intervals)
 
 

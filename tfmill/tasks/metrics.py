@@ -69,12 +69,10 @@ class Metrics(Part[InputT, TargetT]):
 
     Attributes:
         PER_CLASS: The kinds of figure that `per_class` gives for each class, such as "recall".
-        HAS_CLASS_INTERVALS: Whether those get confidence intervals too, by a bootstrap.
         OF_PROBABILITIES: The starts of the names of the metrics that depend on more than the model's decisions.
     """
 
     PER_CLASS: ClassVar[tuple[str, ...]] = ()
-    HAS_CLASS_INTERVALS: ClassVar[bool] = False
     OF_PROBABILITIES: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, spec: RecordSpec[InputT, TargetT], among: frozenset[str] | None = None) -> None:
@@ -112,6 +110,13 @@ class Metrics(Part[InputT, TargetT]):
 
     def per_class(self, columns: Columns) -> dict[str, float]:
         """Further figures that a recipe can bound, such as recall.cat."""
+        return {}
+
+    def support(self, columns: Columns) -> dict[str, int]:
+        """How many things each metric and each figure of `per_class` rests on, if all are fractions.
+
+        Those figures then get confidence intervals too, and none is narrower than so many things allow.
+        """
         return {}
 
     def constant_baselines(self, columns: Columns) -> dict[str, Columns]:

@@ -125,6 +125,12 @@ def test_precision_and_recall_count_what_reaches_the_threshold_and_lies_in_no_cr
     assert scores.table(scores.of_image(*image, 1, area_scale=4), "objects")["size"].tolist() == [1, 2]
 
 
+def test_a_perfect_score_on_few_objects_has_a_wide_interval():
+    columns = columns_of([image_of([([0, 0, 20, 20], 0.8)], [[0, 0, 20, 20]])] * 5)
+    intervals = statistics.measure_task(METRICS, columns, np.arange(5)).intervals
+    assert intervals["map50"] == intervals["ap.ant"] == pytest.approx([0.566, 1], abs=0.001)
+
+
 def test_a_slice_of_background_scores_by_its_false_alarms():
     quiet, alarmed = image_of([([0, 0, 9, 9], 0.1)], []), image_of([([0, 0, 9, 9], 0.9)], [])
     assert set(measure(METRICS, columns_of([quiet, quiet])).values()) == {1}

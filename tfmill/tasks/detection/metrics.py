@@ -22,7 +22,6 @@ class DetectionMetrics(Metrics[ImageSpec, DetectionTarget]):
     """Its columns are those of `scores`, and `shuffled`: how many detections fit another example's objects."""
 
     PER_CLASS: ClassVar = ("ap", "ap50", "precision", "recall")
-    HAS_CLASS_INTERVALS: ClassVar = True
 
     def score(self, outputs: Outputs, examples: Examples, model_target: DetectionTarget) -> Columns:
         record_ids = overlap.class_ids_for(self, model_target)
@@ -57,6 +56,14 @@ class DetectionMetrics(Metrics[ImageSpec, DetectionTarget]):
             **overlap.per_class(columns, names, ("precision", "recall")),
         }
 
+    def support(self, columns: Columns) -> dict[str, int]:
+        tp, fn, fp = (columns[name].sum(0) for name in overlap.COUNTS)
+        support = dict.fromkeys(("map", "map50", "recall"), int((tp + fn).sum())) | {"precision": int((tp + fp).sum())}
+        for kind in self.PER_CLASS:
+            counts = tp + (fp if kind == "precision" else fn)
+            support |= {f"{kind}.{name}": int(count) for name, count in zip(self.target.classes, counts, strict=True)}
+        return support
+
     def beats_baseline(self, columns: Columns) -> Check:
         """Its boxes must fit their own images better than others, or it knows only where things usually are."""
         from scipy import special
@@ -70,7 +77,7 @@ class DetectionMetrics(Metrics[ImageSpec, DetectionTarget]):
         return significance.baseline_check(
             bool(p_value <= significance.ALPHA),
             f"finding {found.sum():,} of {counted(objects, 'objects')}{weakest}",
-            f"its own boxes, shuffled ({by_chance:,})",
+            f"the {by_chance:,} that its boxes find in other images",
             f" on {counted(len(found), 'images')}",
         )
 
