@@ -26,7 +26,8 @@ MODELS = {
 }
 
 
-@pytest.mark.parametrize("name", tasks.TASKS.built_in)
+# Detection has one estimator, and no table of them.
+@pytest.mark.parametrize("name", sorted(set(tasks.TASKS.built_in) - {"detection"}))
 def test_each_task_offers_the_models_that_it_implements(name):
     assert set(tasks.TASKS.get(name).choices.models) == set(MODELS[name])
 

@@ -31,7 +31,9 @@ def convert_for(version: Version, recipe: Recipe, fingerprint: str, folder: Path
     try:
         description = span_conversion.convert_uncached(conversion, folder, fingerprint)
     except planning.UnrelatedData as error:
-        raise InputError(f"{data.path} is not what {version.folder} was made for: {spec.describe()}.") from error
+        problem = f"{data.path} is not what {version.folder} was made for: {spec.describe()}."
+        advice = ["If only the names of its classes differ, map them with data.rename."] if spec.class_names else []
+        raise InputError(problem, *advice) from error
     convert.check_skipped(description, data.max_skipped)
     return Records.open(folder)
 

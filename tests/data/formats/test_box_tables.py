@@ -152,6 +152,15 @@ def test_an_image_with_a_damaged_row_is_skipped_and_not_taken_for_background(cel
     assert (source, reason in why, "line 6" in why, list(found())) == (NAMES[0], True, True, NAMES[1:])
 
 
+def test_percentages_are_not_taken_for_pixels():
+    for name in NAMES:
+        put(f"data/{name}", making.scene(0, (300, 400)))
+    table("boxes.csv", HEADER, [(name, "cat", at, 20, 60.5, 95) for name in NAMES for at in range(5)])
+    with pytest.raises(InputError, match="percentages"):
+        planned()
+    assert "in pixels" in planned(box_format="xyxy")[0].labels_from
+
+
 def test_an_image_in_two_tables_is_refused():
     write(HEADER, corners, "first.csv")
     write(HEADER, corners, "second.csv", NAMES[:1])

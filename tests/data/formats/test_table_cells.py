@@ -179,7 +179,7 @@ def test_a_table_in_an_archive_reaches_no_other_file_of_the_machine():
 
 def test_boxes_after_each_name_are_no_classes():
     table("train.txt", "", ((name, "1,2,30,40,0 5,6,70,80,1") for name in photos(NAMES)), " ")
-    with pytest.raises(InputError, match="detection"):
+    with pytest.raises(InputError, match="holds boxes"):
         surveyed()
 
 

@@ -78,7 +78,7 @@ def test_boxes(cli, open_page, jars):  # noqa: F811
 
     printed = cli("predict", "work", "new", "--out", "found")
     assert (printed.status, "no object" in printed.out) == (0, True)
-    assert Image.open("found/turned.boxes.jpg").size == (320, 160)
+    assert Image.open("found/turned.jpg.boxes.jpg").size == (320, 160)
     rows = list(csv.DictReader(Path("found/predictions.csv").read_text().splitlines()))
     edges = [[float(row[edge]) for edge in ("left", "top", "right", "bottom")] for row in rows[:2]]
     assert_finds(objects, [row["label"] for row in rows], edges)

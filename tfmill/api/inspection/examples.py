@@ -8,7 +8,7 @@ from typing import NotRequired, TypedDict, final
 from tfmill import tasks
 from tfmill.base import InputError, Unreadable, text
 from tfmill.config.settings import Data
-from tfmill.data.formats import record_features, record_images, record_labels, tfrecords
+from tfmill.data.formats import record_boxes, record_features, record_images, record_labels, tfrecords
 from tfmill.data.formats.tree import Tree
 from tfmill.io import archives, example_proto, files, temp_folders
 from tfmill.io.outputs import Outputs
@@ -65,8 +65,7 @@ def describe(tree: Tree) -> Listing:
                 for key, values in record.items():
                     feature_counts[key, _TYPE_NAMES[type(values[0])] if values else "empty"] += 1
                 class_name = _class_of(record)
-                if class_name:
-                    class_counts[class_name] += 1
+                class_counts.update([class_name] if class_name else record_boxes.classes_in(record))
     return {
         "format": "TFRecords",
         "files": len(tree.names),

@@ -2,6 +2,7 @@
 
 import json
 import re
+import textwrap
 from typing import NamedTuple
 
 import numpy as np
@@ -65,7 +66,7 @@ class BoxColumns(NamedTuple):
         are_even = len(set(map(len, listed))) == 1
         numbers = np.transpose(listed).ravel() if are_even else np.array([np.nan])
         if len(numbers) % 4 or not np.isfinite(numbers).all():
-            raise Unreadable(f"a box is not four numbers: {', '.join(cells)[:60]}")
+            raise Unreadable(f"a box is not four numbers: {textwrap.shorten(', '.join(cells), 60)}")
         count = len(numbers) // 4
         names = [box_forms.UNNAMED_CLASS] if self.classes is None else _names_in(row.cell(self.classes))
         if count and (len(names) not in (1, count) or not all(names)):

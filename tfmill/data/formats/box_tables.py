@@ -20,6 +20,7 @@ from tfmill.data.formats.tables.entry import Entry
 from tfmill.data.formats.tables.table import Table
 from tfmill.io import files
 
+_FEWEST_TO_JUDGE = 20  # boxes
 _PROBED_IMAGES = 2000  # of a table, by which the form of its boxes is chosen
 
 
@@ -48,8 +49,8 @@ class BoxTable:
         scan.splits_from = reporting.describe_splits(tables)
         listed = [one for table in tables for one in _read(box_columns.find(table, data))]
         _refuse_repeats([one.image for one in listed])
-        form = _add_shapes(listed, box_columns.find(tables[0], data), data)
-        scan.labels_from = f"{short_list([table.name for table in tables])}, as {form.description}"
+        meaning = _add_shapes(listed, box_columns.find(tables[0], data), data)
+        scan.labels_from = f"{short_list([table.name for table in tables])}, as {meaning}"
 
         others = joining.unread(search.find_tables(tree, tree.images, data), scan)
         images = [one.image for one in listed]
@@ -104,11 +105,14 @@ def _refuse_repeats(images: Sequence[AnnotatedImage]) -> None:
             raise InputError(f"{image.name} has boxes in both {tables}. Remove one, or point at one table.")
 
 
-def _add_shapes(listed: Sequence[_Listed], columns: BoxColumns, data: Data) -> box_forms.BoxForm:
+def _add_shapes(listed: Sequence[_Listed], columns: BoxColumns, data: Data) -> str:
+    """Returns in words how the numbers were read."""
     in_fractions = box_forms.are_fractions(np.concatenate([one.numbers() for one in listed]))
-    probed = [one for one in listed if one.image.name and len(columns.forms) > 1][:_PROBED_IMAGES]
+    probed = [one for one in listed if one.image.name][:_PROBED_IMAGES]
     fractions = [one.numbers() for one in probed] if in_fractions else _in_fractions(probed, columns.table.tree)
     table = columns.table
+    if not in_fractions and not data.box_format:
+        _refuse_percentages(listed, fractions, table)
     form = box_forms.choose(
         np.concatenate([np.zeros((0, 4)), *fractions]), data, table.name, columns.forms, not in_fractions
     )
@@ -118,7 +122,18 @@ def _add_shapes(listed: Sequence[_Listed], columns: BoxColumns, data: Data) -> b
         for row in rows:
             for name, edges in zip(row.names, form.corners(row.numbers).tolist(), strict=True):
                 image.shapes.append(Shape(Kind.BOX, name, bounds=tuple(edges), is_crowd=row.is_crowd))
-    return form
+    return f"{form.description}, in {'fractions' if in_fractions else 'pixels'}"
+
+
+def _refuse_percentages(listed: Sequence[_Listed], fractions: Sequence[np.ndarray], table: Table) -> None:
+    """Read as pixels, they would all lie in the top left corner."""
+    numbers = np.concatenate([one.numbers() for one in listed])
+    is_in_corner = [one.max(initial=0) < 0.5 for one in fractions] or [False]
+    if len(numbers) >= _FEWEST_TO_JUDGE and 50 < numbers.max() <= 100 and np.mean(is_in_corner) > 0.75:
+        raise InputError(
+            f"No number of a box in {table.name} is over 100, and the images are much larger. If these are "
+            "percentages, divide them by 100. If they are pixels, give their form in data.box_format."
+        )
 
 
 def _in_fractions(listed: Sequence[_Listed], tree: Tree) -> list[np.ndarray]:

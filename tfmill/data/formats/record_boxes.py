@@ -68,6 +68,15 @@ def marking_key(probes: Sequence[Features], data: Data) -> str | None:
     return key if key == _OWN_KEY or wanted(data) == Annotation.BOXES or not has_class else None
 
 
+def classes_in(features: Features) -> list[str]:
+    """Returns the class of each of a record's boxes, as the record has it."""
+    key = next((key for key in _LAYOUTS if key in features), None)
+    try:
+        return [_class_name(value, {}) for value in _LAYOUTS[key](features).classes] if key else []
+    except Unreadable:
+        return []
+
+
 def add_items(
     records: Iterable[tuple[Item, Features]], key: str, input_keys: Sequence[str], tree: Tree, scan: Scan
 ) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 
 from tfmill.base import text
 from tfmill.data.formats import file_names
+from tfmill.data.formats.annotations import Annotation
 from tfmill.data.formats.base import Scan, Tree
 from tfmill.io import archives
 from tfmill.modalities.audio import audio_codec
@@ -18,7 +19,7 @@ def left_out(tree: Tree, scan: Scan, format_name: str) -> list[LeftOut]:
     """Lists everything that the scan neither uses nor skips, with the source's reason or else a general one."""
     reasons = {}
     for name in sorted(_unread_names(tree, scan)):
-        reasons[name] = scan.unused.get(name) or _default_reason(name, format_name)
+        reasons[name] = scan.unused.get(name) or _default_reason(name, format_name, scan)
     reasons |= dict.fromkeys(tree.hidden, "a name that begins with a dot is hidden; rename it to have it read")
     return [*_summarize_by_folder(reasons, [*tree.names, *tree.hidden]), *scan.parts_left_out]
 
@@ -36,7 +37,9 @@ def _unread_names(tree: Tree, scan: Scan) -> set[str]:
     return {name for name in unread if text.normalize_name(name) not in accounted_for}
 
 
-def _default_reason(name: str, format_name: str) -> str:
+def _default_reason(name: str, format_name: str, scan: Scan) -> str:
+    if file_names.is_table(name) and scan.annotation == Annotation.BOXES and format_name != "boxes":
+        return f"the boxes and splits were read as {format_name}; data.format=boxes reads a table of them instead"
     if file_names.is_table(name):
         return "it names none of the files, or has no labels or splits for them"
     if name.lower().endswith(archives.SUFFIXES):

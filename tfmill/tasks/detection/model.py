@@ -13,7 +13,7 @@ from tfmill.data.record_spec import RecordSpec
 from tfmill.io import files
 from tfmill.io.savedmodel.feeds import Outputs
 from tfmill.modalities.bounded_ops import in_pieces
-from tfmill.modalities.image import fitting, image_codec, image_inputs, image_ops
+from tfmill.modalities.image import fitting, image_inputs, image_ops
 from tfmill.modalities.image.image_modality import ImageModality
 from tfmill.modalities.image.image_spec import ImageSpec
 from tfmill.modalities.modality import RawInput, Signature, TensorFunction
@@ -118,8 +118,7 @@ class DetectionModel(Model[ImageSpec, DetectionTarget]):
 
     def output_file(self, input_file: str, out: Path) -> Path:
         """Its name differs from the input's, so that the COCO file never leads a tool to a drawn image."""
-        has_image_suffix = image_codec.suffix(out.name) in image_codec.SUFFIXES
-        return out.with_name(f"{out.stem if has_image_suffix else out.name}.boxes.jpg")
+        return out.with_name(f"{out.name}.boxes.jpg")
 
     def summary(self, predictions: Sequence[Prediction]) -> bytes:
         return coco_output.encode(predictions, self.target.classes)
