@@ -142,3 +142,12 @@ def scarcity_warnings(target: TargetWithClasses, records: Records, noun: str, ad
             f"Too few {split} examples (under {_FEWEST_TO_SCORE}) to score {short_list(scarce)}{how}. {advice}"
         )
     return warnings
+
+
+def listed_by_class(examples: Examples, column: str, classes: int, dtype: type[np.integer]) -> np.ndarray:
+    """Examples x classes, from a column of the index that lists numbers by class id. A list may end early."""
+    table = np.zeros((len(examples), classes), dtype)
+    for row, cell in zip(table, examples.column(column), strict=True):
+        listed = cell.split()
+        row[: len(listed)] = listed
+    return table

@@ -107,12 +107,13 @@ def _refuse_repeats(images: Sequence[AnnotatedImage]) -> None:
 
 def _add_shapes(listed: Sequence[_Listed], columns: BoxColumns, data: Data) -> str:
     """Returns in words how the numbers were read."""
-    in_fractions = box_forms.are_fractions(np.concatenate([one.numbers() for one in listed]))
+    numbers = np.concatenate([one.numbers() for one in listed])
+    in_fractions = box_forms.are_fractions(numbers)
     probed = [one for one in listed if one.image.name][:_PROBED_IMAGES]
     fractions = [one.numbers() for one in probed] if in_fractions else _in_fractions(probed, columns.table.tree)
     table = columns.table
     if not in_fractions and not data.box_format:
-        _refuse_percentages(listed, fractions, table)
+        _refuse_percentages(numbers, fractions, table)
     form = box_forms.choose(
         np.concatenate([np.zeros((0, 4)), *fractions]), data, table.name, columns.forms, not in_fractions
     )
@@ -125,9 +126,8 @@ def _add_shapes(listed: Sequence[_Listed], columns: BoxColumns, data: Data) -> s
     return f"{form.description}, in {'fractions' if in_fractions else 'pixels'}"
 
 
-def _refuse_percentages(listed: Sequence[_Listed], fractions: Sequence[np.ndarray], table: Table) -> None:
+def _refuse_percentages(numbers: np.ndarray, fractions: Sequence[np.ndarray], table: Table) -> None:
     """Read as pixels, they would all lie in the top left corner."""
-    numbers = np.concatenate([one.numbers() for one in listed])
     is_in_corner = [one.max(initial=0) < 0.5 for one in fractions] or [False]
     if len(numbers) >= _FEWEST_TO_JUDGE and 50 < numbers.max() <= 100 and np.mean(is_in_corner) > 0.75:
         raise InputError(

@@ -48,10 +48,10 @@ def near_leaks(
     matches = near_duplicates.find(thumbnails[:train_count], thumbnails[train_count:])
     leaks = {}
     for pair in np.argsort(matches.similarity):  # a more similar match replaces a less similar one
-        positions = [matches.known[pair], train_count + matches.query[pair]]
-        train_row, held_out_row = rows[positions].tolist()
         if not matches.stands_out[pair]:
             continue
+        positions = [matches.known[pair], train_count + matches.query[pair]]
+        train_row, held_out_row = rows[positions].tolist()
         if not (tells_apart and _have_one_frame(thumbnails[positions]) and tells_apart(train_row, held_out_row)):
             leaks[held_out_row] = Match(train_row, float(matches.similarity[pair]))
     return leaks

@@ -15,7 +15,7 @@ from tfmill.base import InputError, Unreadable, counted, limits, short_list
 from tfmill.config.settings import Data
 from tfmill.data.formats import boxes, class_order
 from tfmill.data.formats.base import Item, Scan
-from tfmill.data.target import TargetWithClasses, scarcity_warnings
+from tfmill.data.target import TargetWithClasses, listed_by_class, scarcity_warnings
 from tfmill.io import example_proto
 from tfmill.modalities.image import fitting
 from tfmill.modalities.image.image_spec import ImageSpec, quantile_size
@@ -125,11 +125,7 @@ class DetectionTarget(TargetWithClasses):
 
     def box_counts(self, examples: Examples) -> np.ndarray:
         """Examples x classes, without the crowds."""
-        counts = np.zeros((len(examples), len(self.classes)), np.int32)
-        for row, text in zip(counts, examples.column("box_counts"), strict=True):
-            listed = text.split()
-            row[: len(listed)] = listed
-        return counts
+        return listed_by_class(examples, "box_counts", len(self.classes), np.int32)
 
     def class_counts(self, examples: Examples) -> np.ndarray:
         return np.asarray(np.count_nonzero(self.box_counts(examples), axis=0))
@@ -142,7 +138,8 @@ class DetectionTarget(TargetWithClasses):
             "boxes_each": {"median": float(np.median(in_image)), "most": int(in_image.max())},
             "background": {"images": int((in_image == 0).sum())},
         }
-        return facts | ({"faulty_boxes": faults.totals(examples)} if faults.totals(examples) else {})
+        faulty = faults.totals(examples)
+        return facts | ({"faulty_boxes": faulty} if faulty else {})
 
     def review(self, records: Records) -> list[str]:
         warnings = list(faults.warnings(records.everything, int(self.box_counts(records.everything).sum())))

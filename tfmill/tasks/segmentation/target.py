@@ -12,7 +12,7 @@ import numpy as np
 from tfmill.base import InputError, Unreadable, counted, limits, short_list
 from tfmill.config.settings import Data
 from tfmill.data.formats.base import Item, Scan
-from tfmill.data.target import TargetWithClasses, names_where
+from tfmill.data.target import TargetWithClasses, listed_by_class, names_where
 from tfmill.io import example_proto
 from tfmill.modalities.image import mask_codec
 from tfmill.modalities.image.image_spec import ImageSpec
@@ -98,11 +98,7 @@ class SegmentationTarget(TargetWithClasses):
 
     def areas(self, examples: Examples) -> np.ndarray:
         """Examples x classes, in pixels of the full masks."""
-        areas = np.zeros((len(examples), len(self.classes)), np.int64)
-        for row, text in zip(areas, examples.column("areas"), strict=True):
-            listed = text.split()
-            row[: len(listed)] = listed
-        return areas
+        return listed_by_class(examples, "areas", len(self.classes), np.int64)
 
     def class_counts(self, examples: Examples) -> np.ndarray:
         return np.asarray(np.count_nonzero(self.areas(examples), axis=0))
