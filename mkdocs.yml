@@ -28,6 +28,7 @@ nav:
       - regression.md
       - detection.md
       - segmentation.md
+      - anomaly.md
       - restoration.md
       - audio.md
       - speech.md

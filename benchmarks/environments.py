@@ -18,6 +18,11 @@ def ultralytics_python() -> Path:
     return _python_with("ultralytics", Path(__file__).parent / "detection_peers/ultralytics.txt")
 
 
+def anomalib_python() -> Path:
+    """The same for anomalib."""
+    return _python_with("anomalib", Path(__file__).parent / "anomaly_peer/requirements.txt")
+
+
 def _python_with(name: str, requirements: Path) -> Path:
     environment = _CACHE / name
     python = environment / "bin/python"

@@ -15,7 +15,6 @@ from tfmill.config import choices, user_code
 from tfmill.config.recipe import FORMAT, Recipe, flatten
 from tfmill.config.settings import DEFAULT_TRIALS
 from tfmill.data import formats
-from tfmill.data.formats import annotations
 from tfmill.io import download, files
 from tfmill.io.files import Location
 from tfmill.serving import exports
@@ -57,7 +56,6 @@ def load(target: Location | None, workdir: Location | None, overrides: Mapping[s
     if not recipe.data.path:
         raise InputError(f'{target} has no data.path. Add path = "photos" under [data], or --set data.path=photos.')
     choices.Choices.union(task.choices for task in tasks.every()).check(recipe)
-    annotations.refuse_missing_task(recipe.data.task)
     # A registry refuses a name that it does not know.
     if recipe.data.task:
         tasks.TASKS.reference(recipe.data.task)

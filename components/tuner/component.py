@@ -4,7 +4,7 @@ import dataclasses
 import functools
 from pathlib import Path
 
-from tfmill.base import events
+from tfmill.base import InputError, events
 from tfmill.components import step
 from tfmill.config import search_space
 from tfmill.config.recipe import Recipe
@@ -25,6 +25,8 @@ class Executor(step.Executor[Searched]):
         tune = dataclasses.replace(self.recipe.tune, trials=self.recipe.tune.count or DEFAULT_TRIALS)
         recipe = dataclasses.replace(self.recipe, tune=tune)
         starter = Starter(self.run.workdir, examples, transform_graph, self.is_managed)
+        if not starter.task.model.CAN_BE_SEARCHED:
+            raise InputError(f"A model for {starter.task.spec.task} has nothing to search for. Take out the tune keys.")
         resolved = starter.resolve(recipe)
         objectives = _objectives(recipe, starter)
 

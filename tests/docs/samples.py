@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tests import making, making_boxes, making_targets
+from tests import making, making_boxes, making_defects, making_targets
 from tests.making import put
 
 _PATTERNS = {"cat": "bars", "dog": "dots"}
@@ -16,6 +16,8 @@ _SETTINGS = {
     "angles": {"train.epochs": 12},
     "tiles": {"train.epochs": 6, "train.model": "unet"},
     "cells": making_boxes.QUICK | {"train.epochs": 6},
+    "bottles": making_defects.QUICK,
+    "good-parts": making_defects.QUICK,
     "pairs": {"train.epochs": 8},
     "clean": {"train.epochs": 50},
     "recordings": {"train.epochs": 25, "train.batch_size": 8},
@@ -37,6 +39,8 @@ def make_all() -> None:
     shutil.move(making_targets.tagged(), "tagged")
     shutil.move(making_targets.measured(), "angles")
     shutil.move(making_boxes.boxed(), "cells")
+    making_defects.inspected("bottles")
+    making_defects.parts("good-parts", 80)
 
 
 def _image(label, random):

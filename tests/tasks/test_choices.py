@@ -26,8 +26,8 @@ MODELS = {
 }
 
 
-# Detection has one estimator, and no table of them.
-@pytest.mark.parametrize("name", sorted(set(tasks.TASKS.built_in) - {"detection"}))
+# These two have one estimator each, and no table of them.
+@pytest.mark.parametrize("name", sorted(set(tasks.TASKS.built_in) - {"detection", "anomaly"}))
 def test_each_task_offers_the_models_that_it_implements(name):
     assert set(tasks.TASKS.get(name).choices.models) == set(MODELS[name])
 

@@ -145,7 +145,7 @@ def test_a_segmenter_must_beat_all_background_and_chance(share, random):
     assert list(map(passes, (truths * 0, truths * 0 + 1, truths[::-1], truths))) == [False, False, False, True]
 
 
-def test_a_patch_keeps_its_mask_its_pixels_and_its_coarse_logits_aligned(random):
+def test_a_patch_keeps_its_mask_its_pixels_and_its_features_aligned(random):
     cells = np.arange(24, dtype=np.uint8).reshape(4, 6)
     mask, seen = cells.repeat(16, 0).repeat(16, 1), set()
     for numbers in random.random((200, 12), np.float32):

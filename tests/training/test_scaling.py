@@ -50,7 +50,9 @@ def two_steps(constants, strategy, static=False, **settings):
         optimizer.build(network.trainable_variables)
     network.optimizer = optimizer
     stepper = Stepper(strategy, objective, network, xla=static)
-    batch = stepper.distribute(np.arange(8), np.random.default_rng(0).random((8, 12), np.float32), 0)
+    batch = stepper.distribute(
+        np.arange(8), np.random.default_rng(0).random((8, objective.RANDOM_NUMBERS), np.float32), 0
+    )
     return [float(stepper(batch).mean) for _ in range(2)], read
 
 

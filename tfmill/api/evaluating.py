@@ -73,13 +73,15 @@ def evaluate(model: Location, recipe: Recipe, split: str | None) -> Evaluation:
     if unknown_classes:
         warnings.append(f"The model does not know {short_list(unknown_classes)}; those examples count as mistakes.")
     scores = statistics.measure_task(task.metrics, columns, examples.column("fold"))
+    defined = [name for name, metric in task.metrics.definitions().items() if metric.applies(columns)]
+    undefined = scores.metrics.keys() - defined
     return {
         "model": str(version.folder),
         "task": description.task,
         "split": split_name,
         "examples": len(examples),
-        "metrics": scores.metrics,
-        "intervals": scores.intervals,
+        "metrics": {name: scores.metrics[name] for name in defined},
+        "intervals": {name: bounds for name, bounds in scores.intervals.items() if name not in undefined},
         "details": task.metrics.per_class(columns),
         "skipped": description.skipped,
         "warnings": warnings,
@@ -113,4 +115,4 @@ def _without_leaks(examples: Examples, leaked: leaks.LeakMasks, split_name: str)
 def _unknown_classes(data_spec: AnySpec, model_spec: AnySpec) -> list[str]:
     """Conversion keeps the model's class ids, so new classes come after them."""
     known_count = len(model_spec.class_names or [])
-    return (data_spec.class_names or [])[known_count:]
+    return data_spec.predicted_classes[known_count:]

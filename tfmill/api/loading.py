@@ -69,7 +69,7 @@ class Loaded:
                 waveform and its sample rate; or a data frame with a `path` column, or one of a data frame's columns.
             out: The output folder for segmentation masks and restored images. Without it, a prediction holds them
                 as an array, under `mask` or `pixels`. A detector writes drawn images, a table and a COCO file there.
-                Other tasks refuse it.
+                An anomaly detector writes heat maps. Other tasks refuse it.
 
         Returns:
             A list, even for one input, with a dict for each input in order. It has the `path` (None for an input in
@@ -92,7 +92,7 @@ class Loaded:
             raise InputError("This model has been closed. Load it again.")
         if out is not None and not (self.writes_files or self._model.MAY_WRITE_FILES):
             advice = "To keep these predictions, use --csv FILE or --json."
-            raise InputError(f"--out is for restored images, masks and boxes. {advice}")
+            raise InputError(f"--out is for restored images, masks, boxes and heat maps. {advice}")
         entries = list_inputs(inputs, out, self._model.spec.input)
         run = self._with_engine(run, len(entries))
         predictions: list[Prediction] = []

@@ -66,6 +66,8 @@ def _field_text(key: str, value: object) -> str:
         if key != "shares":  # of a mask: the fraction of its pixels in each class
             return ""
         return ", ".join(f"{name} {fraction:.2%}" for name, fraction in value.items() if fraction)
+    if key == "anomalous":
+        return key if value else "good"
     if isinstance(value, bool):
         return key if value else ""
     if key in ("height", "width"):

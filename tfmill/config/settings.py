@@ -276,6 +276,9 @@ class Train:
         "Class imbalance is countered in this way: auto, sampling, weights or none.",
     )
     flip: bool | None = _key(None, checks.flag, "This says whether a horizontal flip keeps an image's label.")
+    false_alarms: float = _key(
+        0.05, checks.number(0.0001, 0.5), "An anomaly detector's threshold flags this fraction of good images."
+    )
     seed: int = _key(
         0, checks.integer(0), "This is the random seed. The same seed, data and machine give the same model."
     )

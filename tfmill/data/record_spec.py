@@ -70,6 +70,12 @@ class RecordSpec(Generic[InputT, TargetT]):
         """By id, if the task has classes."""
         return list(self.target.classes) if isinstance(self.target, TargetWithClasses) else None
 
+    @property
+    def predicted_classes(self) -> list[str]:
+        """Those that a model must know to be right about them."""
+        predicts_them = isinstance(self.target, TargetWithClasses) and self.target.PREDICTS_CLASSES
+        return self.class_names or [] if predicts_them else []
+
     def classes_among(self, examples: Examples) -> list[str]:
         """The classes that the examples have, which are those that a model can learn from them."""
         if not isinstance(self.target, TargetWithClasses):

@@ -90,6 +90,10 @@ class Target(abc.ABC):
         """Whether the targets show that two inputs which look alike in the same frame are not near-duplicates."""
         return False
 
+    def is_never_trained_on(self, examples: Examples) -> np.ndarray:
+        """Which of the examples are held out, whichever split the data or a hash gives them."""
+        return np.zeros(len(examples), bool)
+
     def review(self, records: Records) -> list[str]:
         """Warnings about the converted data. Raises `InputError` if nothing can be trained on it."""
         return []
@@ -104,6 +108,7 @@ class TargetWithClasses(Target):
     """A target whose outputs have names. A name keeps its id as the data grows."""
 
     GROWING_FIELDS: ClassVar[tuple[str, ...]] = ("classes",)
+    PREDICTS_CLASSES: ClassVar[bool] = True  # if not, they only divide the scores, and a model need not know them
 
     classes: tuple[str, ...]
 

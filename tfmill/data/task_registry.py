@@ -25,6 +25,7 @@ BUILT_IN = {
     "regression": "tfmill.tasks.regression.task:TASK",
     "segmentation": "tfmill.tasks.segmentation.task:TASK",
     "detection": "tfmill.tasks.detection.task:TASK",
+    "anomaly": "tfmill.tasks.anomaly.task:TASK",
     "restoration": "tfmill.tasks.restoration.task:TASK",
     "transcription": "tfmill.tasks.transcription.task:TASK",
 }

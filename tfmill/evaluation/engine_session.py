@@ -91,7 +91,9 @@ class EngineSession:
     def engine_choices(self) -> list[str]:
         """The fastest engine that this model may have, and then the exact one, as `choice.requested` names them."""
         is_exact = self.is_exact or not self.model.HAS_MARGINS
-        return list(dict.fromkeys([choice.requested(is_exact), choice.requested(is_exact=True)]))
+        return list(
+            dict.fromkeys([choice.requested(is_exact, self.model.LOWEST_PRECISION), choice.requested(is_exact=True)])
+        )
 
     def reach(self, sample: Sample, backbone: swapping.RunBackbone) -> np.ndarray | None:
         """For each of the model's margins, by how much the backbone may move it; None if the sample shows too much."""

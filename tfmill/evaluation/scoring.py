@@ -14,7 +14,7 @@ from tfmill.store.records import Examples
 from tfmill.tasks.metrics import AnyMetrics, Columns
 from tfmill.tasks.task import BoundTask
 
-Adapt = Callable[[bytes], bytes]
+Adapt = Callable[[list[bytes]], list[bytes]]
 BATCH_SIZE = 128
 _SIGNATURE_CHECK_EXAMPLES = 3
 _SIGNATURE_CHECK_BYTES = 2**22
@@ -32,15 +32,13 @@ def score(
         examples: At least one example.
         label: The title of the progress bar.
     """
-    return score_predictions(predict(model, examples.with_partners(), label), model_spec, metrics)
+    return score_predictions(predict(model, examples.with_partners(), label, metrics.requests), model_spec, metrics)
 
 
-def predict(
-    model: RunSignature, examples: Examples, label: str, adapt: Adapt = bytes
-) -> Iterator[tuple[Examples, Outputs]]:
+def predict(model: RunSignature, examples: Examples, label: str, adapt: Adapt) -> Iterator[tuple[Examples, Outputs]]:
     """Yields each batch of the examples, with the outputs of the model's signature `examples`.
 
-    `adapt` may change each record before the model gets it.
+    `adapt` makes what the model gets of a batch's records.
 
     Raises:
         InputError: The model cannot read one of the examples.
@@ -52,10 +50,10 @@ def predict(
             advance(len(batch))
 
 
-def predict_batch(model: RunSignature, batch: Examples, adapt: Adapt = bytes) -> Outputs:
+def predict_batch(model: RunSignature, batch: Examples, adapt: Adapt = list) -> Outputs:
     """What `predict` does for each batch."""
     try:
-        outputs = model("examples", {"examples": np.array(list(map(adapt, batch.read())), object)})
+        outputs = model("examples", {"examples": np.array(adapt(batch.read()), object)})
     except Unreadable as reason:
         if len(batch) > 1:
             for example in batch.batches(1):  # one at a time, so that the error names the example at fault

@@ -124,6 +124,9 @@ class Objective(abc.ABC):
     def begin(self, network: keras.Model) -> None:  # noqa: B027
         """Prepares what depends on the weights that training starts or resumes from."""
 
+    def begin_epoch(self, epoch: int) -> None:  # noqa: B027
+        """Prepares what this epoch's `order` and batches need."""
+
     def steps_per_epoch(self, batch_size: int) -> int:
         return self.data.steps_per_epoch(batch_size)
 

@@ -19,7 +19,7 @@ from tfmill.store.versions import Version
 FAST = "fast"
 DEFAULT_BACKBONES = {"image": "hf://facebook/dinov2-small"}  # by the input's feature
 LARGE_SIDE = 96  # from which an image is too large to learn quickly from scratch
-_LARGER_BACKBONE = "hf://facebook/dinov2-base"
+LARGER_BACKBONE = "hf://facebook/dinov2-base"
 _SMALLEST_SIDE = 32  # smaller images are mostly digits and icons, which are nothing like a backbone's photos
 _SMALLEST_SIDE_TRIED = 28
 _FEWEST_TO_TRY_SCRATCH = 1000  # examples, of which some must be set aside to judge it
@@ -64,7 +64,7 @@ def with_rivals(resolved: ResolvedModel, input_spec: Any, examples: int, setting
     if short_side >= _SMALLEST_SIDE_TRIED and long_side < LARGE_SIDE and examples >= _FEWEST_TO_TRY_SCRATCH:
         models += [backbone, FAST]
     if backbone in models and settings.preset == "best":
-        models.append(_LARGER_BACKBONE)
+        models.append(LARGER_BACKBONE)
     rivals = [
         ResolvedModel(model=model, weights=None if model == FAST else hub.named(model))
         for model in models

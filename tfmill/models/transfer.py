@@ -19,6 +19,7 @@ class BackboneBody(keras.Layer):
     def __init__(self, extractor: FeatureExtractor, constants: Constants) -> None:
         super().__init__(autocast=False)
         self.backbone = extractor.backbone.layer
+        self.stage_depths = extractor.backbone.stage_depths
         self._untracked: Callable[[], tuple[FeatureExtractor, Constants]] = lambda: (extractor, constants)  # by Keras
         self.built = True
 

@@ -19,6 +19,7 @@ class PostprocessParams(Stored):
         thresholds: For multi-label, the logit from which each label is predicted.
         bounds: For regression, the lowest and highest prediction on the network's own scale.
         candidates: For detection, how many boxes of an image go into suppression.
+        false_alarms: For anomaly detection, the fraction of good images that its threshold is meant to flag.
     """
 
     weights_only: bool = False
@@ -32,3 +33,4 @@ class PostprocessParams(Stored):
     thresholds: list[float] | None = None
     bounds: tuple[float, float] | None = None
     candidates: int = 0
+    false_alarms: float | None = None

@@ -29,6 +29,7 @@ class Metric(NamedTuple):
         trials: If it is a fraction: of how many independent yes-or-no trials, for a Wilson interval.
         range: Which its interval keeps to.
         quantization_tolerance: What an int8 export may lose, if that is not the `tolerance`.
+        applies: Whether the examples allow it, as an AUROC needs both kinds. If not, `tfmill evaluate` leaves it out.
     """
 
     measure: Callable[[Columns], float]
@@ -37,6 +38,7 @@ class Metric(NamedTuple):
     trials: Callable[[Columns], float] | None = None
     range: tuple[float, float] = (-np.inf, np.inf)
     quantization_tolerance: float | None = None
+    applies: Callable[[Columns], object] = lambda columns: True
 
     @property
     def sign(self) -> int:
@@ -99,6 +101,10 @@ class Metrics(Part[InputT, TargetT]):
 
         Make the result with `significance.baseline_check`.
         """
+
+    def requests(self, records: list[bytes]) -> list[bytes]:
+        """What the model is given of a batch. A task may add altered records, whose outputs `score` then gets too."""
+        return records
 
     def default_metric(self, train: Examples) -> str:
         """The one that the gate goes by, unless the recipe names another."""
@@ -165,7 +171,7 @@ def names(metrics: AnyMetrics) -> list[str]:
 
 def restricted_to(metrics: AnyMetrics, other: AnySpec) -> AnyMetrics:
     """Metrics that allow only the classes which a model of the other spec knows too; the same, if it knows all."""
-    ours = frozenset(metrics.spec.class_names or ())
+    ours = frozenset(metrics.spec.predicted_classes)
     shared = ours.intersection(other.class_names or ())
     return metrics if shared == ours else type(metrics)(metrics.spec, shared)
 

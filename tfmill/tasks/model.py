@@ -27,10 +27,17 @@ _USUAL_SEARCH_SPACE: Space = {"learning_rate": Range(1e-4, 2e-2), "schedule": ["
 
 
 class Request(NamedTuple):
-    """One input, ready for the `tensor` signature."""
+    """One input, ready for the `tensor` signature.
+
+    Attributes:
+        feed: A batch of one.
+        to_prediction: From the signature's outputs for it.
+        attachments: From those too: the files that an answer over HTTP adds, by their keys.
+    """
 
     feed: feeds.Arrays
     to_prediction: Callable[[Outputs], Prediction]
+    attachments: Callable[[Outputs], dict[str, bytes]] | None = None
 
 
 class ValidationRequest(NamedTuple):
@@ -69,20 +76,24 @@ class Model(Part[InputT, TargetT]):
     Attributes:
         FROM_SCRATCH: The model that `train.model=auto` stands for, where no pretrained one is taken.
         SEARCH_SPACES: What a search tries for each kind of model, where the recipe does not say.
+        CAN_BE_SEARCHED: Whether it has hyperparameters at all.
         WRITES_FILES: Whether a prediction is a file, such as a mask.
         MAY_WRITE_FILES: Whether a prediction can be shown in a file too, such as an image with its boxes.
         SUMMARY_FILE: The name of the file that `summary` makes, which goes beside those files, with a table.
         HAS_BACKBONE_VIEWS: Whether its backbone may get tiles or flips of an input, and not just the input itself.
         HAS_MARGINS: Whether it implements `margins`. Only then may its backbone predict in a lower precision.
+        LOWEST_PRECISION: Of the engine, in that case: int8 or bfloat16.
     """
 
     FROM_SCRATCH: ClassVar[str] = ""
     SEARCH_SPACES: ClassVar[Mapping[str, Space]] = {}
+    CAN_BE_SEARCHED: ClassVar[bool] = True
     WRITES_FILES: ClassVar[bool] = False
     MAY_WRITE_FILES: ClassVar[bool] = False
     SUMMARY_FILE: ClassVar[str] = ""
     HAS_BACKBONE_VIEWS: ClassVar[bool] = False
     HAS_MARGINS: ClassVar[bool] = False
+    LOWEST_PRECISION: ClassVar[str] = "int8"
 
     @abc.abstractmethod
     def estimator(self) -> Estimator:

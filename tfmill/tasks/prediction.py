@@ -33,10 +33,13 @@ class Prediction(TypedDict, total=False):
         detections: Detection: the objects, the highest score first.
         height: Detection: of the upright original, if its boxes were drawn to a file.
         width: Likewise.
+        anomalous: Anomaly detection: whether the image is flagged.
+        score: Anomaly detection: how unusual it is. It is flagged if that is over 1.
         pixels: Restoration: the restored image, unless it went to a file.
-        output: The file that a mask, a restored image or an image with its boxes went to.
+        output: The file that a mask, a heat map, a restored image or an image with its boxes went to.
         out: The file that `explain` wrote.
         mask_bytes: Over HTTP, the mask as a PNG file.
+        heat_map_bytes: Over HTTP, the heat map as a PNG file.
         image_bytes: Over HTTP, the restored image as a PNG file.
     """
 
@@ -55,10 +58,13 @@ class Prediction(TypedDict, total=False):
     detections: list[Detection]
     height: int
     width: int
+    anomalous: bool
+    score: float
     pixels: np.ndarray
     output: str
     out: str
     mask_bytes: dict[str, str]
+    heat_map_bytes: dict[str, str]
     image_bytes: dict[str, str]
 
 

@@ -118,6 +118,7 @@ class Loop:
     def _run_epoch(self, epoch: int, steps: range, advance: Callable[[int], object]) -> None:
         started = time.monotonic()
         self.callbacks.on_epoch_begin(epoch)
+        self.objective.begin_epoch(epoch)
         for rows, batch in self._batches(epoch, steps):
             if self.forecaster:
                 self.forecaster.before_step(self.step, epoch, self._last_seconds_left)

@@ -277,7 +277,7 @@ def test_what_looks_like_audio_classes_may_be_transcribed(header):
     [
         ("segmentation", "Which images .* are the masks"),
         ("regression", "holds data for classification"),
-        ("anomaly", "does not have"),
+        ("anomaly", "Which of a, b are those"),
         ("detection", "holds data for classification"),
         ("clasification", "Did you mean classification"),
         ("transcription", "holds data for classification"),

@@ -6,13 +6,11 @@ import tensorflow as tf
 
 from tests import making_boxes
 from tests.making_boxes import TINTS, painted
+from tfmill.modalities.image.framing import NUMBERS, Framing
 from tfmill.tasks.detection import decoding, geometry, heatmaps, losses, symmetry, views
 from tfmill.tasks.detection.geometry import Detections, Objects
 from tfmill.tasks.detection.heatmaps import DenseTargets
 from tfmill.tasks.detection.network import DenseOutputs
-from tfmill.tasks.detection.objective import repeat_factors
-from tfmill.tasks.detection.tiling import Tiling
-from tfmill.tasks.detection.view_cache import ViewCache
 
 MOVES = ("flip", "flip_vertical", "shift", "crop")
 
@@ -30,34 +28,23 @@ def test_boxes_stay_on_their_objects_in_every_view(names, image_size):
     pixels[9:29, 13:47] = TINTS["red"]
     seen = set()
     for _ in range(40):
-        view = views.Framing((64, 96), names).view(pixels, objects_of([[13, 9, 47, 29]]), random.random(views.NUMBERS))
+        view = views.view(Framing((64, 96), names), pixels, objects_of([[13, 9, 47, 29]]), random.random(NUMBERS))
         assert view.pixels.shape == (64, 96, 3)
         if edges := painted(view.pixels, "red"):
-            assert view.objects.boxes[0] == pytest.approx(edges, abs=1.5)
+            assert view.label.boxes[0] == pytest.approx(edges, abs=1.5)
             seen.add(tuple(edges))
         else:
-            assert (geometry.sides(view.objects.boxes).min(1) < 1.5).all()
+            assert (geometry.sides(view.label.boxes).min(1) < 1.5).all()
     assert len(seen) > 1
 
 
 def test_half_the_views_of_a_large_image_show_its_one_small_object():
     random = np.random.default_rng(0)
-    framing = views.Framing((64, 64), MOVES)
+    framing = Framing((64, 64), MOVES)
     pixels = np.zeros((1000, 1000, 1), np.uint8)
     objects = objects_of([[700, 300, 712, 310]])
-    shown = [len(framing.view(pixels, objects, random.random(views.NUMBERS)).objects.boxes) for _ in range(200)]
+    shown = [len(views.view(framing, pixels, objects, random.random(NUMBERS)).label.boxes) for _ in range(200)]
     assert 0.4 < np.mean(shown) < 0.6
-
-
-@pytest.mark.parametrize("size", [(512, 512), (1536, 2048), (496, 4096), (528, 528)])
-def test_tiles_join_to_the_whole_image(size):
-    tiling = Tiling(size)
-    cells = np.arange(2 * np.prod(size) // 256, dtype=np.float32).reshape(2, size[0] // 16, size[1] // 16, 1)
-    tiles = np.asarray(tiling.cut(cells.repeat(16, 1).repeat(16, 2)))
-    assert tiles.shape == (2 * tiling.count, *tiling.tile_size, 1)
-    assert (tiling.count == 1) == (size == (512, 512))
-    assert np.prod(tiling.grid) <= 1024
-    assert np.array_equal(tiling.join(tiles[:, ::16, ::16]), cells)
 
 
 def perfect(targets):
@@ -142,22 +129,3 @@ def test_flips_are_refused_for_arrows_and_for_classes_that_keep_to_a_side():
     assert symmetry.unsafe_axes(scenes(arrow)) == {1}
     assert symmetry.unsafe_axes(scenes(arrow.T)) == {0}
     assert symmetry.unsafe_axes(scenes(disc, lambda random, class_id: (random.integers(48), 40 * class_id))) == {1}
-
-
-def test_images_of_a_rare_class_are_repeated():
-    shows_class = np.zeros((1000, 2), bool)
-    shows_class[:900, 0] = shows_class[:4, 1] = True
-    assert repeat_factors(shows_class)[[0, 10, 999]] == pytest.approx([5, 1, 1])
-
-
-def test_cached_features_keep_each_channel_however_large_another_is():
-    random = np.random.default_rng(0)
-    maps = (random.normal(size=(4, 3, 3, 2)) * [0.01, 100]).astype(np.float32)
-    some = [views.View(np.full((48, 48, 1), at, np.float32), objects_of([[0, 0, 1, at]])) for at in range(4)]
-    cache = ViewCache("uint8")
-    cache.add(some[:3], maps[:3])
-    cache.add(some[3:], maps[3:])
-    arrays, objects = cache.read([3, 1])
-    assert (arrays["pixels"][:, 0, 0, 0].tolist(), [one.boxes[0, 3] for one in objects]) == ([3, 1], [3, 1])
-    errors = np.abs(arrays["features"] * arrays["steps"][:, None, None] - maps[[3, 1]]).max((0, 1, 2))
-    assert (errors < [0.0002, 2]).all()

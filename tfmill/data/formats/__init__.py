@@ -41,6 +41,7 @@ _BUILT_IN = {
     "pairs": f"{__name__}.pairs:Pairs",
     "boxes": f"{__name__}.box_tables:BoxTable",
     "csv": f"{__name__}.label_tables:LabelTable",
+    "good": f"{__name__}.good_images:GoodImages",
     "folders": f"{__name__}.folders:ClassFolders",
 }
 SOURCES: "Registry[Source]" = Registry("tfmill.sources", "data.format", _BUILT_IN)

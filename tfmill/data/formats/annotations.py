@@ -18,13 +18,7 @@ class Annotation(enum.StrEnum):
     BOXES = "boxes"  # `label` is what `boxes.packed` writes
     IMAGE = "image"  # the reader gives `Sample.target`
     TEXT = "text"  # `label` is a transcript
-    DEFECT = "defect"  # `label` is "good", as in all of training, or a kind of defect, whose mask `target` may name
-
-
-# Annotations that are read, and that no task learns from yet: the task's name, and what messages call them.
-_WITHOUT_TASK: dict[str, tuple[str, str]] = {
-    Annotation.DEFECT: ("anomaly", "only good examples to train on, and defects to test with"),
-}
+    DEFECT = "defect"  # `label` is "good" or a kind of defect; if `target` names a mask, the reader gives it
 
 
 def learned_by(task: str) -> str:
@@ -52,7 +46,7 @@ def task_for(annotation: str, data: Data, shown: str) -> str:
     if data.task and wanted(data) == annotation:
         return data.task
     if task is None:
-        raise no_task_error(annotation, shown)
+        raise InputError(f"{shown} holds annotations of the type {annotation!r}, which no installed task learns from.")
     if data.task:
         advice = "docs/data.md shows how each task's data is laid out."
         raise InputError(f"data.task is {data.task}, and {shown} holds data for {task}. {advice}")
@@ -63,24 +57,6 @@ def reading_as(annotation: Annotation, meaning: str, **settings: object) -> Read
     """Returns the answer to a question that asks for this type of annotation. `settings` are further `data` keys."""
     further = {f"data.{key}": value for key, value in settings.items()}
     return Reading(meaning, {"data.task": _default_task(annotation), **further})
-
-
-def no_task_error(annotation: str, shown: str) -> InputError:
-    """Returns the error for annotations that no task learns from. `shown` says what holds them."""
-    if annotation not in _WITHOUT_TASK:
-        return InputError(f"{shown} holds annotations of the type {annotation!r}, which no installed task learns from.")
-    name, contents = _WITHOUT_TASK[annotation]
-    return InputError(
-        f"{shown} holds {contents}. That is data for the task {name}, which tfmill does not have yet. "
-        "To learn only what each image shows, set data.task=classification, or data.task=tagging for several labels."
-    )
-
-
-def refuse_missing_task(task: str | None) -> None:
-    """Raises InputError if data.task names a task whose annotations are read, and which does not exist yet."""
-    known = list(TASKS.references())
-    if task not in known and task in [name for name, _ in _WITHOUT_TASK.values()]:
-        raise InputError(f"data.task is {task}, which tfmill does not have yet. It trains: {', '.join(known)}.")
 
 
 def _default_task(annotation: str) -> str | None:

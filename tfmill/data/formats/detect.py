@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from tfmill.base import InputError, short_list, text
-from tfmill.data.formats import SOURCES, annotations, box_labels, grouping, unread_splits, unused_files
+from tfmill.data.formats import SOURCES, annotations, box_labels, defect_labels, grouping, unread_splits, unused_files
 from tfmill.data.formats.annotations import Annotation
 from tfmill.data.formats.base import SOUND, Data, Scan, Source, Tree
 from tfmill.data.task_registry import TASKS
@@ -40,6 +40,8 @@ def plan(tree: Tree, data: Data, scratch: Path, is_span: bool = False) -> tuple[
         scan.annotation = annotations.learned_by(scan.annotation)
     if scan.annotation == Annotation.BOXES:
         box_labels.convert_if_wanted(scan, data)
+    elif scan.annotation == Annotation.CLASS:
+        defect_labels.convert_if_fitting(scan, data)
     task = annotations.task_for(scan.annotation, data, f"{tree.shown} ({format_name})")
     _check_unused_keys(scan, data, format_name, is_span)
     if tree.roles.rejected:

@@ -140,6 +140,8 @@ class Conversion:
             examples = dataclasses.replace(examples, table=assignment.index)
             splits = np.where(free, np.where(assignment.held_out, "eval", "train"), splits)
             origin = origin.replace(related=assignment.related, caveats=assignment.caveats)
+        is_misplaced = (splits == "train") & spec.target.is_never_trained_on(examples)
+        splits = np.where(is_misplaced, "test" if (splits == "test").any() else "eval", splits)
         if gated is not None and (splits == "test").any():
             splits = np.where(gated[order] & (splits == "eval"), "test", splits)
         shards, index = moving.to_shards(examples, parts[order], splits, folder, self.split_prefix)

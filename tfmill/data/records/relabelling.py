@@ -49,7 +49,7 @@ def _drop_and_rename(scan: Scan, data: Data, data_name: str) -> list[LeftOut]:
         return []
     class_names = {name for item in scan.items for name in _class_names(scan, item.label)}
     class_names.update(scan.legend.values())
-    scan.relabelled = sorted(class_names & {*data.drop, *data.rename})
+    scan.relabelled = sorted({*scan.relabelled, *class_names} & {*data.drop, *data.rename})
 
     dropped = Counter[str]()
     if scan.annotation == Annotation.TAGS:

@@ -1,6 +1,7 @@
 """What the two image modalities share: reading what users hand in, the signatures' inputs, and synthetic images."""
 
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import cast
 
 import numpy as np
@@ -67,6 +68,12 @@ def map_files(
         return function(image_ops.decode(content, decoding)[None])[0]
 
     return tf.map_fn(one_file, files, fn_output_signature=output, parallel_iterations=1)
+
+
+def png_named_like(file: Path) -> Path:
+    """The PNG file beside it with its name. Only an image's suffix is replaced."""
+    has_image_suffix = image_codec.suffix(file.name) in image_codec.SUFFIXES
+    return file.with_name(f"{file.stem if has_image_suffix else file.name}.png")
 
 
 def decode(raw: RawInput, decoding: Decoding, keep_alpha: bool = False) -> image_codec.DecodedImage:

@@ -3,6 +3,7 @@
 A grey pixel's code is its value, of up to 16 bits. A coloured pixel's is COLOUR plus its red, green and blue.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from tfmill.base import Unreadable, limits
 from tfmill.io import files
 from tfmill.modalities.image import image_codec
 
@@ -18,6 +20,7 @@ Ids = NDArray[np.uint8]
 COLOUR = 2**24
 IGNORED = 255  # the id of pixels that count neither in training nor in a score
 CLASS_DISTANCE = 48  # in levels: colours that are closer may be one class, under noise or soft edges
+_SAME_ASPECT_RATIO = 0.02  # the largest difference of their logarithms
 _EDGE_WIDTH = 9  # pixels, across which a soft edge may be smeared
 _ABSENT_PENALTY = 1000  # more than any distance between two colours
 _LOSSY_FORMATS = ("JPEG", "MPO", "WEBP", "AVIF", "HEIF")
@@ -171,6 +174,16 @@ def _reassign_edges(
     is_stray &= ndimage.maximum_filter(is_unknown, _EDGE_WIDTH)
     costs = [offsets[inverse[is_stray], index] + _ABSENT_PENALTY * ~is_near[index][is_stray] for index in present]
     assigned[is_stray] = present[np.stack(costs).argmin(0)]
+
+
+def check_size(mask_size: tuple[int, ...], image_size: tuple[int, ...]) -> None:
+    """Raises `Unreadable` unless a mask has its image's proportions, and is within the limit."""
+    mask_height, mask_width = mask_size
+    height, width = image_size
+    if abs(math.log(mask_height * width / (mask_width * height))) > _SAME_ASPECT_RATIO:
+        raise Unreadable(f"it is {width}x{height}, and its mask is {mask_width}x{mask_height}")
+    if mask_height * mask_width > limits.SERVED_PIXELS:
+        raise Unreadable(f"its mask of {mask_width}x{mask_height} is over the limit of {limits.SERVED_PIXELS:,} pixels")
 
 
 def resized(mask: Ids, size: Sequence[int]) -> Ids:

@@ -41,6 +41,7 @@ class Backbone(abc.ABC):
         works_at_any_size: Whether it also does well on fewer pixels than `size`.
         has_outlier_activations: Whether a few activations dwarf the rest, so that int8 must spare them all.
         fine_tuning_rate: The learning rate at which it is fine-tuned.
+        stage_depths: A dense map joins stages of equal width. For each, how far into the network it lies, up to 1.
 
     Example:
         backbone = loading.load(folder)
@@ -52,6 +53,7 @@ class Backbone(abc.ABC):
     works_at_any_size = False
     has_outlier_activations = False
     fine_tuning_rate = 1e-4
+    stage_depths: tuple[float, ...] = (1,)
 
     def __init__(self, layer: keras.Layer, front_end: ImageFrontEnd, size: tuple[int, int]) -> None:
         self.layer = layer

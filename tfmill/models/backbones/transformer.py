@@ -10,7 +10,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tfmill.models.backbones.backbone import Backbone, Features
+from tfmill.models.backbones.backbone import Backbone, Features, ImageFrontEnd
 from tfmill.models.layers import resize
 
 Checkpoint = Mapping[str, np.ndarray]
@@ -41,6 +41,10 @@ class TransformerBackbone(Backbone):
     has_outlier_activations = True  # calibrated to 8 bits, DINOv2 predicts at random
     fine_tuning_rate = 1e-5
 
+    def __init__(self, layer: "VisionTransformer", front_end: ImageFrontEnd, size: tuple[int, int]) -> None:
+        super().__init__(layer, front_end, size)
+        self.stage_depths = (1, *(blocks / layer.depth for blocks in layer.tapped_depths))
+
     def features(self, inputs: tf.Tensor, dense: bool) -> Features:
         class_token, patches = (tf.cast(part, tf.float32) for part in self.layer(inputs, with_earlier_blocks=dense))
         mean = tf.reduce_mean(patches, [1, 2])
@@ -59,7 +63,8 @@ class VisionTransformer(keras.Layer):
         self.patch = int(config["patch_size"])
         self._heads = int(config["num_attention_heads"])
         self._epsilon = float(config["layer_norm_eps"])
-        self._depth = int(config["num_hidden_layers"])
+        self.depth = int(config["num_hidden_layers"])
+        self.tapped_depths = tuple(sorted({self.depth * 5 // 12, self.depth * 3 // 4}))
 
         projection = "embeddings.patch_embeddings.projection"
         kernel = checkpoint[f"{projection}.weight"].transpose(2, 3, 1, 0)
@@ -70,7 +75,7 @@ class VisionTransformer(keras.Layer):
         self.positions = self.add_weight((side, side, positions.shape[1]), "zeros", trainable=False, autocast=False)
         self.positions.assign(positions[1:].reshape(side, side, -1).astype(np.float32))
 
-        blocks = [_block_arrays(checkpoint, f"encoder.layer.{at}", FAMILIES[family]) for at in range(self._depth)]
+        blocks = [_block_arrays(checkpoint, f"encoder.layer.{at}", FAMILIES[family]) for at in range(self.depth)]
         # Stacked, and run by one function: tracing and saving take time for each variable and each operation.
         # Kernels are transposed here, as TF.js on WebAssembly ignores a fused product's `transpose_b`.
         stacks = (np.stack([array.T for array in arrays]) for arrays in zip(*blocks, strict=True))
@@ -98,11 +103,10 @@ class VisionTransformer(keras.Layer):
         x = tf.reshape(x, [-1, width])
 
         block = tf.function(self._block, autograph=False)
-        tapped_depths = {self._depth * 5 // 12, self._depth * 3 // 4} if with_earlier_blocks else set()
         tapped = []
         unstacked = (tf.unstack(tf.convert_to_tensor(stack)) for stack in self.blocks)
         for depth, weights in enumerate(zip(*unstacked, strict=True)):
-            if depth in tapped_depths:
+            if with_earlier_blocks and depth in self.tapped_depths:
                 tapped.append(self._layer_norm(x, *self.last_norm))
             x = block(x, weights, tokens)
         x = tf.concat([self._layer_norm(x, *self.last_norm), *tapped], -1)

@@ -34,8 +34,12 @@ _CHECKED_ON = 6  # others
 _KEPT_ENGINES = 8  # in the machine's cache
 
 
-def requested(is_exact: bool) -> str:
+def requested(is_exact: bool, fastest: str = "int8") -> str:
     """The fastest engine that may be used: TensorFlow, or a precision of OpenVINO's.
+
+    Args:
+        is_exact: Whether it must compute in float32.
+        fastest: The lowest precision that the caller can do with otherwise.
 
     Raises:
         InputError: The environment variable names none.
@@ -44,7 +48,7 @@ def requested(is_exact: bool) -> str:
     known = [*_PRECISIONS, TENSORFLOW]
     if name not in known:
         raise InputError(f"{VARIABLE} must be one of {', '.join(known)}, not {name!r}.{did_you_mean(name, known)}")
-    return "float32" if is_exact and name != TENSORFLOW else name
+    return max(name, "float32" if is_exact else fastest, key=known.index)
 
 
 def uses_tensorflow(fastest: str) -> bool:

@@ -87,8 +87,7 @@ class ParityChecker:
         if max_examples not in self._references:
             max_bytes = max(_MIN_SAMPLE_BYTES, max_examples * _BYTES_PER_EXAMPLE)
             examples = self._held_out.sample(max_examples, max_bytes)
-            export_record = self._task.spec.input.export_record
-            batches = list(scoring.predict(self._session, examples, "Running the SavedModel", export_record))
+            batches = list(scoring.predict(self._session, examples, "Running the SavedModel", self._requests))
             self._references[max_examples] = _Reference(batches, self._measure(batches))
         return self._references[max_examples]
 
@@ -97,14 +96,14 @@ class ParityChecker:
     ) -> tuple[BatchOutputs, list[bool]]:
         """Returns the format's outputs for the same batches, and whether each example's prediction agrees."""
         input_spec = self._task.spec.input
-        records = (input_spec.export_record(record) for batch, _ in reference_batches for record in batch.read())
+        records = (record for batch, _ in reference_batches for record in self._requests(batch.read()))
         inputs = (input_spec.values(record)[None] for record in records)
         all_tensors = exports.FORMATS.get(name).run(folder, inputs)
         exported_batches: BatchOutputs = []
         agreements: list[bool] = []
         with events.listener().progress(f"Checking {name}", count) as advance:
             for batch, expected in reference_batches:
-                tensors = [next(all_tensors, np.array(np.nan)) for _ in range(len(batch))]
+                tensors = [next(all_tensors, np.array(np.nan)) for _ in next(iter(expected.values()))]
                 if not all(np.isfinite(tensor).all() for tensor in tensors):
                     raise InputError(f"As {name}, the model predicts NaN or nothing at all. Do without that format.")
                 rows = [self._portable_spec.to_outputs(tensor) for tensor in tensors]
@@ -114,6 +113,9 @@ class ParityChecker:
                 agreements += self._portable_spec.same_predictions(expected, actual)
                 advance(len(batch))
         return exported_batches, agreements
+
+    def _requests(self, records: list[bytes]) -> list[bytes]:
+        return self._task.metrics.requests(list(map(self._task.spec.input.export_record, records)))
 
     def _measure(self, batches: BatchOutputs) -> dict[str, float]:
         columns = scoring.score_predictions(batches, self._task.spec, self._task.metrics)

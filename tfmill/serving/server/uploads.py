@@ -10,12 +10,14 @@ import numpy as np
 from aiohttp import BodyPartReader, MultipartReader, StreamReader, web
 
 from tfmill.base import Unreadable, text
+from tfmill.io.savedmodel.feeds import Outputs
 from tfmill.modalities.image import image_codec
 from tfmill.serving import predictor
 from tfmill.serving.server import admission, rest
 from tfmill.serving.server.admission import Rejected
 from tfmill.serving.server.batching import Batcher
 from tfmill.serving.server.following import LiveVersion
+from tfmill.tasks.model import Request
 from tfmill.tasks.prediction import Prediction
 
 CountChunk = Callable[[bytes], bytes]  # counts received bytes against the server's limits, and returns them
@@ -123,8 +125,9 @@ class UploadPredictor:
                 prediction = await self._predict_one(live, file.content)
             if "error" in prediction:
                 raise Rejected(f"Cannot use {file.name or 'the file'}: {prediction['error']}")
-            encoded_file = prediction.get("image_bytes", prediction.get("mask_bytes", {}))
-            file_bytes += len(encoded_file.get("b64", ""))
+            file_bytes += sum(
+                len(cast(Any, value)["b64"]) for key, value in prediction.items() if key.endswith("_bytes")
+            )
             number_bytes += admission.FLOAT_BYTES * len(prediction.get("probabilities", ()))
             number_bytes += admission.DETECTION_BYTES * len(prediction.get("detections", ()))
             admission.check_response(number_bytes, file_bytes)
@@ -142,16 +145,17 @@ class UploadPredictor:
         if isinstance(request, Unreadable):
             return {"error": str(request)}
         outputs = await self._batcher.run(live.session, "tensor", request.feed)
-        if not live.task.model.WRITES_FILES:
+        if not (live.task.model.WRITES_FILES or request.attachments):
             return predictor.prediction_of(request, outputs)
-        encoding = self._pool.submit(lambda: _with_png(predictor.prediction_of(request, outputs)))
-        return await asyncio.wrap_future(encoding)
+        return await asyncio.wrap_future(self._pool.submit(_with_files, request, outputs))
 
 
-def _with_png(prediction: Prediction) -> Prediction:
-    """Replaces a restored image or a mask by its PNG file."""
+def _with_files(request: Request, outputs: Outputs | Unreadable) -> Prediction:
+    """The prediction with its attachments, and with a PNG file in place of a restored image or a mask."""
+    prediction = predictor.prediction_of(request, outputs)
+    attached = request.attachments(outputs) if request.attachments and not isinstance(outputs, Unreadable) else {}
     if "pixels" in prediction:
-        prediction["image_bytes"] = rest.b64(image_codec.encode_png(prediction.pop("pixels")))
+        attached["image_bytes"] = image_codec.encode_png(prediction.pop("pixels"))
     if "mask" in prediction:
-        prediction["mask_bytes"] = rest.b64(image_codec.encode_png(np.atleast_3d(prediction.pop("mask"))))
-    return prediction
+        attached["mask_bytes"] = image_codec.encode_png(np.atleast_3d(prediction.pop("mask")))
+    return prediction | cast(Prediction, {key: rest.b64(content) for key, content in attached.items()})

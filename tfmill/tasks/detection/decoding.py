@@ -6,7 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 import tensorflow as tf
 
-from tfmill.tasks.detection.network import STRIDE, DenseOutputs
+from tfmill.models.dense.pyramid import STRIDE
+from tfmill.tasks.detection.network import DenseOutputs
 
 COLUMNS = 7  # left, top, right, bottom, score, class id, and 1 if the score reaches the threshold
 _LOWEST_SCORE = 0.005

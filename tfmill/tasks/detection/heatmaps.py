@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tfmill.models.dense.pyramid import STRIDE
 from tfmill.tasks.detection import geometry
 from tfmill.tasks.detection.geometry import Objects
-from tfmill.tasks.detection.network import STRIDE
 
 _SPREAD = 0.18  # a Gaussian's standard deviation, against its box's side
 _LEAST_SPREAD = 0.5  # in places

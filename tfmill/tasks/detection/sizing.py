@@ -5,13 +5,11 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from tfmill.base import limits
-from tfmill.modalities.image.grid_spec import CELL
+from tfmill.modalities.image import grid_spec
+from tfmill.modalities.image.grid_spec import CELL, MOST_CELLS
 
-MOST_CELLS = 1024  # in an image that a backbone sees whole
 _SMALL_OBJECT = 28  # pixels, which the lower quartile of the class with the smallest boxes is to measure
 _FEWEST_CELLS = (256, 480)  # between these, an image keeps its own resolution however large its objects are
-_WORTH_TILING = 1.4  # times `MOST_CELLS`; a slightly larger image is shrunk instead
 _MOST_ENLARGED = 2
 _FEWEST_BOXES = 5  # of a class that counts, unless no class has so many
 
@@ -29,11 +27,4 @@ def stored_size(size: Sequence[int], areas_by_class: Iterable[Sequence[float]]) 
     small_area = min((np.quantile(areas, 0.25) for areas in common), default=1)
     cells = (_SMALL_OBJECT / CELL) ** 2 / small_area
     cells = min(cells, max(own_cells, min(_MOST_ENLARGED**2 * own_cells, MOST_CELLS)))
-    cells = max(cells, np.clip(own_cells, *_FEWEST_CELLS))
-    is_whole = cells < _WORTH_TILING * MOST_CELLS
-    factor = math.sqrt((min(cells, MOST_CELLS) if is_whole else cells) / own_cells)
-    factor = min(factor, limits.STORED_IMAGE_SIDE / max(size))
-    rows, columns = (max(1, round(side * factor / CELL)) for side in size)
-    if is_whole and rows * columns > MOST_CELLS:  # by rounding
-        rows, columns = (max(1, int(side * factor / CELL)) for side in size)
-    return rows * CELL, columns * CELL
+    return grid_spec.size_with(max(cells, np.clip(own_cells, *_FEWEST_CELLS)), size)

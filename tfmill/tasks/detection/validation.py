@@ -10,7 +10,6 @@ from tfmill.modalities.image.grid_spec import CELL
 from tfmill.models.estimator import AnyData, Validator
 from tfmill.store.records import Examples
 from tfmill.tasks.detection import decoding, heatmaps, losses, metrics, scores, target
-from tfmill.tasks.detection.frozen_backbone import FrozenBackbone
 from tfmill.tasks.detection.geometry import Detections
 from tfmill.tasks.detection.heatmaps import DenseTargets
 from tfmill.tasks.metrics import Columns
@@ -21,15 +20,18 @@ _Score = Callable[[Examples], tuple[float, Columns]]  # gives the loss and the p
 class Validation:
     """Runs detectors on the examples of one data set.
 
-    Attributes:
-        frozen_backbone: Stands in for the detector's own, for as long as that has not changed.
+    Args:
+        data: The data set.
+        most_candidates: For suppression.
+        map_of: Gives the backbone's map of an image with its digest, or None to leave that to the detector.
     """
 
-    def __init__(self, data: AnyData, most_candidates: int) -> None:
-        self.frozen_backbone: FrozenBackbone | None = None
+    def __init__(
+        self, data: AnyData, most_candidates: int, map_of: Callable[[int, np.ndarray], np.ndarray | None]
+    ) -> None:
         self._data = data
         self._most_candidates = most_candidates
-        self._maps: dict[int, np.ndarray] = {}  # by the example's digest
+        self._map_of = map_of
 
     def validator(self, network: keras.Model) -> Validator:
         score = self._scorer(network)
@@ -63,7 +65,7 @@ class Validation:
                 objects = target.objects_in(record)
                 values = np.asarray(self._data.constants.preprocess(spec.input.values(record)[None]))
                 dense = heatmaps.encode(objects.within((0, 0, width, height)), (height, width), classes)
-                features = None if network.flip_axes else self._map(digest, values[0])
+                features = None if network.flip_axes else self._map_of(digest, values[0])
                 loss, rows = run(values, DenseTargets(*(part[None] for part in dense)), features)
                 image_losses.append(float(loss))
                 of_images.append(
@@ -72,11 +74,3 @@ class Validation:
             return float(np.mean(image_losses)), scores.joined(of_images)
 
         return score
-
-    def _map(self, digest: int, values: np.ndarray) -> np.ndarray | None:
-        if not self.frozen_backbone:
-            return None
-        if digest not in self._maps:
-            padding = np.asarray(self._data.constants.mean)  # which normalizing makes 0, as the network's own is
-            self._maps[digest] = self.frozen_backbone.of_image(values, padding).astype(np.float16)
-        return self._maps[digest].astype(np.float32)

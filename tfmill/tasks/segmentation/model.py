@@ -14,12 +14,13 @@ from tfmill.data.record_spec import RecordSpec
 from tfmill.io import files
 from tfmill.io.savedmodel.feeds import Outputs
 from tfmill.modalities.bounded_ops import checked, in_pieces
-from tfmill.modalities.image import image_codec, image_inputs, image_ops, mask_codec
+from tfmill.modalities.image import image_inputs, image_ops, mask_codec
 from tfmill.modalities.image.image_modality import ImageModality
 from tfmill.modalities.image.image_spec import ImageSpec
 from tfmill.modalities.modality import RawInput, Signature, TensorFunction
 from tfmill.modalities.preprocessing import Tensors
 from tfmill.models import model_selection
+from tfmill.models.dense.pyramid import PyramidNetwork
 from tfmill.models.estimator import Estimator, FittedModel
 from tfmill.models.model_selection import Suggestion
 from tfmill.store.postprocess_params import PostprocessParams
@@ -34,7 +35,6 @@ _PIXELS_AT_ONCE = 2**19  # in the network
 _MOST_LOGITS = 2**28  # in one response
 _SAME = 0.999  # the fraction of its pixels in which a mask must agree with another
 _SMALLEST_FOR_BACKBONE = 96  # pixels on the longer side
-_MOST_FOR_BACKBONE = 20_000  # images, beyond which it is not worth its cost
 
 
 class SegmentationModel(Model[ImageSpec, SegmentationTarget]):
@@ -42,6 +42,7 @@ class SegmentationModel(Model[ImageSpec, SegmentationTarget]):
 
     FROM_SCRATCH: ClassVar = "unet"
     WRITES_FILES: ClassVar = True
+    HAS_BACKBONE_VIEWS: ClassVar = True
 
     def __init__(self, spec: RecordSpec[ImageSpec, SegmentationTarget]) -> None:
         super().__init__(spec)
@@ -53,13 +54,13 @@ class SegmentationModel(Model[ImageSpec, SegmentationTarget]):
         return SegmentationEstimator()
 
     def resolve(self, examples: int, settings: Train, served: Version | None) -> ResolvedModel:
-        return model_selection.resolve(self._suggest(examples), self.FROM_SCRATCH, self.spec, settings, served)
+        return model_selection.resolve(self._suggest(settings), self.FROM_SCRATCH, self.spec, settings, served)
 
     def signatures(self, fitted: FittedModel) -> dict[str, Signature]:
         height, width, _ = self.spec.input.shape
         logits_shape = [None, height, width, len(self.target.classes)]
         most_images = max(1, _MOST_LOGITS // (height * width * len(self.target.classes)))
-        network = self._logits_of_values(fitted)
+        network = self._logits_of_values(fitted, saves_memory=True)
 
         def within_limit(request: tf.Tensor) -> tf.Tensor:
             refusal = f"Send at most {most_images:,} images at once."
@@ -119,24 +120,28 @@ class SegmentationModel(Model[ImageSpec, SegmentationTarget]):
         ]
 
     def output_file(self, input_file: str, out: Path) -> Path:
-        has_image_suffix = image_codec.suffix(out.name) in image_codec.SUFFIXES
-        return out.with_name(f"{out.stem if has_image_suffix else out.name}.png")
+        return image_inputs.png_named_like(out)
 
     def portable(self, params: PostprocessParams) -> PortableSpec:
         shape = (None, *self.spec.input.shape)
         return PortableSpec("logits", shape, self._logits_of_values, lambda output: {"logits": output}, _same_masks)
 
-    def _logits_of_values(self, fitted: FittedModel) -> TensorFunction:
-        return lambda pixels: tf.cast(fitted.infer(self.modality.network_input(pixels, fitted.constants)), tf.float32)
+    def _logits_of_values(self, fitted: FittedModel, saves_memory: bool = False) -> TensorFunction:
+        options = {"saves_memory": saves_memory} if isinstance(fitted.network, PyramidNetwork) else {}
 
-    def _suggest(self, examples: int) -> Suggestion:
+        def logits(pixels: tf.Tensor) -> tf.Tensor:
+            return tf.cast(fitted.infer(self.modality.network_input(pixels, fitted.constants), **options), tf.float32)
+
+        return logits
+
+    def _suggest(self, settings: Train) -> Suggestion:
         height, width, _ = self.spec.input.shape
         if max(height, width) < _SMALLEST_FOR_BACKBONE:
             return Suggestion(self.FROM_SCRATCH, f"images of {width}x{height} are too small for a pretrained model")
-        if examples > _MOST_FOR_BACKBONE:
-            return Suggestion(self.FROM_SCRATCH, f"{examples:,} masks are enough to learn from scratch")
+        if settings.preset == "best":
+            return Suggestion(model_selection.LARGER_BACKBONE, "the preset best takes the larger backbone")
         backbone = model_selection.DEFAULT_BACKBONES[self.spec.input.FEATURE]
-        return Suggestion(backbone, f"{examples:,} masks are too few to learn from scratch")
+        return Suggestion(backbone, "a decoder learns far sooner on its features than from scratch")
 
     def _prediction(self, mask: mask_codec.Ids, out: Path | None) -> Prediction:
         fractions = {

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
+import dataclasses
 import functools
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar, Self
 
@@ -13,18 +16,20 @@ from tfmill.base import InputError, Unreadable, counted, limits, short_list
 from tfmill.config.settings import Data
 from tfmill.data.formats.base import Item, Scan
 from tfmill.data.target import TargetWithClasses, listed_by_class, names_where
-from tfmill.io import example_proto
+from tfmill.io import example_proto, files
 from tfmill.modalities.image import mask_codec
-from tfmill.modalities.image.image_spec import ImageSpec
+from tfmill.modalities.image.grid_spec import CELL, MOST_CELLS
+from tfmill.modalities.image.image_spec import ImageSpec, quantile_size
 from tfmill.modalities.label_feature import LabelFeature
 from tfmill.modalities.sample import Sample
 from tfmill.modalities.spec import Encoded, Facts, InputSpec
 from tfmill.store.records import Examples, Records
+from tfmill.tasks.segmentation import sizing
 
 if TYPE_CHECKING:
     import tensorflow as tf
 
-_SAME_ASPECT_RATIO = 0.02  # the largest difference of their logarithms
+_MEASURED_MASKS = 32  # whose thinnest class chooses the size of large images
 _JPEG_SHIFT = 8  # levels, by which compression moves the colour of a flat area
 
 
@@ -51,6 +56,15 @@ class SegmentationTarget(TargetWithClasses):
     def plan(cls, scan: Scan, data: Data, remembered: Self | None) -> Self:
         return (remembered or cls(()))._extended(scan.legend, data)
 
+    def adapt_input(self, planned: InputSpec, scan: Scan, samples: list[Sample], data: Data) -> InputSpec:
+        """Large images keep as much of their size as their thinnest class needs."""
+        assert isinstance(planned, ImageSpec)
+        size = quantile_size(samples, 0.75)
+        if data.image_size or math.prod(size) <= MOST_CELLS * CELL**2 or not self.classes:
+            return planned
+        stored = sizing.stored_size(size, self._varied_masks(scan), len(self.classes))
+        return dataclasses.replace(planned, shape=(*stored, planned.shape[2]))
+
     def continues(self, scan: Scan) -> bool:
         """Values that were classes and now number objects make another task."""
         found_as = dict(zip(self.codes, self.found_as, strict=True))
@@ -62,7 +76,7 @@ class SegmentationTarget(TargetWithClasses):
 
     def encode(self, item: Item, sample: Sample, encoded_input: Encoded) -> Encoded:
         assert sample.mask is not None
-        _check_size(sample.mask.shape, sample.values.shape[:2])
+        mask_codec.check_size(sample.mask.shape, sample.values.shape[:2])
         height = int(encoded_input.features["height"])
         width = int(encoded_input.features["width"])
         full = mask_codec.ids(sample.mask, self._id_of_code)
@@ -130,6 +144,20 @@ class SegmentationTarget(TargetWithClasses):
     def _id_of_code(self) -> dict[int, int]:
         return dict(zip(self.codes, self.code_ids, strict=True))
 
+    def _varied_masks(self, scan: Scan) -> Iterator[mask_codec.Ids]:
+        """The first training masks that show more than one class. Most parts of a production line have no defect."""
+        items = [item for item in scan.items if item.split in ("", "train")][: 8 * _MEASURED_MASKS]
+        found = 0
+        with files.Slices() as slices:
+            for item in items:
+                with contextlib.suppress(Unreadable):  # conversion reports it
+                    codes = scan.reader(item, slices).mask
+                    if codes is not None and np.ptp(codes):
+                        found += 1
+                        yield mask_codec.ids(codes, self._id_of_code)
+                if found == _MEASURED_MASKS:
+                    return
+
     def _moved_by_noise(self, legend: dict[int, str]) -> set[int]:
         """The legend's codes that are this target's own, as another batch of JPEG masks may give them."""
         codes = list(legend)
@@ -179,12 +207,3 @@ def small_mask(record: bytes) -> mask_codec.Ids:
 
 def full_mask(record: bytes) -> mask_codec.Ids:
     return mask_codec.decode(example_proto.parse(record)["mask_png"][0])
-
-
-def _check_size(mask_size: tuple[int, ...], image_size: tuple[int, ...]) -> None:
-    mask_height, mask_width = mask_size
-    height, width = image_size
-    if abs(math.log(mask_height * width / (mask_width * height))) > _SAME_ASPECT_RATIO:
-        raise Unreadable(f"it is {width}x{height}, and its mask is {mask_width}x{mask_height}")
-    if mask_height * mask_width > limits.SERVED_PIXELS:
-        raise Unreadable(f"its mask of {mask_width}x{mask_height} is over the limit of {limits.SERVED_PIXELS:,} pixels")

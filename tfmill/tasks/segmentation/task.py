@@ -17,7 +17,7 @@ TASK = Task(
         models=("unet", PRETRAINED, FUNCTION),
         convertible=("unet", PRETRAINED, FUNCTION),
         losses=("crossentropy", "crossentropy_dice"),
-        augmentations=("flip", "flip_vertical", "brightness", "contrast", "colour"),
+        augmentations=("flip", "flip_vertical", "shift", "crop", "brightness", "contrast", "colour"),
     ),
     no_class_mark="mask_png",
 )

@@ -26,8 +26,7 @@ def test_each_defect_has_the_mask_of_its_own_folder():
         "test/hole/000.png": ("eval", "hole", "hole/000_mask.png"),
     }
     assert left_out == {}
-    with pytest.raises(InputError, match="anomaly"):
-        surveyed()
+    assert surveyed().plan.task == "anomaly"
 
 
 def test_for_segmentation_good_images_have_empty_masks_and_a_defect_without_one_is_left_out():

@@ -6,16 +6,15 @@ from pathlib import Path
 from typing import ClassVar, NamedTuple
 
 from tfmill.base import InputError, short_list, text
-from tfmill.data.formats import mask_legend, splits
+from tfmill.data.formats import mask_legend, mask_orientation, splits
 from tfmill.data.formats.annotations import Annotation, wanted
 from tfmill.data.formats.base import Data, Scan, Tree, read_image
 from tfmill.data.formats.common import examples
 from tfmill.data.formats.common.examples import Example
+from tfmill.data.formats.defect_labels import GOOD, is_good_name
 from tfmill.data.formats.file_names import folder_of, stem
 
-_GOOD = "good"
-_GOOD_FOLDERS = (_GOOD, "ok", "normal")  # data sets that copy the layout use the others
-_GOOD_TRAINING_FOLDER = re.compile(rf"(.*/)?train/(?:{'|'.join(_GOOD_FOLDERS)})", re.IGNORECASE)
+_TRAINING_FOLDER = re.compile(r"(.*/)?train/([^/]+)", re.IGNORECASE)
 _MASKS = "ground_truth"
 
 
@@ -28,7 +27,7 @@ class _Image(NamedTuple):
 
     @property
     def is_good(self) -> bool:
-        return self.kind.lower() in _GOOD_FOLDERS
+        return is_good_name(self.kind)
 
     @property
     def role(self) -> str:
@@ -66,6 +65,9 @@ class MVTec:
             return _as_masks(images, mask_of, tree, data, scan)
         labelled = [Example(image.name, image.role, _label(image), mask_of.get(image, "")) for image in images]
         examples.add_items(labelled, tree, scan)
+        if masked := [item for item in scan.items if item.target]:
+            scan.reader = mask_orientation.fitting_reader(masked, mask_legend.MaskFileReader(read_image), data)
+            scan.heeded = ("label", "mask_orientation")
         return scan
 
 
@@ -74,7 +76,8 @@ def _objects(tree: Tree) -> dict[str, list[_Image]]:
 
     def find() -> dict[str, list[_Image]]:
         folders = set(map(folder_of, tree.names))
-        roots = {match[1] or "" for match in map(_GOOD_TRAINING_FOLDER.fullmatch, folders) if match}
+        matches = filter(None, map(_TRAINING_FOLDER.fullmatch, folders))
+        roots = {match[1] or "" for match in matches if is_good_name(match[2])}
         by_root = defaultdict(list)
         for name in examples.images(tree) if roots else ():
             parts = name.split("/")
@@ -94,7 +97,7 @@ def _has_only_held_out_defects(root: str, images: list[_Image], tree: Tree) -> b
 
 
 def _label(image: _Image) -> str:
-    return _GOOD if image.is_good else text.normalize_name(image.kind)
+    return GOOD if image.is_good else text.normalize_name(image.kind)
 
 
 def _match_masks(images: list[_Image], masks: list[_Image]) -> dict[_Image, str]:

@@ -57,19 +57,23 @@ function bars(valuesByName, limit) {
   });
 }
 
-async function maskOverlay(file, href) {
+const classColor = (id) => (id ? [...CLASS_COLORS[(id - 1) % CLASS_COLORS.length], 128] : [0, 0, 0, 0]);
+// As in the report: the tint grows from a heat of 0.6 to the threshold, which is the level 128.
+const heatColor = (level) => [...CLASS_COLORS[0], 166 * Math.min(1, Math.max(0, (level / 128 - 0.6) / 0.4))];
+
+// `colorOf` gives the red, green, blue and opacity for a level of the grey PNG at `href`.
+async function overlay(file, href, name, colorOf) {
   const mask = element("img", { src: href });
   await mask.decode();
   const scale = Math.min(1, MAX_CANVAS_SIDE / Math.max(mask.width, mask.height));
   const [width, height] = [mask.width, mask.height].map((side) => Math.ceil(side * scale));
-  const canvas = element("canvas", { width, height, role: "img", ariaLabel: "The mask, laid over your image" });
+  const canvas = element("canvas", { width, height, role: "img", ariaLabel: `The ${name}, laid over your image` });
   const context = canvas.getContext("2d");
   context.imageSmoothingEnabled = false; // interpolation would make up class ids
   context.drawImage(mask, 0, 0, width, height);
   const layer = context.getImageData(0, 0, width, height);
   for (let offset = 0; offset < layer.data.length; offset += 4) {
-    const id = layer.data[offset];
-    layer.data.set(id ? [...CLASS_COLORS[(id - 1) % CLASS_COLORS.length], 128] : [0, 0, 0, 0], offset);
+    layer.data.set(colorOf(layer.data[offset]), offset);
   }
   context.putImageData(layer, 0, 0);
   context.globalCompositeOperation = "destination-over";
@@ -117,7 +121,16 @@ async function renderPrediction({ path, ...prediction }, file) {
   if (prediction.mask_bytes) {
     const href = `data:image/png;base64,${prediction.mask_bytes.b64}`;
     const link = element("a", { href, download: `${path}.mask.png` }, "Save the class ids");
-    return [await maskOverlay(file, href), ...bars(prediction.shares, 8), link];
+    return [await overlay(file, href, "mask", classColor), ...bars(prediction.shares, 8), link];
+  }
+  if (prediction.heat_map_bytes) {
+    const href = `data:image/png;base64,${prediction.heat_map_bytes.b64}`;
+    return [
+      await overlay(file, href, "heat map", heatColor),
+      element("p", { className: "said" }, prediction.anomalous ? "Anomalous" : "Good"),
+      element("p", { className: "quiet" }, `Its score is ${prediction.score.toFixed(2)}, and the threshold is 1.`),
+      element("a", { href, download: `${path}.heat.png` }, "Save the heat map"),
+    ];
   }
   if (prediction.labels) {
     const labels = element("p", { className: "said" }, prediction.labels.join(", ") || "No tag");

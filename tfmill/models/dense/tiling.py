@@ -1,7 +1,7 @@
 """Cuts a large image into overlapping tiles for the backbone, and joins their feature maps again.
 
 A transformer's cost grows with the square of its input's area, and it was never trained on large inputs. Only the
-backbone sees tiles. The rest of the network runs over the joined map, so there are no boxes to merge at the seams.
+backbone sees tiles. The rest of the network runs over the joined map, so there is nothing to merge at the seams.
 """
 
 import itertools
@@ -12,11 +12,14 @@ from typing import NamedTuple, Self
 import numpy as np
 import tensorflow as tf
 
-from tfmill.modalities.image.grid_spec import CELL
-from tfmill.tasks.detection.sizing import MOST_CELLS
+from tfmill.modalities.bounded_ops import in_pieces
+from tfmill.modalities.image.grid_spec import CELL, MOST_CELLS
+from tfmill.models.layers import resize
+from tfmill.models.transfer import BackboneBody
 
 _LONGEST_TILE = 30  # cells
 _MARGIN = 2  # cells at a tile's inner edges, which have little context and are taken from its neighbour
+_TILES_AT_ONCE = 4
 
 
 class _Axis(NamedTuple):
@@ -58,6 +61,28 @@ class Tiling:
         self.count = len(self._rows.starts) * len(self._columns.starts)
         self.grid = (self._rows.tile, self._columns.tile)
         self.tile_size = (self._rows.tile * CELL, self._columns.tile * CELL)
+
+    def map_of(self, body: BackboneBody, images: tf.Tensor, training: bool, saves_memory: bool) -> tf.Tensor:
+        """A backbone's joined map of normalized images.
+
+        Args:
+            body: The backbone, which takes one tile.
+            images: A batch, padded to whole cells.
+            training: Whether the backbone is being trained.
+            saves_memory: Whether it gets a few tiles at a time, in a loop that not every format can hold.
+        """
+
+        def of_tiles(tiles: tf.Tensor) -> tf.Tensor:
+            return self.on_grid(body(tiles, training=training, with_map=True).map)
+
+        if not saves_memory or self.count == 1:
+            return self.join(of_tiles(self.cut(images)))
+        maps = in_pieces(of_tiles, self.cut(images), _TILES_AT_ONCE, tf.float32)
+        return self.join(tf.ensure_shape(maps, [None, *self.grid, body.graph.structured_outputs.map.shape[-1]]))
+
+    def on_grid(self, maps: tf.Tensor) -> tf.Tensor:
+        """A backbone that takes only one size has other cells than a tile has."""
+        return resize(maps, self.grid)
 
     def cut(self, images: tf.Tensor) -> tf.Tensor:
         """From a batch of images, padded to whole cells, to one of all their first tiles, second tiles and so on."""

@@ -1,0 +1,1 @@
+"""The peer of the anomaly benchmark. It runs in an environment of its own."""

@@ -1,0 +1,101 @@
+"""Which data is for anomaly detection, and what its records hold."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests import making_defects
+from tests.data.formats.helpers import surveyed
+from tests.making import converted, encoded, put, table
+from tests.making_defects import parts
+from tfmill import InputError
+from tfmill.base.questions import Ambiguous
+from tfmill.store.records import Records
+from tfmill.tasks.anomaly import target
+
+
+def kinds_by_split(data="data", **settings):
+    summary, by_split = converted(data, **settings)
+    assert summary["task"] == "anomaly"
+    return {split: sorted({record["class_name"] for record in records}) for split, records in by_split.items()}
+
+
+def test_one_class_in_training_and_others_in_the_test_split_need_no_setting():
+    parts("data/train/cap", 6), parts("data/test/cap", 3), parts("data/test/hole", 3, "hole")
+    assert kinds_by_split() == {"train": ["good"], "eval": ["good", "hole"]}
+    assert "cap is taken for good" in surveyed().plan.labels_from
+
+
+def test_so_do_tables():
+    parts("data/a", 9), parts("data/b", 3, "hole")
+    table("train.csv", "image,label", [(f"a/{number}.png", "0") for number in range(6)])
+    table("test.csv", "image,label", [(f"{folder}/{at}.png", label) for folder, at, label in ("a60", "a70", "b01")])
+    assert kinds_by_split() == {"train": ["good"], "eval": ["1", "good"]}
+
+
+def test_a_test_split_without_the_training_class_is_still_a_mistake():
+    parts("data/train/cat", 6), parts("data/test/dog", 3)
+    with pytest.raises(InputError, match="dog is not in the training split"):
+        surveyed()
+
+
+@pytest.mark.parametrize("folder", ["data", "data/good", "data/images", "data/line-4"])
+def test_a_bare_folder_is_all_good(folder):
+    parts(folder, 30)
+    assert kinds_by_split(task="anomaly") == {"train": ["good"], "eval": ["good"]}
+
+
+@pytest.mark.parametrize("split", ["", "train/"])
+def test_a_known_defect_is_never_trained_on(split):
+    parts(f"data/{split}OK", 30), parts(f"data/{split}hole", 10, "hole")
+    if split:
+        parts("data/test/OK", 5)
+    assert kinds_by_split(task="anomaly") == {"train": ["good"], "eval": ["good", "hole"]}
+
+
+def test_folders_that_do_not_say_which_is_good_are_asked_about():
+    parts("data/monday", 20), parts("data/tuesday", 20)
+    with pytest.raises(Ambiguous, match="Which of monday, tuesday") as question:
+        surveyed(task="anomaly")
+    assert [reading.settings for reading in question.value.readings][:2] == [
+        {"data.format": "good"},
+        {"data.rename.monday": "good"},
+    ]
+    assert kinds_by_split(format="good")["eval"] == ["good"]
+    summary, _ = converted("data", "renamed", task="anomaly", rename={"monday": "good"})
+    assert (summary["classes"], summary["warnings"]) == (["good", "tuesday"], [])
+
+
+def square(level, background=0):
+    mask = np.full((64, 64, *np.shape(level)), background, np.uint8)
+    mask[8:24, 16:32] = level
+    return mask
+
+
+@pytest.mark.parametrize(
+    "mask", [square(255), square(1), square(255, 40), square((128, 0, 0)), encoded(square(255), "JPEG", quality=70)]
+)
+def test_a_mask_marks_the_same_pixels_however_it_was_saved(mask):
+    data = making_defects.inspected(good=4)
+    put(data / "ground_truth/hole/0_mask.png", mask)
+    (data / "ground_truth/hole/1_mask.png").unlink()
+    converted(data)
+    examples = Records.open(Path("out")).everything
+    masks = dict(zip(examples.column("source"), map(target.defect_mask, examples.read()), strict=True))
+    assert np.array_equal(masks["test/hole/0.png"], square(1))
+    assert masks["test/hole/1.png"] is masks["test/good/0.png"] is None
+
+
+@pytest.mark.parametrize(
+    ("size", "stored"),
+    [
+        ((450, 450), (448, 448)),
+        ((3000, 3000), (512, 512)),
+        ((64, 64), (128, 128)),
+        ((1260, 500), (816, 320)),
+        ((256, 4096), (256, 4096)),  # a long, thin part keeps its width, in tiles
+    ],
+)
+def test_the_stored_size(size, stored):
+    assert target.stored_size(list(size)) == stored

@@ -1,0 +1,1 @@
+"""Anomaly detection: learns from good images alone, and flags what is unlike them."""

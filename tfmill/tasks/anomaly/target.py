@@ -1,0 +1,123 @@
+"""Records of a good image, or of a kind of defect and perhaps its mask."""
+
+import dataclasses
+import math
+from dataclasses import dataclass
+from typing import ClassVar, Self
+
+import numpy as np
+
+from tfmill.base import InputError, counted, limits, short_list, text
+from tfmill.config.settings import Data
+from tfmill.data.formats.base import Item, Scan
+from tfmill.data.formats.defect_labels import GOOD
+from tfmill.data.target import TargetWithClasses
+from tfmill.io import example_proto
+from tfmill.modalities.image import grid_spec, mask_codec
+from tfmill.modalities.image.grid_spec import CELL, MOST_CELLS
+from tfmill.modalities.image.image_spec import ImageSpec, quantile_size
+from tfmill.modalities.label_feature import LabelFeature
+from tfmill.modalities.sample import Sample
+from tfmill.modalities.spec import Encoded, InputSpec
+from tfmill.store.records import Examples, Records
+
+FEWEST_GOOD = 3  # distinct training images: each is scored against the others, and those scores need a spread
+_FEWEST_CELLS = 640
+_MOST_ENLARGED = 2
+_SHORT_SIDE = 20 * CELL  # pixels that a long, thin part keeps across, at any length
+_LARGEST_ID = 32  # a mask with no larger value numbers its defects, and any other shows them brightly
+
+
+@dataclass(frozen=True)
+class AnomalyTarget(TargetWithClasses):
+    """The first class is `good`, and the others are kinds of defect, which only held-out examples have.
+
+    A record has its class as `label` and `class_name`. Its `defect_png` is a mask at the original's size, or empty.
+
+    Attributes:
+        has_masks: Whether any defect has one.
+    """
+
+    LABEL_COLUMN: ClassVar = "class_name"
+    SCENE_COLUMN: ClassVar = "is_defect"
+    PREDICTS_CLASSES: ClassVar = False
+
+    has_masks: bool = False
+
+    @classmethod
+    def plan(cls, scan: Scan, data: Data, remembered: Self | None) -> Self:
+        found = sorted({item.label for item in scan.items}, key=text.natural_sort_key)
+        classes = tuple(dict.fromkeys([GOOD, *(remembered.classes if remembered else ()), *found]))
+        if len(classes) > limits.MULTILABEL_CLASSES:
+            raise InputError(f"The data has {len(classes):,} kinds, and the limit is {limits.MULTILABEL_CLASSES:,}.")
+        return cls(classes, any(item.target for item in scan.items) or bool(remembered and remembered.has_masks))
+
+    def adapt_input(self, planned: InputSpec, scan: Scan, samples: list[Sample], data: Data) -> InputSpec:
+        assert isinstance(planned, ImageSpec)
+        size = data.image_size or stored_size(quantile_size(samples, 0.75))
+        return dataclasses.replace(planned, shape=(*size, planned.shape[2]))
+
+    def encode(self, item: Item, sample: Sample, encoded_input: Encoded) -> Encoded:
+        mask_file = b""
+        if item.label != GOOD and item.target and sample.mask is not None:
+            mask_codec.check_size(sample.mask.shape, sample.values.shape[:2])
+            mask_file = mask_codec.encode(_is_marked(sample.mask).astype(np.uint8))
+        labels: dict[str, int | str] = {"label": self.ids[item.label], "class_name": item.label}
+        return Encoded({**labels, "defect_png": mask_file}, {**labels, "is_defect": int(item.label != GOOD)})
+
+    def is_never_trained_on(self, examples: Examples) -> np.ndarray:
+        return np.asarray(examples.column("is_defect") > 0)
+
+    def tells_apart(self, record: bytes, other: bytes) -> bool:
+        """Under a fixed camera, a part with a small defect is as like a good one as a copy is."""
+        first, second = (example_proto.bytes_feature(each, "class_name") for each in (record, other))
+        return first != second
+
+    def describe(self) -> str:
+        if not self.kinds:
+            return "good images"
+        masks = ", with masks" if self.has_masks else ""
+        return f"good images, and {counted(len(self.kinds), 'kinds')} of defect ({short_list(self.kinds, 10)}){masks}"
+
+    def label_feature(self, input_spec: InputSpec) -> LabelFeature:
+        return LabelFeature("int64", large_features=("defect_png",))
+
+    @property
+    def kinds(self) -> tuple[str, ...]:
+        return self.classes[1:]
+
+    def class_counts(self, examples: Examples) -> np.ndarray:
+        return np.bincount(examples.column("label").astype(np.int64), minlength=len(self.classes))
+
+    def review(self, records: Records) -> list[str]:
+        distinct = len(np.unique(records.split("train").column("digest")))
+        if distinct < FEWEST_GOOD:
+            raise InputError(f"Training needs {FEWEST_GOOD} different good images or more, and has {distinct}.")
+        split = records.gate_split
+        good, *defects = self.class_counts(records.split(split))
+        if not good:
+            raise InputError(f"The {split} split has no good image, so false alarms cannot be counted. Add some.")
+        if self.kinds and not any(defects):
+            advice = "Bring them back, or name them in data.drop to have the model judged by synthetic defects."
+            raise InputError(f"The {split} split has none of the defects {short_list(self.kinds)}. {advice}")
+        return []
+
+
+def stored_size(size: list[int]) -> tuple[int, int]:
+    """No defect is known that could say how much detail is needed. So an image keeps what a backbone sees whole."""
+    own_cells = math.prod(size) / CELL**2
+    cells = np.clip(own_cells, min(_FEWEST_CELLS, _MOST_ENLARGED**2 * own_cells), MOST_CELLS)
+    for_short_side = own_cells * min(1, _SHORT_SIDE / min(size)) ** 2
+    return grid_spec.size_with(max(cells, for_short_side), size)
+
+
+def defect_mask(record: bytes) -> np.ndarray | None:
+    """Which pixels of the original are marked as a defect, if the record says."""
+    mask_file = example_proto.bytes_feature(record, "defect_png")
+    return mask_codec.decode(mask_file) > 0 if mask_file else None
+
+
+def _is_marked(codes: mask_codec.Codes) -> np.ndarray:
+    """A soft edge is cut at half of the mask's brightness."""
+    levels = codes if codes.max() < mask_codec.COLOUR else mask_codec.colours(codes).max(-1)
+    return np.asarray(levels > (0 if levels.max() <= _LARGEST_ID else levels.max() / 2))

@@ -1,0 +1,31 @@
+"""Chooses the size at which large images are stored: as small as leaves their thinnest class visible."""
+
+import math
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from tfmill.modalities.image import grid_spec, mask_codec
+from tfmill.modalities.image.grid_spec import CELL, MOST_CELLS
+
+_THIN = 4  # pixels, which the lower quartile of the thinnest class is to measure
+_MOST_LOGITS = 2**26  # of one image
+
+
+def stored_size(size: Sequence[int], masks: Iterable[mask_codec.Ids], classes: int) -> tuple[int, int]:
+    """The height and width to store, for images of `size` that a backbone cannot see whole."""
+    thicknesses = [_thicknesses(mask, classes) / math.sqrt(mask.size) for mask in masks]
+    by_class = (column[~np.isnan(column)] for column in np.reshape(thicknesses, (-1, classes)).T)
+    thinnest = min((np.quantile(values, 0.25) for values in by_class if len(values)), default=1)
+    pixels = min((_THIN / thinnest) ** 2, math.prod(size), _MOST_LOGITS / classes)
+    return grid_spec.size_with(max(pixels / CELL**2, MOST_CELLS), size)
+
+
+def _thicknesses(mask: mask_codec.Ids, classes: int) -> np.ndarray:
+    """Twice each class's area over its outline, which is a line's width and about a disc's radius. NaN without one."""
+    outlines = np.zeros(256)
+    for first, second in ((mask[:-1], mask[1:]), (mask[:, :-1], mask[:, 1:])):
+        is_edge = first != second
+        outlines += np.bincount(np.concatenate([first[is_edge], second[is_edge]]), minlength=256)
+    areas = np.bincount(mask.ravel(), minlength=256)
+    return np.asarray(2 * areas / np.where(outlines, outlines, np.nan))[:classes]
