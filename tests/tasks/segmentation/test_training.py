@@ -42,6 +42,12 @@ def test_a_large_image_keeps_what_its_thinnest_class_needs(width, classes, store
     assert sizing.stored_size((1500, 2000), [with_line(width)] * 3, classes) == stored
 
 
+def test_a_small_image_is_enlarged_only_for_a_thin_class():
+    size = (352, 1024 // 3)
+    assert sizing.stored_size(size, [with_line(30, size)], 2) == (352, 336)
+    assert sizing.stored_size(size, [with_line(2, size)], 2) == (512, 496)
+
+
 def scratched(count):
     """Large images, of which a scratch takes three pixels across."""
     random = np.random.default_rng(0)

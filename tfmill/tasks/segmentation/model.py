@@ -28,13 +28,12 @@ from tfmill.store.results import ResolvedModel
 from tfmill.store.versions import Version
 from tfmill.tasks.model import Model, PortableSpec, Request
 from tfmill.tasks.prediction import Prediction
-from tfmill.tasks.segmentation import masks
+from tfmill.tasks.segmentation import masks, sizing
 from tfmill.tasks.segmentation.target import SegmentationTarget
 
 _PIXELS_AT_ONCE = 2**19  # in the network
 _MOST_LOGITS = 2**28  # in one response
 _SAME = 0.999  # the fraction of its pixels in which a mask must agree with another
-_SMALLEST_FOR_BACKBONE = 96  # pixels on the longer side
 
 
 class SegmentationModel(Model[ImageSpec, SegmentationTarget]):
@@ -136,7 +135,7 @@ class SegmentationModel(Model[ImageSpec, SegmentationTarget]):
 
     def _suggest(self, settings: Train) -> Suggestion:
         height, width, _ = self.spec.input.shape
-        if max(height, width) < _SMALLEST_FOR_BACKBONE:
+        if max(height, width) < sizing.SMALLEST_FOR_BACKBONE:
             return Suggestion(self.FROM_SCRATCH, f"images of {width}x{height} are too small for a pretrained model")
         if settings.preset == "best":
             return Suggestion(model_selection.LARGER_BACKBONE, "the preset best takes the larger backbone")

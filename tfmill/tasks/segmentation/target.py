@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import functools
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar, Self
@@ -18,7 +17,6 @@ from tfmill.data.formats.base import Item, Scan
 from tfmill.data.target import TargetWithClasses, listed_by_class, names_where
 from tfmill.io import example_proto, files
 from tfmill.modalities.image import mask_codec
-from tfmill.modalities.image.grid_spec import CELL, MOST_CELLS
 from tfmill.modalities.image.image_spec import ImageSpec, quantile_size
 from tfmill.modalities.label_feature import LabelFeature
 from tfmill.modalities.sample import Sample
@@ -57,10 +55,10 @@ class SegmentationTarget(TargetWithClasses):
         return (remembered or cls(()))._extended(scan.legend, data)
 
     def adapt_input(self, planned: InputSpec, scan: Scan, samples: list[Sample], data: Data) -> InputSpec:
-        """Large images keep as much of their size as their thinnest class needs."""
+        """The masks choose the size, unless the images are too small for a backbone."""
         assert isinstance(planned, ImageSpec)
         size = quantile_size(samples, 0.75)
-        if data.image_size or math.prod(size) <= MOST_CELLS * CELL**2 or not self.classes:
+        if data.image_size or max(size) < sizing.SMALLEST_FOR_BACKBONE or not self.classes:
             return planned
         stored = sizing.stored_size(size, self._varied_masks(scan), len(self.classes))
         return dataclasses.replace(planned, shape=(*stored, planned.shape[2]))
