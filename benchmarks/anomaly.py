@@ -69,6 +69,7 @@ def measure_patchcore(data: Path, coreset: float) -> None:
     scores = (f"{name} {results[name]:.3f}" for name in ("auroc", "pixel_auroc"))
     times = (f"fit {results['fit_seconds']:.0f} s", f"latency {1000 * results['latency']:.0f} ms")
     print_row(data.name, f"PatchCore, {coreset:.0%} coreset", *scores, *times)
+    print_row(f"latency with a bank of the default size {1000 * results['default_latency']:.0f} ms")
 
 
 def main() -> None:

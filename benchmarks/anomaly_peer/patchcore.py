@@ -18,15 +18,23 @@ from sklearn.metrics import roc_auc_score
 from torchvision.transforms.v2.functional import pil_to_tensor
 
 _BATCH_SIZE = 32
+_DEFAULT_CORESET = 0.1
+_TIMED_IMAGES = 20
 
 
 def main() -> None:
     folder = Path(sys.argv[1])
+    coreset = float(sys.argv[2])
     started = time.perf_counter()
-    patchcore = Patchcore(coreset_sampling_ratio=float(sys.argv[2]))
+    patchcore = Patchcore(coreset_sampling_ratio=coreset)
 
     def read(file: Path) -> Any:
         return patchcore.pre_processor.transform(pil_to_tensor(Image.open(file).convert("RGB")) / 255)
+
+    def predict(file: Path) -> tuple[Any, float]:
+        before = time.perf_counter()
+        with torch.inference_mode():
+            return patchcore.model(read(file)[None]), time.perf_counter() - before
 
     training = sorted(folder.glob("train/good/*"))
     patchcore.model.train()
@@ -39,10 +47,8 @@ def main() -> None:
     files = sorted(folder.glob("test/*/*"))
     scores, latencies, heat, masks = [], [], [], []
     for file in files:
-        started = time.perf_counter()
-        with torch.inference_mode():
-            prediction = patchcore.model(read(file)[None])
-        latencies.append(time.perf_counter() - started)
+        prediction, seconds = predict(file)
+        latencies.append(seconds)
         scores.append(float(prediction.pred_score))
         size = Image.open(file).size
         heat.append(np.ravel(Image.fromarray(prediction.anomaly_map.squeeze().numpy()).resize(size)))
@@ -55,6 +61,9 @@ def main() -> None:
         "fit_seconds": fit_seconds,
         "latency": statistics.median(latencies),
     }
+    bank = patchcore.model.memory_bank  # the time of a search depends on the bank's size, and not on its patches
+    patchcore.model.memory_bank = bank.repeat(round(_DEFAULT_CORESET / coreset), 1)
+    results["default_latency"] = statistics.median(predict(file)[1] for file in files[:_TIMED_IMAGES])
     print(json.dumps(results))
 
 

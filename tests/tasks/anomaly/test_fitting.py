@@ -99,7 +99,7 @@ def test_the_bank_and_the_work_have_bounds(monkeypatch):
     parts("data", 60)
     monkeypatch.setitem(estimator.PRESETS, "standard", estimator.Preset(patches=100, cells=40 * 16))
     data = training_data()
-    assert estimator.AnomalyEstimator().fit(data).network.patches.shape[1] == 100
+    assert 90 <= estimator.AnomalyEstimator().fit(data).network.patches.shape[1] <= 100
     assert "Only 40 of the 60 good images are used" in data.runtime.notes[0]
 
 

@@ -5,6 +5,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from tfmill.data.record_spec import RecordSpec
+from tfmill.evaluation import statistics
 from tfmill.modalities.image.grid_spec import GridImageSpec
 from tfmill.tasks.anomaly import roc
 from tfmill.tasks.anomaly.metrics import AnomalyMetrics
@@ -68,6 +69,13 @@ def test_a_threshold_that_goes_wrong_is_noticed_although_the_auroc_stays():
     assert "Have bad parts got among the good ones?" in collapses(0.5)
     assert "and version 1 does not" in collapses(1.5)
     assert collapses(0.95) == collapses(0.5, false_alarms=0.001) == ""
+
+
+@pytest.mark.parametrize("scores", [columns([0.5, 0.6, 1.2]), columns([], [0.5, 2, 3])])
+def test_a_slice_of_one_kind_scores_its_right_verdicts(scores):
+    measured = statistics.measure_task(scorer("hole"), scores, np.arange(3))
+    assert measured.metrics["auroc"] == pytest.approx(2 / 3)
+    assert not scorer("hole").beats_baseline(scores).passed
 
 
 def test_a_new_kind_of_defect_does_not_keep_two_models_from_being_compared():

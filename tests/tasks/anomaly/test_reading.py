@@ -5,9 +5,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import tfmill
 from tests import making_defects
 from tests.data.formats.helpers import surveyed
-from tests.making import converted, encoded, put, table
+from tests.making import converted, encoded, put, scene, table
 from tests.making_defects import parts
 from tfmill import InputError
 from tfmill.base.questions import Ambiguous
@@ -65,6 +66,21 @@ def test_folders_that_do_not_say_which_is_good_are_asked_about():
     assert kinds_by_split(format="good")["eval"] == ["good"]
     summary, _ = converted("data", "renamed", task="anomaly", rename={"monday": "good"})
     assert (summary["classes"], summary["warnings"]) == (["good", "tuesday"], [])
+
+
+def test_under_a_fixed_camera_only_a_copy_is_a_leak():
+    def bottle(seed):
+        pixels = scene(0, (128, 128)) // 2 + 60
+        top, left = np.random.default_rng(seed).integers(8, 110, 2)
+        pixels[top : top + 8, left : left + 8] += 60
+        return pixels
+
+    for seed in range(8):
+        put(f"data/{'train' if seed < 4 else 'test'}/good/{seed}.png", bottle(seed))
+    put("data/test/dent/same.png", bottle(1) + np.uint8(1))
+    put("data/test/good/copy.jpg", encoded(np.uint8(bottle(0) * 0.9), "JPEG", quality=70))
+    leaks = tfmill.check("data", settings={"health.labels": False})["leaks"]
+    assert [leak["eval"] for leak in leaks] == ["test/good/copy.jpg"]
 
 
 def square(level, background=0):

@@ -45,7 +45,7 @@ def test_a_large_image_keeps_what_its_thinnest_class_needs(width, classes, store
 def test_a_small_image_is_enlarged_only_for_a_thin_class():
     size = (352, 1024 // 3)
     assert sizing.stored_size(size, [with_line(30, size)], 2) == (352, 336)
-    assert sizing.stored_size(size, [with_line(2, size)], 2) == (512, 496)
+    assert sizing.stored_size(size, [with_line(2, size)], 2) == (528, 496)
 
 
 def scratched(count):

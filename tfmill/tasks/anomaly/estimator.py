@@ -55,8 +55,8 @@ class AnomalyEstimator:
         owned = OwnedBank.drawn(features, groups, weights, PRESETS[data.settings.preset].patches, random)
         scored = np.flatnonzero([owned.has_others(group) for group in groups])
         scores = memory_bank.scores_of(_each("Calibrating", owned.distances, features, groups, scored))
-        outliers = scored[calibration.outliers(scores)]
-        suspects = outliers[np.isin(outliers, doubtful)]  # the whole bank may know what the few images did not
+        suspects = scored[calibration.outliers(scores)]
+        bank = owned.without(suspects)
         false_alarms = data.settings.false_alarms
         threshold = calibration.threshold(scores, np.isin(scored, suspects), groups[scored], false_alarms)
 
@@ -69,8 +69,8 @@ class AnomalyEstimator:
             data.runtime.note(f"{counted(len(suspects), 'good images are')} suspect, and not in the bank: {names}.")
         features_from = f"{data.settings.model}, pretrained" if extractor else "pixels"
         return FittedModel(
-            f"{features_from}, with a bank of {len(owned.owners):,} good patches",
-            PatchMemory(owned.bank, threshold, BackboneBody(extractor, data.constants) if extractor else None),
+            f"{features_from}, with a bank of {len(bank.offsets):,} good patches",
+            PatchMemory(bank, threshold, BackboneBody(extractor, data.constants) if extractor else None),
             data.constants,
             PostprocessParams(weights_only=True, false_alarms=false_alarms),
             label_issues=_as_issues(examples.take(suspects)),

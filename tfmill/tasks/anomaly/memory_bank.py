@@ -14,9 +14,10 @@ _WITNESSES = 3  # of them, that must have a patch for it to be usual
 
 
 class OwnedBank(NamedTuple):
-    """A bank that knows the group of the image which each patch came from."""
+    """A bank that knows the row and the group of the image which each patch came from."""
 
     bank: Bank
+    rows: np.ndarray
     owners: np.ndarray
 
     @classmethod
@@ -35,7 +36,12 @@ class OwnedBank(NamedTuple):
         candidates = np.flatnonzero(weights)
         keys = random.exponential(size=len(candidates)) / weights.ravel()[candidates]  # Efraimidis and Spirakis, 2006
         rows, cells = np.divmod(np.sort(candidates[np.argsort(keys)[:most]]), weights.shape[1])
-        return cls(Bank.of(features[rows, cells]), groups[rows])
+        return cls(Bank.of(features[rows, cells]), rows, groups[rows])
+
+    def without(self, rows: np.ndarray) -> Bank:
+        """The patches of all the other images."""
+        is_kept = ~np.isin(self.rows, rows)
+        return Bank(self.bank.patches[:, is_kept], self.bank.offsets[is_kept])
 
     def has_others(self, group: int) -> bool:
         return bool((self.owners != group).any())

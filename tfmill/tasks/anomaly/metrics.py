@@ -61,8 +61,12 @@ class AnomalyMetrics(Metrics[ImageSpec, AnomalyTarget]):
         if self.target.kinds and self.target.has_masks:
             definitions["pixel_auroc"] = fraction(_pixel_auroc, 0.01, applies=_has_marked_pixels)
         return definitions | {
-            f"{prefix}recall": fraction(recall, 0.02, trials=_defect_count, applies=_defect_count),
-            "false_alarm_rate": fraction(_false_alarm_rate, 0.02, False, _good_count, applies=_good_count),
+            f"{prefix}recall": fraction(
+                recall, 0.02, trials=lambda columns: _defect_count(columns) or 1, applies=_defect_count
+            ),
+            "false_alarm_rate": fraction(
+                _false_alarm_rate, 0.02, False, lambda columns: _good_count(columns) or 1, applies=_good_count
+            ),
         }
 
     def per_class(self, columns: Columns) -> dict[str, float]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import ClassVar, Self
 
 import numpy as np
+import xxhash
 
 from tfmill.base import InputError, counted, limits, short_list, text
 from tfmill.config.settings import Data
@@ -25,6 +26,8 @@ FEWEST_GOOD = 3  # distinct training images: each is scored against the others, 
 _FEWEST_CELLS = 640
 _MOST_ENLARGED = 2
 _SHORT_SIDE = 20 * CELL  # pixels that a long, thin part keeps across, at any length
+_DETAIL = 8  # pixels to a side, over which the noise of compression averages out
+_SAME_DETAIL = 10  # levels
 _LARGEST_ID = 32  # a mask with no larger value numbers its defects, and any other shows them brightly
 
 
@@ -39,7 +42,7 @@ class AnomalyTarget(TargetWithClasses):
     """
 
     LABEL_COLUMN: ClassVar = "class_name"
-    SCENE_COLUMN: ClassVar = "is_defect"
+    SCENE_COLUMN: ClassVar = "scene"
     PREDICTS_CLASSES: ClassVar = False
 
     has_masks: bool = False
@@ -63,15 +66,21 @@ class AnomalyTarget(TargetWithClasses):
             mask_codec.check_size(sample.mask.shape, sample.values.shape[:2])
             mask_file = mask_codec.encode(_is_marked(sample.mask).astype(np.uint8))
         labels: dict[str, int | str] = {"label": self.ids[item.label], "class_name": item.label}
-        return Encoded({**labels, "defect_png": mask_file}, {**labels, "is_defect": int(item.label != GOOD)})
+        stored_pixels = encoded_input.features["image"]
+        assert isinstance(stored_pixels, bytes)
+        return Encoded({**labels, "defect_png": mask_file}, {**labels, "scene": xxhash.xxh32_intdigest(stored_pixels)})
 
     def is_never_trained_on(self, examples: Examples) -> np.ndarray:
-        return np.asarray(examples.column("is_defect") > 0)
+        return np.asarray(examples.column("label") > 0)
 
     def tells_apart(self, record: bytes, other: bytes) -> bool:
-        """Under a fixed camera, a part with a small defect is as like a good one as a copy is."""
-        first, second = (example_proto.bytes_feature(each, "class_name") for each in (record, other))
-        return first != second
+        """Under a fixed camera, all parts look alike. Two are one only if no detail differs, whatever the exposure."""
+        first, second = map(example_proto.parse, (record, other))
+        if first["class_name"] != second["class_name"]:
+            return True
+        one, another = map(_details, (first, second))
+        gain = another.std() / max(one.std(), 1e-6)
+        return bool(np.abs((one - one.mean()) * gain - (another - another.mean())).max() > _SAME_DETAIL)
 
     def describe(self) -> str:
         if not self.kinds:
@@ -115,6 +124,11 @@ def defect_mask(record: bytes) -> np.ndarray | None:
     """Which pixels of the original are marked as a defect, if the record says."""
     mask_file = example_proto.bytes_feature(record, "defect_png")
     return mask_codec.decode(mask_file) > 0 if mask_file else None
+
+
+def _details(features: example_proto.Features) -> np.ndarray:
+    shape = (features["height"][0] // _DETAIL, _DETAIL, features["width"][0] // _DETAIL, -1)
+    return np.asarray(np.frombuffer(features["image"][0], np.uint8).reshape(shape).mean((1, 3)))
 
 
 def _is_marked(codes: mask_codec.Codes) -> np.ndarray:
