@@ -1,6 +1,5 @@
 """Tiles, and the cache of views."""
 
-import dataclasses
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +14,7 @@ from tfmill.models.dense import schedule
 from tfmill.models.dense.objective import repeat_factors
 from tfmill.models.dense.tiling import Tiling
 from tfmill.models.dense.view_cache import View, ViewCache
+from tfmill.tasks.segmentation import estimator
 
 
 def test_cached_features_keep_each_channel_however_large_another_is():
@@ -31,19 +31,18 @@ def test_cached_features_keep_each_channel_however_large_another_is():
 
 def test_more_views_than_the_disk_may_hold_are_streamed_and_every_image_is_trained_on(monkeypatch):
     converted(making_targets.masked())
-    monkeypatch.setattr(schedule, "_CELLS_ON_DISK", 10 * 4)
+    monkeypatch.setattr(schedule, "_CELLS_ON_DISK", 2 * 4)
+    monkeypatch.setitem(estimator.PRESETS, "standard", estimator.Preset((), 0, schedule.Budget(80, 16, 1)))
     objective = objective_of(
         Train(model=str(tiny.dinov2(Path("tiny").resolve()))), {"mean": [120.0], "deviation": [60.0]}
     )
-    objective.schedule = objective.schedule._replace(cached_views=40)
-    objective.config = dataclasses.replace(objective.config, augment=())
     seen = []
     view = objective.view
     objective.view = lambda record, *rest: (seen.append(record), view(record, *rest))[1]
     objective.begin(objective.config.build())
     for epoch in range(objective.config.epochs):
         objective.begin_epoch(epoch)
-        assert objective.order(np.random.default_rng(0), 20, 4).max() < objective.schedule.views_on_disk <= 10
+        assert objective.order(np.random.default_rng(0), 20, 4).max() < objective.schedule.views_on_disk <= 2
     assert len(seen) == len(set(seen)) == 40
 
 

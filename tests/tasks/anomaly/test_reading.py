@@ -28,11 +28,12 @@ def test_one_class_in_training_and_others_in_the_test_split_need_no_setting():
     assert "cap is taken for good" in surveyed().plan.labels_from
 
 
-def test_so_do_tables():
+@pytest.mark.parametrize("settings", [{}, {"task": "anomaly"}])
+def test_so_do_tables(settings):
     parts("data/a", 9), parts("data/b", 3, "hole")
     table("train.csv", "image,label", [(f"a/{number}.png", "0") for number in range(6)])
     table("test.csv", "image,label", [(f"{folder}/{at}.png", label) for folder, at, label in ("a60", "a70", "b01")])
-    assert kinds_by_split() == {"train": ["good"], "eval": ["1", "good"]}
+    assert kinds_by_split(**settings) == {"train": ["good"], "eval": ["1", "good"]}
 
 
 def test_a_test_split_without_the_training_class_is_still_a_mistake():
@@ -81,6 +82,19 @@ def test_under_a_fixed_camera_only_a_copy_is_a_leak():
     put("data/test/good/copy.jpg", encoded(np.uint8(bottle(0) * 0.9), "JPEG", quality=70))
     leaks = tfmill.check("data", settings={"health.labels": False})["leaks"]
     assert [leak["eval"] for leak in leaks] == ["test/good/copy.jpg"]
+
+
+def test_a_later_span_may_bring_the_first_defects_and_masks():
+    parts("data/span-1/train/good", 6), parts("data/span-1/test/good", 3)
+    making_defects.inspected("data/span-2", good=4)
+    assert kinds_by_split(task="anomaly", settle_seconds=0) == {"train": ["good"], "eval": ["glare", "good", "hole"]}
+
+
+def test_too_few_good_images_are_refused():
+    parts("data/train/good", 1), parts("data/test/good", 3), parts("data/test/hole", 3, "hole")
+    with pytest.raises(InputError, match="needs 3 different good images"):
+        tfmill.run("data", workdir="work", settings=making_defects.QUICK)
+    assert not tfmill.check("data", settings=making_defects.QUICK)["suspect_labels"]
 
 
 def square(level, background=0):

@@ -20,6 +20,10 @@ _RESTORATION_ADVICE = (
 )
 
 
+class NoLabels(InputError):
+    """The images lie in no class folders, and no other reader has found labels for them."""
+
+
 class ClassFolders:
     """The source for data.format=folders. It comes last, and claims any tree with images."""
 
@@ -67,9 +71,10 @@ def _no_classes_error(tree: Tree, table_names: list[str]) -> InputError:
         details = f" No labels for them could be read from {short_list(other_files, 3)}."
     if tree.hidden:
         details += f" These are hidden by a dot: {short_list(tree.hidden, 3)}."
-    return InputError(
+    return NoLabels(
         f"The images in {tree.shown} are not in class folders, so there is only one class.{details} Put each class "
-        "in its own folder, add a table of file names and labels, or set data.label_from if the names hold the labels."
+        "in its own folder, add a table of file names and labels, or set data.label_from if the names hold the labels. "
+        "If they all show good parts, and you want to find defects, set data.task=anomaly."
     )
 
 

@@ -11,6 +11,7 @@ from tfmill.config.settings import Data
 from tfmill.data import task_registry
 from tfmill.data.formats import detect
 from tfmill.data.formats.base import Scan, Tree
+from tfmill.data.formats.folders import NoLabels
 from tfmill.data.record_spec import AnySpec, RecordSpec
 from tfmill.data.records import groups, image_decoding, partition, relabelling
 from tfmill.data.records.sampling import decode_samples
@@ -143,7 +144,12 @@ class Planner:
         """A work folder that serves a model keeps its task, where the data can be read that way."""
         served_task = self.served.task if self.served and not self.data.task else None
         note = f"Read for {served_task}, as the model or the spans before were."
-        plan, scan = detect.plan(tree, self.data, scratch, bool(self.span))
+        try:
+            plan, scan = detect.plan(tree, self.data, scratch, bool(self.span))
+        except NoLabels:
+            if reading := self._read_as(served_task, tree, scratch):  # good images need none
+                return reading
+            raise
         reading = None if plan.task == served_task else self._read_as(served_task, tree, scratch)
         if not reading or (self.may_start_over and not self._reading_continues(*reading)):
             return plan, scan

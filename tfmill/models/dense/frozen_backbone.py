@@ -11,6 +11,8 @@ from tfmill.models.engine.backbone_graph import BackboneGraph
 from tfmill.models.estimator import AnyData
 from tfmill.models.feature_extractor import FeatureExtractor, load_backbone
 
+_KEPT_VALUES = 2**28  # of the maps of held-out images, of two bytes each
+
 
 def tile_extractor(data: AnyData) -> FeatureExtractor:
     """A fresh copy of the backbone. If it takes any size, it gives a cell of its map for each cell of a tile."""
@@ -45,10 +47,13 @@ class FrozenBackbone:
             return np.asarray(self._tiling.join(self.of_tiles(np.asarray(self._tiling.cut(values)))))
 
     def of_image(self, digest: int, values: np.ndarray) -> np.ndarray:
-        """The joined map of one stored image, as a batch. It is kept by the digest, for the next epoch."""
-        if digest not in self._maps:
-            height, width, channels = values.shape
-            padded = np.full((1, height + -height % CELL, width + -width % CELL, channels), self._padding, np.float32)
-            padded[0, :height, :width] = values
-            self._maps[digest] = self.of_images(padded).astype(np.float16)
-        return self._maps[digest].astype(np.float32)
+        """The joined map of one stored image, as a batch. The first ones are kept, for the next epoch."""
+        if digest in self._maps:
+            return self._maps[digest].astype(np.float32)
+        height, width, channels = values.shape
+        padded = np.full((1, height + -height % CELL, width + -width % CELL, channels), self._padding, np.float32)
+        padded[0, :height, :width] = values
+        joined = self.of_images(padded).astype(np.float16)
+        if (len(self._maps) + 1) * joined.size <= _KEPT_VALUES:
+            self._maps[digest] = joined
+        return joined.astype(np.float32)

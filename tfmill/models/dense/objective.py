@@ -149,10 +149,10 @@ class ViewObjective(Objective, Generic[LabelT]):
 
     @property
     def _portions(self) -> int:
-        """Into how many the cached views are divided, each of which is on disk for some epochs."""
+        """Each is on disk for one epoch or more."""
         if self.data.settings.minutes:  # the pace of the steps is what fits them into the time
             return 1
-        return min(math.ceil(self.schedule.cached_views / self.schedule.views_on_disk), self._frozen_epochs)
+        return min(self.schedule.portions, self._frozen_epochs)
 
     def _fresh_view(self, number: int, noise: np.ndarray) -> View[LabelT]:
         (record,) = self.data.train.read([self._rows[number]])

@@ -50,6 +50,11 @@ class Schedule(NamedTuple):
     views_on_disk: int = 1
     frozen_fraction: float = 0
 
+    @property
+    def portions(self) -> int:
+        """Into how many the cached views must be divided."""
+        return math.ceil(self.cached_views / self.views_on_disk)
+
 
 def of_tiles(data: AnyData, budget: Budget, steps_per_pass: int) -> tuple[int, Schedule]:
     """The number of epochs, and a schedule that has a tile for a view and caches nothing."""
@@ -68,12 +73,12 @@ def with_backbone(
     config: ModelConfig,
     schedule: Schedule,
     network: Callable[[BackboneBody, int], keras.Model],
+    is_tuned: bool,
 ) -> tuple[ModelConfig, Schedule]:
     """Adds the pretrained model that the recipe names. `network` is given it, and the depth of its map."""
     extractor = frozen_backbone.tile_extractor(data)
     assert extractor.map_shape
     depth = extractor.map_shape[-1]
-    is_tuned = _fine_tunes(data)
 
     def build() -> keras.Model:
         body = BackboneBody(frozen_backbone.tile_extractor(data), data.constants)
@@ -93,10 +98,13 @@ def with_backbone(
         views_on_disk=_CELLS_ON_DISK // math.prod(tiling.grid),
         frozen_fraction=_FROZEN_FRACTION if is_tuned else 1,
     )
-    return dataclasses.replace(config, build=build, optimizer=optimizer), schedule
+    epochs = max(config.epochs, schedule.portions)  # the cache changes only between epochs
+    schedule = schedule._replace(steps_per_epoch=math.ceil(schedule.steps_per_epoch * config.epochs / epochs))
+    return dataclasses.replace(config, build=build, optimizer=optimizer, epochs=epochs), schedule
 
 
-def _fine_tunes(data: AnyData) -> bool:
+def fine_tunes(data: AnyData) -> bool:
+    """Whether the pretrained model is to be trained too. If it is not, a note says why."""
     if data.settings.freeze is not None:
         return not data.settings.freeze
     obstacle = ""

@@ -168,7 +168,9 @@ def _plan_scale(node: Node) -> LayerPlan | None:
 
     def build(use_bias: bool, **options: Any) -> keras.Layer:
         bias_axes = "c" if use_bias else None
-        return layers.EinsumDense("...c,c->...c", len(kernel), bias_axes=bias_axes, dtype="float32", **options)
+        # With an ellipsis, Keras 3.15 gives an image's height and width in the wrong order.
+        equation, shape = ("bhwc,c->bhwc", x.shape[1:]) if len(x.shape) == 4 else ("...c,c->...c", len(kernel))
+        return layers.EinsumDense(equation, shape, bias_axes=bias_axes, dtype="float32", **options)
 
     return LayerPlan(build, x, kernel, is_learned=True)
 

@@ -48,7 +48,7 @@ class AnomalyMetrics(Metrics[ImageSpec, AnomalyTarget]):
         }
         if not self.target.kinds:
             columns["synthetic"] = outputs["score"][count:]
-        elif self.target.has_masks:
+        elif self.target.masked_kinds:
             sizes = zip(examples.column("source_height"), examples.column("source_width"), strict=True)
             each = map(_pixel_histograms, outputs["heat"], examples.read(), columns["label"], sizes)
             columns["pixels"] = np.stack(list(each))
@@ -58,7 +58,7 @@ class AnomalyMetrics(Metrics[ImageSpec, AnomalyTarget]):
         prefix = "" if self.target.kinds else "synthetic_"
         fraction = functools.partial(Metric, range=(0, 1))
         definitions = {f"{prefix}auroc": fraction(auroc, 0.01, quantization_tolerance=0.02, applies=_has_both)}
-        if self.target.kinds and self.target.has_masks:
+        if self.target.kinds and self.target.masked_kinds:
             definitions["pixel_auroc"] = fraction(_pixel_auroc, 0.01, applies=_has_marked_pixels)
         return definitions | {
             f"{prefix}recall": fraction(

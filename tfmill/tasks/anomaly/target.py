@@ -38,14 +38,15 @@ class AnomalyTarget(TargetWithClasses):
     A record has its class as `label` and `class_name`. Its `defect_png` is a mask at the original's size, or empty.
 
     Attributes:
-        has_masks: Whether any defect has one.
+        masked_kinds: Those of which any example has one.
     """
 
+    GROWING_FIELDS: ClassVar = ("classes", "masked_kinds")
     LABEL_COLUMN: ClassVar = "class_name"
     SCENE_COLUMN: ClassVar = "scene"
     PREDICTS_CLASSES: ClassVar = False
 
-    has_masks: bool = False
+    masked_kinds: tuple[str, ...] = ()
 
     @classmethod
     def plan(cls, scan: Scan, data: Data, remembered: Self | None) -> Self:
@@ -53,7 +54,8 @@ class AnomalyTarget(TargetWithClasses):
         classes = tuple(dict.fromkeys([GOOD, *(remembered.classes if remembered else ()), *found]))
         if len(classes) > limits.MULTILABEL_CLASSES:
             raise InputError(f"The data has {len(classes):,} kinds, and the limit is {limits.MULTILABEL_CLASSES:,}.")
-        return cls(classes, any(item.target for item in scan.items) or bool(remembered and remembered.has_masks))
+        masked = sorted({item.label for item in scan.items if item.target})
+        return cls(classes, tuple(dict.fromkeys([*(remembered.masked_kinds if remembered else ()), *masked])))
 
     def adapt_input(self, planned: InputSpec, scan: Scan, samples: list[Sample], data: Data) -> InputSpec:
         assert isinstance(planned, ImageSpec)
@@ -85,7 +87,7 @@ class AnomalyTarget(TargetWithClasses):
     def describe(self) -> str:
         if not self.kinds:
             return "good images"
-        masks = ", with masks" if self.has_masks else ""
+        masks = ", with masks" if self.masked_kinds else ""
         return f"good images, and {counted(len(self.kinds), 'kinds')} of defect ({short_list(self.kinds, 10)}){masks}"
 
     def label_feature(self, input_spec: InputSpec) -> LabelFeature:

@@ -70,4 +70,4 @@ def _configure(data: AnyData) -> tuple[ModelConfig, Schedule]:
     if data.settings.model_choice != PRETRAINED:
         return config, schedule
     config = dataclasses.replace(config, title=f"{data.settings.model}, pretrained, with a detection head")
-    return scheduling.with_backbone(data, budget, config, schedule, detector)
+    return scheduling.with_backbone(data, budget, config, schedule, detector, scheduling.fine_tunes(data))

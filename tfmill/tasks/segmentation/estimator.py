@@ -37,6 +37,7 @@ _PATCH_SIDE = 8 * CELL  # pixels
 _DECODER_PATCH_SIDE = 10 * CELL
 _MOST_EPOCHS = 8
 _BATCH_SIZE = 16
+_BATCH_PIXELS = 2**20
 _BATCH_LOGITS = 2**24  # with many classes, a batch shrinks to about so many
 _AUGMENT = ("flip", "flip_vertical", "shift", "crop", "brightness", "contrast")
 
@@ -66,14 +67,17 @@ def _users_model(data: AnyData) -> FittedModel:
 def _decoder_on_backbone(data: AnyData) -> FittedModel:
     budget = PRESETS[data.settings.preset].on_backbone
     classes = len(data.spec.target.classes)
-    height, width = (min(_DECODER_PATCH_SIDE, side) for side in Tiling(data.spec.input.shape).tile_size)
-    fitting_batch = int(np.clip(_BATCH_LOGITS // (height * width * classes), 4, _BATCH_SIZE))
+    is_tuned = scheduling.fine_tunes(data)
+    height, width = Tiling(data.spec.input.shape).tile_size
+    if not is_tuned:  # a backbone that is being trained takes whole tiles
+        height, width = min(height, _DECODER_PATCH_SIDE), min(width, _DECODER_PATCH_SIDE)
+    fitting_batch = int(np.clip(min(_BATCH_PIXELS, _BATCH_LOGITS // classes) // (height * width), 2, _BATCH_SIZE))
     batch_size = data.requested_batch_size() or fitting_batch
     epochs, schedule = scheduling.of_tiles(data, budget, _steps_per_pass(data, (height, width), batch_size))
     segmenter = functools.partial(Segmenter, data.spec.input.shape[2], classes)
     title = f"{data.settings.model}, pretrained, with a decoder"
     config = ModelConfig(title, segmenter, epochs, batch_size, learning_rate=1e-2, augment=_AUGMENT)
-    config, schedule = scheduling.with_backbone(data, budget, config, schedule, segmenter)
+    config, schedule = scheduling.with_backbone(data, budget, config, schedule, segmenter, is_tuned)
     assert schedule.extractor
     config = dataclasses.replace(config, params=quantization_params(schedule.extractor.backbone))
     objective = SegmentationObjective(data, config.overridden_by(data.settings), schedule, (height, width))
