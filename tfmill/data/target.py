@@ -48,6 +48,8 @@ class Target(abc.ABC):
     LABEL_COLUMN: ClassVar[str | None] = None  # of the index: the label as users see it, on which copies must agree
     CLASS_COLUMN: ClassVar[str | None] = None  # of the index, if each example has one class; splits are balanced by it
     SCENE_COLUMN: ClassVar[str | None] = None  # of the index, if it `tells_apart`: a hash that copies share
+    EXPECTS_LOOK_ALIKES: ClassVar[bool] = False  # whether it is no cause for a warning if all inputs look the same
+    FEWEST_HELD_OUT: ClassVar[int] = 0  # groups that could be trained on, which a split by hash is to hold out
     GROWING_FIELDS: ClassVar[tuple[str, ...]] = ()  # tuples to whose end later data may add
     LOSS_WARNINGS: ClassVar[Mapping[str, str]] = {}  # index columns that flag lost signal, and what to say of them
 

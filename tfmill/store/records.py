@@ -250,7 +250,8 @@ class Records:
             return self.about_groups()
         if self.description.related and not self.description.own_splits:
             groups = counted(len(self.everything.table["fold"].unique()), "groups")
-            return f" Keeping near-duplicates together makes only {groups}, and all fell on one side."
+            advice = "Add more examples, or if they only look alike, set health.near_copies=false."
+            return f" Keeping near-duplicates together makes only {groups}, and all fell on one side. {advice}"
         return " Add more examples or splits of your own, or change data.eval_share."
 
 

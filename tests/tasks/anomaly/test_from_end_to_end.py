@@ -33,7 +33,7 @@ def decoded(entry):
 def test_real_defects(cli, open_page, jars):  # noqa: F811
     data = making_defects.inspected()
     pixels, mask = (each.repeat(3, 0).repeat(2, 1) for each in part(np.random.default_rng(1), "hole"))
-    bad, good = put("new/bad.png", pixels), put("new/fine.png", (data / "train/good/0.png").read_bytes())
+    bad, good = put("new/bad.png", pixels), put("new/fine.png", (data / "train/good/1.png").read_bytes())
     settings = QUICK | {"infer.path": "new", "export.formats": "onnx,tflite", "gate.min.recall.hole": 0.9}
     summary = tfmill.run(data, workdir="work", settings=settings)
     assert (summary["task"], summary["status"], failed(summary)) == ("anomaly", "pushed", {})

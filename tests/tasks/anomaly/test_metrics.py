@@ -78,6 +78,11 @@ def test_a_slice_of_one_kind_scores_its_right_verdicts(scores):
     assert not scorer("hole").beats_baseline(scores).passed
 
 
+def test_a_perfect_score_on_few_images_is_not_certain():
+    measured = statistics.measure_task(scorer("hole"), columns([0.5] * 5, [2] * 30), np.arange(35))
+    assert measured.intervals["auroc"][0] < 0.7 < measured.intervals["recall.hole"][0] < 0.95
+
+
 def test_a_new_kind_of_defect_does_not_keep_two_models_from_being_compared():
     metrics = scorer("hole", "dent")
     assert restricted_to(metrics, scorer("hole").spec) is metrics

@@ -8,7 +8,7 @@ import pytest
 import tfmill
 from tests import making_defects
 from tests.data.formats.helpers import surveyed
-from tests.making import converted, encoded, put, scene, table
+from tests.making import converted, encoded, noise, put, scene, table
 from tests.making_defects import parts
 from tfmill import InputError
 from tfmill.base.questions import Ambiguous
@@ -95,6 +95,24 @@ def test_too_few_good_images_are_refused():
     with pytest.raises(InputError, match="needs 3 different good images"):
         tfmill.run("data", workdir="work", settings=making_defects.QUICK)
     assert not tfmill.check("data", settings=making_defects.QUICK)["suspect_labels"]
+
+
+@pytest.mark.parametrize("defects", [0, 10])
+def test_of_few_parts_under_a_fixed_camera_enough_are_held_out_and_none_is_warned_of(defects):
+    for seed in range(24 + defects):
+        put(
+            f"data/{'good' if seed < 24 else 'dent'}/{seed}.png",
+            scene(0, (64, 64)) // 2 + noise(seed, (64, 64, 3)) // 64,
+        )
+    summary, by_split = converted("data", task="anomaly")
+    assert [record["class_name"] for record in by_split["eval"]].count("good") in (8, 9)
+    assert summary["warnings"] == []
+
+
+def test_a_held_out_split_that_could_prove_nothing_is_refused_before_training():
+    parts("data/train/good", 9), parts("data/test/good", 2), parts("data/test/hole", 6, "hole")
+    with pytest.raises(InputError, match="2 good images and 6 defects, on which no model"):
+        tfmill.run("data", workdir="work", settings=making_defects.QUICK)
 
 
 def square(level, background=0):

@@ -136,7 +136,9 @@ def _findings(health: Health, held_out_count: int) -> dict[str, str]:
         findings["conflicts"] = f"{subject} copies under other labels: {example}, for example. Keep one label for each."
     if health.copies:
         surplus = sum(len(sources) - 1 for sources in health.copies)
-        findings["copies"] = counted(surplus, "examples are exact copies of others.")
+        findings["copies"] = (
+            f"{counted(surplus, 'examples are exact copies of others.')} One set is {short_list(health.copies[0], 3)}."
+        )
     blank = health.blank + health.nearly_blank
     if blank:
         findings["blank"] = f"{counted(len(blank), 'examples are')} blank, silent or nearly so: {short_list(blank, 3)}."

@@ -64,6 +64,8 @@ class Splitter:
         classes = grouping.class_ids(examples, spec)
         was_held_out = examples.column("split") != "train"
         data_claims = np.where(free, _UNCLAIMED, np.where(was_held_out, _HELD_OUT, _TRAIN))
+        is_never_trained_on = spec.target.is_never_trained_on(examples)
+        data_claims[free & is_never_trained_on] = _HELD_OUT
         served_claims = self._served_claims(examples, spec, data)
 
         # The served model's split stands, though today's search may find a pair across it that its own did not.
@@ -80,7 +82,11 @@ class Splitter:
             split = _GroupSplit.by_claims(group_of, folds, data_claims, data.eval_share)
 
         has_named_groups = bool((examples.column("group")[free] != "").any())
-        if has_named_groups:
+        if spec.target.FEWEST_HELD_OUT:
+            trainable = np.bincount(group_of, free & ~is_never_trained_on)
+            min_groups = spec.target.FEWEST_HELD_OUT + int((split.held_out & (trainable == 0)).sum())
+            split.approach_eval_share(trainable / max(trainable.sum(), 1), min_groups)
+        elif has_named_groups:
             has_one_class_each = len(set(zip(group_of, classes, strict=True))) == len(split.folds)
             min_groups = _MIN_HELD_OUT_GROUPS if spec.target.CLASS_COLUMN and has_one_class_each else 1
             split.approach_eval_share(np.bincount(group_of, free) / free.sum(), min_groups)
@@ -88,6 +94,7 @@ class Splitter:
             required = {True, False} if has_named_groups else set(was_held_out[members])
             split.keep_class_in_splits(np.unique(group_of[members]), required)
 
+        too_alike = too_alike & (not spec.target.EXPECTS_LOOK_ALIKES)
         has_relatives = np.bincount(group_of)[group_of] > 1
         index = moving.with_columns(examples.table, fold=np.where(free, split.final_folds()[group_of], folds))
         return SplitAssignment(

@@ -27,6 +27,25 @@ class Levels(NamedTuple):
     fine: tf.Tensor  # of everything
 
 
+class Head(keras.Layer):
+    """A linear map at each place.
+
+    Its kernel is a matrix, so that Adam trains it. Muon would take it if it had as many outputs as inputs, and
+    magnify the slight differences between the pixels of a place until a mask is a pattern of dots.
+    """
+
+    def __init__(self, depth: int, outputs: int, spread: float = 0, bias: float = 0, **options: Any) -> None:
+        super().__init__(**options)
+        self.kernel = self.add_weight((depth, outputs), keras.initializers.RandomNormal(stddev=spread), name="kernel")
+        self.bias = self.add_weight((outputs,), keras.initializers.Constant(bias), name="bias")
+        self.built = True
+
+    def call(self, x: tf.Tensor) -> tf.Tensor:
+        return tf.nn.bias_add(
+            tf.nn.conv2d(x, tf.reshape(self.kernel, [1, 1, *self.kernel.shape]), 1, "VALID"), self.bias
+        )
+
+
 class PyramidNetwork(keras.Model):
     """A task's network adds its heads. The backbone's weights come first, which is where its optimizer expects them.
 

@@ -8,7 +8,8 @@ from PIL import Image
 from tfmill.modalities.image import image_codec
 
 THRESHOLD_LEVEL = 128  # the grey of a heat of 1
-_TINT = np.array([255, 40, 40])
+_OVER = np.array([255, 40, 40])
+_NEAR = np.array([255, 220, 0])
 _FAINTEST = 0.6  # the heat from which an overlay shows
 
 
@@ -24,7 +25,8 @@ def as_file(heat: np.ndarray, size: Sequence[int]) -> bytes:
 
 
 def overlay(pixels: image_codec.Pixels, heat: np.ndarray) -> image_codec.Pixels:
-    """Tints the image red, most strongly where the heat has reached 1."""
-    opacity = 0.65 * ((enlarged(heat, pixels.shape[:2]) - _FAINTEST) / (1 - _FAINTEST)).clip(0, 1)[..., None]
+    """Tints the image yellow as the heat nears 1, and red where it is over 1."""
+    heat = enlarged(heat, pixels.shape[:2])[..., None]
+    opacity = 0.6 * ((heat - _FAINTEST) / (1 - _FAINTEST)).clip(0, 1)
     pixels = image_codec.with_channels(image_codec.viewable(pixels), 3)
-    return np.asarray(pixels * (1 - opacity) + _TINT * opacity, np.uint8)
+    return np.asarray(pixels * (1 - opacity) + np.where(heat > 1, _OVER, _NEAR) * opacity, np.uint8)

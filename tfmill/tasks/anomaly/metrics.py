@@ -78,6 +78,16 @@ class AnomalyMetrics(Metrics[ImageSpec, AnomalyTarget]):
                 figures[f"auroc.{self.target.classes[label]}"] = auroc(of_kind)
         return figures
 
+    def support(self, columns: Columns) -> dict[str, int]:
+        """An AUROC varies no more than a fraction of the smaller side's count does."""
+        good, defects = _good_count(columns), _defect_count(columns)
+        support = {"false_alarm_rate": good, "pixel_auroc": int(columns["pixels"].sum()) if "pixels" in columns else 0}
+        support |= dict.fromkeys(("auroc", "synthetic_auroc"), min(good, defects) or good + defects)
+        support |= dict.fromkeys(("recall", "synthetic_recall"), defects)
+        for name, count in zip(self.target.kinds, np.bincount(columns["label"])[1:].tolist(), strict=False):
+            support |= {f"recall.{name}": count, f"auroc.{name}": min(good, count)}
+        return support
+
     def beats_baseline(self, columns: Columns) -> Check:
         """By a permutation test of the ranks."""
         good, defects = good_and_defects(columns)

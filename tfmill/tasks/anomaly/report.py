@@ -14,7 +14,7 @@ from tfmill.tasks.report import Report, Results
 
 _SHOWN = 4
 _SIDE = 256  # pixels
-_NOTE = "The photo, and its heat map. Full red is over the threshold, which is a score of 1."
+_NOTE = "The photo, and its heat map. Red is over the threshold, which is a score of 1, and yellow is near it."
 
 
 class AnomalyReport(Report[ImageSpec, AnomalyTarget]):

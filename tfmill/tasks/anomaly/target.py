@@ -21,6 +21,7 @@ from tfmill.modalities.label_feature import LabelFeature
 from tfmill.modalities.sample import Sample
 from tfmill.modalities.spec import Encoded, InputSpec
 from tfmill.store.records import Examples, Records
+from tfmill.tasks import significance
 
 FEWEST_GOOD = 3  # distinct training images: each is scored against the others, and those scores need a spread
 _FEWEST_CELLS = 640
@@ -44,6 +45,8 @@ class AnomalyTarget(TargetWithClasses):
     GROWING_FIELDS: ClassVar = ("classes", "masked_kinds")
     LABEL_COLUMN: ClassVar = "class_name"
     SCENE_COLUMN: ClassVar = "scene"
+    EXPECTS_LOOK_ALIKES: ClassVar = True
+    FEWEST_HELD_OUT: ClassVar = 8  # with fewer, even a good model often fails the gate's test
     PREDICTS_CLASSES: ClassVar = False
 
     masked_kinds: tuple[str, ...] = ()
@@ -111,6 +114,11 @@ class AnomalyTarget(TargetWithClasses):
         if self.kinds and not any(defects):
             advice = "Bring them back, or name them in data.drop to have the model judged by synthetic defects."
             raise InputError(f"The {split} split has none of the defects {short_list(self.kinds)}. {advice}")
+        defect_count = sum(defects) or good
+        if math.comb(good + defect_count, good) < 1 / significance.ALPHA:
+            held_out = f"{counted(good, 'good images')} and {counted(sum(defects), 'defects')}"
+            problem = f"The {split} split has {held_out}, on which no model could be told from chance."
+            raise InputError(f"{problem} Add images: 30 good ones are enough, of which 8 are held out.")
         return []
 
 

@@ -1,15 +1,15 @@
 """The detector: an anchor-free head on a feature pyramid."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import keras
 import tensorflow as tf
 
 from tfmill.modalities.image import flipping
 from tfmill.modalities.image.grid_spec import CELL
-from tfmill.models.dense.pyramid import FINE_WIDTH, STRIDE, PyramidNetwork, padded_to
+from tfmill.models.dense.pyramid import FINE_WIDTH, STRIDE, Head, PyramidNetwork, padded_to
 from tfmill.models.transfer import BackboneBody
 
 _FIRST_SCORE = 0.01  # of every class everywhere, lest the background's loss swamp the first steps
@@ -39,8 +39,9 @@ class Detector(PyramidNetwork):
     def __init__(self, channels: int, classes: int, body: BackboneBody | None = None, depth: int = 0) -> None:
         super().__init__(channels, body, depth)
         # The classes come last, where a warm start expects the weights that change with them.
-        self.box_head = _head(4, bias=0.5)
-        self.class_head = _head(classes, bias=math.log(_FIRST_SCORE / (1 - _FIRST_SCORE)))
+        head = functools.partial(Head, FINE_WIDTH, spread=0.01, dtype="float32")
+        self.box_head = head(4, bias=0.5)
+        self.class_head = head(classes, bias=math.log(_FIRST_SCORE / (1 - _FIRST_SCORE)))
         self.built = True
 
     def call(
@@ -61,15 +62,3 @@ class Detector(PyramidNetwork):
         # An object that is smaller than a place need not cover the place's centre, so a distance may be negative.
         distances = CELL * tf.exp(tf.minimum(self.box_head(fine), _LARGEST_LOG)) - STRIDE / 2
         return DenseOutputs(self.class_head(fine), distances)
-
-
-def _head(outputs: int, bias: float) -> keras.Layer:
-    head = keras.layers.Conv2D(
-        outputs,
-        1,
-        kernel_initializer=keras.initializers.RandomNormal(stddev=0.01),
-        bias_initializer=keras.initializers.Constant(bias),
-        dtype="float32",
-    )
-    head.build((None, None, None, FINE_WIDTH))
-    return head

@@ -2,10 +2,9 @@
 
 from typing import Any
 
-import keras
 import tensorflow as tf
 
-from tfmill.models.dense.pyramid import FINE_WIDTH, STEM_WIDTH, STRIDE, PyramidNetwork
+from tfmill.models.dense.pyramid import FINE_WIDTH, STEM_WIDTH, STRIDE, Head, PyramidNetwork
 from tfmill.models.layers import ConvUnit
 from tfmill.models.transfer import BackboneBody
 
@@ -19,8 +18,7 @@ class Segmenter(PyramidNetwork):
         super().__init__(channels, body, depth)
         self.last_up = ConvUnit(FINE_WIDTH, 4 * STEM_WIDTH, side=1)
         self.last_merging = ConvUnit(STEM_WIDTH, STEM_WIDTH)
-        self.head = keras.layers.Conv2D(_LAST_STRIDE**2 * classes, 1, kernel_initializer="zeros")
-        self.head.build((None, None, None, STEM_WIDTH))
+        self.head = Head(STEM_WIDTH, _LAST_STRIDE**2 * classes)
         self.built = True
 
     def call(

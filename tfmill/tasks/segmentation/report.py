@@ -29,7 +29,9 @@ class SegmentationReport(Report[ImageSpec, SegmentationTarget]):
         worst_first = np.argsort(scores, kind="stable")
         has_foreground = shows_class.sum(1) > 1
         yield self._gallery("Worst", results, worst_first[:_SHOWN], scores)
-        yield self._gallery("Best", results, worst_first[has_foreground[worst_first]][::-1][:_SHOWN], scores)
+        others = worst_first[_SHOWN:]
+        if len(best := others[has_foreground[others]][::-1][:_SHOWN]):
+            yield self._gallery("Best", results, best, scores)
 
     def _scores_by_class(self, per_class: dict[str, float], image_counts: np.ndarray) -> Table:
         table = []

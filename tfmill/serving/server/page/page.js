@@ -58,8 +58,8 @@ function bars(valuesByName, limit) {
 }
 
 const classColor = (id) => (id ? [...CLASS_COLORS[(id - 1) % CLASS_COLORS.length], 128] : [0, 0, 0, 0]);
-// As in the report: the tint grows from a heat of 0.6 to the threshold, which is the level 128.
-const heatColor = (level) => [...CLASS_COLORS[0], 166 * Math.min(1, Math.max(0, (level / 128 - 0.6) / 0.4))];
+// As in the report: yellow grows from a heat of 0.6 to the threshold, which is the level 128, and beyond that it is red.
+const heatColor = (level) => [...CLASS_COLORS[level > 128 ? 0 : 2], 153 * Math.min(1, Math.max(0, (level / 128 - 0.6) / 0.4))];
 
 // `colorOf` gives the red, green, blue and opacity for a level of the grey PNG at `href`.
 async function overlay(file, href, name, colorOf) {
