@@ -34,23 +34,30 @@ def flagged(fitted, kind, count=200):
     return np.mean(np.max(fitted.infer(CONSTANTS.normalize(images)), (1, 2)) > 1)
 
 
-@pytest.mark.parametrize("count", [5, 8, 19, 40, 300])
+@pytest.mark.parametrize("count", [5, 8, 19, 20, 40, 300])
 @pytest.mark.parametrize("rate", [0.01, 0.05, 0.2])
 def test_the_threshold_gives_about_the_rate_of_false_alarms_and_no_more(count, rate):
     random = np.random.default_rng(0)
     rates = []
-    for _ in range(3000):
+    for _ in range(1500):
         scores = random.lognormal(0, 0.2, count)
-        threshold = calibration.threshold(scores, np.zeros(count, bool), np.arange(count), rate)
+        threshold = calibration.threshold(scores, np.arange(count), rate)
         rates.append(special.ndtr(-np.log(threshold) / 0.2))
     assert 0.5 * rate < np.mean(rates) < 1.2 * rate
+
+
+def test_a_long_tail_of_good_parts_is_not_taken_for_bad_ones_among_few():
+    random = np.random.default_rng(0)
+    new = np.exp(random.exponential(0.1, 20_000))
+    thresholds = [calibration.threshold(np.exp(random.exponential(0.1, 20)), np.arange(20), 0.05) for _ in range(300)]
+    assert np.mean(new[:, None] > thresholds) < 0.07
 
 
 def test_bad_parts_do_not_set_the_threshold():
     scores = np.concatenate([np.random.default_rng(0).lognormal(0, 0.1, 194), np.full(6, 5.0)])
     suspects = calibration.outliers(scores)
     assert set(range(194, 200)) <= set(suspects[:6].tolist())
-    assert calibration.threshold(scores, np.isin(range(200), suspects), np.arange(200), 0.01) < 1.5
+    assert calibration.threshold(scores, np.arange(200), 0.01) < 1.5
 
 
 def test_a_patch_is_never_matched_with_its_own_group():

@@ -69,7 +69,7 @@ def test_conversion_measures_the_masks():
 def test_thin_scratches_are_found_in_tiles():
     scratched(16)
     settings = {"train.model": tiny.dinov2(Path("tiny")), "train.preset": "quick", "export.formats": "onnx,keras"}
-    summary = tfmill.run("data", workdir="work", settings=settings | {"train.epochs": 3})
+    summary = tfmill.run("data", workdir="work", settings=settings)
     assert (summary["status"], summary["details"]["iou.foreground"] > 0.9) == ("pushed", True)
     assert any("4 tiles" in note for note in summary["trained"]["notes"])
 

@@ -58,7 +58,7 @@ class AnomalyEstimator:
         suspects = scored[calibration.outliers(scores)]
         bank = owned.without(suspects)
         false_alarms = data.settings.false_alarms
-        threshold = calibration.threshold(scores, np.isin(scored, suspects), groups[scored], false_alarms)
+        threshold = calibration.threshold(scores, groups[scored], false_alarms)
 
         data.runtime.note(
             f"The threshold is set for {100 * false_alarms:g}% false alarms, from {len(scored):,} good images. "

@@ -68,7 +68,7 @@ async function overlay(file, href, name, colorOf) {
   const scale = Math.min(1, MAX_CANVAS_SIDE / Math.max(mask.width, mask.height));
   const [width, height] = [mask.width, mask.height].map((side) => Math.ceil(side * scale));
   const canvas = element("canvas", { width, height, role: "img", ariaLabel: `The ${name}, laid over your image` });
-  const context = canvas.getContext("2d");
+  const context = canvas.getContext("2d", { willReadFrequently: true });
   context.imageSmoothingEnabled = false; // interpolation would make up class ids
   context.drawImage(mask, 0, 0, width, height);
   const layer = context.getImageData(0, 0, width, height);
