@@ -24,10 +24,10 @@ def convert_if_fitting(scan: Scan, data: Data) -> None:
     """
     if scan.input != IMAGE or wanted(data) not in (None, Annotation.DEFECT):
         return
-    names = {item.label: data.class_name(item.label) for item in scan.items}
-    kept = [item for item in scan.items if names[item.label]]
-    trained = {item.label for item in kept if item.split in ("", "train")}
-    held_out = {item.label for item in kept if item.split not in ("", "train")}
+    placed = {(item.label, item.split) for item in scan.items}
+    names = {label: data.class_name(label) for label, _ in placed}
+    trained = {label for label, split in placed if names[label] and split in ("", "train")}
+    held_out = {label for label, split in placed if names[label] and split not in ("", "train")}
     if not wanted(data) and not (len(trained) == 1 and trained < held_out):
         return
     good = {label for label, name in names.items() if name and is_good_name(name)}

@@ -6,10 +6,9 @@ import numpy as np
 from PIL import Image
 
 from tfmill.modalities.image import image_codec
+from tfmill.tasks.colours import COLOURS
 
 THRESHOLD_LEVEL = 128  # the grey of a heat of 1
-_OVER = np.array([255, 40, 40])
-_NEAR = np.array([255, 220, 0])
 _FAINTEST = 0.6  # the heat from which an overlay shows
 
 
@@ -29,4 +28,6 @@ def overlay(pixels: image_codec.Pixels, heat: np.ndarray) -> image_codec.Pixels:
     heat = enlarged(heat, pixels.shape[:2])[..., None]
     opacity = 0.6 * ((heat - _FAINTEST) / (1 - _FAINTEST)).clip(0, 1)
     pixels = image_codec.with_channels(image_codec.viewable(pixels), 3)
-    return np.asarray(pixels * (1 - opacity) + np.where(heat > 1, _OVER, _NEAR) * opacity, np.uint8)
+    return np.asarray(
+        pixels * (1 - opacity) + np.where(heat > 1, COLOURS["red"], COLOURS["yellow"]) * opacity, np.uint8
+    )

@@ -91,7 +91,7 @@ class AnomalyMetrics(Metrics[ImageSpec, AnomalyTarget]):
     def beats_baseline(self, columns: Columns) -> Check:
         """By a permutation test of the ranks."""
         good, defects = good_and_defects(columns)
-        is_significant = bool(len(good) and len(defects))
+        is_significant = _has_both(columns)
         if is_significant:
             ranks = roc.ranks(np.concatenate([defects, good]))
             p_value = significance.permutation_p_value(
@@ -101,7 +101,7 @@ class AnomalyMetrics(Metrics[ImageSpec, AnomalyTarget]):
         noun = "defects" if self.target.kinds else "synthetic defects"
         check = significance.baseline_check(
             is_significant,
-            f"{self.default_metric_name} {auroc(columns):.2f}",
+            f"{next(iter(self.definitions()))} {auroc(columns):.2f}",
             "chance (0.50)",
             f" on {counted(len(good), 'good images')} and {counted(len(defects), noun)}",
             "Hold out more images, or raise data.image_size if the defects are small",
@@ -109,10 +109,6 @@ class AnomalyMetrics(Metrics[ImageSpec, AnomalyTarget]):
         if self.target.kinds or not check.passed:
             return check
         return Check(check.name, True, f"{check.text}, on synthetic defects alone: no real one has been tried")
-
-    @property
-    def default_metric_name(self) -> str:
-        return next(iter(self.definitions()))
 
     def defects(self, columns: Columns) -> Iterable[Defect]:
         if excess := _excess_false_alarms(columns):
