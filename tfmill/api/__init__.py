@@ -265,7 +265,12 @@ def load(model: Location) -> loading.Loaded:
 
 @explaining_path_errors()
 def predict(
-    model: Location, files: Iterable[Any], *, out: Location | None = None, csv: Location | None = None
+    model: Location,
+    files: Iterable[Any],
+    *,
+    out: Location | None = None,
+    csv: Location | None = None,
+    times: bool = False,
 ) -> list[Prediction]:
     """Loads a model, and predicts once. For repeated calls, use `load`.
 
@@ -276,6 +281,8 @@ def predict(
         out: The output folder for segmentation masks and restored images. These two tasks need it. A detector
             writes drawn images, a table and a COCO file there, and the other tasks refuse it.
         csv: A file to write the predictions to, as a CSV table.
+        times: For audio of any length: whether to give a dict for each window, or for each spoken word, in place of
+            one for each input. It has its `start` and `end` in seconds.
 
     Returns:
         A dict for each input, in order, with its `path` and the task's fields, such as `label` and `probabilities`.
@@ -293,7 +300,7 @@ def predict(
     with stack.checked():
         from tfmill.api import predicting
 
-        return predicting.predict(model, files, out, csv)
+        return predicting.predict(model, files, out, csv, times)
 
 
 @explaining_path_errors()
@@ -340,18 +347,18 @@ def export(
 
 @explaining_path_errors()
 def explain(model: Location, files: Iterable[Location], *, out: Location) -> list[Prediction]:
-    """Predicts with an image classifier, and writes a saliency map for each image.
+    """Predicts with a classifier, and writes a saliency map for each image, or over the spectrogram of each clip.
 
     Args:
         model: A work folder, its serving folder, or one version's folder.
-        files: Image files, or folders of them.
-        out: The output folder. Each image gets a heat map in it, named `NAME.heat.png`.
+        files: Image or audio files, or folders of them.
+        out: The output folder. Each file gets a heat map in it, named `NAME.heat.png`.
 
     Returns:
-        A prediction for each image, as from `predict`, with the path of its heat map as `out`.
+        A prediction for each file, as from `predict`, with the path of its heat map as `out`.
 
     Raises:
-        InputError: The model does not load or is no image classifier, or `out` cannot be used.
+        InputError: The model does not load or is no classifier, or `out` cannot be used.
 
     Example:
         ```python

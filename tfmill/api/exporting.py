@@ -58,7 +58,8 @@ def export(model: Location, formats: str | Sequence[str], out: Location, recipe:
 
     task = tasks.restore(version.card)
     if not from_model.spec_of(task, version.card):
-        raise InputError(f"A model for {version.card.task} cannot be converted to {names[0]}. Use `tfmill serve`.")
+        advice = "Train it again with this release" if task.definition.choices.convertible else "Use `tfmill serve`"
+        raise InputError(f"This model for {version.card.task} cannot be converted to {names[0]}. {advice}.")
     export_formats = {name: exports.FORMATS.get(name) for name in names}
     entries = [export_format.file.partition("/")[0] for export_format in export_formats.values()]  # files or folders
     outputs = Outputs("--out")

@@ -20,6 +20,7 @@ from tfmill.serving import exports, prediction_table
 from tfmill.store import versions
 
 if TYPE_CHECKING:
+    from tfmill.evaluation.engine_session import EngineSession
     from tfmill.io.savedmodel.feeds import Outputs
     from tfmill.io.savedmodel.session import Feed
     from tfmill.modalities.modality import RunSignature
@@ -61,7 +62,9 @@ class Loaded:
             self._run = self._with_engine(run, math.inf)
 
     @files.explaining_path_errors()
-    def predict(self, inputs: Iterable[Any] | Any, *, out: Location | None = None) -> list[Prediction]:
+    def predict(
+        self, inputs: Iterable[Any] | Any, *, out: Location | None = None, times: bool = False
+    ) -> list[Prediction]:
         """Predicts for one input or for many.
 
         Args:
@@ -70,6 +73,8 @@ class Loaded:
             out: The output folder for segmentation masks and restored images. Without it, a prediction holds them
                 as an array, under `mask` or `pixels`. A detector writes drawn images, a table and a COCO file there.
                 An anomaly detector writes heat maps. Other tasks refuse it.
+            times: For audio of any length: whether to give a dict for each window, or for each spoken word, in place
+                of one for each input. It has its `start` and `end` in seconds.
 
         Returns:
             A list, even for one input, with a dict for each input in order. It has the `path` (None for an input in
@@ -94,7 +99,9 @@ class Loaded:
             advice = "To keep these predictions, use --csv FILE or --json."
             raise InputError(f"--out is for restored images, masks, boxes and heat maps. {advice}")
         entries = list_inputs(inputs, out, self._model.spec.input)
-        run = self._with_engine(run, len(entries))
+        predictor = Predictor(self._model, self._with_engine(run, len(entries)), self._with_lazy_engine(run))
+        if times:
+            return [{"path": entry.path, **row} for entry in entries for row in predictor.timeline(entry.raw)]
         predictions: list[Prediction] = []
         with contextlib.ExitStack() as stack:
             out_files = None
@@ -105,7 +112,7 @@ class Loaded:
             advance = stack.enter_context(events.listener().progress("Predicting", len(entries)))
             raw_inputs = [entry.raw for entry in entries]
             drafts = out_files.drafts if out_files else None
-            for index, prediction in enumerate(Predictor(self._model, run).predict(raw_inputs, drafts)):
+            for index, prediction in enumerate(predictor.predict(raw_inputs, drafts)):
                 if out_files and "error" not in prediction:
                     prediction["output"] = out_files.deliver(index)
                 predictions.append({"path": entries[index].path, **prediction})
@@ -118,12 +125,17 @@ class Loaded:
 
     def _with_engine(self, run: RunSignature, inputs: float) -> RunSignature:
         """An engine takes seconds to load and check, so a few inputs go to the SavedModel itself."""
-        from tfmill.evaluation.engine_session import FEWEST_INPUTS, EngineSession
+        from tfmill.evaluation.engine_session import FEWEST_INPUTS
+
+        engine = self._with_lazy_engine(run)
+        return engine.load() if engine and inputs >= FEWEST_INPUTS else run
+
+    def _with_lazy_engine(self, run: RunSignature) -> EngineSession | None:
+        """One that loads at its first call. There is none for an exported file, or if `run` has its engine."""
+        from tfmill.evaluation.engine_session import EngineSession
         from tfmill.io.savedmodel.session import SavedModelSession
 
-        if isinstance(run, SavedModelSession) and inputs >= FEWEST_INPUTS:
-            return EngineSession(run, self._model).load()
-        return run
+        return EngineSession(run, self._model) if isinstance(run, SavedModelSession) else None
 
     def close(self) -> None:
         """Frees the model's memory. `predict` then raises `InputError`. Closing it again does nothing."""

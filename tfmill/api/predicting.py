@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from tfmill.tasks.prediction import Prediction
 
 
-def predict(model: Location, inputs: Any, out: Location | None, csv: Location | None) -> list[Prediction]:
+def predict(model: Location, inputs: Any, out: Location | None, csv: Location | None, times: bool) -> list[Prediction]:
     """Returns a prediction for each input. `tfmill.predict` documents the arguments."""
     outputs = Outputs("--csv")
     table = None if csv is None else files.path(csv)
@@ -26,7 +26,7 @@ def predict(model: Location, inputs: Any, out: Location | None, csv: Location | 
     with Loaded(model, is_for_one_call=True) as loaded:
         if out is None and loaded.writes_files:
             raise InputError("This model's predictions are images. Say where they go, with --out DIR.")
-        predictions = loaded.predict(inputs, out=out)
+        predictions = loaded.predict(inputs, out=out, times=times)
     if table:
         predictions = [prediction for prediction in predictions if not _is_earlier_table(prediction, table)]
         outputs.write(table, prediction_table.encode(predictions))

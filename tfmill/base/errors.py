@@ -45,6 +45,10 @@ class Unreadable(Exception):
     """
 
 
+class TooLong(Unreadable):
+    """A recording cannot be used in one piece. It may still be used in segments."""
+
+
 @contextlib.contextmanager
 def exit_on_error() -> Iterator[None]:
     """Ends a script on a `TfmillError` with that error's message and exit status, and no traceback."""

@@ -11,6 +11,7 @@ BIT_DEPTHS = (8, 10, 12, 14, 16)  # how many of its bits a 16-bit image may use
 # Audio
 CLIP_SECONDS = 300
 CLIP_SAMPLES = 57_600_000  # at a model's sample rate: 300 seconds at 192 kHz, and 150 at 384 kHz
+RECORDING_SECONDS = 86_400  # of a file that is predicted in segments
 SAMPLE_RATES = range(1000, 768_001)  # of an audio file
 
 # Labels

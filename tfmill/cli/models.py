@@ -21,9 +21,14 @@ from tfmill.serving import prediction_table
     Option("files", nargs="+", metavar="FILE", help="the input files, or folders of them"),
     Option("--out", metavar="DIR", help="the output folder for masks, restored images, or images with their boxes"),
     Option("--csv", metavar="FILE", help="write the predictions to this CSV file instead of printing them"),
+    Option(
+        "--times", action="store_true", help="for audio of any length: a row for each window or word, with its times"
+    ),
 )
 def predict(arguments: argparse.Namespace) -> Outcome:
-    predictions = api.predict(arguments.model, arguments.files, out=arguments.out, csv=arguments.csv)
+    predictions = api.predict(
+        arguments.model, arguments.files, out=arguments.out, csv=arguments.csv, times=arguments.times
+    )
     status = _report_errors(predictions)
     if arguments.csv is not None:
         row_count = sum(1 for _ in prediction_table.lines(predictions))
@@ -32,9 +37,9 @@ def predict(arguments: argparse.Namespace) -> Outcome:
 
 
 @command(
-    "write saliency maps: heat maps of the image regions that a classifier's predictions rest on",
+    "write saliency maps: heat maps of the parts of images or spectrograms that a classifier's predictions rest on",
     MODEL,
-    Option("files", nargs="+", metavar="FILE", help="the images, or folders of them"),
+    Option("files", nargs="+", metavar="FILE", help="the images or clips, or folders of them"),
     Option("--out", required=True, metavar="DIR", help="the output folder for the heat maps"),
 )
 def explain(arguments: argparse.Namespace) -> Outcome:
@@ -70,13 +75,15 @@ def _field_text(key: str, value: object) -> str:
         return key if value else "good"
     if isinstance(value, bool):
         return key if value else ""
-    if key in ("height", "width"):
+    if key in ("height", "width", "words"):
         return ""
     if key == "detections" and isinstance(value, list):
         counts = Counter(detection["label"] for detection in value)
         return ", ".join(f"{count:,} {label}" for label, count in counts.most_common()) or "no object"
     if isinstance(value, list):
         return prediction_table.format_labels(value) or "no tag"
+    if key in prediction_table.TIME_COLUMNS:
+        return f"{value:.2f}"
     if isinstance(value, float):
         return prediction_table.format_number(value) if key == "value" else f"{value:.4f}"
     return str(value)

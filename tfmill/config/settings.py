@@ -236,6 +236,14 @@ class Train:
         "With true, only a linear probe is trained on a pretrained backbone. "
         "With false, the whole model is fine-tuned.",
     )
+    adapt: bool | None = _key(
+        None, checks.flag, "With false, a pretrained speech model stays untouched. By default, validation decides."
+    )
+    beam_search: bool | None = _key(
+        None,
+        checks.flag,
+        "A speech model decodes by beam search over the training transcripts' words. By default, validation decides.",
+    )
     minutes: float | None = _key(None, checks.number(0.01, 100_000), "Training takes at most this many minutes.")
     epochs: int | None = _key(
         None, checks.integer(1, 100_000), "Training makes this many passes over the training split."

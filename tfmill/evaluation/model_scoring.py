@@ -90,7 +90,7 @@ class Scorer:
         """None where the backbone gets other values than the records hold, or its maps would take too much room."""
         if not self.features or model.has_own_preprocessing or model.spec.input != metrics.spec.input:
             return None
-        if session.model.HAS_BACKBONE_VIEWS:
+        if session.model.HAS_BACKBONE_VIEWS or session.modality.HAS_WINDOWS:
             return None
         graph = session.graph()
         needs_maps = not model.view or model.view.spots

@@ -24,12 +24,14 @@ class Constants:
         deviation: Their standard deviations.
         alphabet: The characters of the training transcripts, in the order of their ids.
         own_graph: The user's `transform.preprocessing`, as `user_graph.cut` gives it.
+        is_raw: Whether the network takes the values themselves, as a backbone with its own front end does.
     """
 
     mean: Any = 0.0
     deviation: Any = 1.0
     alphabet: Any = None
     own_graph: str | None = None
+    is_raw: bool | None = None
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> Self:
@@ -37,6 +39,10 @@ class Constants:
 
     def to_dict(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if value is not None}
+
+    def raw(self) -> Self:
+        """Those for a network that takes the values themselves: only the user's function is left."""
+        return type(self)(own_graph=self.own_graph, is_raw=True)
 
     def preprocess(self, values: tf.Tensor) -> tf.Tensor:
         """Passes a batch of decoded inputs through the user's function, if there is one."""

@@ -8,9 +8,11 @@ import numpy as np
 import tensorflow as tf
 from PIL import Image
 
+from tfmill.base import InputError
 from tfmill.config.settings import Train
-from tfmill.io.savedmodel.feeds import Outputs
+from tfmill.io.savedmodel.feeds import Arrays, Outputs
 from tfmill.io.savedmodel.session import Feed
+from tfmill.modalities.audio.recordings import Segment
 from tfmill.modalities.constants import Constants
 from tfmill.modalities.image.image_codec import Pixels
 from tfmill.modalities.spec import InputSpec
@@ -39,6 +41,14 @@ class SignatureInput(NamedTuple):
     to_values: TensorFunction
 
 
+class Saliency(NamedTuple):
+    """Where in one input a classifier found a class."""
+
+    input: Pixels  # as an image
+    heat_map: Pixels  # laid over that
+    span: tuple[float, float] | None = None  # the start and end of the part that is shown, if it is not all
+
+
 def strings(name: str) -> tf.TensorSpec:
     """A batch of files or of serialized records."""
     return tf.TensorSpec([None], tf.string, name)
@@ -58,9 +68,16 @@ class Modality(abc.ABC, Generic[Spec]):
 
     TENSOR_NAME: ClassVar[str]  # of the values, in the `tensor` signature and in exported files
     DTYPE: ClassVar[tf.DType]
+    HAS_WINDOWS: ClassVar[bool] = False  # whether a network may get an input in several parts
+    LOWEST_PRECISION: ClassVar[str] = "int8"  # of an engine for its backbones
 
     def __init__(self, spec: Spec) -> None:
         self.spec = spec
+
+    @property
+    def values_shape(self) -> tuple[int | None, ...]:
+        """The shape of one example's values; None where a side is free."""
+        return (None,)
 
     @abc.abstractmethod
     def requests(self, record: bytes) -> dict[str, Feed]:
@@ -69,6 +86,14 @@ class Modality(abc.ABC, Generic[Spec]):
     @abc.abstractmethod
     def synthetic_inputs(self, shape: tuple[int | None, ...]) -> Iterator[np.ndarray]:
         """Varied batches of one input, on which an export is checked when there is no data."""
+
+    def tensor_feed(self, values: np.ndarray) -> Arrays:
+        """A batch of values as a request to the signature `tensor`."""
+        return {self.TENSOR_NAME: values}
+
+    def segments(self, raw: RawInput) -> Iterator[Segment]:
+        """A recording of any length as the parts that a model takes. Raises `Unreadable` as it meets a fault."""
+        raise InputError(f"--times is for audio, and this model takes {self.spec.NOUN}.")
 
 
 class FixedSizeModality(Modality[Spec]):
@@ -115,6 +140,10 @@ class FixedSizeModality(Modality[Spec]):
     def signature_inputs(self) -> dict[str, SignatureInput]:
         """The input of each of the three signatures."""
 
+    def backbone_constants(self, constants: Constants) -> Constants:
+        """Those with which `network_input` gives what a pretrained backbone's front end can start from."""
+        return constants
+
     def most_windows(self, signature: str, request: tf.Tensor) -> tf.Tensor | float:
         """About how many windows the longest input of a request has, found without decoding it."""
         return 1.0
@@ -138,6 +167,6 @@ class FixedSizeModality(Modality[Spec]):
         """A short vector for each record that needs no network, if the values themselves make a useful one."""
         return None
 
-    def saliency(self, model: RunSignature, values: np.ndarray, class_id: int, enlarge: int = 1) -> Pixels | None:
-        """An image of where in one input a classifier found a class, if that can be drawn."""
+    def saliency(self, model: RunSignature, values: np.ndarray, class_id: int, side: int = 0) -> Saliency | None:
+        """Where in one input a classifier found a class, if that can be drawn. A small image is enlarged to `side`."""
         return None

@@ -7,26 +7,27 @@ import uuid
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import tensorflow as tf
 
 from tfmill.base import counted, events, threads
 from tfmill.io import files
+from tfmill.modalities import windows
 from tfmill.modalities.constants import Constants
-from tfmill.modalities.modality import FixedSizeModality
-from tfmill.models import feature_cache
+from tfmill.modalities.modality import FixedSizeModality, Modality
+from tfmill.modalities.windows import Windows
+from tfmill.models import feature_cache, window_pooling
 from tfmill.models.engine import choice
 from tfmill.models.engine.backbone_graph import BackboneGraph
-from tfmill.models.engine.contract import Engine
+from tfmill.models.engine.contract import Engine, FeatureArrays, no_maps
 from tfmill.models.feature_cache import FeatureCache, StoredFeatures
 from tfmill.models.workers import Workers
 from tfmill.store import code, records, reuse
 from tfmill.store.records import Examples
 
 _PART_EXAMPLES = 128  # in one file of the cache, which is also the most that an interrupted run loses
-_PART_BYTES = 2**26  # of their records
 _PARTS_PER_TASK = 4  # that one of Beam's workers gets at a time
 _MOST_TASKS = 512  # with more parts than fit in so many, the tasks grow
 _TASKS_WITHIN_TIME = 16  # that are handed out at once under a time limit
@@ -41,24 +42,43 @@ class Method:
         constants: Hold the user's preprocessing, if there is any.
         with_maps: Whether the feature maps are kept too.
         fastest: The fastest engine that may be used, as `choice.requested` names it.
+        pooling: Of the features of an example's windows, if it has those.
     """
 
-    modality: FixedSizeModality[Any]
+    PART_BYTES: ClassVar[int] = 2**26  # of the records in one file of the cache
+
+    modality: Modality[Any]
     constants: Constants
     with_maps: bool
     fastest: str
+    pooling: window_pooling.Pooling = window_pooling.peaks
 
-    def values(self, examples: Examples) -> np.ndarray:
+    def parts(self, examples: Examples) -> list[Examples]:
+        return list(examples.batches(_PART_EXAMPLES, self.PART_BYTES))
+
+    def values(self, examples: Examples) -> Any:
+        """What `records` takes."""
+        assert isinstance(self.modality, FixedSizeModality)
         values = self.modality.parse(examples.read())
-        return np.asarray(
-            self.constants.preprocess(tf.cast(values, tf.float32)) if self.constants.own_graph else values
-        )
+        if not self.constants.own_graph:
+            return values
+        if isinstance(values, Windows):
+            return values.map(self.constants.preprocess)
+        return self.constants.preprocess(tf.cast(values, tf.float32))
+
+    def records(self, engine: Engine, digests: np.ndarray, values: Any) -> tuple[np.ndarray, FeatureArrays]:
+        """The content hash and the features of each record that the cache gets for some examples."""
+        features = engine.run(np.asarray(windows.rows(values)), self.with_maps)
+        if isinstance(values, Windows):
+            pooled = self.pooling(values._replace(values=features.pooled))
+            features = FeatureArrays(np.asarray(pooled), no_maps(len(digests)))
+        return digests, features
 
     def extract(self, engine: Engine, parts: Sequence[Examples], folder: Path) -> Iterator[int]:
         """Writes a file for each part, and yields the part's size. The next part is read meanwhile."""
         with ThreadPoolExecutor(1) as pool:
             for part, values in zip(parts, threads.bounded_map(pool, self.values, parts, 1), strict=True):
-                feature_cache.write(folder, part.column("digest"), engine.run(values, self.with_maps))
+                feature_cache.write(folder, *self.records(engine, part.column("digest"), values))
                 yield len(part)
 
 
@@ -77,11 +97,12 @@ class Extraction:
         self._method = method
         self._workers = workers
         how = [repr(method.modality.spec), method.constants.own_graph, method.with_maps, method.fastest]
-        self._cache = FeatureCache(root / reuse.key(code.digest([__name__]), choice.version(), graph.key, how))
-        self._cache.refresh()
+        made_by = code.digest([__name__, type(method).__module__]), method.pooling.__name__, choice.version()
+        self.cache = FeatureCache(root / reuse.key(*made_by, graph.key, how))
+        self.cache.refresh()
         if workers.records:
-            self._cache.keep_only(workers.records.column("digest"))
-        reuse.mark_used(self._cache.folder)
+            self.cache.keep_only(workers.records.column("digest"))
+        reuse.mark_used(self.cache.folder)
 
     @functools.cached_property
     def engine(self) -> Engine:
@@ -92,38 +113,40 @@ class Extraction:
 
     def announce_kept(self, examples: Examples) -> None:
         """Says how much earlier runs have left, if it spares these examples any work."""
-        if self._cache.holds(examples.column("digest")).any():
-            kept = counted(len(self._cache), self._method.modality.spec.NOUN)
+        if self.cache.holds(examples.column("digest")).any():
+            kept = counted(len(self.cache), self._method.modality.spec.NOUN)
             events.listener().add(f"The features of {kept} are kept, and are not extracted again.")
 
     def features(self, examples: Examples, has_time: Callable[[], bool] | None = None) -> StoredFeatures:
         """The features of the examples, or of as many of the first as there is time for."""
-        digests = examples.column("digest")
-        missing = self._missing(examples)
-        parts = list(missing.batches(_PART_EXAMPLES, _PART_BYTES))
+        return self.cache.read(examples.column("digest")[: self.extract(examples, has_time)])
+
+    def extract(self, examples: Examples, has_time: Callable[[], bool] | None = None) -> int:
+        """Puts their features into the cache, and returns how many of the first it then holds."""
+        parts = self._method.parts(self._missing(examples))
         self._extract(parts[self._workers.rank :: self._workers.count], has_time)
         if self._workers.count > 1:  # what the others have not finished by now; at least the first part
-            rest = list(self._missing(examples).batches(_PART_EXAMPLES, _PART_BYTES))
+            rest = self._method.parts(self._missing(examples))
             self._extract(rest if not has_time or has_time() else rest[:1], has_time)
-        is_held = self._cache.holds(digests)
-        return self._cache.read(digests if is_held.all() else digests[: is_held.argmin()])
+        is_held = self.cache.holds(examples.column("digest"))
+        return len(examples) if is_held.all() else int(is_held.argmin())
 
     def _missing(self, examples: Examples) -> Examples:
         """One of each content that has no features yet, in order."""
         digests, first_rows = np.unique(examples.column("digest"), return_index=True)
-        return examples.take(np.sort(first_rows[~self._cache.holds(digests)]))
+        return examples.take(np.sort(first_rows[~self.cache.holds(digests)]))
 
     def _extract(self, parts: list[Examples], has_time: Callable[[], bool] | None) -> None:
         if self._workers.beam.runner != "local" and len(parts) > 1:
             self._extract_on_beam(parts, has_time)
         elif parts:  # one worker has all the parts, and a pipeline would only add to its time
             self._extract_here(parts, has_time)
-        self._cache.refresh()
+        self.cache.refresh()
 
     def _extract_here(self, parts: list[Examples], has_time: Callable[[], bool] | None) -> None:
         engine = self.engine
         with events.listener().progress("Frozen backbone", sum(map(len, parts))) as advance:
-            for count in self._method.extract(engine, parts, self._cache.folder):
+            for count in self._method.extract(engine, parts, self.cache.folder):
                 advance(count)
                 if has_time and not has_time():
                     break
@@ -135,7 +158,7 @@ class Extraction:
         task_size = max(min(_PARTS_PER_TASK, len(parts) // 4), math.ceil(len(parts) / _MOST_TASKS))
         tasks = [parts[start : start + task_size] for start in range(0, len(parts), task_size)]
         at_once = _TASKS_WITHIN_TIME if has_time else len(tasks)
-        scratch = self._cache.folder / f".{uuid.uuid4().hex}"
+        scratch = self.cache.folder / f".{uuid.uuid4().hex}"
         try:
             self._graph.write(_graph_file(scratch))
             for start in range(0, len(tasks), at_once):
@@ -169,8 +192,7 @@ class _Task:
             _worker_engine.clear()
             graph = BackboneGraph.read(_graph_file(scratch))
             _worker_engine[self.scratch] = choice.obtain(graph, self.method.modality, self.method.fastest)
-        parts = list(examples.batches(_PART_EXAMPLES, _PART_BYTES))
-        sum(self.method.extract(_worker_engine[self.scratch], parts, scratch.parent))
+        sum(self.method.extract(_worker_engine[self.scratch], self.method.parts(examples), scratch.parent))
 
 
 _worker_engine: dict[str, Engine] = {}  # the last that was used, by its scratch folder

@@ -1,10 +1,12 @@
 """A frozen backbone's features, kept in a folder by the content hash of each example.
 
-Each file is a NumPy array with a record for each example, and is named after a hash of its own bytes.
+Each file is a NumPy array with a record for each example, or for each of its frames in turn. It is named after a
+hash of its own bytes.
 """
 
 import contextlib
 import dataclasses
+import functools
 import io
 from pathlib import Path
 from typing import NamedTuple
@@ -70,6 +72,7 @@ class FeatureCache:
         for file, described in zip(new_files, files.map_concurrently(_describe, new_files, self.folder), strict=True):
             if described:
                 self._files[file.name] = described
+                vars(self).pop("_file_of", None)
 
     def holds(self, digests: np.ndarray) -> np.ndarray:
         return np.isin(digests, self._digests())
@@ -93,6 +96,20 @@ class FeatureCache:
         on_disk = [_RowsOnDisk(stored, numbers, positions - starts[numbers], field) for field in StoredFeatures._fields]
         is_small = len(digests) * stored[0].record.itemsize <= _SMALL_BYTES
         return StoredFeatures(*(rows[:] if is_small else rows for rows in on_disk))
+
+    def sequences(self, digests: np.ndarray) -> list[np.ndarray]:
+        """The pooled features in all the records of each of these examples, which it `holds`."""
+        return [
+            _RowsOnDisk([file], np.zeros_like(rows), rows, "pooled")[:] for file, rows in map(self._rows_of, digests)
+        ]
+
+    def _rows_of(self, digest: int) -> tuple[_File, np.ndarray]:
+        file = self._file_of[digest]
+        return file, np.flatnonzero(file.digests == digest)
+
+    @functools.cached_property
+    def _file_of(self) -> dict[int, _File]:
+        return {digest: file for file in self._files.values() for digest in np.unique(file.digests).tolist()}
 
     def _digests(self) -> np.ndarray:
         return np.concatenate([np.zeros(0, np.int64), *(file.digests for file in self._files.values())])

@@ -11,10 +11,11 @@ from tfmill.io import temp_folders
 from tfmill.models.backbones import hub, loading
 from tfmill.models.backbones.backbone import Backbone, Features
 from tfmill.models.engine import choice
-from tfmill.models.engine.backbone_graph import BackboneGraph
+from tfmill.models.engine.backbone_graph import BackboneGraph, Shape
 from tfmill.models.estimator import AnyData
 from tfmill.models.extraction import Extraction, Method
 from tfmill.models.feature_cache import StoredFeatures
+from tfmill.models.window_pooling import Pooling, peaks
 from tfmill.store.postprocess_params import PostprocessParams
 from tfmill.store.records import Examples
 
@@ -23,7 +24,8 @@ MOST_MAP_VALUES = 2**29  # that are held in memory, of two bytes each
 
 def load_backbone(data: AnyData) -> Backbone:
     """A fresh copy of the backbone that the run's model names."""
-    return loading.load(loading.locate(data.resolved.weights or hub.named(str(data.settings.model))))
+    weights = data.resolved.weights or hub.named(str(data.settings.model))
+    return loading.load(loading.locate(weights), data.spec.input)
 
 
 def quantization_params(backbone: Backbone) -> PostprocessParams:
@@ -36,14 +38,12 @@ class FeatureExtractor:
 
     Args:
         backbone: The pretrained network.
-        values_shape: Of one input, as records store it.
+        values_shape: Of one input, as records store it; None where a side is free.
         size: The height and width at which the backbone sees it.
         dense: Whether the feature map is for predictions at each pixel.
     """
 
-    def __init__(
-        self, backbone: Backbone, values_shape: tuple[int, ...], size: tuple[int, int], dense: bool = False
-    ) -> None:
+    def __init__(self, backbone: Backbone, values_shape: Shape, size: tuple[int, int], dense: bool = False) -> None:
         self.backbone = backbone
         self.size = size
         self._values_shape = values_shape
@@ -72,7 +72,7 @@ class FeatureExtractor:
         return MOST_MAP_VALUES // math.prod(self.map_shape or ())
 
     def extract(
-        self, data: AnyData, examples: Examples, with_maps: bool, has_time: Callable[[], bool]
+        self, data: AnyData, examples: Examples, with_maps: bool, has_time: Callable[[], bool], pooling: Pooling = peaks
     ) -> StoredFeatures:
         """The features of the examples, or of as many of the first as there is time for.
 
@@ -80,7 +80,7 @@ class FeatureExtractor:
         """
         if with_maps not in self._extractions:
             fastest = choice.requested(is_exact=data.settings.precision == "float32")
-            method = Method(data.modality, data.constants, with_maps, fastest)
+            method = Method(data.modality, data.constants, with_maps, fastest, pooling)
             root = data.cache or temp_folders.until_exit()
             self._extractions[with_maps] = Extraction(BackboneGraph.of_function(self.graph), method, root, data.workers)
             self._extractions[with_maps].announce_kept(examples)

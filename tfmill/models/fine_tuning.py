@@ -52,7 +52,8 @@ class ProbeThenFineTune:
         first_fold = probe.examples.take(in_first_fold)
         groups = data.groups()
         is_held_out = np.isin(groups, groups[probe.rows[in_first_fold]])  # with near-duplicates outside the sample
-        rest = dataclasses.replace(data, train=data.train.where(~is_held_out), validation=data.validation or first_fold)
+        train, validation = data.train.where(~is_held_out), data.validation or first_fold
+        rest = dataclasses.replace(data, train=train, validation=validation, constants=frozen.constants)
         trained = GradientDescent(lambda _: config, self.objective).fit(rest)
         frozen = dataclasses.replace(frozen, trained_on=rest.train)
         tuned = dataclasses.replace(frozen, network=trained.network, validate=trained.validate, is_frozen=False)
@@ -77,7 +78,7 @@ def _configure(data: AnyData, frozen: TransferModel) -> ModelConfig:
 
     def build() -> keras.Model:
         extractor = FeatureExtractor(load_backbone(data), data.modality.values_shape, probe.view.size)
-        body = BackboneBody(extractor, data.constants)
+        body = BackboneBody(extractor, frozen.constants)
         network = TransferNetwork(body, probe.head.without_first_fold, probe.view.spots)
         network.body.trainable = not data.settings.freeze
         return network
@@ -94,12 +95,14 @@ def _configure(data: AnyData, frozen: TransferModel) -> ModelConfig:
         params=frozen.params,
         view=probe.view,
         test_time_augmentations=frozenset(),  # a second view would make serving too slow
+        pooling=frozen.pooling,
     )
 
 
 def _obstacle(data: AnyData, probe: Probe, config: ModelConfig) -> str:
     """Why no fine-tuning is tried unasked, if anything speaks against it."""
-    pixels = 0.8 * len(data.train) * config.epochs * math.prod(probe.view.size)
+    windows = data.spec.input.mean_windows(data.train)
+    pixels = 0.8 * len(data.train) * config.epochs * math.prod(probe.view.size) * windows
     if data.settings.preset == "quick":
         return "the quick preset tries no fine-tuning"
     if data.resolved.selection and data.resolved.selection.rejected_fine_tuning:

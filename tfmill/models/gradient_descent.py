@@ -43,6 +43,7 @@ class ModelConfig:
         hard_examples_from: The first epoch that prefers examples with a high loss; 0 for never.
         hard_epoch_fraction: The length of each such epoch, against a whole one.
         pooling: How the windows of an example are pooled.
+        assemble: From what `build` gave to the whole network, if that has further parts that are not trained.
     """
 
     title: str
@@ -65,6 +66,7 @@ class ModelConfig:
     hard_examples_from: int = 0
     hard_epoch_fraction: float = 1.0
     pooling: window_pooling.Pooling = window_pooling.peaks
+    assemble: Callable[[keras.Model], keras.Model] = lambda network: network
 
     def overridden_by(self, settings: Train) -> Self:
         """With the recipe's epochs, loss and augmentations, where it names them."""
@@ -79,7 +81,7 @@ class ModelConfig:
         """A network from `build` as a model, whatever its weights are by now."""
         return FittedModel(
             self.title,
-            network,
+            self.assemble(network),
             constants,
             params,
             view=self.view,

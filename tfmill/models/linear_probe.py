@@ -9,7 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from tfmill.base import events, number_format
-from tfmill.models import linear_head, multiple_instance, probe_sample
+from tfmill.models import linear_head, multiple_instance, probe_sample, window_pooling
 from tfmill.models.backbones.backbone import Backbone
 from tfmill.models.candidates import TRIAL_EXAMPLES, Trial, gain_from_data, with_fewer_errors
 from tfmill.models.estimator import AnyData, FittedModel, Runtime
@@ -63,7 +63,8 @@ class Probe:
         height, width = self.view.size
         pooling = " with multiple-instance pooling" if self.view.spots else ""
         score = number_format.fraction(self.score, len(self.examples))
-        return f"At {width}x{height}, a linear probe{pooling} scores {score} in cross-validation."
+        subject = f"At {width}x{height}, a linear probe" if self.extractor.backbone.TAKES_IMAGES else "A linear probe"
+        return f"{subject}{pooling} scores {score} in cross-validation."
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -91,21 +92,23 @@ class LinearProbe:
         labels: Gives the training labels with their folds.
         tries_cells: Whether multiple-instance pooling is tried where the probe on the whole image does poorly.
         may_sample: Whether it may do with a part of the examples.
+        pooling: Of the features of an example's windows, if it has those.
     """
 
     labels: Callable[[AnyData], ProbeLabels]
     tries_cells: bool = True
     may_sample: bool = False
+    pooling: window_pooling.Pooling = window_pooling.peaks
 
     def fit(self, data: AnyData) -> TransferModel:
-        search = _Search(data, self.labels(data), self.may_sample)
+        search = _Search(data, self.labels(data), self.may_sample, self.pooling)
         search.forecast()
         probe = search.grow()
         return search.as_model(search.look_closer(probe) if self.tries_cells else probe)
 
     def try_briefly(self, data: AnyData, runtime: Runtime) -> Trial:
         """The features that it extracts are cached, and the full training starts with them."""
-        search = _Search(data, self.labels(data), self.may_sample)
+        search = _Search(data, self.labels(data), self.may_sample, self.pooling)
         search.forecast()
         probe = search.fit(search.view, probe_sample.at_least(TRIAL_EXAMPLES, search.labels), is_rough=True)
         ceiling = with_fewer_errors(probe.score, min(gain_from_data(len(probe.examples), search.most), _MOST_GAIN))
@@ -123,8 +126,10 @@ class _Search:
         most: The size of the largest sample.
     """
 
-    def __init__(self, data: AnyData, labels: ProbeLabels, may_sample: bool) -> None:
+    def __init__(self, data: AnyData, labels: ProbeLabels, may_sample: bool, pooling: window_pooling.Pooling) -> None:
         self._data = data
+        self._pooling = pooling
+        self._constants = data.modality.backbone_constants(data.constants)
         self._rows = probe_sample.order(labels, data.train.column("digest"))
         self._backbone = load_backbone(data)
         self._extractors: dict[tuple[int, int], FeatureExtractor] = {}
@@ -206,11 +211,12 @@ class _Search:
         selection = data.resolved.selection or Selection(examples=len(data.train), sample=len(probe.examples))
         return TransferModel(
             f"{data.settings.model}, pretrained",
-            TransferNetwork(BackboneBody(probe.extractor, data.constants), probe.head.final, probe.view.spots),
-            data.constants,
+            TransferNetwork(BackboneBody(probe.extractor, self._constants), probe.head.final, probe.view.spots),
+            self._constants,
             quantization_params(probe.extractor.backbone),
             view=probe.view,
             selection=None if self._ran_out_of_time else selection,
+            pooling=self._pooling,
             probe=probe,
             is_frozen=True,
             held_out=probe.head.held_out(probe.labels, probe.features),
@@ -231,7 +237,8 @@ class _Search:
     def _extract(self, view: BackboneView, count: int) -> StoredFeatures:
         extractor = self._extractor(view)
         count = min(count, extractor.most_maps()) if view.spots else count
-        features = extractor.extract(self._data, self._data.train.take(self._rows[:count]), view.spots, self._has_time)
+        examples = self._data.train.take(self._rows[:count])
+        features = extractor.extract(self._data, examples, view.spots, self._has_time, self._pooling)
         self._ran_out_of_time |= len(features.pooled) < count
         return features
 
@@ -258,7 +265,7 @@ def _largest_sample(data: AnyData, labels: ProbeLabels) -> int:
     if settled:
         return min(settled.sample, len(data.train)) if settled.sample < settled.examples else len(data.train)
     per_output = data.by_preset(*_SMALL_IMAGES_PER_OUTPUT)
-    if per_output and max(data.modality.network_shape[:2]) < LARGE_SIDE:
+    if per_output and data.modality.CAN_RESIZE and max(data.modality.network_shape[:2]) < LARGE_SIDE:
         return probe_sample.budget(labels, per_output)
     return len(data.train)
 

@@ -9,6 +9,7 @@ from tfmill.base.questions import Ambiguous, Reading
 from tfmill.config import choices
 from tfmill.config.settings import Train
 from tfmill.data.record_spec import AnySpec
+from tfmill.modalities.audio.audio_spec import SPEECH_WINDOW_SECONDS, AudioSpec
 from tfmill.modalities.image import band_choice
 from tfmill.modalities.image.image_spec import BaseImageSpec
 from tfmill.modalities.spec import InputSpec
@@ -17,12 +18,14 @@ from tfmill.store.results import ResolvedModel
 from tfmill.store.versions import Version
 
 FAST = "fast"
-DEFAULT_BACKBONES = {"image": "hf://facebook/dinov2-small"}  # by the input's feature
+DEFAULT_BACKBONES = {"image": "hf://facebook/dinov2-small", "audio": "hf://openai/whisper-tiny"}  # by input feature
 LARGE_SIDE = 96  # from which an image is too large to learn quickly from scratch
-LARGER_BACKBONE = "hf://facebook/dinov2-base"
+LARGER_BACKBONES = {"image": "hf://facebook/dinov2-base", "audio": "hf://openai/whisper-small"}
 _SMALLEST_SIDE = 32  # smaller images are mostly digits and icons, which are nothing like a backbone's photos
 _SMALLEST_SIDE_TRIED = 28
 _FEWEST_TO_TRY_SCRATCH = 1000  # examples, of which some must be set aside to judge it
+_FEWEST_CLIPS_TO_TRY_SCRATCH = 50
+_HIGHEST_AUDIBLE_RATE = 48_000
 _FEWEST_MINUTES = 1  # of a time budget that has room for trials
 _MUCH_CHANGED = 1.25  # the factor in the number of examples from which a retraining measures again
 _FEW_PER_OUTPUT = 500
@@ -41,6 +44,8 @@ def suggest(input_spec: Any, outputs: int, examples: int) -> Suggestion:
         return Suggestion(FAST, f"no pretrained model is offered for {input_spec.FEATURE}")
     if bands := _unusual_bands(input_spec):
         return _for_bands(FAST, bands)
+    if isinstance(input_spec, AudioSpec):
+        return _for_audio(input_spec, backbone)
     height, width, _ = input_spec.shape
     inputs = input_spec.NOUN
     if min(height, width) < _SMALLEST_SIDE:
@@ -56,21 +61,23 @@ def with_rivals(resolved: ResolvedModel, input_spec: Any, examples: int, setting
     """Adds the models that might beat the suggested one. Settings that are meant for one kind of model leave none."""
     backbone = DEFAULT_BACKBONES.get(input_spec.FEATURE)
     is_left_open = not (settings.model_choice or settings.gradient_descent_keys()) and settings.freeze is None
-    has_time = not settings.minutes or settings.minutes >= _FEWEST_MINUTES
-    if not backbone or _unusual_bands(input_spec) or not is_left_open or not has_time:
+    if not backbone or _unusual_bands(input_spec) or not is_left_open or not has_time_for_trials(settings):
         return resolved
-    short_side, long_side = sorted(input_spec.shape[:2])
     models = [resolved.model]
-    if short_side >= _SMALLEST_SIDE_TRIED and long_side < LARGE_SIDE and examples >= _FEWEST_TO_TRY_SCRATCH:
+    if _may_go_either_way(input_spec, examples):
         models += [backbone, FAST]
     if backbone in models and settings.preset == "best":
-        models.append(LARGER_BACKBONE)
+        models.append(LARGER_BACKBONES[input_spec.FEATURE])
     rivals = [
         ResolvedModel(model=model, weights=None if model == FAST else hub.named(model))
         for model in models
         if model != resolved.model
     ]
     return resolved.replace(rivals=rivals) if rivals else resolved
+
+
+def has_time_for_trials(settings: Train) -> bool:
+    return not settings.minutes or settings.minutes >= _FEWEST_MINUTES
 
 
 def little_data_note(input_spec: Any, outputs: int, examples: int) -> str:
@@ -114,7 +121,7 @@ def resolve(
         return resolved.replace(weights=weights)
     keeps_revision = served_weights.revision and "@" not in str(settings.model)
     has_same_preset = served.card.recipe.get("train.preset") == settings.preset
-    has_same_shape = served.card.layout.get("shape") == spec.to_dict().get("shape")
+    has_same_shape = all(served.card.layout.get(key) == spec.to_dict().get(key) for key in ("shape", "seconds"))
     return resolved.replace(
         weights=served_weights if keeps_revision else weights,
         view=served.card.view if has_same_preset and has_same_shape else None,
@@ -139,6 +146,22 @@ def check_bands(input_spec: InputSpec, settings: Train) -> None:
     from_scratch = Reading(f"all {count} bands, with a model from scratch", {"train.model": "auto"})
     question = f"The images have {count} bands, and a pretrained model takes 1 or 3. Which bands are to be used?"
     raise Ambiguous(question, [*band_choice.readings(count, input_spec.bands), from_scratch])
+
+
+def _for_audio(spec: AudioSpec, backbone: str) -> Suggestion:
+    if spec.rate > _HIGHEST_AUDIBLE_RATE:
+        return Suggestion(FAST, "the clips hold ultrasound, and a pretrained model hears only up to 8 kHz")
+    if spec.seconds > SPEECH_WINDOW_SECONDS:
+        return Suggestion(FAST, f"a pretrained model hears at most {SPEECH_WINDOW_SECONDS} seconds at once")
+    return Suggestion(backbone, "a pretrained model mostly needs far fewer clips")
+
+
+def _may_go_either_way(input_spec: Any, examples: int) -> bool:
+    """Whether only a trial can tell if a pretrained model beats one from scratch."""
+    if isinstance(input_spec, AudioSpec):  # what tells the classes apart may lie above the backbone's band
+        return examples >= _FEWEST_CLIPS_TO_TRY_SCRATCH and input_spec.seconds <= SPEECH_WINDOW_SECONDS
+    short_side, long_side = sorted(input_spec.shape[:2])
+    return bool(short_side >= _SMALLEST_SIDE_TRIED and long_side < LARGE_SIDE and examples >= _FEWEST_TO_TRY_SCRATCH)
 
 
 def _unusual_bands(input_spec: InputSpec) -> int:

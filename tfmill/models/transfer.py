@@ -32,7 +32,7 @@ class BackboneBody(keras.Layer):
         """The pooled features, or `with_map`, all the `Features`."""
         extractor, constants = self._untracked()
         extract = extractor if training else extractor.graph
-        features = extract(constants.denormalize(inputs))
+        features = extract(inputs if constants.is_raw else constants.denormalize(inputs))
         return features if with_map else features.pooled
 
 

@@ -9,6 +9,7 @@ from typing import IO, Any, cast
 from tfmill.base import text
 
 INPUT_COLUMNS = ("path", "id")  # they say which input a row is about
+TIME_COLUMNS = ("start", "end")  # in seconds
 _EDGES = ("left", "top", "right", "bottom")
 _PATH_COLUMNS = ("path", "output")
 _FORMULA_PREFIXES = ("=", "+", "-", "@", "\t", "\r")  # a spreadsheet runs text that starts with one of these
@@ -77,7 +78,7 @@ def _columns(rows: Iterable[Row]) -> list[str]:
 
 def _flatten(row: Row) -> Row:
     """Gives each entry of a dict its own column, such as probabilities.cat, after the other columns."""
-    flat = {key: value for key, value in row.items() if not isinstance(value, dict)}
+    flat = {key: value for key, value in row.items() if not isinstance(value, dict) and key != "words"}
     for key, entries in row.items():
         if isinstance(entries, dict):
             flat.update({f"{key}.{name}": value for name, value in entries.items()})
@@ -92,7 +93,7 @@ def _cell(column: str, value: object) -> object:
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, float):
-        return format_number(value)
+        return f"{value:.3f}" if column in TIME_COLUMNS else format_number(value)
     return value
 
 

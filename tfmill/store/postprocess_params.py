@@ -20,6 +20,9 @@ class PostprocessParams(Stored):
         bounds: For regression, the lowest and highest prediction on the network's own scale.
         candidates: For detection, how many boxes of an image go into suppression.
         false_alarms: For anomaly detection, the fraction of good images that its threshold is meant to flag.
+        alphabet: For transcription, the characters in the order of their logits.
+        vocabulary: The words that its beam search prefers, between spaces. Without any, decoding is greedy.
+        unknown_word_penalty: What another word costs in that search, as a log-probability.
     """
 
     weights_only: bool = False
@@ -34,3 +37,6 @@ class PostprocessParams(Stored):
     bounds: tuple[float, float] | None = None
     candidates: int = 0
     false_alarms: float | None = None
+    alphabet: str = ""
+    vocabulary: str = ""
+    unknown_word_penalty: float = 0.0

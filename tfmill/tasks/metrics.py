@@ -129,6 +129,10 @@ class Metrics(Part[InputT, TargetT]):
         """By title, the scores of always predicting the same, where some metric could prefer that to a weak model."""
         return {}
 
+    def untouched_baseline(self, columns: Columns) -> Columns | None:
+        """The scores of the pretrained model that this one was adapted from, if that does the task by itself."""
+        return None
+
     def defects(self, columns: Columns) -> Iterable[Defect]:
         """What makes the model unusable although it beats the baseline, such as a class that it never finds."""
         return ()

@@ -2,7 +2,7 @@
 
 import abc
 import dataclasses
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
@@ -83,6 +83,8 @@ class Model(Part[InputT, TargetT]):
         HAS_BACKBONE_VIEWS: Whether its backbone may get tiles or flips of an input, and not just the input itself.
         HAS_MARGINS: Whether it implements `margins`. Only then may its backbone predict in a lower precision.
         LOWEST_PRECISION: Of the engine, in that case: int8 or bfloat16.
+        REQUEST_SIGNATURE: The one that a `Request` goes to. A model that lacks it gets the request as `tensor`.
+        JOINS_SEGMENTS: Whether it implements `joined`. Only then may a recording be longer than a clip.
     """
 
     FROM_SCRATCH: ClassVar[str] = ""
@@ -94,6 +96,8 @@ class Model(Part[InputT, TargetT]):
     HAS_BACKBONE_VIEWS: ClassVar[bool] = False
     HAS_MARGINS: ClassVar[bool] = False
     LOWEST_PRECISION: ClassVar[str] = "int8"
+    REQUEST_SIGNATURE: ClassVar[str] = "tensor"
+    JOINS_SEGMENTS: ClassVar[bool] = False
 
     @abc.abstractmethod
     def estimator(self) -> Estimator:
@@ -124,6 +128,14 @@ class Model(Part[InputT, TargetT]):
         """A row of log-odds for each input, such that its decision changes only if one of them changes its sign."""
         raise NotImplementedError
 
+    def joined(self, segments: Iterable[Prediction]) -> Prediction:
+        """The prediction for a recording, from those for its segments, which have their `start` and `end`."""
+        raise NotImplementedError
+
+    def timeline(self, segment: Prediction) -> Iterator[Prediction]:
+        """The rows that `predict` gives for such a segment, if it is asked for the times."""
+        yield segment
+
     def output_file(self, input_file: str, out: Path) -> Path:
         """Where the prediction for a file goes, if it is a file and cannot always have the name `out`."""
         return out
@@ -139,6 +151,10 @@ class Model(Part[InputT, TargetT]):
     def resolve(self, examples: int, settings: Train, served: Version | None) -> ResolvedModel:
         """What `train.model` comes to for so many training examples. It is quick, and needs no network."""
         return ResolvedModel(model=str(settings.model) if settings.model_choice else "")
+
+    def needs_validation(self, resolved: ResolvedModel) -> bool:
+        """Whether it cannot do without validation examples. A rival needs them, unless it is a linear probe."""
+        return bool(resolved.rivals) and not resolved.weights
 
     def validation_request(self, offered: Examples, resolved: ResolvedModel) -> ValidationRequest:
         """Which of the offered examples the estimator wants as `TrainingData.validation`."""

@@ -14,6 +14,14 @@ class Detection(TypedDict):
     box: list[float]  # left, top, right and bottom, in pixels of the upright original
 
 
+class Word(TypedDict):
+    """One word of a transcript, with its start and end in seconds."""
+
+    word: str
+    start: float
+    end: float
+
+
 class Prediction(TypedDict, total=False):
     """One entry of what `predict` returns, and of what `--json` prints. Each task fills in its own keys.
 
@@ -28,6 +36,9 @@ class Prediction(TypedDict, total=False):
         labels: Multi-label: those that are predicted.
         value: Regression: in the unit of the training labels.
         transcript: Transcription.
+        words: Transcription: those of the transcript, with their times.
+        start: In seconds, if the prediction is for one window or word of a recording.
+        end: Likewise.
         shares: Segmentation: each class's fraction of the pixels.
         mask: Segmentation: each pixel's class id, unless it went to a file.
         detections: Detection: the objects, the highest score first.
@@ -53,6 +64,9 @@ class Prediction(TypedDict, total=False):
     labels: list[str]
     value: float
     transcript: str
+    words: list[Word]
+    start: float
+    end: float
     shares: dict[str, float]
     mask: np.ndarray
     detections: list[Detection]

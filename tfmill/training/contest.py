@@ -1,6 +1,7 @@
 """Settles `auto` by measurement: tries each candidate briefly, and trains the most promising in full."""
 
-from collections.abc import Callable, Sequence
+import dataclasses
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from tfmill.base import events, number_format
@@ -61,4 +62,15 @@ def run(estimator: Candidate, entrants: Sequence[AnyData], trial_runtime: Callab
     others = " and ".join(outcome(position) for position in sorted(trials) if position != best)
     reason = f"it scores {models[best].score:.3f} in validation, against {others}"
     events.listener().say(f"Auto      {names[best]}, as {reason}.")
-    return Winner(best, models[best], reason, {names[position]: trial.score for position, trial in trials.items()})
+    return Winner(
+        best,
+        _with_label_issues(models[best], models.values()),
+        reason,
+        {names[position]: trial.score for position, trial in trials.items()},
+    )
+
+
+def _with_label_issues(winner: FittedModel, models: Iterable[FittedModel]) -> FittedModel:
+    """A loser's backbone may have checked the labels, where the winner could not."""
+    checked = [model.label_issues for model in (winner, *models) if not model.label_issues.note]
+    return dataclasses.replace(winner, label_issues=checked[0]) if checked else winner

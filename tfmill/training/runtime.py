@@ -68,11 +68,7 @@ class TrainerRuntime(Runtime):
 
     def descend(self, config: ModelConfig, objective: Objective) -> FittedModel:
         constants = objective.data.constants
-
-        def fresh_model() -> FittedModel:
-            return config.model_of(config.build(), constants, objective.params)
-
-        self._try_exports(fresh_model, constants)
+        self._try_exports(lambda: config.model_of(config.build(), constants, objective.params), constants)
         network = self.build(config)
         self._announce(config.model_of(network, constants, objective.params))
         self._run_loop(objective, network)
@@ -85,9 +81,9 @@ class TrainerRuntime(Runtime):
         if not self.is_final:
             return dataclasses.replace(config.model_of(network, constants, objective.params), validate=validate)
         with hardware.precision("float32"):
-            fitted = fresh_model()  # free of the strategy and of mixed precision, so that it serves anywhere
-        fitted.network.set_weights(weights)
-        return dataclasses.replace(fitted, validate=validate)
+            copy = config.build()  # free of the strategy and of mixed precision, so that it serves anywhere
+        copy.set_weights(weights)
+        return dataclasses.replace(config.model_of(copy, constants, objective.params), validate=validate)
 
     def finish(self, fitted: FittedModel) -> None:
         """Does for a model that took no steps what `descend` does before the first."""
@@ -180,7 +176,8 @@ class TrainerRuntime(Runtime):
             else:
                 objective.config.initialize(network)
                 if self._job.warm_start:
-                    warm_start.apply(network, files.path(self._job.warm_start))
+                    untrained = len(objective.config.assemble(network).weights) - len(network.weights)
+                    warm_start.apply(network, files.path(self._job.warm_start), untrained)
             objective.begin(network)
             first_step = loop.step
             loop.run()

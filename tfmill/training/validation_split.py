@@ -26,7 +26,7 @@ def split(
     """If the gate scores a test split, `eval` is free to validate on. Otherwise a part of `train` is set aside."""
     train = records.split("train")
     resolved = resolved or ResolvedModel()
-    is_judged = bool(resolved.rivals) and not resolved.weights  # against its rivals; a linear probe cross-validates
+    is_judged = task.model.needs_validation(resolved)
     if not (settings.callbacks or is_trial):  # which must never be left to watch the gate's split
         usual = _usual_split(records, task, resolved, is_judged)
         if usual.validation or not is_judged:
@@ -65,5 +65,7 @@ def _required_split(train: Examples, class_column: str | None) -> Split:
     for is_chosen in (folds >= _VALIDATION_FROM, folds >= np.quantile(folds, _VALIDATION_FROM), every_seventh):
         if 0 < is_chosen.mean() <= 0.5 and set(classes[~is_chosen]) == set(classes):
             return Split(train.where(~is_chosen), train.where(is_chosen))
-    problem = f"Callbacks and searches need validation examples, and {len(train)} to train on leave none."
+    problem = (
+        f"This model, its callbacks or its search need validation examples, and {len(train)} to train on leave none."
+    )
     raise InputError(f"{problem} Add data.")

@@ -3,8 +3,11 @@
 from collections.abc import Iterator
 from typing import Literal
 
+import numpy as np
+
 from tfmill.base import number_format, short_list
 from tfmill.config.settings import Gate
+from tfmill.evaluation import statistics
 from tfmill.evaluation.gate.candidate import ROUNDING_ERROR, Candidate, Finding
 from tfmill.store.results import Check
 from tfmill.tasks.metrics import Defect, rows
@@ -33,6 +36,32 @@ def check_beats_baseline(candidate: Candidate) -> Check:
             advice = "Add data or try another model, or judge it by another gate.metric"
             return Check(check.name, False, f"{text}. {advice}")
     return check
+
+
+def check_no_worse_than_untouched(candidate: Candidate) -> Iterator[Check]:
+    """Fails a model that adapting has made worse, by more than a standard error or than the metric's tolerance."""
+    untouched = candidate.metrics.untouched_baseline(candidate.columns)
+    if untouched is None:
+        return
+    metric = candidate.metric
+
+    def loss_on(resample: np.ndarray) -> float:
+        before, after = (metric.measure(rows(columns, resample)) for columns in (untouched, candidate.columns))
+        return metric.sign * (before - after)
+
+    loss = loss_on(np.arange(len(candidate.scores)))
+    tolerance = candidate.gate.tolerance
+    if tolerance is None:
+        group_ids = statistics.group_ids(candidate.scores.groups)
+        tolerance = min(metric.tolerance, statistics.standard_error(loss_on, group_ids))
+    score, baseline = metric.measure(candidate.columns), metric.measure(untouched)
+    places = number_format.decimals_to_distinguish(score, baseline, 3)
+    relation = "worse" if loss > 0 else "no worse"
+    text = f"{candidate.metric_name} {score:.{places}f} is {relation} than the untouched model's {baseline:.{places}f}"
+    if loss > tolerance + ROUNDING_ERROR:
+        yield Check("untouched", False, f"{text}. To push that one, set train.adapt=false and train.beam_search=false")
+    else:
+        yield Check("untouched", True, f"{text}, but within its noise ({tolerance:.2g})" if loss > 0 else text)
 
 
 def check_usable(candidate: Candidate) -> Iterator[Finding]:

@@ -59,6 +59,7 @@ def _checks_and_caveats(
     candidate: Candidate, references: Sequence[ReferenceModel], comparisons: Sequence[Comparison]
 ) -> Iterator[Finding]:
     yield floors.check_beats_baseline(candidate)
+    yield from floors.check_no_worse_than_untouched(candidate)
     yield from floors.check_usable(candidate)
     yield from floors.check_bounds(candidate)
     yield from candidate.data_faults

@@ -5,6 +5,9 @@ import tensorflow as tf
 from tfmill.modalities.augmentation import Augmentation
 
 MASK = "mask"  # which works on the spectrogram
+FEATURE_MASK_NUMBERS = 256  # that `mask_features` reads
+_DROPOUT = 0.2
+_MASKED_FRAMES = 3  # at most, on each side of a centre
 
 
 def shift(waveforms: tf.Tensor, noise: tf.Tensor) -> tf.Tensor:
@@ -30,6 +33,20 @@ def mask(spectrograms: tf.Tensor, noise: tf.Tensor) -> tf.Tensor:
     masked_frames = _around(times, noise[:, 3], 0.05 * noise[:, 5])
     masked_bands = _around(bands, noise[:, 4], 0.05 * noise[:, 6])
     return tf.where(masked_frames[:, :, None, None] | masked_bands[:, None, :, None], 0.0, spectrograms)
+
+
+def mask_samples(waveforms: tf.Tensor, noise: tf.Tensor) -> tf.Tensor:
+    """Blanks the same stretch of time, for a backbone that makes its own spectrogram."""
+    times = tf.range(waveforms.shape[1], dtype=tf.float32) / waveforms.shape[1]
+    return tf.where(_around(times, noise[:, 3], 0.05 * noise[:, 5]), 0.0, waveforms)
+
+
+def mask_features(features: tf.Tensor, frames: tf.Tensor, noise: tf.Tensor) -> tf.Tensor:
+    """Blanks a few of a backbone's frames, and a fifth of its channels throughout a clip (spatial dropout)."""
+    times = tf.range(tf.shape(features)[1], dtype=tf.float32)
+    masked_frames = _around(times, noise[:, 0] * tf.cast(frames, tf.float32), noise[:, 1] * _MASKED_FRAMES)
+    of_channels = tf.gather(noise, 2 + tf.range(features.shape[2]) % (FEATURE_MASK_NUMBERS - 2), axis=1)
+    return tf.where(masked_frames[:, :, None] | (of_channels < _DROPOUT)[:, None], 0.0, features)
 
 
 def mask_padded(spectrograms: tf.Tensor, frames: tf.Tensor, noise: tf.Tensor) -> tf.Tensor:

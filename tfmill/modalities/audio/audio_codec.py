@@ -1,14 +1,16 @@
 """Decodes audio files to mono floats. `audio_ops` holds the same rules as TensorFlow operations."""
 
+import contextlib
 import io
 import math
 import struct
+from collections.abc import Iterator
 from typing import IO, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tfmill.base import Unreadable, limits, threads
+from tfmill.base import TooLong, Unreadable, limits, threads
 from tfmill.io import files
 from tfmill.modalities.audio import mp3_frames
 
@@ -19,6 +21,7 @@ OVERSHOOT = 1.05  # of full scale, up to which codecs and resampling go
 LOUDEST = 8.0  # of full scale. Effects leave some headroom in floats; beyond it, they are integers that nobody scaled
 TOO_LOUD = "samples must be floats in -1..1; divide 16-bit integers by 32768"
 LOSSES = {"lost_peaks": "clips exceed full scale, and are clipped to it."}  # what storing audio can drop
+BLOCK_SECONDS = 30  # of a long recording, that are decoded at a time
 _ROUNDING_SECONDS = 0.05  # by which a manifest may be off
 _PADDING_SECONDS = 1.0  # that cutting may have added to a clip
 _MP3_LEAD_IN_SECONDS = 2  # a frame keeps bits in those before it, so the first ones after a seek decode as silence
@@ -39,9 +42,20 @@ def has_audio_suffix(name: str) -> bool:
     return name.lower().endswith(SUFFIXES)
 
 
+@contextlib.contextmanager
+def open_file(file: str) -> Iterator[IO[bytes]]:
+    """Opens a local file or an object in a bucket, and raises `Unreadable` if that or a read fails."""
+    try:
+        with files.open_binary(file) as stream:
+            yield stream
+    except OSError as error:
+        raise Unreadable(error.strerror or str(error)) from error
+
+
 def read(file: str) -> Clip:
-    """Reads a whole audio file, as `decode` does."""
-    return decode(files.read_item(file))
+    """Reads a whole audio file, as `decode` does. One that is too long is refused by its header."""
+    with open_file(file) as stream:
+        return _decode_whole(stream)
 
 
 def read_part(file: str, start: float, seconds: float | None) -> Clip:
@@ -55,11 +69,8 @@ def read_part(file: str, start: float, seconds: float | None) -> Clip:
     Raises:
         Unreadable: The file cannot be read, or ends before the segment does.
     """
-    try:
-        with files.open_binary(file) as stream:
-            return _decode(stream, start, seconds)
-    except OSError as error:
-        raise Unreadable(error.strerror or str(error)) from error
+    with open_file(file) as stream:
+        return _decode(stream, start, seconds)
 
 
 def decode(data: bytes) -> Clip:
@@ -68,14 +79,42 @@ def decode(data: bytes) -> Clip:
     Raises:
         Unreadable: The file is empty, damaged, in an unknown format or past a limit.
     """
-    if not data:
-        raise Unreadable("the file is empty")
-    if _is_truncated_wav(data):
-        raise Unreadable("the file is cut short")
-    return _decode(io.BytesIO(data), 0, None)
+    return _decode_whole(io.BytesIO(data))
+
+
+def decode_blocks(stream: IO[bytes]) -> Iterator[Clip]:
+    """Does the same for a recording that may last hours, and yields `BLOCK_SECONDS` of it at a time."""
+    _check_is_whole(stream)
+    with _decoder(stream) as audio:
+        if audio.frames > limits.RECORDING_SECONDS * audio.samplerate:
+            raise Unreadable(f"it is longer than the limit of {limits.RECORDING_SECONDS // 3600} hours")
+        while len(waveform := _read_mono(audio, BLOCK_SECONDS * audio.samplerate)):
+            yield Clip(waveform, audio.samplerate, audio.format)
+
+
+def check_length(samples: int, rate: int) -> None:
+    """Raises `TooLong` for more than one clip may last."""
+    if samples > limits.CLIP_SECONDS * rate:
+        raise TooLong(f"it is longer than the limit of {limits.CLIP_SECONDS} seconds; cut it into sentences")
+
+
+def _decode_whole(stream: IO[bytes]) -> Clip:
+    _check_is_whole(stream)
+    return _decode(stream, 0, None)
 
 
 def _decode(stream: IO[bytes], start: float, seconds: float | None) -> Clip:
+    with _decoder(stream) as audio:
+        first_sample, length = _find_segment(audio, start, seconds)
+        check_length(length, audio.samplerate)
+        lead_in = min(first_sample, _MP3_LEAD_IN_SECONDS * audio.samplerate) if audio.format == "MP3" else 0
+        if first_sample > lead_in:
+            audio.seek(first_sample - lead_in)
+        return Clip(_read_mono(audio, lead_in + length)[lead_in:], audio.samplerate, audio.format)
+
+
+@contextlib.contextmanager
+def _decoder(stream: IO[bytes]) -> Iterator[Any]:
     import soundfile
 
     try:
@@ -83,15 +122,7 @@ def _decode(stream: IO[bytes], start: float, seconds: float | None) -> Clip:
             rates = limits.SAMPLE_RATES
             if audio.samplerate not in rates:
                 raise Unreadable(f"its header says {audio.samplerate:,} Hz, outside {rates[0]:,} to {rates[-1]:,}")
-            first_sample, length = _find_segment(audio, start, seconds)
-            if length > limits.CLIP_SECONDS * audio.samplerate:
-                raise Unreadable(f"it is longer than the limit of {limits.CLIP_SECONDS} seconds; cut it into sentences")
-            lead_in = min(first_sample, _MP3_LEAD_IN_SECONDS * audio.samplerate) if audio.format == "MP3" else 0
-            if first_sample > lead_in:
-                audio.seek(first_sample - lead_in)
-            waveform = _read_mono(audio, lead_in + length)[lead_in:]
-            _check_samples(waveform)
-            return Clip(waveform, audio.samplerate, audio.format)
+            yield audio
     except soundfile.LibsndfileError as error:
         raise Unreadable(f"not readable as WAV, FLAC, Ogg, MP3 or AIFF: {error.error_string}") from error
 
@@ -129,14 +160,12 @@ def _read_mono(audio: Any, length: int) -> Waveform:
     full_blocks, remainder = divmod(length, block_length)
     block_lengths = [block_length] * full_blocks + [remainder]
     blocks = [audio.read(count, dtype="float32", always_2d=True).mean(1) for count in block_lengths]
-    return np.concatenate(blocks)
-
-
-def _check_samples(waveform: Waveform) -> None:
+    waveform = np.concatenate(blocks)
     if not np.isfinite(waveform).all():
         raise Unreadable("it holds NaN or infinity")
     if np.abs(waveform).max(initial=0) > LOUDEST:
         raise Unreadable(TOO_LOUD)
+    return waveform
 
 
 def resample(waveform: Waveform, rate: int, wanted: int) -> Waveform:
@@ -146,7 +175,7 @@ def resample(waveform: Waveform, rate: int, wanted: int) -> Waveform:
         Unreadable: The result would be past the limit on samples.
     """
     if len(waveform) * wanted > limits.CLIP_SAMPLES * rate:
-        raise Unreadable(f"it is longer than the limit of {limits.CLIP_SAMPLES // wanted} seconds at {wanted:,} Hz")
+        raise TooLong(f"it is longer than the limit of {limits.CLIP_SAMPLES // wanted} seconds at {wanted:,} Hz")
     if rate == wanted or not len(waveform):
         return waveform
     from scipy import signal
@@ -166,18 +195,27 @@ def pad(waveform: Waveform, length: int) -> Waveform:
     return np.pad(waveform, (missing // 2, missing - missing // 2))
 
 
+def window_step(length: int) -> int:
+    """Returns how far apart windows of `length` start, if they overlap by an eighth."""
+    return length - length // 8
+
+
 def window_count(samples: Any, length: int) -> Any:
-    """Returns how many windows of `length` cover a padded clip, if they overlap by an eighth. It takes a tensor too."""
-    step = length - length // 8
+    """Returns how many windows of `length` cover a padded clip. It takes a tensor too."""
+    step = window_step(length)
     return 1 + (samples - length + step - 1) // step
 
 
+def window_starts(samples: int, length: int) -> NDArray[np.int64]:
+    """Returns where those windows start. They are evenly spaced, from the first sample to the last."""
+    count = window_count(samples, length)
+    return np.asarray(np.arange(count) * (samples - length) // max(count - 1, 1))
+
+
 def split(waveform: Waveform, length: int) -> Waveform:
-    """Cuts a clip into evenly spaced windows of `length` samples, from its first sample to its last."""
+    """Cuts a clip into windows of `length` samples."""
     padded = pad(waveform, length)
-    count = window_count(len(padded), length)
-    starts = np.arange(count) * (len(padded) - length) // max(count - 1, 1)
-    return np.stack([padded[start : start + length] for start in starts])
+    return np.stack([padded[start : start + length] for start in window_starts(len(padded), length)])
 
 
 def fit(waveform: Waveform, length: int) -> Waveform:
@@ -222,14 +260,19 @@ def encode_wav(waveform: Waveform, rate: int) -> bytes:
     return stream.getvalue()
 
 
-def _is_truncated_wav(data: bytes) -> bool:
-    """libsndfile reads what there is, and half a clip with a whole transcript would teach nonsense."""
-    if data[:4] != b"RIFF":
-        return False
-    position = 12
-    while position + 8 <= len(data):
-        chunk_name, chunk_size = struct.unpack_from("<4sI", data, position)
+def _check_is_whole(stream: IO[bytes]) -> None:
+    """libsndfile reads what there is of a WAV file, and half a clip with a whole transcript would teach nonsense."""
+    size = stream.seek(0, io.SEEK_END)
+    if not size:
+        raise Unreadable("the file is empty")
+    stream.seek(0)
+    position = 12 if stream.read(4) == b"RIFF" else size
+    while position + 8 <= size:
+        stream.seek(position)
+        chunk_name, chunk_size = struct.unpack("<4sI", stream.read(8))
         if chunk_name == b"data":
-            return bool(len(data) - position < chunk_size < _UNKNOWN_LENGTH)
+            if size - position < chunk_size < _UNKNOWN_LENGTH:
+                raise Unreadable("the file is cut short")
+            break
         position += 8 + chunk_size + chunk_size % 2
-    return False
+    stream.seek(0)

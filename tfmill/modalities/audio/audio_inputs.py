@@ -8,7 +8,7 @@ from PIL import Image
 
 from tfmill.base import Unreadable, limits
 from tfmill.io.savedmodel.session import Feed
-from tfmill.modalities.audio import audio_codec, audio_ops
+from tfmill.modalities.audio import audio_codec, audio_ops, recordings
 from tfmill.modalities.audio.audio_spec import BaseAudioSpec
 from tfmill.modalities.modality import SYNTHETIC_INPUTS, Modality, RawInput, Spec
 from tfmill.modalities.preprocessing import Tensors
@@ -19,6 +19,9 @@ _MOST_CHANNELS = 8
 class BaseAudioModality(Modality[Spec]):
     TENSOR_NAME = "waveform"
     DTYPE = tf.float32
+    HAS_WINDOWS = True
+    # int8 moves wav2vec2's features of speech by a third, and passes the check on synthetic tones.
+    LOWEST_PRECISION = "float32"
 
     @property
     def rate(self) -> int:
@@ -44,17 +47,22 @@ class BaseAudioModality(Modality[Spec]):
 
     def waveform_of(self, raw: RawInput) -> audio_codec.Waveform:
         """Reads what a user hands to `predict` at the spec's rate, which a bare array is taken to have."""
+        if isinstance(raw, str | bytes):
+            clip = audio_codec.read(raw) if isinstance(raw, str) else audio_codec.decode(raw)
+        else:
+            clip = self._in_memory(raw)
+            audio_codec.check_length(len(clip.waveform), clip.rate)
+        return np.clip(audio_codec.resample(clip.waveform, clip.rate, self.rate), -1, 1)  # as records hold it
+
+    def blocks_of(self, raw: RawInput) -> Iterator[audio_codec.Waveform]:
+        """The same samples a block at a time, of a recording that may last hours."""
+        blocks = recordings.read(raw) if isinstance(raw, str | bytes) else recordings.blocks_of(self._in_memory(raw))
+        return recordings.resampled(blocks, self.rate)
+
+    def _in_memory(self, raw: np.ndarray | Image.Image | tuple[np.ndarray, int]) -> audio_codec.Clip:
         if isinstance(raw, Image.Image):
             raise Unreadable("this model takes audio, and this is an image")
-        if isinstance(raw, str):
-            clip = audio_codec.read(raw)
-        elif isinstance(raw, bytes):
-            clip = audio_codec.decode(raw)
-        elif isinstance(raw, tuple):
-            clip = _from_array(*raw)
-        else:
-            clip = _from_array(raw, self.rate)
-        return np.clip(audio_codec.resample(clip.waveform, clip.rate, self.rate), -1, 1)  # as records hold it
+        return _from_array(*raw) if isinstance(raw, tuple) else _from_array(raw, self.rate)
 
     def decode_file(self, content: tf.Tensor) -> tf.Tensor:
         """One WAV file as a waveform at the spec's rate. Check its `audio_ops.wav_seconds` first."""
@@ -84,8 +92,6 @@ def _from_array(samples: np.ndarray, rate: int) -> audio_codec.Clip:
     has_channels = samples.ndim == 2 and 0 < samples.shape[1] <= _MOST_CHANNELS
     if not (samples.ndim == 1 or has_channels):
         raise Unreadable(f"an array of the shape {samples.shape} is not one clip")
-    if len(samples) > limits.CLIP_SECONDS * rate:
-        raise Unreadable(f"it is longer than the limit of {limits.CLIP_SECONDS} seconds; cut it into sentences")
     if samples.dtype == np.int16:
         samples = samples / np.float32(32768)
     if samples.dtype.kind != "f" or not (np.abs(samples) <= audio_codec.LOUDEST).all():

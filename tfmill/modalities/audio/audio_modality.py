@@ -1,6 +1,6 @@
 """Clips as a network's input. It sees the spectrogram of each window, as a grey image of frames by bands."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import tensorflow as tf
@@ -8,12 +8,20 @@ import tensorflow as tf
 from tfmill.base import InputError, Unreadable
 from tfmill.config.settings import Train
 from tfmill.modalities import augmentation
-from tfmill.modalities.audio import audio_augmentation, audio_ops
+from tfmill.modalities.audio import audio_augmentation, audio_ops, audio_saliency, recordings
 from tfmill.modalities.audio.audio_inputs import BaseAudioModality
 from tfmill.modalities.audio.audio_preprocessing import spectrograms
 from tfmill.modalities.audio.audio_spec import AudioSpec
 from tfmill.modalities.constants import Constants
-from tfmill.modalities.modality import FixedSizeModality, RawInput, SignatureInput, TensorFunction, strings
+from tfmill.modalities.modality import (
+    FixedSizeModality,
+    RawInput,
+    RunSignature,
+    Saliency,
+    SignatureInput,
+    TensorFunction,
+    strings,
+)
 from tfmill.modalities.preprocessing import Tensors
 from tfmill.modalities.windows import Values, Windows
 
@@ -41,17 +49,28 @@ class AudioModality(BaseAudioModality[AudioSpec], FixedSizeModality[AudioSpec]):
     def network_input(self, values: Values, constants: Constants) -> Values:
         if isinstance(values, Windows):
             return values.map(lambda waveforms: self.network_input(waveforms, constants))
-        return spectrograms(constants.preprocess(values), self.spec, constants)
+        waveforms = constants.preprocess(values)
+        return waveforms if constants.is_raw else spectrograms(waveforms, self.spec, constants)
+
+    def backbone_constants(self, constants: Constants) -> Constants:
+        return constants.raw()
+
+    def segments(self, raw: RawInput) -> Iterator[recordings.Segment]:
+        return recordings.windows(self.blocks_of(raw), self.spec.length, self.rate)
+
+    def saliency(self, model: RunSignature, values: np.ndarray, class_id: int, side: int = 0) -> Saliency:
+        return audio_saliency.of_clip(model, values, class_id, self.spec)
 
     def augmenter(self, names: Sequence[str], constants: Constants) -> TensorFunction:
         of_waveforms = [name for name in names if name != audio_augmentation.MASK]
         augmentations = [augmentation.lookup(name, audio_augmentation.OF_WAVEFORMS) for name in of_waveforms]
+        mask = audio_augmentation.mask_samples if constants.is_raw else audio_augmentation.mask
 
         def augment(waveforms: tf.Tensor, noise: tf.Tensor, size: tf.TensorShape) -> tf.Tensor:
             for function in augmentations:
                 waveforms = function(waveforms, noise)
             inputs = self.network_input(waveforms, constants)
-            return audio_augmentation.mask(inputs, noise) if audio_augmentation.MASK in names else inputs
+            return mask(inputs, noise) if audio_augmentation.MASK in names else inputs
 
         return augment
 

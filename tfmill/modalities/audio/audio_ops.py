@@ -1,6 +1,5 @@
 """WAV decoding, resampling and log-mel spectrograms as TensorFlow operations, so that a served model can hold them."""
 
-import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -8,13 +7,11 @@ import numpy as np
 import tensorflow as tf
 
 from tfmill.base import limits
+from tfmill.modalities.audio import framing
 from tfmill.modalities.audio.audio_codec import BANDS, LOUDEST, TOO_LOUD, frames, hop, window, window_count
+from tfmill.modalities.audio.framing import KAISER_BETA, ZERO_CROSSINGS
 from tfmill.modalities.bounded_ops import checked, in_pieces
 from tfmill.modalities.windows import Windows
-
-# The filter of scipy.signal.resample_poly, which ingest uses.
-_ZERO_CROSSINGS = 10
-_KAISER_BETA = 5.0
 
 _POWER_FLOOR = 1e-6  # added before the logarithm
 _PIECE = 2**20  # bytes that are widened to floats at a time, or samples that are interpolated
@@ -53,7 +50,7 @@ def portable_log_mel(waveforms: tf.Tensor, rate: int, step: int = 1, bands: int 
     """Computes `log_mel` with convolutions in place of the FFT, as every runtime has those.
 
     Args:
-        waveforms: Floats of the shape batch x samples, with a static number of samples.
+        waveforms: Floats of the shape batch x samples.
         rate: Their sample rate.
         step: How many consecutive frames have their power averaged into one.
         bands: How many mel bands it has.
@@ -64,26 +61,13 @@ def portable_log_mel(waveforms: tf.Tensor, rate: int, step: int = 1, bands: int 
     dft_kernel = dft_basis * tf.signal.hann_window(window(rate))[:, None]
     filterbank = _mel_filterbank(fft_length, rate, bands)
 
-    spectrum = _frames_times(waveforms, dft_kernel, rate)
+    count = frames(framing.length(waveforms), rate)
+    spectrum = framing.frames_times(waveforms, dft_kernel, hop(rate), count)
     # The channels are the real parts and then the imaginary ones, so the filterbank twice over also adds their squares.
     power = tf.nn.conv2d(spectrum * spectrum, tf.concat([filterbank, filterbank], 0)[None, None], 1, "VALID")
     if step > 1:
         power = tf.nn.avg_pool2d(power, [step, 1], [step, 1], "VALID")
-    return tf.math.log(tf.reshape(power, [-1, power.shape[1], bands]) + _POWER_FLOOR)
-
-
-def _frames_times(waveforms: tf.Tensor, matrix: tf.Tensor, rate: int) -> tf.Tensor:
-    """Multiplies each frame by a matrix, and gives batch x frames x 1 x its columns.
-
-    The samples of a hop are the convolution's channels. On a CPU, that is several times faster than one channel with
-    a stride.
-    """
-    hops_per_frame = math.ceil(window(rate) / hop(rate))
-    padded_matrix = tf.pad(matrix, [[0, hops_per_frame * hop(rate) - window(rate)], [0, 0]])
-    kernel = tf.reshape(padded_matrix, [hops_per_frame, 1, hop(rate), -1])
-    hops = frames(waveforms.shape[1], rate) + hops_per_frame - 1
-    padded = tf.pad(waveforms, [[0, 0], [0, hop(rate)]])[:, : hops * hop(rate)]
-    return tf.nn.conv2d(tf.reshape(padded, [-1, hops, 1, hop(rate)]), kernel, 1, "VALID")
+    return tf.math.log(tf.reshape(power, [-1, framing.length(power), bands]) + _POWER_FLOOR)
 
 
 def _fft_length(rate: int) -> int:
@@ -256,7 +240,7 @@ def resample(waveform: tf.Tensor, rate: tf.Tensor, wanted: int) -> tf.Tensor:
 def _sinc_interpolate(waveform: tf.Tensor, rate: tf.Tensor, wanted: int) -> tf.Tensor:
     step = tf.cast(rate, tf.float64) / wanted  # input samples for each output sample
     cutoff = tf.cast(tf.minimum(1 / step, 1), tf.float32)
-    radius = tf.cast(tf.math.ceil(_ZERO_CROSSINGS / cutoff), tf.int32)
+    radius = tf.cast(tf.math.ceil(ZERO_CROSSINGS / cutoff), tf.int32)
     output_length = tf.cast(tf.math.ceil(tf.cast(tf.size(waveform), tf.float64) / step), tf.int32)
     padded = tf.pad(waveform, [[radius, radius + 1]])
 
@@ -275,7 +259,7 @@ def _sinc_interpolate(waveform: tf.Tensor, rate: tf.Tensor, wanted: int) -> tf.T
 
 
 def _windowed_sinc(x: tf.Tensor) -> tf.Tensor:
-    inside = 1 - (x / _ZERO_CROSSINGS) ** 2  # positive within the window
-    kaiser = tf.math.bessel_i0(_KAISER_BETA * tf.sqrt(tf.maximum(inside, 0))) / float(np.i0(_KAISER_BETA))
+    inside = 1 - (x / ZERO_CROSSINGS) ** 2  # positive within the window
+    kaiser = tf.math.bessel_i0(KAISER_BETA * tf.sqrt(tf.maximum(inside, 0))) / float(np.i0(KAISER_BETA))
     sinc = tf.where(tf.abs(x) < 1e-6, 1.0, tf.math.divide_no_nan(tf.sin(np.pi * x), np.pi * x))
     return tf.where(inside > 0, sinc * kaiser, 0)

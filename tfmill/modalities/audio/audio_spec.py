@@ -8,7 +8,7 @@ from typing import ClassVar, Self
 import numpy as np
 import xxhash
 
-from tfmill.base import InputError, Unreadable
+from tfmill.base import InputError, TooLong, Unreadable
 from tfmill.base.registry import Lazy
 from tfmill.config.settings import Data
 from tfmill.io import example_proto
@@ -19,6 +19,7 @@ from tfmill.modalities.sample import Sample
 from tfmill.modalities.spec import Encoded, Facts, InputSpec, tally
 from tfmill.store.records import Examples
 
+SPEECH_WINDOW_SECONDS = 30  # the most that a speech model hears at once, and that Whisper can
 _LONGEST_SECONDS = 10.0  # of a window as it is heard, unless the recipe says otherwise
 _HIGHEST_ANALYSIS_RATE = 32_000
 _SPEECH_RATE = 16_000
@@ -41,6 +42,11 @@ class BaseAudioSpec(InputSpec, abc.ABC):
     LOSS_WARNINGS: ClassVar = audio_codec.LOSSES
 
     rate: int  # samples a second
+
+    @property
+    @abc.abstractmethod
+    def window_seconds(self) -> float:
+        """The most that a network hears at once."""
 
     def values(self, record: bytes) -> Waveform:
         return audio_codec.from_pcm(example_proto.parse(record)["audio"][0])
@@ -126,6 +132,10 @@ class AudioSpec(BaseAudioSpec):
         return cls((frames // _frames_averaged(frames), bands, 1), rate, seconds, whole=True)
 
     @property
+    def window_seconds(self) -> float:
+        return self.seconds
+
+    @property
     def length(self) -> int:
         """Of a window, in samples."""
         return round(self.seconds * self.rate)
@@ -180,7 +190,7 @@ class AudioSpec(BaseAudioSpec):
         windows = np.stack([audio_codec.fit(waveform, self.length) for waveform in batch])
         if np.count_nonzero(np.abs(windows) >= _SILENT) < np.count_nonzero(np.abs(batch) >= _SILENT):
             problem = f"an exported file takes one window of {self.seconds:g} s, and this clip has more sound than that"
-            raise Unreadable(f"{problem}; cut it, or predict with the pushed model")
+            raise Unreadable(f"{problem}; add --times, or predict with the pushed model")
         return windows
 
     def describe(self) -> str:
@@ -217,11 +227,27 @@ class VariableAudioSpec(BaseAudioSpec):
         usual_rate = audio_codec.usual_rate([sample.rate for sample in samples])
         return cls(data.sample_rate or (remembered.rate if remembered else usual_rate))
 
+    @property
+    def window_seconds(self) -> float:
+        return SPEECH_WINDOW_SECONDS
+
     def encode(self, sample: Sample) -> Encoded:
         waveform = audio_codec.resample(sample.values, sample.rate, self.rate)
         if audio_codec.frames(len(waveform), self.rate) < 1:
             raise Unreadable(f"its {len(waveform) / self.rate * 1000:.0f} ms are shorter than one 25 ms window")
         return self._encoded(sample, waveform, waveform)
+
+    def export_record(self, record: bytes) -> bytes:
+        """As much of its start as one window holds."""
+        window = self.values(record)[: SPEECH_WINDOW_SECONDS * self.rate]
+        return example_proto.serialize({"audio": audio_codec.to_pcm(window), "sample_rate": self.rate})
+
+    def export_values(self, batch: np.ndarray) -> np.ndarray:
+        if batch.shape[1] > SPEECH_WINDOW_SECONDS * self.rate:
+            raise TooLong(f"an exported file takes at most {SPEECH_WINDOW_SECONDS} seconds")
+        if batch.shape[1] < audio_codec.window(self.rate):
+            raise Unreadable("it is shorter than one 25 ms window")
+        return batch
 
     def describe(self) -> str:
         return f"mono at {self.rate:,} Hz, which holds no sound above {self.rate // 2:,} Hz"

@@ -40,9 +40,9 @@ def padded_batches(
 
 
 def padded_stack(sequences: Sequence[np.ndarray], padding: int) -> np.ndarray:
-    """Stacks one-dimensional arrays, each padded at its end to the length of the longest."""
+    """Stacks arrays, each padded at its end to the length of the longest."""
     longest = max(1, *map(len, sequences))
-    stacked = np.full((len(sequences), longest), padding, sequences[0].dtype)
+    stacked = np.full((len(sequences), longest, *sequences[0].shape[1:]), padding, sequences[0].dtype)
     for row, sequence in zip(stacked, sequences, strict=True):
         row[: len(sequence)] = sequence
     return stacked

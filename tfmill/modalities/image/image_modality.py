@@ -1,5 +1,6 @@
 """Images of one size as a network's input."""
 
+import math
 from collections.abc import Sequence
 from typing import ClassVar
 
@@ -16,6 +17,7 @@ from tfmill.modalities.modality import (
     FixedSizeModality,
     RawInput,
     RunSignature,
+    Saliency,
     Signature,
     SignatureInput,
     TensorFunction,
@@ -102,6 +104,6 @@ class ImageModality(image_inputs.BaseImageModality[ImageSpec], FixedSizeModality
         size = [min(side, _RAW_FEATURES_SIDE) for side in self.spec.shape[:2]]
         return np.reshape(tf.image.resize(self.parse(records), size, "area"), (len(records), -1))
 
-    def saliency(self, model: RunSignature, values: np.ndarray, class_id: int, enlarge: int = 1) -> Pixels:
-        heat = saliency.heat_map(model, values, class_id)
-        return saliency.overlay(saliency.enlarged(values, enlarge), heat)
+    def saliency(self, model: RunSignature, values: np.ndarray, class_id: int, side: int = 0) -> Saliency:
+        picture = saliency.enlarged(values, max(1, math.ceil(side / max(values.shape[:2]))))
+        return Saliency(picture, saliency.overlay(picture, saliency.heat_map(model, values, class_id)))

@@ -1,7 +1,7 @@
 """The backbone contract: a pretrained network that owns its front end, and gives pooled features and a feature map."""
 
 import abc
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import keras
 import tensorflow as tf
@@ -13,7 +13,12 @@ class Features(NamedTuple):
     """What a backbone makes of a batch."""
 
     pooled: tf.Tensor  # batch x width; it starts with the mean of the map, if there is one
-    map: tf.Tensor | None  # batch x rows x columns x depth
+    map: tf.Tensor | None  # batch x rows x columns x depth; for audio, a row is a frame
+
+
+class FrontEnd(Protocol):
+    def __call__(self, values: tf.Tensor, size: tuple[int, int], /) -> tf.Tensor:
+        """From a batch of float values, as records store them, to the input of a backbone's layer."""
 
 
 class ImageFrontEnd(NamedTuple):
@@ -36,7 +41,7 @@ class Backbone(abc.ABC):
     Attributes:
         layer: Holds the weights.
         front_end: From a modality's float values to the layer's input.
-        size: The height and width that it was trained at.
+        size: The height and width that it was trained at. For audio, those of a window as a spectrogram.
         stride: Pixels from one cell of its map to the next; 0 if it takes only `size`.
         works_at_any_size: Whether it also does well on fewer pixels than `size`.
         has_outlier_activations: Whether a few activations dwarf the rest, so that int8 must spare them all.
@@ -49,13 +54,14 @@ class Backbone(abc.ABC):
         features.pooled.shape  # (batch, width)
     """
 
+    TAKES_IMAGES: ClassVar[bool] = True
     stride = 0
     works_at_any_size = False
     has_outlier_activations = False
     fine_tuning_rate = 1e-4
     stage_depths: tuple[float, ...] = (1,)
 
-    def __init__(self, layer: keras.Layer, front_end: ImageFrontEnd, size: tuple[int, int]) -> None:
+    def __init__(self, layer: keras.Layer, front_end: FrontEnd, size: tuple[int, int]) -> None:
         self.layer = layer
         self.front_end = front_end
         self.size = size
@@ -66,7 +72,7 @@ class Backbone(abc.ABC):
 
         Args:
             inputs: A batch.
-            dense: Whether the map is for predictions at each pixel. It may then join several depths of the network.
+            dense: Whether the map is for predictions at each pixel or frame. It may then join several depths.
         """
 
     def __call__(self, values: tf.Tensor, size: tuple[int, int], dense: bool = False) -> Features:

@@ -23,6 +23,10 @@ PINNED = {
     f"{SCHEME}google/vit-base-patch16-224": "3f49326eb077187dfe1c2a2bb15fbd74e6ab91e3",
     f"{SCHEME}timm/resnet18.a1_in1k": "491b427b45c94c7fb0e78b5474cc919aff584bbf",
     f"{SCHEME}timm/resnet50.a1_in1k": "767268603ca0cb0bfe326fa87277f19c419566ef",
+    f"{SCHEME}openai/whisper-tiny": "169d4a4341b33bc18d8881c4b69c2e104e1cc0af",
+    f"{SCHEME}openai/whisper-base": "e37978b90ca9030d5170a5c07aadb050351a65bb",
+    f"{SCHEME}openai/whisper-small": "973afd24965f72e36ca33b3055d56a652f456b4d",
+    f"{SCHEME}facebook/wav2vec2-base-960h": "22aad52d435eb6dbaf354bdad9b0da84ce7d6156",
 }
 _LICENCES = dict.fromkeys(PINNED.values(), "apache-2.0")  # for a cache that lacks their cards
 

@@ -7,7 +7,9 @@ import numpy as np
 
 from tfmill.base import InputError
 from tfmill.io import files
-from tfmill.models.backbones import hub, integrity, transformer
+from tfmill.modalities.audio.audio_spec import BaseAudioSpec
+from tfmill.modalities.spec import InputSpec
+from tfmill.models.backbones import audio_loading, hub, integrity, transformer
 from tfmill.models.backbones.backbone import Backbone, ImageFrontEnd, LayerBackbone
 from tfmill.models.backbones.saved_model import SavedModelLayer
 from tfmill.store import versions
@@ -17,8 +19,9 @@ _USUAL_SIZE = (224, 224)
 _RESNET_STRIDE = 32
 _TIMM_FAMILIES = ("resnet", "csp", "dark", "densenet", "mobilenet", "vgg", "efficientnet", "hgnetv2")  # in KerasHub
 _WHAT_WORKS = (
-    "These work: DINOv2 (hf://facebook/dinov2-small), ViT (hf://google/vit-base-patch16-224), "
-    "timm's ResNets (hf://timm/resnet50.a1_in1k), KerasHub's image presets and SavedModels."
+    "These work for images: DINOv2 (hf://facebook/dinov2-small), ViT (hf://google/vit-base-patch16-224), "
+    "timm's ResNets (hf://timm/resnet50.a1_in1k), KerasHub's image presets and SavedModels. "
+    "These work for audio: Whisper (hf://openai/whisper-tiny) and wav2vec2 (hf://facebook/wav2vec2-base-960h)."
 )
 
 
@@ -54,14 +57,29 @@ def locate(weights: Weights) -> str | Path:
     return weights.name if files.is_remote(weights.name) else files.path(weights.name)
 
 
-def load(location: str | Path) -> Backbone:
-    """Loads a KerasHub address, a folder in Hugging Face's or KerasHub's form, a SavedModel or a work folder."""
+def load(location: str | Path, input_spec: InputSpec | None = None) -> Backbone:
+    """Loads a KerasHub address, a folder in Hugging Face's or KerasHub's form, a SavedModel or a work folder.
+
+    Args:
+        location: What `locate` gave.
+        input_spec: Of the data; by default, images. A backbone for audio is made for its rate and its windows.
+
+    Raises:
+        InputError: It cannot be loaded, or takes another kind of input.
+    """
+    if isinstance(location, Path) and (location / "config.json").exists():
+        return _from_folder(location, input_spec)
+    _check_input(str(location), "image", input_spec)
     if isinstance(location, str):
         return _from_keras_hub(location)
-    if (location / "config.json").exists():
-        return _from_folder(location)
     is_saved_model = (location / versions.GRAPH).exists()
     return _from_saved_model(location if is_saved_model else versions.locate(location).folder)
+
+
+def _check_input(name: str, feature: str, input_spec: InputSpec | None) -> None:
+    given = input_spec.FEATURE if input_spec else "image"
+    if given != feature:
+        raise InputError(f"train.model names no {given} backbone that tfmill can load: {name}.", _WHAT_WORKS)
 
 
 def _download(weights: Weights) -> tuple[Weights, Path]:
@@ -75,16 +93,23 @@ def _needed_files(config: dict[str, Any], name: str) -> tuple[list[str], list[st
     family = str(config.get("model_type") or config.get("architecture") or "unnamed")
     if "model_type" not in config and family.startswith(_TIMM_FAMILIES):
         return ["model.safetensors"], []
+    if family in audio_loading.FAMILIES and audio_loading.FAMILIES[family].can_run(config):
+        return ["preprocessor_config.json", "model.safetensors"], audio_loading.FAMILIES[family].optional_files
     if not (family in transformer.FAMILIES and transformer.has_usual_blocks(config)):
         kind = f"transformers' {family}" if "model_type" in config else family
         raise InputError(f"{name} is a kind of model that tfmill cannot load: {kind}.", _WHAT_WORKS)
     return ["preprocessor_config.json", "model.safetensors"], []
 
 
-def _from_folder(folder: Path) -> Backbone:
+def _from_folder(folder: Path, input_spec: InputSpec | None) -> Backbone:
     try:
         config = files.read_json(folder / "config.json")
         _needed_files(config, str(folder))
+        audio_family = audio_loading.FAMILIES.get(config.get("model_type"))
+        _check_input(str(folder), "audio" if audio_family else "image", input_spec)
+        if audio_family:
+            assert isinstance(input_spec, BaseAudioSpec)
+            return audio_family.load(folder, config, input_spec)
         if "model_type" in config:
             return _from_transformers(folder, config)
         return _from_keras_hub(str(files.local_path(folder)))

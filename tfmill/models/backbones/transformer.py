@@ -3,17 +3,16 @@
 KerasHub's take one square size each. Fine defects need an image's own shape, so this one takes any size.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-import keras
 import numpy as np
 import tensorflow as tf
 
+from tfmill.models.backbones import blocks
 from tfmill.models.backbones.backbone import Backbone, Features, ImageFrontEnd
+from tfmill.models.backbones.blocks import Checkpoint
 from tfmill.models.layers import resize
-
-Checkpoint = Mapping[str, np.ndarray]
 
 
 class BlockNames(NamedTuple):
@@ -43,7 +42,7 @@ class TransformerBackbone(Backbone):
 
     def __init__(self, layer: "VisionTransformer", front_end: ImageFrontEnd, size: tuple[int, int]) -> None:
         super().__init__(layer, front_end, size)
-        self.stage_depths = (1, *(blocks / layer.depth for blocks in layer.tapped_depths))
+        self.stage_depths = (1, *(depth / layer.depth for depth in layer.tapped_depths))
 
     def features(self, inputs: tf.Tensor, dense: bool) -> Features:
         class_token, patches = (tf.cast(part, tf.float32) for part in self.layer(inputs, with_earlier_blocks=dense))
@@ -53,7 +52,7 @@ class TransformerBackbone(Backbone):
         return Features(tf.concat([mean, class_token, tf.reduce_max(patches, [1, 2])], 1), patches)
 
 
-class VisionTransformer(keras.Layer):
+class VisionTransformer(blocks.PretrainedLayer):
     """From batch x height x width x 3 to the class token, batch x width, and a grid of the patches' tokens."""
 
     def __init__(self, config: Mapping[str, Any], checkpoint: Checkpoint) -> None:
@@ -61,33 +60,23 @@ class VisionTransformer(keras.Layer):
         family = config["model_type"]
         checkpoint = {name.removeprefix(f"{family}."): values for name, values in checkpoint.items()}
         self.patch = int(config["patch_size"])
-        self._heads = int(config["num_attention_heads"])
-        self._epsilon = float(config["layer_norm_eps"])
+        self._encoder = blocks.Encoder(int(config["num_attention_heads"]), float(config["layer_norm_eps"]))
         self.depth = int(config["num_hidden_layers"])
         self.tapped_depths = tuple(sorted({self.depth * 5 // 12, self.depth * 3 // 4}))
 
         projection = "embeddings.patch_embeddings.projection"
         kernel = checkpoint[f"{projection}.weight"].transpose(2, 3, 1, 0)
-        self.embedding = self._weights_from(kernel, checkpoint[f"{projection}.bias"])
+        self.embedding = self.weights_from(kernel, checkpoint[f"{projection}.bias"])
         positions = checkpoint["embeddings.position_embeddings"][0]
-        self.token = self._weights_from(checkpoint["embeddings.cls_token"][0] + positions[0])
+        self.token = self.weights_from(checkpoint["embeddings.cls_token"][0] + positions[0])
         side = round((len(positions) - 1) ** 0.5)
         self.positions = self.add_weight((side, side, positions.shape[1]), "zeros", trainable=False, autocast=False)
         self.positions.assign(positions[1:].reshape(side, side, -1).astype(np.float32))
 
-        blocks = [_block_arrays(checkpoint, f"encoder.layer.{at}", FAMILIES[family]) for at in range(self.depth)]
-        # Stacked, and run by one function: tracing and saving take time for each variable and each operation.
-        # Kernels are transposed here, as TF.js on WebAssembly ignores a fused product's `transpose_b`.
-        stacks = (np.stack([array.T for array in arrays]) for arrays in zip(*blocks, strict=True))
-        self.blocks = self._weights_from(*stacks)
-        self.last_norm = self._weights_from(checkpoint["layernorm.weight"], checkpoint["layernorm.bias"])
+        arrays = [_block_arrays(checkpoint, f"encoder.layer.{at}", FAMILIES[family]) for at in range(self.depth)]
+        self.blocks = self.stacks_from(arrays)
+        self.last_norm = self.weights_from(checkpoint["layernorm.weight"], checkpoint["layernorm.bias"])
         self.built = True
-
-    def _weights_from(self, *arrays: np.ndarray) -> list[keras.Variable]:
-        def weight(values: np.ndarray) -> keras.Variable:
-            return self.add_weight(values.shape, lambda shape, dtype: np.asarray(values, dtype))
-
-        return list(map(weight, arrays))
 
     def call(self, images: tf.Tensor, with_earlier_blocks: bool = False) -> tuple[tf.Tensor, tf.Tensor]:
         """`with_earlier_blocks` adds what two of those see to each token, which is more of texture than of things."""
@@ -102,53 +91,15 @@ class VisionTransformer(keras.Layer):
         tokens = 1 + rows * columns
         x = tf.reshape(x, [-1, width])
 
-        block = tf.function(self._block, autograph=False)
-        tapped = []
-        unstacked = (tf.unstack(tf.convert_to_tensor(stack)) for stack in self.blocks)
-        for depth, weights in enumerate(zip(*unstacked, strict=True)):
-            if with_earlier_blocks and depth in self.tapped_depths:
-                tapped.append(self._layer_norm(x, *self.last_norm))
-            x = block(x, weights, tokens)
-        x = tf.concat([self._layer_norm(x, *self.last_norm), *tapped], -1)
+        outputs = [x, *self._encoder.outputs(x, self.blocks, tokens)]
+        depths = (self.depth, *self.tapped_depths) if with_earlier_blocks else (self.depth,)
+        x = tf.concat([self._encoder.layer_norm(outputs[depth], *self.last_norm) for depth in depths], -1)
         x = tf.reshape(x, [-1, tokens, x.shape[-1]])
         return x[:, 0], tf.reshape(x[:, 1:], [-1, rows, columns, x.shape[-1]])
 
-    def _block(self, x: tf.Tensor, weights: Sequence[tf.Tensor], tokens: int) -> tf.Tensor:
-        """`x` has a row for each token of each image."""
-        attention_norm, qkv, attention_out, mlp_norm, mlp_in, mlp_out = zip(weights[::2], weights[1::2], strict=True)
-        attended = self._attention(_dense(self._layer_norm(x, *attention_norm), *qkv), tokens)
-        x += _dense(attended, *attention_out)
-        hidden = _dense(self._layer_norm(x, *mlp_norm), *mlp_in)
-        # In another shape, or TF.js's converter fuses it with the product into an operation that TF.js cannot run.
-        hidden = tf.reshape(_gelu(tf.reshape(hidden, [-1, tokens, hidden.shape[-1]])), [-1, hidden.shape[-1]])
-        return x + _dense(hidden, *mlp_out)
-
-    def _layer_norm(self, x: tf.Tensor, scale: keras.Variable, offset: keras.Variable) -> tf.Tensor:
-        centred = tf.cast(x, tf.float32)
-        centred -= tf.reduce_mean(centred, -1, keepdims=True)
-        variance = tf.reduce_mean(centred * centred, -1, keepdims=True)
-        return tf.cast(centred * tf.math.rsqrt(variance + self._epsilon), x.dtype) * scale + offset
-
-    def _attention(self, qkv: tf.Tensor, tokens: int) -> tf.Tensor:
-        width = qkv.shape[-1] // 3
-        head_width = width // self._heads
-        by_head = tf.transpose(tf.reshape(qkv, [-1, tokens, 3 * self._heads, head_width]), [0, 2, 1, 3])
-        query, key, value = tf.split(by_head, 3, 1)
-        weights = tf.nn.softmax(tf.matmul(query * head_width**-0.5, key, transpose_b=True))
-        return tf.reshape(tf.transpose(tf.matmul(weights, value), [0, 2, 1, 3]), [-1, width])
-
-
-def _dense(x: tf.Tensor, kernel: keras.Variable, bias: keras.Variable) -> tf.Tensor:
-    return tf.nn.bias_add(tf.matmul(x, kernel), bias)
-
-
-def _gelu(x: tf.Tensor) -> tf.Tensor:
-    """TensorFlow's own uses Erfc, which TF.js lacks. TFLite knows this form, and no Erf outside it."""
-    return (x * 0.5) * (tf.math.erf(x * 0.5**0.5) + 1)
-
 
 def _block_arrays(checkpoint: Checkpoint, prefix: str, names: BlockNames) -> list[np.ndarray]:
-    """The weight and the bias of each of a block's six layers, in the order that `_block` takes them."""
+    """The weight and the bias of each of a block's six layers, in the order that `stacks_from` takes them."""
 
     def layer(name: str, layer_scale: str = "") -> list[np.ndarray]:
         weight = checkpoint[f"{prefix}.{name}.weight"]
@@ -156,8 +107,7 @@ def _block_arrays(checkpoint: Checkpoint, prefix: str, names: BlockNames) -> lis
         factor = checkpoint.get(f"{prefix}.{layer_scale}.lambda1")  # DINOv2's layer scale is folded in
         return [weight, bias] if factor is None else [weight * factor[:, None], bias * factor]
 
-    projections = [layer(f"attention.attention.{name}") for name in ("query", "key", "value")]
-    qkv = [np.concatenate(arrays) for arrays in zip(*projections, strict=True)]
+    qkv = blocks.joined([layer(f"attention.attention.{name}") for name in ("query", "key", "value")])
     return [
         *layer(names.attention_norm),
         *qkv,

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Self
 
@@ -17,6 +17,7 @@ from tfmill.store import reuse
 
 ATTRIBUTE = "backbone"  # the SavedModel's function, from a batch of float values to pooled features and maps
 INPUT = "values"
+Shape = tuple[int | None, ...]  # None where a side is free
 _CHECKPOINT = "variables/variables"
 _CHECKPOINT_OBJECTS = "_CHECKPOINTABLE_OBJECT_GRAPH"
 
@@ -33,7 +34,7 @@ class BackboneGraph:
 
     library: bytes
     weights: tuple[np.ndarray, ...]
-    values_shape: tuple[int, ...]
+    values_shape: Shape
 
     @classmethod
     def of_function(cls, function: Any) -> Self:
@@ -67,11 +68,12 @@ class BackboneGraph:
         """From what `write` wrote."""
         with file.open("rb") as stream, np.load(stream) as content:
             library, values_shape, *weights = content.values()
-        return cls(library.tobytes(), tuple(weights), tuple(values_shape.tolist()))
+        return cls(library.tobytes(), tuple(weights), _shape(values_shape.tolist()))
 
     def write(self, file: Path) -> None:
+        sides = [side or -1 for side in self.values_shape]
         with files.atomic_write(file) as partial, partial.open("wb") as stream:
-            np.savez(stream, np.frombuffer(self.library, np.uint8), self.values_shape, *self.weights)
+            np.savez(stream, np.frombuffer(self.library, np.uint8), sides, *self.weights)
 
     @functools.cached_property
     def key(self) -> str:
@@ -131,11 +133,11 @@ def function_name(meta_graph: Any) -> str:
     return str(node.bare_concrete_function.concrete_function_name)
 
 
-def input_shape(meta_graph: Any) -> tuple[int, ...]:
+def input_shape(meta_graph: Any) -> Shape:
     """The shape of one of its inputs, which may be a tile of the model's."""
     inputs = meta_graph.object_graph_def.concrete_functions[function_name(meta_graph)].canonicalized_input_signature
     values = inputs.tuple_value.values[0].tuple_value.values[0].tensor_spec_value
-    return tuple(side.size for side in values.shape.dim[1:])
+    return _shape(side.size for side in values.shape.dim[1:])
 
 
 def map_shape(meta_graph: Any) -> tuple[int, ...] | None:
@@ -143,6 +145,10 @@ def map_shape(meta_graph: Any) -> tuple[int, ...] | None:
     outputs = meta_graph.object_graph_def.concrete_functions[function_name(meta_graph)].output_signature
     feature_map = outputs.named_tuple_value.values[1].value.tensor_spec_value
     return tuple(side.size for side in feature_map.shape.dim[1:]) or None
+
+
+def _shape(sides: Iterable[int]) -> Shape:
+    return tuple(None if side < 0 else side for side in sides)
 
 
 def _attributes(meta_graph: Any) -> dict[str, int]:
@@ -175,7 +181,7 @@ def _without_names(node: Any) -> Iterator[bytes]:
             yield value.SerializeToString(deterministic=True)
 
 
-def _add_placeholder(graph: Any, name: str, dtype: tf.DType, shape: tuple[int | None, ...]) -> None:
+def _add_placeholder(graph: Any, name: str, dtype: tf.DType, shape: Shape) -> None:
     node = graph.node.add(name=name, op="Placeholder")
     node.attr["dtype"].type = dtype.as_datatype_enum
     node.attr["shape"].shape.CopyFrom(tf.TensorShape(shape).as_proto())

@@ -71,7 +71,8 @@ def obtain(graph: BackboneGraph, modality: Modality[Any], fastest: str) -> Engin
     """
     if not uses_tensorflow(fastest):
         try:
-            return _on_openvino(graph, modality, precisions(fastest, _cpu_flags()))
+            allowed = max(fastest, modality.LOWEST_PRECISION, key=list(_PRECISIONS).index)
+            return _on_openvino(graph, modality, precisions(allowed, _cpu_flags()))
         except (RuntimeError, openvino.frontend.OpConversionFailure, openvino.frontend.GeneralFailure) as error:
             logging.info("OpenVINO cannot run this backbone: %s", error)
     return TensorFlowEngine(graph, tf.config.list_logical_devices("GPU") or tf.config.list_logical_devices("CPU"))
@@ -99,7 +100,8 @@ def _build(model: Any, candidates: Sequence[str], inputs: np.ndarray) -> OpenVin
     *lower, exact = candidates
     if not lower:
         return OpenVinoEngine.compile(model, exact)
-    pooled, *moments = OpenVinoEngine.compile(quantization.with_moments(model), exact).outputs(inputs)
+    rows = OpenVinoEngine.compile(quantization.with_moments(model), exact).outputs(inputs)
+    pooled, *moments = on_openvino.stacked(rows)
     calibration = [values[:_CALIBRATED_ON] for values in moments]
     expected = pooled[_CALIBRATED_ON:]
     for precision in lower:

@@ -1,6 +1,7 @@
 """The engine contract."""
 
 import abc
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +26,10 @@ class Engine(abc.ABC):
     @abc.abstractmethod
     def run(self, values: np.ndarray, with_maps: bool) -> FeatureArrays:
         """The features of a batch, at the highest throughput. An input's do not depend on the rest of its batch."""
+
+    @abc.abstractmethod
+    def maps_of_each(self, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """The maps of inputs that differ in size, for a graph with a free side."""
 
     def run_soon(self, values: np.ndarray, with_maps: bool) -> FeatureArrays:
         """The same for a caller that waits, so that even a single input gets all the cores."""

@@ -4,7 +4,7 @@ import functools
 import io
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -15,6 +15,7 @@ from tfmill.models.engine.backbone_graph import BackboneGraph
 from tfmill.models.engine.contract import Engine, FeatureArrays, no_maps
 from tfmill.workarounds.openvino_import import openvino
 
+Row = list[Any]  # the outputs for one input
 _DEVICE = "CPU"
 
 
@@ -40,7 +41,7 @@ def read(graph: BackboneGraph) -> Any:
         weight = np.require(weights[name], requirements=["C", "W"])
         parameter.output(0).replace(openvino.op.Constant(weight, shared_memory=True).output(0))
     model = openvino.Model([model.output(f"{name}:0").get_node() for name in graph.output_names], [], [values])
-    model.reshape([1, *graph.values_shape])
+    model.reshape([1, *(side or -1 for side in graph.values_shape)])
     passes = openvino.passes.Manager()
     passes.register_pass(openvino.passes.ConstantFolding())
     passes.run_passes(model)
@@ -73,44 +74,48 @@ class OpenVinoEngine(Engine):
         """A model that OpenVINO has imported, it cannot export again."""
         return self._content or bytes(self._compiled.export_model().getvalue())
 
-    def outputs(self, values: np.ndarray, most: int | None = None) -> list[np.ndarray]:
-        """The model's first outputs, or all of them, each with a row for every input."""
-        outputs = self._allocate(len(values), most)
+    def outputs(self, inputs: Iterable[np.ndarray], most: int | None = None) -> list[Row]:
+        """For each input, the model's first outputs, or all of them."""
+        rows: list[Row] = []
         with self._lock:
-            for row, one in enumerate(values):
-                self._queue.start_async([one[None].astype(np.float32)], (outputs, row))
+            for values in inputs:
+                rows.append([None] * len(self._compiled.outputs[:most]))
+                self._queue.start_async([values[None].astype(np.float32)], rows[-1])
             self._queue.wait_all()
-        return outputs
+        return rows
 
     def run(self, values: np.ndarray, with_maps: bool) -> FeatureArrays:
         return _as_features(self.outputs(values, 1 + with_maps))
 
+    def maps_of_each(self, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
+        return [feature_map for _, feature_map in self.outputs(inputs)]
+
     def run_soon(self, values: np.ndarray, with_maps: bool) -> FeatureArrays:
         if 2 * len(values) > _cores():
             return self.run(values, with_maps)
-        outputs = self._allocate(len(values), 1 + with_maps)
+        rows: list[Row] = [[None] * len(self._compiled.outputs[: 1 + with_maps]) for _ in values]
         with self._lock:
-            for row, one in enumerate(values):
+            for one, row in zip(values, rows, strict=True):
                 self._request_on_all_cores.infer([one[None].astype(np.float32)], share_outputs=True)
-                _deliver(self._request_on_all_cores, (outputs, row))
-        return _as_features(outputs)
+                _deliver(self._request_on_all_cores, row)
+        return _as_features(rows)
 
     @functools.cached_property
     def _request_on_all_cores(self) -> Any:
         return _import(self.dump(), self.precision, streams=1).create_infer_request()
 
-    def _allocate(self, count: int, most: int | None) -> list[np.ndarray]:
-        return [np.empty((count, *list(port.shape)[1:]), np.float32) for port in self._compiled.outputs[:most]]
+
+def _deliver(request: Any, row: Row) -> None:
+    row[:] = [request.get_output_tensor(number).data[0].copy() for number in range(len(row))]
 
 
-def _deliver(request: Any, place: tuple[Sequence[np.ndarray], int]) -> None:
-    outputs, row = place
-    for number, output in enumerate(outputs):
-        output[row] = request.get_output_tensor(number).data[0]
+def stacked(rows: Sequence[Row]) -> list[np.ndarray]:
+    """Each output, with a row for every input."""
+    return [np.stack(outputs) for outputs in zip(*rows, strict=True)]
 
 
-def _as_features(outputs: Sequence[np.ndarray]) -> FeatureArrays:
-    pooled, *maps = outputs
+def _as_features(rows: Sequence[Row]) -> FeatureArrays:
+    pooled, *maps = stacked(rows)
     return FeatureArrays(pooled, maps[0] if maps else no_maps(len(pooled)))
 
 

@@ -29,7 +29,8 @@ class TensorFlowEngine(Engine):
     def __init__(self, graph: BackboneGraph, devices: Sequence[tf.config.LogicalDevice]) -> None:
         kind = devices[0].device_type
         self.title = f"TensorFlow on {counted(len(devices), f'{kind}s')}"
-        self._piece_size = int(np.clip(_VALUES_AT_ONCE[kind] // math.prod(graph.values_shape), 1, _LARGEST_BATCH[kind]))
+        values = math.prod(side or _VALUES_AT_ONCE[kind] for side in graph.values_shape)  # of a free size, one fits
+        self._piece_size = int(np.clip(_VALUES_AT_ONCE[kind] // values, 1, _LARGEST_BATCH[kind]))
         self._count = len(devices)
         self._free: queue.SimpleQueue[Any] = queue.SimpleQueue()
         for device in devices:
@@ -40,6 +41,10 @@ class TensorFlowEngine(Engine):
         with ThreadPoolExecutor(self._count) as pool:
             features = list(pool.map(lambda piece: self._run_piece(piece, with_maps), pieces))
         return FeatureArrays(*map(np.concatenate, zip(*features, strict=True)))
+
+    def maps_of_each(self, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
+        with ThreadPoolExecutor(self._count) as pool:
+            return list(pool.map(lambda values: self._run_piece(values[None], with_maps=True).maps[0], inputs))
 
     def _run_piece(self, values: np.ndarray, with_maps: bool) -> FeatureArrays:
         count = len(values)

@@ -62,7 +62,7 @@ def _is_dense_layer(product: Any) -> bool:
     weights = product.input_value(1)
     return (
         weights.get_node().get_type_name() == "Constant"
-        and len(weights.shape) == len(product.output(0).shape) == 2
+        and len(weights.shape) == len(product.output(0).partial_shape) == 2
         and min(weights.shape) >= _NARROWEST
         and not any(product.get_attributes().values())  # which say what it transposes
         and [user.get_type_name() for user in _users(product)] == ["Add"]

@@ -13,7 +13,8 @@ from tfmill.serving.exports import metadata
 from tfmill.serving.exports.base import Portable
 from tfmill.store.versions import ModelInfo
 
-_AXIS_NAMES = ("batch", "height", "width")
+_IMAGE_AXES = ("batch", "height", "width")
+_AUDIO_AXES = ("batch", "samples")
 
 ModelProto = Any  # onnx is imported only to convert
 
@@ -66,7 +67,7 @@ class Runner:
 
 def _name_dynamic_axes(converted: ModelProto) -> None:
     input_axes = converted.graph.input[0].type.tensor_type.shape.dim
-    for axis, name in zip(input_axes, _AXIS_NAMES, strict=False):
+    for axis, name in zip(input_axes, _AUDIO_AXES if len(input_axes) == 2 else _IMAGE_AXES, strict=False):
         if axis.dim_param:
             axis.dim_param = name
 

@@ -47,8 +47,13 @@ class LiveVersion:
         self.signatures = saved.signatures
         self.session = EngineSession(saved, self.task.model).load()
         self.predictor = Predictor(self.task.model, self.session)
+        wanted = self.task.model.REQUEST_SIGNATURE
+        self.request_signature = wanted if wanted in saved.signatures else "tensor"
+        requests = dict(warm_up.read(folder / Exported.FOLDER))
+        if "tensor" in requests:
+            requests[self.request_signature] = requests["tensor"]
         sessions: set[RunSignature] = {saved, self.session}
-        for session, request in itertools.product(sessions, warm_up.read(folder / Exported.FOLDER)):
+        for session, request in itertools.product(sessions, requests.items()):
             for output in session(*request).values():
                 if output.dtype.kind == "f" and not np.isfinite(output).all():
                     raise InputError("it predicts NaN or infinity")

@@ -144,7 +144,7 @@ class UploadPredictor:
         request = await asyncio.wrap_future(self._pool.submit(live.predictor.request, content))
         if isinstance(request, Unreadable):
             return {"error": str(request)}
-        outputs = await self._batcher.run(live.session, "tensor", request.feed)
+        outputs = await self._batcher.run(live.session, live.request_signature, request.feed)
         if not (live.task.model.WRITES_FILES or request.attachments):
             return predictor.prediction_of(request, outputs)
         return await asyncio.wrap_future(self._pool.submit(_with_files, request, outputs))

@@ -21,7 +21,7 @@ _FAIR_RECALL = 0.8  # its mean recall on all labels, some of which may be wrong
 _GOOD_RECALL = 0.9  # and on those that it does not accuse
 _STANDS_OUT = 1 / 6  # of its mistakes; fewer suspects are what any data's hardest examples would give
 _FIRST_TRY = 2000  # examples, on which raw features must prove useful
-_NEEDS_BACKBONE = "Training labels were not checked: for these images that takes a pretrained train.model."
+_NEEDS_BACKBONE = "Training labels were not checked: for this data that takes a pretrained train.model."
 
 
 def without_training(data: AnyData) -> LabelIssues:
@@ -48,7 +48,7 @@ def by_raw_features(data: AnyData) -> LabelIssues:
     examples = data.train
     modality = data.modality
     if modality.raw_features(examples.read([0])) is None:
-        return LabelIssues(note="Training labels were not checked: that is done for images only.")
+        return LabelIssues(note=_NEEDS_BACKBONE)
     if len(examples) > limits.LABEL_CHECK_EXAMPLES:
         return LabelIssues(
             note=f"Training labels were not checked: there are over {limits.LABEL_CHECK_EXAMPLES:,} of them."

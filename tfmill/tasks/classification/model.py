@@ -1,6 +1,5 @@
 """A classifier's signatures and predictions."""
 
-import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, ClassVar
@@ -12,7 +11,7 @@ from tfmill.base import InputError
 from tfmill.config.search_space import Range
 from tfmill.io import files
 from tfmill.io.savedmodel.feeds import Outputs
-from tfmill.modalities.image import image_codec, saliency
+from tfmill.modalities.image import image_codec
 from tfmill.modalities.modality import RunSignature, Signature
 from tfmill.modalities.preprocessing import Tensors
 from tfmill.models.estimator import AnyData, Estimator, FittedModel
@@ -118,14 +117,13 @@ class ClassificationModel(PooledModel[ClassificationTarget]):
         request = self.request(file, None)
         prediction = request.to_prediction(model("tensor", request.feed))
         (values,) = request.feed[self.modality.TENSOR_NAME]
-        times = math.ceil(_SALIENCY_SIDE / max(values.shape[:2]))
-        heat_map = self.modality.saliency(model, values, self.target.ids[prediction["label"]], times)
-        if heat_map is None:
-            takes = self.spec.input.FEATURE
-            raise InputError(f"Only predictions for images can be explained, and this model takes {takes}.")
-        side_by_side = np.concatenate([saliency.enlarged(values, times), heat_map], 1)
+        found = self.modality.saliency(model, values, self.target.ids[prediction["label"]], _SALIENCY_SIDE)
+        if found is None:
+            raise InputError(f"Predictions for {self.spec.input.NOUN} cannot be explained.")
         with files.atomic_write(out) as partial:
-            partial.write_bytes(image_codec.encode_png(side_by_side))
+            partial.write_bytes(image_codec.encode_png(np.concatenate([found.input, found.heat_map], 1)))
+        if found.span:
+            prediction["start"], prediction["end"] = (round(seconds, 2) for seconds in found.span)
         return prediction
 
     def portable(self, params: PostprocessParams) -> PortableSpec:

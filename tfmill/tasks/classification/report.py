@@ -71,7 +71,7 @@ class ClassificationReport(Report[Any, ClassificationTarget]):
         if settings.preset != "best":
             yield Advice("--set train.preset=best", "It looks more closely, so it trains and predicts more slowly.")
         if trained.backbone and not trained.history:
-            reason = "Fine-tuning was not tried. It can help where images are unlike photos."
+            reason = "Fine-tuning was not tried. It can help where the data is unlike what the backbone was trained on."
             yield Advice("--set train.freeze=false", reason)
         if trained.view and trained.view.spots:
             was_shrunk = train.column("source_width") > 1.5 * self.spec.input.shape[1]
@@ -141,10 +141,10 @@ class ClassificationReport(Report[Any, ClassificationTarget]):
         cards = []
         for card, row in zip(mistakes.cards, surest_first, strict=False):
             values = self.spec.input.values(results.examples.read([row])[0])
-            heat_map = modality.saliency(results.model, values, columns["predicted"][row])
-            if heat_map is None:
+            found = modality.saliency(results.model, values, columns["predicted"][row])
+            if found is None:
                 return mistakes
-            cards.append(card._replace(images=[*card.images, previews.image_url(heat_map, PREVIEW_SIDE)]))
+            cards.append(card._replace(images=[*card.images, previews.image_url(found.heat_map, PREVIEW_SIDE)]))
         return Gallery(mistakes.title, cards, f"{note} Each is followed by its saliency map." if cards else note)
 
     def _likely_wrong_labels(self, results: Results) -> Gallery:

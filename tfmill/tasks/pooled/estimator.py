@@ -8,7 +8,7 @@ from typing import ClassVar, Generic
 import numpy as np
 
 from tfmill.config.choices import FUNCTION, PRETRAINED
-from tfmill.models import convnet, mlp, model_selection, user_model
+from tfmill.models import convnet, mlp, model_selection, user_model, window_pooling
 from tfmill.models.candidates import Candidate, FromScratch, Trial
 from tfmill.models.estimator import AnyData, Estimator, FittedModel, Runtime, Validator
 from tfmill.models.fine_tuning import ProbeThenFineTune
@@ -94,12 +94,13 @@ class PooledEstimator(abc.ABC, Generic[TargetT]):
 
     def estimators(self) -> dict[str, Estimator]:
         """By the kind of `train.model`."""
+        probe = LinearProbe(self.probe_labels, may_sample=True, pooling=window_pooling.usual(self.head))
         return {
             "fast": self._by_gradient_descent(convnet.configure),
             "linear": self._by_gradient_descent(mlp.linear),
             "dense": self._by_gradient_descent(mlp.dense),
             FUNCTION: self._by_gradient_descent(user_model.configure),
-            PRETRAINED: ProbeThenFineTune(LinearProbe(self.probe_labels, may_sample=True), self._objective),
+            PRETRAINED: ProbeThenFineTune(probe, self._objective),
         }
 
     def probe_labels(self, data: AnyData) -> ProbeLabels:

@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from tfmill.config.choices import FUNCTION, PRETRAINED, Choices
 from tfmill.tasks.task import AUDIO, Task
 
-_IMAGE_MODELS = ("fast", "linear", "dense", PRETRAINED, FUNCTION)
-_AUDIO_MODELS = ("fast", "linear", "dense", FUNCTION)
+_MODELS = ("fast", "linear", "dense", PRETRAINED, FUNCTION)
 _IMAGE_AUGMENTATIONS = (
     *("flip", "flip_vertical", "shift", "crop", "rotate"),
     *("brightness", "contrast", "colour", "cutout", "mixup", FUNCTION),
@@ -21,11 +20,9 @@ def for_images_and_audio(task: Task) -> Task:
     The models that the task names itself are taken not to be exportable.
     """
 
-    def choices(models: Sequence[str], augmentations: Sequence[str]) -> Choices:
-        all_models = (*models, *task.choices.models)
-        return task.choices._replace(models=all_models, convertible=models, augmentations=augmentations)
+    def choices(augmentations: Sequence[str]) -> Choices:
+        all_models = (*_MODELS, *task.choices.models)
+        return task.choices._replace(models=all_models, convertible=_MODELS, augmentations=augmentations)
 
-    for_audio = dataclasses.replace(task, input=AUDIO, choices=choices(_AUDIO_MODELS, _AUDIO_AUGMENTATIONS))
-    return dataclasses.replace(
-        task, choices=choices(_IMAGE_MODELS, _IMAGE_AUGMENTATIONS), variants={"sound": for_audio}
-    )
+    for_audio = dataclasses.replace(task, input=AUDIO, choices=choices(_AUDIO_AUGMENTATIONS))
+    return dataclasses.replace(task, choices=choices(_IMAGE_AUGMENTATIONS), variants={"sound": for_audio})

@@ -138,7 +138,7 @@ class SegmentationModel(Model[ImageSpec, SegmentationTarget]):
         if max(height, width) < sizing.SMALLEST_FOR_BACKBONE:
             return Suggestion(self.FROM_SCRATCH, f"images of {width}x{height} are too small for a pretrained model")
         if settings.preset == "best":
-            return Suggestion(model_selection.LARGER_BACKBONE, "the preset best takes the larger backbone")
+            return Suggestion(model_selection.LARGER_BACKBONES["image"], "the preset best takes the larger backbone")
         backbone = model_selection.DEFAULT_BACKBONES[self.spec.input.FEATURE]
         return Suggestion(backbone, "a decoder learns far sooner on its features than from scratch")
 

@@ -1,8 +1,10 @@
-"""Connectionist temporal classification (Graves et al., 2006). The last symbol is the blank."""
+"""The loss of connectionist temporal classification (Graves et al., 2006). The last symbol is the blank."""
 
 import tensorflow as tf
 
 from tfmill.modalities.audio.padded_batching import END_TOKEN, dense_to_sparse
+
+_NEVER = -1e30  # as a log-probability; minus infinity would give NaN gradients
 
 
 def loss(logits: tf.Tensor, lengths: tf.Tensor, labels: tf.Tensor, dense: bool = False) -> tf.Tensor:
@@ -12,24 +14,45 @@ def loss(logits: tf.Tensor, lengths: tf.Tensor, labels: tf.Tensor, dense: bool =
         logits: Batch x frames x symbols.
         lengths: Each clip's frames.
         labels: Character ids, padded with `END_TOKEN`.
-        dense: Whether to do without sparse tensors, which XLA lacks. That is much slower.
+        dense: Whether to do without sparse tensors, which XLA lacks.
     """
+    logits = tf.cast(logits, tf.float32)
     label_lengths = tf.reduce_sum(tf.cast(labels != END_TOKEN, tf.int32), 1)
-    losses = tf.nn.ctc_loss(
-        tf.maximum(labels, 0) if dense else dense_to_sparse(labels, END_TOKEN),
-        tf.cast(logits, tf.float32),
-        label_lengths,
-        lengths,
-        logits_time_major=False,
-        blank_index=logits.shape[-1] - 1,
-    )
+    if dense:
+        losses = _forward_algorithm(logits, lengths, labels, label_lengths)
+    else:
+        sparse = dense_to_sparse(labels, END_TOKEN)
+        losses = tf.nn.ctc_loss(
+            sparse, logits, None, lengths, logits_time_major=False, blank_index=logits.shape[-1] - 1
+        )
     return losses / tf.cast(tf.maximum(label_lengths, 1), tf.float32)
 
 
-def greedy_decode(logits: tf.Tensor, lengths: tf.Tensor, alphabet: str) -> tf.Tensor:
-    """Each clip's text: the best symbol of each frame, with repeats merged and blanks dropped."""
-    best = tf.argmax(logits, -1)
-    is_new = best != tf.pad(best, [[0, 0], [1, 0]], constant_values=-1)[:, :-1]
-    is_kept = is_new & tf.sequence_mask(lengths, tf.shape(best)[1])
-    characters = tf.where(is_kept, tf.gather(tf.constant([*alphabet, ""]), best), "")
-    return tf.strings.strip(tf.strings.regex_replace(tf.strings.reduce_join(characters, 1), " +", " "))
+def _forward_algorithm(logits: tf.Tensor, lengths: tf.Tensor, labels: tf.Tensor, label_lengths: tf.Tensor) -> tf.Tensor:
+    """The states are a transcript's characters, with a blank before and after each.
+
+    A state is reached from itself or from one of the two before it, so the work is frames times characters.
+    TensorFlow's dense loss multiplies by a matrix of all pairs of states, which grows with the cube of the length.
+    """
+    symbols = logits.shape[-1]
+    blank = symbols - 1
+    interleaved = tf.reshape(tf.stack([tf.fill(tf.shape(labels), blank), labels], 2), [tf.shape(labels)[0], -1])
+    states = tf.pad(interleaved, [[0, 0], [0, 1]], constant_values=blank)
+    may_skip = states != _shifted(states, 2, blank)  # a blank, between two different characters
+    emissions = tf.gather(tf.nn.log_softmax(logits), tf.maximum(states, 0), axis=2, batch_dims=1)
+    is_in_clip = tf.sequence_mask(lengths, tf.shape(logits)[1])
+
+    def advance(alpha: tf.Tensor, frame: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
+        emission, counts = frame
+        sources = [alpha, _shifted(alpha, 1, _NEVER), tf.where(may_skip, _shifted(alpha, 2, _NEVER), _NEVER)]
+        return tf.where(counts[:, None], tf.reduce_logsumexp(tf.stack(sources), 0) + emission, alpha)
+
+    positions = tf.range(tf.shape(states)[1]) + tf.zeros_like(states)
+    frames = (tf.transpose(emissions, [1, 0, 2]), tf.transpose(is_in_clip))
+    alpha = tf.foldl(advance, frames, tf.where(positions == 0, 0.0, _NEVER))
+    last = 2 * label_lengths[:, None]
+    return -tf.reduce_logsumexp(tf.where((positions == last) | (positions == last - 1), alpha, _NEVER), 1)
+
+
+def _shifted(values: tf.Tensor, steps: int, filler: float) -> tf.Tensor:
+    return tf.pad(values, [[0, 0], [steps, 0]], constant_values=filler)[:, :-steps]

@@ -17,6 +17,7 @@ from tfmill.tasks import significance
 from tfmill.tasks.metrics import Columns, Defect, Metric, Metrics
 from tfmill.tasks.transcription.target import TranscriptionTarget
 
+UNTOUCHED = "untouched_transcript"  # what the pretrained model writes by itself, which `examples` adds for the gate
 _UNITS: dict[str, Callable[[str], list[str]]] = {"cer": list, "wer": str.split}
 _HIGHEST_USABLE_WER = 0.5
 _SHUFFLES = 10
@@ -27,7 +28,16 @@ class TranscriptionMetrics(Metrics[Any, TranscriptionTarget]):
     """Its columns are `hypothesis` and `reference`, and for each metric the edits and the reference's length."""
 
     def score(self, outputs: Outputs, examples: Examples, model_target: TranscriptionTarget) -> Columns:
-        return compare([text.decode() for text in outputs["transcript"]], examples.column("transcript").tolist())
+        references = examples.column("transcript").tolist()
+        columns = compare([text.decode() for text in outputs["transcript"]], references)
+        if UNTOUCHED in outputs:
+            untouched = compare([text.decode() for text in outputs[UNTOUCHED]], references)
+            columns |= {f"untouched_{name}_edits": untouched[f"{name}_edits"] for name in _UNITS}
+        return columns
+
+    def untouched_baseline(self, columns: Columns) -> Columns | None:
+        edits = {name.removeprefix("untouched_"): columns[name] for name in columns if name.startswith("untouched_")}
+        return columns | edits if edits else None
 
     def definitions(self) -> dict[str, Metric]:
         return {

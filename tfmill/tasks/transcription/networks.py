@@ -1,4 +1,4 @@
-"""The networks that `train.model` can name. Each maps (spectrograms, frames) to logits at half the rate."""
+"""The networks that are trained from scratch. Each maps (spectrograms, frames) to logits at half the rate."""
 
 import dataclasses
 import functools
@@ -12,6 +12,7 @@ from tfmill.modalities.audio.audio_codec import BANDS
 from tfmill.models import user_model
 from tfmill.models.estimator import AnyData
 from tfmill.models.gradient_descent import Build, ModelConfig
+from tfmill.store.postprocess_params import PostprocessParams
 from tfmill.tasks.transcription.target import STRIDE, output_frames
 
 _DILATIONS = (1, 2, 4, 8, 1)  # together they see 1.3 seconds
@@ -21,9 +22,9 @@ _TRIAL_FRAMES = 41
 class DilatedConvNet(keras.Model):
     """Residual 1D convolutions. Frames past a clip's end are zeroed before each, so padding changes no result."""
 
-    def __init__(self, width: int, dilations: tuple[int, ...], symbols: int) -> None:
+    def __init__(self, first: keras.Layer, width: int, dilations: tuple[int, ...], symbols: int) -> None:
         super().__init__()
-        self.first = keras.layers.Conv1D(width, 5, STRIDE)
+        self.first = first
         self.norms = [keras.layers.LayerNormalization() for _ in dilations]
         self.blocks = [
             keras.layers.Conv1D(width, 5, padding="same", dilation_rate=dilation, activation="relu")
@@ -31,15 +32,24 @@ class DilatedConvNet(keras.Model):
         ]
         self.last_norm = keras.layers.LayerNormalization()
         self.last = keras.layers.Dense(symbols, kernel_initializer="zeros")
+
+    def convolve(self, x: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
+        """From the output of `first` to the logits."""
+        is_in_clip = tf.sequence_mask(lengths, tf.shape(x)[1], x.dtype)[..., None]
+        for norm, block in zip(self.norms, self.blocks, strict=True):
+            x += block(norm(x) * is_in_clip)
+        return self.last(self.last_norm(x))
+
+
+class SpectrogramNet(DilatedConvNet):
+    def __init__(self, width: int, dilations: tuple[int, ...], symbols: int) -> None:
+        super().__init__(keras.layers.Conv1D(width, 5, STRIDE), width, dilations, symbols)
         self((tf.zeros((1, 8, BANDS)), tf.constant([8])))
 
     def call(self, inputs: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
         spectrograms, frames = inputs
         x = self.first(tf.pad(spectrograms, [[0, 0], [2, 2], [0, 0]]))  # "same" would shift with the padded length
-        is_in_clip = tf.sequence_mask(output_frames(frames), tf.shape(x)[1], x.dtype)[..., None]
-        for norm, block in zip(self.norms, self.blocks, strict=True):
-            x += block(norm(x) * is_in_clip)
-        return self.last(self.last_norm(x))
+        return self.convolve(x, output_frames(frames))
 
 
 def configure(data: AnyData) -> ModelConfig:
@@ -50,7 +60,7 @@ def _convolutions(data: AnyData) -> ModelConfig:
     width = data.by_preset(96, 128, 192)
     dilations = _DILATIONS * data.by_preset(1, 1, 2)
     title = f"convolutions, {len(dilations) + 1} of width {width}"
-    config = _config(data, title, functools.partial(DilatedConvNet, width, dilations, _symbols(data)))
+    config = _config(data, title, functools.partial(SpectrogramNet, width, dilations, _symbols(data)))
     return dataclasses.replace(config, learning_rate=3e-3, augment=("mask",))
 
 
@@ -85,4 +95,5 @@ def _symbols(data: AnyData) -> int:
 def _config(data: AnyData, title: str, build: Build) -> ModelConfig:
     batch_size = data.batch_size(32 if data.train.column("seconds").mean() < 2 else 8)
     epochs = data.epochs(data.by_preset(10, 40, 80), batch_size, data.by_preset(400, 1000, 2000))
-    return ModelConfig(title, build, epochs, batch_size, mixed_precision=False)
+    params = PostprocessParams(alphabet=data.constants.alphabet, weights_only=True)
+    return ModelConfig(title, build, epochs, batch_size, mixed_precision=False, params=params)

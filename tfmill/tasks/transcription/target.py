@@ -59,7 +59,7 @@ class TranscriptionTarget(Target):
         if not unseen:
             return []
         characters = short_list([repr(character) for character in sorted(unseen)], 10)
-        return [f"No training transcript has {characters}, so the model cannot write them. Add some that do."]
+        return [f"No training transcript has {characters}, so the model cannot learn to write them. Add some that do."]
 
 
 class _TranscriptFeature(LabelFeature):

@@ -1,10 +1,11 @@
 """The registry's entry for transcription."""
 
 from tfmill.base.registry import Lazy
-from tfmill.config.choices import FUNCTION, Choices
+from tfmill.config.choices import FUNCTION, PRETRAINED, Choices
 from tfmill.data.formats.annotations import Annotation
 from tfmill.tasks.task import VARIABLE_AUDIO, Task
 
+_MODELS = ("convolutions", PRETRAINED, FUNCTION)
 TASK = Task(
     input=VARIABLE_AUDIO,
     annotation=Annotation.TEXT,
@@ -14,7 +15,8 @@ TASK = Task(
     report=Lazy("tfmill.tasks.transcription.report:TranscriptionReport"),
     choices=Choices(
         metrics=("cer", "wer"),
-        models=("convolutions", FUNCTION),
+        models=_MODELS,
+        convertible=_MODELS,
         losses=("ctc",),
         augmentations=("mask", FUNCTION),
     ),
