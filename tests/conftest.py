@@ -125,8 +125,7 @@ def restorer(tmp_path_factory):
 @pytest.fixture(scope="session")
 def transcriber(tmp_path_factory):
     """A finished run that pushed a speech recognizer."""
-    settings = {"train.preset": "quick", "train.epochs": 25, "train.batch_size": 8}
-    return sharing.trained_once(tmp_path_factory, "transcriber", lambda: making.speech("speech"), settings)
+    return sharing.trained_once(tmp_path_factory, "transcriber", lambda: making.speech("speech"), making.SPEECH)
 
 
 @pytest.fixture

@@ -20,7 +20,8 @@ _SETTINGS = {
     "good-parts": making_defects.QUICK,
     "pairs": {"train.epochs": 8},
     "clean": {"train.epochs": 50},
-    "recordings": {"train.epochs": 25, "train.batch_size": 8},
+    "recordings": making.SPEECH,
+    "sounds": {"train.model": "fast"},
     "daily": {"data.settle_seconds": 0},
 }
 

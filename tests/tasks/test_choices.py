@@ -22,7 +22,7 @@ MODELS = {
     "regression": RegressionEstimator(None, None).estimators(),
     "segmentation": segmentation.METHODS,
     "restoration": restoration.NETWORKS,
-    "transcription": transcription.NETWORKS,
+    "transcription": [*transcription.NETWORKS, choices.PRETRAINED],
 }
 
 

@@ -100,7 +100,5 @@ def test_a_transcriber_gets_each_clip_through_it_without_its_padding(transcriber
             "\n".join([header, *(f"{row.split(',')[0]},{row.split(',')[1][::-1]}" for row in rows)]),
         )
     Path("speech/clips").symlink_to(transcriber.data / "clips")
-    summary = tfmill.run(
-        "speech", settings=settings | {"train.preset": "quick", "train.epochs": 25, "train.batch_size": 8}
-    )
+    summary = tfmill.run("speech", settings=settings | making.SPEECH)
     assert (summary["status"], summary["metrics"]["cer"] < 0.2) == ("pushed", True)

@@ -14,7 +14,7 @@ from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 from tensorflow.python.framework import config
 
 import tfmill
-from tests import making
+from tests import making, tiny_audio
 from tests.estimators import objective_for
 from tests.making import FAST, LINEAR, class_folders, converted, put
 from tests.processes import BIN, ROOT, call, finish, start
@@ -82,6 +82,8 @@ def first_steps(constants, **settings):
                 ("restoration", "global", TURING),
                 ("transcription", "convolutions", AMPERE),
                 ("transcription", "convolutions", TURING),
+                ("sound", "./whisper", AMPERE),
+                ("sound", "./wav2vec2", TURING),
             )
         ),
     ],
@@ -91,12 +93,30 @@ def test_each_model_trains_with_the_settings_of_a_gpu(task, model, generation, g
     converted(making.pairs("data", sizes=[(24, 24)]) if model == "global" else make())
     put("own.py", POOLING)
     tiny.dinov2(Path("dinov2"))
+    tiny_audio.whisper("whisper")
+    tiny_audio.wav2vec2("wav2vec2")
     gpu(generation)
     config.enable_op_determinism()  # as an earlier run may leave it
     runtime, model_config = first_steps(constants, model=model)
     assert (runtime.machine.title, runtime.compiles) == ("one GPU", True)
     if model_config.mixed_precision:
         assert runtime.precision == {AMPERE: "bfloat16", TURING: "float16"}[generation]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("model", ["convolutions", "./wav2vec2"])
+def test_speech_of_fifteen_seconds_a_clip_trains_with_the_settings_of_a_gpu(model, gpu):
+    random = np.random.default_rng(0)
+    for number in range(20):
+        text = " ".join("".join(random.choice(list("a<z"), 4)) for _ in range(22))
+        put(f"data/{number}.wav", making.sound(making.spoken(text, seed=number)))
+        put(f"data/{number}.txt", text)
+    converted("data")
+    assert Records.open(Path("out")).everything.column("seconds").min() > 14.5
+    tiny_audio.wav2vec2("wav2vec2")
+    gpu(AMPERE)
+    runtime, _ = first_steps(TASKS["transcription"][1], model=model)
+    assert runtime.compiles
 
 
 def test_without_xla_a_gpus_operations_are_deterministic(gpu):

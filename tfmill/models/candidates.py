@@ -21,7 +21,7 @@ _GAIN_FROM_FULL_TRAINING = (1, 2, 3)  # by preset: how many times smaller the od
 class Trial(NamedTuple):
     """What a brief training showed. Scores are on examples that it was not fitted on, and are 1 at best."""
 
-    score: float
+    score: float | None  # None where a brief training would tell nothing
     examples: int  # that it was fitted on
     ceiling: float  # the most that the full training can be hoped to score
 

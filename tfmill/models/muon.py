@@ -1,6 +1,6 @@
 """Optimizers that use Muon (Jordan et al., 2024) for convolution kernels, which Keras's own Muon skips."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import keras
 import tensorflow as tf
@@ -48,11 +48,13 @@ class MuonWithAdam(keras.optimizers.Adam):
     counts for much more than the others, or it would steer the next hundred steps and stall Adam for thousands.
     """
 
+    KERNEL_RANK: ClassVar[int] = 4
+
     def __init__(self, learning_rate: float = 1e-3, **options: Any) -> None:
         super().__init__(learning_rate, **{"weight_decay": 0.15, "global_clipnorm": 1.0} | options)
 
     def update_step(self, gradient: tf.Tensor, variable: tf.Variable, learning_rate: tf.Tensor) -> None:
-        if len(variable.shape) < 4 or variable.shape[2] != variable.shape[3]:
+        if len(variable.shape) < self.KERNEL_RANK or variable.shape[-2] != variable.shape[-1]:
             super().update_step(gradient, variable, learning_rate)
             return
         stored = keras_internals.first_moment(self, variable)
@@ -60,6 +62,12 @@ class MuonWithAdam(keras.optimizers.Adam):
         direction = tf.reshape(_nesterov(self, stored, gradient, self.beta_1), [-1, variable.shape[-1]])
         size = _ADAMS_STEP * direction.shape[0] ** 0.5
         self.assign_sub(variable, learning_rate * size * tf.reshape(_orthogonalized(direction), variable.shape))
+
+
+class MuonForSequences(MuonWithAdam):
+    """The same for 1D convolutions. With Adam alone, a CTC network writes only blanks for its first hundred steps."""
+
+    KERNEL_RANK: ClassVar = 3
 
 
 class MuonWithBackbone(MuonWithAdam):

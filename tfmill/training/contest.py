@@ -40,10 +40,9 @@ def run(estimator: Candidate, entrants: Sequence[AnyData], trial_runtime: Callab
     for position in sorted(range(len(entrants)), key=lambda position: not entrants[position].resolved.weights):
         data = entrants[position]  # a backbone goes first, as its score says most about the final one
         trial = trials[position] = estimator.try_briefly(data, trial_runtime(position))
-        score = number_format.fraction(trial.score, trial.examples)
-        events.listener().say(
-            f"Trial     {names[position]} scores {score} on {trial.examples:,} {data.spec.input.NOUN}."
-        )
+        if trial.score is not None:
+            score = f"{number_format.fraction(trial.score, trial.examples)} on {trial.examples:,}"
+            events.listener().say(f"Trial     {names[position]} scores {score} {data.spec.input.NOUN}.")
     models: dict[int, FittedModel] = {}
 
     def train(position: int) -> float | None:
@@ -59,15 +58,14 @@ def run(estimator: Candidate, entrants: Sequence[AnyData], trial_runtime: Callab
         return f"an estimate of {trials[position].ceiling:.3f} at best for {names[position]}"
 
     best = candidates.train_the_best([trials[position] for position in sorted(trials)], train)
-    others = " and ".join(outcome(position) for position in sorted(trials) if position != best)
-    reason = f"it scores {models[best].score:.3f} in validation, against {others}"
+    untried = [position for position in trials if position not in models and trials[position].score is None]
+    others = " and ".join(outcome(position) for position in sorted(trials) if position not in (best, *untried))
+    reason = f"it scores {models[best].score:.3f} in validation" + (f", against {others}" if others else "")
+    if untried:
+        reason += f", so {' and '.join(names[position] for position in untried)} was not tried"
     events.listener().say(f"Auto      {names[best]}, as {reason}.")
-    return Winner(
-        best,
-        _with_label_issues(models[best], models.values()),
-        reason,
-        {names[position]: trial.score for position, trial in trials.items()},
-    )
+    scores = {names[position]: trial.score for position, trial in trials.items() if trial.score is not None}
+    return Winner(best, _with_label_issues(models[best], models.values()), reason, scores)
 
 
 def _with_label_issues(winner: FittedModel, models: Iterable[FittedModel]) -> FittedModel:

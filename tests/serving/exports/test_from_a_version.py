@@ -126,13 +126,20 @@ def test_plain_keras_loads_the_file_and_trains_on_with_one_set_of_weights(pushed
 
 
 @pytest.mark.slow
-def test_the_pipeline_adds_them_to_a_restorer_and_speech_says_what_it_lacks(restorer, transcriber):
+def test_the_pipeline_adds_them_to_a_restorer(restorer):
     shutil.copytree(restorer.workdir, "work")
     settings = {"train.preset": "quick", "train.epochs": 30, "export.formats": "onnx,keras"}
     summary = tfmill.run(restorer.data, workdir="work", settings=settings)
     assert (summary["status"], [one["agreement"] for one in summary["exports"].values()]) == ("pushed", [1, 1])
-    with pytest.raises(InputError, match="transcription cannot be converted to onnx"):
-        tfmill.export(transcriber.workdir, "onnx", out="out")
+
+
+@pytest.mark.slow
+def test_an_exported_speech_model_transcribes_clips_of_any_length(transcriber):
+    exports = tfmill.export(transcriber.workdir, "onnx,tflite,tflite-int8", out="out")["exports"]
+    assert [exports[name]["agreement"] for name in ("onnx", "tflite")] == [1, 1]
+    clips = [making.spoken("az <"), np.tile(making.spoken("za "), 100)]
+    expected = tfmill.predict(transcriber.workdir, clips)
+    assert tfmill.predict("out/model.onnx", clips) == tfmill.predict("out/model.tflite", clips) == expected
 
 
 @pytest.mark.slow

@@ -4,18 +4,18 @@ import dataclasses
 import functools
 from collections import Counter
 
-import keras
 import numpy as np
 
-from tfmill.base import InputError, events
+from tfmill.base import InputError
 from tfmill.config.choices import PRETRAINED
 from tfmill.modalities.audio import audio_augmentation
 from tfmill.models.backbones.audio_backbone import AudioBackbone
-from tfmill.models.candidates import Trial, gain_from_data, with_fewer_errors
+from tfmill.models.candidates import Trial
 from tfmill.models.estimator import AnyData, FittedModel, Runtime
 from tfmill.models.feature_extractor import FeatureExtractor, load_backbone, quantization_params
 from tfmill.models.frame_features import FrameFeatures
 from tfmill.models.gradient_descent import ModelConfig
+from tfmill.models.muon import MuonForSequences
 from tfmill.models.transfer import BackboneBody
 from tfmill.store.records import Examples
 from tfmill.tasks.transcription import networks
@@ -26,9 +26,7 @@ from tfmill.tasks.transcription.selection import Judge
 
 _MOST_HOURS = (1, 4, 20)  # by preset: of speech that is adapted to; wav2vec2's features take 0.55 GB an hour
 _VALIDATED_SECONDS = 1800
-_TRIAL_SECONDS = 400
-_TRIAL_STEPS = 120
-_GAIN_FROM_STEPS = 1.5  # how many times smaller the odds of an error get after a trial, on the same data
+_GOOD_ENOUGH = 0.98  # of the characters, from which no other encoder is tried
 _SECONDS_PER_BATCH = 48
 _DILATIONS = (1, 2, 4)  # together they see 0.6 seconds
 _TIME_FOR_STEPS = 0.4  # the fraction of train.minutes that feature extraction leaves
@@ -37,20 +35,16 @@ _TIME_FOR_STEPS = 0.4  # the fraction of train.minutes that feature extraction l
 class TranscriptionEstimator:
     """It is a `Candidate` too, by which `auto` measures pretrained encoders against each other."""
 
-    def __init__(self) -> None:
-        self._adaptations: dict[str, _Adaptation] = {}  # by `train.model`, from a trial until the full training
-
     def fit(self, data: AnyData) -> FittedModel:
         if data.validation:
             data = dataclasses.replace(data, validation=_at_most(data.validation, _VALIDATED_SECONDS))
         if data.settings.model_choice != PRETRAINED:
             return _from_scratch(data)
-        return (self._adaptations.pop(str(data.settings.model), None) or _Adaptation(data)).fit(data)
+        return _Adaptation(data).fit(data)
 
     def try_briefly(self, data: AnyData, runtime: Runtime) -> Trial:
-        """The features that it extracts are cached, and the full training starts with them."""
-        adaptation = self._adaptations[str(data.settings.model)] = _Adaptation(data)
-        return adaptation.try_briefly(data, runtime)
+        """It makes no trial: a brief one only tells which encoder is the first to write anything but blanks."""
+        return Trial(None, 0, _GOOD_ENOUGH)
 
 
 def _from_scratch(data: AnyData) -> FittedModel:
@@ -81,22 +75,6 @@ class _Adaptation:
         self._alphabet = self._head.alphabet if self._head else "".join(sorted(characters))
         self._extractor = FeatureExtractor(backbone, (None,), backbone.size, dense=True)
         self._features = FrameFeatures(data, self._extractor)
-
-    def try_briefly(self, data: AnyData, runtime: Runtime) -> Trial:
-        assert data.validation
-        sample = self._features.extract(_at_most(data.train, _TRIAL_SECONDS))
-        validation = self._features.extract(_at_most(data.validation, _TRIAL_SECONDS / 2))
-        # As one long epoch, since each epoch's end takes time.
-        repeated = sample.take(np.resize(np.arange(len(sample)), _TRIAL_STEPS * _batch_size(data)))
-        settings = dataclasses.replace(data.settings, preset="quick", epochs=1, callbacks=())
-        brief = dataclasses.replace(data, train=repeated, validation=validation, settings=settings, runtime=runtime)
-        with events.listener().progress("Trying an adapter", None), events.listening(events.Listener()):
-            objective = self._objective(brief)
-            validate = runtime.descend(objective.config, objective).validate
-        assert validate
-        score = max(0.0, 1 - validate(validation)["cer"])
-        factor = _GAIN_FROM_STEPS * gain_from_data(len(sample), len(_within_budget(data)))
-        return Trial(score, len(sample), with_fewer_errors(score, factor))
 
     def fit(self, data: AnyData) -> FittedModel:
         assert data.validation
@@ -129,7 +107,7 @@ class _Adaptation:
 
     def _extract_training(self, data: AnyData) -> Examples:
         reserve = _TIME_FOR_STEPS * data.runtime.seconds_left()
-        affordable = _within_budget(data)
+        affordable = _at_most(data.train, 3600 * data.by_preset(*_MOST_HOURS))
         has_time = (lambda: data.runtime.seconds_left() >= reserve) if data.settings.minutes else None
         train = self._features.extract(affordable, has_time)
         if len(train) < len(data.train):
@@ -146,8 +124,8 @@ class _Adaptation:
             functools.partial(Adapter, self._extractor.map_shape[-1], width, dilations, len(self._alphabet) + 1),
             epochs=data.by_preset(4, 12, 24),
             batch_size=_batch_size(data),
-            optimizer=lambda: keras.optimizers.AdamW(weight_decay=0.1, global_clipnorm=1.0),
-            learning_rate=2e-3,
+            optimizer=MuonForSequences,
+            learning_rate=6e-3,
             augment=(audio_augmentation.MASK,),
             mixed_precision=False,
             params=quantization_params(self._extractor.backbone).replace(alphabet=self._alphabet),
@@ -165,10 +143,6 @@ class _Adaptation:
 
 def _batch_size(data: AnyData) -> int:
     return data.batch_size(int(np.clip(_SECONDS_PER_BATCH / data.train.column("seconds").mean(), 4, 32)))
-
-
-def _within_budget(data: AnyData) -> Examples:
-    return _at_most(data.train, 3600 * data.by_preset(*_MOST_HOURS))
 
 
 def _at_most(examples: Examples, seconds: float) -> Examples:

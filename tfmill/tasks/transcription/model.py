@@ -30,8 +30,12 @@ from tfmill.tasks.transcription.decoding import Decoder
 from tfmill.tasks.transcription.signatures import Transcriber
 from tfmill.tasks.transcription.target import TranscriptionTarget
 
-_RECOGNIZER = "hf://facebook/wav2vec2-base-960h"  # of English
-_MULTILINGUAL = {"quick": "tiny", "standard": "base", "best": "small"}  # by preset: the size of Whisper
+RECOGNIZER = "hf://facebook/wav2vec2-base-960h"  # of English
+MULTILINGUAL = {  # by preset
+    "quick": "hf://openai/whisper-tiny",
+    "standard": "hf://openai/whisper-base",
+    "best": "hf://openai/whisper-small",
+}
 _FEWEST_TO_VALIDATE, _MOST_TO_VALIDATE = 20, 300  # clips
 _DECIMALS = 2  # of a time in seconds
 
@@ -49,7 +53,7 @@ class TranscriptionModel(Model[VariableAudioSpec, TranscriptionTarget]):
         return VariableAudioModality(self.spec.input)
 
     def resolve(self, examples: int, settings: Train, served: Version | None) -> ResolvedModel:
-        suggestion = model_selection.Suggestion(_RECOGNIZER, "speech takes far more data to learn from scratch")
+        suggestion = model_selection.Suggestion(RECOGNIZER, "speech takes far more data to learn from scratch")
         resolved = model_selection.resolve(suggestion, self.FROM_SCRATCH, self.spec, settings, served)
         if (
             served
@@ -58,7 +62,7 @@ class TranscriptionModel(Model[VariableAudioSpec, TranscriptionTarget]):
             or not model_selection.has_time_for_trials(settings)
         ):
             return resolved
-        rival = f"{hub.SCHEME}openai/whisper-{_MULTILINGUAL[settings.preset]}"
+        rival = MULTILINGUAL[settings.preset]
         return resolved.replace(rivals=[ResolvedModel(model=rival, weights=hub.named(rival))])
 
     def needs_validation(self, resolved: ResolvedModel) -> bool:

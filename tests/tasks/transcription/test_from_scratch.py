@@ -10,7 +10,7 @@ import tfmill
 from tests import making
 from tests.making import by_source, converted, put, sound, spoken
 from tfmill import InputError, tasks
-from tfmill.base import Unreadable
+from tfmill.base import Unreadable, limits
 from tfmill.io.savedmodel.session import SavedModelSession
 from tfmill.modalities.audio import audio_codec, audio_ops
 from tfmill.modalities.audio.audio_spec import VariableAudioSpec
@@ -102,13 +102,8 @@ def test_sound_without_transcripts_says_what_is_missing():
         converted("data")
 
 
-def test_decoding_merges_repeats_unless_a_blank_parts_them():
-    logits = tf.one_hot([[1, 3, 1, 0, 2, 2, 1], [1, 1, 3, 3, 3, 2, 2]], 4)
-    assert ctc.greedy_decode(logits, tf.constant([6, 4]), " az").numpy().tolist() == [b"aa z", b"a"]
-
-
 def test_a_clips_loss_is_the_same_alone_in_a_padded_batch_and_as_xla_needs_it():
-    network = networks.DilatedConvNet(8, (1, 4), 4)
+    network = networks.SpectrogramNet(8, (1, 4), 4)
     network.set_weights([np.random.default_rng(0).normal(0, 0.3, weight.shape) for weight in network.weights])
     clips = np.random.default_rng(1).normal(size=(2, 4000)).astype(np.float32)
 
@@ -173,10 +168,32 @@ def test_transform_finds_the_alphabet_and_its_layer_equals_our_function(transcri
     np.testing.assert_allclose(transformed["spectrogram"][0], np.ravel(ours), atol=1e-4)
 
 
-def test_speech_cannot_be_converted_and_says_so_before_training(transcriber):
-    with pytest.raises(InputError, match="transcription cannot be converted to tflite"):
-        tfmill.run(transcriber.data, workdir="work", settings={"export.formats": ["tflite"]})
-    assert not Path("work/steps/Trainer").exists()
+def test_a_long_recording_has_the_same_timed_words_in_the_graph_and_in_a_stream(transcriber, cli, monkeypatch):
+    recording = np.random.default_rng(0).normal(0, 0.003, 70 * 8000)
+    starts = np.arange(1, 69, 1.7)
+    texts = [("az", "z<")[number % 2] for number in range(len(starts))]
+    for start, text in zip(starts, texts, strict=True):
+        word = spoken(f"{text} ")
+        recording[round(start * 8000) :][: len(word)] = word
+    file = put("long.wav", sound(recording))
+    (whole,) = tfmill.predict(transcriber.workdir, [file], csv="whole.csv")
+    assert [word["word"] for word in whole["words"]] == whole["transcript"].split() == texts
+    assert [word["start"] for word in whole["words"]] == pytest.approx(starts, abs=0.2)
+    assert Path("whole.csv").read_text().splitlines()[0] == "path,transcript,error"
+
+    monkeypatch.setattr(limits, "CLIP_SECONDS", 60)
+    assert tfmill.predict(transcriber.workdir, [file]) == [whole]
+    rows = cli("predict", transcriber.workdir, file, "--times", "--json").json
+    assert [{"word": row["transcript"], "start": row["start"], "end": row["end"]} for row in rows] == whole["words"]
+
+
+def test_the_signatures_that_give_one_output_still_do(transcriber):
+    with SavedModelSession(Path(transcriber.summary["model"])) as model:
+        outputs = {name: list(signature["outputs"]) for name, signature in model.describe().items()}
+        empty = model("timed", {"waveform": np.zeros((2, 100)), "lengths": [0, 100]})
+    assert outputs.pop("timed") == ["transcript", "word_times"]
+    assert list(outputs.values()) == [["transcript"]] * 4
+    assert (empty["transcript"].tolist(), empty["word_times"].shape) == ([b"", b""], (2, 0, 2))
 
 
 def test_integers_that_are_sent_as_floats_are_refused_at_every_door(transcriber):
