@@ -76,7 +76,7 @@ def test_an_engine_takes_clips_of_any_length_and_keeps_float32(name, engine):
     BackboneGraph.of_function(function).write(Path("graph.npz"))
     built = choice.obtain(BackboneGraph.read(Path("graph.npz")), spec.MODALITY(spec), engine)
     assert built.title.startswith("OpenVINO in float32" if engine == "int8" else "TensorFlow")
-    clips = [tiny_audio.chirp(seconds, 8000) for seconds in (0.025, 1.3, 0.4)]
+    clips = [tiny_audio.chirp(seconds, 8000) for seconds in (0.025, 0.025, 1.3, 0.4, 0.7)]  # one frame first
     for clip, frames in zip(clips, built.maps_of_each(clips), strict=True):
         np.testing.assert_allclose(frames, function(clip[None]).map[0], atol=2e-3)
 

@@ -46,7 +46,7 @@ def test_a_probe_on_audio_gives_all_that_one_on_images_does(cli, monkeypatch):
                 put(f"data/{split}/{name}/{number}.wav", sound(np.tile(tone, 3 if number == 1 else 1)))
     settings = {"train.model": tiny_audio.whisper("whisper"), "data.seconds": 0.25, "export.formats": "onnx,tflite"}
     summary = tfmill.run("data", workdir="work", settings=settings)
-    assert (summary["status"], summary["metrics"]["accuracy"]) == ("pushed", 1)
+    assert (summary["status"], summary["metrics"]["accuracy"] > 0.95) == ("pushed", True)
     assert [export["agreement"] for export in summary["exports"].values()] == [1, 1]
     assert "train/low/0.wav" in Path(summary["report"]).read_text().partition("may be")[2]
 

@@ -169,16 +169,15 @@ def test_transform_finds_the_alphabet_and_its_layer_equals_our_function(transcri
 
 
 def test_a_long_recording_has_the_same_timed_words_in_the_graph_and_in_a_stream(transcriber, cli, monkeypatch):
-    recording = np.random.default_rng(0).normal(0, 0.003, 70 * 8000)
-    starts = np.arange(1, 69, 1.7)
-    texts = [("az", "z<")[number % 2] for number in range(len(starts))]
-    for start, text in zip(starts, texts, strict=True):
-        word = spoken(f"{text} ")
-        recording[round(start * 8000) :][: len(word)] = word
+    texts = [("az", "z<")[number % 2] for number in range(160)]
+    words = [spoken(f"{text} ", seed=number) for number, text in enumerate(texts)]
+    starts = np.cumsum([0, *map(len, words[:-1])]) / 8000
+    recording = np.concatenate(words)
     file = put("long.wav", sound(recording))
     (whole,) = tfmill.predict(transcriber.workdir, [file], csv="whole.csv")
-    assert [word["word"] for word in whole["words"]] == whole["transcript"].split() == texts
-    assert [word["start"] for word in whole["words"]] == pytest.approx(starts, abs=0.2)
+    assert [word["word"] for word in whole["words"]] == whole["transcript"].split()
+    heard = [(word["word"], np.abs(starts - word["start"]).argmin()) for word in whole["words"]]
+    assert len({(text, nearest) for text, nearest in heard if text == texts[nearest]}) > 150  # it has no pause to cut at
     assert Path("whole.csv").read_text().splitlines()[0] == "path,transcript,error"
 
     monkeypatch.setattr(limits, "CLIP_SECONDS", 60)

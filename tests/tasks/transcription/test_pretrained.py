@@ -14,6 +14,7 @@ from tfmill.data.record_spec import RecordSpec
 from tfmill.evaluation.gate import floors
 from tfmill.evaluation.gate.candidate import Candidate, ExampleScores
 from tfmill.modalities.audio.audio_spec import VariableAudioSpec
+from tfmill.models.backbones import loading, optional
 from tfmill.models.backbones.audio_backbone import CtcHead
 from tfmill.tasks.transcription import metrics
 from tfmill.tasks.transcription import model as transcription
@@ -83,7 +84,7 @@ def adapted(tmp_path_factory):
             patch.setattr(transcription, "RECOGNIZER", str(tiny_audio.wav2vec2("wav2vec2")))
             patch.setitem(transcription.MULTILINGUAL, "quick", str(tiny_audio.whisper("whisper")))
             patch.setattr("tfmill.tasks.transcription.estimator._GOOD_ENOUGH", 1.1)
-            patch.setattr("tfmill.models.backbones.optional.fetch", lambda weights: weights)
+            patch.setattr(optional, "fetch", loading.identify)
             data = home / making.speech("speech", (("train", 120), ("test", 20)))
             return sharing.FinishedRun(data, home / "work", tfmill.run(data, workdir="work", settings=QUICK))
 

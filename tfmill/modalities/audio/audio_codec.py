@@ -130,11 +130,16 @@ def _decoder(stream: IO[bytes]) -> Iterator[Any]:
 def _open(stream: IO[bytes]) -> Any:
     import soundfile
 
+    class Sequential(soundfile.SoundFile):
+        def seekable(self) -> bool:
+            """Or soundfile seeks after each read, and an MP3 decoder loses the bits that earlier frames hold."""
+            return False
+
     audio = soundfile.SoundFile(stream)
     if audio.format != "MP3":
         return audio
     audio.close()
-    return soundfile.SoundFile(mp3_frames.with_true_length(stream))
+    return Sequential(mp3_frames.with_true_length(stream))
 
 
 def _find_segment(audio: Any, start: float, seconds: float | None) -> tuple[int, int]:

@@ -1,4 +1,7 @@
-"""Filters that slide along waveforms, made only of operations that every runtime has. A length need not be static."""
+"""Filters that slide along waveforms, made only of operations that every runtime has. A length need not be static.
+
+TFLite cannot add an axis by slicing where sides are free, so the graphs for audio use `tf.expand_dims`.
+"""
 
 import fractions
 import math
@@ -35,7 +38,7 @@ def spans(sequences: tf.Tensor, span: int, stride: int) -> tf.Tensor:
     """What a convolution without padding sees at each step: from batch x length x depth to a row of `span` x depth."""
     depth = sequences.shape[-1]
     count = (length(sequences) - span) // stride + 1
-    positions = tf.range(count)[:, None] * stride + tf.range(span)
+    positions = tf.expand_dims(tf.range(count), 1) * stride + tf.range(span)
     return tf.reshape(tf.gather(sequences, positions, axis=1), [-1, count, span * depth])
 
 

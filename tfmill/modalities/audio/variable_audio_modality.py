@@ -85,7 +85,7 @@ class VariableAudioModality(BaseAudioModality[VariableAudioSpec]):
             log_mel = audio_ops.portable_log_mel(tf.pad(waveforms, [[0, 0], [0, lacking]]), self.rate)
         frames = tf.maximum(audio_codec.frames(lengths, self.rate), 0)
         is_in_clip = tf.sequence_mask(frames, tf.shape(log_mel)[1], tf.float32)
-        return constants.normalize(log_mel) * is_in_clip[..., None], frames
+        return constants.normalize(log_mel) * tf.expand_dims(is_in_clip, 2), frames
 
     def signature_inputs(self) -> dict[str, ClipsInput]:
         """The input of each of the three signatures."""

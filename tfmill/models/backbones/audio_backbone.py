@@ -62,7 +62,7 @@ class AudioBackbone(Backbone):
         frames = tf.cast(tf.concat(stages, -1), tf.float32)
         mean = tf.reduce_mean(frames, 1)
         if dense:
-            return Features(mean, frames[:, :, None])
-        deviation = tf.sqrt(tf.reduce_mean(tf.square(frames - mean[:, None]), 1) + 1e-6)
+            return Features(mean, tf.expand_dims(frames, 2))
+        deviation = tf.sqrt(tf.reduce_mean(tf.square(frames - tf.expand_dims(mean, 1)), 1) + 1e-6)
         # Troughs are negated, so that the peaks over a long clip's windows keep the deepest.
         return Features(tf.concat([mean, deviation, tf.reduce_max(frames, 1), -tf.reduce_min(frames, 1)], 1), None)

@@ -97,7 +97,7 @@ class Wav2Vec2(AudioEncoder):
 
     def _convolve(self, waveforms: tf.Tensor) -> tf.Tensor:
         """Each convolution is a dense layer on the frames that it spans, which an engine can run in int8."""
-        x = waveforms[..., None]
+        x = tf.expand_dims(waveforms, 2)
         layers = itertools.zip_longest(self._spans, self.convolutions, self.norms)
         for (span, stride), (kernel, bias), norm in layers:
             spans = framing.spans(x, span, stride)
@@ -124,7 +124,7 @@ def _product_with_group_norm(spans: tf.Tensor, kernel: tf.Tensor, scale: tf.Tens
     kernel, scale, offset = (tf.cast(weight, tf.float32) for weight in (kernel, scale, offset))
     centred = spans - tf.reduce_mean(spans, 1, keepdims=True)
     covariance = tf.matmul(centred, centred, transpose_a=True) / tf.cast(framing.length(spans), tf.float32)
-    variance = tf.reduce_sum(tf.matmul(covariance, kernel[None]) * kernel, 1, keepdims=True)
+    variance = tf.reduce_sum(tf.matmul(covariance, tf.expand_dims(kernel, 0)) * kernel, 1, keepdims=True)
     return tf.matmul(centred, kernel * scale * tf.math.rsqrt(tf.nn.relu(variance) + _CONVOLUTION_EPSILON)) + offset
 
 

@@ -64,9 +64,9 @@ class WhisperEncoder(AudioEncoder):
         x = inputs
         for stride, (kernel, bias) in enumerate(self.convolutions, 1):
             x = tf.nn.conv2d(tf.pad(x, [[0, 0], [1, 1], [0, 0], [0, 0]]), kernel, [stride, 1], "VALID")
-            x = blocks.gelu(tf.reshape(x, [-1, framing.length(x), x.shape[-1]]) + bias)[:, :, None]
+            x = tf.expand_dims(blocks.gelu(tf.squeeze(x, 2) + bias), 2)
         tokens, width = framing.length(x), x.shape[-1]
-        x = tf.reshape(x[:, :, 0] + self.positions[:tokens], [-1, width])
+        x = tf.reshape(tf.squeeze(x, 2) + self.positions[:tokens], [-1, width])
         outputs = list(self._encoder.outputs(x, self.blocks, tokens))
         stages = [
             self._encoder.layer_norm(outputs[-1], *self.last_norm)

@@ -13,6 +13,7 @@ from tfmill.io import temp_folders
 from tfmill.models.engine import backbone_graph
 from tfmill.models.engine.backbone_graph import BackboneGraph
 from tfmill.models.engine.contract import Engine, FeatureArrays, no_maps
+from tfmill.workarounds import openvino_snippets
 from tfmill.workarounds.openvino_import import openvino
 
 Row = list[Any]  # the outputs for one input
@@ -63,7 +64,8 @@ class OpenVinoEngine(Engine):
     @classmethod
     def compile(cls, model: Any, precision: str) -> Self:
         """`precision` is float32, bfloat16, or int8 for a model that is quantized already."""
-        return cls(core().compile_model(model, _DEVICE, _settings(precision, _cores())), precision)
+        settings = _settings(precision, _cores()) | (openvino_snippets.DISABLED if model.is_dynamic() else {})
+        return cls(core().compile_model(model, _DEVICE, settings), precision)
 
     @classmethod
     def load(cls, content: bytes, precision: str) -> Self:

@@ -59,7 +59,7 @@ class PretrainedRecognizer(keras.Model):
 
     def call(self, waveforms: tf.Tensor, training: bool = False, with_untouched: bool = False) -> tf.Tensor:
         """`with_untouched` appends the pretrained head's own logits to each frame's."""
-        frames = self._with_head(self.body(waveforms, with_map=True).map[:, :, 0])
+        frames = self._with_head(tf.squeeze(self.body(waveforms, with_map=True).map, 2))
         logits = untouched = frames[..., -self._symbols :]
         if self.adapter:
             logits = self.adapter((frames, tf.fill(tf.shape(frames)[:1], tf.shape(frames)[1])))

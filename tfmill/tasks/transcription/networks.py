@@ -35,7 +35,7 @@ class DilatedConvNet(keras.Model):
 
     def convolve(self, x: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
         """From the output of `first` to the logits."""
-        is_in_clip = tf.sequence_mask(lengths, tf.shape(x)[1], x.dtype)[..., None]
+        is_in_clip = tf.expand_dims(tf.sequence_mask(lengths, tf.shape(x)[1], x.dtype), 2)
         for norm, block in zip(self.norms, self.blocks, strict=True):
             x += block(norm(x) * is_in_clip)
         return self.last(self.last_norm(x))
