@@ -1,5 +1,6 @@
 """A speech recognizer on a frozen backbone. A small network on the backbone's frames adapts it to the user's speech."""
 
+import math
 from collections.abc import Callable
 
 import keras
@@ -33,9 +34,16 @@ class Adapter(DilatedConvNet):
 
 
 def with_head(frames: tf.Tensor, head: PretrainedHead | None, symbols: int) -> tf.Tensor:
-    """The adapter's input. Without a pretrained head, all symbols are equally likely."""
+    """The adapter's input.
+
+    Without a pretrained head, the blank starts out likelier than all characters together. From an even start, training
+    can settle on a common letter to fill the frames with, and then gets half of the words wrong for good.
+    """
     frames = tf.cast(frames, tf.float32)
-    return tf.concat([frames, head(frames)], 2) if head else tf.pad(frames, [[0, 0], [0, 0], [0, symbols]])
+    if head:
+        return tf.concat([frames, head(frames)], 2)
+    prior = tf.one_hot(symbols - 1, symbols, math.log(2 * symbols) / _TRUST, 0.0)
+    return tf.concat([frames, tf.zeros_like(frames[..., :1]) + prior], 2)
 
 
 class PretrainedRecognizer(keras.Model):

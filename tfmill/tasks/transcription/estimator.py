@@ -26,7 +26,7 @@ from tfmill.tasks.transcription.selection import Judge
 
 _MOST_HOURS = (1, 4, 20)  # by preset: of speech that is adapted to; wav2vec2's features take 0.55 GB an hour
 _VALIDATED_SECONDS = 1800
-_GOOD_ENOUGH = 0.98  # of the characters, from which no other encoder is tried
+_GOOD_ENOUGH = 0.995  # of the characters, from which no other encoder is tried
 _SECONDS_PER_BATCH = 48
 _DILATIONS = (1, 2, 4)  # together they see 0.6 seconds
 _TIME_FOR_STEPS = 0.4  # the fraction of train.minutes that feature extraction leaves
