@@ -142,7 +142,7 @@ def test_a_quiet_call_is_learned_and_found_in_a_clip_longer_than_any_in_training
         call_at = random.uniform(0.3, seconds - 0.07) if number % 2 else None
         put(f"data/{('none', 'call')[number % 2]}/{number}.wav", sound(clip(seconds, call_at, number)))
     settings = {"data.seconds": 0.25, "train.preset": "quick", "train.epochs": 10, "export.formats": "tflite"}
-    summary = tfmill.run("data", workdir="work", settings=settings)
+    summary = tfmill.run("data", workdir="work", settings=settings | {"train.model": "fast"})
     assert (summary["status"], summary["metrics"]["accuracy"]) == ("pushed", 1)
 
     files = [put(f"new/{call_at}.wav", sound(clip(20, call_at, 1000))) for call_at in (None, 7.3, 19.9)]

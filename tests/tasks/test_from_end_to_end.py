@@ -97,7 +97,10 @@ def test_masks(open_page, jars):  # noqa: F811
 
 
 def test_classes_of_sound(open_page, jars):  # noqa: F811
-    summary, report, extra = pushed(making_targets.sounded(), "classification", 15, "onnx,keras,tflite-int8")
+    settings = {"train.model": "fast"}
+    summary, report, extra = pushed(
+        making_targets.sounded(), "classification", 15, "onnx,keras,tflite-int8", **settings
+    )
     assert (summary["metrics"]["accuracy"] > 0.9, "<audio" in report) == (True, True)
     beep = np.pad(making_targets.tone(900, np.random.default_rng(1), 44_100), (60_000, 20_000))
     file = put("long.wav", making.sound(np.stack([beep, beep], 1), 44_100))

@@ -83,6 +83,7 @@ class Model(Part[InputT, TargetT]):
         HAS_BACKBONE_VIEWS: Whether its backbone may get tiles or flips of an input, and not just the input itself.
         HAS_MARGINS: Whether it implements `margins`. Only then may its backbone predict in a lower precision.
         LOWEST_PRECISION: Of the engine, in that case: int8 or bfloat16.
+        CHECKS_LABELS: Whether it implements `label_issues`, for which `tfmill check` then fetches its backbone.
         REQUEST_SIGNATURE: The one that a `Request` goes to. A model that lacks it gets the request as `tensor`.
         JOINS_SEGMENTS: Whether it implements `joined`. Only then may a recording be longer than a clip.
     """
@@ -96,6 +97,7 @@ class Model(Part[InputT, TargetT]):
     HAS_BACKBONE_VIEWS: ClassVar[bool] = False
     HAS_MARGINS: ClassVar[bool] = False
     LOWEST_PRECISION: ClassVar[str] = "int8"
+    CHECKS_LABELS: ClassVar[bool] = False
     REQUEST_SIGNATURE: ClassVar[str] = "tensor"
     JOINS_SEGMENTS: ClassVar[bool] = False
 

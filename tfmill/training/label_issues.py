@@ -23,7 +23,7 @@ def examine(records: Records, recipe: Recipe, cache: Path) -> Labels:
     try:
         recipe.train.fingerprint()  # the user's files must exist
         resolved = task.model.resolve(len(train), recipe.train, None)
-        if len(train) <= limits.LABEL_CHECK_EXAMPLES:
+        if task.model.CHECKS_LABELS and len(train) <= limits.LABEL_CHECK_EXAMPLES:
             resolved = loading.fetch(resolved, task.model.FROM_SCRATCH)
     except InputError as error:  # the data's health does not depend on the model
         return Labels(label_note=f"Training labels were not checked, and a run would stop here: {error}")

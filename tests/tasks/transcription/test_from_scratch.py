@@ -177,7 +177,9 @@ def test_a_long_recording_has_the_same_timed_words_in_the_graph_and_in_a_stream(
     (whole,) = tfmill.predict(transcriber.workdir, [file], csv="whole.csv")
     assert [word["word"] for word in whole["words"]] == whole["transcript"].split()
     heard = [(word["word"], np.abs(starts - word["start"]).argmin()) for word in whole["words"]]
-    assert len({(text, nearest) for text, nearest in heard if text == texts[nearest]}) > 150  # it has no pause to cut at
+    assert (
+        len({(text, nearest) for text, nearest in heard if text == texts[nearest]}) > 150
+    )  # it has no pause to cut at
     assert Path("whole.csv").read_text().splitlines()[0] == "path,transcript,error"
 
     monkeypatch.setattr(limits, "CLIP_SECONDS", 60)

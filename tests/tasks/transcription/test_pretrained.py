@@ -9,13 +9,16 @@ import tfmill
 from tests import making, sharing, tiny_audio
 from tests.making import put, sound, spoken
 from tfmill import InputError
+from tfmill.base import limits
 from tfmill.config.settings import Gate, Train
 from tfmill.data.record_spec import RecordSpec
 from tfmill.evaluation.gate import floors
 from tfmill.evaluation.gate.candidate import Candidate, ExampleScores
+from tfmill.io.savedmodel.session import NoSuchSignature
 from tfmill.modalities.audio.audio_spec import VariableAudioSpec
 from tfmill.models.backbones import loading, optional
 from tfmill.models.backbones.audio_backbone import CtcHead
+from tfmill.serving.predictor import Predictor
 from tfmill.tasks.transcription import metrics
 from tfmill.tasks.transcription import model as transcription
 from tfmill.tasks.transcription.pretrained_head import PretrainedHead
@@ -65,6 +68,19 @@ def test_the_gate_refuses_a_model_that_is_worse_than_the_untouched_one(wrong, pa
     assert checks({"transcript": texts(wrong)}) == []
 
 
+def test_a_model_without_the_signature_timed_gives_whole_transcripts_and_the_times_of_its_windows(monkeypatch):
+    def run(signature, feed):
+        if signature != "tensor":
+            raise NoSuchSignature(signature)
+        return {"transcript": np.array([b"go"] * len(feed["lengths"]), object)}
+
+    monkeypatch.setattr(limits, "CLIP_SECONDS", 30)
+    predictor = Predictor(transcription.TranscriptionModel(SPEC), run)
+    short, long = np.zeros(8000), np.zeros(8000 * 35)
+    assert list(predictor.predict([short, long])) == [{"transcript": "go"}, {"transcript": "go go"}]
+    assert list(predictor.timeline(short)) == [{"start": 0, "end": 1, "transcript": "go"}]
+
+
 def test_auto_measures_an_english_recognizer_against_a_multilingual_encoder():
     def models(**settings):
         resolved = transcription.TranscriptionModel(SPEC).resolve(500, Train(**settings), None)
@@ -107,12 +123,15 @@ def test_a_backbone_is_chosen_by_validation_and_adapted_to_the_alphabet(adapted)
 def test_an_adapted_recognizer_beats_the_untouched_one_and_exports(adapted):
     shutil.copytree(adapted.workdir, "work", ignore=shutil.ignore_patterns("serving", "provenance", "runs"))
     settings = QUICK | {"train.model": tiny_audio.wav2vec2("wav2vec2"), "train.beam_search": True}
-    summary = tfmill.run(adapted.data, workdir="work", settings=settings)
+    summary = tfmill.run(adapted.data, workdir="work", settings=settings | {"train.strategy": "mirrored"})
     assert {check["name"]: check["passed"] for check in summary["checks"]} == {"trivial": True, "untouched": True}
     exports = tfmill.export("work", "onnx,tflite", out="out")["exports"]
     assert [export["agreement"] for export in exports.values()] == [1, 1]
     clip = put("clip.wav", sound(spoken("az <")))
     assert tfmill.predict("out/model.onnx", [clip]) == tfmill.predict("work", [clip])
+
+    warm = tfmill.run(adapted.data, workdir="work", settings=settings | {"train.warm_start": True, "train.epochs": 1})
+    assert (warm["trained"]["started_from"], warm["metrics"]["cer"] < 0.1) == (1, True)
 
     untouched = tfmill.run(adapted.data, workdir="work", settings=settings | {"train.adapt": False})
     assert (untouched["status"], untouched["metrics"]["cer"] > 0.5) == ("refused", True)

@@ -43,6 +43,7 @@ class AnomalyModel(Model[ImageSpec, AnomalyTarget]):
     HAS_BACKBONE_VIEWS: ClassVar = True
     MAY_WRITE_FILES: ClassVar = True
     HAS_MARGINS: ClassVar = True
+    CHECKS_LABELS: ClassVar = True
     LOWEST_PRECISION: ClassVar = "bfloat16"  # the noise of int8 would add to every distance
     CAN_BE_SEARCHED: ClassVar = False
 

@@ -35,6 +35,7 @@ class ClassificationModel(PooledModel[ClassificationTarget]):
     """Its signatures give `label`, `probabilities` and `unsure`."""
 
     HAS_MARGINS: ClassVar = True
+    CHECKS_LABELS: ClassVar = True
     SEARCH_SPACES: ClassVar = PooledModel.SEARCH_SPACES | {
         "fast": {
             "learning_rate": Range(0.01, 0.5),
