@@ -55,6 +55,9 @@ class Noisy(Engine):
             pooled=features.pooled + self.noise * self.random.normal(size=features.pooled.shape).astype("f4")
         )
 
+    def maps_of_each(self, inputs):
+        return self.exact.maps_of_each(inputs)
+
 
 @pytest.fixture
 def with_noise(monkeypatch):

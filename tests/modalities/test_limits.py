@@ -158,13 +158,13 @@ def test_short_clips_are_not_all_padded_to_a_long_one(monkeypatch):
     monkeypatch.setattr(limits, "CLIP_SECONDS", 2)
     sizes = []
 
-    def network(inputs):
-        sizes.append(len(inputs[1]))
-        return tf.one_hot(tf.cast(inputs[1] > 50, tf.int32)[:, None], 3)
+    def lengths(waveforms):
+        sizes.append(int(waveforms.nrows()))
+        return waveforms.row_lengths()
 
-    clips = [oversized.wav(seconds, 8000) for seconds in (0.1, 1, 0.1)]
-    outputs = call_signature(bound_tasks.speech_recognizer(8000), network, "serving_default", clips)
-    assert (outputs["transcript"].numpy().tolist(), sizes) == ([b"a", b"b", b"a"], [2, 1])
+    files = bound_tasks.speech_recognizer(8000).modality.signature_inputs()["serving_default"]
+    clips = tf.constant([oversized.wav(seconds, 8000) for seconds in (0.1, 1, 0.1)])
+    assert (files.in_groups(lengths, tf.int64, clips).numpy().tolist(), sizes) == ([800, 8000, 800], [2, 1])
 
 
 def test_many_channels_are_mixed_piece_by_piece(monkeypatch):

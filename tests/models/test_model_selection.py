@@ -223,7 +223,7 @@ def test_the_digits_right_labels_are_not_accused_and_wrong_ones_are(flipped):
     ids=["transformers' ResNet", "ConvNeXt", "giant", "none"],
 )
 def test_another_family_is_refused_with_those_that_work(config):
-    with pytest.raises(InputError, match=r"(?s)kind of model that tfmill cannot load.*These work: DINOv2"):
+    with pytest.raises(InputError, match=r"(?s)kind of model that tfmill cannot load.*These work for images: DINOv2"):
         loading.load(put("model/config.json", json.dumps(config)).parent.resolve())
 
 

@@ -7,6 +7,7 @@ from tfmill.config import choices
 from tfmill.modalities import augmentation
 from tfmill.modalities.audio import audio_augmentation
 from tfmill.modalities.image import image_augmentation
+from tfmill.models.head_config import HeadConfig
 from tfmill.tasks.classification import losses
 from tfmill.tasks.classification.estimator import ClassificationEstimator
 from tfmill.tasks.multilabel.estimator import MultiLabelEstimator
@@ -16,10 +17,11 @@ from tfmill.tasks.segmentation import estimator as segmentation
 from tfmill.tasks.transcription import networks as transcription
 from tfmill.training import options
 
+HEAD = HeadConfig(2)
 MODELS = {
-    "classification": ClassificationEstimator(None, None).estimators(),
-    "tagging": MultiLabelEstimator(None, None).estimators(),
-    "regression": RegressionEstimator(None, None).estimators(),
+    "classification": ClassificationEstimator(None, HEAD).estimators(),
+    "tagging": MultiLabelEstimator(None, HEAD).estimators(),
+    "regression": RegressionEstimator(None, HEAD).estimators(),
     "segmentation": segmentation.METHODS,
     "restoration": restoration.NETWORKS,
     "transcription": [*transcription.NETWORKS, choices.PRETRAINED],

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from ai_edge_litert.interpreter import Interpreter
 from PIL import Image
 
 import tfmill
@@ -48,6 +49,13 @@ def test_a_probe_on_audio_gives_all_that_one_on_images_does(cli, monkeypatch):
     summary = tfmill.run("data", workdir="work", settings=settings)
     assert (summary["status"], summary["metrics"]["accuracy"] > 0.95) == ("pushed", True)
     assert [export["agreement"] for export in summary["exports"].values()] == [1, 1]
+    tfmill.export("work", "tflite-int8", out="out")
+    tensors = Interpreter("out/model-int8.tflite").get_tensor_details()
+    types = {tuple(tensor["shape"]): tensor["dtype"] for tensor in tensors}
+    assert (types[202, 3, 1, 80], types[32, 3, 1, 80]) == (
+        np.float32,
+        np.int8,
+    )  # the Fourier basis, and the first layer
     assert "train/low/0.wav" in Path(summary["report"]).read_text().partition("may be")[2]
 
     usual, strange = tfmill.predict("work", ["data/test/low/5.wav", random.normal(0, 0.3, 2000)])

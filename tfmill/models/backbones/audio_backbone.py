@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from tfmill.models.backbones.backbone import Backbone, Features, FrontEnd
 from tfmill.models.backbones.blocks import PretrainedLayer
+from tfmill.store.results import IN_FLOATS
 
 RATE = 16_000  # at which they were trained
 DENSE_STAGES = 2  # in the map: the last block, and an earlier one
@@ -56,6 +57,11 @@ class AudioBackbone(Backbone):
         self._dense_depths = [layer.depth, max(1, layer.depth * 2 // 3)]
         deepest = min(layer.depth, max(_POOLED_STAGES, layer.depth // 2))
         self._pooled_depths = sorted({math.ceil(deepest * (at + 1) / _POOLED_STAGES) for at in range(_POOLED_STAGES)})
+
+    def __call__(self, values: tf.Tensor, size: tuple[int, int], dense: bool = False) -> Features:
+        with tf.name_scope(IN_FLOATS):
+            inputs = self.front_end(values, size)
+        return self.features(inputs, dense)
 
     def features(self, inputs: tf.Tensor, dense: bool) -> Features:
         stages = self.layer(inputs, depths=self._dense_depths if dense else self._pooled_depths)

@@ -7,6 +7,8 @@ from typing import Any
 
 import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter
+from ai_edge_litert.schema_py_generated import Conv2DOptionsT
+from ai_edge_litert.tools import flatbuffer_utils
 from numpy.typing import NDArray
 
 from tfmill.serving.exports import metadata
@@ -70,7 +72,10 @@ def _convert_to_int8(saved_model: str, model: Portable) -> bytes:
     converter = tf.lite.TFLiteConverter.from_saved_model(saved_model)
     converter.optimizations = [tf.lite.Optimize.DEFAULT]
     if model.about.tuned.weights_only:  # dynamic-range quantization, which needs no calibration
-        return bytes(converter.convert())
+        quantized = bytes(converter.convert())
+        return (
+            _with_float_front_end(quantized, _convert_to_float(saved_model)) if model.dtype.is_floating else quantized
+        )
     converter.representative_dataset = lambda: ({model.input: batch} for batch in model.calibration())
     if not model.dtype.is_floating:  # images: every operation is quantized
         return bytes(converter.convert())
@@ -81,3 +86,24 @@ def _convert_to_int8(saved_model: str, model: Portable) -> bytes:
     options = tf.lite.experimental.QuantizationDebugOptions(denylisted_nodes=float_nodes)
     debugger = tf.lite.experimental.QuantizationDebugger(converter=converter, debug_options=options)
     return bytes(debugger.get_nondebug_quantized_model())
+
+
+def _with_float_front_end(quantized: bytes, in_floats: bytes) -> bytes:
+    """Gives the operations in the name scope IN_FLOATS their float kernels back, so that they quantize no input either.
+
+    Dynamic-range quantization takes no list of operations to spare.
+    """
+    model, original = (flatbuffer_utils.convert_bytearray_to_object(content) for content in (quantized, in_floats))
+    kernels = _front_end_kernels(original)
+    for name, kernel in _front_end_kernels(model).items():
+        model.buffers[kernel.buffer].data = original.buffers[kernels[name].buffer].data
+        kernel.type, kernel.quantization = kernels[name].type, None
+    return bytes(flatbuffer_utils.convert_object_to_bytearray(model))
+
+
+def _front_end_kernels(model: Any) -> dict[bytes, Any]:
+    """The tensors that the convolutions in that scope take as their kernels, by the name of their output."""
+    graph = model.subgraphs[0]
+    convolutions = [op for op in graph.operators if isinstance(op.builtinOptions, Conv2DOptionsT)]
+    kernels = {graph.tensors[op.outputs[0]].name: graph.tensors[op.inputs[1]] for op in convolutions}
+    return {name: kernel for name, kernel in kernels.items() if f"{IN_FLOATS}/".encode() in name}
