@@ -7,6 +7,7 @@ from tfmill.modalities.constants import Constants
 from tfmill.modalities.image.image_spec import ImageSpec
 from tfmill.modalities.image.pair_spec import ImagePairSpec
 from tfmill.models.estimator import FittedModel
+from tfmill.store.postprocess_params import PostprocessParams
 from tfmill.tasks.classification.target import ClassificationTarget
 from tfmill.tasks.restoration.target import RestorationTarget
 from tfmill.tasks.task import BoundTask
@@ -27,7 +28,7 @@ def speech_recognizer(rate):
 
 def fitted(network):
     """A model that hands its inputs to the network without normalizing them, and whose alphabet is "ab"."""
-    return FittedModel("test", network, Constants(mean=[0.0], deviation=[1.0], alphabet="ab"))
+    return FittedModel("test", network, Constants(mean=[0.0], deviation=[1.0]), PostprocessParams(alphabet="ab"))
 
 
 def _bound(name, input_spec, target):

@@ -151,7 +151,7 @@ def record(seconds):
 )
 def test_a_long_clip_is_refused(name, clip):
     with refused("limit of 300 seconds"):
-        call_signature(bound_tasks.speech_recognizer(8000), None, name, [clip])
+        call_signature(bound_tasks.speech_recognizer(8000), lambda inputs: inputs[0][..., :3], name, [clip])
 
 
 def test_short_clips_are_not_all_padded_to_a_long_one(monkeypatch):

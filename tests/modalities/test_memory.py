@@ -10,7 +10,7 @@ import pytest
 from tests import processes
 from tests.making import CLASSES, by_source, class_folders, put, records
 from tests.modalities import bound_tasks, oversized
-from tfmill.tasks.transcription.networks import DilatedConvNet
+from tfmill.tasks.transcription.networks import SpectrogramNet
 from tfmill.training import saving
 
 pytestmark = pytest.mark.slow
@@ -49,7 +49,7 @@ def test_served_models_refuse_or_predict_within_the_cap():
     classifier = bound_tasks.classifier(("a", "b"), (224, 224, 3), "crop")
     saving.save(bound_tasks.fitted(network), classifier, Path("models/image_bytes"))
     recognizer = bound_tasks.speech_recognizer(16_000)
-    saving.save(bound_tasks.fitted(DilatedConvNet(8, (1,), 3)), recognizer, Path("models/audio_bytes"))
+    saving.save(bound_tasks.fitted(SpectrogramNet(8, (1,), 3)), recognizer, Path("models/audio_bytes"))
     requests = {
         "image_bytes/too-large": [oversized.png(15_000, 15_000)],
         "image_bytes/at-the-limit": [oversized.png(12_000, 10_000, "RGBA")] * 2,

@@ -16,7 +16,7 @@ import numpy as np
 from tfmill.base import events
 from tfmill.io.savedmodel.feeds import Outputs
 from tfmill.io.savedmodel.session import Feed, SavedModelSession
-from tfmill.modalities.modality import Modality, RunSignature
+from tfmill.modalities.modality import FixedSizeModality, RunSignature
 from tfmill.models.engine import backbone_graph, choice, swapping
 from tfmill.models.engine.backbone_graph import BackboneGraph
 from tfmill.store.records import Examples
@@ -43,12 +43,11 @@ class Sample(NamedTuple):
         return cls("examples", {"examples": np.array(examples.sample(SAMPLE_SIZE, _SAMPLE_BYTES).read(), object)})
 
     @classmethod
-    def synthetic(cls, modality: Modality[Any]) -> "Sample":
+    def synthetic(cls, modality: FixedSizeModality[Any]) -> "Sample":
         """Later ones, since engines are calibrated on the first."""
-        shape = modality.values_shape
-        count = np.clip(_SAMPLE_BYTES // math.prod(side or _SAMPLE_BYTES // 2 for side in shape), 1, SAMPLE_SIZE)
-        batches = list(itertools.islice(modality.synthetic_inputs((1, *shape)), count, 2 * count))
-        return cls("tensor", modality.tensor_feed(np.concatenate(batches)))
+        count = np.clip(_SAMPLE_BYTES // math.prod(modality.values_shape), 1, SAMPLE_SIZE)
+        batches = list(itertools.islice(modality.synthetic_inputs((1, *modality.values_shape)), count, 2 * count))
+        return cls("tensor", {modality.TENSOR_NAME: np.concatenate(batches)})
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -76,13 +75,18 @@ class EngineSession:
 
     def load(self) -> RunSignature:
         """Builds and checks the engine, unless that is done."""
-        if not backbone_graph.has_backbone(self.saved.meta_graph):
-            return self.saved
-        return self.saved.keep(("engine", self.is_exact), self._checked_engine)
+        return self.saved.keep(("engine", self.is_exact), self._checked_engine) if self.has_engine else self.saved
 
     @property
-    def modality(self) -> Modality[Any]:
-        modality: Modality[Any] = self.model.spec.input.MODALITY(self.model.spec.input)
+    def has_engine(self) -> bool:
+        """Not for inputs of free length: for a small gain, an engine would take gigabytes and seconds to load."""
+        meta_graph = self.saved.meta_graph
+        return backbone_graph.has_backbone(meta_graph) and all(backbone_graph.input_shape(meta_graph))
+
+    @property
+    def modality(self) -> FixedSizeModality[Any]:
+        modality = self.model.spec.input.MODALITY(self.model.spec.input)
+        assert isinstance(modality, FixedSizeModality)
         return modality
 
     def graph(self) -> BackboneGraph:
@@ -102,7 +106,7 @@ class EngineSession:
 
     def run(self, backbone: swapping.RunBackbone, reach: np.ndarray, signature: str, feed: Feed) -> Outputs:
         """Runs a signature on that backbone, and again on the SavedModel for the inputs within reach of a boundary."""
-        if signature not in (*_SIGNATURES, self.model.REQUEST_SIGNATURE):
+        if signature not in _SIGNATURES:
             return self.saved(signature, feed)
         outputs = self._swapped().run(signature, feed, backbone)
         if not self.model.HAS_MARGINS:

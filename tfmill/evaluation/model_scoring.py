@@ -70,7 +70,7 @@ class Scorer:
     def score(self, model: ScoredModel, metrics: AnyMetrics, examples: Examples, label: str = "Scoring") -> Columns:
         """Takes and returns the same as `scoring.score`."""
         session = model.session
-        if len(examples) < engine_session.FEWEST_INPUTS or not backbone_graph.has_backbone(session.saved.meta_graph):
+        if len(examples) < engine_session.FEWEST_INPUTS or not session.has_engine:
             return self.runner.score(session.saved, model.spec, metrics, examples, label)
         is_exact = session.is_exact or not _has_same_boundaries(model.spec, metrics)
         session = dataclasses.replace(session, is_exact=is_exact, sample=Sample.of(examples))

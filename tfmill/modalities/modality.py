@@ -10,7 +10,7 @@ from PIL import Image
 
 from tfmill.base import InputError
 from tfmill.config.settings import Train
-from tfmill.io.savedmodel.feeds import Arrays, Outputs
+from tfmill.io.savedmodel.feeds import Outputs
 from tfmill.io.savedmodel.session import Feed
 from tfmill.modalities.audio.recordings import Segment
 from tfmill.modalities.constants import Constants
@@ -74,11 +74,6 @@ class Modality(abc.ABC, Generic[Spec]):
     def __init__(self, spec: Spec) -> None:
         self.spec = spec
 
-    @property
-    def values_shape(self) -> tuple[int | None, ...]:
-        """The shape of one example's values; None where a side is free."""
-        return (None,)
-
     @abc.abstractmethod
     def requests(self, record: bytes) -> dict[str, Feed]:
         """One record as a request to each of the three signatures."""
@@ -86,10 +81,6 @@ class Modality(abc.ABC, Generic[Spec]):
     @abc.abstractmethod
     def synthetic_inputs(self, shape: tuple[int | None, ...]) -> Iterator[np.ndarray]:
         """Varied batches of one input, on which an export is checked when there is no data."""
-
-    def tensor_feed(self, values: np.ndarray) -> Arrays:
-        """A batch of values as a request to the signature `tensor`."""
-        return {self.TENSOR_NAME: values}
 
     def segments(self, raw: RawInput) -> Iterator[Segment]:
         """A recording of any length as the parts that a model takes. Raises `Unreadable` as it meets a fault."""

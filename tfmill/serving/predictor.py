@@ -30,7 +30,7 @@ class Predictor:
     """A task's model, with something that runs its signatures: a SavedModel or an exported file.
 
     Attributes:
-        run_recordings: Takes the place of `run` for what is longer than a clip, which is worth loading an engine for.
+        run_recordings: Takes the place of `run` for what lies far into a recording, which is worth an engine.
     """
 
     model: Model[Any, Any]

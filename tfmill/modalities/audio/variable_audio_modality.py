@@ -49,14 +49,11 @@ class ClipsInput(NamedTuple):
 
 class VariableAudioModality(BaseAudioModality[VariableAudioSpec]):
     def requests(self, record: bytes) -> dict[str, Feed]:
-        return super().requests(record) | {"tensor": self.tensor_feed(self.spec.values(record)[None])}
-
-    def tensor_feed(self, values: np.ndarray) -> feeds.Arrays:
-        return {self.TENSOR_NAME: values, "lengths": np.full(len(values), values.shape[1], np.int32)}
+        return super().requests(record) | {"tensor": _tensor_feed(self.spec.values(record))}
 
     def feed(self, raw: RawInput) -> feeds.Arrays:
         """One input as a request to the `tensor` signature."""
-        return self.tensor_feed(self.waveform_of(raw)[None])
+        return _tensor_feed(self.waveform_of(raw))
 
     def segments(self, raw: RawInput) -> Iterator[Segment]:
         return pauses.windows(self.blocks_of(raw), self.rate)
@@ -110,3 +107,7 @@ class VariableAudioModality(BaseAudioModality[VariableAudioSpec]):
             "tensor": ClipsInput(tensors, of_waveforms, lambda clip: clip[0][: clip[1]]),
             "examples": ClipsInput([strings("examples")], of_records, self.decode_record),
         }
+
+
+def _tensor_feed(waveform: audio_codec.Waveform) -> feeds.Arrays:
+    return {"waveform": waveform[None], "lengths": np.array([len(waveform)], np.int32)}
