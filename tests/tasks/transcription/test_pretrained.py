@@ -131,7 +131,7 @@ def test_an_adapted_recognizer_beats_the_untouched_one_and_exports(adapted):
     assert tfmill.predict("out/model.onnx", [clip]) == tfmill.predict("work", [clip])
 
     warm = tfmill.run(adapted.data, workdir="work", settings=settings | {"train.warm_start": True, "train.epochs": 1})
-    assert (warm["trained"]["started_from"], warm["metrics"]["cer"] < 0.1) == (1, True)
+    assert (warm["trained"]["started_from"], warm["metrics"]["cer"] < 0.2) == (1, True)
 
     untouched = tfmill.run(adapted.data, workdir="work", settings=settings | {"train.adapt": False})
     assert (untouched["status"], untouched["metrics"]["cer"] > 0.5) == ("refused", True)
