@@ -56,6 +56,10 @@ class Method:
     def parts(self, examples: Examples) -> list[Examples]:
         return list(examples.batches(_PART_EXAMPLES, self.PART_BYTES))
 
+    def digests_in_use(self, examples: Examples) -> np.ndarray:
+        """Those whose features may be asked for, if these are all the examples."""
+        return examples.column("digest")
+
     def values(self, examples: Examples) -> Any:
         """What `records` takes."""
         assert isinstance(self.modality, FixedSizeModality)
@@ -101,7 +105,7 @@ class Extraction:
         self.cache = FeatureCache(root / reuse.key(*made_by, graph.key, how))
         self.cache.refresh()
         if workers.records:
-            self.cache.keep_only(workers.records.column("digest"))
+            self.cache.keep_only(method.digests_in_use(workers.records))
         reuse.mark_used(self.cache.folder)
 
     @functools.cached_property

@@ -7,7 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 from tfmill.io import temp_folders
-from tfmill.modalities.audio import pauses
+from tfmill.modalities.audio import pauses, silences
 from tfmill.modalities.audio.audio_spec import VariableAudioSpec
 from tfmill.modalities.audio.variable_audio_modality import VariableAudioModality
 from tfmill.models.engine import choice
@@ -43,11 +43,16 @@ class _ByFrame(Method):
 
     PART_BYTES: ClassVar = 2**23  # the features are many times the size of the samples
 
+    def digests_in_use(self, examples: Examples) -> np.ndarray:
+        return np.concatenate([silences.digests_of(examples.column("digest"), each) for each in silences.Variant])
+
     def values(self, examples: Examples) -> list[list[np.ndarray]]:
         """The windows of each clip."""
         spec = self.modality.spec
         assert isinstance(spec, VariableAudioSpec)
-        waveforms = (np.asarray(self.constants.preprocess(spec.values(record)[None]))[0] for record in examples.read())
+        waveforms = (
+            np.asarray(self.constants.preprocess(clip[None]))[0] for clip in silences.waveforms(examples, spec)
+        )
         return [[window.waveform for window in pauses.windows([waveform], spec.rate)] for waveform in waveforms]
 
     def records(

@@ -92,6 +92,12 @@ class Examples:
         """Returns a column of the index."""
         return np.asarray(self.table[name].to_numpy())
 
+    def with_column(self, name: str, values: np.ndarray | Sequence[object]) -> "Examples":
+        """Returns the examples with other values in a column of the index. Their records stay as they are."""
+        field = self.table.field(name)
+        column = pa.array(values).cast(field.type)
+        return replace(self, table=self.table.set_column(self.table.column_names.index(name), field, column))
+
     def titles(self) -> list[str]:
         """Returns the titles of the label table's extra columns."""
         return sorted(name.removeprefix(COLUMN) for name in self.table.column_names if name.startswith(COLUMN))

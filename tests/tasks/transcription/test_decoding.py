@@ -51,7 +51,7 @@ def test_the_dense_loss_has_the_values_and_gradients_of_the_sparse_one():
     logits = tf.constant(np.random.default_rng(0).normal(0, 2, (4, 12, 4)), tf.float32)
     lengths, labels = (
         tf.constant([12, 3, 7, 5]),
-        tf.constant([[0, 0, 1, 2], [1, 1, -1, -1], [2, -1, -1, -1], [0, 1, 2, -1]]),
+        tf.constant([[0, 0, 1, 2], [1, 1, -1, -1], [-1, -1, -1, -1], [0, 1, 2, -1]]),
     )
 
     def run(dense):

@@ -8,7 +8,7 @@ _NEVER = -1e30  # as a log-probability; minus infinity would give NaN gradients
 
 
 def loss(logits: tf.Tensor, lengths: tf.Tensor, labels: tf.Tensor, dense: bool = False) -> tf.Tensor:
-    """Each clip's loss for each of its characters.
+    """Each clip's loss for each of its characters, or for each frame if its transcript is empty.
 
     Args:
         logits: Batch x frames x symbols.
@@ -18,14 +18,16 @@ def loss(logits: tf.Tensor, lengths: tf.Tensor, labels: tf.Tensor, dense: bool =
     """
     logits = tf.cast(logits, tf.float32)
     label_lengths = tf.reduce_sum(tf.cast(labels != END_TOKEN, tf.int32), 1)
-    if dense:
-        losses = _forward_algorithm(logits, lengths, labels, label_lengths)
-    else:
-        sparse = dense_to_sparse(labels, END_TOKEN)
-        losses = tf.nn.ctc_loss(
-            sparse, logits, None, lengths, logits_time_major=False, blank_index=logits.shape[-1] - 1
-        )
-    return losses / tf.cast(tf.maximum(label_lengths, 1), tf.float32)
+    losses = (_forward_algorithm if dense else _sparse_kernel)(logits, lengths, labels, label_lengths)
+    return losses / tf.cast(tf.where(label_lengths > 0, label_lengths, tf.maximum(lengths, 1)), tf.float32)
+
+
+def _sparse_kernel(logits: tf.Tensor, lengths: tf.Tensor, labels: tf.Tensor, label_lengths: tf.Tensor) -> tf.Tensor:
+    """TensorFlow's refuses an empty transcript. Its loss is that of the one path that has only blanks."""
+    sparse = dense_to_sparse(tf.concat([tf.maximum(labels[:, :1], 0), labels[:, 1:]], 1), END_TOKEN)
+    losses = tf.nn.ctc_loss(sparse, logits, None, lengths, logits_time_major=False, blank_index=logits.shape[-1] - 1)
+    blanks = tf.nn.log_softmax(logits)[..., -1] * tf.sequence_mask(lengths, tf.shape(logits)[1], tf.float32)
+    return tf.where(label_lengths > 0, losses, -tf.reduce_sum(blanks, 1))
 
 
 def _forward_algorithm(logits: tf.Tensor, lengths: tf.Tensor, labels: tf.Tensor, label_lengths: tf.Tensor) -> tf.Tensor:

@@ -18,7 +18,7 @@ from tfmill.models.gradient_descent import ModelConfig
 from tfmill.models.muon import MuonForSequences
 from tfmill.models.transfer import BackboneBody
 from tfmill.store.records import Examples
-from tfmill.tasks.transcription import networks
+from tfmill.tasks.transcription import networks, training_clips
 from tfmill.tasks.transcription.adapter import Adapter, PretrainedRecognizer
 from tfmill.tasks.transcription.objective import OnFrozenFrames, OnSpectrograms
 from tfmill.tasks.transcription.pretrained_head import PretrainedHead
@@ -37,7 +37,7 @@ class TranscriptionEstimator:
 
     def fit(self, data: AnyData) -> FittedModel:
         if data.validation:
-            data = dataclasses.replace(data, validation=_at_most(data.validation, _VALIDATED_SECONDS))
+            data = dataclasses.replace(data, validation=training_clips.at_most(data.validation, _VALIDATED_SECONDS))
         if data.settings.model_choice != PRETRAINED:
             return _from_scratch(data)
         return _Adaptation(data).fit(data)
@@ -51,7 +51,8 @@ def _from_scratch(data: AnyData) -> FittedModel:
     if data.settings.adapt is not None:
         data.runtime.note("train.adapt does not apply, as this model is not pretrained.")
     config = networks.configure(data).overridden_by(data.settings)
-    objective = OnSpectrograms(data, config)
+    train = training_clips.with_silences(data.train, " " if " " in config.params.alphabet else "")
+    objective = OnSpectrograms(dataclasses.replace(data, train=train), config)
     fitted = data.runtime.descend(config, objective)
     if not data.runtime.is_final:
         return fitted
@@ -72,7 +73,8 @@ class _Adaptation:
         assert isinstance(backbone, AudioBackbone)
         characters = Counter("".join(data.train.column("transcript")))
         self._head = PretrainedHead.for_transcripts(backbone.head, characters)
-        self._alphabet = self._head.alphabet if self._head else "".join(sorted(characters))
+        self._separator = training_clips.separator_for(data.train)
+        self._alphabet = self._head.alphabet if self._head else "".join(sorted({*characters, *self._separator}))
         self._extractor = FeatureExtractor(backbone, (None,), backbone.size, dense=True)
         self._features = FrameFeatures(data, self._extractor)
 
@@ -107,12 +109,13 @@ class _Adaptation:
 
     def _extract_training(self, data: AnyData) -> Examples:
         reserve = _TIME_FOR_STEPS * data.runtime.seconds_left()
-        affordable = _at_most(data.train, 3600 * data.by_preset(*_MOST_HOURS))
+        affordable = training_clips.at_most(data.train, 3600 * data.by_preset(*_MOST_HOURS))
         has_time = (lambda: data.runtime.seconds_left() >= reserve) if data.settings.minutes else None
-        train = self._features.extract(affordable, has_time)
-        if len(train) < len(data.train):
-            reason = "for lack of train.minutes" if len(train) < len(affordable) else "which is the preset's budget"
-            data.runtime.note(f"The adapter hears {len(train):,} of the {len(data.train):,} clips, {reason}.")
+        train = self._features.extract(training_clips.with_silences(affordable, self._separator), has_time)
+        heard = int(np.isin(affordable.column("digest"), train.column("digest")).sum())
+        if heard < len(data.train):
+            reason = "for lack of train.minutes" if heard < len(affordable) else "which is the preset's budget"
+            data.runtime.note(f"The adapter hears {heard:,} of the {len(data.train):,} clips, {reason}.")
         return train
 
     def _objective(self, data: AnyData) -> OnFrozenFrames:
@@ -143,9 +146,3 @@ class _Adaptation:
 
 def _batch_size(data: AnyData) -> int:
     return data.batch_size(int(np.clip(_SECONDS_PER_BATCH / data.train.column("seconds").mean(), 4, 32)))
-
-
-def _at_most(examples: Examples, seconds: float) -> Examples:
-    """The first by content hash, which are as good as random. They stay nearly the same when clips are added."""
-    rows = np.argsort(examples.column("digest"), kind="stable")
-    return examples.take(rows[: max(1, np.searchsorted(np.cumsum(examples.column("seconds")[rows]), seconds))])

@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfmill.config import user_code
-from tfmill.modalities.audio import audio_augmentation, audio_codec
+from tfmill.modalities.audio import audio_augmentation, audio_codec, silences
 from tfmill.modalities.audio.padded_batching import END_TOKEN, padded_stack
 from tfmill.modalities.audio.variable_audio_modality import VariableAudioModality
 from tfmill.modalities.preprocessing import Tensors
@@ -121,7 +121,7 @@ class OnSpectrograms(TranscriptionObjective):
         ).get_concrete_function()
 
     def inputs(self, examples: Examples) -> tuple[tf.Tensor, tf.Tensor]:
-        waveforms = list(map(self.data.spec.input.values, examples.read()))
+        waveforms = silences.waveforms(examples, self.data.spec.input)
         lengths = tf.constant([len(waveform) for waveform in waveforms])
         spectrograms, frames = self._spectrograms(tf.constant(padded_stack(waveforms, 0)), lengths)
         return spectrograms, frames
