@@ -26,6 +26,14 @@ def test_a_file_read_in_blocks_gives_the_samples_of_the_whole(rate, format, monk
     np.testing.assert_allclose(np.concatenate(blocks), modality.waveform_of(file), atol=1e-5)
 
 
+@pytest.mark.parametrize("format", ["WAV", "AIFF", "OGG", "MP3", "FLAC"])
+def test_a_file_that_is_cut_short_is_refused(format):
+    content = sound(noise(40_000), 16_000, None, format)
+    assert len(audio_codec.decode(content).waveform) == 40_000
+    with pytest.raises(Unreadable, match="lost sync" if format == "FLAC" else "cut short"):
+        audio_codec.decode(content[: len(content) * 3 // 5])
+
+
 @given(st.integers(0, 200), st.integers(1, 50))
 def test_windows_cover_a_recording_however_it_arrives(samples, block):
     values = np.arange(samples, dtype=np.float32)

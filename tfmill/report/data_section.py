@@ -67,7 +67,7 @@ def _label_issues(trained: Trained, data: RunData) -> Iterator[Block]:
         yield Table("Suspect training labels", [], [], issues.label_note)
     outliers = issues.no_class
     if outliers:
-        note = f"{counted(len(outliers), 'training images are')} unlike all the others."
+        note = f"{counted(len(outliers), 'training examples are')} unlike all the others."
         yield Gallery("Of no class?", data.cards(data.by_source(outliers[:_MAX_LABEL_ISSUES])), note)
 
 

@@ -3,7 +3,6 @@
 import contextlib
 import io
 import math
-import struct
 from collections.abc import Iterator
 from typing import IO, Any, NamedTuple
 
@@ -12,7 +11,7 @@ from numpy.typing import NDArray
 
 from tfmill.base import TooLong, Unreadable, limits, threads
 from tfmill.io import files
-from tfmill.modalities.audio import mp3_frames
+from tfmill.modalities.audio import mp3_frames, truncation
 
 Waveform = NDArray[np.float32]  # mono samples, with full scale at -1 and 1
 SUFFIXES = (".wav", ".wave", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aif", ".aiff", ".au", ".caf", ".sph", ".m4a")
@@ -26,7 +25,6 @@ _ROUNDING_SECONDS = 0.05  # by which a manifest may be off
 _PADDING_SECONDS = 1.0  # that cutting may have added to a clip
 _MP3_LEAD_IN_SECONDS = 2  # a frame keeps bits in those before it, so the first ones after a seek decode as silence
 _AT_ONCE = 2**25  # samples of all channels in one read; compressed silence can hold billions
-_UNKNOWN_LENGTH = 0x7FFF0000  # and above: what programs write when they stream to a pipe
 
 
 class Clip(NamedTuple):
@@ -84,7 +82,7 @@ def decode(data: bytes) -> Clip:
 
 def decode_blocks(stream: IO[bytes]) -> Iterator[Clip]:
     """Does the same for a recording that may last hours, and yields `BLOCK_SECONDS` of it at a time."""
-    _check_is_whole(stream)
+    truncation.check_is_whole(stream)
     with _decoder(stream) as audio:
         if audio.frames > limits.RECORDING_SECONDS * audio.samplerate:
             raise Unreadable(f"it is longer than the limit of {limits.RECORDING_SECONDS // 3600} hours")
@@ -99,7 +97,7 @@ def check_length(samples: int, rate: int) -> None:
 
 
 def _decode_whole(stream: IO[bytes]) -> Clip:
-    _check_is_whole(stream)
+    truncation.check_is_whole(stream)
     return _decode(stream, 0, None)
 
 
@@ -263,21 +261,3 @@ def encode_wav(waveform: Waveform, rate: int) -> bytes:
     stream = io.BytesIO()
     soundfile.write(stream, np.frombuffer(to_pcm(waveform), "<i2"), rate, format="WAV")
     return stream.getvalue()
-
-
-def _check_is_whole(stream: IO[bytes]) -> None:
-    """libsndfile reads what there is of a WAV file, and half a clip with a whole transcript would teach nonsense."""
-    size = stream.seek(0, io.SEEK_END)
-    if not size:
-        raise Unreadable("the file is empty")
-    stream.seek(0)
-    position = 12 if stream.read(4) == b"RIFF" else size
-    while position + 8 <= size:
-        stream.seek(position)
-        chunk_name, chunk_size = struct.unpack("<4sI", stream.read(8))
-        if chunk_name == b"data":
-            if size - position < chunk_size < _UNKNOWN_LENGTH:
-                raise Unreadable("the file is cut short")
-            break
-        position += 8 + chunk_size + chunk_size % 2
-    stream.seek(0)

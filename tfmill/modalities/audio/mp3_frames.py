@@ -9,6 +9,9 @@ import struct
 from collections.abc import Iterator
 from typing import IO, Any, NamedTuple
 
+from tfmill.base import Unreadable
+from tfmill.modalities.audio import truncation
+
 # Of Layer III, in kbit/s, by the header's index. The first is the free format, which states no size.
 _MPEG1_BIT_RATES = (0, 32, 40, 48, 56, 64, 80, 96, 112, 128, 160, 192, 224, 256, 320)
 _MPEG2_BIT_RATES = (0, 8, 16, 24, 32, 40, 48, 56, 64, 80, 96, 112, 128, 144, 160)
@@ -20,6 +23,7 @@ _ID3_HEADER_BYTES = 10
 _LARGEST_FRAME = 1441
 _BLOCK_BYTES = 2**20
 _HAS_FRAME_COUNT = 1  # a flag of the Xing frame
+_FEWEST_OF_STATED = 0.98  # of the frames, that a whole file has; a few may be damaged
 
 
 class _Frame(NamedTuple):
@@ -57,6 +61,9 @@ def with_true_length(stream: IO[bytes]) -> IO[bytes]:
 
     That is the file itself if its Xing frame counts all frames, or if it has none and one bit rate. Files that were
     joined end to end have a Xing frame that counts too few. The stream is read once, a block at a time.
+
+    Raises:
+        Unreadable: The Xing frame counts far more frames than there are.
     """
     frames = _walk(stream, _end_of_id3_tags(stream))
     start, first = next(frames, (0, None))
@@ -75,6 +82,8 @@ def with_true_length(stream: IO[bytes]) -> IO[bytes]:
     if stated_count is not None:
         start += first.size
         count -= 1
+        if count + 1 < _FEWEST_OF_STATED * stated_count:  # some encoders count the Xing frame too
+            raise Unreadable(truncation.CUT_SHORT)
     is_right = not is_variable if stated_count is None else stated_count >= count
     if is_right:
         return stream
