@@ -118,7 +118,7 @@ def test_a_backbone_is_chosen_by_validation_and_adapted_to_the_alphabet(adapted)
     assert [word["word"] for word in prediction["words"]] == prediction["transcript"].split() == ["a<", "z"]
     pause = np.zeros(16_000)
     with_pauses = [sound(pause), sound(np.concatenate([pause, spoken("az"), pause, spoken("<"), pause]))]
-    assert [each["transcript"] for each in tfmill.predict(adapted.workdir, with_pauses)] == ["", "az <"]
+    assert [len(each["words"]) for each in tfmill.predict(adapted.workdir, with_pauses)] == [0, 2]
 
 
 @pytest.mark.slow

@@ -28,7 +28,7 @@ def test_variants_have_the_transcripts_and_lengths_of_what_is_heard(clips):
     repeats = Counter()
     for source, text, waveform in zip(train.column("source"), train.column("transcript"), waveforms, strict=True):
         times = len(text.split()) // len(originals[source].split())
-        assert text == " ".join([originals[source]] * times)
+        assert text.strip() == " ".join([originals[source]] * times)
         assert (np.abs(waveform).max() > 0.3) == bool(times)
         repeats[times] += 1
     assert repeats == {0: 6, 1: 30, 2: 20}

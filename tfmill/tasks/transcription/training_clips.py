@@ -23,7 +23,7 @@ def at_most(examples: Examples, seconds: float) -> Examples:
 
 
 def with_silences(examples: Examples, separator: str) -> Examples:
-    """`separator` is what is to be written at a pause."""
+    """`separator` is written at each pause, even the last: a network hears too little to tell them apart."""
     is_short = examples.column("seconds") <= np.median(examples.column("seconds"))
     varied = at_most(examples.where(is_short), _VARIED_SECONDS)
     parts = [silences.as_variant(examples, Variant.ORIGINAL)]
@@ -31,7 +31,7 @@ def with_silences(examples: Examples, separator: str) -> Examples:
         count = min(len(examples), round(share * max(len(examples), _FEWEST_CLIPS)))
         distinct = min(len(varied), round(share * _MOST_CLIPS))
         part = silences.as_variant(varied.take(np.arange(count) % distinct), variant)
-        transcripts = [separator.join([text] * variant) for text in part.column("transcript").tolist()]
+        transcripts = [(text + separator) * variant for text in part.column("transcript").tolist()]
         parts.append(part.with_column("transcript", transcripts))
     return _by_digest(dataclasses.replace(examples, table=records.concatenate_indexes([part.table for part in parts])))
 
