@@ -16,7 +16,7 @@ import tfmill
 
 FAST = {"train.preset": "quick", "train.epochs": 3}
 LINEAR = {"train.model": "linear"}
-SPEECH = {"train.model": "convolutions", "train.preset": "quick", "train.epochs": 40, "train.batch_size": 8}
+SPEECH = {"train.model": "convolutions", "train.preset": "quick", "train.epochs": 25, "train.batch_size": 8}
 FAST_FLAGS = ("--set", "train.preset=quick", "--set", "train.epochs=3")
 NET = "import keras\nfrom helper import L\ndef build(input_shape, num_classes):\n    return keras.Sequential([L.Flatten(), L.Dense(num_classes)])  # {{$}}\n"
 NET_HELPER = "from keras import layers as L\n"

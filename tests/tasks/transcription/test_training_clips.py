@@ -21,7 +21,7 @@ def clips(tmp_path):
 
 def test_variants_have_the_transcripts_and_lengths_of_what_is_heard(clips):
     originals = dict(zip(clips.column("source"), clips.column("transcript"), strict=True))
-    train = training_clips.with_silences(clips, " ")
+    train = training_clips.with_silences(clips, " ", training_clips.FOR_AN_ADAPTER)
     waveforms = silences.waveforms(train, SPEC)
     assert train.column("seconds") == pytest.approx([len(waveform) / 8000 for waveform in waveforms], abs=1e-3)
 
@@ -35,7 +35,7 @@ def test_variants_have_the_transcripts_and_lengths_of_what_is_heard(clips):
 
 
 def test_a_content_hash_stands_for_one_waveform(clips):
-    train = training_clips.with_silences(clips, " ")
+    train = training_clips.with_silences(clips, " ", training_clips.FOR_AN_ADAPTER)
     digests = train.column("digest")
     contents = [waveform.tobytes() for waveform in silences.waveforms(train, SPEC)]
     assert len(set(zip(digests, contents, strict=True))) == len(set(digests))

@@ -51,7 +51,8 @@ def _from_scratch(data: AnyData) -> FittedModel:
     if data.settings.adapt is not None:
         data.runtime.note("train.adapt does not apply, as this model is not pretrained.")
     config = networks.configure(data).overridden_by(data.settings)
-    train = training_clips.with_silences(data.train, " " if " " in config.params.alphabet else "")
+    separator = " " if " " in config.params.alphabet else ""
+    train = training_clips.with_silences(data.train, separator, training_clips.FROM_SCRATCH)
     objective = OnSpectrograms(dataclasses.replace(data, train=train), config)
     fitted = data.runtime.descend(config, objective)
     if not data.runtime.is_final:
@@ -111,7 +112,8 @@ class _Adaptation:
         reserve = _TIME_FOR_STEPS * data.runtime.seconds_left()
         affordable = training_clips.at_most(data.train, 3600 * data.by_preset(*_MOST_HOURS))
         has_time = (lambda: data.runtime.seconds_left() >= reserve) if data.settings.minutes else None
-        train = self._features.extract(training_clips.with_silences(affordable, self._separator), has_time)
+        wanted = training_clips.with_silences(affordable, self._separator, training_clips.FOR_AN_ADAPTER)
+        train = self._features.extract(wanted, has_time)
         heard = int(np.isin(affordable.column("digest"), train.column("digest")).sum())
         if heard < len(data.train):
             reason = "for lack of train.minutes" if heard < len(affordable) else "which is the preset's budget"

@@ -1,6 +1,7 @@
 """Which clips a recognizer is trained on: the user's, and variants of some that teach it pauses and silence."""
 
 import dataclasses
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -9,7 +10,9 @@ from tfmill.modalities.audio.silences import Variant
 from tfmill.store import records
 from tfmill.store.records import Examples
 
-_SHARES = {Variant.REPEATED: 0.1, Variant.SILENCE: 0.03}  # of the number of clips
+# How many of each variant are added, as shares of the number of clips. More delay a short training from scratch.
+FOR_AN_ADAPTER = {Variant.REPEATED: 0.1, Variant.SILENCE: 0.03}
+FROM_SCRATCH = {Variant.REPEATED: 0.02, Variant.SILENCE: 0.01}
 _FEWEST_CLIPS = 200  # that the shares are taken of
 _MOST_CLIPS = 400  # beyond which the same variants come several times, as each costs a pass of the backbone
 _VARIED_SECONDS = 120  # of speech, at most
@@ -22,12 +25,12 @@ def at_most(examples: Examples, seconds: float) -> Examples:
     return examples.take(np.arange(max(1, count)))
 
 
-def with_silences(examples: Examples, separator: str) -> Examples:
+def with_silences(examples: Examples, separator: str, shares: Mapping[Variant, float]) -> Examples:
     """`separator` is written at each pause, even the last: a network hears too little to tell them apart."""
     is_short = examples.column("seconds") <= np.median(examples.column("seconds"))
     varied = at_most(examples.where(is_short), _VARIED_SECONDS)
     parts = [silences.as_variant(examples, Variant.ORIGINAL)]
-    for variant, share in _SHARES.items():
+    for variant, share in shares.items():
         count = min(len(examples), round(share * max(len(examples), _FEWEST_CLIPS)))
         distinct = min(len(varied), round(share * _MOST_CLIPS))
         part = silences.as_variant(varied.take(np.arange(count) % distinct), variant)
