@@ -43,7 +43,7 @@ def test_restored_images_lie_between_input_and_target(browser, restorer):
 
 
 def test_wrong_transcripts_are_marked_and_can_be_played(browser):
-    summary = tfmill.run(making.speech("data"), settings={"train.preset": "quick", "train.epochs": 1})
+    summary = tfmill.run(making.speech("data"), settings=making.SPEECH | {"train.epochs": 1})
     page = opened(browser, summary["report"])
     assert page.locator("del").count() > 0
     page.wait_for_function("() => document.querySelector('audio').duration > 0.1")

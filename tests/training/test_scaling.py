@@ -162,7 +162,8 @@ def test_two_workers_fail_when_one_is_killed_and_then_resume_to_one_model():
     ],
 )
 def test_one_setting_scales_any_task(task, setting, title, cli):
-    result = cli("run", TASKS[task][0](), *FAST_FLAGS, "--set", setting, "--json")
+    from_scratch = ("--set", "train.model=convolutions") if task == "transcription" else ()
+    result = cli("run", TASKS[task][0](), *FAST_FLAGS, *from_scratch, "--set", setting, "--json")
     assert result.status in (0, 3), result.err
     assert result.json["trained"]["strategy"] == title
     first, *_, last = reuse.find(Path(result.json["steps"]["Trainer"]["folder"]), Trained).result.history

@@ -3,7 +3,10 @@ import gzip
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
+import tensorflow as tf
+from tensorflow_serving.apis import prediction_log_pb2
 
 import tfmill
 from tests import making
@@ -119,6 +122,17 @@ def test_a_restorer_writes_pictures_and_a_transcriber_words_for_files_and_record
         clips[Path(row["id"]).name]["transcript"] for row in rows.values()
     ]
     assert sum(bool(row["transcript"]) for row in rows.values()) == 14
+
+
+@pytest.mark.parametrize("times", [[], [(0.25, 0.5), (0.75, 1.0)]])
+def test_a_log_holds_the_words_times_as_the_saved_model_gives_them(times):
+    words = [{"word": "go", "start": start, "end": end} for start, end in times]
+    row = {"path": "a.wav", "transcript": " ".join(word["word"] for word in words)}
+    writing.write_part([row | {"words": words}], Path("logs.gz"), Path("rows"), Path())
+    (record,) = tf.data.TFRecordDataset("logs.gz", "GZIP").as_numpy_iterator()
+    outputs = prediction_log_pb2.PredictionLog.FromString(record).predict_log.response.outputs
+    np.testing.assert_array_equal(tf.make_ndarray(outputs["word_times"]), np.reshape(times, (1, len(times), 2)))
+    assert list(writing.read_rows([Path("rows")])) == [row]
 
 
 def test_an_interrupted_batch_goes_on_after_its_finished_parts(pushed, monkeypatch):

@@ -23,6 +23,7 @@ _TENSOR_TYPES = {
 }
 _DOUBLE = (types_pb2.DT_DOUBLE, "double_val")
 _DETECTION_KEYS = {"labels": "label", "scores": "score", "boxes": "box"}
+_ROW_WIDTHS = {"boxes": 4, "word_times": 2}  # of the fields that are lists of rows
 
 
 def write_part(predictions: Iterable[Prediction], shard: Path, rows: Path, scratch: Path) -> None:
@@ -72,11 +73,13 @@ def _prediction_log(prediction: Prediction) -> bytes:
 
 
 def _fields(prediction: Prediction) -> dict[str, Any]:
-    """Detections become the lists that the SavedModel gives."""
+    """Detections and words become the lists that the SavedModel gives."""
     fields: dict[str, Any] = dict(prediction)
     if "detections" in prediction:
         detections = fields.pop("detections")
         fields |= {name: [one[key] for one in detections] for name, key in _DETECTION_KEYS.items()}
+    if "words" in prediction:
+        fields["word_times"] = [(word["start"], word["end"]) for word in fields.pop("words")]
     return fields
 
 
@@ -84,9 +87,9 @@ def _tensor(key: str, value: Any) -> tensor_pb2.TensorProto:
     """One field of a prediction as a batch of one. A dictionary gives its values, in order."""
     if isinstance(value, dict):
         value = list(value.values())
-    if key == "boxes":
-        values = [edge for box in value for edge in box]
-        shape = [1, len(value), 4]
+    if key in _ROW_WIDTHS:
+        values = [number for row in value for number in row]
+        shape = [1, len(value), _ROW_WIDTHS[key]]
     elif isinstance(value, list):
         values = value
         shape = [1, len(values)]
