@@ -57,12 +57,17 @@ def first_steps(constants, **settings):
     runtime, data = train.prepare(Job(recipe.to_json(), "out", constants, "model", chosen=resolved.to_dict()))
     objective = objective_for(data)
     network = runtime.build(objective.config)
-    before = network.get_weights()
+    before = [weight.numpy() for weight in network.trainable_weights]
     loop = runtime.make_loop(objective, network, tf.summary.create_noop_writer())
     noise = np.random.default_rng(0).random((8, objective.RANDOM_NUMBERS), np.float32)
     batch = loop.stepper.distribute(np.arange(8), noise, 0)
-    assert np.isfinite([float(loop.stepper(batch).mean) for _ in range(12)]).all()  # float16 skips its first few
-    assert any((old != new).any() for old, new in zip(before, network.get_weights(), strict=True))
+    for _ in range(12):  # float16 skips its first few
+        assert np.isfinite(float(loop.stepper(batch).mean))
+        if any((old != new.numpy()).any() for old, new in zip(before, network.trainable_weights, strict=True)):
+            break
+    else:
+        pytest.fail("No step changed a weight.")
+    assert np.isfinite(float(loop.stepper(batch).mean))
     return runtime, objective.config
 
 
