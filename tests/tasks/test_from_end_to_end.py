@@ -114,8 +114,7 @@ def test_classes_of_sound(open_page, jars):  # noqa: F811
 
 
 @pytest.mark.parametrize(
-    ("make", "metric", "least"),
-    [(making_targets.tagged, "map", 0.8), (making_targets.measured, "r2", 0.5), (making_targets.masked, "miou", 0.6)],
+    ("make", "metric", "least"), [(making_targets.tagged, "map", 0.8), (making_targets.measured, "r2", 0.5)]
 )
 def test_each_target_gets_a_pretrained_backbone(make, metric, least):
     settings = {"train.model": tiny.dinov2(Path("tiny")), "train.preset": "quick"}

@@ -34,6 +34,12 @@ def unzipped(prediction):
     return ([one[key] for one in prediction["detections"]] for key in ("label", "box"))
 
 
+def largest_change(backbone, model):
+    """Among the weights of the backbone's first layer."""
+    pretrained = load_file(Path(backbone, "model.safetensors"))["embeddings.patch_embeddings.projection.weight"]
+    return np.abs(making.weights(model)[: pretrained.size] - pretrained.transpose(2, 3, 1, 0).ravel()).max()
+
+
 def turned_photo():
     """It is larger and of another shape than the training images, and lies on its side."""
     pixels, objects = blocks(np.random.default_rng(5), (32, 64))
@@ -100,7 +106,7 @@ def test_boxes(cli, open_page, jars):  # noqa: F811
 def test_a_second_span_is_compared_and_can_be_rolled_back():
     Path("spans").mkdir()
     for number in (1, 2):
-        making_boxes.boxed(seed=number).rename(f"spans/span-{number}")
+        making_boxes.boxed((("train", 36), ("test", 12)), seed=number).rename(f"spans/span-{number}")
         settings = QUICK | {"data.settle_seconds": 0, "train.epochs": 4, "train.warm_start": True}
         summary = tfmill.run("spans", workdir="work", settings=settings)
     assert (summary["status"], [span["cached"] for span in summary["spans"]]) == ("pushed", [True, False])
@@ -110,23 +116,24 @@ def test_a_second_span_is_compared_and_can_be_rolled_back():
     assert tfmill.predict("work", [file]) == tfmill.predict("work/serving/1", [file])
 
 
-def test_hundreds_of_small_objects_are_found_in_tiles():
+def test_hundreds_of_small_objects_are_found_in_tiles_on_a_frozen_backbone():
     making_boxes.boxed((("train", 8), ("test", 8)), size=(640, 704), most=330)
     settings = {"train.model": tiny.dinov2(Path("tiny")), "train.preset": "quick", "export.formats": "onnx"}
-    summary = tfmill.run("data", workdir="work", settings=settings | {"train.epochs": 3})
+    summary = tfmill.run("data", workdir="work", settings=settings | {"train.epochs": 3, "train.devices": 2})
     assert (summary["status"], summary["metrics"]["recall"] > 0.95) == ("pushed", True)
     assert any("4 tiles" in note for note in summary["trained"]["notes"])
+    assert (summary["trained"]["strategy"].startswith("mirrored"), largest_change("tiny", summary["model"])) == (
+        True,
+        0,
+    )
     pixels, objects = blocks(np.random.default_rng(9), (640, 704), count=420)
     assert len(tfmill.predict("work", [pixels])[0]["detections"]) == pytest.approx(len(objects), abs=10)
 
 
-@pytest.mark.parametrize("freeze", [True, False])
-def test_the_backbone_changes_only_if_it_is_fine_tuned_under_the_strategy(freeze):
+def test_the_backbone_is_fine_tuned_under_the_strategy():
     backbone = tiny.dinov2(Path("tiny"))
-    settings = QUICK | {"train.model": backbone, "train.freeze": freeze, "train.devices": 2, "train.epochs": 4}
+    settings = QUICK | {"train.model": backbone, "train.freeze": False, "train.devices": 2, "train.epochs": 4}
     summary = tfmill.run(making_boxes.boxed(), workdir="work", settings=settings)
     assert (summary["status"], summary["metrics"]["map50"] > 0.8) == ("pushed", True)
     assert summary["trained"]["strategy"].startswith("mirrored")
-    pretrained = load_file(Path(backbone, "model.safetensors"))["embeddings.patch_embeddings.projection.weight"]
-    moved = np.abs(making.weights(summary["model"])[: pretrained.size] - pretrained.transpose(2, 3, 1, 0).ravel()).max()
-    assert moved == 0 if freeze else 0 < moved < 0.01
+    assert 0 < largest_change(backbone, summary["model"]) < 0.01

@@ -72,6 +72,7 @@ def test_thin_scratches_are_found_in_tiles():
     summary = tfmill.run("data", workdir="work", settings=settings)
     assert (summary["status"], summary["details"]["iou.foreground"] > 0.9) == ("pushed", True)
     assert any("4 tiles" in note for note in summary["trained"]["notes"])
+    assert making.card(summary["model"])["backbone"]["name"].endswith("tiny")
 
 
 @pytest.mark.slow
