@@ -3,9 +3,9 @@
 import json
 
 import numpy as np
-from safetensors.numpy import save_file
+from safetensors.numpy import load_file, save_file
 
-from tests.making import put, scene
+from tests.making import put, scene, weights
 
 CONFIG = {
     "model_type": "dinov2",
@@ -57,3 +57,9 @@ def tints(root, counts=(("train", 30), ("test", 10)), start=0):
             for number in range(start, start + count):
                 put(f"{root}/{split}/{name}/{number}.png", tinted(number * 10 + at * 2 + channel, channel))
     return root
+
+
+def largest_change(backbone, model):
+    """Among the weights of the backbone's first layer."""
+    pretrained = load_file(backbone / "model.safetensors")["embeddings.patch_embeddings.projection.weight"]
+    return np.abs(weights(model)[: pretrained.size] - pretrained.transpose(2, 3, 1, 0).ravel()).max()

@@ -9,7 +9,6 @@ import pytest
 import tensorflow as tf
 from PIL import Image
 from pycocotools.coco import COCO
-from safetensors.numpy import load_file
 
 import tfmill
 from tests import making, making_boxes
@@ -32,12 +31,6 @@ def assert_finds(objects, labels, boxes):
 
 def unzipped(prediction):
     return ([one[key] for one in prediction["detections"]] for key in ("label", "box"))
-
-
-def largest_change(backbone, model):
-    """Among the weights of the backbone's first layer."""
-    pretrained = load_file(Path(backbone, "model.safetensors"))["embeddings.patch_embeddings.projection.weight"]
-    return np.abs(making.weights(model)[: pretrained.size] - pretrained.transpose(2, 3, 1, 0).ravel()).max()
 
 
 def turned_photo():
@@ -122,10 +115,8 @@ def test_hundreds_of_small_objects_are_found_in_tiles_on_a_frozen_backbone():
     summary = tfmill.run("data", workdir="work", settings=settings | {"train.epochs": 3, "train.devices": 2})
     assert (summary["status"], summary["metrics"]["recall"] > 0.95) == ("pushed", True)
     assert any("4 tiles" in note for note in summary["trained"]["notes"])
-    assert (summary["trained"]["strategy"].startswith("mirrored"), largest_change("tiny", summary["model"])) == (
-        True,
-        0,
-    )
+    assert summary["trained"]["strategy"].startswith("mirrored")
+    assert tiny.largest_change(Path("tiny"), summary["model"]) == 0
     pixels, objects = blocks(np.random.default_rng(9), (640, 704), count=420)
     assert len(tfmill.predict("work", [pixels])[0]["detections"]) == pytest.approx(len(objects), abs=10)
 
@@ -136,4 +127,4 @@ def test_the_backbone_is_fine_tuned_under_the_strategy():
     summary = tfmill.run(making_boxes.boxed(), workdir="work", settings=settings)
     assert (summary["status"], summary["metrics"]["map50"] > 0.8) == ("pushed", True)
     assert summary["trained"]["strategy"].startswith("mirrored")
-    assert 0 < largest_change(backbone, summary["model"]) < 0.01
+    assert 0 < tiny.largest_change(backbone, summary["model"]) < 0.01

@@ -4,7 +4,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from safetensors.numpy import load_file
 
 import tfmill
 from tests import making, making_targets
@@ -81,6 +80,4 @@ def test_the_backbone_is_fine_tuned_under_the_strategy():
     settings = {"train.model": backbone, "train.freeze": False, "train.devices": 2, "train.preset": "quick"}
     summary = tfmill.run(making_targets.masked(), workdir="work", settings=settings | {"train.epochs": 4})
     assert (summary["status"], summary["metrics"]["miou"] > 0.8) == ("pushed", True)
-    pretrained = load_file(Path(backbone, "model.safetensors"))["embeddings.patch_embeddings.projection.weight"]
-    moved = making.weights(summary["model"])[: pretrained.size] - pretrained.transpose(2, 3, 1, 0).ravel()
-    assert 0 < np.abs(moved).max() < 0.01
+    assert 0 < tiny.largest_change(backbone, summary["model"]) < 0.01
